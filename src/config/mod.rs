@@ -1,0 +1,121 @@
+//! Configuration: built-in profiles, under the user's file, under the repository's once trusted.
+
+mod schema;
+mod source;
+mod validate;
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, anyhow};
+
+use crate::files;
+use crate::project::{self, Project};
+
+pub use schema::*;
+use source::Source;
+
+pub const FILE_NAME: &str = "spinney.toml";
+pub const NOT_TRUSTED: &str =
+    "spinney.toml is new or has changed. Run `spinney trust` to see its commands and allow them";
+
+const BUILT_IN_AGENTS: &str = include_str!("../../agents/claude.toml");
+
+pub fn repository_file(project: &Project) -> PathBuf {
+    project.main.join(FILE_NAME)
+}
+
+pub fn user_file() -> Result<PathBuf> {
+    Ok(project::user_config_dir()?.join("config.toml"))
+}
+
+/// The copy of the repository's file that the user last trusted.
+pub fn trusted_file(project: &Project) -> PathBuf {
+    project.state.join("trusted.toml")
+}
+
+/// The config in force: the user's file under the trusted copy of the repository's.
+pub fn in_force(project: &Project) -> Result<Config> {
+    combine(&Source::read(&trusted_file(project))?)
+}
+
+/// The repository's file, where it says something other than what the user last trusted.
+#[derive(Clone, Debug)]
+pub struct Untrusted {
+    current: Source,
+    trusted: Source,
+}
+
+impl Untrusted {
+    /// `None` if there is nothing to trust. An error if the repository's file is broken.
+    pub fn find(project: &Project) -> Result<Option<Self>> {
+        let current = Source::read(&repository_file(project))?;
+        let trusted = Source::read(&trusted_file(project))?;
+        if current.table == trusted.table {
+            return Ok(None);
+        }
+        combine(&current)?;
+        Ok(Some(Self { current, trusted }))
+    }
+
+    /// The settings as lines, each after `+`, `-` or a space, against the trusted ones.
+    pub fn describe(&self) -> Result<String> {
+        let (old, new) = (self.trusted.table.to_string(), self.current.table.to_string());
+        let mut options = git2::DiffOptions::new();
+        options.context_lines(4).force_text(true);
+        let patch = git2::Patch::from_buffers(
+            old.as_bytes(),
+            None,
+            new.as_bytes(),
+            None,
+            Some(&mut options),
+        )?;
+        let mut lines = String::new();
+        for hunk in 0..patch.num_hunks() {
+            lines += if hunk == 0 { "" } else { "  …\n" };
+            for index in 0..patch.num_lines_in_hunk(hunk)? {
+                let line = patch.line_in_hunk(hunk, index)?;
+                lines += &format!("{} {}", line.origin(), String::from_utf8_lossy(line.content()));
+            }
+        }
+        Ok(lines)
+    }
+
+    /// Stands for exactly the text that [`Self::describe`] describes.
+    pub fn fingerprint(&self) -> String {
+        crate::text::fingerprint(&self.current.text)
+    }
+
+    pub fn trust(self, project: &Project) -> Result<()> {
+        files::write_durable(&trusted_file(project), self.current.text)
+    }
+}
+
+fn combine(repository: &Source) -> Result<Config> {
+    layer(&Source::read(&user_file()?)?, repository)
+}
+
+fn layer(user: &Source, repository: &Source) -> Result<Config> {
+    let mut table = Source::parse(Path::new("built-in"), BUILT_IN_AGENTS.into())?.table;
+    overlay(&mut table, &user.table, 0);
+    overlay(&mut table, &repository.table, 0);
+    let config: Config = table.try_into()?;
+    validate::validate(&config).map_err(|fault| {
+        let located = |source: &Source| source.error_at(&fault.keys, &fault.message);
+        located(repository)
+            .or_else(|| located(user))
+            .unwrap_or_else(|| anyhow!("{}", fault.message))
+    })?;
+    Ok(config)
+}
+
+/// Sections merge key by key. Anything deeper, such as one agent's profile, is replaced whole.
+fn overlay(under: &mut toml::Table, over: &toml::Table, depth: usize) {
+    for (key, value) in over {
+        match (under.get_mut(key), value) {
+            (Some(toml::Value::Table(under)), toml::Value::Table(over)) if depth == 0 => {
+                overlay(under, over, depth + 1);
+            }
+            _ => drop(under.insert(key.clone(), value.clone())),
+        }
+    }
+}

@@ -1,0 +1,134 @@
+//! What a config file can say.
+
+use std::collections::BTreeMap;
+use std::num::{NonZeroU32, NonZeroUsize};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Config {
+    pub base: Option<String>,
+    pub agent: Option<String>,
+    pub branch: String,
+    pub max_running: NonZeroUsize,
+    pub max_fix_rounds: u32,
+    pub prompt: Option<String>,
+    pub theme: Option<String>,
+    pub worktree: Worktree,
+    pub env: BTreeMap<String, String>,
+    pub agents: BTreeMap<String, Agent>,
+    pub resources: BTreeMap<String, Resource>,
+    pub gates: Vec<Gate>,
+    pub landing: Landing,
+    pub issues: Issues,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self {
+            base: None,
+            agent: None,
+            branch: "spinney/{name}".into(),
+            max_running: const { NonZeroUsize::new(8).unwrap() },
+            max_fix_rounds: 3,
+            prompt: None,
+            theme: None,
+            worktree: Worktree::default(),
+            env: BTreeMap::new(),
+            agents: BTreeMap::new(),
+            resources: BTreeMap::new(),
+            gates: Vec::new(),
+            landing: Landing::default(),
+            issues: Issues::default(),
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Worktree {
+    /// Relative to the main checkout.
+    pub root: Option<PathBuf>,
+    /// Ignored paths to clone, in gitignore syntax.
+    pub clone: Option<Vec<String>>,
+    /// The shared harness.
+    pub link: Option<Vec<String>>,
+    pub setup: Option<String>,
+    pub on_create: Option<String>,
+    pub on_remove: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Agent {
+    pub command: Vec<String>,
+    pub resume: Option<Vec<String>>,
+    pub env: BTreeMap<String, String>,
+    /// The agent says when it works and waits, so nothing is typed into it before it has.
+    pub reports_status: bool,
+    /// A turn ends when the screen has been still this long.
+    #[serde(with = "humantime_serde")]
+    pub quiet: Option<Duration>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Resource {
+    pub slots: NonZeroU32,
+}
+
+impl Default for Resource {
+    fn default() -> Self {
+        Self { slots: NonZeroU32::MIN }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Gate {
+    pub name: String,
+    pub run: String,
+    #[serde(default)]
+    pub locks: Vec<String>,
+    #[serde(default = "default_gate_timeout", with = "humantime_serde")]
+    pub timeout: Duration,
+    #[serde(default = "yes")]
+    pub required: bool,
+}
+
+fn default_gate_timeout() -> Duration {
+    Duration::from_secs(30 * 60)
+}
+
+fn yes() -> bool {
+    true
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Landing {
+    pub strategy: Strategy,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Strategy {
+    #[default]
+    Squash,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Issues {
+    pub source: IssueSource,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum IssueSource {
+    #[default]
+    Local,
+}

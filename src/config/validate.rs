@@ -1,0 +1,75 @@
+//! Rules that span several values, and so hold only for all files together.
+
+use super::Config;
+use crate::text;
+
+const MOST_SLOTS: u32 = 256;
+
+pub struct Fault {
+    /// The path to the value at fault.
+    pub keys: Vec<String>,
+    pub message: String,
+}
+
+fn require(holds: bool, keys: &[&str], message: impl FnOnce() -> String) -> Result<(), Fault> {
+    if holds {
+        return Ok(());
+    }
+    Err(Fault { keys: keys.iter().map(|&key| key.to_owned()).collect(), message: message() })
+}
+
+/// Names become file names and parts of comma-separated lists.
+fn require_name(name: &str, keys: &[&str]) -> Result<(), Fault> {
+    let is_plain = |c: char| c.is_alphanumeric() || "-_.: ".contains(c);
+    let holds = name.starts_with(char::is_alphanumeric) && name.chars().all(is_plain);
+    require(holds && name.len() <= 64, keys, || {
+        format!("`{name}` cannot be a name; use up to 64 letters, digits, `-` and `_`")
+    })
+}
+
+pub fn validate(config: &Config) -> Result<(), Fault> {
+    if let Some(agent) = &config.agent {
+        require(config.agents.contains_key(agent), &["agent"], || {
+            text::unknown("agent", agent, config.agents.keys().map(String::as_str))
+        })?;
+    }
+    for (name, agent) in &config.agents {
+        require(!agent.command.is_empty(), &["agents", name], || {
+            format!("the agent `{name}` needs a `command`")
+        })?;
+        let can_resume = agent.resume.as_ref().is_none_or(|resume| !resume.is_empty());
+        require(can_resume, &["agents", name, "resume"], || "`resume` is empty".into())?;
+    }
+    for (name, resource) in &config.resources {
+        require_name(name, &["resources", name])?;
+        require(resource.slots.get() <= MOST_SLOTS, &["resources", name, "slots"], || {
+            format!("a resource has at most {MOST_SLOTS} slots")
+        })?;
+    }
+    for name in config.env.keys() {
+        require(!name.is_empty() && !name.contains(['=', '\0']), &["env", name], || {
+            format!("`{name}` cannot be the name of a variable")
+        })?;
+    }
+    validate_gates(config)
+}
+
+fn validate_gates(config: &Config) -> Result<(), Fault> {
+    for (index, gate) in config.gates.iter().enumerate() {
+        let position = index.to_string();
+        let at = |key| ["gates", position.as_str(), key];
+        require_name(&gate.name, &at("name"))?;
+        let is_first = config.gates[..index].iter().all(|other| other.name != gate.name);
+        require(is_first, &at("name"), || format!("two gates are named `{}`", gate.name))?;
+        require(!gate.run.trim().is_empty(), &at("run"), || {
+            "an empty command would always pass".into()
+        })?;
+        require(!gate.timeout.is_zero(), &at("timeout"), || "the time-out is zero".into())?;
+        for lock in &gate.locks {
+            require(config.resources.contains_key(lock), &at("locks"), || {
+                text::unknown("resource", lock, config.resources.keys().map(String::as_str))
+            })?;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,146 @@
+//! Runs the git command line, which does status, merges and every write.
+
+mod id;
+
+use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Output};
+
+use anyhow::{Result, bail};
+
+use crate::process::{self, Env, GIT_LOCATION_VARS};
+
+pub use id::{CommitId, TreeId};
+
+/// One git command, run in a given folder whatever the caller's environment points at.
+#[must_use]
+pub struct Git {
+    command: Command,
+    input: Vec<u8>,
+}
+
+impl Git {
+    /// With this process's environment.
+    pub fn new(dir: &Path) -> Self {
+        Self::from_command(Command::new("git"), dir)
+    }
+
+    /// With a session's environment: for commands that run hooks, filters or signing programs.
+    pub fn with_env(dir: &Path, env: &Env) -> Self {
+        let mut command = Command::new("git");
+        env.apply(&mut command);
+        Self::from_command(command, dir)
+    }
+
+    fn from_command(mut command: Command, dir: &Path) -> Self {
+        for name in GIT_LOCATION_VARS {
+            command.env_remove(name);
+        }
+        command.env("GIT_OPTIONAL_LOCKS", "0").env("GIT_TERMINAL_PROMPT", "0").arg("-C").arg(dir);
+        Self { command, input: Vec::new() }
+    }
+
+    pub fn arg(mut self, arg: impl AsRef<OsStr>) -> Self {
+        self.command.arg(arg);
+        self
+    }
+
+    pub fn args(mut self, args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
+        self.command.args(args);
+        self
+    }
+
+    pub fn env(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
+        self.command.env(name, value);
+        self
+    }
+
+    pub fn input(mut self, input: impl Into<Vec<u8>>) -> Self {
+        self.input = input.into();
+        self
+    }
+
+    /// The raw result, for commands whose exit status is an answer.
+    pub fn output(mut self) -> Result<Output> {
+        process::capture(&mut self.command, &self.input)
+    }
+
+    /// Stdout. A failure is an error that carries git's own words.
+    pub fn bytes(self) -> Result<Vec<u8>> {
+        let name = self.subcommand();
+        succeeded(&name, self.output()?)
+    }
+
+    /// Stdout without its last newline.
+    pub fn text(self) -> Result<String> {
+        Ok(to_text(&self.bytes()?))
+    }
+
+    pub fn run(self) -> Result<()> {
+        self.bytes().map(drop)
+    }
+
+    /// Like [`Self::text`], for commands that exit 1 to say "there is none".
+    pub fn optional(self) -> Result<Option<String>> {
+        let name = self.subcommand();
+        match self.output()? {
+            output if output.status.code() == Some(1) => Ok(None),
+            output => Ok(Some(to_text(&succeeded(&name, output)?))),
+        }
+    }
+
+    fn subcommand(&self) -> String {
+        let mut args = self.command.get_args().map(OsStr::to_string_lossy);
+        while let Some(arg) = args.next() {
+            match &*arg {
+                "-C" | "-c" => drop(args.next()),
+                word if !word.starts_with('-') => return word.to_owned(),
+                _ => {}
+            }
+        }
+        String::new()
+    }
+}
+
+fn succeeded(subcommand: &str, output: Output) -> Result<Vec<u8>> {
+    if !output.status.success() {
+        let said = if output.stderr.is_empty() { &output.stdout } else { &output.stderr };
+        bail!("git {subcommand} failed: {}", String::from_utf8_lossy(said).trim());
+    }
+    Ok(output.stdout)
+}
+
+fn to_text(bytes: &[u8]) -> String {
+    String::from_utf8_lossy(bytes).trim_end_matches('\n').to_owned()
+}
+
+/// The commit that `revision` names, if there is one.
+pub fn resolve(dir: &Path, revision: &str) -> Result<Option<CommitId>> {
+    let query = Git::new(dir).args(["rev-parse", "--verify", "--quiet", "--end-of-options"]);
+    Ok(query.arg(format!("{revision}^{{commit}}")).optional()?.map(CommitId::new))
+}
+
+/// The tip of a local branch, if there is such a branch.
+pub fn branch_tip(dir: &Path, branch: &str) -> Result<Option<CommitId>> {
+    resolve(dir, &format!("refs/heads/{branch}"))
+}
+
+/// A worktree as git records it.
+pub struct Checkout {
+    pub path: PathBuf,
+    /// The full name of the branch that is checked out.
+    pub branch: Option<String>,
+}
+
+/// Every worktree of the repository, the main one first.
+pub fn checkouts(dir: &Path) -> Result<Vec<Checkout>> {
+    let listing = Git::new(dir).args(["worktree", "list", "--porcelain", "-z"]).text()?;
+    let parse = |record: &str| {
+        let field = |name| record.split('\0').find_map(|line| line.strip_prefix(name));
+        Some(Checkout {
+            path: field("worktree ")?.into(),
+            branch: field("branch ").map(Into::into),
+        })
+    };
+    Ok(listing.split("\0\0").filter_map(parse).collect())
+}

@@ -1,0 +1,115 @@
+//! Environments as values, so that a session runs with its creator's and not the daemon's.
+
+use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result};
+use serde::{Deserialize, Serialize};
+
+/// The variables that spinney sets or reads.
+pub mod vars {
+    /// Where state is kept, for all repositories.
+    pub const HOME: &str = "SPINNEY_HOME";
+    pub const SESSION: &str = "SPINNEY_SESSION";
+    pub const WORKTREE: &str = "SPINNEY_WORKTREE";
+    pub const MAIN: &str = "SPINNEY_MAIN";
+    pub const PORT: &str = "SPINNEY_PORT";
+    pub const SLOT: &str = "SPINNEY_SLOT";
+    /// Set for an agent and whatever it runs.
+    pub const AGENT: &str = "SPINNEY_AGENT";
+    /// The path of the binary, for hooks.
+    pub const BIN: &str = "SPINNEY_BIN";
+    /// The folder where an agent's hooks and reports leave their messages.
+    pub const INBOX: &str = "SPINNEY_INBOX";
+    /// The `bin` folder that a session has first on its `PATH`.
+    pub const SHIMS: &str = "SPINNEY_SHIMS";
+    /// Marks every process of one run; see `process::tree`.
+    pub const RUN: &str = "SPINNEY_RUN";
+    /// A filter for the daemon's log, such as `debug`.
+    pub const LOG: &str = "SPINNEY_LOG";
+}
+
+/// Variables with which a git hook points git at one repository (`git rev-parse --local-env-vars`).
+pub const GIT_LOCATION_VARS: [&str; 10] = [
+    "GIT_ALTERNATE_OBJECT_DIRECTORIES",
+    "GIT_COMMON_DIR",
+    "GIT_DIR",
+    "GIT_GRAFT_FILE",
+    "GIT_IMPLICIT_WORK_TREE",
+    "GIT_INDEX_FILE",
+    "GIT_OBJECT_DIRECTORY",
+    "GIT_PREFIX",
+    "GIT_SHALLOW_FILE",
+    "GIT_WORK_TREE",
+];
+
+#[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Env(BTreeMap<OsString, OsString>);
+
+impl Env {
+    /// This process's environment, less whatever an enclosing session or git hook added.
+    pub fn of_user() -> Self {
+        let mut env = Self(std::env::vars_os().collect());
+        if let Some(shims) = env.get(vars::SHIMS).map(PathBuf::from) {
+            let rest = env.search_path().into_iter().filter(|dir| *dir != shims);
+            if let Ok(path) = std::env::join_paths(rest) {
+                env.set("PATH", path);
+            }
+        }
+        env.0.retain(|name, _| {
+            let name = name.to_string_lossy();
+            let is_sessions =
+                name.starts_with("SPINNEY_") && name != vars::HOME && name != vars::LOG;
+            !is_sessions && !GIT_LOCATION_VARS.contains(&&*name)
+        });
+        env
+    }
+
+    pub fn get(&self, name: &str) -> Option<&OsStr> {
+        self.0.get(OsStr::new(name)).map(OsString::as_os_str)
+    }
+
+    pub fn set(&mut self, name: impl Into<OsString>, value: impl Into<OsString>) {
+        self.0.insert(name.into(), value.into());
+    }
+
+    pub fn remove(&mut self, name: &str) {
+        self.0.remove(OsStr::new(name));
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&OsString, &OsString)> {
+        self.0.iter()
+    }
+
+    pub fn search_path(&self) -> Vec<PathBuf> {
+        self.get("PATH").into_iter().flat_map(std::env::split_paths).collect()
+    }
+
+    pub fn prepend_to_path(&mut self, dir: &Path) -> Result<()> {
+        let dirs = std::iter::once(dir.to_owned()).chain(self.search_path());
+        let path = std::env::join_paths(dirs)
+            .with_context(|| format!("cannot put {} on PATH", dir.display()))?;
+        self.set("PATH", path);
+        Ok(())
+    }
+
+    /// Where `program` is for a command run in `dir` with this environment.
+    pub fn find_program(&self, program: &str, dir: &Path) -> Option<PathBuf> {
+        which::which_in(program, self.get("PATH"), dir).ok()
+    }
+
+    /// Gives `command` exactly this environment.
+    pub fn apply<'a>(&self, command: &'a mut Command) -> &'a mut Command {
+        command.env_clear().envs(self.iter())
+    }
+}
+
+/// Values hold keys and passwords, so they stay out of logs.
+impl fmt::Debug for Env {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Env({} variables)", self.0.len())
+    }
+}

@@ -1,0 +1,72 @@
+//! The one runner for subprocesses, and what is needed to end them.
+
+mod cancel;
+mod env;
+pub mod tree;
+
+use std::io::{self, Write};
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Output, Stdio};
+use std::sync::OnceLock;
+use std::time::Instant;
+
+use anyhow::{Context, Result};
+
+pub use cancel::Cancel;
+pub use env::{Env, GIT_LOCATION_VARS, vars};
+
+/// Starts `command`. Every subprocess goes through here.
+pub fn spawn(command: &mut Command) -> Result<Child> {
+    tracing::debug!(program = ?command.get_program(), args = ?command.get_args(), "spawn");
+    command.spawn().with_context(|| format!("cannot run {}", command.get_program().display()))
+}
+
+/// Runs `command` to its end with `input` on stdin, and collects what it prints.
+pub fn capture(command: &mut Command, input: &[u8]) -> Result<Output> {
+    let started = Instant::now();
+    let stdin = if input.is_empty() { Stdio::null() } else { Stdio::piped() };
+    let mut child = spawn(command.stdin(stdin).stdout(Stdio::piped()).stderr(Stdio::piped()))?;
+    let stdin = child.stdin.take();
+    let output = std::thread::scope(|scope| {
+        if let Some(mut stdin) = stdin {
+            // A command that stops reading says why through its exit status.
+            scope.spawn(move || stdin.write_all(input));
+        }
+        child.wait_with_output()
+    })?;
+    tracing::debug!(status = %output.status, elapsed = ?started.elapsed(), "exit");
+    Ok(output)
+}
+
+/// Starts `command` in a session of its own, as nobody's child, so that it outlives the caller
+/// and its terminal.
+pub fn spawn_detached(command: &mut Command) -> Result<()> {
+    let detach = || -> io::Result<()> {
+        // SAFETY: this process is already a forked child with a single thread.
+        match unsafe { libc::fork() } {
+            -1 => Err(io::Error::last_os_error()),
+            0 => Ok(rustix::process::setsid().map(drop)?),
+            // SAFETY: `_exit` runs no handlers and is async-signal-safe.
+            _ => unsafe { libc::_exit(0) },
+        }
+    };
+    // SAFETY: `detach` makes only async-signal-safe calls and does not allocate.
+    unsafe { command.pre_exec(detach) };
+    spawn(command)?.wait()?;
+    Ok(())
+}
+
+/// The path of this program, as it was when first asked: on Linux a replaced binary
+/// reports a name that no longer exists.
+pub fn own_path() -> &'static Path {
+    static PATH: OnceLock<PathBuf> = OnceLock::new();
+    PATH.get_or_init(|| std::env::current_exe().unwrap_or_else(|_| "spinney".into()))
+}
+
+/// This program in one of its other roles, such as `daemon`.
+pub fn own_command(role: &str) -> Command {
+    let mut command = Command::new(own_path());
+    command.arg(role);
+    command
+}

@@ -1,0 +1,4 @@
+//! The messages between clients, the daemon and hosts.
+
+pub mod host;
+pub mod wire;

@@ -1,0 +1,68 @@
+//! A session's changes as plain data, for review.
+
+use serde::{Deserialize, Serialize};
+
+use crate::git::{CommitId, TreeId};
+
+/// What is on disk in a worktree at one moment.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Snapshot {
+    pub tree: TreeId,
+    pub merge_base: CommitId,
+    /// The tree of `merge_base`.
+    pub base_tree: TreeId,
+}
+
+impl Snapshot {
+    pub fn has_changes(&self) -> bool {
+        self.tree != self.base_tree
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct FileChange {
+    pub path: String,
+    pub kind: ChangeKind,
+    /// The old and new mode, if they differ for a file that exists on both sides.
+    pub modes: Option<(u32, u32)>,
+    pub added: usize,
+    pub removed: usize,
+    pub content: Content,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum ChangeKind {
+    Added,
+    Modified,
+    Deleted,
+    Renamed { from: String },
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Content {
+    Text(Vec<Hunk>),
+    Binary {
+        bytes: u64,
+    },
+    /// Text that is summarised because of its size or that of the whole change.
+    TooLarge {
+        bytes: u64,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Hunk {
+    pub old_start: u32,
+    pub new_start: u32,
+    /// The enclosing function or section, as git guesses it.
+    pub heading: String,
+    pub lines: Vec<Line>,
+}
+
+/// A line without its line end.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Line {
+    Context(String),
+    Added(String),
+    Removed(String),
+}

@@ -1,0 +1,104 @@
+//! Small helpers for text that people read.
+
+use std::borrow::Cow;
+use std::time::Duration;
+
+use sha2::{Digest, Sha256};
+
+/// Makes outside text safe to print: control characters other than newline and tab become visible.
+pub fn printable(text: &str) -> Cow<'_, str> {
+    let is_unsafe = |c: char| (c.is_control() && c != '\n' && c != '\t') || is_bidi_control(c);
+    if !text.contains(is_unsafe) {
+        return text.into();
+    }
+    let picture = |c: char| match c {
+        '\0'..='\x1f' => char::from_u32(0x2400 + c as u32).unwrap_or('\u{fffd}'),
+        _ => '\u{fffd}',
+    };
+    text.chars().map(|c| if is_unsafe(c) { picture(c) } else { c }).collect()
+}
+
+fn is_bidi_control(c: char) -> bool {
+    matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+/// [`printable`] on one line.
+pub fn one_line(text: &str) -> String {
+    printable(&text.split_whitespace().collect::<Vec<_>>().join(" ")).into_owned()
+}
+
+/// `1 file`, `2 files`.
+pub fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+/// `40 ms`, `3.2 s`, `4:07`, `1:04:07`.
+pub fn duration(time: Duration) -> String {
+    match time.as_secs() {
+        0 => format!("{} ms", time.as_millis()),
+        1..60 => format!("{:.1} s", time.as_secs_f64()),
+        s @ 60..3600 => format!("{}:{:02}", s / 60, s % 60),
+        s => format!("{}:{:02}:{:02}", s / 3600, s / 60 % 60, s % 60),
+    }
+}
+
+/// The valid name that `wrong` is most likely a slip for.
+pub fn nearest<'a>(wrong: &str, valid: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let wrong = wrong.to_lowercase();
+    valid
+        .into_iter()
+        .map(|name| (strsim::jaro_winkler(&wrong, &name.to_lowercase()), name))
+        .filter(|(similarity, _)| *similarity > 0.7)
+        .max_by(|a, b| a.0.total_cmp(&b.0))
+        .map(|(_, name)| name)
+}
+
+/// "unknown `kind` `name`", with the nearest valid name and the valid ones.
+pub fn unknown<'a>(kind: &str, name: &str, valid: impl IntoIterator<Item = &'a str>) -> String {
+    const LISTED: usize = 20;
+    let valid: Vec<&str> = valid.into_iter().collect();
+    let hint = nearest(name, valid.iter().copied())
+        .map(|near| format!("; did you mean `{near}`?"))
+        .unwrap_or_default();
+    let known = match valid.len() {
+        0 => "there are none".to_owned(),
+        1..=LISTED => format!("known: {}", valid.join(", ")),
+        _ => format!("known: {}, …", valid[..LISTED].join(", ")),
+    };
+    format!("unknown {kind} `{name}`{hint} ({known})")
+}
+
+/// Replaces each `{key}` that `values` names, in one pass. Other braces stay as they are.
+pub fn fill(template: &str, values: &[(&str, &str)]) -> String {
+    let mut pieces = template.split('{');
+    let mut filled = pieces.next().unwrap_or_default().to_owned();
+    for piece in pieces {
+        let known = piece.split_once('}').and_then(|(key, rest)| {
+            let (_, value) = values.iter().find(|(name, _)| *name == key)?;
+            Some([*value, rest])
+        });
+        filled.extend(known.unwrap_or(["{", piece]));
+    }
+    filled
+}
+
+/// Sixteen hex digits that stand for `content`.
+pub fn fingerprint(content: impl AsRef<[u8]>) -> String {
+    hex::encode(&Sha256::digest(content)[..8])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn escape_sequences_become_visible() {
+        assert_eq!(printable("a\x1b[2J\tb\u{9b}\n"), "a␛[2J\tb\u{fffd}\n");
+    }
+
+    #[test]
+    fn filled_values_are_not_filled_again() {
+        let values = [("prompt", "say {name}"), ("name", "x")];
+        assert_eq!(fill(r#"{"a":{name}} {prompt} {"#, &values), r#"{"a":x} say {name} {"#);
+    }
+}

@@ -1,0 +1,3 @@
+//! Drives the real binary against real git and PTYs. One test program, so that it links once.
+
+mod support;
