@@ -1,1 +1,42 @@
-//! worktree
+//! A session's worktree: making it, furnishing it, reading its changes and removing it.
+
+mod record;
+
+use std::path::{Component, Path, PathBuf};
+
+use crate::config;
+use crate::process::Env;
+use crate::project::Project;
+
+pub use record::Provided;
+
+#[derive(Clone, Debug)]
+pub struct Worktree {
+    pub project: Project,
+    /// The session's. Its private files go under `project.session_dir(id)`.
+    pub id: u64,
+    pub path: PathBuf,
+    pub branch: String,
+    /// A local branch.
+    pub base: String,
+    /// For git commands that run hooks or filters.
+    pub env: Env,
+}
+
+/// The folder that holds the worktrees of all sessions.
+pub fn root(project: &Project, config: &config::Worktree) -> PathBuf {
+    let beside = || format!("../{}.worktrees", project.name()).into();
+    normalize(&project.main.join(config.root.clone().unwrap_or_else(beside)))
+}
+
+/// An absolute path without its `.` and `..`, whether or not it exists.
+fn normalize(path: &Path) -> PathBuf {
+    let mut normal = PathBuf::new();
+    for part in path.components() {
+        match part {
+            Component::ParentDir => drop(normal.pop()),
+            part => normal.push(part),
+        }
+    }
+    normal
+}
