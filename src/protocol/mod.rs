@@ -1,4 +1,5 @@
 //! The messages between clients, the daemon and hosts.
 
 pub mod host;
+pub mod locks;
 pub mod wire;
