@@ -86,6 +86,10 @@ impl Project {
         self.session_dir(id).join("pane")
     }
 
+    pub fn daemon_log(&self) -> PathBuf {
+        self.state.join("daemon.log")
+    }
+
     pub fn daemon_socket(&self) -> PathBuf {
         self.socket_dir().join("daemon")
     }

@@ -1,5 +1,7 @@
 //! The messages between clients, the daemon and hosts.
 
+pub mod client;
+pub mod daemon;
 pub mod host;
 pub mod locks;
 pub mod wire;

@@ -1,0 +1,83 @@
+//! Asks the daemon, and starts it if need be. Every call blocks.
+
+use std::io::{BufReader, Read};
+use std::marker::PhantomData;
+use std::os::unix::net::UnixStream;
+use std::process::Stdio;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use serde::de::DeserializeOwned;
+
+use super::daemon::{Answer, Ask, Shutdown, VERSION};
+use super::wire;
+use crate::process::{self, Env, vars};
+use crate::project::Project;
+
+/// Covers a daemon that is still exiting, or another that is starting.
+const START_PATIENCE: Duration = Duration::from_secs(20);
+
+pub fn ask<A: Ask>(project: &Project, request: A) -> Result<A::Reply> {
+    open(project, request)?.next().context(
+        "the daemon stopped before it answered. Agents go on; `spinney list` shows where things stand",
+    )?
+}
+
+/// For requests that have several answers. They end when the daemon hangs up.
+pub fn open<A: Ask>(project: &Project, request: A) -> Result<Answers<A::Reply>> {
+    send(connect_or_start(project)?, request)
+}
+
+/// Pauses every session and returns when the daemon has gone.
+pub fn shut_down(project: &Project) -> Result<()> {
+    open(project, Shutdown)?.collect()
+}
+
+fn send<A: Ask>(mut stream: UnixStream, request: A) -> Result<Answers<A::Reply>> {
+    wire::send(&mut stream, &request.into_request())?;
+    Ok(Answers { stream: BufReader::new(stream), reply: PhantomData })
+}
+
+pub struct Answers<T> {
+    stream: BufReader<UnixStream>,
+    reply: PhantomData<T>,
+}
+
+impl<T: DeserializeOwned> Iterator for Answers<T> {
+    type Item = Result<T>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        let answer = wire::receive::<Answer<T>>(&mut self.stream).transpose()?;
+        Some(answer.and_then(|answer| answer.map_err(|message| anyhow!(message))))
+    }
+}
+
+fn connect_or_start(project: &Project) -> Result<UnixStream> {
+    let started = Instant::now();
+    for attempt in 0u32.. {
+        if let Some(stream) = wire::connect(&project.daemon_socket(), VERSION)? {
+            return Ok(stream);
+        }
+        if started.elapsed() > START_PATIENCE {
+            break;
+        }
+        std::thread::sleep(Duration::from_millis(10) * attempt.min(20));
+        start_daemon(project)?;
+    }
+    bail!("the daemon does not answer; its log is {}", project.daemon_log().display())
+}
+
+/// Returns once the daemon listens, or has found that another one runs.
+fn start_daemon(project: &Project) -> Result<()> {
+    let mut env = Env::of_user();
+    env.set(vars::HOME, &project.home);
+    let (mut complaints, stderr) = std::io::pipe()?;
+    let mut command = process::own_command("daemon");
+    env.apply(&mut command).arg("--detached").current_dir(&project.main);
+    process::spawn_detached(command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(stderr))?;
+    drop(command);
+    let mut complaint = String::new();
+    complaints.read_to_string(&mut complaint)?;
+    ensure!(complaint.is_empty(), "{}", complaint.trim().trim_start_matches("spinney: "));
+    Ok(())
+}

@@ -1,0 +1,225 @@
+//! What clients and the daemon say to each other. A connection carries one request.
+
+use std::path::PathBuf;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::host::PaneSize;
+use super::locks::LockStatus;
+use crate::git::TreeId;
+use crate::process::Env;
+use crate::session::SessionName;
+use crate::session::changes::FileChange;
+use crate::session::view::{Reason, SessionView, State};
+
+pub const VERSION: u32 = 1;
+
+/// Declares each request with the type of its answer.
+macro_rules! requests {
+    ($($name:ident -> $reply:ty),+ $(,)?) => {
+        #[derive(Debug, Serialize, Deserialize)]
+        pub enum Request { $($name($name)),+ }
+
+        $(impl Ask for $name {
+            type Reply = $reply;
+
+            fn into_request(self) -> Request {
+                Request::$name(self)
+            }
+        })+
+    };
+}
+
+pub trait Ask {
+    type Reply: Serialize + serde::de::DeserializeOwned;
+
+    fn into_request(self) -> Request;
+}
+
+/// What travels back: the answer, or a message for the user.
+pub type Answer<T> = Result<T, String>;
+
+requests! {
+    Watch -> Overview,
+    List -> Vec<SessionView>,
+    Show -> SessionView,
+    New -> Vec<SessionView>,
+    Act -> SessionView,
+    ActOnAll -> Vec<SessionView>,
+    Wait -> SessionView,
+    GetReview -> Review,
+    GetPatch -> serde_bytes::ByteBuf,
+    GetIssues -> IssueList,
+    GetEvents -> Vec<TimelineEntry>,
+    Trust -> (),
+    SetPaneSize -> (),
+    Shutdown -> (),
+}
+
+/// How a user names a session.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Target {
+    /// A name, a unique prefix or an issue.
+    Named(String),
+    /// The session whose worktree holds this folder.
+    Around(PathBuf),
+    Id(u64),
+}
+
+/// Answered now and after every change. A slow client gets only the newest.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Watch;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Overview {
+    pub base: Option<String>,
+    /// The unfinished ones, oldest first.
+    pub sessions: Vec<SessionView>,
+    pub locks: Vec<LockStatus>,
+    /// The agents that have a profile, the default first.
+    pub agents: Vec<String>,
+    pub hold: Option<Hold>,
+    /// Something that works less well than it should, such as file watching.
+    pub notice: Option<String>,
+}
+
+/// Why nothing starts or lands.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Hold {
+    /// `changes` has one setting a line, after `+`, `-` or a space.
+    Untrusted { changes: String, fingerprint: String },
+    BrokenConfig(String),
+}
+
+impl Hold {
+    pub fn message(&self) -> &str {
+        match self {
+            Self::Untrusted { .. } => crate::config::NOT_TRUSTED,
+            Self::BrokenConfig(message) => message,
+        }
+    }
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct List {
+    pub finished_too: bool,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Show(pub Target);
+
+/// One session for each issue, or one for the prompt. Answered when they are stored; either all
+/// are made or none.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct New {
+    pub issues: Vec<String>,
+    pub prompt: Option<String>,
+    pub name: Option<String>,
+    pub agent: Option<String>,
+    pub base: Option<String>,
+    pub branch: Option<String>,
+    pub after: Vec<String>,
+    pub env: Env,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Act {
+    pub target: Target,
+    pub action: Action,
+    /// Answer only when the action has run its course, not as soon as it is stored.
+    pub wait: bool,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Action {
+    /// A message for the agent, which is started again if it has exited.
+    Send { text: String, env: Env },
+    Reject { text: String, env: Env },
+    Check { again: bool },
+    /// Refused unless the changes are exactly `tree`, if that is given.
+    Approve { tree: Option<TreeId>, force: bool, message: Option<String> },
+    Stop,
+    /// Goes on after a pause, or tries again after a failure.
+    Resume { env: Env },
+    Discard,
+    Restore { env: Env },
+}
+
+/// `Stop` for every unfinished session, or `Resume` for every one that was cut short.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct ActOnAll(pub Action);
+
+/// Answered when the session is in one of these states, however briefly.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Wait {
+    pub target: Target,
+    pub until: Vec<State>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct GetReview(pub Target);
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Review {
+    pub session: SessionView,
+    /// The issue's text or the prompt.
+    pub task: String,
+    /// What `files` shows, and so what an approval should name.
+    pub tree: TreeId,
+    pub files: Vec<FileChange>,
+    pub commit_message: String,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct GetPatch(pub Target);
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct GetIssues;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct IssueList {
+    pub issues: Vec<OpenIssue>,
+    /// Issues that could not be read, and why.
+    pub problems: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct OpenIssue {
+    pub id: String,
+    pub title: String,
+    pub labels: Vec<String>,
+    pub body: String,
+    /// The session that has it.
+    pub session: Option<SessionName>,
+}
+
+/// Answered in batches. The daemon hangs up after the last, unless the client follows.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct GetEvents {
+    pub follow: bool,
+}
+
+/// One line of `spinney events`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct TimelineEntry {
+    pub time: Timestamp,
+    pub session: SessionName,
+    pub state: State,
+    pub reason: Option<Reason>,
+    pub detail: Option<String>,
+}
+
+/// Allows the repository's config, if it is still the one that [`Hold::Untrusted`] described.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Trust {
+    pub fingerprint: String,
+}
+
+/// The size of every pane, now and for agents that start later.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct SetPaneSize(pub PaneSize);
+
+/// Answered when every agent has stopped. The daemon has gone when it hangs up.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Shutdown;

@@ -1,0 +1,215 @@
+//! A session as users and scripts see it. This is the form of `show --json`.
+
+use std::fmt;
+use std::path::PathBuf;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::SessionName;
+use crate::git::{CommitId, TreeId};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct SessionView {
+    pub name: SessionName,
+    pub title: String,
+    pub issue: Option<String>,
+    pub agent: String,
+    /// The agent's, while it runs.
+    pub pid: Option<u32>,
+    pub state: State,
+    pub reason: Option<Reason>,
+    /// What the session is doing or waiting for. It may have several lines.
+    pub detail: Option<String>,
+    pub branch: String,
+    pub base: String,
+    pub worktree: PathBuf,
+    pub tree: Option<TreeId>,
+    pub gates: Vec<GateView>,
+    pub conflicts: Vec<Conflict>,
+    /// No required gate is configured, so `ready` says nothing about the work.
+    pub unchecked: bool,
+    /// Never reused within a repository.
+    pub id: u64,
+    pub port: u16,
+    pub fix_round: u32,
+    pub max_fix_rounds: u32,
+    /// The agent's last words on its work.
+    pub summary: Option<String>,
+    /// What preparing the worktree did and left undone.
+    pub notes: Vec<String>,
+    /// The output of `setup`, `on_create` and `on_remove`, once one has run.
+    pub setup_log: Option<PathBuf>,
+    /// Messages that wait for the agent.
+    pub unsent: usize,
+    /// When it entered its state.
+    pub since: Timestamp,
+    pub commit: Option<CommitId>,
+    /// It was approved over its gates.
+    pub forced: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct GateView {
+    pub name: String,
+    pub required: bool,
+    pub status: GateStatus,
+    pub cause: Option<Cause>,
+    pub attempts: u32,
+    pub tests: Option<TestCounts>,
+    pub findings: Vec<Finding>,
+    pub log: Option<PathBuf>,
+    /// One line: how it failed, or the resource that it waits for.
+    pub detail: Option<String>,
+    /// When it began to wait or run, while it does.
+    pub since: Option<Timestamp>,
+    pub duration_ms: Option<u64>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct TestCounts {
+    pub passed: u64,
+    pub failed: u64,
+    pub skipped: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Finding {
+    pub path: String,
+    pub line: Option<u32>,
+    pub message: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Conflict {
+    /// A session, or the base branch.
+    pub with: String,
+    pub files: Vec<String>,
+}
+
+/// An enum whose public words are written once, for JSON, the command line and the screen.
+macro_rules! words {
+    ($name:ident { $($variant:ident = $word:literal),+ $(,)? }) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+        pub enum $name { $(#[serde(rename = $word)] $variant),+ }
+
+        impl $name {
+            pub const ALL: &[Self] = &[$(Self::$variant),+];
+
+            pub fn word(self) -> &'static str {
+                match self { $(Self::$variant => $word),+ }
+            }
+        }
+
+        impl fmt::Display for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.pad(self.word())
+            }
+        }
+    };
+}
+
+words!(State {
+    Queued = "queued",
+    Preparing = "preparing",
+    Working = "working",
+    Checking = "checking",
+    Ready = "ready",
+    NeedsYou = "needs-you",
+    Landing = "landing",
+    Paused = "paused",
+    Landed = "landed",
+    Discarded = "discarded",
+});
+
+words!(Reason {
+    Permission = "permission",
+    Question = "question",
+    Plan = "plan",
+    NoChanges = "no-changes",
+    GatesFailed = "gates-failed",
+    NeedsHuman = "needs-human",
+    Conflict = "conflict",
+    Blocked = "blocked",
+    Stalled = "stalled",
+    AgentFailed = "agent-failed",
+    SetupFailed = "setup-failed",
+});
+
+words!(GateStatus {
+    Pending = "pending",
+    Waiting = "waiting",
+    Running = "running",
+    Passed = "passed",
+    Failed = "failed",
+    NeedsHuman = "needs-human",
+    Stale = "stale",
+    Skipped = "skipped",
+});
+
+words!(Cause { Code = "code", Timeout = "timeout", Infra = "infra", Base = "base" });
+
+impl State {
+    pub fn is_finished(self) -> bool {
+        matches!(self, Self::Landed | Self::Discarded)
+    }
+
+    /// Whether it counts toward `max_running`.
+    pub fn is_running(self) -> bool {
+        matches!(self, Self::Preparing | Self::Working | Self::Checking)
+    }
+}
+
+impl GateStatus {
+    pub fn glyph(self) -> char {
+        match self {
+            Self::Pending => '·',
+            Self::Waiting => '◌',
+            Self::Running => '●',
+            Self::Passed => '✔',
+            Self::Failed => '✘',
+            Self::NeedsHuman => '!',
+            Self::Stale => '~',
+            Self::Skipped => '-',
+        }
+    }
+}
+
+impl GateView {
+    /// Whether it keeps the session from landing.
+    pub fn blocks(&self) -> bool {
+        self.required && !matches!(self.status, GateStatus::Passed | GateStatus::Skipped)
+    }
+}
+
+impl SessionView {
+    /// The one word for a list: the reason if it needs the user, and never a bare `ready` for
+    /// work that nothing checked.
+    pub fn word(&self) -> &'static str {
+        match (self.state, self.reason) {
+            (_, Some(reason)) => reason.word(),
+            (State::Ready, _) if self.unchecked => "unchecked",
+            (state, _) => state.word(),
+        }
+    }
+
+    pub fn glyph(&self) -> char {
+        match self.state {
+            State::Queued => '·',
+            State::Preparing => '◌',
+            State::Working => '●',
+            State::Checking => '◐',
+            State::Ready if self.unchecked => '○',
+            State::Ready | State::Landed => '✔',
+            State::NeedsYou => '!',
+            State::Landing => '↓',
+            State::Paused => '‖',
+            State::Discarded => '✘',
+        }
+    }
+
+    /// Whether `resume --all` would take it up.
+    pub fn was_cut_short(&self) -> bool {
+        self.state == State::Paused || self.reason == Some(Reason::AgentFailed)
+    }
+}
