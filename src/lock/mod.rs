@@ -1,1 +1,70 @@
-//! lock
+//! Fair locks on shared resources. They need no daemon, and the kernel frees them.
+//!
+//! Each request is a file in one folder, and counts for as long as its owner has it locked
+//! (`table`). Whose turn it is follows from those files alone (`queue`).
+
+mod keeper;
+pub mod ports;
+mod queue;
+mod record;
+mod table;
+mod ticket;
+mod watch;
+
+use anyhow::Result;
+
+use crate::config::Config;
+use crate::process::tree::Marker;
+use crate::project::Project;
+use crate::protocol::locks::LockStatus;
+
+pub use record::Claim;
+use record::{Record, Resource};
+use table::Table;
+pub use ticket::{Deadlock, Obstacle, Ticket};
+pub use watch::Watch;
+
+/// The exit status of a command that did not get its locks: `EX_TEMPFAIL`.
+pub const EXIT_NOT_LOCKED: u8 = 75;
+
+/// Every resource, idle or not. One that has left the config is listed while it is in use.
+pub fn status(project: &Project, config: &Config) -> Result<Vec<LockStatus>> {
+    let records = Table::of(project).read()?;
+    let in_use = records.iter().flat_map(|record| &record.claims);
+    let mut resources: std::collections::BTreeMap<_, _> = in_use
+        .filter(|claim| claim.resource == Resource::new(project, &claim.resource.name))
+        .map(|claim| (&claim.resource.name, claim.slots))
+        .collect();
+    resources.extend(config.resources.iter().map(|(name, resource)| (name, resource.slots.get())));
+    let describe = |(name, slots): (&String, u32)| {
+        let resource = Resource::new(project, name);
+        let user = |record: &Record| record.user.clone();
+        LockStatus {
+            resource: name.clone(),
+            slots,
+            holders: queue::holders(&records, &resource).into_values().map(user).collect(),
+            waiting: records.iter().filter(|record| record.wants(&resource)).map(user).collect(),
+        }
+    };
+    Ok(resources.into_iter().map(describe).collect())
+}
+
+/// Calls `on_change`, on another thread, whenever [`status`] may have a new answer.
+pub fn watch(project: &Project, on_change: impl Fn() + Send + Sync + 'static) -> Result<Watch> {
+    Watch::start(Table::of(project), |_| true, move |_| on_change())
+}
+
+/// Tells `on_change` which resource, if any, a command of `run` is waiting for.
+/// Waiting for another command of the same run is that run's own time, and is left out.
+pub fn watch_run(
+    project: &Project,
+    run: Marker,
+    on_change: impl Fn(Option<String>) + Send + 'static,
+) -> Result<Watch> {
+    let is_ours = move |record: &Record| record.run.as_deref() == Some(run.as_str());
+    Watch::start(Table::of(project), is_ours, move |ours| {
+        let mut wanted = ours.iter().flat_map(Record::wanted);
+        let awaited = wanted.find(|claim| queue::holders(ours, &claim.resource).is_empty());
+        on_change(awaited.map(|claim| claim.resource.name.clone()));
+    })
+}

@@ -18,6 +18,8 @@ pub mod vars {
     pub const MAIN: &str = "SPINNEY_MAIN";
     pub const PORT: &str = "SPINNEY_PORT";
     pub const SLOT: &str = "SPINNEY_SLOT";
+    /// The locks that enclosing commands hold, which a command may re-enter.
+    pub const LOCKS: &str = "SPINNEY_LOCKS";
     /// Set for an agent and whatever it runs.
     pub const AGENT: &str = "SPINNEY_AGENT";
     /// The path of the binary, for hooks.

@@ -24,6 +24,10 @@ impl Marker {
         Self(uuid::Uuid::new_v4().simple().to_string())
     }
 
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+
     pub fn mark(&self, env: &mut Env) {
         env.set(vars::RUN, &self.0);
     }

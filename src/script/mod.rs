@@ -1,1 +1,107 @@
-//! script
+//! Runs the user's own commands (gates, `setup`, `on_create`) under their locks, with a time-out
+//! and a log, and leaves none of their processes behind.
+
+mod log;
+pub mod supervisor;
+mod tail;
+
+use std::ffi::OsString;
+use std::io::{BufReader, Write};
+use std::path::PathBuf;
+use std::process::Stdio;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use anyhow::{Result, anyhow, bail};
+use rustix::process::Signal;
+use serde::{Deserialize, Serialize};
+
+use crate::config::Config;
+use crate::lock::Claim;
+use crate::process::tree::Marker;
+use crate::process::{self, Cancel, Env, vars};
+use crate::project::Project;
+
+use supervisor::{Job, Report};
+pub use tail::tail;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Script {
+    /// For `sh -c`.
+    pub command: String,
+    /// The command's `"$@"`.
+    pub args: Vec<OsString>,
+    pub dir: PathBuf,
+    pub env: Env,
+    pub locks: Vec<String>,
+    /// Waiting for a lock does not count.
+    pub timeout: Option<Duration>,
+    /// Replaced by what the command prints.
+    pub log: PathBuf,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Progress {
+    Waiting { resource: String },
+    Running,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Ending {
+    Code(i32),
+    Signal(i32),
+    TimedOut,
+    Cancelled,
+}
+
+/// Returns when all of the script's processes are gone and its locks are free.
+/// An error means that it could not be run or followed, and says nothing about the command.
+pub fn run(
+    project: &Project,
+    config: &Config,
+    script: &Script,
+    cancel: &Cancel,
+    mut on_progress: impl FnMut(Progress),
+) -> Result<Ending> {
+    if cancel.is_cancelled() {
+        return Ok(Ending::Cancelled);
+    }
+    let marker = Marker::unique();
+    let job = rmp_serde::to_vec_named(&Job {
+        project: project.clone(),
+        script: script.clone(),
+        claims: Claim::on(project, config, &script.locks)?,
+        may_lock: !config.resources.is_empty(),
+        marker: marker.clone(),
+    })?;
+    let mut env = script.env.clone();
+    marker.mark(&mut env);
+    // A `spinney lock` inside must join the same queues, whatever `[env]` does to `HOME`.
+    env.set(vars::HOME, &project.home);
+    let mut command = process::own_command(supervisor::ROLE);
+    env.apply(&mut command).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
+    let mut child = process::spawn(&mut command)?;
+    let (Some(mut lifeline), Some(reports)) = (child.stdin.take(), child.stdout.take()) else {
+        bail!("the supervisor has no pipes");
+    };
+    // If this fails the supervisor has died, which the missing report shows below.
+    let _ = lifeline.write_all(&job);
+    let lifeline = Arc::new(Mutex::new(Some(lifeline)));
+    let to_cut = Arc::downgrade(&lifeline);
+    cancel.on_cancel(move || drop(to_cut.upgrade().and_then(|pipe| pipe.lock().ok()?.take())));
+
+    let mut reports = BufReader::new(reports);
+    let outcome = loop {
+        match rmp_serde::from_read(&mut reports) {
+            Ok(Report::Progress(progress)) => on_progress(progress),
+            Ok(Report::Ended(outcome)) => break outcome.map_err(anyhow::Error::msg),
+            Err(_) => {
+                marker.end(Some(child.id()), Signal::TERM, supervisor::GRACE);
+                break Err(anyhow!("the command was stopped, because its supervisor died"));
+            }
+        }
+    };
+    // Closing a folder watch delays the supervisor's exit by milliseconds that nobody need wait.
+    std::thread::spawn(move || child.wait());
+    outcome
+}

@@ -1,0 +1,130 @@
+//! `spinney lock` and `spinney locks`. Neither needs the daemon.
+
+use std::ffi::OsString;
+use std::io::{self, Write};
+use std::os::unix::process::CommandExt;
+use std::process::{Command, ExitCode};
+use std::time::Duration;
+
+use anyhow::{Error, Result, anyhow};
+
+use crate::config::{self, Untrusted};
+use crate::lock::{self, Claim, Deadlock, Ticket};
+use crate::project::Project;
+use crate::protocol::locks::{LockStatus, LockUser};
+use crate::text;
+
+/// A lock is freed a moment after its command ends. A wait this short is not worth a message,
+/// and must not fail the next line of a script.
+const MOMENT: Duration = Duration::from_millis(100);
+
+#[derive(clap::Args)]
+pub struct Lock {
+    /// Resources from spinney.toml, separated by commas
+    #[arg(value_name = "RESOURCE", required = true, num_args = 1, value_delimiter = ',')]
+    #[arg(action = clap::ArgAction::Set)]
+    resources: Vec<String>,
+    /// Give up with exit status 75 after waiting this long, such as 30s or 5m
+    #[arg(long, value_parser = humantime::parse_duration)]
+    timeout: Option<Duration>,
+    /// The command and its arguments
+    #[arg(last = true, required = true)]
+    command: Vec<OsString>,
+}
+
+impl Lock {
+    /// Becomes the command, and so returns only if that was not run.
+    pub fn run(self) -> Result<ExitCode> {
+        let project = Project::of_current_dir()?;
+        let claims = Claim::on(&project, &config::in_force(&project)?, &self.resources)
+            .map_err(|error| with_advice(&project, error))?;
+        let mut ticket = match Ticket::join(&project, claims, &self.command_line()) {
+            Err(error) if error.is::<Deadlock>() => {
+                say(&error.to_string());
+                return Ok(lock::EXIT_NOT_LOCKED.into());
+            }
+            ticket => ticket?,
+        };
+        ticket.keep_through_exec()?;
+        ticket.wait(MOMENT)?;
+        let left = self.timeout.unwrap_or(Duration::MAX).saturating_sub(MOMENT);
+        if let Some(obstacle) = ticket.obstacle().filter(|_| !left.is_zero()) {
+            say(&format!("waiting for {obstacle}"));
+            ticket.wait(left)?;
+        }
+        if let Some(obstacle) = ticket.obstacle() {
+            say(&format!("timed out waiting for {obstacle}. The command was not run"));
+            return Ok(lock::EXIT_NOT_LOCKED.into());
+        }
+        let mut command = Command::new(&self.command[0]);
+        ticket.lend_to(command.args(&self.command[1..]));
+        let error = command.exec();
+        say(&format!("cannot run {}: {error}", self.command[0].display()));
+        // As shells do.
+        Ok(if error.kind() == io::ErrorKind::NotFound { 127 } else { 126 }.into())
+    }
+
+    fn command_line(&self) -> String {
+        let words: Vec<_> = self.command.iter().map(|word| word.to_string_lossy()).collect();
+        shlex::try_join(words.iter().map(|word| &**word)).unwrap_or_else(|_| words.join(" "))
+    }
+}
+
+/// A closed stderr must not keep the command from running.
+fn say(message: &str) {
+    let _ = io::stderr().write_all(format!("spinney: {}\n", text::printable(message)).as_bytes());
+}
+
+fn with_advice(project: &Project, unknown: Error) -> Error {
+    match Untrusted::find(project) {
+        Ok(None) => anyhow!("{unknown}. Resources are declared in spinney.toml, as [resources.db]"),
+        Ok(Some(_)) => anyhow!("{unknown}. {}", config::NOT_TRUSTED),
+        Err(broken) => anyhow!("{unknown}. {broken:#}"),
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Locks {
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+impl Locks {
+    pub fn run(self) -> Result<ExitCode> {
+        let project = Project::of_current_dir()?;
+        let resources = lock::status(&project, &config::in_force(&project)?)?;
+        let listing = if self.json {
+            serde_json::to_string_pretty(&resources)? + "\n"
+        } else if !resources.is_empty() {
+            resources.iter().map(describe).collect()
+        } else if Untrusted::find(&project)?.is_some() {
+            format!("No resources. {}.\n", config::NOT_TRUSTED)
+        } else {
+            "No resources. Declare one in spinney.toml, as [resources.db].\n".to_owned()
+        };
+        match io::stdout().write_all(text::printable(&listing).as_bytes()) {
+            Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
+            _ => Ok(ExitCode::SUCCESS),
+        }
+    }
+}
+
+fn describe(status: &LockStatus) -> String {
+    let LockStatus { resource, slots, holders, waiting } = status;
+    let mut lines = match (holders.len(), slots) {
+        (0, 1) => format!("{resource}: free\n"),
+        (1, 1) => format!("{resource}: held\n"),
+        (held, _) => format!("{resource}: {held} of {slots} slots held\n"),
+    };
+    let who = |user: &LockUser| user.session.clone().unwrap_or_else(|| format!("pid {}", user.pid));
+    let width = holders.iter().chain(waiting).map(|user| who(user).len()).max().unwrap_or(0);
+    for (verb, users) in [("holds", holders), ("waits", waiting)] {
+        for user in users {
+            let time = jiff::Timestamp::now().duration_since(user.since).unsigned_abs();
+            let time = text::duration(time);
+            lines += &format!("  {verb}  {:width$}  {time:>7}  {}\n", who(user), user.command);
+        }
+    }
+    lines
+}

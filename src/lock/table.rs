@@ -1,0 +1,115 @@
+//! The folder of requests, one for all repositories. A file in it counts while it is locked.
+//!
+//! A file gains a line of JSON for each change, so its last whole line can be read at any time.
+
+use std::fs::{self, File, TryLockError};
+use std::io::{self, Read, Write};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+
+use super::record::Record;
+use crate::files::{self, unless_missing};
+use crate::project::Project;
+
+#[derive(Clone)]
+pub struct Table {
+    pub dir: PathBuf,
+}
+
+/// Creates `dir`, and keeps out other callers until the file returned is closed.
+pub fn lock_dir(dir: &Path) -> Result<File> {
+    files::create_private_dir(dir)?;
+    let lock = || File::open(dir).and_then(|file| file.lock().map(|()| file));
+    lock().with_context(|| format!("cannot lock {}", dir.display()))
+}
+
+impl Table {
+    pub fn of(project: &Project) -> Self {
+        Self { dir: project.home.join("locks") }
+    }
+
+    /// The live requests in order of arrival. It changes nothing and waits for nobody.
+    pub fn read(&self) -> Result<Vec<Record>> {
+        self.scan(|_| ())
+    }
+
+    /// Like [`Self::read`], and nobody else adds or changes a request until the file is closed.
+    pub fn edit(&self) -> Result<(File, Vec<Record>)> {
+        let guard = lock_dir(&self.dir)?;
+        Ok((guard, self.scan(|ended| drop(fs::remove_file(ended)))?))
+    }
+
+    fn scan(&self, on_ended: impl Fn(&Path)) -> Result<Vec<Record>> {
+        let scan = || -> io::Result<Vec<Record>> {
+            let mut records = Vec::new();
+            for entry in unless_missing(fs::read_dir(&self.dir))?.into_iter().flatten() {
+                let path = entry?.path();
+                let Some(file) = unless_missing(File::open(&path))? else { continue };
+                match file.try_lock_shared() {
+                    Ok(()) => on_ended(&path),
+                    Err(TryLockError::WouldBlock) => records.extend(last_record(file)?),
+                    Err(TryLockError::Error(error)) => return Err(error),
+                }
+            }
+            records.sort_by_key(|record| record.number);
+            Ok(records)
+        };
+        scan().with_context(|| format!("cannot read the locks in {}", self.dir.display()))
+    }
+
+    /// Adds a request, which counts until every copy of the descriptor returned is closed.
+    pub fn add(&self, record: &Record) -> Result<File> {
+        let file = File::create_new(self.dir.join(&record.id))
+            .and_then(|file| file.lock().map(|()| file))
+            .with_context(|| self.cannot_write())?;
+        self.update(record)?;
+        Ok(file)
+    }
+
+    pub fn update(&self, record: &Record) -> Result<()> {
+        let line = serde_json::to_string(record)? + "\n";
+        // Opened anew, because macOS tells watchers of a write only when the file is closed.
+        let file = File::options().append(true).open(self.dir.join(&record.id));
+        file.and_then(|mut file| file.write_all(line.as_bytes()))
+            .with_context(|| self.cannot_write())
+    }
+
+    /// A file that cannot be removed is harmless once it is closed.
+    pub fn remove(&self, id: &str) {
+        let _ = fs::remove_file(self.dir.join(id));
+    }
+
+    /// Calls `then` when the request has ended, from a thread that sleeps in the kernel until then.
+    pub fn when_ended(
+        &self,
+        id: &str,
+        then: impl FnOnce(io::Result<()>) + Send + 'static,
+    ) -> Result<()> {
+        let path = self.dir.join(id);
+        let wait = move || {
+            let Some(file) = unless_missing(File::open(path))? else { return Ok(()) };
+            loop {
+                match file.lock_shared() {
+                    Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+                    result => return result,
+                }
+            }
+        };
+        std::thread::Builder::new().spawn(move || then(wait())).context("cannot start a thread")?;
+        Ok(())
+    }
+
+    fn cannot_write(&self) -> String {
+        format!("cannot write to {}, where locks are kept", self.dir.display())
+    }
+}
+
+fn last_record(file: File) -> io::Result<Option<Record>> {
+    let mut bytes = Vec::with_capacity(2048);
+    // Through `take`, reading does not first ask for the file's size and position.
+    file.take(u64::MAX).read_to_end(&mut bytes)?;
+    // What follows the last line break is empty, or still being written.
+    let line = bytes.rsplit(|&byte| byte == b'\n').nth(1);
+    Ok(line.map(serde_json::from_slice).transpose()?)
+}

@@ -1,0 +1,183 @@
+//! One request, from joining the queue to giving its resources back.
+
+use std::collections::HashSet;
+use std::fmt;
+use std::fs::File;
+use std::io;
+use std::process::Command;
+use std::sync::mpsc::{self, Receiver, Sender};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use jiff::Timestamp;
+
+use super::record::{Claim, Record};
+use super::table::Table;
+use super::{keeper, queue};
+use crate::process::vars;
+use crate::project::Project;
+use crate::protocol::locks::LockUser;
+use crate::text;
+
+/// Enough of a command to know it by.
+const LONGEST_COMMAND: usize = 300;
+
+/// A place in the queue, and then the resources themselves, until it is dropped.
+pub struct Ticket {
+    table: Table,
+    record: Record,
+    file: File,
+    obstacle: Option<Obstacle>,
+    /// The requests whose end sends a message on `ended`.
+    followed: HashSet<String>,
+    ended: (Sender<io::Result<()>>, Receiver<io::Result<()>>),
+}
+
+/// Why a request has to wait.
+pub struct Obstacle {
+    pub resource: String,
+    holders: Vec<LockUser>,
+    ahead: usize,
+    last_in_the_way: Vec<String>,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "deadlock: this command needs {0}. It was not run. Take these resources in one `spinney lock`"
+)]
+pub struct Deadlock(String);
+
+impl Ticket {
+    /// Takes the resources if they are free, and otherwise joins the queue. The session and the
+    /// enclosing locks are those in this process's environment. The error may be a [`Deadlock`].
+    pub fn join(project: &Project, mut claims: Vec<Claim>, command: &str) -> Result<Self> {
+        let variable = |name| std::env::var(name).ok().filter(|value| !value.is_empty());
+        let table = Table::of(project);
+        let (_guard, mut records) = table.edit()?;
+        let inherited = variable(vars::LOCKS).unwrap_or_default();
+        let enclosing =
+            || records.iter().filter(|record| inherited.split(',').any(|id| id == record.id));
+        for claim in &mut claims {
+            // Holding the slot too keeps it taken if this command outlives the outer one.
+            claim.held = enclosing().find_map(|outer| outer.slot_of(&claim.resource));
+        }
+        let mut record = Record {
+            id: uuid::Uuid::new_v4().simple().to_string(),
+            number: records.last().map_or(0, |last| last.number + 1),
+            user: LockUser {
+                session: variable(vars::SESSION),
+                pid: std::process::id(),
+                command: text::one_line(&command.chars().take(LONGEST_COMMAND).collect::<String>()),
+                since: Timestamp::now(),
+            },
+            run: variable(vars::RUN),
+            within: enclosing().map(|outer| outer.id.clone()).collect(),
+            claims,
+        };
+        records.push(record.clone());
+        if let Some(links) = queue::cycle(&records, &record) {
+            let link = |(resource, holder): queue::Link| {
+                format!("{}, held by {}", resource.name, describe(&holder.user))
+            };
+            let chain = links.into_iter().map(link).collect::<Vec<_>>().join(", which waits for ");
+            return Err(Deadlock(chain + ", which waits for this command").into());
+        }
+        let obstacle = take_turn(&records, &mut record);
+        let file = table.add(&record)?;
+        Ok(Self { table, record, file, obstacle, followed: HashSet::new(), ended: mpsc::channel() })
+    }
+
+    /// `None` once the resources are held.
+    pub fn obstacle(&self) -> Option<&Obstacle> {
+        self.obstacle.as_ref()
+    }
+
+    /// Sleeps until the resources are held or `limit` has passed.
+    pub fn wait(&mut self, limit: Duration) -> Result<()> {
+        let started = Instant::now();
+        while let Some(obstacle) = &self.obstacle {
+            let Some(left) = limit.checked_sub(started.elapsed()) else { break };
+            for id in &obstacle.last_in_the_way {
+                if self.followed.insert(id.clone()) {
+                    let ended = self.ended.0.clone();
+                    self.table.when_ended(id, move |result| drop(ended.send(result)))?;
+                }
+            }
+            if let Ok(result) = self.ended.1.recv_timeout(left) {
+                result.context("cannot wait for a lock")?;
+            }
+            let (_guard, records) = self.table.edit()?;
+            self.obstacle = take_turn(&records, &mut self.record);
+            if self.obstacle.is_none() {
+                self.table.update(&self.record)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Makes the ticket last as long as this process, through an `exec` too.
+    /// Call it before [`Self::wait`], while the process has one thread.
+    pub fn keep_through_exec(&self) -> Result<()> {
+        keeper::start(&self.file, || self.table.remove(&self.record.id))
+            .context("cannot start the process that keeps the lock")
+    }
+
+    /// Tells `command` its slots, and lets it re-enter these locks.
+    pub fn lend_to(&self, command: &mut Command) {
+        let Record { id, within, claims, .. } = &self.record;
+        command.env(vars::LOCKS, [within, std::slice::from_ref(id)].concat().join(","));
+        let slot = |claim: &Claim| claim.held.unwrap_or_default().to_string();
+        for claim in claims {
+            let name = claim.resource.name.to_ascii_uppercase();
+            let name = name.replace(|c: char| !c.is_ascii_alphanumeric(), "_");
+            command.env(format!("{}_{name}", vars::SLOT), slot(claim));
+        }
+        // A resource with one slot must not hide the slot that picks an outer holder's database.
+        let telling = claims.iter().find(|claim| claim.slots > 1);
+        if let Some(claim) = telling.or(claims.first().filter(|_| within.is_empty())) {
+            command.env(vars::SLOT, slot(claim));
+        }
+    }
+}
+
+impl Drop for Ticket {
+    fn drop(&mut self) {
+        self.table.remove(&self.record.id);
+    }
+}
+
+/// Gives `record` its slots, or says what is in the way.
+fn take_turn(records: &[Record], record: &mut Record) -> Option<Obstacle> {
+    match queue::turn(records, record) {
+        Ok(claims) => {
+            record.claims = claims;
+            record.user.since = Timestamp::now();
+            None
+        }
+        Err(line) => Some(Obstacle {
+            resource: line.claim.resource.name.clone(),
+            holders: line.holders.iter().map(|holder| holder.user.clone()).collect(),
+            ahead: line.ahead.len(),
+            last_in_the_way: line.last_in_the_way().map(|other| other.id.clone()).collect(),
+        }),
+    }
+}
+
+impl fmt::Display for Obstacle {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}", self.resource)?;
+        if !self.holders.is_empty() {
+            let holders: Vec<_> = self.holders.iter().map(describe).collect();
+            write!(f, ", held by {}", holders.join(" and "))?;
+        }
+        match self.ahead {
+            0 => write!(f, "; next in line"),
+            ahead => write!(f, "; number {} in line", ahead + 1),
+        }
+    }
+}
+
+fn describe(user: &LockUser) -> String {
+    let who = user.session.clone().unwrap_or_else(|| format!("pid {}", user.pid));
+    format!("{} (`{}`)", text::one_line(&who), user.command)
+}

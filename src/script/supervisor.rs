@@ -1,0 +1,212 @@
+//! The process between a caller and its script. It holds the script's locks, and when the caller
+//! closes its pipe or dies, it ends the script's processes before it lets go of them.
+
+use std::io::{self, Write};
+use std::os::unix::process::CommandExt;
+use std::process::{Command, Stdio};
+use std::sync::mpsc::{self, Receiver, Sender};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use rustix::io::retry_on_intr;
+use rustix::process::{Signal, WaitOptions};
+use serde::{Deserialize, Serialize};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+
+use super::log::Log;
+use super::{Ending, Progress, Script};
+use crate::lock::{self, Claim, Ticket};
+use crate::process::{self, tree::Marker};
+use crate::project::Project;
+
+pub const ROLE: &str = "supervise";
+/// Between TERM and KILL.
+pub(super) const GRACE: Duration = Duration::from_secs(3);
+/// How long output may still come after the script's processes are gone. The pipe stays open if
+/// the script passed it to a server that is not its own.
+const LAST_OUTPUT: Duration = Duration::from_secs(1);
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Job {
+    pub project: Project,
+    pub script: Script,
+    pub claims: Vec<Claim>,
+    /// There are resources that the command could take by itself.
+    pub may_lock: bool,
+    pub marker: Marker,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) enum Report {
+    Progress(Progress),
+    Ended(Result<Ending, String>),
+}
+
+enum Event {
+    Locked(Result<Box<Ticket>>),
+    /// What a `spinney lock` inside the command now waits for.
+    Awaits(Option<String>),
+    Ended(Ending),
+}
+
+/// Reads a job from stdin, and reports on stdout.
+pub fn main() -> Result<()> {
+    let job: Job = rmp_serde::from_read(io::stdin()).context("cannot read the job")?;
+    let (sender, events) = mpsc::channel();
+    let mut supervisor = Supervisor { job, sender, events, watch: None };
+    report(Report::Ended(supervisor.run().map_err(|error| format!("{error:#}"))));
+    Ok(())
+}
+
+/// A caller that no longer reads has also closed stdin, which is what ends the run.
+fn report(report: Report) {
+    let mut stdout = io::stdout().lock();
+    let _ = rmp_serde::encode::write_named(&mut stdout, &report);
+    let _ = stdout.flush();
+}
+
+struct Supervisor {
+    job: Job,
+    sender: Sender<Event>,
+    events: Receiver<Event>,
+    watch: Option<lock::Watch>,
+}
+
+impl Supervisor {
+    fn run(&mut self) -> Result<Ending> {
+        rustix::process::setsid().context("cannot leave the terminal")?;
+        adopt_orphans();
+        self.listen_for_stop()?;
+        let log = Log::create(&self.job.script.log)?;
+        let ticket = match self.take_locks()? {
+            Ok(ticket) => ticket,
+            Err(ending) => return Ok(ending),
+        };
+        if self.job.may_lock {
+            let sender = self.sender.clone();
+            let on_change = move |resource| drop(sender.send(Event::Awaits(resource)));
+            self.watch =
+                Some(lock::watch_run(&self.job.project, self.job.marker.clone(), on_change)?);
+        }
+        let output = self.start(ticket.as_deref())?;
+        let (logged, is_logged) = mpsc::channel();
+        thread::spawn(move || logged.send(log.fill_from(output)));
+        let ending = self.follow();
+        if may_have_descendants() {
+            self.job.marker.end(Some(std::process::id()), Signal::TERM, GRACE);
+        }
+        drop(ticket);
+        is_logged.recv_timeout(LAST_OUTPUT).unwrap_or(Ok(()))?;
+        Ok(ending)
+    }
+
+    /// Sends the event that `wait` returns, from a thread of its own.
+    fn expect(&self, wait: impl FnOnce() -> Event + Send + 'static) {
+        let sender = self.sender.clone();
+        thread::spawn(move || drop(sender.send(wait())));
+    }
+
+    fn listen_for_stop(&self) -> Result<()> {
+        let mut signals = signal_hook::iterator::Signals::new([SIGHUP, SIGINT, SIGTERM])?;
+        self.expect(move || {
+            Event::Ended(Ending::Signal(signals.forever().next().unwrap_or(SIGTERM)))
+        });
+        self.expect(|| {
+            let _ = io::copy(&mut io::stdin(), &mut io::sink());
+            Event::Ended(Ending::Cancelled)
+        });
+        Ok(())
+    }
+
+    /// The script's locks if it has any, or how the run ended while it waited for them.
+    fn take_locks(&self) -> Result<Result<Option<Box<Ticket>>, Ending>> {
+        let Job { project, script, claims, .. } = &self.job;
+        if claims.is_empty() {
+            return Ok(Ok(None));
+        }
+        let mut ticket = Box::new(Ticket::join(project, claims.clone(), &script.command)?);
+        if let Some(obstacle) = ticket.obstacle() {
+            report(Report::Progress(Progress::Waiting { resource: obstacle.resource.clone() }));
+        }
+        self.expect(move || Event::Locked(ticket.wait(Duration::MAX).map(|()| ticket)));
+        loop {
+            match self.events.recv()? {
+                Event::Locked(ticket) => return Ok(Ok(Some(ticket?))),
+                Event::Ended(ending) => return Ok(Err(ending)),
+                Event::Awaits(_) => {}
+            }
+        }
+    }
+
+    /// Starts the command, and returns its stdout and stderr as one stream.
+    fn start(&self, ticket: Option<&Ticket>) -> Result<io::PipeReader> {
+        let Script { command: text, args, dir, .. } = &self.job.script;
+        ensure!(dir.is_dir(), "cannot run the command: the folder {} is gone", dir.display());
+        let (output, writer) = io::pipe()?;
+        let mut command = Command::new("/bin/sh");
+        command.args(["-c", text, "sh"]).args(args).current_dir(dir);
+        // In a group of its own, so that a script's `kill 0` spares the supervisor.
+        command.process_group(0).stdin(Stdio::null()).stdout(writer.try_clone()?).stderr(writer);
+        if let Some(ticket) = ticket {
+            ticket.lend_to(&mut command);
+        }
+        let shell = process::spawn(&mut command)?.id();
+        let sender = self.sender.clone();
+        thread::spawn(move || {
+            // Adopted orphans are reaped too, or a script that waits for one to go would hang.
+            let reap = || rustix::process::wait(WaitOptions::empty());
+            while let Ok(Some((pid, status))) = retry_on_intr(reap) {
+                let signal = status.terminating_signal().map(Ending::Signal);
+                if pid.as_raw_nonzero().get() as u32 == shell
+                    && let Some(ending) = status.exit_status().map(Ending::Code).or(signal)
+                {
+                    let _ = sender.send(Event::Ended(ending));
+                }
+            }
+        });
+        Ok(output)
+    }
+
+    /// Waits for the end, with the clock stopped while the command waits for a lock.
+    fn follow(&self) -> Ending {
+        let mut left = self.job.script.timeout.unwrap_or(Duration::MAX);
+        let mut awaited = None;
+        report(Report::Progress(Progress::Running));
+        loop {
+            let since = Instant::now();
+            let event =
+                self.events.recv_timeout(if awaited.is_none() { left } else { Duration::MAX });
+            if awaited.is_none() {
+                left = left.saturating_sub(since.elapsed());
+            }
+            match event {
+                Ok(Event::Ended(ending)) => return ending,
+                Ok(Event::Awaits(resource)) if resource != awaited => {
+                    awaited.clone_from(&resource);
+                    let waiting = resource.map(|resource| Progress::Waiting { resource });
+                    report(Report::Progress(waiting.unwrap_or(Progress::Running)));
+                }
+                Ok(_) => {}
+                Err(_) => return Ending::TimedOut,
+            }
+        }
+    }
+}
+
+/// Keeps a process that clears its environment and leaves the session among our descendants.
+fn adopt_orphans() {
+    #[cfg(target_os = "linux")]
+    let _ = rustix::process::set_child_subreaper(Some(rustix::process::getpid()));
+}
+
+/// Where orphans are adopted, having no child saves a search through every process.
+fn may_have_descendants() -> bool {
+    #[cfg(target_os = "linux")]
+    if let Ok(Some(_)) = rustix::process::child_subreaper() {
+        use rustix::process::{WaitId, WaitIdOptions as Options, waitid};
+        let peek = waitid(WaitId::All, Options::EXITED | Options::NOHANG | Options::NOWAIT);
+        return !matches!(peek, Err(rustix::io::Errno::CHILD));
+    }
+    true
+}
