@@ -1,5 +1,7 @@
 //! The command line.
 
+mod lock;
+
 use std::process::ExitCode;
 
 use anyhow::Result;
@@ -15,7 +17,14 @@ struct Cli {
 }
 
 #[derive(Subcommand)]
-enum Command {}
+enum Command {
+    /// Run a command while holding shared resources
+    Lock(lock::Lock),
+    /// Show who holds each resource and who waits for it
+    Locks(lock::Locks),
+    #[command(name = crate::script::supervisor::ROLE, hide = true)]
+    Supervise,
+}
 
 pub fn main() -> ExitCode {
     run(Cli::parse()).unwrap_or_else(|error| {
@@ -26,6 +35,9 @@ pub fn main() -> ExitCode {
 
 fn run(cli: Cli) -> Result<ExitCode> {
     match cli.command {
+        Some(Command::Lock(lock)) => lock.run(),
+        Some(Command::Locks(locks)) => locks.run(),
+        Some(Command::Supervise) => crate::script::supervisor::main().map(|()| ExitCode::SUCCESS),
         None => anyhow::bail!("no command given"),
     }
 }
