@@ -60,9 +60,15 @@ pub fn spawn_detached(command: &mut Command) -> Result<()> {
 /// The path of this program, as it was when first asked: on Linux a replaced binary
 /// reports a name that no longer exists.
 pub fn own_path() -> &'static Path {
-    static PATH: OnceLock<PathBuf> = OnceLock::new();
-    PATH.get_or_init(|| std::env::current_exe().unwrap_or_else(|_| "spinney".into()))
+    OWN_PATH.get_or_init(|| std::env::current_exe().unwrap_or_else(|_| "spinney".into()))
 }
+
+/// Names the binary for another program that uses this library, such as a test.
+pub fn set_own_path(path: impl Into<PathBuf>) {
+    OWN_PATH.get_or_init(|| path.into());
+}
+
+static OWN_PATH: OnceLock<PathBuf> = OnceLock::new();
 
 /// This program in one of its other roles, such as `daemon`.
 pub fn own_command(role: &str) -> Command {

@@ -1,3 +1,5 @@
 //! Drives the real binary against real git and PTYs. One test program, so that it links once.
 
+mod locks;
+mod scripts;
 mod support;
