@@ -126,8 +126,8 @@ mod tests {
     }
 
     fn request(number: usize, wanted: u8, outer: Option<&Record>, all: &[Record]) -> Record {
-        let within =
-            outer.map_or(vec![], |outer| [&outer.within[..], &[outer.id.clone()]].concat());
+        let within = outer
+            .map_or(vec![], |outer| [&outer.within[..], std::slice::from_ref(&outer.id)].concat());
         let claim = |index| {
             let mut enclosing = all.iter().filter(|record| within.contains(&record.id));
             let held = enclosing.find_map(|record| record.slot_of(&resource(index)));
