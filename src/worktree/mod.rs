@@ -1,6 +1,13 @@
 //! A session's worktree: making it, furnishing it, reading its changes and removing it.
 
+mod create;
+mod deps;
+mod furnish;
+mod harness;
+mod paths;
 mod record;
+mod submodules;
+mod survey;
 
 use std::path::{Component, Path, PathBuf};
 
@@ -8,6 +15,8 @@ use crate::config;
 use crate::process::Env;
 use crate::project::Project;
 
+pub use deps::is_lockfile;
+pub use furnish::Furnished;
 pub use record::Provided;
 
 #[derive(Clone, Debug)]

@@ -1,0 +1,193 @@
+//! Makes the branch and the checkout, so that a crash or a failure leaves nothing in the way.
+//!
+//! A token shows what is this session's. It is stored first; the branch has it in its reflog, an
+//! unfinished worktree as the reason for its lock, and a finished one in its marker.
+
+use std::fs::{self, File};
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, bail, ensure};
+
+use super::record::{Claim, MARKER, holds, own_git_dir};
+use super::{Worktree, paths};
+use crate::files::{self, unless_missing};
+use crate::git::{self, CommitId, Git};
+
+impl Worktree {
+    /// Checks out the branch, which is made from the base unless it is an `existing_branch`.
+    /// Does nothing if that is done already.
+    pub fn create(&self, existing_branch: bool) -> Result<()> {
+        if paths::exists(&self.path) && self.is_ours() {
+            return self.unlock();
+        }
+        let turn = self.take_turn()?;
+        let earlier = self.recall::<Claim>()?;
+        if let Some(claim) = &earlier {
+            self.clear_unfinished(&claim.token)?;
+        }
+        let (claim, start) = self.claim(earlier.as_ref(), existing_branch)?;
+        let added = self.add(&claim.token, start.as_ref());
+        drop(turn);
+        added.and_then(|()| self.check_out(&claim.token)).map_err(|error| {
+            match self.roll_back(&claim.token, start.as_ref(), earlier) {
+                Ok(()) => error.context("cannot make the worktree; nothing was left behind"),
+                Err(left) => error.context(format!("cannot make or clear the worktree ({left:#})")),
+            }
+        })
+    }
+
+    /// Git fails when it meets the half-written record of another worktree, so additions queue.
+    fn take_turn(&self) -> Result<File> {
+        files::create_private_dir(&self.project.state)?;
+        let turn = File::create(self.project.state.join("worktrees.lock"))?;
+        turn.lock()?;
+        Ok(turn)
+    }
+
+    fn in_main(&self) -> Git {
+        Git::with_env(&self.project.main, &self.env)
+    }
+
+    fn full_branch(&self) -> String {
+        format!("refs/heads/{}", self.branch)
+    }
+
+    /// Checks that the names are free and records them. Also says where a new branch starts.
+    fn claim(&self, earlier: Option<&Claim>, existing: bool) -> Result<(Claim, Option<CommitId>)> {
+        let Self { branch, base, project: crate::project::Project { main, .. }, .. } = self;
+        let format = self.in_main().arg("check-ref-format").arg(self.full_branch()).optional()?;
+        let is_name = format.is_some() && !branch.starts_with('-') && branch != "HEAD";
+        ensure!(is_name, "`{branch}` cannot be the name of a branch");
+        let Some(base_tip) = git::branch_tip(main, base)? else {
+            self.project.default_branch()?;
+            bail!("there is no local branch `{base}` to start from");
+        };
+        ensure!(
+            !paths::exists(&self.path),
+            "{} already exists and is not this session's. It is untouched; choose another name",
+            self.path.display()
+        );
+        let token = earlier.map_or_else(|| uuid::Uuid::new_v4().to_string(), |c| c.token.clone());
+        let is_there = git::branch_tip(main, branch)?.is_some();
+        ensure!(is_there || !existing, "there is no local branch `{branch}`");
+        ensure!(
+            existing || !is_there || self.branch_bears(&token)?,
+            "the branch `{branch}` already exists. It is untouched; choose another name"
+        );
+        let claim =
+            Claim { token, branch: branch.clone(), made_branch: !existing || self.made_branch() };
+        self.remember(&claim)?;
+        self.forget_installed()?;
+        Ok((claim, (!is_there).then_some(base_tip)))
+    }
+
+    fn branch_bears(&self, token: &str) -> Result<bool> {
+        let reflog = self.in_main().args(["log", "--walk-reflogs", "--format=%gs"]);
+        Ok(reflog.arg(self.full_branch()).arg("--").text()?.contains(token))
+    }
+
+    fn add(&self, token: &str, start: Option<&CommitId>) -> Result<()> {
+        if let Some(start) = start {
+            let message = format!("spinney: created from {} ({token})", self.base);
+            let update = self.in_main().args(["update-ref", "--create-reflog", "-m", &message]);
+            update.arg(self.full_branch()).arg(start).arg("").run()?;
+        }
+        let root = self.path.parent().context("a worktree needs a folder")?;
+        if root.starts_with(&self.project.main) && !paths::exists(root) {
+            // Keeps the worktrees out of the main checkout's status.
+            files::write_atomic(&root.join(".gitignore"), "*\n")?;
+        }
+        let add =
+            ["worktree", "add", "--quiet", "--no-checkout", "--lock", "--reason", token, "--"];
+        self.in_main().args(add).arg(&self.path).arg(&self.branch).run()
+    }
+
+    /// The slow half of `git worktree add`, which need not queue.
+    fn check_out(&self, token: &str) -> Result<()> {
+        let git = || Git::with_env(&self.path, &self.env);
+        let reset = ["reset", "--hard", "--quiet", "--no-recurse-submodules"];
+        git().args(["-c", "checkout.workers=0"]).args(reset).run()?;
+        let head = git().args(["rev-parse", "HEAD"]).text()?;
+        let hook = git().args(["hook", "run", "--ignore-missing", "post-checkout", "--"]);
+        let hook = hook.args([&"0".repeat(head.len()), &head, "1"]);
+        hook.run().context("the repository's post-checkout hook failed")?;
+        files::write_durable(&self.own_git_dir()?.join(MARKER), token)?;
+        self.unlock()
+    }
+
+    fn own_git_dir(&self) -> Result<PathBuf> {
+        own_git_dir(&self.path).with_context(|| format!("{} is no worktree", self.path.display()))
+    }
+
+    /// Lifts the lock that `add` set, and not one that the user has set since.
+    fn unlock(&self) -> Result<()> {
+        let lock = self.own_git_dir()?.join("locked");
+        if self.recall::<Claim>()?.is_some_and(|claim| holds(&lock, &claim.token)) {
+            fs::remove_file(lock)?;
+        }
+        Ok(())
+    }
+
+    /// Removes a checkout that was never handed over, and git's record of one that is gone.
+    fn clear_unfinished(&self, token: &str) -> Result<()> {
+        let records = unless_missing(fs::read_dir(self.project.git_dir.join("worktrees")))?;
+        for record in records.into_iter().flatten() {
+            let record = record?.path();
+            if holds(&record.join(MARKER), token) {
+                // A worktree that the user moved is still in use.
+                let link = fs::read_to_string(record.join("gitdir"))?;
+                if !paths::exists(&record.join(link.trim_end_matches('\n'))) {
+                    paths::remove_all(&record)?;
+                }
+            } else if holds(&record.join("locked"), token) {
+                let linked = own_git_dir(&self.path).and_then(|dir| dir.canonicalize().ok());
+                if linked.as_ref() == Some(&record) {
+                    self.empty_unfinished()?;
+                }
+                // Git makes the folder before the link. One with anything else in it stays.
+                let _ = fs::remove_dir(&self.path);
+                paths::remove_all(&record)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// The link goes last, since it is the proof of whose folder this is.
+    fn empty_unfinished(&self) -> Result<()> {
+        for entry in fs::read_dir(&self.path)? {
+            let entry = entry?;
+            if entry.file_name() != ".git" {
+                paths::remove_all(&entry.path())?;
+            }
+        }
+        Ok(fs::remove_file(self.path.join(".git"))?)
+    }
+
+    fn roll_back(
+        &self,
+        token: &str,
+        start: Option<&CommitId>,
+        earlier: Option<Claim>,
+    ) -> Result<()> {
+        let _turn = self.take_turn()?;
+        self.clear_unfinished(token)?;
+        if let Some(root) = self.path.parent() {
+            // Fails, as it should, while there are other worktrees.
+            let _ = fs::remove_dir(root);
+        }
+        let Some(tip) = git::branch_tip(&self.project.main, &self.branch)? else {
+            return self.put_back(earlier);
+        };
+        if start == Some(&tip) && self.branch_bears(token)? {
+            self.in_main().args(["update-ref", "-d"]).arg(self.full_branch()).arg(&tip).run()?;
+        }
+        self.put_back(earlier)
+    }
+
+    fn put_back(&self, earlier: Option<Claim>) -> Result<()> {
+        match earlier {
+            Some(claim) => self.remember(&claim),
+            None => Ok(fs::remove_file(self.record_path::<Claim>())?),
+        }
+    }
+}

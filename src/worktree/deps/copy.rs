@@ -1,0 +1,207 @@
+//! Copies a folder on all cores, sharing blocks with the source where the filesystem can.
+
+use std::ffi::{CString, OsStr};
+use std::fs::{self, File, Metadata};
+use std::io::{self, ErrorKind, Read};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::time::SystemTime;
+
+use rayon::prelude::*;
+use rustix::fs::{AtFlags, Dir, FileType, Mode, OFlags};
+use rustix::io::Errno;
+
+use super::layout;
+use crate::files::unless_missing;
+use crate::process::Cancel;
+
+/// A copy stops when it would leave less free than this, or than a tenth of a small disk.
+const KEPT_FREE: u64 = 2 << 30;
+const BYTES_BETWEEN_SPACE_CHECKS: u64 = 8 << 20;
+const FILES_BETWEEN_REPORTS: usize = 5000;
+const BLOCK: u64 = 4096;
+/// Without `NONBLOCK`, a file that has just become a FIFO would hang the copy.
+const READ: OFlags = OFlags::RDONLY.union(OFlags::CLOEXEC).union(OFlags::NONBLOCK);
+const CREATE: OFlags =
+    OFlags::WRONLY.union(OFlags::CLOEXEC).union(OFlags::CREATE).union(OFlags::EXCL);
+
+pub struct Copy<'a> {
+    pub share_blocks: bool,
+    /// No copy is given a later time than this.
+    pub ceiling: SystemTime,
+    pub cancel: &'a Cancel,
+    /// Told the number of files so far, now and then.
+    pub report: &'a (dyn Fn(usize) + Sync),
+    pub tally: Tally,
+}
+
+#[derive(Default)]
+pub struct Tally {
+    files: AtomicUsize,
+    bytes: AtomicU64,
+    failure: OnceLock<io::Error>,
+}
+
+/// A folder to fill: its source, its copy, and its place in the checkout.
+struct Job {
+    from: PathBuf,
+    to: PathBuf,
+    path: PathBuf,
+}
+
+impl Copy<'_> {
+    /// Copies the file or folder `from`, whose place in the checkout is `path`.
+    /// Entries that vanish meanwhile, sockets, FIFOs and devices are left out.
+    pub fn run(self, from: &Path, to: &Path, path: &Path) -> io::Result<()> {
+        if !from.is_dir() {
+            let source = File::from(rustix::fs::open(from, READ, Mode::empty())?);
+            return self.file(&source, |mode| Ok(rustix::fs::open(to, CREATE, mode)?.into()));
+        }
+        fs::create_dir(to)?;
+        let job = Job { from: from.into(), to: to.into(), path: path.into() };
+        rayon::scope(|scope| self.start(scope, job));
+        self.tally.failure.into_inner().map_or(Ok(()), Err)
+    }
+
+    /// Each folder is a task that waits for no other, so few are open however deep the tree is.
+    fn start<'s>(&'s self, scope: &rayon::Scope<'s>, job: Job) {
+        scope.spawn(move |scope| {
+            if self.tally.failure.get().is_none()
+                && let Err(error) = self.folder(scope, &job)
+            {
+                let _ = self.tally.failure.set(error);
+            }
+        });
+    }
+
+    fn folder<'s>(&'s self, scope: &rayon::Scope<'s>, job: &Job) -> io::Result<()> {
+        let Some(from) = unless_missing(File::open(&job.from))? else { return Ok(()) };
+        let to = File::open(&job.to)?;
+        let mut others = Vec::new();
+        for (name, kind) in entries(&from)? {
+            let part = OsStr::from_bytes(name.as_bytes());
+            let path = job.path.join(part);
+            if layout::is_remade(&path, kind.is_dir()) {
+                continue;
+            }
+            if kind.is_dir() {
+                rustix::fs::mkdirat(&to, &name, Mode::RWXU)?;
+                self.start(scope, Job { from: job.from.join(part), to: job.to.join(part), path });
+            } else {
+                others.push((name, kind));
+            }
+        }
+        let copy = |(name, kind): &(CString, FileType)| self.entry(&from, &to, name, *kind);
+        others
+            .par_iter()
+            .with_min_len(256)
+            .try_for_each(|it| unless_missing(copy(it)).map(drop))?;
+        self.stamp(&to, &from.metadata()?)
+    }
+
+    fn entry(&self, from: &File, to: &File, name: &CString, kind: FileType) -> io::Result<()> {
+        if kind.is_symlink() {
+            rustix::fs::symlinkat(rustix::fs::readlinkat(from, name, Vec::new())?, to, name)?;
+        } else if kind.is_file() {
+            let source = rustix::fs::openat(from, name, READ | OFlags::NOFOLLOW, Mode::empty())?;
+            self.file(&source.into(), |mode| {
+                Ok(rustix::fs::openat(to, name, CREATE, mode)?.into())
+            })?;
+        }
+        Ok(())
+    }
+
+    fn file(&self, from: &File, create: impl FnOnce(Mode) -> io::Result<File>) -> io::Result<()> {
+        if self.cancel.is_cancelled() {
+            return Err(ErrorKind::Interrupted.into());
+        }
+        let metadata = from.metadata()?;
+        if !metadata.is_file() {
+            return Ok(());
+        }
+        let mut to = create(Mode::RUSR | Mode::WUSR)?;
+        let size = metadata.len();
+        let is_shared = self.share_blocks && reflink_copy::reflink_file(from, &to).is_ok();
+        self.take_space(&to, if is_shared { BLOCK } else { size + BLOCK })?;
+        if !is_shared {
+            io::copy(&mut from.take(size), &mut to)?;
+        }
+        let files = self.tally.files.fetch_add(1, Relaxed) + 1;
+        if files.is_multiple_of(FILES_BETWEEN_REPORTS) {
+            (self.report)(files);
+        }
+        self.stamp(&to, &metadata)
+    }
+
+    fn stamp(&self, copy: &File, source: &Metadata) -> io::Result<()> {
+        copy.set_modified(source.modified()?.min(self.ceiling))?;
+        copy.set_permissions(fs::Permissions::from_mode(source.mode() & 0o1777))
+    }
+
+    /// Asks the disk again and again, since other sessions are filling it too.
+    fn take_space(&self, on: &File, bytes: u64) -> io::Result<()> {
+        let before = self.tally.bytes.fetch_add(bytes, Relaxed);
+        if before / BYTES_BETWEEN_SPACE_CHECKS == (before + bytes) / BYTES_BETWEEN_SPACE_CHECKS {
+            return Ok(());
+        }
+        let disk = rustix::fs::fstatvfs(on)?;
+        let kept = KEPT_FREE.min(disk.f_blocks * disk.f_frsize / 10);
+        if disk.f_bavail * disk.f_frsize < kept + bytes {
+            return Err(io::Error::new(ErrorKind::StorageFull, "a copy would fill the disk"));
+        }
+        Ok(())
+    }
+}
+
+fn entries(dir: &File) -> io::Result<Vec<(CString, FileType)>> {
+    let mut entries = Vec::new();
+    for entry in Dir::read_from(dir)? {
+        let entry = entry?;
+        let name = entry.file_name();
+        let kind = match entry.file_type() {
+            _ if name == c"." || name == c".." => continue,
+            FileType::Unknown => match rustix::fs::statat(dir, name, AtFlags::SYMLINK_NOFOLLOW) {
+                Err(Errno::NOENT) => continue,
+                stat => FileType::from_raw_mode(stat?.st_mode),
+            },
+            kind => kind,
+        };
+        entries.push((name.to_owned(), kind));
+    }
+    Ok(entries)
+}
+
+/// Clones all of `from` in one call, where the system has one. Leaves nothing if it fails.
+pub fn clone_whole(from: &Path, to: &Path) -> bool {
+    cfg!(target_os = "macos") && reflink_copy::reflink(from, to).is_ok()
+}
+
+/// Why files under `from` cannot share blocks with a copy, found by trying one at `scratch`.
+pub fn obstacle_to_sharing(from: &Path, scratch: &Path) -> Option<&'static str> {
+    let tried = files_in(from).take(8).map(|file| reflink_copy::reflink(file.path(), scratch));
+    let error = tried.into_iter().find_map(|result| unless_missing(result).transpose())?.err();
+    let _ = fs::remove_file(scratch);
+    Some(match error?.kind() {
+        ErrorKind::CrossesDevices => "the worktree is on another filesystem",
+        _ => "this filesystem has no copy-on-write",
+    })
+}
+
+/// Stops counting at `limit`.
+pub fn is_larger_than(dir: &Path, limit: u64) -> bool {
+    let mut total = 0;
+    files_in(dir).filter_map(|file| file.metadata().ok()).any(|file| {
+        total += file.len();
+        total > limit
+    })
+}
+
+fn files_in(dir: &Path) -> impl Iterator<Item = ignore::DirEntry> {
+    let is_dir = |entry: &ignore::DirEntry| entry.file_type().is_some_and(|kind| kind.is_dir());
+    let mut walk = ignore::WalkBuilder::new(dir);
+    walk.standard_filters(false).filter_entry(move |it| !layout::is_remade(it.path(), is_dir(it)));
+    walk.build().flatten().filter(|entry| entry.file_type().is_some_and(|kind| kind.is_file()))
+}

@@ -1,0 +1,79 @@
+//! Where package managers write down the checkout's path, so that few files need reading.
+
+use std::fs;
+use std::path::Path;
+
+use crate::worktree::paths::{name, parent};
+
+/// Whether the entry at `path` is left for its tool to make again, because it holds the main
+/// checkout's code or path in a form that cannot be rewritten.
+pub fn is_remade(path: &Path, is_dir: bool) -> bool {
+    let dir = parent(path);
+    match (name(dir), name(path)) {
+        ("node_modules", ".cache" | ".vite" | ".vite-temp") => true,
+        // Bytecode of the files that are rewritten. Python corrects the path in other bytecode
+        // as it loads it, and pytest does not.
+        ("site-packages" | "bin", "__pycache__") => true,
+        ("__pycache__", file) => file.contains("-pytest-"),
+        // Cargo's finished programs, which a script could run without building them first.
+        ("debug" | "release", entry) => {
+            let is_product = !is_dir || matches!(entry, "incremental" | "examples");
+            is_product && parent(dir).ancestors().take(2).any(|dir| name(dir) == "target") && {
+                !path.iter().any(|part| part == "node_modules" || part == "vendor")
+            }
+        }
+        _ => false,
+    }
+}
+
+/// Whether the file at `path` is of a kind that can hold the checkout's path.
+pub fn may_name_checkout(path: &Path) -> bool {
+    let dir = parent(path);
+    match (name(parent(dir)), name(dir), name(path)) {
+        // Launchers, shims and activate scripts.
+        (_, "bin" | ".bin", _) => true,
+        // Editable installs: path files and import hooks.
+        (_, "site-packages", _) | (_, _, "pyvenv.cfg" | "direct_url.json") => true,
+        // The state of npm, pnpm, Yarn and Bundler, and Prisma's generated client.
+        (_, "node_modules" | ".pnpm" | ".bundle", _) | (".prisma", _, _) => true,
+        // Composer's autoloaders and its plugins' lists.
+        (_, "vendor", _) | ("vendor", "composer", _) | (_, _, "GeneratedConfig.php") => true,
+        _ => false,
+    }
+}
+
+/// The package that the entry at `path` shows to be a copy of local code, as opposed to a link
+/// to it. Such a copy goes on running the main checkout's code. `full` is where to read it.
+pub fn copied_package(path: &Path, full: &Path, is_local: impl Fn(&str) -> bool) -> Option<String> {
+    let json = || serde_json::from_slice::<serde_json::Value>(&fs::read(full).ok()?).ok();
+    let dir = name(parent(path));
+    match (dir, name(path)) {
+        (_, "direct_url.json") => {
+            let origin = json()?;
+            let is_copy = origin.get("dir_info")?["editable"] != true;
+            let package = dir.split('-').next()?;
+            (is_copy && is_local(origin["url"].as_str()?)).then(|| package.to_owned())
+        }
+        (".pnpm", entry) if !entry.contains(".tgz") => {
+            Some(entry.split_once("@file+")?.0.replace('+', "/"))
+        }
+        ("node_modules", ".package-lock.json") => {
+            let state = json()?;
+            let is_copy = |package: &serde_json::Value| {
+                let from = package["resolved"].as_str().unwrap_or_default();
+                from.starts_with("file:") && !from.ends_with("gz")
+            };
+            let (place, _) = state["packages"].as_object()?.iter().find(|(_, it)| is_copy(it))?;
+            Some(place.trim_start_matches("node_modules/").to_owned())
+        }
+        ("composer", "installed.json") => {
+            let state = json()?;
+            let copy = state["packages"].as_array()?.iter().find(|package| {
+                let place = package["install-path"].as_str().unwrap_or_default();
+                package["dist"]["type"] == "path" && !parent(full).join(place).is_symlink()
+            })?;
+            Some(copy["name"].as_str()?.to_owned())
+        }
+        _ => None,
+    }
+}

@@ -1,0 +1,124 @@
+//! Points a fresh clone at the worktree: its links, and the few files that hold a path.
+
+use std::fs::{self, File};
+use std::io::{self, Read, Write};
+use std::os::unix::fs::symlink;
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use rayon::prelude::*;
+
+use super::layout;
+use super::rename::Rename;
+use crate::worktree::{normalize, paths};
+
+const LARGEST_REWRITTEN: u64 = 64 << 20;
+/// The most of a `#!` line that every kernel reads.
+const LONGEST_SHEBANG: usize = 127;
+
+pub struct Relocation<'a> {
+    pub rename: Rename<'a>,
+    /// The latest time that a file may have, where copying has not seen to that.
+    pub ceiling: Option<SystemTime>,
+}
+
+impl Relocation<'_> {
+    /// Relocates the clone at `staged`, whose place in the checkout is `path`.
+    /// Returns the packages in it that cannot be relocated.
+    pub fn apply(&self, staged: &Path, path: &Path) -> io::Result<Vec<String>> {
+        let kind = staged.symlink_metadata()?.file_type();
+        if kind.is_file() && !layout::may_name_checkout(path) {
+            self.rewrite(staged)?;
+        }
+        self.entry(staged, path, kind)
+    }
+
+    fn entry(&self, staged: &Path, path: &Path, kind: fs::FileType) -> io::Result<Vec<String>> {
+        let is_local = |url: &str| self.rename.text(url.as_bytes()).is_some();
+        let mut copies = Vec::from_iter(layout::copied_package(path, staged, is_local));
+        if kind.is_symlink() {
+            self.retarget(staged, path)?;
+        } else if kind.is_dir() {
+            copies.extend(self.folder(staged, path)?);
+        } else if kind.is_file() {
+            if layout::may_name_checkout(path) && copies.is_empty() {
+                self.rewrite(staged)?;
+            }
+            if let Some(ceiling) = self.ceiling
+                && staged.metadata()?.modified()? > ceiling
+            {
+                File::open(staged)?.set_modified(ceiling)?;
+            }
+        }
+        Ok(copies)
+    }
+
+    fn folder(&self, staged: &Path, path: &Path) -> io::Result<Vec<String>> {
+        let describe = |entry: fs::DirEntry| Ok((entry.file_name(), entry.file_type()?));
+        let entries: io::Result<Vec<_>> = fs::read_dir(staged)?.map(|it| describe(it?)).collect();
+        let visit = |(name, kind): (_, fs::FileType)| {
+            let (inner, path) = (staged.join(&name), path.join(&name));
+            let is_special = !(kind.is_file() || kind.is_dir() || kind.is_symlink());
+            if is_special || layout::is_remade(&path, kind.is_dir()) {
+                return paths::remove_all(&inner).map(|()| Vec::new());
+            }
+            self.entry(&inner, &path, kind)
+        };
+        // Making a read-only folder writable for a moment is not safe beside other threads.
+        let copies: io::Result<Vec<_>> = if staged.metadata()?.permissions().readonly() {
+            entries?.into_iter().map(visit).collect()
+        } else {
+            entries?.into_par_iter().map(visit).collect()
+        };
+        Ok(copies?.concat())
+    }
+
+    fn retarget(&self, staged: &Path, path: &Path) -> io::Result<()> {
+        let Some(target) = self.new_target(path, &fs::read_link(staged)?) else { return Ok(()) };
+        paths::while_writable(paths::parent(staged), || {
+            fs::remove_file(staged)?;
+            symlink(target, staged)
+        })
+    }
+
+    /// A link into the main checkout leads into the worktree; any other leads where it did.
+    fn new_target(&self, link: &Path, target: &Path) -> Option<PathBuf> {
+        let Rename { main, worktree } = self.rename;
+        let dir = paths::parent(link);
+        let old = normalize(&main.join(dir).join(target));
+        let wanted = self.rename.within_main(&old).map_or(old.clone(), |it| worktree.join(it));
+        (normalize(&worktree.join(dir).join(target)) != wanted).then_some(wanted)
+    }
+
+    fn rewrite(&self, staged: &Path) -> io::Result<()> {
+        let mut file = File::open(staged)?;
+        let metadata = file.metadata()?;
+        let mut text = Vec::new();
+        (&file).take(1024).read_to_end(&mut text)?;
+        if text.contains(&0) || metadata.len() > LARGEST_REWRITTEN {
+            return Ok(());
+        }
+        file.read_to_end(&mut text)?;
+        let Some(renamed) = self.rename.text(&text) else { return Ok(()) };
+        let renamed = self.with_working_shebang(&renamed).unwrap_or(renamed);
+        paths::while_writable(staged, || {
+            let mut file = File::create(staged)?;
+            file.write_all(&renamed)?;
+            file.set_modified(metadata.modified()?)
+        })
+    }
+
+    /// Starts a Python launcher through `sh` if the worktree's path does not fit a `#!` line.
+    fn with_working_shebang(&self, script: &[u8]) -> Option<Vec<u8>> {
+        let (line, rest) = script.split_at(memchr::memchr(b'\n', script)?);
+        let worktree = self.rename.worktree.to_str()?;
+        let inner = str::from_utf8(line).ok()?.strip_prefix("#!")?.strip_prefix(worktree)?;
+        let fits = line.len() <= LONGEST_SHEBANG && !worktree.contains(char::is_whitespace);
+        if fits || !inner.contains("/python") {
+            return None;
+        }
+        let worktree = shlex::try_quote(worktree).ok()?;
+        let start = format!("#!/bin/sh\n'''exec' {worktree}{inner} \"$0\" \"$@\"\n' '''");
+        Some([start.as_bytes(), rest].concat())
+    }
+}

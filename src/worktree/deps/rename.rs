@@ -1,0 +1,129 @@
+//! Replaces the main checkout's path with the worktree's in text, however it is spelled.
+
+use std::collections::BTreeSet;
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+
+use memchr::memmem;
+use regex::bytes::Regex;
+
+use crate::process::Env;
+use crate::worktree::Worktree;
+
+/// Variables that tell tools where code is. An activated virtualenv sets the first two.
+const CODE_VARS: [&str; 12] = [
+    "PATH",
+    "VIRTUAL_ENV",
+    "PYTHONPATH",
+    "UV_PROJECT_ENVIRONMENT",
+    "NODE_PATH",
+    "CARGO_TARGET_DIR",
+    "BUNDLE_GEMFILE",
+    "BUNDLE_PATH",
+    "GEM_HOME",
+    "GEM_PATH",
+    "RUBYLIB",
+    "COMPOSER_VENDOR_DIR",
+];
+/// Larger files are libraries, not lists of paths, and are not searched for other spellings.
+const LARGEST_PATH_LIST: usize = 64 << 10;
+
+impl Worktree {
+    /// Points the search paths in `env` that lead into the main checkout at this worktree.
+    pub fn relocate_env(&self, env: &mut Env) {
+        let rename = Rename { main: &self.project.main, worktree: &self.path };
+        for name in CODE_VARS {
+            if let Some(value) = env.get(name).and_then(|value| rename.text(value.as_bytes())) {
+                env.set(name, OsString::from_vec(value));
+            }
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Rename<'a> {
+    pub main: &'a Path,
+    pub worktree: &'a Path,
+}
+
+impl Rename<'_> {
+    /// `None` if `text` does not name the main checkout.
+    pub fn text(&self, text: &[u8]) -> Option<Vec<u8>> {
+        let (main, worktree) = (bytes(self.main), bytes(self.worktree));
+        let mut spellings = vec![(as_url(main), as_url(worktree)), (main.into(), worktree.into())];
+        spellings.extend(self.aliases(text).iter().map(|it| (bytes(it).into(), worktree.into())));
+        let mut found = Vec::new();
+        for (old, new) in &spellings {
+            let is_whole =
+                |&at: &usize| starts_path(&text[..at]) && ends_name(&text[at + old.len()..]);
+            found.extend(memmem::find_iter(text, old).filter(is_whole).map(|at| (at, old, new)));
+        }
+        found.sort_by_key(|(at, ..)| *at);
+        let (mut renamed, mut done) = (Vec::new(), 0);
+        for (at, old, new) in found {
+            // The worktree may be inside the main checkout.
+            if at >= done && !text[at..].starts_with(new) {
+                renamed.extend([&text[done..at], new].concat());
+                done = at + old.len();
+            }
+        }
+        (done > 0).then(|| [&renamed, &text[done..]].concat())
+    }
+
+    /// The place of the absolute `path` in the main checkout, if it is in there.
+    pub fn within_main<'p>(&self, path: &'p Path) -> Option<&'p Path> {
+        path.strip_prefix(self.main).ok().or_else(|| path.strip_prefix(self.alias_in(path)?).ok())
+    }
+
+    /// Paths in `text` that reach the main checkout through a link.
+    fn aliases(&self, text: &[u8]) -> BTreeSet<PathBuf> {
+        static ABSOLUTE: LazyLock<Regex> = LazyLock::new(|| {
+            Regex::new(r#"(?m-u)(?:^|file://|["'=:! ])(/[^/"':\r\n][^"':\r\n]*)"#)
+                .expect("is valid")
+        });
+        let text = if text.len() > LARGEST_PATH_LIST { &[] } else { text };
+        let paths = ABSOLUTE.captures_iter(text).filter_map(|found| found.get(1));
+        let paths = paths.map(|path| Path::new(OsStr::from_bytes(path.as_bytes())));
+        paths.filter(|it| !it.starts_with(self.main)).filter_map(|it| self.alias_in(it)).collect()
+    }
+
+    fn alias_in(&self, path: &Path) -> Option<PathBuf> {
+        let mut start = PathBuf::new();
+        for part in path.components() {
+            start.push(part);
+            if start.canonicalize().ok()? == self.main {
+                return Some(start);
+            }
+        }
+        None
+    }
+}
+
+fn bytes(path: &Path) -> &[u8] {
+    path.as_os_str().as_bytes()
+}
+
+fn as_url(path: &[u8]) -> Vec<u8> {
+    let mut url = b"file://".to_vec();
+    for &byte in path {
+        if byte.is_ascii_alphanumeric() || b"/-._~".contains(&byte) {
+            url.push(byte);
+        } else {
+            url.extend(format!("%{byte:02X}").bytes());
+        }
+    }
+    url
+}
+
+/// For a checkout at `/app`, neither `/srv/app` nor PHP's `$base . '/app'` is its path.
+fn starts_path(before: &[u8]) -> bool {
+    let is_start = |byte: &u8| byte.is_ascii_whitespace() || b"\"'`=:;,!([".contains(byte);
+    (before.last().is_none_or(is_start) && !before.ends_with(b". '"))
+        || [&b"file://"[..], b"\xef\xbb\xbf"].iter().any(|start| before.ends_with(start))
+}
+
+fn ends_name(after: &[u8]) -> bool {
+    after.first().is_none_or(|byte| byte.is_ascii_whitespace() || b"/\\\"'`:;,)]}".contains(byte))
+}
