@@ -66,12 +66,15 @@ pub fn place(survey: &Survey, plan: &Provided) -> Result<()> {
 /// `info/exclude` is no place for the rules: the main checkout shares it.
 pub fn covers(survey: &Survey, provided: &Provided) -> Result<BTreeMap<PathBuf, Vec<u8>>> {
     let mut covers = BTreeMap::new();
-    if provided.linked.is_empty() {
+    let is_link = |path: &&PathBuf| survey.worktree.join(path).is_symlink();
+    let copies = provided.cloned.iter().filter(|path| COPIED.contains(&paths::name(path)));
+    let placed: Vec<_> = provided.linked.iter().filter(is_link).chain(copies).collect();
+    if placed.is_empty() {
         return Ok(covers);
     }
     let others = ["--literal-pathspecs", "ls-files", "-z", "--others", "--exclude-standard", "--"];
-    let visible = Git::new(&survey.worktree).args(others).args(&provided.linked).bytes()?;
-    for link in paths::listed(&visible).filter(|it| survey.worktree.join(it).is_symlink()) {
+    let visible = Git::new(&survey.worktree).args(others).args(placed).bytes()?;
+    for link in paths::listed(&visible) {
         let cover = link.with_file_name(".gitignore");
         let full = survey.worktree.join(&cover);
         let is_free = provided.cloned.contains(&cover) || !paths::exists(&full);

@@ -3,3 +3,4 @@
 mod locks;
 mod scripts;
 mod support;
+mod worktrees;

@@ -1,0 +1,65 @@
+//! Making and furnishing a session's worktree.
+
+mod cloning;
+mod creating;
+mod harness;
+mod real_tools;
+mod relocating;
+
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+
+use spinney::config;
+use spinney::process::{Cancel, Env};
+use spinney::worktree::{self, Worktree};
+
+use crate::support::{Repo, write};
+
+/// The worktree that session `id` would get.
+fn planned(repo: &Repo, id: u64) -> Worktree {
+    let project = repo.project();
+    let mut env = Env::default();
+    repo.env().into_iter().for_each(|(name, value)| env.set(name, value));
+    Worktree {
+        path: worktree::root(&project, &Default::default()).join(format!("task-{id}")),
+        branch: format!("spinney/task-{id}"),
+        base: "main".into(),
+        project,
+        id,
+        env,
+    }
+}
+
+/// Makes the worktree ready for an agent, and returns the notes for the user.
+fn prepare(worktree: &Worktree, config: &config::Worktree) -> String {
+    worktree.create(false).unwrap();
+    worktree.furnish(config, &Cancel::default(), &|_| {}).unwrap().notes.join("\n")
+}
+
+fn new_session(repo: &Repo) -> (Worktree, String) {
+    let worktree = planned(repo, 1);
+    let notes = prepare(&worktree, &Default::default());
+    (worktree, notes)
+}
+
+fn ignoring(rules: &str) -> Repo {
+    let repo = Repo::new();
+    repo.write(".gitignore", rules);
+    repo.commit("Ignore");
+    repo
+}
+
+#[track_caller]
+fn read(worktree: &Worktree, path: &str) -> String {
+    fs::read_to_string(worktree.path.join(path)).unwrap()
+}
+
+fn status(repo: &Repo, checkout: &Path) -> String {
+    repo.git_in(checkout, &["status", "--porcelain", "--untracked-files=all"])
+}
+
+fn write_script(path: &Path, body: &str) {
+    write(path, &format!("#!/bin/sh\n{body}\n"));
+    fs::set_permissions(path, fs::Permissions::from_mode(0o755)).unwrap();
+}
