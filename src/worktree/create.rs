@@ -37,7 +37,7 @@ impl Worktree {
     }
 
     /// Git fails when it meets the half-written record of another worktree, so additions queue.
-    fn take_turn(&self) -> Result<File> {
+    pub(super) fn take_turn(&self) -> Result<File> {
         files::create_private_dir(&self.project.state)?;
         let turn = File::create(self.project.state.join("worktrees.lock"))?;
         turn.lock()?;
@@ -129,7 +129,7 @@ impl Worktree {
     }
 
     /// Removes a checkout that was never handed over, and git's record of one that is gone.
-    fn clear_unfinished(&self, token: &str) -> Result<()> {
+    pub(super) fn clear_unfinished(&self, token: &str) -> Result<()> {
         let records = unless_missing(fs::read_dir(self.project.git_dir.join("worktrees")))?;
         for record in records.into_iter().flatten() {
             let record = record?.path();

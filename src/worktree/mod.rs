@@ -2,10 +2,17 @@
 
 mod create;
 mod deps;
+mod diff;
+pub(crate) mod disk;
 mod furnish;
 mod harness;
+mod index;
 mod paths;
+pub(crate) mod plumbing;
 mod record;
+mod remove;
+mod restore;
+mod snapshot;
 mod submodules;
 mod survey;
 
@@ -18,6 +25,9 @@ use crate::project::Project;
 pub use deps::is_lockfile;
 pub use furnish::Furnished;
 pub use record::Provided;
+pub use remove::empty_trash;
+pub(crate) use snapshot::Staged;
+pub use snapshot::{MAX_UNTRACKED_BYTES, MAX_UNTRACKED_FILES};
 
 #[derive(Clone, Debug)]
 pub struct Worktree {

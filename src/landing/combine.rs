@@ -1,0 +1,174 @@
+//! Merges the base's tip into a session's worktree.
+
+use std::collections::{BTreeSet, HashSet};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, bail, ensure};
+use serde::{Deserialize, Serialize};
+
+use super::{Combined, Journal};
+use crate::git::{CommitId, TreeId};
+use crate::worktree::plumbing::{Head, as_path, path_list, records};
+use crate::worktree::{Staged, Worktree, disk};
+
+/// A merge that was worked out in git's objects, and how far it has reached the disk.
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct Merge {
+    approved: TreeId,
+    /// The disk before and after.
+    from: TreeId,
+    to: TreeId,
+    onto: CommitId,
+    /// Where `HEAD` goes. Conflict markers are never committed, so with conflicts it is mid-merge.
+    head: Head,
+    conflicts: Vec<String>,
+    on_disk: bool,
+}
+
+/// Brings the worktree to the `approved` changes on top of the base's tip, after a checkpoint.
+/// Nothing may be running in it. It can be called again with the same tree whenever the base moves.
+pub fn combine(worktree: &Worktree, approved: &TreeId) -> Result<Combined> {
+    let _turn = worktree.exclusive()?;
+    let mut journal = Journal::recover(worktree)?;
+    if let Some(commit) = &journal.landed {
+        bail!("this session has already landed as {}", commit.short());
+    }
+    worktree.clear_own_locks()?;
+    // Each pass puts one merge on disk, and the next one checks what that left.
+    loop {
+        let staged = worktree.stage()?;
+        let snapshot = &staged.snapshot;
+        let earlier = journal.merge.clone().filter(|merge| merge.approved == *approved);
+        match earlier {
+            Some(merge) if !merge.on_disk => {
+                if !is_part_way(worktree, &merge, &snapshot.tree)? {
+                    return Ok(Combined::Edited);
+                }
+                staged.save("checkpoints")?;
+                check_out(worktree, &staged, merge, &mut journal)?;
+                continue;
+            }
+            // With another merge base, the same tree would stand for other changes.
+            Some(merge) if merge.to == snapshot.tree && merge.onto == snapshot.merge_base => {
+                // Conflicts that left the approved files as they were are reported once.
+                if !merge.conflicts.is_empty() {
+                    journal.merge.take_if(|merge| merge.to == merge.approved);
+                    journal.save(worktree)?;
+                    return Ok(Combined::Conflict { files: merge.conflicts });
+                }
+                if snapshot.merge_base == staged.base_tip {
+                    return Ok(Combined::Ready { tree: merge.to, onto: merge.onto });
+                }
+            }
+            _ if snapshot.tree == *approved => {
+                let files = worktree.files_with_markers(snapshot)?;
+                if !files.is_empty() {
+                    return Ok(Combined::Conflict { files });
+                }
+            }
+            _ => return Ok(Combined::Edited),
+        }
+        let checkpoint = staged.save("checkpoints")?;
+        if snapshot.merge_base == staged.base_tip {
+            return Ok(Combined::Ready { tree: snapshot.tree.clone(), onto: staged.base_tip });
+        }
+        let merge = plan(worktree, &staged, checkpoint, approved)?;
+        journal.merge = Some(merge.clone());
+        journal.save(worktree)?;
+        check_out(worktree, &staged, merge, &mut journal)?;
+    }
+}
+
+fn plan(worktree: &Worktree, staged: &Staged, ours: CommitId, approved: &TreeId) -> Result<Merge> {
+    let onto = staged.base_tip.clone();
+    let git = worktree.plumbing().env("GIT_ATTR_SOURCE", &onto);
+    let merge = ["merge-tree", "--write-tree", "-z", "--name-only", "--no-messages"];
+    let output = git.args(merge).args([&ours, &onto]).output()?;
+    let mut answer = records(&output.stdout).map(|it| String::from_utf8_lossy(it).into_owned());
+    let (Some(0 | 1), Some(to)) = (output.status.code(), answer.next().map(TreeId::new)) else {
+        bail!("cannot merge {}: {}", worktree.base, String::from_utf8_lossy(&output.stderr).trim());
+    };
+    let mut conflicts: Vec<String> = answer.collect();
+    if conflicts.is_empty() && !output.status.success() {
+        // Some conflicts, such as a folder that was renamed two ways, belong to no file.
+        conflicts.push(".".into());
+    }
+    let message = format!("Merge {} into {}", worktree.base, worktree.branch);
+    let merged = worktree.record_commit(&to, [&ours, &onto], &message)?;
+    worktree.keep_commit("checkpoints", &merged)?;
+    // A branch that the agent switched to is not ours to move.
+    let branch = staged.head.branch.clone().filter(|branch| *branch == worktree.branch);
+    let head = match conflicts.is_empty() {
+        true => Head { branch, commit: merged, merging: Vec::new() },
+        false => Head { branch, commit: ours, merging: vec![onto.clone()] },
+    };
+    let (approved, from) = (approved.clone(), staged.snapshot.tree.clone());
+    Ok(Merge { approved, from, to, onto, head, conflicts, on_disk: false })
+}
+
+/// Whether the disk differs from before the merge only in files that the merge writes.
+fn is_part_way(worktree: &Worktree, merge: &Merge, disk: &TreeId) -> Result<bool> {
+    let written: HashSet<_> = worktree.changed_paths(&merge.from, &merge.to)?.into_iter().collect();
+    Ok(worktree.changed_paths(&merge.from, disk)?.iter().all(|path| written.contains(path)))
+}
+
+fn check_out(
+    worktree: &Worktree,
+    staged: &Staged,
+    merge: Merge,
+    journal: &mut Journal,
+) -> Result<()> {
+    set_aside_obstacles(worktree, staged, &merge.to)?;
+    let git = || worktree.git_on_index(&staged.index, &merge.onto);
+    git().args(["update-index", "-q", "--refresh"]).output()?;
+    git().args(["read-tree", "-m", "-u"]).args([&staged.snapshot.tree, &merge.to]).run()?;
+    // A sparse checkout would leave some of the files to be resolved off the disk.
+    let hidden = merge.conflicts.iter().filter(|path| !worktree.path.join(path).exists());
+    let hidden = path_list(hidden);
+    if !hidden.is_empty() {
+        let write = ["checkout-index", "-q", "--ignore-skip-worktree-bits", "-z", "--stdin"];
+        git().args(write).input(hidden).output()?;
+    }
+    staged.install_index()?;
+    worktree.set_head(&merge.head)?;
+    if !worktree.submodules()?.is_empty() {
+        let update = ["submodule", "update", "--quiet", "--checkout", "--recursive"];
+        crate::git::Git::with_env(&worktree.path, &worktree.env).args(update).run()?;
+    }
+    journal.merge = Some(Merge { on_disk: true, ..merge });
+    journal.save(worktree)
+}
+
+/// Git overwrites an ignored file or a link where the merge adds a path, and no checkpoint holds
+/// those. They go to the session's `displaced` folder.
+fn set_aside_obstacles(worktree: &Worktree, staged: &Staged, to: &TreeId) -> Result<()> {
+    let from = &staged.snapshot.tree;
+    let diff = ["diff-tree", "-r", "-z", "--name-only", "--diff-filter=A"];
+    let added = worktree.plumbing().args(diff).args([from, to]).bytes()?;
+    let changed: HashSet<PathBuf> = worktree.changed_paths(from, to)?.into_iter().collect();
+    let mut obstacles = BTreeSet::<&Path>::new();
+    for path in records(&added).map(as_path) {
+        // A changed path above an added one is a tracked file that becomes a folder.
+        for above in path.ancestors().filter(|above| *above == path || !changed.contains(*above)) {
+            if disk::entry_at(&worktree.path, above)?
+                .is_some_and(|it| above == path || !it.is_dir())
+            {
+                obstacles.insert(above);
+            }
+        }
+    }
+    let displaced = worktree.project.session_dir(worktree.id).join("displaced");
+    let displaced = displaced.join(uuid::Uuid::new_v4().simple().to_string());
+    for path in obstacles {
+        let obstacle = worktree.path.join(path);
+        ensure!(
+            !obstacle.join(".git").exists() || obstacle.is_symlink(),
+            "{} now has {}, where the worktree has a repository. Move that away and approve again",
+            worktree.base,
+            path.display()
+        );
+        disk::transfer(&obstacle, &displaced.join(path))?;
+        disk::delete(&obstacle)?;
+    }
+    Ok(())
+}

@@ -1,0 +1,254 @@
+//! Reads the differences between trees: as data for review, as a patch, and as paths.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, ensure};
+use git2::{Delta, Diff, DiffFile, DiffFindOptions, DiffOptions, FileMode, Oid, Patch, Repository};
+
+use super::Worktree;
+use super::disk;
+use super::plumbing::{as_path, records};
+use crate::git::{CommitId, TreeId};
+use crate::session::changes::{ChangeKind, Content, FileChange, Hunk, Line, Snapshot};
+
+/// A larger file is summarised without being read.
+const MAX_FILE_BYTES: u64 = 8 << 20;
+/// A file is summarised if its diff has a longer line.
+const MAX_LINE_BYTES: usize = 64 << 10;
+/// Files that would take the whole result past this are summarised, so that it fits one message.
+const MAX_TOTAL_BYTES: usize = 48 << 20;
+/// What a file or hunk, and a line, take in a message beside their text.
+const FILE_OVERHEAD: usize = 128;
+const LINE_OVERHEAD: usize = 16;
+/// Past this much added and deleted content, only unedited files count as renamed.
+const MAX_RENAME_BYTES: u64 = 64 << 20;
+const UNLINKED_NOTE: &str = "edit to a shared file: it does not land; copy it to the main checkout";
+
+impl Worktree {
+    /// The changes file by file, followed by the [`Self::unlinked_edits`].
+    pub fn changes(&self, snapshot: &Snapshot) -> Result<Vec<FileChange>> {
+        let repo = self.objects()?;
+        let mut diff = diff_trees(&repo, &snapshot.base_tree, &snapshot.tree)?;
+        let mut budget = listing_budget(&diff)?;
+        self.fetch_missing_blobs(&repo, &diff)?;
+        let mut moved_bytes = 0;
+        for delta in diff.deltas().filter(|d| matches!(d.status(), Delta::Added | Delta::Deleted)) {
+            moved_bytes += size(&repo, &delta.old_file())? + size(&repo, &delta.new_file())?;
+        }
+        let mut renames = DiffFindOptions::new();
+        renames.renames(true).exact_match_only(moved_bytes > MAX_RENAME_BYTES);
+        diff.find_similar(Some(&mut renames))?;
+
+        let mut changes = Vec::new();
+        for delta in diff.deltas() {
+            let (old, new) = (delta.old_file(), delta.new_file());
+            let kind = match delta.status() {
+                Delta::Added => ChangeKind::Added,
+                Delta::Deleted => ChangeKind::Deleted,
+                Delta::Renamed => ChangeKind::Renamed { from: name(&old) },
+                _ => ChangeKind::Modified,
+            };
+            let mut change = summary(name(&new), kind, size(&repo, &old)?.max(size(&repo, &new)?));
+            if old.exists() && new.exists() && old.mode() != new.mode() {
+                change.modes = Some((old.mode().into(), new.mode().into()));
+            }
+            if old.id() == new.id() {
+                change.content = Content::Text(Vec::new());
+            } else if is_readable(&change) {
+                compare(&mut change, &read(&repo, &old)?, &read(&repo, &new)?, &mut budget)?;
+            }
+            changes.push(change);
+        }
+        for path in self.unlinked_edits()? {
+            changes.push(self.unlinked_change(&path, &mut budget)?);
+        }
+        Ok(changes)
+    }
+
+    /// The changes as a patch that `git apply` takes.
+    pub fn patch(&self, snapshot: &Snapshot) -> Result<Vec<u8>> {
+        let git = self.shared_git().env("GIT_ATTR_SOURCE", &snapshot.merge_base);
+        let diff = ["diff-tree", "-p", "--binary", "-M", "--ignore-submodules=none"];
+        git.args(diff).args([&snapshot.base_tree, &snapshot.tree]).bytes()
+    }
+
+    /// Every path that differs between two trees. A rename gives both of its names.
+    pub fn changed_paths(&self, from: &TreeId, to: &TreeId) -> Result<Vec<PathBuf>> {
+        let repo = self.objects()?;
+        let diff = diff_trees(&repo, from, to)?;
+        Ok(diff.deltas().filter_map(|delta| Some(delta.new_file().path()?.to_owned())).collect())
+    }
+
+    /// Linked paths that were replaced by something other than the main checkout's file.
+    /// They never land, and removal keeps them.
+    pub fn unlinked_edits(&self) -> Result<Vec<PathBuf>> {
+        let mut edits = Vec::new();
+        for path in self.provided()?.linked {
+            let is_real = disk::entry_at(&self.path, &path)?.is_some_and(|it| !it.is_symlink());
+            if is_real && !disk::same_file(&self.path.join(&path), &self.project.main.join(&path)) {
+                edits.push(path);
+            }
+        }
+        Ok(edits)
+    }
+
+    fn unlinked_change(&self, path: &Path, budget: &mut usize) -> Result<FileChange> {
+        let sides = [&self.project.main, &self.path].map(|root| root.join(path));
+        let bytes = sides.iter().filter_map(|side| Some(side.metadata().ok()?.len())).max();
+        let name = path.to_string_lossy().into_owned();
+        let mut change = summary(name, ChangeKind::Modified, bytes.unwrap_or(0));
+        if is_readable(&change) && sides[1].is_file() {
+            let [old, new] = sides.map(|side| fs::read(side).unwrap_or_default());
+            compare(&mut change, &old, &new, budget)?;
+        }
+        if let Content::Text(hunks) = &mut change.content {
+            hunks.iter_mut().for_each(|hunk| hunk.heading = UNLINKED_NOTE.into());
+        }
+        Ok(change)
+    }
+
+    /// Files that hold a conflict marker which the changes brought in.
+    pub(crate) fn files_with_markers(&self, snapshot: &Snapshot) -> Result<Vec<String>> {
+        const MARKER: &str = "^(<{7,}|>{7,}) ";
+        let diff = ["diff-tree", "-r", "-z", "-M", "--text", "--name-only", "--diff-filter=d"];
+        let search = self.shared_git().args(diff).args(["-G", MARKER]);
+        let touched = search.args([&snapshot.base_tree, &snapshot.tree]).bytes()?;
+        let marker = regex::bytes::Regex::new(&format!("(?m){MARKER}"))?;
+        let repo = self.objects()?;
+        let tree = repo.find_tree(oid(snapshot.tree.as_str())?)?;
+        let mut files = Vec::new();
+        for path in records(&touched).map(as_path) {
+            if marker.is_match(repo.find_blob(tree.get_path(path)?.id())?.content()) {
+                files.push(path.to_string_lossy().into_owned());
+            }
+        }
+        Ok(files)
+    }
+
+    pub(crate) fn tree_of(&self, commit: &CommitId) -> Result<TreeId> {
+        let tree = self.objects()?.find_commit(oid(commit.as_str())?)?.tree_id();
+        Ok(TreeId::new(tree.to_string()))
+    }
+
+    /// The repository as a store of objects. git2 cannot read every kind of index, so it gets none.
+    fn objects(&self) -> Result<Repository> {
+        let repo = Repository::open_bare(&self.project.git_dir)?;
+        repo.set_index(&mut git2::Index::new_ext(repo.object_format())?)?;
+        Ok(repo)
+    }
+
+    /// In a partial clone, git fetches an object when it is asked about it.
+    fn fetch_missing_blobs(&self, repo: &Repository, diff: &Diff) -> Result<()> {
+        let odb = repo.odb()?;
+        let files = diff.deltas().flat_map(|delta| [delta.old_file(), delta.new_file()]);
+        let blobs: BTreeSet<Oid> = files.filter(is_blob).map(|file| file.id()).collect();
+        let missing: String =
+            blobs.into_iter().filter(|id| !odb.exists(*id)).map(|id| format!("{id}\n")).collect();
+        if !missing.is_empty() {
+            self.shared_git().args(["cat-file", "--batch-check"]).input(missing).run()?;
+            odb.refresh()?;
+        }
+        Ok(())
+    }
+}
+
+fn oid(hex: &str) -> Result<Oid> {
+    Ok(Oid::from_bytes(&hex::decode(hex)?)?)
+}
+
+fn diff_trees<'r>(repo: &'r Repository, from: &TreeId, to: &TreeId) -> Result<Diff<'r>> {
+    let (from, to) = (repo.find_tree(oid(from.as_str())?)?, repo.find_tree(oid(to.as_str())?)?);
+    let mut options = DiffOptions::new();
+    Ok(repo.diff_tree_to_tree(Some(&from), Some(&to), Some(options.include_typechange(true)))?)
+}
+
+/// The bytes that are left for content once every file is listed.
+fn listing_budget(diff: &Diff) -> Result<usize> {
+    let listing: usize = diff.deltas().map(|d| name(&d.new_file()).len() + FILE_OVERHEAD).sum();
+    let files = diff.deltas().len();
+    ensure!(listing <= MAX_TOTAL_BYTES, "{files} changed files are too many to list for review");
+    Ok(MAX_TOTAL_BYTES - listing)
+}
+
+fn name(file: &DiffFile) -> String {
+    String::from_utf8_lossy(file.path_bytes().unwrap_or_default()).into_owned()
+}
+
+fn is_blob(file: &DiffFile) -> bool {
+    file.exists() && file.mode() != FileMode::Commit
+}
+
+fn size(repo: &Repository, file: &DiffFile) -> Result<u64> {
+    Ok(if is_blob(file) { repo.odb()?.read_header(file.id())?.0 as u64 } else { 0 })
+}
+
+fn read(repo: &Repository, file: &DiffFile) -> Result<Vec<u8>> {
+    Ok(match (file.exists(), is_blob(file)) {
+        (false, _) => Vec::new(),
+        (true, true) => repo.find_blob(file.id())?.content().to_vec(),
+        (true, false) => format!("Subproject commit {}\n", file.id()).into_bytes(),
+    })
+}
+
+fn summary(path: String, kind: ChangeKind, bytes: u64) -> FileChange {
+    FileChange {
+        path,
+        kind,
+        modes: None,
+        added: 0,
+        removed: 0,
+        content: Content::TooLarge { bytes },
+    }
+}
+
+fn is_readable(summary: &FileChange) -> bool {
+    matches!(summary.content, Content::TooLarge { bytes } if bytes <= MAX_FILE_BYTES)
+}
+
+/// Fills in a summary from the two contents alone, so that no attribute can hide a line.
+fn compare(change: &mut FileChange, old: &[u8], new: &[u8], budget: &mut usize) -> Result<()> {
+    let is_binary = |content: &[u8]| content[..content.len().min(8000)].contains(&0);
+    if is_binary(old) || is_binary(new) {
+        let side = if change.kind == ChangeKind::Deleted { old } else { new };
+        change.content = Content::Binary { bytes: side.len() as u64 };
+        return Ok(());
+    }
+    let mut options = DiffOptions::new();
+    options.force_text(true).indent_heuristic(true);
+    let patch = Patch::from_buffers(old, None, new, None, Some(&mut options))?;
+    (_, change.added, change.removed) = patch.line_stats()?;
+    let (mut hunks, mut cost) = (Vec::new(), 0);
+    for number in 0..patch.num_hunks() {
+        let (hunk, length) = patch.hunk(number)?;
+        let header = String::from_utf8_lossy(hunk.header());
+        let heading = header.splitn(3, "@@").nth(2).unwrap_or_default().trim().to_owned();
+        cost += heading.len() + FILE_OVERHEAD;
+        let mut lines = Vec::with_capacity(length);
+        for line in 0..length {
+            let line = patch.line_in_hunk(number, line)?;
+            let text = String::from_utf8_lossy(line.content());
+            let text = text.lines().next().unwrap_or_default();
+            cost += text.len() + LINE_OVERHEAD;
+            if text.len() > MAX_LINE_BYTES || cost > *budget {
+                return Ok(());
+            }
+            match line.origin() {
+                '+' => lines.push(Line::Added(text.into())),
+                '-' => lines.push(Line::Removed(text.into())),
+                ' ' => lines.push(Line::Context(text.into())),
+                _ => {}
+            }
+        }
+        hunks.push(Hunk {
+            old_start: hunk.old_start(),
+            new_start: hunk.new_start(),
+            heading,
+            lines,
+        });
+    }
+    *budget -= cost;
+    change.content = Content::Text(hunks);
+    Ok(())
+}

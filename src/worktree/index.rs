@@ -1,0 +1,140 @@
+//! An index file of our own that holds the merge base, and knows which files on disk still match it.
+
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+
+use super::Worktree;
+use super::plumbing::{as_path, path_list, records};
+use crate::files;
+use crate::git::{CommitId, Git};
+use crate::text;
+
+pub(super) struct BaseIndex<'a> {
+    worktree: &'a Worktree,
+    merge_base: &'a CommitId,
+    admin: PathBuf,
+    file: PathBuf,
+    /// Says what `file` was made for. Absent while it is being made.
+    stamp: PathBuf,
+    /// The rules of a sparse checkout.
+    sparse: Option<Vec<u8>>,
+}
+
+/// A path that `git status` listed.
+pub(super) struct Listed {
+    pub path: PathBuf,
+    /// In the merge base, and different on disk. Otherwise untracked, or changed in `HEAD`.
+    pub tracked: bool,
+}
+
+impl<'a> BaseIndex<'a> {
+    /// The caller holds the snapshot lock.
+    pub fn new(worktree: &'a Worktree, merge_base: &'a CommitId) -> Result<Self> {
+        let admin = worktree.admin_dir()?;
+        let mut sparse = files::unless_missing(fs::read(admin.join("info/sparse-checkout")))?;
+        if sparse.is_some() {
+            let setting = ["config", "--type=bool", "core.sparseCheckout"];
+            let is_on = worktree.plumbing().args(setting).optional()?.as_deref() == Some("true");
+            sparse = sparse.filter(|_| is_on);
+        }
+        let dir = worktree.project.session_dir(worktree.id);
+        let (file, stamp) = (dir.join("base.index"), dir.join("base.stamp"));
+        files::unless_missing(fs::remove_file(file.with_added_extension("lock")))?;
+        Ok(Self { worktree, merge_base, admin, file, stamp, sparse })
+    }
+
+    fn git(&self) -> Git {
+        self.worktree.git_on_index(&self.file, self.merge_base)
+    }
+
+    /// Every path where the disk or `HEAD` differs from the merge base, less ignored new files.
+    pub fn status(&self) -> Result<Vec<Listed>> {
+        // The agent's index saves hashing every file, but its attributes may have shaped it.
+        let borrowed =
+            !self.file.exists() && copy_index(&self.admin.join("index"), &self.file).is_ok();
+        let trusted = |listed: &Vec<Listed>| {
+            !borrowed || !listed.iter().any(|entry| entry.path.ends_with(".gitattributes"))
+        };
+        if let Some(listed) = self.list(borrowed).ok().filter(trusted) {
+            return Ok(listed);
+        }
+        // Also the way out of an index that a power cut left damaged.
+        files::unless_missing(fs::remove_file(&self.file))?;
+        self.list(true)
+    }
+
+    fn list(&self, is_new: bool) -> Result<Vec<Listed>> {
+        let rules = self.sparse.as_ref().map(text::fingerprint);
+        let stamp = format!("{} {rules:?}", self.merge_base);
+        if is_new || fs::read(&self.stamp).ok().as_deref() != Some(stamp.as_bytes()) {
+            files::unless_missing(fs::remove_file(&self.stamp))?;
+            self.fill()?;
+            files::write_atomic(&self.stamp, stamp)?;
+        }
+        let status = ["status", "--porcelain", "-z", "-uall", "--no-renames"];
+        // The optional lock is on our own index, where git notes what it has compared.
+        let git = self.git().env("GIT_OPTIONAL_LOCKS", "1");
+        let output = git.args(status).arg("--ignore-submodules=dirty").bytes()?;
+        let parse = |record: &[u8]| {
+            let tracked = !matches!(record.get(1)?, b' ' | b'?');
+            Some(Listed { path: as_path(record.get(3..)?).components().collect(), tracked })
+        };
+        Ok(records(&output).filter_map(parse).collect())
+    }
+
+    /// Makes the index hold the merge base, with no flag that would stop git from looking at a file.
+    fn fill(&self) -> Result<()> {
+        self.git().args(["read-tree", "--reset", "-i"]).arg(self.merge_base).run()?;
+        let listing = self.git().args(["ls-files", "-v", "-z"]).bytes()?;
+        let tagged = |wanted: fn(u8) -> bool| -> Vec<&Path> {
+            let entries = records(&listing).filter(|record| wanted(record[0]));
+            entries.filter_map(|record| record.get(2..)).map(as_path).collect()
+        };
+        let flag = |option: &str, paths: Vec<&Path>| match paths.is_empty() {
+            true => Ok(()),
+            false => {
+                let update = ["update-index", option, "-z", "--stdin"];
+                self.git().args(update).input(path_list(paths)).run()
+            }
+        };
+        flag("--no-assume-unchanged", tagged(|tag| tag.is_ascii_lowercase()))?;
+        flag("--no-skip-worktree", tagged(|tag| tag.eq_ignore_ascii_case(&b's')))?;
+        flag("--skip-worktree", self.outside_sparse_checkout(tagged(|_| true))?)
+    }
+
+    /// Those of `paths` that the sparse checkout's rules leave off the disk.
+    pub fn outside_sparse_checkout<'p>(&self, mut paths: Vec<&'p Path>) -> Result<Vec<&'p Path>> {
+        if self.sparse.is_none() || paths.is_empty() {
+            return Ok(Vec::new());
+        }
+        let check = self.git().args(["sparse-checkout", "check-rules", "-z"]);
+        let inside = check.input(path_list(&paths)).bytes()?;
+        let inside: std::collections::HashSet<_> = records(&inside).map(as_path).collect();
+        paths.retain(|path| !inside.contains(path));
+        Ok(paths)
+    }
+
+    pub fn copy_to(&self, file: &Path) -> Result<()> {
+        files::unless_missing(fs::remove_file(file.with_added_extension("lock")))?;
+        copy_index(&self.file, file)
+    }
+}
+
+impl Worktree {
+    /// Git on another index, with the attributes of `base` and not those that the agent wrote.
+    pub(crate) fn git_on_index(&self, index: &Path, base: &CommitId) -> Git {
+        self.plumbing().env("GIT_INDEX_FILE", index).env("GIT_ATTR_SOURCE", base)
+    }
+}
+
+/// Keeps the time of change, from which git tells the files that may have changed unnoticed.
+pub(super) fn copy_index(from: &Path, to: &Path) -> Result<()> {
+    let mut source = File::open(from)?;
+    let mut copy = tempfile::NamedTempFile::new_in(to.parent().unwrap_or(to))?;
+    std::io::copy(&mut source, copy.as_file_mut())?;
+    copy.as_file().set_modified(source.metadata()?.modified()?)?;
+    copy.persist(to)?;
+    Ok(())
+}

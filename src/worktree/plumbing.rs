@@ -1,0 +1,195 @@
+//! Small git operations on a worktree that snapshots, landing and removal share.
+
+use std::ffi::OsStr;
+use std::fs::{self, File};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use super::Worktree;
+use super::record::{Record, own_git_dir};
+use crate::files;
+use crate::git::{self, CommitId, Git, TreeId};
+
+/// Makes git look at the disk whatever the repository's config says, and run no hooks.
+const SETTINGS: [&str; 11] = [
+    "core.hooksPath=/dev/null",
+    "core.fsmonitor=false",
+    "core.ignoreStat=false",
+    "core.trustctime=true",
+    "core.checkStat=default",
+    "core.splitIndex=false",
+    "core.untrackedCache=false",
+    "core.safecrlf=false",
+    "index.sparse=false",
+    "sparse.expectFilesOutsideOfPatterns=false",
+    "submodule.recurse=false",
+];
+
+/// Where a worktree's `HEAD` is.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Head {
+    /// `None` when detached.
+    pub branch: Option<String>,
+    pub commit: CommitId,
+    /// The other sides of a merge that is under way.
+    pub merging: Vec<CommitId>,
+}
+
+/// The record of a landing. Its content is the business of `landing`.
+#[derive(Serialize, Deserialize)]
+pub(super) struct LandingJournal<T>(T);
+
+impl<T: Serialize + DeserializeOwned> Record for LandingJournal<T> {
+    const FILE: &str = "landing.json";
+}
+
+impl Worktree {
+    /// Git in the worktree, for commands that are none of the hooks' business.
+    pub(crate) fn plumbing(&self) -> Git {
+        self.plumbing_in(&self.path)
+    }
+
+    pub(crate) fn plumbing_in(&self, dir: &Path) -> Git {
+        let settings = SETTINGS.iter().flat_map(|setting| ["-c", setting]);
+        Git::with_env(dir, &self.env).args(settings).arg("--literal-pathspecs")
+    }
+
+    /// Git in the shared git folder, which is there even when the worktree is not.
+    pub(crate) fn shared_git(&self) -> Git {
+        self.plumbing_in(&self.project.git_dir).args(["-c", "core.fsync=all"])
+    }
+
+    /// The folder with this worktree's `HEAD` and index.
+    pub(crate) fn admin_dir(&self) -> Result<PathBuf> {
+        own_git_dir(&self.path).filter(|dir| dir.is_dir()).with_context(|| {
+            let path = self.path.display();
+            format!("{path} is gone or is no longer a git worktree; its commits are safe")
+        })
+    }
+
+    /// Held while the worktree is landed, removed or restored.
+    pub(crate) fn exclusive(&self) -> Result<File> {
+        self.wait_for_turn("change.lock")
+    }
+
+    pub(super) fn wait_for_turn(&self, lock: &str) -> Result<File> {
+        let dir = self.project.session_dir(self.id);
+        files::create_private_dir(&dir)?;
+        let file = File::create(dir.join(lock)).and_then(|file| file.lock().map(|()| file));
+        file.with_context(|| format!("cannot lock {}", dir.join(lock).display()))
+    }
+
+    pub(crate) fn read_journal<T: Serialize + DeserializeOwned + Default>(&self) -> Result<T> {
+        Ok(self.recall::<LandingJournal<T>>()?.map(|journal| journal.0).unwrap_or_default())
+    }
+
+    pub(crate) fn write_journal<T: Serialize + DeserializeOwned>(&self, journal: T) -> Result<()> {
+        self.remember(&LandingJournal(journal))
+    }
+
+    pub(crate) fn base_tip(&self) -> Result<CommitId> {
+        git::branch_tip(&self.project.git_dir, &self.base)?.with_context(|| {
+            format!("the base branch {} no longer exists; create it again", self.base)
+        })
+    }
+
+    /// `HEAD`, or the session's branch while `HEAD` has no commit.
+    pub(crate) fn head(&self) -> Result<Head> {
+        let admin = self.admin_dir()?;
+        let merging = files::read_text(&admin.join("MERGE_HEAD"), 1 << 16)?.unwrap_or_default();
+        let merging = merging.lines().map(CommitId::new).collect();
+        let query =
+            self.plumbing().args(["rev-parse", "HEAD", "--symbolic-full-name", "HEAD", "--"]);
+        if let Ok(answer) = query.text() {
+            let mut lines = answer.lines();
+            let commit = CommitId::new(lines.next().unwrap_or_default());
+            let branch = lines.next().and_then(|name| name.strip_prefix("refs/heads/"));
+            return Ok(Head { branch: branch.map(Into::into), commit, merging });
+        }
+        let commit = git::branch_tip(&self.project.git_dir, &self.branch)?;
+        let commit = commit.context("the worktree is on no commit; check out a branch in it")?;
+        Ok(Head { branch: None, commit, merging })
+    }
+
+    /// Moves `HEAD`, and the branch that it names, without touching the index or any file.
+    pub(crate) fn set_head(&self, head: &Head) -> Result<()> {
+        let git = || self.plumbing().args(["-c", "core.fsync=all"]);
+        let merge_head = self.admin_dir()?.join("MERGE_HEAD");
+        let name = head.branch.as_ref().map(|branch| format!("refs/heads/{branch}"));
+        let moved = name.as_deref().unwrap_or("HEAD");
+        git().args(["update-ref", "-m", "spinney", "--no-deref", moved]).arg(&head.commit).run()?;
+        if let Some(name) = name {
+            git().args(["symbolic-ref", "HEAD", &name]).run()?;
+        }
+        if !head.merging.is_empty() {
+            let lines: String = head.merging.iter().map(|commit| format!("{commit}\n")).collect();
+            files::write_durable(&merge_head, lines)?;
+        } else if merge_head.exists() {
+            git().args(["merge", "--quit"]).run()?;
+        }
+        Ok(())
+    }
+
+    /// Removes the locks that a killed git left in the worktree. Nothing may be running there.
+    pub(crate) fn clear_own_locks(&self) -> Result<()> {
+        let admin = self.admin_dir()?;
+        let own = ["index", "HEAD", "ORIG_HEAD", "AUTO_MERGE", "reftable/tables.list"];
+        let branch = self.project.git_dir.join("refs/heads").join(&self.branch);
+        for file in own.iter().map(|name| admin.join(name)).chain([branch]) {
+            // A lock that stays is reported by the git command that needs it.
+            let _ = fs::remove_file(file.with_added_extension("lock"));
+        }
+        Ok(())
+    }
+
+    /// A commit for spinney's own use, which needs no identity, hook or key of the user's.
+    pub(crate) fn record_commit<'a>(
+        &self,
+        tree: &TreeId,
+        parents: impl IntoIterator<Item = &'a CommitId>,
+        message: &str,
+    ) -> Result<CommitId> {
+        let mut commit = self.shared_git().args(["commit-tree", "--no-gpg-sign", "-m", message]);
+        for role in ["AUTHOR", "COMMITTER"] {
+            commit = commit.env(&format!("GIT_{role}_NAME"), "spinney");
+            commit = commit.env(&format!("GIT_{role}_EMAIL"), "spinney@localhost");
+        }
+        let parents = parents.into_iter().flat_map(|parent| ["-p", parent.as_str()]);
+        Ok(CommitId::new(commit.args(parents).arg(tree).text()?))
+    }
+
+    /// Keeps `commit` under `refs/spinney/ID/KIND/`, safe from `git gc` and from a power cut.
+    pub(crate) fn keep_commit(&self, kind: &str, commit: &CommitId) -> Result<()> {
+        // Git does not sync a loose object that it already has, but it always syncs a new pack.
+        let pack = ["pack-objects", "-q", "--revs", "--unpacked", "--non-empty", "--window=0"];
+        let known = self.base_tip().map(|tip| format!("^{tip}\n")).unwrap_or_default();
+        let packs = self.project.git_dir.join("objects/pack/pack");
+        self.shared_git().args(pack).arg(packs).input(format!("{commit}\n{known}")).run()?;
+        // Named for its content, so that no later call can overwrite it.
+        let name = format!("refs/spinney/{}/{kind}/{commit}", self.id);
+        let lock = self.project.git_dir.join(&name).with_added_extension("lock");
+        let _ = fs::remove_file(lock);
+        self.shared_git().args(["update-ref", &name]).arg(commit).run()
+    }
+}
+
+/// The records of a git command's `-z` output.
+pub(crate) fn records(output: &[u8]) -> impl Iterator<Item = &[u8]> {
+    output.split(|byte| *byte == 0).filter(|record| !record.is_empty())
+}
+
+pub(crate) fn as_path(bytes: &[u8]) -> &Path {
+    Path::new(OsStr::from_bytes(bytes))
+}
+
+/// Input for a git command's `-z --stdin`.
+pub(crate) fn path_list(paths: impl IntoIterator<Item = impl AsRef<Path>>) -> Vec<u8> {
+    paths
+        .into_iter()
+        .flat_map(|path| [path.as_ref().as_os_str().as_bytes(), b"\0"].concat())
+        .collect()
+}

@@ -1,0 +1,281 @@
+//! Removes a worktree so that it can be brought back. The only code that deletes a session's work.
+//!
+//! The work is saved and the plan written first. Then one rename takes the worktree away, and every
+//! step after it can be repeated.
+
+use std::collections::{BTreeSet, HashSet};
+use std::fs::{self, File};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use serde::{Deserialize, Serialize};
+
+use super::plumbing::{Head, as_path, path_list, records};
+use super::record::{Claim, MARKER, Record, holds, own_git_dir};
+use super::snapshot::Staged;
+use super::{Worktree, disk};
+use crate::files;
+use crate::git::{self, CommitId, TreeId};
+use crate::project::Project;
+
+const TRASH_PREFIX: &str = ".spinney-trash-";
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Removal {
+    /// Names the folder of kept files and the one in the trash.
+    pub name: String,
+    pub step: Step,
+    /// `None` if there was neither a worktree nor a branch.
+    pub head: Option<Head>,
+    pub branch_tip: Option<CommitId>,
+    /// The files on disk. `None` if they made no snapshot, and all are among the kept files.
+    pub tree: Option<TreeId>,
+    /// The agent's index.
+    pub staged: Option<TreeId>,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub(super) enum Step {
+    Removing,
+    Removed,
+    Restoring,
+}
+
+impl Record for Removal {
+    const FILE: &str = "removal.json";
+}
+
+impl Worktree {
+    /// Saves the session's work, then takes away its worktree and the branch that it made.
+    /// Nothing may be running in it. [`empty_trash`] frees the space.
+    pub fn remove(&self) -> Result<()> {
+        let _turn = self.exclusive()?;
+        self.remove_now()
+    }
+
+    pub(super) fn remove_now(&self) -> Result<()> {
+        // Without a claim, the session made nothing.
+        let Some(claim) = self.recall::<Claim>()? else { return Ok(()) };
+        let exists = disk::entry(&self.path)?.is_some();
+        match self.recall::<Removal>()? {
+            Some(removal) if removal.step == Step::Restoring => self.finish_restoring(removal)?,
+            Some(removal) if removal.step == Step::Removed && !(exists && self.is_ours()) => {
+                return Ok(());
+            }
+            Some(removal) if removal.step == Step::Removing && !(exists && self.is_ours()) => {
+                return self.finish_removing(removal, &claim);
+            }
+            _ => {}
+        }
+        if !self.is_ours() {
+            // Its making may have been cut short.
+            let _turn = self.take_turn()?;
+            self.clear_unfinished(&claim.token)?;
+        }
+        let found = disk::entry(&self.path)?;
+        let is_guarded =
+            |path: &Path| self.path.canonicalize().is_ok_and(|doomed| path.starts_with(doomed));
+        ensure!(
+            self.is_ours()
+                && found.as_ref().is_none_or(|found| found.is_dir())
+                && !is_guarded(&self.project.main)
+                && !is_guarded(&self.project.git_dir),
+            "{} is not a worktree that spinney made, so it was left alone",
+            self.path.display()
+        );
+        let removal = self.save_all(&claim, found.is_some())?;
+        self.remember(&removal)?;
+        if found.is_some() {
+            let _turn = self.wait_for_turn("snapshot.lock")?;
+            fs::rename(&self.path, self.trash_dir(&removal))
+                .with_context(|| format!("cannot move {} away", self.path.display()))?;
+        }
+        self.finish_removing(removal, &claim)
+    }
+
+    fn save_all(&self, claim: &Claim, exists: bool) -> Result<Removal> {
+        let branch_tip = git::branch_tip(&self.project.git_dir, &self.branch)?;
+        let name = uuid::Uuid::new_v4().simple().to_string();
+        let mut removal = Removal {
+            name,
+            step: Step::Removing,
+            head: None,
+            branch_tip,
+            tree: None,
+            staged: None,
+        };
+        let admin = self.recorded_admin_dir(claim);
+        if exists {
+            self.clear_own_locks()?;
+            removal.head = self.head().ok();
+            let staged = self.stage().inspect_err(|why| tracing::info!("keeping all files: {why}"));
+            let kept = path_list(self.files_to_keep(staged.as_ref().ok())?);
+            files::write_durable(&self.kept_dir(&removal).join("list"), kept)?;
+            removal.tree = staged.ok().map(|staged| staged.snapshot.tree);
+        } else {
+            let detached =
+                admin.as_ref().map(|dir| git::resolve(dir, "HEAD")).transpose()?.flatten();
+            removal.head = detached.or(removal.branch_tip.clone()).map(|commit| Head {
+                branch: (removal.branch_tip.as_ref() == Some(&commit)).then(|| self.branch.clone()),
+                commit,
+                merging: Vec::new(),
+            });
+        }
+        let Some(head) = &removal.head else { return Ok(removal) };
+        // An index with unmerged paths makes no tree; each side of it is in a commit.
+        let index = admin.filter(|dir| dir.join("index").exists());
+        let index = index.and_then(|dir| self.plumbing_in(&dir).arg("write-tree").text().ok());
+        removal.staged = index.map(TreeId::new);
+        let last_known = removal.staged.clone().map_or_else(|| self.tree_of(&head.commit), Ok)?;
+        if !exists {
+            removal.tree = Some(last_known.clone());
+        }
+        let tree = removal.tree.as_ref().unwrap_or(&last_known);
+        let mut parents = [std::slice::from_ref(&head.commit), &head.merging].concat();
+        parents.extend(removal.branch_tip.clone().filter(|tip| *tip != head.commit));
+        if last_known != *tree {
+            parents.push(self.record_commit(&last_known, [&head.commit], "Save the index")?);
+        }
+        let message = format!("Save the work on {}", self.branch);
+        self.keep_commit("removed", &self.record_commit(tree, &parents, &message)?)?;
+        Ok(removal)
+    }
+
+    /// What the snapshot does not hold and spinney cannot provide again.
+    fn files_to_keep(&self, staged: Option<&Staged>) -> Result<BTreeSet<PathBuf>> {
+        let mut pending = match staged {
+            Some(staged) => self.outside_snapshot(staged)?,
+            None => self.children(Path::new(""))?,
+        };
+        let provided = self.provided()?;
+        let mut kept: BTreeSet<PathBuf> = self.unlinked_edits()?.into_iter().collect();
+        let is_edited_file = |path: &&PathBuf| {
+            let (copy, source) = (self.path.join(path), self.project.main.join(path));
+            matches!(disk::entry_at(&self.path, path), Ok(Some(found)) if found.is_file())
+                && !disk::same_file(&copy, &source)
+        };
+        kept.extend(provided.cloned.iter().filter(is_edited_file).cloned());
+        let provided: HashSet<&Path> =
+            provided.cloned.iter().chain(&provided.linked).map(PathBuf::as_path).collect();
+        let above_provided: HashSet<&Path> =
+            provided.iter().flat_map(|path| path.ancestors().skip(1)).collect();
+        while let Some(path) = pending.pop() {
+            if path == Path::new(".git") || path.ancestors().any(|above| provided.contains(above)) {
+                continue;
+            }
+            let is_dir = || self.path.join(&path).symlink_metadata().is_ok_and(|it| it.is_dir());
+            if above_provided.contains(&*path) && is_dir() {
+                pending.extend(self.children(&path)?);
+            } else {
+                kept.insert(path);
+            }
+        }
+        Ok(kept)
+    }
+
+    /// Ignored files, submodules, and repositories that were started in a tracked folder.
+    fn outside_snapshot(&self, staged: &Staged) -> Result<Vec<PathBuf>> {
+        let others = staged.git().args(["ls-files", "-z", "--others", "--directory"]).bytes()?;
+        let mut paths: Vec<PathBuf> =
+            records(&others).map(|path| as_path(path).components().collect()).collect();
+        let folders = staged.git().args(["ls-tree", "-r", "-d", "-z"]).arg(&staged.snapshot.tree);
+        for record in records(&folders.bytes()?) {
+            let Some(tab) = memchr::memchr(b'\t', record) else { continue };
+            let folder = as_path(&record[tab + 1..]);
+            let path =
+                if record.starts_with(b"160000") { folder.into() } else { folder.join(".git") };
+            if disk::entry(&self.path.join(&path))?.is_some() {
+                paths.push(path);
+            }
+        }
+        Ok(paths)
+    }
+
+    fn children(&self, folder: &Path) -> Result<Vec<PathBuf>> {
+        fs::read_dir(self.path.join(folder))?.map(|it| Ok(folder.join(it?.file_name()))).collect()
+    }
+
+    fn finish_removing(&self, mut removal: Removal, claim: &Claim) -> Result<()> {
+        let (trash, kept) = (self.trash_dir(&removal), self.kept_dir(&removal));
+        files::create_private_dir(&kept)?;
+        let list = files::unless_missing(fs::read(kept.join("list")))?.unwrap_or_default();
+        for path in records(&list).map(as_path) {
+            disk::transfer(&trash.join(path), &kept.join("files").join(path))?;
+        }
+        // Git's record holds the repositories of the submodules, so it is kept too.
+        if let Some(admin) = self.recorded_admin_dir(claim) {
+            let _turn = self.take_turn()?;
+            disk::transfer(&admin, &kept.join("git"))?;
+            disk::delete(&admin)?;
+        }
+        File::open(&kept)?.sync_all()?;
+        self.delete_branch(&removal)?;
+        if disk::entry(&trash)?.is_some() {
+            let note = trash_notes(&self.project).join(&removal.name);
+            files::write_durable(&note, trash.as_os_str().as_bytes())?;
+        }
+        removal.step = Step::Removed;
+        self.remember(&removal)?;
+        let dir = self.project.session_dir(self.id);
+        ["base.index", "snapshot.index"].iter().try_for_each(|name| disk::delete(&dir.join(name)))
+    }
+
+    /// Only a branch that the session made, that is where it was saved and that nobody is on.
+    fn delete_branch(&self, removal: &Removal) -> Result<()> {
+        let Some(saved) = removal.branch_tip.as_ref().filter(|_| self.made_branch()) else {
+            return Ok(());
+        };
+        let name = format!("refs/heads/{}", self.branch);
+        let format = "--format=%(objectname)%(worktreepath)";
+        if self.shared_git().args(["for-each-ref", format, &name]).text()? == saved.as_str() {
+            self.shared_git().args(["update-ref", "-d", &name]).arg(saved).run()?;
+        }
+        Ok(())
+    }
+
+    /// Git's record of the worktree, unless the user has moved the worktree and still uses it.
+    fn recorded_admin_dir(&self, claim: &Claim) -> Option<PathBuf> {
+        let is_claimed = |dir: &PathBuf| holds(&dir.join(MARKER), &claim.token);
+        let is_unused = |dir: &PathBuf| {
+            let link = fs::read_to_string(dir.join("gitdir")).unwrap_or_default();
+            let link = dir.join(link.trim_end_matches('\n'));
+            !link.is_file()
+        };
+        own_git_dir(&self.path).filter(is_claimed).or_else(|| {
+            let all = fs::read_dir(self.project.git_dir.join("worktrees")).ok()?;
+            all.flatten().map(|entry| entry.path()).find(is_claimed).filter(is_unused)
+        })
+    }
+
+    /// Beside the worktree, since a rename cannot leave its filesystem.
+    fn trash_dir(&self, removal: &Removal) -> PathBuf {
+        self.path.with_file_name(format!("{TRASH_PREFIX}{}", removal.name))
+    }
+
+    pub(super) fn kept_dir(&self, removal: &Removal) -> PathBuf {
+        self.project.session_dir(self.id).join("kept").join(&removal.name)
+    }
+}
+
+/// Holds, for each removed worktree that has nothing left to save, a file with its path.
+fn trash_notes(project: &Project) -> PathBuf {
+    project.state.join("trash")
+}
+
+/// Deletes what [`Worktree::remove`] renamed away. One folder that resists does not stop the rest.
+pub fn empty_trash(project: &Project) -> Result<()> {
+    let notes = trash_notes(project);
+    let Some(turn) = files::unless_missing(File::open(&notes))? else { return Ok(()) };
+    turn.lock()?;
+    let empty = |note: fs::DirEntry| -> Result<()> {
+        let Some(path) = files::unless_missing(fs::read(note.path()))? else { return Ok(()) };
+        if as_path(&path).ends_with(format!("{TRASH_PREFIX}{}", note.file_name().display())) {
+            disk::delete(as_path(&path))?;
+            disk::delete(&note.path())?;
+        }
+        Ok(())
+    };
+    let outcomes: Vec<Result<()>> = fs::read_dir(&notes)?.map(|note| empty(note?)).collect();
+    outcomes.into_iter().collect()
+}

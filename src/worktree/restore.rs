@@ -1,0 +1,121 @@
+//! Brings back a worktree that was removed: its branch, its index and its files.
+
+use std::fs;
+
+use anyhow::{Context, Result, bail, ensure};
+
+use super::plumbing::{Head, LandingJournal};
+use super::record::{Claim, MARKER, own_git_dir};
+use super::remove::{Removal, Step};
+use super::{Worktree, disk};
+use crate::files;
+use crate::git;
+
+/// The parts of git's record of a worktree that no commit holds.
+const KEPT_GIT_FILES: [&str; 3] = ["modules", "config.worktree", "info"];
+
+impl Worktree {
+    /// Undoes [`Self::remove`], except for what `furnish` provides.
+    pub fn restore(&self) -> Result<()> {
+        let _turn = self.exclusive()?;
+        let is_in_place = self.path.exists() && self.is_ours();
+        let step = self.recall::<Removal>()?.map(|removal| removal.step);
+        match step {
+            Some(Step::Restoring) => {}
+            _ if is_in_place => return Ok(()),
+            Some(Step::Removed) => {}
+            // A removal was cut short, or the worktree was deleted by hand.
+            _ => self.remove_now()?,
+        }
+        let removal = self.recall::<Removal>()?.filter(|removal| removal.head.is_some());
+        let mut removal = removal.context("this session never had a worktree to restore")?;
+        if removal.step != Step::Restoring {
+            self.check_room(&removal)?;
+            removal.step = Step::Restoring;
+            self.remember(&removal)?;
+        }
+        self.finish_restoring(removal)
+    }
+
+    fn check_room(&self, removal: &Removal) -> Result<()> {
+        ensure!(
+            disk::entry(&self.path)?.is_none(),
+            "{} is in the way. The session's work is safe; move that folder and try again",
+            self.path.display()
+        );
+        let tip = git::branch_tip(&self.project.git_dir, &self.branch)?;
+        ensure!(
+            !self.made_branch() || tip.is_none() || tip == removal.branch_tip,
+            "there is another branch named {} now. The session's work is safe; rename that branch \
+             and try again",
+            self.branch
+        );
+        Ok(())
+    }
+
+    pub(super) fn finish_restoring(&self, removal: Removal) -> Result<()> {
+        let (Some(head), Some(claim)) = (&removal.head, self.recall::<Claim>()?) else {
+            bail!("this session never had a worktree to restore");
+        };
+        let kept = self.kept_dir(&removal);
+        if own_git_dir(&self.path).is_none() {
+            let _turn = self.take_turn()?;
+            let add = ["worktree", "add", "--quiet", "--no-checkout", "--detach"];
+            self.shared_git().args(add).arg(&self.path).arg(&head.commit).run()?;
+        }
+        let admin = self.admin_dir()?;
+        if !self.is_ours() {
+            // One that was just added holds only its `.git` file.
+            let is_new = fs::read_dir(&self.path)?.count() == 1;
+            ensure!(is_new, "{} is in the way; move it and try again", self.path.display());
+            files::write_durable(&admin.join(MARKER), &claim.token)?;
+        }
+        self.clear_own_locks()?;
+        for name in KEPT_GIT_FILES {
+            disk::transfer(&kept.join("git").join(name), &admin.join(name))?;
+        }
+        self.restore_head(head, &removal)?;
+        if let Some(tree) = &removal.tree {
+            let checkout = self.plumbing().env("GIT_ATTR_SOURCE", &head.commit);
+            checkout.args(["read-tree", "--reset", "-u"]).arg(tree).run()?;
+        }
+        if let Some(entries) = files::unless_missing(fs::read_dir(kept.join("files")))? {
+            for entry in entries.collect::<Result<Vec<_>, _>>()? {
+                disk::transfer(&entry.path(), &self.path.join(entry.file_name()))?;
+            }
+        }
+        let staged = removal.staged.as_ref().or(removal.tree.as_ref());
+        let staged = staged.map_or(head.commit.as_str(), |tree| tree.as_str());
+        self.plumbing().args(["read-tree", "--reset", "-i", staged]).run()?;
+        if removal.tree.is_none() && admin.join("info/sparse-checkout").exists() {
+            // Fails only if the checkout is no longer sparse.
+            self.plumbing().args(["sparse-checkout", "reapply"]).output()?;
+        }
+        // The session starts over, and may land again.
+        disk::delete(&self.record_path::<LandingJournal<()>>())?;
+        disk::delete(&self.record_path::<Removal>())?;
+        disk::delete(&kept)
+    }
+
+    /// Goes back on the branch if it is free and has not moved; otherwise `HEAD` is detached.
+    fn restore_head(&self, head: &Head, removal: &Removal) -> Result<()> {
+        let git_dir = &self.project.git_dir;
+        if let Some(saved) = &removal.branch_tip
+            && git::branch_tip(git_dir, &self.branch)?.is_none()
+        {
+            let name = format!("refs/heads/{}", self.branch);
+            self.shared_git().args(["update-ref", &name, saved.as_str(), ""]).run()?;
+        }
+        let mut head = head.clone();
+        if let Some(branch) = &head.branch {
+            let name = Some(format!("refs/heads/{branch}"));
+            let here = self.path.canonicalize()?;
+            let is_taken =
+                git::checkouts(git_dir)?.iter().any(|it| it.branch == name && it.path != here);
+            if is_taken || git::branch_tip(git_dir, branch)?.as_ref() != Some(&head.commit) {
+                head.branch = None;
+            }
+        }
+        self.set_head(&head)
+    }
+}

@@ -1,0 +1,221 @@
+//! Turns what is on disk into a tree, without touching or trusting the agent's index.
+
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::fs::File;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+
+use super::Worktree;
+use super::disk::entry_at;
+use super::index::{BaseIndex, copy_index};
+use super::plumbing::{Head, as_path, path_list, records};
+use crate::git::{CommitId, Git, TreeId};
+use crate::session::changes::Snapshot;
+
+/// Limits on new files that were never given to `git add`.
+pub const MAX_UNTRACKED_FILES: usize = 20_000;
+pub const MAX_UNTRACKED_BYTES: u64 = 1 << 30;
+
+/// A snapshot and the index that holds it. No other snapshot is taken while this lives.
+pub(crate) struct Staged<'a> {
+    worktree: &'a Worktree,
+    pub snapshot: Snapshot,
+    pub head: Head,
+    pub base_tip: CommitId,
+    pub index: PathBuf,
+    _turn: File,
+}
+
+impl Staged<'_> {
+    pub fn git(&self) -> Git {
+        self.worktree.git_on_index(&self.index, &self.snapshot.merge_base)
+    }
+
+    /// Makes our index the worktree's own.
+    pub fn install_index(&self) -> Result<()> {
+        copy_index(&self.index, &self.worktree.admin_dir()?.join("index"))
+    }
+
+    /// Saves the disk and the commits behind it under `refs/spinney/ID/KIND/`.
+    pub fn save(&self, kind: &str) -> Result<CommitId> {
+        let parents = std::iter::once(&self.head.commit).chain(&self.head.merging);
+        let message = format!("Save the work on {}", self.worktree.branch);
+        let commit = self.worktree.record_commit(&self.snapshot.tree, parents, &message)?;
+        self.worktree.keep_commit(kind, &commit)?;
+        Ok(commit)
+    }
+}
+
+impl Worktree {
+    /// What is on disk: every path tracked in the merge base, `HEAD` or the index, and files that
+    /// are not ignored, less what spinney cloned and linked.
+    pub fn snapshot(&self) -> Result<Snapshot> {
+        Ok(self.stage()?.snapshot)
+    }
+
+    pub(crate) fn stage(&self) -> Result<Staged<'_>> {
+        let turn = self.wait_for_turn("snapshot.lock")?;
+        let head = self.head()?;
+        let base_tip = self.base_tip()?;
+        let merge_base = self.merge_base(&base_tip, &head)?;
+        let base = BaseIndex::new(self, &merge_base)?;
+        let index = self.project.session_dir(self.id).join("snapshot.index");
+        self.fill_index(&index, &base, &merge_base)?;
+        let tree = TreeId::new(self.git_on_index(&index, &merge_base).arg("write-tree").text()?);
+        let snapshot = Snapshot { tree, base_tree: self.tree_of(&merge_base)?, merge_base };
+        Ok(Staged { worktree: self, snapshot, head, base_tip, index, _turn: turn })
+    }
+
+    fn merge_base(&self, base_tip: &CommitId, head: &Head) -> Result<CommitId> {
+        if head.commit == *base_tip || head.merging.contains(base_tip) {
+            return Ok(base_tip.clone());
+        }
+        // With more than two commits, git answers for the first and a merge of the rest.
+        let query = self.plumbing().arg("merge-base").args([base_tip, &head.commit]);
+        query.args(&head.merging).optional()?.map(CommitId::new).with_context(|| {
+            let Self { base, branch, .. } = self;
+            format!("the worktree shares no history with {base}; switch it back to {branch}")
+        })
+    }
+
+    fn fill_index(&self, index: &Path, base: &BaseIndex, merge_base: &CommitId) -> Result<()> {
+        let listed = base.status()?;
+        let in_index = self.index_changes(merge_base)?;
+        let submodules = self.submodules()?;
+        let provided = self.provided()?;
+        let provided: HashSet<&Path> =
+            provided.cloned.iter().chain(&provided.linked).map(PathBuf::as_path).collect();
+        let is_own = |path: &&Path| !path.ancestors().any(|above| provided.contains(above));
+
+        let tracked: BTreeSet<&Path> =
+            listed.iter().filter(|entry| entry.tracked).map(|entry| &*entry.path).collect();
+        let others = listed.iter().map(|entry| &entry.path).chain(in_index.keys());
+        let paths: BTreeSet<&Path> =
+            others.map(PathBuf::as_path).filter(is_own).chain(tracked.iter().copied()).collect();
+
+        // `unseen` paths are not on disk and need not be, so the agent's index speaks for them.
+        let (mut present, mut absent, mut unseen, mut untracked) = (vec![], vec![], vec![], vec![]);
+        for path in paths {
+            match entry_at(&self.path, path)? {
+                Some(entry) if entry.is_file() || entry.is_symlink() => {
+                    present.push(path);
+                    if !tracked.contains(path) && !in_index.contains_key(path) {
+                        untracked.push((path, entry.len()));
+                    }
+                }
+                Some(entry) if entry.is_dir() => {
+                    match (submodules.contains(path), self.path.join(path).join(".git").exists()) {
+                        (true, true) => present.push(path),
+                        (true, false) => unseen.push(path),
+                        (false, true) => bail!(
+                            "{0} is a git repository of its own, so its files cannot land. Delete \
+                             {0}/.git, ignore the folder, or make it a submodule",
+                            path.display()
+                        ),
+                        (false, false) => absent.push(path),
+                    }
+                }
+                _ => absent.push(path),
+            }
+        }
+        check_limits(&untracked)?;
+        for path in submodules.iter().filter(|path| self.path.join(path).join(".git").exists()) {
+            self.check_submodule(path, present.contains(&&**path))?;
+        }
+        let outside: HashSet<_> =
+            base.outside_sparse_checkout(absent.clone())?.into_iter().collect();
+        absent.retain(|path| !outside.contains(path));
+        unseen.extend(outside);
+
+        let removal = format!("0 {}", "0".repeat(merge_base.as_str().len()));
+        let removed = absent.into_iter().map(|path| (&removal, path));
+        let adopted = unseen.into_iter().filter_map(|path| Some((in_index.get(path)?, path)));
+        let line = |(entry, path): (&String, &Path)| {
+            [entry.as_bytes(), b"\t", path.as_os_str().as_bytes(), b"\0"].concat()
+        };
+        let entries: Vec<u8> = removed.chain(adopted).flat_map(line).collect();
+
+        base.copy_to(index)?;
+        for (source, input) in [("--index-info", entries), ("--stdin", path_list(present))] {
+            if !input.is_empty() {
+                let update = ["update-index", "--add", "--remove", "--replace", "-z", source];
+                self.git_on_index(index, merge_base).args(update).input(input).run()?;
+            }
+        }
+        Ok(())
+    }
+
+    /// The mode and id, as `--index-info` reads them, of each path where the agent's index differs
+    /// from `merge_base`.
+    fn index_changes(&self, merge_base: &CommitId) -> Result<BTreeMap<PathBuf, String>> {
+        let diff = ["diff-index", "--cached", "-z", "--no-renames", "--ignore-submodules=none"];
+        let output = self.plumbing().args(diff).arg(merge_base).arg("--").bytes()?;
+        let mut records = records(&output);
+        let mut changes = BTreeMap::new();
+        while let (Some(header), Some(path)) = (records.next(), records.next()) {
+            let header = String::from_utf8_lossy(header);
+            if let [_, mode, _, id, _] = header.split(' ').collect::<Vec<_>>()[..] {
+                changes.insert(as_path(path).to_owned(), format!("{mode} {id}"));
+            }
+        }
+        Ok(changes)
+    }
+
+    /// The paths that `.gitmodules` names.
+    pub(crate) fn submodules(&self) -> Result<BTreeSet<PathBuf>> {
+        if !self.path.join(".gitmodules").is_file() {
+            return Ok(BTreeSet::new());
+        }
+        let query =
+            ["config", "-z", "--file=.gitmodules", "--get-regexp", r"^submodule\..*\.path$"];
+        // Conflict markers make the file unreadable for a while.
+        let output = self.plumbing().args(query).output()?.stdout;
+        let value =
+            |record: &'_ [u8]| Some(as_path(&record[memchr::memchr(b'\n', record)? + 1..]).into());
+        Ok(records(&output).filter_map(value).collect())
+    }
+
+    /// A tree holds only a submodule's commit id, so the gates must see no more than that commit,
+    /// and others must be able to get it.
+    fn check_submodule(&self, path: &Path, moved: bool) -> Result<()> {
+        let git = || self.plumbing_in(&self.path.join(path));
+        let shown = path.display();
+        ensure!(
+            git().args(["status", "--porcelain", "-unormal"]).bytes()?.is_empty(),
+            "the submodule {shown} has uncommitted changes, which cannot land from here. Commit \
+             and push them in the submodule, or undo them"
+        );
+        let unpushed = ["rev-list", "-1", "HEAD", "--not", "--remotes", "--"];
+        ensure!(
+            !moved || git().args(unpushed).bytes()?.is_empty(),
+            "the submodule {shown} is at a commit that has not been pushed. Push it first"
+        );
+        Ok(())
+    }
+}
+
+fn check_limits(untracked: &[(&Path, u64)]) -> Result<()> {
+    let too_many = untracked.len() > MAX_UNTRACKED_FILES;
+    let weight = |bytes: u64| if too_many { 1 } else { bytes };
+    let total: u64 = untracked.iter().map(|(_, bytes)| weight(*bytes)).sum();
+    if !too_many && total <= MAX_UNTRACKED_BYTES {
+        return Ok(());
+    }
+    let mut weights = BTreeMap::<&Path, u64>::new();
+    for (path, bytes) in untracked {
+        for above in path.ancestors().filter(|above| above.file_name().is_some()) {
+            *weights.entry(above).or_default() += weight(*bytes);
+        }
+    }
+    // The heaviest path; among equals the deepest.
+    let heaviest = weights.into_iter().max_by_key(|(_, weight)| *weight);
+    let place = heaviest.filter(|(_, weight)| *weight > 1).map_or(Path::new("."), |(path, _)| path);
+    bail!(
+        "the new files are over the limit of {MAX_UNTRACKED_FILES} files or {} GiB; the largest \
+         part is in {}. Nothing is lost: add it to .gitignore, delete it, or `git add` it",
+        MAX_UNTRACKED_BYTES >> 30,
+        place.display()
+    )
+}
