@@ -2,5 +2,6 @@
 
 mod locks;
 mod scripts;
+mod landing;
 mod support;
 mod worktrees;
