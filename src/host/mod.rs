@@ -1,1 +1,71 @@
-//! host
+//! One process per session that owns the PTY and the screen, so that agents outlive everything else.
+
+mod connection;
+mod draft;
+mod emulator;
+mod events;
+pub mod history;
+pub mod line;
+mod observer;
+mod osc;
+mod program;
+mod scrolling;
+mod server;
+mod viewer;
+
+use std::io;
+use std::os::unix::net::UnixStream;
+use std::path::Path;
+use std::process::{Command, Stdio};
+
+use anyhow::{Context, Result, anyhow};
+
+use crate::process;
+use crate::protocol::host::{Launch, Role, VERSION, Welcome};
+use crate::protocol::wire;
+use server::Server;
+
+/// A new host's answer to its launch.
+type Started = Result<(), String>;
+
+/// Starts a host, and returns once its program runs and its socket listens.
+pub fn start(launch: &Launch) -> Result<()> {
+    start_with(process::own_command("host"), launch)
+}
+
+/// [`start`] for a caller that is not the spinney binary: `command` is `spinney host`.
+pub fn start_with(mut command: Command, launch: &Launch) -> Result<()> {
+    let (host_input, mut to_host) = io::pipe()?;
+    let (mut from_host, host_output) = io::pipe()?;
+    command.env_clear().current_dir("/");
+    process::spawn_detached(command.stdin(host_input).stdout(host_output).stderr(Stdio::null()))?;
+    // Closes our copies of the host's ends, so that its death shows.
+    drop(command);
+    wire::send(&mut to_host, launch).context("the pane's host ended as it started")?;
+    wire::receive::<Started>(&mut from_host)?
+        .context("the pane's host ended as it started")?
+        .map_err(|reason| anyhow!(reason))
+}
+
+/// The `host` role: reads a launch from stdin, answers on stdout, and serves to the end.
+pub fn serve() -> Result<()> {
+    let launch = wire::receive(&mut io::stdin())?.context("only spinney itself starts a host")?;
+    let server = Server::start(launch);
+    let started: Started = server.as_ref().map(drop).map_err(|error| format!("{error:#}"));
+    // If the daemon has died meanwhile, the next one adopts this host.
+    let _ = wire::send(&mut io::stdout(), &started);
+    let _ = io::Write::flush(&mut io::stdout());
+    server?.run()
+}
+
+/// Connects as the daemon, in place of any earlier one. `None` if there is no host.
+pub fn connect(socket: &Path) -> Result<Option<(UnixStream, Welcome)>> {
+    let Some(mut stream) = connect_as(Role::Daemon, socket)? else { return Ok(None) };
+    Ok(wire::receive(&mut stream)?.map(|welcome| (stream, welcome)))
+}
+
+pub(crate) fn connect_as(role: Role, socket: &Path) -> Result<Option<UnixStream>> {
+    let stream = wire::connect(socket, VERSION)?;
+    // Sending fails only if the host has just gone.
+    Ok(stream.and_then(|mut stream| wire::send(&mut stream, &role).ok().map(|()| stream)))
+}

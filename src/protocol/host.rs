@@ -44,10 +44,19 @@ pub struct Launch {
     pub phrases: Vec<String>,
 }
 
+/// The first message to a host. A viewer goes on as [`super::pane`] describes.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub enum Role {
+    Daemon,
+    Viewer,
+}
+
 /// The first message to a daemon. Every event that no daemon has acknowledged follows.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Welcome {
+    /// The program's.
     pub pid: u32,
+    pub host_pid: u32,
     pub marker: Marker,
     pub user_env: Env,
     /// The number of the newest event so far, or 0.
@@ -56,7 +65,7 @@ pub struct Welcome {
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Numbered {
-    /// From 1, for the life of the host.
+    /// From 1, for the life of the host. There are gaps where a long backlog was thinned out.
     pub number: u64,
     pub event: HostEvent,
 }

@@ -3,5 +3,6 @@
 pub mod client;
 pub mod daemon;
 pub mod host;
+pub mod pane;
 pub mod locks;
 pub mod wire;

@@ -1,0 +1,149 @@
+//! One row of a screen as a line of text, the form in which rows are sent and stored.
+//!
+//! `ESC tag hex ;` sets the foreground (`F`), background (`B`), underline colour (`U`) or
+//! attributes (`A`) for the rest of the line. A line that ends in `ESC W ;` wraps into the next.
+
+use alacritty_terminal::term::cell::{Cell, Flags};
+use alacritty_terminal::vte::ansi::Color;
+
+const ESC: char = '\x1b';
+const WRAPS: &str = "\x1bW;";
+/// A colour is 0 for the default, or one of these plus its value.
+pub const INDEXED: u32 = 0x100;
+pub const RGB: u32 = 0x100_0000;
+
+pub const BOLD: u32 = 1;
+pub const DIM: u32 = 2;
+pub const ITALIC: u32 = 4;
+pub const UNDERLINE: u32 = 8;
+pub const INVERSE: u32 = 16;
+pub const HIDDEN: u32 = 32;
+pub const STRIKEOUT: u32 = 64;
+
+const ATTRIBUTES: [(Flags, u32); 7] = [
+    (Flags::BOLD, BOLD),
+    (Flags::DIM, DIM),
+    (Flags::ITALIC, ITALIC),
+    (Flags::ALL_UNDERLINES, UNDERLINE),
+    (Flags::INVERSE, INVERSE),
+    (Flags::HIDDEN, HIDDEN),
+    (Flags::STRIKEOUT, STRIKEOUT),
+];
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Pen {
+    pub foreground: u32,
+    pub background: u32,
+    pub underline: u32,
+    pub attributes: u32,
+}
+
+impl Pen {
+    fn of(cell: &Cell) -> Self {
+        let set = ATTRIBUTES.iter().filter(|(flags, _)| cell.flags.intersects(*flags));
+        Self {
+            foreground: color(cell.fg),
+            background: color(cell.bg),
+            underline: cell.underline_color().map_or(0, color),
+            attributes: set.map(|(_, bit)| bit).sum(),
+        }
+    }
+
+    fn change_to(&mut self, next: Self, out: &mut String) {
+        for (tag, old, new) in [
+            ('F', self.foreground, next.foreground),
+            ('B', self.background, next.background),
+            ('U', self.underline, next.underline),
+            ('A', self.attributes, next.attributes),
+        ] {
+            if old != new {
+                let digits = (0..(32 - new.leading_zeros()).div_ceil(4)).rev();
+                out.extend([ESC, tag]);
+                out.extend(digits.filter_map(|at| char::from_digit((new >> (4 * at)) & 15, 16)));
+                out.push(';');
+            }
+        }
+        *self = next;
+    }
+}
+
+fn color(color: Color) -> u32 {
+    match color {
+        Color::Named(name) if (name as u32) < 16 => INDEXED | name as u32,
+        Color::Named(_) => 0,
+        Color::Indexed(index) => INDEXED | u32::from(index),
+        Color::Spec(rgb) => RGB | u32::from_be_bytes([0, rgb.r, rgb.g, rgb.b]),
+    }
+}
+
+/// Appends `cells` to `out`, without the blank ones at the end.
+pub(super) fn encode(cells: &[Cell], out: &mut String) {
+    let blank = Cell::default();
+    let is_used = |cell: &Cell| {
+        cell.c != ' ' || !cell.flags.is_empty() || cell.bg != blank.bg || cell.extra.is_some()
+    };
+    let used = cells.iter().rposition(is_used).map_or(0, |last| last + 1);
+    let mut pen = Pen::default();
+    let mut before = &blank;
+    let mut column = 0;
+    while column < used {
+        let cell = &cells[column];
+        let is_wide = cell.flags.contains(Flags::WIDE_CHAR);
+        column += 1 + usize::from(is_wide);
+        if column == cells.len() && cell.flags.contains(Flags::LEADING_WIDE_CHAR_SPACER) {
+            break;
+        }
+        let looks_alike = cell.fg == before.fg
+            && cell.bg == before.bg
+            && cell.flags == before.flags
+            && cell.extra.is_none()
+            && before.extra.is_none();
+        if !looks_alike {
+            pen.change_to(Pen::of(cell), out);
+            before = cell;
+        }
+        out.push(if cell.c < ' ' || column > cells.len() { ' ' } else { cell.c });
+        if let Some(marks) = cell.zerowidth() {
+            out.extend(marks);
+        }
+    }
+    if cells.last().is_some_and(|cell| cell.flags.contains(Flags::WRAPLINE)) {
+        out.push_str(WRAPS);
+    }
+}
+
+/// The pieces of text in `line`, each with its pen. Unknown tags are skipped.
+pub fn runs(line: &str) -> impl Iterator<Item = (Pen, &str)> {
+    let mut pieces = line.split(ESC);
+    let first = pieces.next().map(|text| (Pen::default(), text));
+    first.into_iter().chain(pieces.scan(Pen::default(), |pen, piece| {
+        let (change, text) = piece.split_once(';')?;
+        let (tag, digits) = change.split_at_checked(1)?;
+        let value = u32::from_str_radix(digits, 16).unwrap_or(0);
+        match tag {
+            "F" => pen.foreground = value,
+            "B" => pen.background = value,
+            "U" => pen.underline = value,
+            "A" => pen.attributes = value,
+            _ => {}
+        }
+        Some((*pen, text))
+    }))
+}
+
+/// Plain text, with wrapped lines joined and no blank lines at the end.
+pub fn plain<'a>(lines: impl IntoIterator<Item = &'a str>) -> String {
+    let mut text = String::new();
+    for line in lines {
+        text.extend(runs(line).map(|(_, piece)| piece));
+        if !line.ends_with(WRAPS) {
+            text.truncate(text.trim_end_matches(' ').len());
+            text.push('\n');
+        }
+    }
+    text.truncate(text.trim_end().len());
+    if !text.is_empty() {
+        text.push('\n');
+    }
+    text
+}

@@ -1,0 +1,79 @@
+//! Watches the screen for the launch's phrases and for stillness.
+
+use std::time::{Duration, Instant};
+
+use super::emulator::Emulator;
+use super::events::Events;
+use crate::protocol::host::HostEvent;
+
+/// A screen that keeps changing is read this often.
+const PACE: Duration = Duration::from_millis(100);
+
+pub struct Observer {
+    phrases: Vec<String>,
+    quiet_after: Option<Duration>,
+    showing: Vec<String>,
+    /// The text and the count of lines that scrolled away, since a screen can scroll and look alike.
+    content: (String, u64),
+    has_news: bool,
+    looked: Instant,
+    /// `None` once stillness was reported.
+    changed: Option<Instant>,
+}
+
+impl Observer {
+    pub fn new(phrases: Vec<String>, quiet_after: Option<Duration>) -> Self {
+        let now = Instant::now();
+        Self {
+            phrases,
+            quiet_after,
+            showing: Vec::new(),
+            content: Default::default(),
+            has_news: false,
+            looked: now,
+            changed: Some(now),
+        }
+    }
+
+    pub fn note_output(&mut self) {
+        self.has_news = self.quiet_after.is_some() || !self.phrases.is_empty();
+    }
+
+    /// When [`Self::look`] is next due.
+    pub fn deadline(&self) -> Option<Instant> {
+        if self.has_news { Some(self.looked + PACE) } else { self.quiet_at() }
+    }
+
+    fn quiet_at(&self) -> Option<Instant> {
+        self.changed?.checked_add(self.quiet_after?)
+    }
+
+    pub fn look(&mut self, emulator: &mut Emulator, events: &mut Events) {
+        let now = Instant::now();
+        if std::mem::take(&mut self.has_news) {
+            self.looked = now;
+            let content = (emulator.text(), emulator.history().added);
+            if content != self.content && self.changed.replace(now).is_none() {
+                events.push(HostEvent::Quiet(false));
+            }
+            self.content = content;
+            let showing = self.phrases_in([&self.content.0, &emulator.title]);
+            if showing != self.showing {
+                self.showing = showing.clone();
+                events.push(HostEvent::Showing(showing));
+            }
+        }
+        if self.quiet_at().is_some_and(|time| time <= now) {
+            self.changed = None;
+            events.push(HostEvent::Quiet(true));
+        }
+    }
+
+    /// Spacing does not count, since programs break their own lines.
+    fn phrases_in(&self, texts: [&str; 2]) -> Vec<String> {
+        let words = |text: &str| text.split_whitespace().collect::<Vec<_>>().join(" ");
+        let texts = texts.map(words);
+        let is_shown = |phrase: &&String| texts.iter().any(|text| text.contains(&words(phrase)));
+        self.phrases.iter().filter(is_shown).cloned().collect()
+    }
+}

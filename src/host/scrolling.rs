@@ -1,0 +1,237 @@
+//! The terminal, with each row written to disk just before it scrolls away.
+//!
+//! The emulator's own history is off: it takes 24 bytes a cell, a thousand rows at a time.
+
+use std::sync::mpsc::Sender;
+
+use alacritty_terminal::event::{Event, EventListener};
+use alacritty_terminal::grid::Dimensions;
+use alacritty_terminal::index::{Column, Line};
+use alacritty_terminal::term::cell::{Flags, LineLength};
+use alacritty_terminal::term::test::TermSize;
+use alacritty_terminal::term::{Config, Term, TermMode};
+use alacritty_terminal::vte::ansi::{
+    Attr, CharsetIndex, ClearMode, CursorShape, CursorStyle, Handler, KeyboardModes,
+    KeyboardModesApplyBehavior, LineClearMode, Mode, PrivateMode, Rgb, StandardCharset,
+    TabulationClearMode,
+};
+use unicode_width::UnicodeWidthChar;
+
+use super::history::History;
+use crate::protocol::host::PaneSize;
+
+const MOST_COMBINING_MARKS: usize = 16;
+const LONGEST_TITLE: usize = 1024;
+/// The emulator panics when its stack of keyboard modes passes 4096.
+const MOST_KEYBOARD_PUSHES: u16 = 2048;
+
+pub struct Listener(Sender<Event>);
+
+impl EventListener for Listener {
+    fn send_event(&self, event: Event) {
+        let _ = self.0.send(event);
+    }
+}
+
+pub struct Scrolling {
+    pub term: Term<Listener>,
+    pub history: History,
+    /// The scroll region, which the emulator keeps to itself.
+    region: std::ops::Range<usize>,
+    keyboard_pushes: u16,
+}
+
+impl Scrolling {
+    pub fn new(size: PaneSize, history: History, events: Sender<Event>) -> Self {
+        let config = Config {
+            scrolling_history: 0,
+            kitty_keyboard: true,
+            // No program can ask for this shape, so it stands for the user's own.
+            default_cursor_style: CursorStyle { shape: CursorShape::HollowBlock, blinking: false },
+            ..Config::default()
+        };
+        let rows = size.rows.into();
+        let term = Term::new(config, &TermSize::new(size.columns.into(), rows), Listener(events));
+        Self { term, history, region: 0..rows, keyboard_pushes: 0 }
+    }
+
+    pub fn resize(&mut self, size: PaneSize) {
+        let (columns, rows) = (size.columns.into(), size.rows.into());
+        // Only the active screen can be reached, and it is the main one that has a history.
+        let alternate = self.is_alternate().then(|| self.term.grid().clone());
+        if alternate.is_some() {
+            self.term.swap_alt();
+        }
+        self.keep(0..(self.cursor_row() + 1).saturating_sub(rows) as i32);
+        self.term.resize(TermSize::new(self.term.columns(), rows));
+        self.term.grid_mut().update_history(usize::from(u16::MAX));
+        self.term.resize(TermSize::new(columns, rows));
+        self.keep(-(self.term.history_size() as i32)..0);
+        self.term.grid_mut().update_history(0);
+        self.term.grid_mut().truncate();
+        if let Some(mut grid) = alternate {
+            self.term.swap_alt();
+            grid.resize(false, rows, columns);
+            *self.term.grid_mut() = grid;
+        }
+        self.region = 0..rows;
+    }
+
+    fn is_alternate(&self) -> bool {
+        self.term.mode().contains(TermMode::ALT_SCREEN)
+    }
+
+    fn cursor_row(&self) -> usize {
+        self.term.grid().cursor.point.line.0 as usize
+    }
+
+    fn keep(&mut self, rows: std::ops::Range<i32>) {
+        if !self.is_alternate() {
+            rows.for_each(|row| self.history.add(&self.term.grid()[Line(row)][..]));
+        }
+    }
+
+    fn keep_screen(&mut self) {
+        let is_used = |row: &i32| self.term.grid()[Line(*row)].line_length() > Column(0);
+        let last = (0..self.term.screen_lines() as i32).rev().find(is_used);
+        self.keep(0..last.map_or(0, |last| last + 1));
+    }
+
+    fn before_new_line(&mut self) {
+        if self.region.start == 0 && self.cursor_row() + 1 == self.region.end {
+            self.keep(0..1);
+        }
+    }
+
+    fn before_wrap(&mut self) {
+        if self.term.mode().contains(TermMode::LINE_WRAP) {
+            self.term.grid_mut().cursor_cell().flags.insert(Flags::WRAPLINE);
+            self.before_new_line();
+        }
+    }
+
+    #[cold]
+    fn unusual_input(&mut self, c: char) {
+        let cursor = &self.term.grid().cursor;
+        let (point, needs_wrap) = (cursor.point, cursor.input_needs_wrap);
+        match c.width() {
+            None => return,
+            Some(0) => {
+                let row = &self.term.grid()[point.line];
+                let near = &row[Column(point.column.saturating_sub(2))..point.column + 1];
+                let mut marks = near.iter().filter_map(|cell| cell.zerowidth());
+                if marks.any(|marks| marks.len() >= MOST_COMBINING_MARKS) {
+                    return;
+                }
+            }
+            Some(1) if !needs_wrap => {}
+            Some(_) if needs_wrap => self.before_wrap(),
+            Some(_) if point.column == self.term.last_column() => {
+                self.term.grid_mut().cursor_cell().flags.insert(Flags::LEADING_WIDE_CHAR_SPACER);
+                self.before_wrap();
+            }
+            Some(_) => {}
+        }
+        self.term.input(c);
+    }
+}
+
+macro_rules! forward {
+    ($($name:ident($($argument:ident: $kind:ty),*);)*) => {
+        $(#[inline] fn $name(&mut self, $($argument: $kind),*) {
+            Handler::$name(&mut self.term, $($argument),*)
+        })*
+    };
+}
+
+impl Handler for Scrolling {
+    #[inline]
+    fn input(&mut self, c: char) {
+        if c.is_ascii() && !self.term.grid().cursor.input_needs_wrap {
+            self.term.input(c);
+        } else {
+            self.unusual_input(c);
+        }
+    }
+
+    fn put_tab(&mut self, count: u16) {
+        if self.term.grid().cursor.input_needs_wrap {
+            self.before_wrap();
+        }
+        self.term.put_tab(count);
+    }
+
+    fn linefeed(&mut self) {
+        self.before_new_line();
+        self.term.linefeed();
+    }
+
+    fn newline(&mut self) {
+        self.before_new_line();
+        self.term.newline();
+    }
+
+    fn scroll_up(&mut self, count: usize) {
+        if self.region.start == 0 {
+            self.keep(0..count.min(self.region.end) as i32);
+        }
+        self.term.scroll_up(count);
+    }
+
+    fn clear_screen(&mut self, mode: ClearMode) {
+        if matches!(mode, ClearMode::All) {
+            self.keep_screen();
+        }
+        self.term.clear_screen(mode);
+    }
+
+    fn reset_state(&mut self) {
+        self.keep_screen();
+        self.region = 0..self.term.screen_lines();
+        self.term.reset_state();
+    }
+
+    fn set_scrolling_region(&mut self, top: usize, bottom: Option<usize>) {
+        let rows = self.term.screen_lines();
+        let end = bottom.unwrap_or(rows);
+        if top < end {
+            self.region = top.saturating_sub(1).min(rows)..end.min(rows);
+        }
+        self.term.set_scrolling_region(top, bottom);
+    }
+
+    fn push_keyboard_mode(&mut self, mode: KeyboardModes) {
+        if self.keyboard_pushes < MOST_KEYBOARD_PUSHES {
+            self.keyboard_pushes += 1;
+        } else {
+            self.term.pop_keyboard_modes(1);
+        }
+        self.term.push_keyboard_mode(mode);
+    }
+
+    fn set_title(&mut self, title: Option<String>) {
+        self.term.set_title(title.map(|title| title.chars().take(LONGEST_TITLE).collect()));
+    }
+
+    forward! {
+        set_cursor_style(a: Option<CursorStyle>); set_cursor_shape(a: CursorShape);
+        goto(a: i32, b: usize); goto_line(a: i32); goto_col(a: usize); insert_blank(a: usize);
+        move_up(a: usize); move_down(a: usize); identify_terminal(a: Option<char>);
+        device_status(a: usize); move_forward(a: usize); move_backward(a: usize);
+        move_down_and_cr(a: usize); move_up_and_cr(a: usize); backspace(); carriage_return();
+        bell(); substitute(); set_horizontal_tabstop(); scroll_down(a: usize);
+        insert_blank_lines(a: usize); delete_lines(a: usize); erase_chars(a: usize);
+        delete_chars(a: usize); move_backward_tabs(a: u16); move_forward_tabs(a: u16);
+        save_cursor_position(); restore_cursor_position(); clear_line(a: LineClearMode);
+        clear_tabs(a: TabulationClearMode); set_tabs(a: u16); reverse_index();
+        terminal_attribute(a: Attr); set_mode(a: Mode); unset_mode(a: Mode); report_mode(a: Mode);
+        set_private_mode(a: PrivateMode); unset_private_mode(a: PrivateMode);
+        report_private_mode(a: PrivateMode); set_keypad_application_mode();
+        unset_keypad_application_mode(); set_active_charset(a: CharsetIndex);
+        configure_charset(a: CharsetIndex, b: StandardCharset); set_color(a: usize, b: Rgb);
+        dynamic_color_sequence(a: String, b: usize, c: &str); reset_color(a: usize);
+        clipboard_store(a: u8, b: &[u8]); decaln(); push_title(); pop_title();
+        text_area_size_chars(); report_keyboard_mode(); pop_keyboard_modes(a: u16);
+        set_keyboard_mode(a: KeyboardModes, b: KeyboardModesApplyBehavior);
+    }
+}

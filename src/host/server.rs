@@ -1,0 +1,288 @@
+//! The host's loop: one thread that sleeps until the program, a socket or a deadline needs it.
+
+mod peers;
+
+use std::collections::HashSet;
+use std::fs::{self, File};
+use std::io::{Read, Write};
+use std::os::fd::{AsFd, AsRawFd, RawFd};
+use std::os::unix::net::{UnixListener, UnixStream};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, ensure};
+use rustix::event::{PollFd, PollFlags, Timespec};
+use rustix::process::Signal;
+use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGTERM};
+
+use super::connection::Connection;
+use super::draft::Draft;
+use super::emulator::{self, Emulator};
+use super::events::Events;
+use super::history::History;
+use super::observer::Observer;
+use super::program::Program;
+use super::viewer::Viewer;
+use crate::files;
+use crate::protocol::host::{Exit, HostEvent, Launch, VERSION};
+use crate::protocol::pane::Frame;
+use crate::protocol::wire;
+
+/// The saved screen is at most this much older than the real one.
+const SAVE_DELAY: Duration = Duration::from_secs(2);
+/// Between SIGHUP and SIGKILL.
+const GRACE: Duration = Duration::from_secs(2);
+/// How many reads of a flood are parsed before keys and viewers get their turn.
+const READS_PER_TURN: usize = 8;
+/// Enough to empty a PTY, and an end if something that escaped still writes to it.
+const LAST_READS: usize = 256;
+const LAST_LINES: usize = 12;
+
+enum Phase {
+    Running,
+    /// A thread is ending the run's processes, and sets this when they have gone.
+    Ending(Arc<AtomicBool>),
+    Ended,
+}
+
+pub struct Server {
+    /// Its size is the one to which the pane returns when no viewer borrows it.
+    launch: Launch,
+    phase: Phase,
+    program: Program,
+    emulator: Emulator,
+    observer: Observer,
+    events: Events,
+    draft: Draft,
+    delivered: HashSet<u64>,
+    listener: UnixListener,
+    /// Connections that have not said what they are.
+    newcomers: Vec<Connection>,
+    /// With the number of the last event that it was sent.
+    daemon: Option<(Connection, u64)>,
+    viewers: Vec<Viewer>,
+    /// Signals and threads write to `alarm` to make `woken` readable.
+    alarm: Arc<UnixStream>,
+    woken: UnixStream,
+    must_quit: Arc<AtomicBool>,
+    save_at: Option<Instant>,
+    wake_program_at: Option<Instant>,
+}
+
+impl Server {
+    pub fn start(launch: Launch) -> Result<Self> {
+        let (alarm, woken) = UnixStream::pair()?;
+        woken.set_nonblocking(true)?;
+        let must_quit = Arc::<AtomicBool>::default();
+        for signal in [SIGTERM, SIGHUP, SIGINT] {
+            signal_hook::flag::register(signal, must_quit.clone())?;
+        }
+        for signal in [SIGTERM, SIGHUP, SIGINT, SIGCHLD] {
+            signal_hook::low_level::pipe::register(signal, alarm.try_clone()?)?;
+        }
+        files::create_private_dir(&launch.history)?;
+        let listener = claim_socket(&launch)?;
+        let size = emulator::possible(launch.size);
+        let started = History::open(&launch.history)
+            .and_then(|history| Ok((history, Program::start(&launch, size)?)));
+        let (mut history, program) = started.inspect_err(|_| drop(fs::remove_file(&launch.socket)))?;
+        history.absorb_screen();
+        Ok(Self {
+            phase: Phase::Running,
+            program,
+            emulator: Emulator::new(size, history),
+            observer: Observer::new(launch.phrases.clone(), launch.quiet),
+            events: Events::default(),
+            draft: Draft::default(),
+            delivered: HashSet::new(),
+            listener,
+            newcomers: Vec::new(),
+            daemon: None,
+            viewers: Vec::new(),
+            alarm: Arc::new(alarm),
+            woken,
+            must_quit,
+            save_at: None,
+            wake_program_at: None,
+            launch,
+        })
+    }
+
+    pub fn run(mut self) -> Result<()> {
+        let result = self.serve();
+        // Before the listener closes, or this could remove the next host's socket.
+        let _ = fs::remove_file(&self.launch.socket);
+        result
+    }
+
+    fn serve(&mut self) -> Result<()> {
+        let mut scratch = vec![0; 32 << 10];
+        loop {
+            let ready = self.wait()?;
+            // Output comes first, so that no message is typed into a dialog that has just opened.
+            if ready.has(self.program.poll_fd()) {
+                self.program.flush();
+                self.read_output(&mut scratch, READS_PER_TURN);
+            }
+            if ready.has(Some(&self.woken)) {
+                let _ = self.woken.read(&mut scratch);
+                self.follow_program(&mut scratch);
+            }
+            self.hear_peers(&ready, &mut scratch);
+            self.meet_deadlines();
+            self.tell_daemon();
+            if self.has_ended() && (self.events.is_empty() || self.is_quitting()) {
+                return Ok(());
+            }
+            // Last, so that a successor finds this host gone once its exit is acknowledged.
+            if ready.has(Some(&self.listener)) {
+                let accepted = self.listener.accept().ok();
+                self.newcomers.extend(accepted.and_then(|(new, _)| Connection::accept(new).ok()));
+            }
+        }
+    }
+
+    fn has_ended(&self) -> bool {
+        matches!(self.phase, Phase::Ended)
+    }
+
+    fn is_quitting(&self) -> bool {
+        self.must_quit.load(Ordering::SeqCst)
+    }
+
+    fn wait(&self) -> Result<Ready> {
+        let mut watched =
+            vec![PollFd::new(&self.woken, PollFlags::IN), PollFd::new(&self.listener, PollFlags::IN)];
+        watched.extend(self.connections().map(Connection::poll_fd));
+        let mut deadline = None;
+        if !self.has_ended() {
+            watched.extend(self.program.poll_fd());
+            let (sync, look) = (self.emulator.sync_deadline(), self.observer.deadline());
+            let own = [self.save_at, self.wake_program_at, sync, look];
+            deadline = self.viewers.iter().map(Viewer::deadline).chain(own).flatten().min();
+        }
+        let timeout = deadline.map(|time| time.saturating_duration_since(Instant::now()));
+        let timeout = timeout.map(Timespec::try_from).transpose()?;
+        rustix::io::retry_on_intr(|| rustix::event::poll(&mut watched, timeout.as_ref()))?;
+        let ready = watched.iter().filter(|watched| !watched.revents().is_empty());
+        Ok(Ready(ready.map(|watched| watched.as_fd().as_raw_fd()).collect()))
+    }
+
+    fn read_output(&mut self, scratch: &mut [u8], reads: usize) {
+        for _ in 0..reads {
+            let output = self.program.read(scratch);
+            if output.is_empty() {
+                return;
+            }
+            self.emulator.feed(output);
+            self.note_change();
+        }
+    }
+
+    /// Passes on what the program asked for, and plans what a changed screen calls for.
+    fn note_change(&mut self) {
+        let requests = std::mem::take(&mut self.emulator.requests);
+        if !requests.replies.is_empty() {
+            self.program.write(requests.replies.as_bytes());
+        }
+        self.viewers.iter_mut().for_each(|viewer| viewer.note_change(&requests));
+        requests.statuses.into_iter().for_each(|body| self.events.push(HostEvent::Status(body)));
+        self.observer.note_output();
+        self.save_at.get_or_insert_with(|| Instant::now() + SAVE_DELAY);
+    }
+
+    fn meet_deadlines(&mut self) {
+        if self.has_ended() {
+            return;
+        }
+        let now = Instant::now();
+        let is_due = |deadline: Option<Instant>| deadline.is_some_and(|time| time <= now);
+        if is_due(self.emulator.sync_deadline()) {
+            self.emulator.end_sync();
+            self.note_change();
+        }
+        for viewer in self.viewers.iter_mut().filter(|viewer| is_due(viewer.deadline())) {
+            // A viewer reads history from the disk, and it must meet the top of its screen.
+            self.emulator.history().flush();
+            viewer.show(self.emulator.frame());
+        }
+        if is_due(self.observer.deadline()) {
+            self.observer.look(&mut self.emulator, &mut self.events);
+        }
+        if is_due(self.wake_program_at) {
+            self.wake_program_at = None;
+            self.program.wake();
+        }
+        if is_due(self.save_at) {
+            let screen = self.emulator.frame();
+            let has_begun = self.emulator.history().start_saving(screen);
+            self.save_at = (!has_begun).then(|| now + SAVE_DELAY);
+        }
+    }
+
+    fn follow_program(&mut self, scratch: &mut [u8]) {
+        let code = self.program.exit_code();
+        match &self.phase {
+            Phase::Running if code.is_some() || self.is_quitting() => self.end_processes(),
+            Phase::Ending(gone) if gone.load(Ordering::SeqCst) => {
+                // Without a code, the kernel has yet to carry out a SIGKILL.
+                self.finish(code.unwrap_or(128 + libc::SIGKILL), scratch);
+            }
+            _ => {}
+        }
+    }
+
+    /// On a thread, since a program that is asked to stop may print and query before it does.
+    fn end_processes(&mut self) {
+        if !matches!(self.phase, Phase::Running) {
+            return;
+        }
+        let gone = Arc::<AtomicBool>::default();
+        self.phase = Phase::Ending(gone.clone());
+        let (marker, pid, alarm) = (self.launch.marker.clone(), self.program.pid(), self.alarm.clone());
+        std::thread::spawn(move || {
+            marker.end(Some(pid), Signal::HUP, GRACE);
+            gone.store(true, Ordering::SeqCst);
+            let _ = (&*alarm).write(&[0]);
+        });
+    }
+
+    fn finish(&mut self, code: i32, scratch: &mut [u8]) {
+        let message_unread = self.program.left_message_unread();
+        self.read_output(scratch, LAST_READS);
+        self.emulator.end_sync();
+        self.note_change();
+        self.phase = Phase::Ended;
+        let screen = Frame { ended: true, ..self.emulator.frame() };
+        self.emulator.history().save(&screen);
+        self.viewers.drain(..).for_each(|mut viewer| viewer.show(screen.clone()));
+        // A host that is told to quit cut the program short, which is not the program's failure.
+        if !self.is_quitting() {
+            let text = self.emulator.text();
+            let lines: Vec<&str> = text.lines().filter(|line| !line.is_empty()).collect();
+            let last_lines = lines[lines.len().saturating_sub(LAST_LINES)..].join("\n");
+            self.events.push(HostEvent::Exited(Exit { code, message_unread, last_lines }));
+        }
+    }
+}
+
+/// The descriptors that can be read or written.
+struct Ready(Vec<RawFd>);
+
+impl Ready {
+    fn has(&self, source: Option<impl AsFd>) -> bool {
+        source.is_some_and(|source| self.0.contains(&source.as_fd().as_raw_fd()))
+    }
+}
+
+fn claim_socket(launch: &Launch) -> Result<UnixListener> {
+    // Of two hosts that start at once for one session, the second finds the first.
+    let turn = File::open(&launch.history)?;
+    turn.lock()?;
+    let is_free = wire::connect(&launch.socket, VERSION)?.is_none();
+    ensure!(is_free, "a program is already running in this pane");
+    let listener = wire::listen(&launch.socket)?;
+    listener.set_nonblocking(true)?;
+    Ok(listener)
+}

@@ -1,0 +1,141 @@
+//! What the host does for the daemon and for viewers.
+
+use std::time::{Duration, Instant};
+
+use super::{Phase, Ready, Server};
+use crate::host::connection::Connection;
+use crate::host::viewer::Viewer;
+use crate::host::{draft, emulator};
+use crate::protocol::host::{HostEvent, Role, ToHost, Welcome};
+use crate::protocol::pane::{FromViewer, Input, Intent};
+
+/// After Ctrl+Z a program may wait for SIGCONT without ever being stopped: the kernel drops
+/// SIGTSTP where there is no shell. This is the time that it gets to begin waiting.
+const SUSPENSION: Duration = Duration::from_millis(500);
+
+impl Server {
+    pub(super) fn connections(&self) -> impl Iterator<Item = &Connection> {
+        let viewers = self.viewers.iter().map(|viewer| &viewer.connection);
+        viewers.chain(&self.newcomers).chain(self.daemon.iter().map(|(daemon, _)| daemon))
+    }
+
+    pub(super) fn hear_peers(&mut self, ready: &Ready, scratch: &mut [u8]) {
+        let viewers = self.viewers.iter_mut().map(|viewer| &mut viewer.connection);
+        let daemon = self.daemon.iter_mut().map(|(daemon, _)| daemon);
+        for connection in viewers.chain(&mut self.newcomers).chain(daemon) {
+            if ready.has(Some(connection.poll_fd())) {
+                connection.exchange(scratch);
+            }
+        }
+        for mut connection in std::mem::take(&mut self.newcomers) {
+            match connection.next() {
+                Some(Role::Daemon) => self.welcome(connection),
+                Some(Role::Viewer) if !self.has_ended() => self.viewers.push(Viewer::new(connection)),
+                None if !connection.is_closed => self.newcomers.push(connection),
+                _ => {}
+            }
+        }
+        // Viewers come first, so that no message is typed into a draft that has just begun.
+        for index in 0..self.viewers.len() {
+            while let Some(message) = self.viewers[index].connection.next() {
+                self.obey_viewer(index, message);
+            }
+        }
+        while let Some(message) = self.daemon.as_mut().and_then(|(daemon, _)| daemon.next()) {
+            self.obey_daemon(message);
+        }
+        self.daemon.take_if(|(daemon, _)| daemon.is_closed);
+        self.viewers.retain(|viewer| !viewer.connection.is_closed);
+        self.fit_size();
+    }
+
+    fn welcome(&mut self, mut daemon: Connection) {
+        daemon.send(&Welcome {
+            pid: self.program.pid(),
+            host_pid: std::process::id(),
+            marker: self.launch.marker.clone(),
+            user_env: self.launch.user_env.clone(),
+            last_event: self.events.last(),
+        });
+        self.daemon = Some((daemon, 0));
+    }
+
+    pub(super) fn tell_daemon(&mut self) {
+        let Some((daemon, sent)) = &mut self.daemon else { return };
+        for event in self.events.after(*sent) {
+            if daemon.is_backed_up() {
+                return;
+            }
+            daemon.send(event);
+            *sent = event.number;
+        }
+    }
+
+    fn obey_daemon(&mut self, message: ToHost) {
+        match message {
+            ToHost::Acknowledge(number) => self.events.acknowledge(number),
+            ToHost::Deliver { id, text, pointer, seen } => self.deliver(id, &text, &pointer, seen),
+            ToHost::Resize(size) => self.launch.size = size,
+            ToHost::Stop => self.end_processes(),
+        }
+    }
+
+    fn deliver(&mut self, id: u64, text: &str, pointer: &str, seen: u64) {
+        if !matches!(self.phase, Phase::Running) || self.delivered.contains(&id) {
+            return;
+        }
+        self.observer.look(&mut self.emulator, &mut self.events);
+        if self.draft.is_begun() || self.events.last() > seen {
+            return;
+        }
+        let keys = draft::keys_for(text, pointer, self.emulator.modes().bracketed_paste);
+        if self.program.write_message(&keys) {
+            self.delivered.insert(id);
+            self.events.push(HostEvent::Delivered { id });
+        }
+    }
+
+    fn obey_viewer(&mut self, index: usize, message: FromViewer) {
+        let viewer = &mut self.viewers[index];
+        match message {
+            FromViewer::Next => viewer.is_ready = true,
+            FromViewer::Resize(size) => self.launch.size = size,
+            FromViewer::Borrow(size) => viewer.borrowed_size = Some(size),
+            FromViewer::Input(input) => {
+                viewer.note_input();
+                self.type_input(&input);
+            }
+        }
+    }
+
+    fn type_input(&mut self, input: &Input) {
+        // The program is to see the size that the user sees.
+        self.fit_size();
+        if !self.program.write(&input.bytes) {
+            self.emulator.requests.bell = true;
+            return self.note_change();
+        }
+        let was_drafting = self.draft.is_begun();
+        self.draft.apply(&input.intent);
+        match input.intent {
+            // Before the end of the draft, which on its own would invite a message.
+            Intent::Submit => self.events.push(HostEvent::Submitted),
+            Intent::Suspend => self.wake_program_at = Some(Instant::now() + SUSPENSION),
+            _ => {}
+        }
+        if self.draft.is_begun() != was_drafting {
+            self.events.push(HostEvent::Drafting(!was_drafting));
+        }
+    }
+
+    /// Resizes only on a real change, since programs repaint everything.
+    fn fit_size(&mut self) {
+        let borrowed = self.viewers.iter().rev().find_map(|viewer| viewer.borrowed_size);
+        let size = emulator::possible(borrowed.unwrap_or(self.launch.size));
+        if size != self.emulator.size() && !self.has_ended() {
+            self.emulator.resize(size);
+            self.program.resize(size);
+            self.note_change();
+        }
+    }
+}

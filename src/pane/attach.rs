@@ -1,0 +1,53 @@
+//! One pane on the whole screen.
+
+use std::path::Path;
+use std::sync::mpsc;
+
+use anyhow::Result;
+use crossterm::event::Event;
+
+use super::{Terminal, Viewer, is_leave_key};
+use crate::protocol::host::PaneSize;
+
+enum News {
+    Pane,
+    /// `None` when the terminal has closed.
+    User(Option<Event>),
+}
+
+/// Shows the pane until Ctrl+Q or the program's end. The pane then has its former size again.
+pub fn attach(socket: &Path, history_dir: &Path) -> Result<()> {
+    let (from_user, news) = mpsc::channel();
+    let from_pane = from_user.clone();
+    let mut terminal = Terminal::enter(move |event| drop(from_user.send(News::User(event))))?;
+    let viewer = Viewer::connect(socket, history_dir, move || drop(from_pane.send(News::Pane)))?;
+    viewer.borrow_size(terminal.size()?);
+    while viewer.is_live() {
+        let mut must_draw = false;
+        for item in news.recv().into_iter().chain(news.try_iter()) {
+            match item {
+                News::Pane => must_draw = true,
+                News::User(None) => return Ok(()),
+                News::User(Some(Event::Key(key))) if is_leave_key(&key) => return Ok(()),
+                News::User(Some(Event::Resize(columns, rows))) => {
+                    viewer.borrow_size(PaneSize { columns, rows });
+                    must_draw = true;
+                }
+                News::User(Some(event)) => viewer.input(event),
+            }
+        }
+        if must_draw {
+            terminal.pass(&viewer.take_terminal_output());
+            if let Some((_, style)) = viewer.cursor() {
+                terminal.set_cursor_style(style);
+            }
+            terminal.draw(|frame| {
+                frame.render_widget(&viewer, frame.area());
+                if let Some((position, _)) = viewer.cursor() {
+                    frame.set_cursor_position(position);
+                }
+            })?;
+        }
+    }
+    Ok(())
+}

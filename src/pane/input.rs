@@ -1,0 +1,142 @@
+//! Reads the user's terminal. crossterm's own reader spins for ever once the terminal has closed,
+//! and cannot be stopped to let an editor have the keys.
+
+use std::io::{self, Read};
+use std::os::unix::net::UnixStream;
+use std::thread::JoinHandle;
+
+use anyhow::Result;
+use crossterm::event::{Event, KeyCode, KeyEvent, KeyModifiers};
+use rustix::event::{PollFd, PollFlags, Timespec};
+use rustix::io::{Errno, retry_on_intr};
+use signal_hook::SigId;
+use signal_hook::consts::{SIGHUP, SIGTERM, SIGWINCH};
+use signal_hook::low_level::{pipe, unregister};
+
+const ESC: u8 = 0x1b;
+const PASTE_START: &[u8] = b"\x1b[200~";
+const PASTE_END: &[u8] = b"\x1b[201~";
+/// How long the rest of a sequence may take to follow its start, as over a slow link.
+const SEQUENCE_PATIENCE: Timespec = Timespec { tv_sec: 0, tv_nsec: 250_000_000 };
+/// The same after a lone ESC, which is usually the Esc key.
+const ESCAPE_PATIENCE: Timespec = Timespec { tv_sec: 0, tv_nsec: 5_000_000 };
+
+pub struct Reader {
+    stop: UnixStream,
+    signals: Vec<SigId>,
+    thread: Option<JoinHandle<()>>,
+}
+
+impl Reader {
+    pub fn start(mut on_input: impl FnMut(Option<Event>) + Send + 'static) -> Result<Self> {
+        let (stop, stopped) = UnixStream::pair()?;
+        let (resize, resized) = UnixStream::pair()?;
+        let signals = vec![
+            pipe::register(SIGWINCH, resize)?,
+            pipe::register(SIGHUP, stop.try_clone()?)?,
+            pipe::register(SIGTERM, stop.try_clone()?)?,
+        ];
+        let thread = std::thread::Builder::new().spawn(move || {
+            let is_dropped = read(&stopped, &resized, &mut |event| on_input(Some(event)));
+            if !is_dropped.unwrap_or(false) {
+                on_input(None);
+            }
+        })?;
+        Ok(Self { stop, signals, thread: Some(thread) })
+    }
+}
+
+impl Drop for Reader {
+    fn drop(&mut self) {
+        let _ = self.stop.shutdown(std::net::Shutdown::Write);
+        if let Some(thread) = self.thread.take() {
+            let _ = thread.join();
+        }
+        self.signals.drain(..).for_each(|signal| _ = unregister(signal));
+    }
+}
+
+/// True if it ended because the reader was dropped.
+fn read(
+    mut stopped: &UnixStream,
+    mut resized: &UnixStream,
+    emit: &mut impl FnMut(Event),
+) -> io::Result<bool> {
+    let stdin = io::stdin();
+    let mut decoder = Decoder::default();
+    let mut buffer = [0; 4096];
+    loop {
+        let mut watched = [
+            PollFd::new(stopped, PollFlags::IN),
+            PollFd::new(resized, PollFlags::IN),
+            PollFd::new(&stdin, PollFlags::IN),
+        ];
+        if retry_on_intr(|| rustix::event::poll(&mut watched, decoder.patience()))? == 0 {
+            decoder.give_up().into_iter().for_each(&mut *emit);
+        }
+        let [stop, resize, input] = watched.map(|watched| !watched.revents().is_empty());
+        if stop {
+            return Ok(stopped.read(&mut buffer)? == 0);
+        }
+        if resize && resized.read(&mut buffer)? > 0 {
+            let (columns, rows) = crossterm::terminal::size()?;
+            emit(Event::Resize(columns, rows));
+        }
+        if input {
+            match rustix::io::read(&stdin, &mut buffer) {
+                Ok(count @ 1..) => {
+                    let events = buffer[..count].iter().filter_map(|byte| decoder.push(*byte));
+                    events.for_each(&mut *emit);
+                }
+                Err(Errno::INTR | Errno::AGAIN) => {}
+                _ => return Ok(false),
+            }
+        }
+    }
+}
+
+/// The bytes of an event that is not complete yet.
+#[derive(Default)]
+struct Decoder(Vec<u8>);
+
+impl Decoder {
+    fn push(&mut self, byte: u8) -> Option<Event> {
+        self.0.push(byte);
+        match self.0[..] {
+            [ESC] => return None,
+            [ESC, ESC] => {
+                self.0.pop();
+                return Some(Event::Key(KeyCode::Esc.into()));
+            }
+            // In raw mode this is not Enter; agents take it for a new line.
+            [b'\n'] => {
+                self.0.clear();
+                return Some(Event::Key(KeyEvent::new(KeyCode::Char('j'), KeyModifiers::CONTROL)));
+            }
+            _ if self.0.starts_with(PASTE_START) && !self.0.ends_with(PASTE_END) => return None,
+            _ => {}
+        }
+        let event = terminput::Event::parse_from(&self.0).transpose()?;
+        self.0.clear();
+        terminput_crossterm::to_crossterm(event.ok()?).ok()
+    }
+
+    fn patience(&self) -> Option<&'static Timespec> {
+        match self.0[..] {
+            [] => None,
+            [ESC] => Some(&ESCAPE_PATIENCE),
+            _ if self.0.starts_with(PASTE_START) => None,
+            _ => Some(&SEQUENCE_PATIENCE),
+        }
+    }
+
+    /// The key that only looked like the start of a sequence.
+    fn give_up(&mut self) -> Option<Event> {
+        let key = match std::mem::take(&mut self.0)[..] {
+            [ESC] => KeyCode::Esc.into(),
+            [ESC, c @ ..0x80] => KeyEvent::new(KeyCode::Char(c.into()), KeyModifiers::ALT),
+            _ => return None,
+        };
+        Some(Event::Key(key))
+    }
+}

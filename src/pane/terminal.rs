@@ -1,0 +1,140 @@
+//! The user's own terminal: taken over for a full screen, and always given back.
+
+use std::cell::RefCell;
+use std::io::{self, IsTerminal, Write};
+use std::rc::Rc;
+use std::sync::Once;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use anyhow::{Result, ensure};
+use crossterm::cursor::{SetCursorStyle, Show};
+use crossterm::event::{self, Event, KeyboardEnhancementFlags};
+use crossterm::{execute, queue, terminal};
+use ratatui::backend::CrosstermBackend;
+
+use super::input::Reader;
+use crate::protocol::host::PaneSize;
+
+static IS_TAKEN: AtomicBool = AtomicBool::new(false);
+
+/// Drop it to hand the terminal to another program, such as an editor, and enter again afterwards.
+pub struct Terminal {
+    screen: ratatui::Terminal<CrosstermBackend<Batch>>,
+    batch: Batch,
+    cursor_style: SetCursorStyle,
+    _reader: Reader,
+    _taken: Taken,
+}
+
+impl Terminal {
+    /// `on_input` runs on another thread, for each event and then once with `None` if the terminal
+    /// closes or the process is asked to end. It must not block.
+    pub fn enter(on_input: impl FnMut(Option<Event>) + Send + 'static) -> Result<Self> {
+        let is_terminal = io::stdin().is_terminal() && io::stdout().is_terminal();
+        ensure!(is_terminal, "this needs a terminal, and its input or output is not one");
+        let taken = Taken::take()?;
+        let batch = Batch::default();
+        Ok(Self {
+            screen: ratatui::Terminal::new(CrosstermBackend::new(batch.clone()))?,
+            batch,
+            cursor_style: SetCursorStyle::DefaultUserShape,
+            _reader: Reader::start(on_input)?,
+            _taken: taken,
+        })
+    }
+
+    pub fn size(&self) -> Result<PaneSize> {
+        let (columns, rows) = terminal::size()?;
+        Ok(PaneSize { columns, rows })
+    }
+
+    /// Sends what changed in one synchronised write.
+    pub fn draw(&mut self, render: impl FnOnce(&mut ratatui::Frame)) -> Result<()> {
+        queue!(self.batch, terminal::BeginSynchronizedUpdate)?;
+        self.screen.draw(render)?;
+        queue!(self.batch, terminal::EndSynchronizedUpdate)?;
+        self.pass(&self.batch.0.take());
+        Ok(())
+    }
+
+    /// Takes effect with the next [`Self::draw`].
+    pub fn set_cursor_style(&mut self, style: SetCursorStyle) {
+        if std::mem::replace(&mut self.cursor_style, style) != style {
+            let _ = queue!(self.batch, style);
+        }
+    }
+
+    /// Writes bytes that draw nothing, such as a bell or a clipboard sequence.
+    pub fn pass(&self, bytes: &[u8]) {
+        // A terminal that has closed is reported as input.
+        let mut out = io::stdout().lock();
+        let _ = out.write_all(bytes).and_then(|()| out.flush());
+    }
+}
+
+/// Collects a frame, which the backend would flush in several parts.
+#[derive(Clone, Default)]
+struct Batch(Rc<RefCell<Vec<u8>>>);
+
+impl Write for Batch {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0.borrow_mut().write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+struct Taken;
+
+impl Taken {
+    fn take() -> Result<Self> {
+        static HOOK: Once = Once::new();
+        HOOK.call_once(|| {
+            // Before the message is printed, or it would vanish with the alternate screen.
+            let report = std::panic::take_hook();
+            std::panic::set_hook(Box::new(move |panic| {
+                give_back();
+                report(panic);
+            }));
+        });
+        terminal::enable_raw_mode()?;
+        IS_TAKEN.store(true, Ordering::SeqCst);
+        let taken = Self;
+        // A terminal without the kitty protocol ignores the request, so there is no need to ask.
+        let keys = KeyboardEnhancementFlags::DISAMBIGUATE_ESCAPE_CODES;
+        execute!(
+            io::stdout(),
+            terminal::EnterAlternateScreen,
+            terminal::Clear(terminal::ClearType::All),
+            event::EnableBracketedPaste,
+            event::EnableFocusChange,
+            event::EnableMouseCapture,
+            event::PushKeyboardEnhancementFlags(keys),
+        )?;
+        Ok(taken)
+    }
+}
+
+impl Drop for Taken {
+    fn drop(&mut self) {
+        give_back();
+    }
+}
+
+fn give_back() {
+    if IS_TAKEN.swap(false, Ordering::SeqCst) {
+        let _ = execute!(
+            io::stdout(),
+            event::PopKeyboardEnhancementFlags,
+            event::DisableMouseCapture,
+            event::DisableFocusChange,
+            event::DisableBracketedPaste,
+            SetCursorStyle::DefaultUserShape,
+            terminal::LeaveAlternateScreen,
+            Show,
+        );
+        let _ = terminal::disable_raw_mode();
+    }
+}
