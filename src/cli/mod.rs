@@ -24,6 +24,8 @@ enum Command {
     Locks(lock::Locks),
     #[command(name = crate::script::supervisor::ROLE, hide = true)]
     Supervise,
+    #[command(hide = true)]
+    Host,
 }
 
 pub fn main() -> ExitCode {
@@ -37,6 +39,7 @@ fn run(cli: Cli) -> Result<ExitCode> {
     match cli.command {
         Some(Command::Lock(lock)) => lock.run(),
         Some(Command::Locks(locks)) => locks.run(),
+        Some(Command::Host) => crate::host::serve().map(|()| ExitCode::SUCCESS),
         Some(Command::Supervise) => crate::script::supervisor::main().map(|()| ExitCode::SUCCESS),
         None => anyhow::bail!("no command given"),
     }

@@ -181,7 +181,10 @@ impl Emulator {
             focus: on(TermMode::FOCUS_IN_OUT),
             alternate_screen: on(TermMode::ALT_SCREEN),
             alternate_scroll: on(TermMode::ALTERNATE_SCROLL),
-            mouse: mouse.into_iter().find(|(mode, _)| on(*mode)).map_or(Mouse::Off, |found| found.1),
+            mouse: mouse
+                .into_iter()
+                .find(|(mode, _)| on(*mode))
+                .map_or(Mouse::Off, |found| found.1),
             sgr_mouse: on(TermMode::SGR_MOUSE),
             kitty: (0..).zip(kitty).map(|(bit, mode)| u8::from(on(mode)) << bit).sum(),
         }

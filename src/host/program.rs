@@ -73,7 +73,8 @@ impl Program {
         settings.input_modes |= termios::InputModes::IUTF8;
         termios::tcsetattr(&slave, OptionalActions::Now, &settings)?;
 
-        let child = pair.slave.spawn_command(command).with_context(|| format!("cannot run {name}"))?;
+        let child =
+            pair.slave.spawn_command(command).with_context(|| format!("cannot run {name}"))?;
         let pid = child.process_id().and_then(|id| Pid::from_raw(id as i32));
         Ok(Self {
             pid: pid.context("the program has no process id")?,

@@ -86,7 +86,8 @@ impl Server {
         let size = emulator::possible(launch.size);
         let started = History::open(&launch.history)
             .and_then(|history| Ok((history, Program::start(&launch, size)?)));
-        let (mut history, program) = started.inspect_err(|_| drop(fs::remove_file(&launch.socket)))?;
+        let (mut history, program) =
+            started.inspect_err(|_| drop(fs::remove_file(&launch.socket)))?;
         history.absorb_screen();
         Ok(Self {
             phase: Phase::Running,
@@ -152,8 +153,10 @@ impl Server {
     }
 
     fn wait(&self) -> Result<Ready> {
-        let mut watched =
-            vec![PollFd::new(&self.woken, PollFlags::IN), PollFd::new(&self.listener, PollFlags::IN)];
+        let mut watched = vec![
+            PollFd::new(&self.woken, PollFlags::IN),
+            PollFd::new(&self.listener, PollFlags::IN),
+        ];
         watched.extend(self.connections().map(Connection::poll_fd));
         let mut deadline = None;
         if !self.has_ended() {
@@ -240,7 +243,8 @@ impl Server {
         }
         let gone = Arc::<AtomicBool>::default();
         self.phase = Phase::Ending(gone.clone());
-        let (marker, pid, alarm) = (self.launch.marker.clone(), self.program.pid(), self.alarm.clone());
+        let (marker, pid, alarm) =
+            (self.launch.marker.clone(), self.program.pid(), self.alarm.clone());
         std::thread::spawn(move || {
             marker.end(Some(pid), Signal::HUP, GRACE);
             gone.store(true, Ordering::SeqCst);

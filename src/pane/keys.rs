@@ -153,7 +153,8 @@ fn mouse_bytes(mouse: MouseEvent, modes: Modes) -> Option<Vec<u8>> {
         return by_library(Event::Mouse(mouse), Encoding::Xterm);
     }
     let held = [(SHIFT, 4), (ALT, 8), (CONTROL, 16)];
-    let held: u8 = held.map(|(key, bit)| bit * u8::from(mouse.modifiers.contains(key))).iter().sum();
+    let held: u8 =
+        held.map(|(key, bit)| bit * u8::from(mouse.modifiers.contains(key))).iter().sum();
     let place = |at: u16| u8::try_from(at).ok()?.checked_add(33);
     Some(vec![0x1b, b'[', b'M', 32 + button + held, place(mouse.column)?, place(mouse.row)?])
 }

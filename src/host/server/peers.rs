@@ -30,7 +30,9 @@ impl Server {
         for mut connection in std::mem::take(&mut self.newcomers) {
             match connection.next() {
                 Some(Role::Daemon) => self.welcome(connection),
-                Some(Role::Viewer) if !self.has_ended() => self.viewers.push(Viewer::new(connection)),
+                Some(Role::Viewer) if !self.has_ended() => {
+                    self.viewers.push(Viewer::new(connection))
+                }
                 None if !connection.is_closed => self.newcomers.push(connection),
                 _ => {}
             }

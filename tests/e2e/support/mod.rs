@@ -1,6 +1,8 @@
 //! What the tests share: a repository in a throw-away home, and ways to wait for things.
 #![allow(dead_code)]
 
+pub mod terminal;
+
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
