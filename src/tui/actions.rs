@@ -1,0 +1,309 @@
+//! The one table of what the user can do. Keys, hints, help and the palette all come from it.
+
+use crokey::{KeyCombination, key};
+use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Action {
+    New,
+    Type,
+    Review,
+    Approve,
+    Reply,
+    Check,
+    Log,
+    Details,
+    Stop,
+    Resume,
+    ResumeAll,
+    Discard,
+    Restore,
+    Trust,
+    NextForYou,
+    /// Carries the number that was pressed.
+    Jump(usize),
+    Filter,
+    ClearFilter,
+    Palette,
+    Help,
+    Quit,
+    Move(Motion),
+    Left,
+    Right,
+    Next,
+    Previous,
+    NextHunk,
+    PreviousHunk,
+    Reload,
+    Confirm,
+    Force,
+    Edit,
+    NewLine,
+    Mark,
+    Switch,
+    NextAgent,
+    Close,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Motion {
+    Down,
+    Up,
+    PageDown,
+    PageUp,
+    First,
+    Last,
+}
+
+impl Motion {
+    /// Where a position within `0..=last` ends up.
+    pub fn apply(self, at: usize, page: usize, last: usize) -> usize {
+        match self {
+            Self::Down => at + 1,
+            Self::Up => at.saturating_sub(1),
+            Self::PageDown => at + page.max(1),
+            Self::PageUp => at.saturating_sub(page.max(1)),
+            Self::First => 0,
+            Self::Last => last,
+        }
+        .min(last)
+    }
+}
+
+/// A group of keys. Each layer says which groups it listens to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Scope {
+    Sessions,
+    Pane,
+    Review,
+    Log,
+    Approve,
+    Issues,
+    Prompt,
+    Reply,
+    Editor,
+    Discard,
+    Trust,
+    Search,
+    Moving,
+    Choosing,
+    Reading,
+    Dialog,
+    Screen,
+}
+
+impl Scope {
+    /// The heading in the help, for groups whose keys are not all shown where they apply.
+    pub fn heading(self) -> Option<&'static str> {
+        match self {
+            Self::Sessions => Some("Sessions"),
+            Self::Pane => Some("In the pane"),
+            Self::Review => Some("Review"),
+            Self::Log => Some("Gate log"),
+            Self::Approve => Some("Approving"),
+            Self::Issues => Some("Choosing issues"),
+            Self::Moving => Some("Moving"),
+            Self::Screen => Some("Other"),
+            _ => None,
+        }
+    }
+}
+
+pub struct Binding {
+    pub scope: Scope,
+    pub action: Action,
+    pub keys: &'static [KeyCombination],
+    /// Its word in the hint bar; empty if it is left out there.
+    pub hint: &'static str,
+    pub help: &'static str,
+}
+
+macro_rules! table {
+    ($($scope:ident { $([$($key:expr),+] $action:expr, $hint:literal, $help:literal;)+ })+) => {{
+        use Action::*;
+        use Motion::*;
+        &[$($(Binding {
+            scope: Scope::$scope, action: $action, keys: &[$($key),+], hint: $hint, help: $help
+        },)+)+]
+    }};
+}
+
+const DIGITS: KeyCombination = key!('1');
+
+pub const BINDINGS: &[Binding] = table! {
+    Sessions {
+        [key!(n)] New, "new", "Start sessions from issues or a prompt";
+        [key!(enter)] Type, "type", "Type in the agent's pane";
+        [key!(d)] Review, "review", "Review the changes";
+        [key!(a)] Approve, "approve", "Approve the changes and land them";
+        [key!(r)] Reply, "reply", "Reply to the agent, or send its work back";
+        [key!(tab)] NextForYou, "next for you", "Go to the next that needs you or is ready";
+        [key!(p)] Resume, "resume", "Resume the session";
+        [key!(shift-p)] ResumeAll, "resume all", "Resume every session that was cut short";
+        [key!(l)] Log, "log", "Read the logs of the gates";
+        [key!(c)] Check, "check", "Run the gates";
+        [key!(s)] Stop, "stop", "Stop the agent and keep its work";
+        [key!(x)] Discard, "discard", "Discard the session";
+        [key!(u)] Restore, "", "Restore the session that was last discarded";
+        [key!(t)] Trust, "trust", "Read the repository's config and trust it";
+        [key!(i)] Details, "details", "Show all about the session";
+        [DIGITS] Jump(1), "", "Go to a session by its number";
+        [key!('/')] Filter, "filter", "Filter the list";
+        [key!(esc)] ClearFilter, "", "Clear the filter";
+        [key!(q), key!(ctrl-c)] Quit, "quit", "Quit";
+    }
+    Pane {
+        [key!(ctrl-q)] Close, "leave the pane", "Leave the pane; every other key goes to the agent";
+    }
+    Review {
+        [key!(shift-r)] Reload, "reload", "Show the changes as they are now";
+        [key!(a)] Approve, "approve", "Approve the changes on screen";
+        [key!(r)] Reply, "send back", "Send the work back with a message";
+        [key!(']'), key!(tab)] Next, "next file", "Next file";
+        [key!('['), key!(shift-backtab)] Previous, "", "Previous file";
+        [key!(n), key!('}')] NextHunk, "next hunk", "Next hunk";
+        [key!(shift-n), key!('{')] PreviousHunk, "", "Previous hunk";
+        [key!(right), key!(l)] Right, "", "Scroll right";
+        [key!(left), key!(h)] Left, "", "Scroll left";
+    }
+    Log {
+        [key!(tab), key!(']')] Next, "next log", "Next log";
+        [key!(shift-backtab), key!('[')] Previous, "", "Previous log";
+        [key!(c)] Check, "check", "Run the gates";
+        [key!(r)] Reply, "reply", "Reply to the agent";
+    }
+    Approve {
+        [key!(enter)] Confirm, "land", "Land the changes";
+        [key!(shift-f)] Force, "force", "Land over gates that have not passed, on record";
+        [key!(shift-r)] Reload, "reload", "Show the changes as they are now";
+        [key!(e)] Edit, "edit message", "Edit the commit message";
+    }
+    Issues {
+        [key!(enter)] Confirm, "start", "Start the marked issues, or the one under the cursor";
+        [key!(tab)] Mark, "mark", "Mark an issue";
+        [key!(ctrl-t)] Switch, "prompt", "Switch between issues and a prompt";
+        [key!(ctrl-g)] NextAgent, "agent", "Choose the agent";
+    }
+    Prompt {
+        [key!(enter)] Confirm, "start", "Start a session";
+        [key!(alt-enter), key!(shift-enter), key!(ctrl-j)] NewLine, "new line", "New line";
+        [key!(ctrl-t)] Switch, "issues", "Switch between issues and a prompt";
+        [key!(ctrl-g)] NextAgent, "agent", "Choose the agent";
+    }
+    Reply {
+        [key!(enter)] Confirm, "send", "Send the message";
+        [key!(alt-enter), key!(shift-enter), key!(ctrl-j)] NewLine, "new line", "New line";
+    }
+    Editor {
+        [key!(enter), key!(esc)] Edit, "done", "Finish editing";
+        [key!(alt-enter), key!(shift-enter), key!(ctrl-j)] NewLine, "new line", "New line";
+    }
+    Discard {
+        [key!(enter), key!(y)] Confirm, "discard", "Discard the session";
+    }
+    Trust {
+        [key!(shift-t)] Confirm, "trust these settings", "Trust the settings on screen";
+    }
+    Search {
+        [key!(enter)] Confirm, "choose", "Choose";
+    }
+    Moving {
+        [key!(j), key!(down)] Move(Down), "", "Down";
+        [key!(k), key!(up)] Move(Up), "", "Up";
+        [key!(space), key!(pagedown), key!(ctrl-d)] Move(PageDown), "", "A page down";
+        [key!(b), key!(pageup), key!(ctrl-u)] Move(PageUp), "", "A page up";
+        [key!(g), key!(home)] Move(First), "", "To the start";
+        [key!(shift-g), key!(end)] Move(Last), "", "To the end";
+    }
+    Choosing {
+        [key!(down), key!(ctrl-n)] Move(Down), "", "Down";
+        [key!(up), key!(ctrl-p)] Move(Up), "", "Up";
+        [key!(pagedown)] Move(PageDown), "", "A page down";
+        [key!(pageup)] Move(PageUp), "", "A page up";
+    }
+    Reading {
+        [key!(esc), key!(q), key!(ctrl-c)] Close, "back", "Go back";
+    }
+    Dialog {
+        [key!(esc), key!(ctrl-c)] Close, "cancel", "Cancel; typed text is kept";
+    }
+    Screen {
+        [key!(':')] Palette, "commands", "Search the commands";
+        [key!('?')] Help, "help", "Show the keys";
+    }
+};
+
+pub fn bindings(scopes: &'static [Scope]) -> impl Iterator<Item = &'static Binding> {
+    scopes.iter().flat_map(|scope| BINDINGS.iter().filter(move |binding| binding.scope == *scope))
+}
+
+pub fn for_key(scopes: &'static [Scope], mut event: KeyEvent) -> Option<Action> {
+    // Some terminals report the Shift that it took to type `?` or `:`.
+    if matches!(event.code, KeyCode::Char(c) if c.is_ascii_punctuation()) {
+        event.modifiers -= KeyModifiers::SHIFT;
+    }
+    let number = event.code.as_char().and_then(|c| c.to_digit(10)).filter(|number| *number > 0);
+    if number.is_some() {
+        event.code = KeyCode::Char('1');
+    }
+    let pressed = KeyCombination::from(event);
+    let binding = bindings(scopes).find(|binding| binding.keys.contains(&pressed))?;
+    Some(number.map_or(binding.action, |number| Action::Jump(number as usize)))
+}
+
+/// The key to name in a sentence about `action`.
+pub fn key_for(action: Action) -> String {
+    let binding = BINDINGS.iter().find(|binding| binding.action == action);
+    binding.map(Binding::first_key).unwrap_or_default()
+}
+
+impl Binding {
+    pub fn first_key(&self) -> String {
+        label(self.keys[0])
+    }
+
+    pub fn all_keys(&self) -> Vec<String> {
+        self.keys.iter().copied().map(label).collect()
+    }
+}
+
+fn label(key: KeyCombination) -> String {
+    let has = |modifier| key.modifiers.contains(modifier);
+    let name = match *key.codes.first() {
+        _ if key == DIGITS => "1-9".to_owned(),
+        KeyCode::Char(' ') => "Space".to_owned(),
+        KeyCode::Char(c) if has(KeyModifiers::CONTROL) => c.to_uppercase().to_string(),
+        KeyCode::Char(c) => c.to_string(),
+        KeyCode::BackTab => "Shift+Tab".to_owned(),
+        KeyCode::Up => "↑".to_owned(),
+        KeyCode::Down => "↓".to_owned(),
+        KeyCode::Left => "←".to_owned(),
+        KeyCode::Right => "→".to_owned(),
+        KeyCode::PageUp => "PgUp".to_owned(),
+        KeyCode::PageDown => "PgDn".to_owned(),
+        code if has(KeyModifiers::SHIFT) => format!("Shift+{code:?}"),
+        code => format!("{code:?}"),
+    };
+    let control = if has(KeyModifiers::CONTROL) { "Ctrl+" } else { "" };
+    let alt = if has(KeyModifiers::ALT) { "Alt+" } else { "" };
+    format!("{control}{alt}{name}")
+}
+
+/// The groups that the help shows, each with its heading.
+pub fn groups() -> impl Iterator<Item = (&'static str, &'static [Binding])> {
+    BINDINGS
+        .chunk_by(|a, b| a.scope == b.scope)
+        .filter_map(|group| Some((group[0].scope.heading()?, group)))
+}
+
+/// The key tables of the manual, as Markdown.
+pub fn key_reference() -> String {
+    let row = |binding: &Binding| {
+        format!("| `{}` | {} |\n", binding.all_keys().join("`, `"), binding.help)
+    };
+    let table = |(heading, group): (&str, &[Binding])| {
+        let rows: String = group.iter().map(row).collect();
+        format!("## {heading}\n\n| Key | Does |\n| --- | --- |\n{rows}")
+    };
+    groups().map(table).collect::<Vec<_>>().join("\n")
+}

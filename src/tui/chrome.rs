@@ -1,0 +1,67 @@
+//! What surrounds every screen: the header, the banner and the outcome of the last action.
+
+use ratatui::Frame;
+use ratatui::layout::Rect;
+use ratatui::text::Line;
+
+use super::lines::{self, first_rows, plain, spread, wrap};
+use super::look::{Look, padded};
+use super::model::{Link, Tone};
+use crate::session::view::{SessionView, State};
+
+pub fn header(frame: &mut Frame, area: Rect, look: &Look) {
+    let (model, theme) = (look.model, look.theme);
+    let base = model.overview.base.iter().map(|base| plain(base, theme.label));
+    let place = look.dotted([look.strong(&model.repository)].into_iter().chain(base));
+    let counts = match model.link {
+        Link::Connecting => look.muted("connecting…").into(),
+        Link::Lost(_) => plain("reconnecting…", theme.attention).into(),
+        Link::Up => counts(look),
+    };
+    let width = usize::from(area.width);
+    let counts = lines::cut(counts, width.saturating_sub(place.width().min(width / 3) + 2));
+    frame.render_widget(spread(place, counts, width), area);
+}
+
+fn counts(look: &Look) -> Line<'static> {
+    let group = |session: &SessionView| match session.state {
+        State::NeedsYou => "needs you",
+        state if state.is_running() => "working",
+        _ => session.word(),
+    };
+    let groups = ["needs you", "ready", "unchecked", "landing", "working", "paused", "queued"];
+    look.dotted(groups.into_iter().filter_map(|name| {
+        let mut members = look.model.overview.sessions.iter().filter(|s| group(s) == name);
+        let style = look.theme.of_session(members.next()?);
+        let count = members.count() + 1;
+        let name = if count > 1 && name == "needs you" { "need you" } else { name };
+        Some(plain(format!("{count} {name}"), style))
+    }))
+}
+
+pub fn banner(frame: &mut Frame, area: Rect, look: &Look) {
+    let banner = look.model.options.banner.iter();
+    lines::draw(frame, area, banner.map(|text| plain(text, look.theme.accent).into()));
+}
+
+/// Sits in the last row of `area` if it is short, and in a box above that if not.
+pub fn toast(frame: &mut Frame, area: Rect, look: &Look) {
+    let Some(toast) = &look.model.toast else { return };
+    let (glyph, style) = match toast.tone {
+        Tone::Plain => ("›", look.theme.accent),
+        Tone::Done => ("✔", look.theme.good),
+        Tone::Failed => ("✘", look.theme.bad),
+    };
+    let rows = wrap(&toast.text, usize::from(area.width).saturating_sub(6), look.theme.strong);
+    let mut rows = first_rows(rows, usize::from(area.height / 2).max(1));
+    for (at, row) in rows.iter_mut().enumerate() {
+        row.spans.insert(0, plain(if at == 0 { format!("{glyph} ") } else { "  ".into() }, style));
+    }
+    if rows.len() == 1 && toast.tone != Tone::Failed {
+        return look.inset(frame, area, rows.remove(0));
+    }
+    let height = (rows.len() as u16 + 2).min(area.height);
+    let place = Rect { y: area.bottom() - height, height, ..area };
+    let inside = look.panel(frame, place, Line::default(), style);
+    lines::draw(frame, padded(inside), rows);
+}

@@ -1,0 +1,170 @@
+//! What each action does wherever it is offered, and why it sometimes cannot be done.
+
+use anyhow::{Context as _, Result};
+
+use super::actions::{Action, key_for};
+use super::dialogs::{Approval, Filter, NewSessions, Reply, sheets};
+use super::home::Typing;
+use super::layer::{Context, Flow};
+use super::logs::Logs;
+use super::model::{Draft, Model, Tone};
+use super::review::ReviewScreen;
+use crate::process::Env;
+use crate::project::Project;
+use crate::protocol::client;
+use crate::protocol::daemon::{self, Act, ActOnAll, Hold, List, Target};
+use crate::session::view::{Reason, SessionView, State};
+use crate::text;
+
+pub const NOT_FOR_AGENTS: &str =
+    "That is the developer's decision, and an agent opened this screen";
+
+pub fn refusal(action: Action, model: &Model) -> Option<String> {
+    use Action::*;
+    let hold = model.overview.hold.as_ref();
+    let reason = match action {
+        New | Review | Approve | Reply | Check | Stop | Resume | ResumeAll | Discard | Restore
+        | Trust
+            if !model.is_online() =>
+        {
+            "Waiting for the daemon; agents go on meanwhile"
+        }
+        Approve if model.run_by_agent => NOT_FOR_AGENTS,
+        New | Approve if hold.is_some() => match hold? {
+            Hold::BrokenConfig(message) => message,
+            Hold::Untrusted { .. } => {
+                let key = key_for(Trust);
+                return Some(format!(
+                    "Nothing starts or lands until you trust the config: press {key}"
+                ));
+            }
+        },
+        Trust if !matches!(hold, Some(Hold::Untrusted { .. })) => "There is nothing new to trust",
+        ResumeAll if model.cut_short() == 0 => "No session was cut short",
+        NextForYou if model.next(is_for_you).is_none() => "No other session needs you",
+        Filter if model.overview.sessions.is_empty() => "There are no sessions to filter",
+        Type | Review | Approve | Reply | Check | Log | Details | Stop | Resume | Discard => {
+            let Some(session) = model.selected() else {
+                return Some(format!("No session is selected; {} starts one", key_for(New)));
+            };
+            return Some(format!("{} {}", session.name, obstacle(action, session)?));
+        }
+        _ => return None,
+    };
+    Some(reason.to_owned())
+}
+
+/// The end of a sentence that starts with the session's name.
+fn obstacle(action: Action, session: &SessionView) -> Option<&'static str> {
+    use Action::*;
+    let has_logs = session.setup_log.is_some() || session.gates.iter().any(|g| g.log.is_some());
+    Some(match (action, session.state) {
+        (Type | Review | Approve | Check, State::Queued | State::Preparing) => {
+            "has not started yet"
+        }
+        (Type | Approve | Reply | Check | Discard, State::Landing) => "is landing",
+        (Approve, State::Working) => "is still working",
+        (Approve, _) if session.reason == Some(Reason::NoChanges) => "has no changes",
+        (Check, _) if session.gates.is_empty() => "has no gates; add [[gates]] to spinney.toml",
+        (Log, _) if !has_logs => "has no logs yet",
+        (Stop, State::Paused) => "is already paused",
+        (Stop, State::Ready | State::NeedsYou) if session.pid.is_none() => "has no agent running",
+        (Resume, _) if !can_resume(session) => "was not cut short",
+        _ => return None,
+    })
+}
+
+fn is_for_you(state: State) -> bool {
+    matches!(state, State::NeedsYou | State::Ready)
+}
+
+pub fn can_resume(session: &SessionView) -> bool {
+    session.was_cut_short() || matches!(session.reason, Some(Reason::SetupFailed | Reason::Stalled))
+}
+
+pub fn perform(action: Action, cx: &mut Context) -> Flow {
+    match action {
+        Action::Close => return Flow::Close,
+        Action::Quit => return Flow::Quit,
+        Action::New => return Flow::open(NewSessions::new(cx)),
+        Action::Filter => return Flow::open(Filter::new(&cx.model)),
+        Action::Trust => return sheets::trust(&cx.model).map_or(Flow::Stay, Flow::open),
+        Action::ClearFilter => cx.model.set_filter(String::new()),
+        Action::Jump(number) => cx.model.select_row(number - 1),
+        Action::NextForYou => {
+            cx.model.next(is_for_you).into_iter().for_each(|id| cx.model.select(id))
+        }
+        Action::ResumeAll => resume_all(cx),
+        Action::Restore => cx.jobs.run(restore_last, |model, restored| {
+            restored.iter().for_each(|session| model.select_when_listed(session.id));
+            report(model, restored.map(|session| format!("Restored {}", session.name)));
+        }),
+        _ => {
+            if let Some(session) = cx.model.selected().cloned() {
+                return perform_on(&session, action, cx);
+            }
+        }
+    }
+    Flow::Stay
+}
+
+fn perform_on(session: &SessionView, action: Action, cx: &mut Context) -> Flow {
+    let (id, name) = (session.id, &session.name);
+    let (request, done) = match action {
+        Action::Type if session.pid.is_some() => return Flow::open(Typing::new(id)),
+        Action::Type if can_resume(session) => return perform_on(session, Action::Resume, cx),
+        Action::Type | Action::Reply => return Flow::open(Reply::new(session, &cx.model)),
+        Action::Review => return Flow::open(ReviewScreen::new(id, &cx.jobs)),
+        Action::Approve => return Flow::open(Approval::of_session(id, &cx.jobs)),
+        Action::Log => return Flow::open(Logs::new(session)),
+        Action::Details => return Flow::open(sheets::details(session)),
+        Action::Discard => return Flow::open(sheets::discard(session)),
+        Action::Check => (daemon::Action::Check { again: true }, format!("Checking {name}")),
+        Action::Stop => (daemon::Action::Stop, format!("Stopped {name}; its work is kept")),
+        Action::Resume => {
+            (daemon::Action::Resume { env: Env::of_user() }, format!("Resumed {name}"))
+        }
+        _ => return Flow::Stay,
+    };
+    cx.jobs.ask(act(id, request), |model, answer| report(model, answer.map(|_| done)));
+    Flow::Stay
+}
+
+fn resume_all(cx: &mut Context) {
+    cx.jobs.ask(ActOnAll(daemon::Action::Resume { env: Env::of_user() }), |model, resumed| {
+        report(model, resumed.map(|all| format!("Resumed {}", text::count(all.len(), "session"))));
+    });
+}
+
+/// Asks the daemon which that is, so that it works after a restart and after `spinney discard`.
+fn restore_last(project: &Project) -> Result<SessionView> {
+    let sessions = client::ask(project, List { finished_too: true })?;
+    let discarded = sessions.iter().filter(|session| session.state == State::Discarded);
+    let last = discarded.max_by_key(|session| session.since).context("No session was discarded")?;
+    client::ask(project, act(last.id, daemon::Action::Restore { env: Env::of_user() }))
+}
+
+pub fn act(id: u64, action: daemon::Action) -> Act {
+    Act { target: Target::Id(id), action, wait: false }
+}
+
+pub fn report(model: &mut Model, outcome: Result<String>) {
+    match outcome {
+        Ok(text) => model.say(Tone::Done, text),
+        Err(error) => model.say(Tone::Failed, format!("{error:#}")),
+    }
+}
+
+/// Like [`report`] for a request that carried `text`, which is put back if the request failed.
+pub fn report_or_keep(model: &mut Model, outcome: Result<String>, draft: Draft, text: String) {
+    let Err(error) = &outcome else { return report(model, outcome) };
+    let key = key_for(match draft {
+        Draft::Prompt => Action::New,
+        Draft::Reply(_) => Action::Reply,
+        Draft::CommitMessage(_) => Action::Approve,
+    });
+    model.say(Tone::Failed, format!("{error:#}\nYour text is kept; {key} shows it again."));
+    let newer = model.draft(draft);
+    let kept = if newer.is_empty() { text } else { format!("{text}\n{newer}") };
+    model.drafts.insert(draft, kept);
+}

@@ -1,0 +1,220 @@
+//! The last look before landing. It approves the tree that it shows, and no other.
+
+use anyhow::{Result, bail};
+use crossterm::event::Event;
+use ratatui::Frame;
+use ratatui::layout::Constraint::{Fill, Length};
+use ratatui::layout::{Layout, Rect};
+use ratatui::style::Style;
+use ratatui::text::Line;
+
+use crate::protocol::daemon::{self, Act};
+use crate::session::view::{SessionView, State};
+use crate::text;
+use crate::tui::actions::{Action, Scope, key_for};
+use crate::tui::commands::{self, report, report_or_keep};
+use crate::tui::field::Field;
+use crate::tui::gates;
+use crate::tui::jobs::Jobs;
+use crate::tui::layer::{Context, Flow, Layer};
+use crate::tui::lines::{self, first_rows, wrap};
+use crate::tui::look::{Look, dialog_width};
+use crate::tui::model::{Draft, Model, Tone};
+use crate::tui::review::{Loaded, Source, files};
+
+const WIDTH: u16 = 74;
+const MESSAGE_ROWS: usize = 5;
+
+pub struct Approval {
+    source: Source,
+    over_review: bool,
+    /// Keys can arrive before the changes have been drawn.
+    was_seen: bool,
+    editor: Option<Field>,
+}
+
+impl Approval {
+    pub fn of_session(id: u64, jobs: &Jobs) -> Self {
+        Self { source: Source::load(id, jobs), over_review: false, was_seen: false, editor: None }
+    }
+
+    pub fn of_review(source: Source) -> Self {
+        Self { source, over_review: true, was_seen: true, editor: None }
+    }
+
+    fn draft(&self) -> Draft {
+        Draft::CommitMessage(self.source.id)
+    }
+
+    fn message<'a>(&self, loaded: &'a Loaded, model: &'a Model) -> &'a str {
+        model.drafts.get(&self.draft()).unwrap_or(&loaded.review.commit_message)
+    }
+
+    fn edit(&mut self, model: &mut Model) -> Option<()> {
+        match self.editor.take() {
+            Some(field) if field.is_blank() => drop(model.drafts.remove(&self.draft())),
+            Some(field) => drop(model.drafts.insert(self.draft(), field.text())),
+            None => {
+                let message = self.message(self.source.loaded()?, model);
+                self.editor = Some(Field::paragraph(message.trim_end(), "Commit message"));
+            }
+        }
+        Some(())
+    }
+
+    fn land(&self, force: bool, cx: &mut Context) -> Option<Flow> {
+        let (review, draft) = (&self.source.loaded()?.review, self.draft());
+        let edited = cx.model.drafts.remove(&draft);
+        let message = Some(edited.clone().unwrap_or_else(|| review.commit_message.clone()));
+        let action = daemon::Action::Approve { tree: Some(review.tree.clone()), force, message };
+        cx.model.say(Tone::Plain, format!("Landing {}…", review.session.name));
+        cx.jobs.ask(
+            Act { wait: true, ..commands::act(self.source.id, action) },
+            move |model, answer| match edited {
+                Some(text) => report_or_keep(model, answer.and_then(outcome), draft, text),
+                None => report(model, answer.and_then(outcome)),
+            },
+        );
+        cx.model.next(|state| state == State::Ready).into_iter().for_each(|id| cx.model.select(id));
+        Some(Flow::Home)
+    }
+
+    /// What lands and how it was checked, in about `height` rows.
+    fn case(
+        &self,
+        loaded: &Loaded,
+        look: &Look,
+        width: usize,
+        height: usize,
+    ) -> Vec<Line<'static>> {
+        let (session, changed) = (loaded.session(look.model), &loaded.review.files);
+        let mut checks = gates::lines(&session, look, width);
+        let warning = match self.refusal(Action::Confirm, look.model) {
+            None if session.unchecked => Some("Nothing has checked this work.".to_owned()),
+            refusal => refusal,
+        };
+        let warning = wrap(&warning.unwrap_or_default(), width, look.theme.attention);
+        checks = first_rows(checks, height / 2);
+        checks.extend(warning);
+
+        let room = height.saturating_sub(checks.len() + 4).clamp(1, 12);
+        let shown = if changed.len() > room { room - 1 } else { room };
+        let mut rows = vec![files::totals(changed, look)];
+        rows.extend(changed.iter().take(shown).map(|file| files::line(file, look, width)));
+        if changed.len() > shown {
+            rows.push(look.muted(format!("  and {} more", changed.len() - shown)).into());
+        }
+        rows.push(Line::default());
+        rows.extend(checks);
+        rows.extend([Line::default(), look.strong("Commit message").into()]);
+        rows
+    }
+}
+
+/// A ready session's remaining gates run as it lands.
+fn unmet_gates(session: &SessionView) -> Vec<&str> {
+    let unmet = session.gates.iter().filter(|gate| gate.blocks() && session.state != State::Ready);
+    unmet.map(|gate| gate.name.as_str()).collect()
+}
+
+fn outcome(session: SessionView) -> Result<String> {
+    let SessionView { name, base, .. } = &session;
+    if session.state != State::Landed {
+        bail!("{name} did not land: {}", session.detail.as_deref().unwrap_or(session.word()));
+    }
+    let commit = session.commit.as_ref().map(|commit| format!(" as {}", commit.short()));
+    Ok(format!("Landed {name} on {base}{}", commit.unwrap_or_default()))
+}
+
+impl Layer for Approval {
+    fn scopes(&self) -> &'static [Scope] {
+        if self.editor.is_some() { &[Scope::Editor] } else { &[Scope::Approve, Scope::Dialog] }
+    }
+
+    fn subject(&self) -> Option<u64> {
+        self.editor.is_none().then_some(self.source.id)
+    }
+
+    fn refusal(&self, action: Action, model: &Model) -> Option<String> {
+        if action == Action::Reload {
+            return self.source.refuse_reload(model);
+        }
+        if !matches!(action, Action::Confirm | Action::Force) {
+            return None;
+        }
+        let Some(loaded) = self.source.loaded() else {
+            return Some("The changes are not on screen yet".into());
+        };
+        if let Some(reason) = commands::refusal(Action::Approve, model) {
+            return Some(reason);
+        }
+        if loaded.is_outdated(model) {
+            return Some(Source::outdated());
+        }
+        let session = loaded.session(model);
+        match (action, &unmet_gates(&session)[..]) {
+            _ if loaded.review.files.is_empty() => Some("There are no changes to land".into()),
+            (Action::Confirm, unmet @ [_, ..]) => Some(format!(
+                "{} not passed: {}. {} lands it anyway, on record.",
+                text::count(unmet.len(), "gate"),
+                unmet.join(", "),
+                key_for(Action::Force)
+            )),
+            (Action::Force, []) => Some("No gate stands in the way".into()),
+            _ => None,
+        }
+    }
+
+    fn act(&mut self, action: Action, cx: &mut Context) -> Option<Flow> {
+        match action {
+            Action::Confirm | Action::Force if !self.was_seen => {}
+            Action::Confirm | Action::Force => return self.land(action == Action::Force, cx),
+            Action::Reload if self.over_review => return Some(Flow::CloseThen(Action::Reload)),
+            Action::Reload => *self = Self::of_session(self.source.id, &cx.jobs),
+            Action::Edit => self.edit(&mut cx.model)?,
+            Action::NewLine => self.editor.as_mut()?.insert("\n"),
+            _ => return None,
+        }
+        Some(Flow::Stay)
+    }
+
+    fn input(&mut self, event: Event, _: &mut Context) -> Flow {
+        if let Some(editor) = &mut self.editor {
+            editor.input(event);
+        }
+        Flow::Stay
+    }
+
+    fn refresh(&mut self, _: &mut Context) {
+        self.source.refresh();
+    }
+
+    fn draw(&mut self, frame: &mut Frame, area: Rect, look: &Look) {
+        let width = dialog_width(area, WIDTH);
+        let session = look.model.session(self.source.id);
+        let title = session.map(|session| format!("Land {} on {}?", session.name, session.base));
+        let title = look.strong(title.unwrap_or_default()).into();
+        let Some(loaded) = self.source.loaded() else {
+            let rows = self.source.placeholder(look, width);
+            let inside = look.dialog(frame, area, title, (WIDTH, rows.len()));
+            return lines::draw(frame, inside, rows);
+        };
+        self.was_seen = true;
+        let message = wrap(self.message(loaded, look.model).trim_end(), width, Style::new());
+        let message = first_rows(message, MESSAGE_ROWS);
+        let message_rows = if self.editor.is_some() { MESSAGE_ROWS } else { message.len() };
+        let case = self.case(
+            loaded,
+            look,
+            width,
+            usize::from(area.height).saturating_sub(message_rows + 2),
+        );
+        let inside = look.dialog(frame, area, title, (WIDTH, case.len() + message_rows));
+        let [above, below] = inside.layout(&Layout::vertical([Length(case.len() as u16), Fill(1)]));
+        lines::draw(frame, above, case);
+        match &mut self.editor {
+            Some(editor) => editor.draw(frame, below, look),
+            None => lines::draw(frame, below, message),
+        }
+    }
+}

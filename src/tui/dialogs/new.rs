@@ -1,0 +1,156 @@
+//! Starts sessions, from issues or from a prompt.
+
+use anyhow::Result;
+use crossterm::event::Event;
+use ratatui::Frame;
+use ratatui::layout::Rect;
+
+use super::issues::IssuePicker;
+use crate::process::Env;
+use crate::protocol::client;
+use crate::protocol::daemon::{GetIssues, IssueList, New};
+use crate::text;
+use crate::tui::actions::{Action, Scope};
+use crate::tui::commands::{report, report_or_keep};
+use crate::tui::field::Field;
+use crate::tui::jobs::Task;
+use crate::tui::layer::{Context, Flow, Layer};
+use crate::tui::lines::plain;
+use crate::tui::look::Look;
+use crate::tui::model::{Draft, Model};
+
+pub struct NewSessions {
+    loading: Task<Result<IssueList>>,
+    picker: IssuePicker,
+    prompt: Field,
+    is_writing: bool,
+    agents: Vec<String>,
+}
+
+impl NewSessions {
+    pub fn new(cx: &Context) -> Self {
+        let prompt = Field::paragraph(cx.model.draft(Draft::Prompt), "What should the agent do?");
+        Self {
+            loading: cx.jobs.spawn(|jobs| client::ask(&jobs.project, GetIssues)),
+            picker: IssuePicker::new(),
+            is_writing: !prompt.is_blank(),
+            prompt,
+            agents: cx.model.overview.agents.clone(),
+        }
+    }
+
+    /// A search that found nothing was often the start of a prompt.
+    fn write_prompt(&mut self) {
+        if self.prompt.is_blank() {
+            self.prompt.insert(&self.picker.query.text());
+        }
+        self.is_writing = true;
+    }
+
+    fn start(&self, issues: Vec<String>, prompt: Option<String>, cx: &mut Context) -> Flow {
+        let unused = if prompt.is_some() { String::new() } else { self.prompt.text() };
+        cx.model.drafts.insert(Draft::Prompt, unused);
+        let (agent, env) = (self.agents.first().cloned(), Env::of_user());
+        let request = New { issues, prompt: prompt.clone(), agent, env, ..New::default() };
+        cx.jobs.ask(request, |model, answer| {
+            let outcome = answer.map(|sessions| {
+                sessions.iter().take(1).for_each(|first| model.select_when_listed(first.id));
+                match &sessions[..] {
+                    [only] => format!("Started {}", only.name),
+                    all => format!("Started {}", text::count(all.len(), "session")),
+                }
+            });
+            match prompt {
+                Some(text) => report_or_keep(model, outcome, Draft::Prompt, text),
+                None => report(model, outcome),
+            }
+        });
+        Flow::Close
+    }
+}
+
+impl Layer for NewSessions {
+    fn scopes(&self) -> &'static [Scope] {
+        if self.is_writing {
+            &[Scope::Prompt, Scope::Dialog]
+        } else {
+            &[Scope::Issues, Scope::Choosing, Scope::Dialog]
+        }
+    }
+
+    fn refusal(&self, action: Action, _: &Model) -> Option<String> {
+        let takes_current = action == Action::Mark || self.picker.marked.is_empty();
+        match action {
+            Action::NextAgent if self.agents.len() < 2 => Some("There is no other agent".into()),
+            Action::Confirm | Action::Mark if !self.is_writing && takes_current => {
+                let issue = self.picker.current()?;
+                Some(format!("{} already has issue {}", issue.session.as_ref()?, issue.id))
+            }
+            _ => None,
+        }
+    }
+
+    fn act(&mut self, action: Action, cx: &mut Context) -> Option<Flow> {
+        match action {
+            Action::Move(motion) => self.picker.go(motion),
+            Action::Mark => self.picker.mark(),
+            Action::NewLine => self.prompt.insert("\n"),
+            Action::NextAgent => self.agents.rotate_left(1),
+            Action::Switch if self.is_writing => self.is_writing = false,
+            Action::Switch => self.write_prompt(),
+            Action::Confirm if self.is_writing && self.prompt.is_blank() => {}
+            Action::Confirm if self.is_writing => {
+                return Some(self.start(Vec::new(), Some(self.prompt.text()), cx));
+            }
+            Action::Confirm if !self.picker.marked.is_empty() => {
+                return Some(self.start(self.picker.marked.clone(), None, cx));
+            }
+            Action::Confirm if self.picker.list.is_some() => match self.picker.current() {
+                Some(issue) => return Some(self.start(vec![issue.id.clone()], None, cx)),
+                None => self.write_prompt(),
+            },
+            Action::Close => {
+                cx.model.drafts.insert(Draft::Prompt, self.prompt.text());
+                return Some(Flow::Close);
+            }
+            _ => {}
+        }
+        Some(Flow::Stay)
+    }
+
+    fn input(&mut self, event: Event, _: &mut Context) -> Flow {
+        match event {
+            _ if self.is_writing => self.prompt.input(event),
+            Event::Paste(ref text) if text.trim().contains(['\n', '\r']) => {
+                self.write_prompt();
+                self.prompt.input(event);
+            }
+            _ => self.picker.input(event),
+        }
+        Flow::Stay
+    }
+
+    fn refresh(&mut self, _: &mut Context) {
+        let Some(answer) = self.loading.take() else { return };
+        let failed = |error| IssueList { issues: Vec::new(), problems: vec![format!("{error:#}")] };
+        let list = answer.unwrap_or_else(failed);
+        if list.issues.is_empty() && list.problems.is_empty() && !self.is_writing {
+            self.write_prompt();
+        }
+        self.picker.load(list);
+    }
+
+    fn draw(&mut self, frame: &mut Frame, area: Rect, look: &Look) {
+        let mut title = vec![look.strong("New session")];
+        title.extend(self.agents.first().map(|agent| plain(agent, look.theme.label)));
+        if self.is_writing {
+            let inside = look.dialog(frame, area, look.dotted(title), (76, 10));
+            return self.prompt.draw(frame, inside, look);
+        }
+        if let count @ 1.. = self.picker.marked.len() {
+            title.push(plain(format!("{count} marked"), look.theme.accent));
+        }
+        let inside = look.dialog(frame, area, look.dotted(title), (140, 26));
+        self.picker.draw(frame, inside, look);
+    }
+}

@@ -1,0 +1,98 @@
+//! A message for a session's agent. For finished work it is a rejection.
+
+use crossterm::event::Event;
+use ratatui::Frame;
+use ratatui::layout::Constraint::{Fill, Length};
+use ratatui::layout::{Layout, Rect};
+
+use crate::process::Env;
+use crate::protocol::daemon;
+use crate::session::SessionName;
+use crate::session::view::{Reason, SessionView, State};
+use crate::tui::actions::{Action, Scope};
+use crate::tui::commands::{self, report_or_keep};
+use crate::tui::field::Field;
+use crate::tui::layer::{Context, Flow, Layer};
+use crate::tui::lines::{self, first_rows, wrap};
+use crate::tui::look::{Look, dialog_width};
+use crate::tui::model::{Draft, Model};
+
+const WIDTH: u16 = 76;
+const FIELD_ROWS: usize = 6;
+
+/// Stays open if its session goes, so that the rest of a sentence is not taken for commands.
+pub struct Reply {
+    id: u64,
+    name: SessionName,
+    field: Field,
+}
+
+fn is_rejection(session: &SessionView) -> bool {
+    session.state == State::Ready || session.reason == Some(Reason::GatesFailed)
+}
+
+impl Reply {
+    pub fn new(session: &SessionView, model: &Model) -> Self {
+        let hint = if is_rejection(session) { "What should change?" } else { "Your message" };
+        let field = Field::paragraph(model.draft(Draft::Reply(session.id)), hint);
+        Self { id: session.id, name: session.name.clone(), field }
+    }
+
+    fn send(&self, cx: &mut Context) {
+        let (draft, text, env) = (Draft::Reply(self.id), self.field.text(), Env::of_user());
+        let (action, done) = if cx.model.session(self.id).is_some_and(is_rejection) {
+            (daemon::Action::Reject { text: text.clone(), env }, format!("Sent {} back", self.name))
+        } else {
+            (daemon::Action::Send { text: text.clone(), env }, format!("Sent to {}", self.name))
+        };
+        cx.model.drafts.remove(&draft);
+        cx.jobs.ask(commands::act(self.id, action), move |model, answer| {
+            report_or_keep(model, answer.map(|_| done), draft, text);
+        });
+    }
+}
+
+impl Layer for Reply {
+    fn scopes(&self) -> &'static [Scope] {
+        &[Scope::Reply, Scope::Dialog]
+    }
+
+    fn act(&mut self, action: Action, cx: &mut Context) -> Option<Flow> {
+        match action {
+            Action::NewLine => self.field.insert("\n"),
+            Action::Confirm if !self.field.is_blank() => {
+                self.send(cx);
+                return Some(Flow::Home);
+            }
+            Action::Close => {
+                cx.model.drafts.insert(Draft::Reply(self.id), self.field.text());
+                return Some(Flow::Close);
+            }
+            _ => {}
+        }
+        Some(Flow::Stay)
+    }
+
+    fn input(&mut self, event: Event, _: &mut Context) -> Flow {
+        self.field.input(event);
+        Flow::Stay
+    }
+
+    fn draw(&mut self, frame: &mut Frame, area: Rect, look: &Look) {
+        let session = look.model.session(self.id);
+        let title = match session {
+            Some(session) if is_rejection(session) => format!("Send {} back", self.name),
+            _ => format!("Reply to {}", self.name),
+        };
+        let said = session.and_then(|session| session.detail.as_ref().or(session.summary.as_ref()));
+        let said =
+            wrap(said.map_or("", String::as_str), dialog_width(area, WIDTH), look.theme.muted);
+        let said = first_rows(said, 6);
+        let above = said.len() + said.len().min(1);
+        let inside =
+            look.dialog(frame, area, look.strong(title).into(), (WIDTH, above + FIELD_ROWS));
+        let [context, field] = inside.layout(&Layout::vertical([Length(above as u16), Fill(1)]));
+        lines::draw(frame, context, said);
+        self.field.draw(frame, field, look);
+    }
+}

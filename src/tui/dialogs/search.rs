@@ -1,0 +1,136 @@
+//! Typing to narrow things down: the filter of the session list, and the palette of commands.
+
+use crossterm::event::Event;
+use ratatui::Frame;
+use ratatui::layout::Rect;
+use ratatui::style::Style;
+
+use crate::tui::actions::{Action, Binding, Scope};
+use crate::tui::field::Field;
+use crate::tui::layer::{Context, Flow, Layer, Shape};
+use crate::tui::lines::{self, plain, scrolled_to, spread};
+use crate::tui::look::{Look, padded};
+use crate::tui::model::Model;
+
+const SCOPES: &[Scope] = &[Scope::Search, Scope::Choosing, Scope::Dialog];
+
+pub struct Filter(Field);
+
+impl Filter {
+    pub fn new(model: &Model) -> Self {
+        Self(Field::line(&model.filter, "name, title, state or agent"))
+    }
+}
+
+impl Layer for Filter {
+    fn shape(&self) -> Shape {
+        Shape::Mode
+    }
+
+    fn scopes(&self) -> &'static [Scope] {
+        SCOPES
+    }
+
+    fn act(&mut self, action: Action, cx: &mut Context) -> Option<Flow> {
+        Some(match action {
+            Action::Move(motion) => {
+                let last = cx.model.listed().len().saturating_sub(1);
+                cx.model.select_row(motion.apply(cx.model.row(), last, last));
+                Flow::Stay
+            }
+            Action::Confirm => Flow::Close,
+            _ => Flow::CloseThen(Action::ClearFilter),
+        })
+    }
+
+    fn input(&mut self, event: Event, cx: &mut Context) -> Flow {
+        self.0.input(event);
+        cx.model.set_filter(self.0.text());
+        Flow::Stay
+    }
+
+    fn draw(&mut self, frame: &mut Frame, area: Rect, look: &Look) {
+        look.clear(frame, area);
+        let area = padded(area);
+        let hints = look.hint_line(usize::from(area.width) / 2);
+        let field = Rect { width: area.width.saturating_sub(hints.width() as u16 + 1), ..area };
+        frame.render_widget(hints.right_aligned(), area);
+        self.0.draw_after("/", frame, field, look);
+    }
+}
+
+/// An action, and why it cannot be done now.
+type Entry = (&'static Binding, Option<String>);
+
+pub struct Palette {
+    query: Field,
+    entries: Vec<Entry>,
+    found: Vec<usize>,
+    cursor: usize,
+    top: usize,
+}
+
+impl Palette {
+    pub fn new(entries: impl Iterator<Item = Entry>) -> Self {
+        let is_command = |(binding, _): &Entry| {
+            !matches!(binding.action, Action::Move(_) | Action::Jump(_) | Action::Palette)
+        };
+        let mut entries: Vec<_> = entries.filter(is_command).collect();
+        entries.sort_by_key(|(_, refusal)| refusal.is_some());
+        let found = (0..entries.len()).collect();
+        Self { query: Field::line("", "Search"), entries, found, cursor: 0, top: 0 }
+    }
+
+    fn chosen(&self) -> Option<&Entry> {
+        self.entries.get(*self.found.get(self.cursor)?)
+    }
+}
+
+impl Layer for Palette {
+    fn scopes(&self) -> &'static [Scope] {
+        SCOPES
+    }
+
+    fn act(&mut self, action: Action, _: &mut Context) -> Option<Flow> {
+        match action {
+            Action::Move(motion) => {
+                self.cursor = motion.apply(self.cursor, 10, self.found.len().saturating_sub(1));
+                Some(Flow::Stay)
+            }
+            Action::Confirm => self.chosen().map(|(binding, _)| Flow::CloseThen(binding.action)),
+            _ => None,
+        }
+    }
+
+    fn input(&mut self, event: Event, _: &mut Context) -> Flow {
+        if let Event::Key(_) | Event::Paste(_) = event {
+            self.query.input(event);
+            let words = |(binding, _): &Entry| format!("{} {}", binding.hint, binding.help);
+            (self.found, self.cursor) = (self.query.rank(self.entries.iter().map(words)), 0);
+        }
+        Flow::Stay
+    }
+
+    fn draw(&mut self, frame: &mut Frame, area: Rect, look: &Look) {
+        let title = look.strong("Commands").into();
+        let inside = look.dialog(frame, area, title, (60, self.entries.len() + 2));
+        let below = self.query.draw_after(":", frame, inside, look);
+        let list = Rect { height: below.height.saturating_sub(1), ..below };
+        self.top = scrolled_to(self.cursor, self.top, list.height.into(), self.found.len());
+        let rows = self.found.iter().enumerate().skip(self.top).map(|(at, entry)| {
+            let (binding, refusal) = &self.entries[*entry];
+            let (style, key) = match refusal {
+                Some(_) => (look.theme.muted, look.theme.muted),
+                None if at == self.cursor => (look.theme.selected, look.theme.key),
+                None => (Style::new(), look.theme.key),
+            };
+            let name =
+                vec![look.cursor(at == self.cursor), look.text(" "), plain(binding.help, style)];
+            spread(name, plain(binding.first_key(), key), list.width.into())
+        });
+        lines::draw(frame, list, rows);
+        let why = self.chosen().map_or(Some("No command matches"), |(_, why)| why.as_deref());
+        let last = Rect { y: list.bottom(), height: below.height.min(1), ..below };
+        lines::draw(frame, last, why.map(|why| plain(why, look.theme.attention).into()));
+    }
+}

@@ -1,0 +1,199 @@
+//! Dialogs that are a page of text, perhaps with one thing to agree to.
+
+use ratatui::Frame;
+use ratatui::layout::Rect;
+use ratatui::style::Style;
+use ratatui::text::Line;
+
+use crate::protocol::daemon::{self, Hold, Trust};
+use crate::session::view::SessionView;
+use crate::tui::actions::{self, Action, Scope, key_for};
+use crate::tui::commands::{self, NOT_FOR_AGENTS, report};
+use crate::tui::gates;
+use crate::tui::layer::{Context, Flow, Layer};
+use crate::tui::lines::{self, plain, spread, wrap};
+use crate::tui::look::{Look, dialog_width};
+use crate::tui::model::Model;
+
+const WIDTH: u16 = 76;
+const KEY_COLUMNS: usize = 19;
+const LABEL_COLUMNS: usize = 10;
+
+type Content = Box<dyn Fn(&Look, usize) -> Vec<Line<'static>>>;
+type Agreed = Box<dyn FnOnce(&mut Context)>;
+
+pub struct Sheet {
+    title: String,
+    width: u16,
+    scopes: &'static [Scope],
+    subject: Option<u64>,
+    content: Content,
+    agreed: Option<Agreed>,
+    top: usize,
+    page: usize,
+    last_top: usize,
+}
+
+impl Sheet {
+    fn new(title: String, content: impl Fn(&Look, usize) -> Vec<Line<'static>> + 'static) -> Self {
+        Self {
+            title,
+            width: WIDTH,
+            scopes: &[Scope::Moving, Scope::Reading],
+            subject: None,
+            content: Box::new(content),
+            agreed: None,
+            top: 0,
+            page: 0,
+            last_top: 0,
+        }
+    }
+}
+
+impl Layer for Sheet {
+    fn scopes(&self) -> &'static [Scope] {
+        self.scopes
+    }
+
+    fn subject(&self) -> Option<u64> {
+        self.subject
+    }
+
+    fn refusal(&self, action: Action, model: &Model) -> Option<String> {
+        let is_trusting = action == Action::Confirm && self.scopes.contains(&Scope::Trust);
+        (is_trusting && model.run_by_agent).then(|| NOT_FOR_AGENTS.to_owned())
+    }
+
+    fn act(&mut self, action: Action, cx: &mut Context) -> Option<Flow> {
+        match action {
+            Action::Move(motion) => {
+                self.top = motion.apply(self.top, self.page, self.last_top);
+                Some(Flow::Stay)
+            }
+            Action::Confirm => {
+                self.agreed.take()?(cx);
+                Some(Flow::Close)
+            }
+            _ => None,
+        }
+    }
+
+    fn draw(&mut self, frame: &mut Frame, area: Rect, look: &Look) {
+        let rows = (self.content)(look, dialog_width(area, self.width));
+        let mut title = Line::from(look.strong(&self.title));
+        self.page = rows.len().min(usize::from(area.height).saturating_sub(2));
+        self.last_top = rows.len() - self.page;
+        self.top = self.top.min(self.last_top);
+        if let below @ 1.. = self.last_top - self.top {
+            title.push_span(look.muted(format!(" · ↓ {below} more")));
+        }
+        let inside = look.dialog(frame, area, title, (self.width, rows.len()));
+        look.scrollbar(frame, Rect { width: inside.width + 1, ..inside }, self.top, rows.len());
+        lines::draw(frame, inside, rows.into_iter().skip(self.top));
+    }
+}
+
+/// All keys, those of `first` first.
+pub fn help(first: Scope) -> Sheet {
+    Sheet::new("Keys".into(), move |look, _| {
+        let mut groups: Vec<_> = actions::groups().collect();
+        groups.sort_by_key(|(_, group)| group[0].scope != first);
+        let mut rows = Vec::new();
+        for (heading, group) in groups {
+            rows.extend([Line::default(), look.strong(heading).into()]);
+            for binding in group {
+                let keys = plain(binding.all_keys().join(" "), look.theme.key);
+                let mut row = spread(keys, "", KEY_COLUMNS);
+                row.push_span(binding.help);
+                if binding.action == Action::Quit {
+                    let hint = look.model.options.quit_hint.as_deref().unwrap_or("agents go on");
+                    row.push_span(look.text(format!("; {hint}")));
+                }
+                rows.push(row);
+            }
+        }
+        rows.split_off(1)
+    })
+}
+
+pub fn details(session: &SessionView) -> Sheet {
+    let id = session.id;
+    let content = move |look: &Look, width: usize| {
+        let Some(session) = look.model.session(id) else { return Vec::new() };
+        let conflicts = session.conflicts.iter();
+        let conflicts =
+            conflicts.map(|other| format!("{}: {}\n", other.with, other.files.join(", ")));
+        let facts = [
+            ("Task", session.title.clone()),
+            (
+                "State",
+                format!("{}\n{}", look.status(session).1, session.detail.as_deref().unwrap_or("")),
+            ),
+            ("Summary", session.summary.clone().unwrap_or_default()),
+            ("Agent", session.agent.clone()),
+            ("Branch", format!("{}, from {}", session.branch, session.base)),
+            ("Worktree", session.worktree.display().to_string()),
+            ("Ports", format!("from {}", session.port)),
+            ("Overlaps", conflicts.collect()),
+            ("Notes", session.notes.join("\n")),
+        ];
+        let mut rows = Vec::new();
+        for (label, value) in facts {
+            let value = wrap(&value, width.saturating_sub(LABEL_COLUMNS), Style::new());
+            for (at, mut row) in value.into_iter().enumerate() {
+                let label = if at == 0 { label } else { "" };
+                row.spans.insert(0, look.muted(format!("{label:LABEL_COLUMNS$}")));
+                rows.push(row);
+            }
+        }
+        rows.push(Line::default());
+        rows.extend(gates::lines(session, look, width));
+        rows.extend(gates::findings(session, look));
+        rows
+    };
+    Sheet { subject: Some(id), ..Sheet::new(session.name.to_string(), content) }
+}
+
+pub fn discard(session: &SessionView) -> Sheet {
+    let (id, name, key) = (session.id, session.name.clone(), key_for(Action::Restore));
+    let text = format!(
+        "\nIts agent stops and its worktree is removed.\nThe work is kept: {key} brings it back.\n\n"
+    );
+    let sheet =
+        Sheet::new(format!("Discard {name}?"), move |_, width| wrap(&text, width, Style::new()));
+    let done = format!("Discarded {name}; {key} brings it back");
+    let agreed = move |cx: &mut Context| {
+        let request = daemon::Act { wait: true, ..commands::act(id, daemon::Action::Discard) };
+        cx.jobs.ask(request, |model, answer| report(model, answer.map(|_| done)));
+    };
+    let scopes = &[Scope::Discard, Scope::Dialog];
+    Sheet { width: 50, scopes, subject: Some(id), agreed: Some(Box::new(agreed)), ..sheet }
+}
+
+/// `None` if there is nothing to trust.
+pub fn trust(model: &Model) -> Option<Sheet> {
+    let Some(Hold::Untrusted { changes, fingerprint }) = model.overview.hold.clone() else {
+        return None;
+    };
+    let sheet = Sheet::new("Trust spinney.toml?".into(), move |look, width| {
+        let about = "This repository's config is new or has changed. Its commands will run as you. \
+            Nothing starts or lands until you trust it.\n\n";
+        let mut rows = wrap(about, width, Style::new());
+        rows.extend(changes.lines().flat_map(|line| {
+            let style = match line.chars().next() {
+                Some('+') => look.theme.added,
+                Some('-') => look.theme.removed,
+                _ => look.theme.muted,
+            };
+            wrap(line, width, style)
+        }));
+        rows
+    });
+    let agreed = |cx: &mut Context| {
+        cx.jobs.ask(Trust { fingerprint }, |model, answer| {
+            report(model, answer.map(|()| "Trusted spinney.toml".into()));
+        });
+    };
+    let scopes = &[Scope::Trust, Scope::Moving, Scope::Reading];
+    Some(Sheet { scopes, agreed: Some(Box::new(agreed)), ..sheet })
+}

@@ -1,0 +1,108 @@
+//! A session's gates as lines of text.
+
+use std::time::Duration;
+
+use ratatui::text::{Line, Span};
+use unicode_width::UnicodeWidthStr;
+
+use super::lines::{plain, spread};
+use super::look::Look;
+use crate::session::view::{Cause, GateStatus, GateView, SessionView};
+use crate::text;
+
+const LONGEST_NAME: usize = 20;
+/// On a wide screen, times stay this near to their gates.
+const USUAL_WIDTH: usize = 76;
+const TIME_COLUMNS: usize = 9;
+
+pub fn glyph(gate: &GateView, look: &Look) -> Span<'static> {
+    plain(format!("{} ", gate.status.glyph()), look.theme.of_gate(gate.status))
+}
+
+/// One line for each gate, or one that says that there are none.
+pub fn lines(session: &SessionView, look: &Look, width: usize) -> Vec<Line<'static>> {
+    let names = session.gates.iter().map(|gate| gate.name.width());
+    let name_width = names.max().unwrap_or(0).min(LONGEST_NAME);
+    let line = |gate: &GateView| {
+        let mut line = Line::from(glyph(gate, look));
+        line.extend(spread(look.text(&gate.name), "", name_width));
+        line.push_span("  ");
+        line.extend(verdict(gate, session, look));
+        let wanted = (line.width() + TIME_COLUMNS).max(USUAL_WIDTH);
+        spread(line, look.muted(time(gate, look)), width.min(wanted))
+    };
+    let mut lines: Vec<_> = session.gates.iter().map(line).collect();
+    if session.unchecked {
+        let why = if lines.is_empty() { "no gates are set up" } else { "no gate is required" };
+        lines.push(plain(format!("○ unchecked: {why}"), look.theme.label).into());
+    }
+    lines
+}
+
+/// A gate's status in words.
+pub fn verdict(gate: &GateView, session: &SessionView, look: &Look) -> Line<'static> {
+    let word = plain(gate.status.word(), look.theme.of_gate(gate.status));
+    Line::from(vec![word, look.text(evidence(gate, session, look))])
+}
+
+/// What follows the word for its status.
+fn evidence(gate: &GateView, session: &SessionView, look: &Look) -> String {
+    let mut facts = Vec::new();
+    let mut lead = String::new();
+    match (gate.status, place_in_line(gate, session, look)) {
+        (GateStatus::Waiting, Some((resource, ahead))) => {
+            let place = if ahead == 0 { "next in line".into() } else { format!("{ahead} ahead") };
+            lead = format!(" for {resource}, {place}");
+        }
+        (GateStatus::Waiting, None) => {
+            lead.extend(gate.detail.iter().map(|on| format!(" for {on}")))
+        }
+        (GateStatus::Stale | GateStatus::Pending, _) => {}
+        _ => {
+            facts.extend(gate.tests.map(|tests| match tests.failed {
+                0 => text::count(tests.passed as usize, "test"),
+                failed => format!("{failed} of {} tests", failed + tests.passed),
+            }));
+            facts.extend(gate.detail.as_deref().map(text::one_line));
+            facts.extend((gate.cause == Some(Cause::Base)).then(|| "fails on the base too".into()));
+        }
+    }
+    facts.extend((!gate.required).then(|| "advisory".into()));
+    facts.iter().fold(lead, |line, fact| format!("{line} · {fact}"))
+}
+
+/// The resource that the session waits for, and how many are before it.
+fn place_in_line<'a>(
+    gate: &GateView,
+    session: &SessionView,
+    look: &Look<'a>,
+) -> Option<(&'a str, usize)> {
+    let queues = look.model.overview.locks.iter().filter_map(|lock| {
+        let mut waiting = lock.waiting.iter();
+        let ahead =
+            waiting.position(|claim| claim.session.as_deref() == Some(session.name.as_str()));
+        Some((lock.resource.as_str(), ahead?))
+    });
+    queues.min_by_key(|(resource, _)| gate.detail.as_deref() != Some(resource))
+}
+
+fn time(gate: &GateView, look: &Look) -> String {
+    match (gate.since, gate.duration_ms, gate.status) {
+        (Some(since), ..) => look.stopwatch(since),
+        (_, Some(ms), GateStatus::Passed | GateStatus::Failed | GateStatus::NeedsHuman) => {
+            text::duration(Duration::from_millis(ms))
+        }
+        _ => String::new(),
+    }
+}
+
+/// What the gates found, one place a line.
+pub fn findings(session: &SessionView, look: &Look) -> Vec<Line<'static>> {
+    let current = session.gates.iter().filter(|gate| gate.status != GateStatus::Stale);
+    let findings = current.flat_map(|gate| &gate.findings).map(|finding| {
+        let line = finding.line.map(|line| format!(":{line}")).unwrap_or_default();
+        let place = plain(format!("  {}{line} ", finding.path), look.theme.label);
+        Line::from(vec![place, look.text(&finding.message)])
+    });
+    findings.collect()
+}

@@ -1,0 +1,89 @@
+//! The list of sessions, two rows each.
+
+use ratatui::Frame;
+use ratatui::layout::{Position, Rect};
+use ratatui::style::Style;
+use ratatui::text::Line;
+
+use crate::session::view::SessionView;
+use crate::tui::actions::Action;
+use crate::tui::gates;
+use crate::tui::lines::{self, plain, scrolled_to, spread};
+use crate::tui::look::{Look, padded, padded_right};
+
+const ROWS_EACH: usize = 2;
+const MOST_GLYPHS: usize = 6;
+
+#[derive(Default)]
+pub struct SessionList {
+    inside: Rect,
+    top: usize,
+}
+
+impl SessionList {
+    pub fn page(&self) -> usize {
+        usize::from(self.inside.height) / ROWS_EACH
+    }
+
+    pub fn row_at(&self, at: Position) -> Option<usize> {
+        self.inside.contains(at).then(|| self.top + usize::from(at.y - self.inside.y) / ROWS_EACH)
+    }
+
+    pub fn draw(&mut self, frame: &mut Frame, area: Rect, look: &Look) {
+        let (model, theme) = (look.model, look.theme);
+        let (listed, cursor) = (model.listed(), model.row());
+        let mut title = Line::from(look.strong("Sessions"));
+        if !model.filter.is_empty() {
+            title.push_span(look.muted(format!(
+                " {}/{}",
+                listed.len(),
+                model.overview.sessions.len()
+            )));
+            title.push_span(plain(format!(" /{}", model.filter), theme.attention));
+        }
+        let border = if look.typing { theme.border } else { theme.accent };
+        self.inside = look.panel(frame, area, title, border);
+        if listed.is_empty() {
+            let advice = [
+                look.muted("Nothing matches.").into(),
+                look.offer(Action::ClearFilter, "shows all"),
+            ];
+            return lines::draw(frame, padded(self.inside), advice);
+        }
+        self.top = scrolled_to(cursor, self.top, self.page(), listed.len());
+        let width = usize::from(padded_right(self.inside).width);
+        let visible = listed.iter().enumerate().skip(self.top);
+        let rows = visible.flat_map(|(at, session)| rows(session, at, at == cursor, width, look));
+        lines::draw(frame, self.inside, rows);
+        look.scrollbar(frame, self.inside, self.top * ROWS_EACH, listed.len() * ROWS_EACH);
+    }
+}
+
+fn rows(
+    session: &SessionView,
+    at: usize,
+    is_selected: bool,
+    width: usize,
+    look: &Look,
+) -> [Line<'static>; ROWS_EACH] {
+    let (glyph, word, style) = look.status(session);
+    let emphasis = if is_selected { look.theme.selected } else { Style::new() };
+    let first = vec![
+        look.cursor(is_selected),
+        look.muted(if at < 9 { format!("{} ", at + 1) } else { "  ".into() }),
+        plain(format!("{glyph} "), style),
+        plain(session.name.as_str(), emphasis),
+    ];
+    let mut second = vec![look.cursor(is_selected), look.text("    ")];
+    second.extend(session.gates.iter().take(MOST_GLYPHS).map(|gate| gates::glyph(gate, look)));
+    second.extend((session.gates.len() > MOST_GLYPHS).then(|| look.muted("… ")));
+    second.push(match session.conflicts.first() {
+        Some(conflict) => plain(format!("overlaps {}", conflict.with), look.theme.attention),
+        None => look.muted(&session.title),
+    });
+    let band = Style { bg: emphasis.bg, ..Style::new() };
+    [
+        spread(first, plain(word, style), width).style(band),
+        spread(second, look.muted(look.age(session.since)), width).style(band),
+    ]
+}

@@ -1,0 +1,122 @@
+//! The main screen: sessions, notices and locks on the left; the agent and its gates on the right.
+
+mod list;
+mod session;
+mod side;
+mod typing;
+mod welcome;
+
+use crossterm::event::{Event, MouseButton, MouseEventKind};
+use ratatui::Frame;
+use ratatui::layout::Constraint::{Fill, Length};
+use ratatui::layout::{Layout, Margin, Position, Rect};
+
+use super::actions::{Action, Motion, Scope};
+use super::layer::{Context, Flow, Layer, Shape};
+use super::look::Look;
+use super::model::Link;
+use super::tail::Tail;
+use crate::session::view::State;
+use list::SessionList;
+pub use typing::Typing;
+
+const SETUP_LINES: usize = 100;
+
+#[derive(Default)]
+pub struct Regions {
+    side: Rect,
+    pane: Rect,
+    gates: Rect,
+}
+
+impl Regions {
+    pub fn of(body: Rect) -> Self {
+        let side = (body.width / 4).clamp(34, 44).min(body.width / 2);
+        let gates = (body.height / 8 + 3).clamp(5, 9);
+        let [side, main] = body.layout(&Layout::horizontal([Length(side), Fill(1)]));
+        let [pane, gates] = main.layout(&Layout::vertical([Fill(1), Length(gates)]));
+        Self { side, pane, gates }
+    }
+
+    /// Where the agent's screen goes.
+    pub fn screen(&self) -> Rect {
+        self.pane.inner(Margin::new(1, 1))
+    }
+}
+
+#[derive(Default)]
+pub struct Home {
+    regions: Regions,
+    list: SessionList,
+    setup: Tail,
+}
+
+impl Layer for Home {
+    fn shape(&self) -> Shape {
+        Shape::Screen
+    }
+
+    fn scopes(&self) -> &'static [Scope] {
+        &[Scope::Sessions, Scope::Moving, Scope::Screen]
+    }
+
+    fn act(&mut self, action: Action, cx: &mut Context) -> Option<Flow> {
+        let Action::Move(motion) = action else { return None };
+        let last = cx.model.listed().len().saturating_sub(1);
+        cx.model.select_row(motion.apply(cx.model.row(), self.list.page(), last));
+        Some(Flow::Stay)
+    }
+
+    fn input(&mut self, event: Event, cx: &mut Context) -> Flow {
+        let Event::Mouse(mouse) = event else { return Flow::Stay };
+        let at = Position::new(mouse.column, mouse.row);
+        let in_pane = self.regions.screen().contains(at);
+        match mouse.kind {
+            MouseEventKind::ScrollDown | MouseEventKind::ScrollUp if in_pane => {
+                cx.pane.input(event)
+            }
+            MouseEventKind::ScrollDown => drop(self.act(Action::Move(Motion::Down), cx)),
+            MouseEventKind::ScrollUp => drop(self.act(Action::Move(Motion::Up), cx)),
+            MouseEventKind::Down(MouseButton::Left) => {
+                if let Some(row) = self.list.row_at(at) {
+                    cx.model.select_row(row);
+                } else if let Some(session) =
+                    cx.model.selected().filter(|s| in_pane && s.pid.is_some())
+                {
+                    return Flow::open(Typing::new(session.id));
+                }
+            }
+            _ => {}
+        }
+        Flow::Stay
+    }
+
+    fn refresh(&mut self, cx: &mut Context) {
+        let shown = cx.model.selected().filter(|session| session::has_no_screen(session));
+        let growing = shown.is_some_and(|session| session.state == State::Preparing);
+        let log = shown.and_then(|session| session.setup_log.as_deref());
+        self.setup.follow(log, growing, SETUP_LINES, &cx.jobs);
+    }
+
+    fn draw(&mut self, frame: &mut Frame, area: Rect, look: &Look) {
+        self.regions = Regions::of(area);
+        if look.model.link == Link::Connecting {
+            return;
+        }
+        if look.model.overview.sessions.is_empty() {
+            return welcome::draw(frame, area, look);
+        }
+        let rest = side::draw(frame, self.regions.side, look);
+        self.list.draw(frame, rest, look);
+        match look.model.selected() {
+            Some(selected) => {
+                session::draw_pane(frame, self.regions.pane, selected, &self.setup.text, look);
+                session::draw_gates(frame, self.regions.gates, selected, look);
+            }
+            None => {
+                let main = self.regions.pane.union(self.regions.gates);
+                look.panel(frame, main, "".into(), look.theme.border);
+            }
+        }
+    }
+}

@@ -1,0 +1,95 @@
+//! The selected session: its agent's screen, or how preparing goes; and its gates.
+
+use ratatui::Frame;
+use ratatui::layout::Rect;
+use ratatui::style::Style;
+use ratatui::text::Line;
+
+use crate::session::view::{GateStatus, Reason, SessionView, State};
+use crate::text;
+use crate::tui::actions::Action;
+use crate::tui::lines::{self, first_rows, keep_end, plain, scrolled_to, wrap};
+use crate::tui::look::{Look, padded};
+use crate::tui::{commands, gates};
+
+pub fn has_no_screen(session: &SessionView) -> bool {
+    matches!(session.state, State::Queued | State::Preparing)
+        || session.reason == Some(Reason::SetupFailed)
+}
+
+pub fn draw_pane(frame: &mut Frame, area: Rect, session: &SessionView, setup: &str, look: &Look) {
+    let (_, word, style) = look.status(session);
+    let mut title = vec![look.strong(session.name.as_str()), plain(word, style)];
+    if session.fix_round > 0 {
+        title.push(look.text(format!("round {}/{}", session.fix_round, session.max_fix_rounds)));
+    }
+    let with_agent = look.dotted(title.iter().cloned().chain([look.muted(&session.agent)]));
+    let fits = with_agent.width() + 4 <= usize::from(area.width);
+    let title = if fits { with_agent } else { look.dotted(title) };
+    let border = if look.typing { look.theme.accent } else { look.theme.border };
+    let inside = look.panel(frame, area, title, border);
+    look.inset(frame, area, footer(session, look));
+    if has_no_screen(session) {
+        draw_preparation(frame, padded(inside), session, setup, look);
+    } else {
+        look.pane.draw(frame, inside, look);
+    }
+}
+
+fn footer(session: &SessionView, look: &Look) -> Line<'static> {
+    if look.typing {
+        let text = if session.pid.is_some() { "typing" } else { "the agent has exited" };
+        return plain(text, look.theme.key).into();
+    }
+    if commands::can_resume(session) {
+        return look.offer(Action::Resume, "resumes this session");
+    }
+    match session.unsent {
+        0 => Line::default(),
+        count => look.muted(format!("{} to deliver", text::count(count, "message"))).into(),
+    }
+}
+
+fn draw_preparation(
+    frame: &mut Frame,
+    area: Rect,
+    session: &SessionView,
+    setup: &str,
+    look: &Look,
+) {
+    let (width, height) = (usize::from(area.width), usize::from(area.height));
+    let (_, word, style) = look.status(session);
+    let mut rows = first_rows(wrap(&session.title, width, look.theme.strong), 2);
+    rows.extend(wrap(session.detail.as_deref().unwrap_or(word), width, style));
+    rows.extend(session.notes.iter().flat_map(|note| wrap(note, width, look.theme.muted)));
+    let log = wrap(setup, width, Style::new());
+    let mut rows = first_rows(rows, height.saturating_sub(log.len() + 1).max(height / 2));
+    rows.push(Line::default());
+    let hidden = log.len().saturating_sub(height.saturating_sub(rows.len()));
+    lines::draw(frame, area, rows.into_iter().chain(log.into_iter().skip(hidden)));
+}
+
+pub fn draw_gates(frame: &mut Frame, area: Rect, session: &SessionView, look: &Look) {
+    let inside = look.panel(frame, area, look.strong("Gates").into(), look.theme.border);
+    let (width, height) = (usize::from(padded(inside).width), usize::from(inside.height));
+    let gates = gates::lines(session, look, width);
+    let mut rows = Vec::new();
+    if !has_no_screen(session) && look.model.is_online() {
+        let (.., style) = look.status(session);
+        let detail = wrap(session.detail.as_deref().unwrap_or_default(), width, style);
+        rows = first_rows(detail, height.saturating_sub(gates.len()).max(1));
+        let note = session.notes.first().map(|note| keep_end(look.muted(note), width));
+        look.inset(frame, area, note.into_iter().collect());
+    }
+    // With more gates than rows, the one that matters most must be among those shown.
+    let urgency = |status| match status {
+        GateStatus::Failed | GateStatus::NeedsHuman => 0,
+        GateStatus::Running | GateStatus::Waiting => 1,
+        _ => 2,
+    };
+    let urgent = (0..session.gates.len()).min_by_key(|at| urgency(session.gates[*at].status));
+    let top = scrolled_to(urgent.unwrap_or(0), 0, height.saturating_sub(rows.len()), gates.len());
+    look.scrollbar(frame, inside, top, gates.len() + rows.len());
+    rows.extend(gates.into_iter().skip(top).chain(gates::findings(session, look)));
+    lines::draw(frame, padded(inside), rows);
+}

@@ -1,0 +1,104 @@
+//! Below the session list: what the user should know about the whole repository, and the locks.
+
+use ratatui::Frame;
+use ratatui::layout::Constraint::{Fill, Length};
+use ratatui::layout::{Layout, Rect};
+use ratatui::text::Line;
+
+use crate::protocol::daemon::Hold;
+use crate::protocol::locks::LockStatus;
+use crate::text;
+use crate::tui::actions::Action;
+use crate::tui::lines::{self, first_rows, plain, spread, wrap};
+use crate::tui::look::{Look, padded};
+use crate::tui::model::Link;
+
+/// Returns the room that is left for the list.
+pub fn draw(frame: &mut Frame, area: Rect, look: &Look) -> Rect {
+    let width = usize::from(area.width).saturating_sub(4);
+    let most = usize::from(area.height) / 4;
+    let locks = lock_lines(&look.model.overview.locks, width, most, look);
+    let notices = first_rows(notices(width, look), most + 2);
+    let height = |lines: &[Line]| Length(if lines.is_empty() { 0 } else { lines.len() as u16 + 2 });
+    let [rest, notice_area, lock_area] =
+        area.layout(&Layout::vertical([Fill(1), height(&notices), height(&locks)]));
+    let inside = look.panel(frame, notice_area, look.strong("Notice").into(), look.theme.attention);
+    lines::draw(frame, padded(inside), notices);
+    let inside = look.panel(frame, lock_area, look.strong("Locks").into(), look.theme.border);
+    lines::draw(frame, padded(inside), locks);
+    rest
+}
+
+pub fn notices(width: usize, look: &Look) -> Vec<Line<'static>> {
+    let (model, theme) = (look.model, look.theme);
+    let mut lines = Vec::new();
+    if let Link::Lost(reason) = &model.link {
+        lines.extend(wrap(
+            "The daemon has stopped. Agents go on; reconnecting.",
+            width,
+            theme.text,
+        ));
+        lines.extend(wrap(reason.as_deref().unwrap_or_default(), width, theme.bad));
+        return lines;
+    }
+    match &model.overview.hold {
+        Some(Hold::Untrusted { .. }) => {
+            lines.extend(wrap("spinney.toml is not trusted", width, theme.text));
+            lines.push(look.offer(Action::Trust, "shows what it says"));
+        }
+        Some(Hold::BrokenConfig(message)) => lines.extend(wrap(message, width, theme.bad)),
+        None => {}
+    }
+    if let count @ 1.. = model.cut_short() {
+        lines.push(look.strong(format!("{} cut short", text::count(count, "session"))).into());
+        lines.push(
+            look.offer(
+                Action::ResumeAll,
+                if count == 1 { "resumes it" } else { "resumes them all" },
+            ),
+        );
+    }
+    lines.extend(wrap(model.overview.notice.as_deref().unwrap_or_default(), width, theme.text));
+    lines
+}
+
+/// Names each waiter if there is room, and otherwise counts them and drops idle resources.
+fn lock_lines(locks: &[LockStatus], width: usize, most: usize, look: &Look) -> Vec<Line<'static>> {
+    let full: Vec<_> = locks.iter().flat_map(|lock| one_lock(lock, true, width, look)).collect();
+    if full.len() <= most {
+        return full;
+    }
+    let mut locks: Vec<_> = locks.iter().collect();
+    locks.sort_by_key(|lock| lock.holders.is_empty());
+    locks.iter().flat_map(|lock| one_lock(lock, false, width, look)).take(most).collect()
+}
+
+fn one_lock(
+    lock: &LockStatus,
+    name_waiters: bool,
+    width: usize,
+    look: &Look,
+) -> Vec<Line<'static>> {
+    let resource = plain(format!("{} ", lock.resource), look.theme.label);
+    let indent = look.text(" ".repeat(resource.width().min(width / 3)));
+    let mut lines = Vec::new();
+    let holders = lock.holders.iter().map(|claim| (claim, plain("● ", look.theme.busy)));
+    let waiters =
+        lock.waiting.iter().filter(|_| name_waiters).map(|claim| (claim, look.muted("◌ ")));
+    for (claim, glyph) in holders.chain(waiters) {
+        let start = if lines.is_empty() { &resource } else { &indent };
+        let who = look.text(claim.session.as_deref().unwrap_or(&claim.command));
+        lines.push(spread(
+            vec![start.clone(), glyph, who],
+            look.muted(look.stopwatch(claim.since)),
+            width,
+        ));
+    }
+    if lines.is_empty() {
+        lines.push(vec![resource, look.muted("free")].into());
+    }
+    if !name_waiters && !lock.waiting.is_empty() {
+        lines.push(vec![indent, look.muted(format!("◌ {} waiting", lock.waiting.len()))].into());
+    }
+    lines
+}

@@ -1,0 +1,38 @@
+//! The screen while there are no sessions.
+
+use ratatui::Frame;
+use ratatui::layout::{Constraint, Rect};
+use ratatui::style::Style;
+use ratatui::text::Line;
+
+use super::side;
+use crate::tui::actions::Action;
+use crate::tui::lines::{self, plain, wrap};
+use crate::tui::look::{Look, dialog_width};
+
+const WIDTH: u16 = 60;
+const ABOUT: &str = "Each session gives an agent one task and a worktree of its own. \
+    Gates check its work, and nothing lands until you approve it.";
+
+pub fn draw(frame: &mut Frame, area: Rect, look: &Look) {
+    let inside = look.panel(frame, area, Line::default(), look.theme.border);
+    let width = dialog_width(area, WIDTH);
+    let mut rows = vec![plain("No sessions yet", look.theme.key).into(), Line::default()];
+    rows.extend(wrap(ABOUT, width, Style::new()));
+    rows.extend([
+        Line::default(),
+        look.offer(Action::New, " start a session from an issue or a prompt"),
+        look.offer(Action::Help, " see all keys"),
+        Line::default(),
+    ]);
+    let notices = side::notices(width, look);
+    if notices.is_empty() {
+        let more =
+            "Gates and shared resources go in spinney.toml.\nIssues go in .spinney/issues/ID.md.";
+        rows.extend(wrap(more, width, look.theme.muted));
+    }
+    rows.extend(notices);
+    let place =
+        inside.centered(Constraint::Length(width as u16), Constraint::Length(rows.len() as u16));
+    lines::draw(frame, place, rows);
+}

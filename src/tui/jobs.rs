@@ -1,0 +1,144 @@
+//! Everything that can block runs on a thread of its own and wakes the event loop when it is done.
+
+use std::sync::mpsc::{self, Receiver, Sender};
+use std::thread;
+use std::time::Duration;
+
+use anyhow::{Error, Result};
+use crossterm::event::Event;
+
+use super::model::Model;
+use crate::project::Project;
+use crate::protocol::client;
+use crate::protocol::daemon::{Ask, Overview, SetPaneSize, Watch};
+use crate::protocol::host::PaneSize;
+
+const FIRST_RETRY: Duration = Duration::from_millis(100);
+const LONGEST_RETRY: Duration = Duration::from_secs(10);
+
+pub enum Message {
+    Input(Event),
+    Overview(Overview),
+    DaemonLost(Option<String>),
+    /// A [`Task`] or the pane has something new.
+    Wake,
+    Apply(Box<dyn FnOnce(&mut Model) + Send>),
+    Exit(Exit),
+}
+
+pub enum Exit {
+    Quit,
+    ShutDown(String),
+    Failed(Error),
+}
+
+#[derive(Clone)]
+pub struct Jobs {
+    pub project: Project,
+    messages: Sender<Message>,
+}
+
+/// A value that is on its way to whoever holds this.
+pub struct Task<T>(Receiver<T>);
+
+impl<T> Task<T> {
+    /// The newest value that has arrived since the last call.
+    pub fn take(&self) -> Option<T> {
+        self.0.try_iter().last()
+    }
+}
+
+impl Jobs {
+    pub fn new(project: Project, messages: Sender<Message>) -> Self {
+        Self { project, messages }
+    }
+
+    /// False once the UI has closed.
+    pub fn post(&self, message: Message) -> bool {
+        self.messages.send(message).is_ok()
+    }
+
+    /// Runs `work`, which hands over any number of values and is told whether they are still wanted.
+    pub fn stream<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Self, &dyn Fn(T) -> bool) + Send + 'static,
+    ) -> Task<T> {
+        let (jobs, (values, task)) = (self.clone(), mpsc::channel());
+        thread::spawn(move || {
+            work(&jobs, &|value| values.send(value).is_ok() && jobs.post(Message::Wake));
+        });
+        Task(task)
+    }
+
+    pub fn spawn<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Self) -> T + Send + 'static,
+    ) -> Task<T> {
+        self.stream(|jobs, deliver| _ = deliver(work(jobs)))
+    }
+
+    /// Runs `work`, whose outcome changes the model whichever layers are open by then.
+    pub fn run<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Project) -> T + Send + 'static,
+        then: impl FnOnce(&mut Model, T) + Send + 'static,
+    ) {
+        let jobs = self.clone();
+        thread::spawn(move || {
+            let outcome = work(&jobs.project);
+            jobs.post(Message::Apply(Box::new(|model| then(model, outcome))));
+        });
+    }
+
+    pub fn ask<A: Ask<Reply: Send + 'static> + Send + 'static>(
+        &self,
+        request: A,
+        then: impl FnOnce(&mut Model, Result<A::Reply>) + Send + 'static,
+    ) {
+        self.run(|project| client::ask(project, request), then);
+    }
+
+    /// Tells the daemon each size in turn, skipping those that a newer one has overtaken.
+    pub fn pane_sizes(&self) -> Sender<PaneSize> {
+        let (project, (sender, sizes)) = (self.project.clone(), mpsc::channel());
+        thread::spawn(move || {
+            while let Ok(size) = sizes.recv() {
+                // A daemon that missed it is told again on reconnecting.
+                _ = client::ask(&project, SetPaneSize(sizes.try_iter().last().unwrap_or(size)));
+            }
+        });
+        sender
+    }
+
+    pub fn watch_daemon(&self) {
+        let jobs = self.clone();
+        thread::spawn(move || jobs.post(Message::Exit(jobs.follow_overviews())));
+    }
+
+    fn follow_overviews(&self) -> Exit {
+        let (mut was_up, mut pause) = (false, FIRST_RETRY);
+        loop {
+            let mut reason = None;
+            match client::open(&self.project, Watch) {
+                Ok(overviews) => {
+                    for answer in overviews {
+                        match answer.map(|overview| self.post(Message::Overview(overview))) {
+                            Ok(true) => (was_up, pause) = (true, FIRST_RETRY),
+                            Ok(false) => return Exit::Quit,
+                            Err(error) if was_up => return Exit::ShutDown(format!("{error:#}")),
+                            Err(error) => return Exit::Failed(error),
+                        }
+                    }
+                }
+                Err(error) if was_up => reason = Some(format!("{error:#}")),
+                Err(error) => return Exit::Failed(error),
+            }
+            self.post(Message::DaemonLost(reason));
+            thread::sleep(pause);
+            pause = (pause * 2).min(LONGEST_RETRY);
+            if !self.post(Message::Wake) {
+                return Exit::Quit;
+            }
+        }
+    }
+}

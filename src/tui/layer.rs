@@ -1,0 +1,77 @@
+//! Screens and dialogs are layers on a stack. The top one has the keyboard.
+
+use crossterm::event::Event;
+use ratatui::Frame;
+use ratatui::layout::Rect;
+
+use super::actions::{Action, Scope};
+use super::jobs::Jobs;
+use super::live::LivePane;
+use super::look::Look;
+use super::model::Model;
+
+/// What a layer can read and change.
+pub struct Context {
+    pub model: Model,
+    pub jobs: Jobs,
+    pub pane: LivePane,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Shape {
+    /// Hides the layers below.
+    Screen,
+    /// Floats over them and shows its own hints.
+    Dialog,
+    /// Only takes the keyboard.
+    Mode,
+}
+
+/// What becomes of the stack.
+pub enum Flow {
+    Stay,
+    Open(Box<dyn Layer>),
+    Close,
+    /// Closes this layer and lets the one below act.
+    CloseThen(Action),
+    /// Closes everything above the session list.
+    Home,
+    Quit,
+}
+
+impl Flow {
+    pub fn open(layer: impl Layer + 'static) -> Self {
+        Self::Open(Box::new(layer))
+    }
+}
+
+pub trait Layer {
+    fn shape(&self) -> Shape {
+        Shape::Dialog
+    }
+
+    fn scopes(&self) -> &'static [Scope];
+
+    /// The session without which this layer closes.
+    fn subject(&self) -> Option<u64> {
+        None
+    }
+
+    /// Why `action` cannot be done here and now, beyond the reasons that hold everywhere.
+    fn refusal(&self, _action: Action, _model: &Model) -> Option<String> {
+        None
+    }
+
+    /// `None` leaves the action to mean what it means everywhere.
+    fn act(&mut self, action: Action, cx: &mut Context) -> Option<Flow>;
+
+    /// An event that is bound to no action.
+    fn input(&mut self, _event: Event, _cx: &mut Context) -> Flow {
+        Flow::Stay
+    }
+
+    /// Catches up with the model and with its own tasks.
+    fn refresh(&mut self, _cx: &mut Context) {}
+
+    fn draw(&mut self, frame: &mut Frame, area: Rect, look: &Look);
+}

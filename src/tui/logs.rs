@@ -1,0 +1,148 @@
+//! The logs of a session's gates and set-up. The view follows the end until the user scrolls up.
+
+use std::path::Path;
+
+use ratatui::Frame;
+use ratatui::layout::Rect;
+use ratatui::style::Style;
+use ratatui::text::Line;
+
+use super::actions::{Action, Scope};
+use super::gates;
+use super::layer::{Context, Flow, Layer, Shape};
+use super::lines::{self, plain, wrap};
+use super::look::{Look, padded};
+use super::tail::Tail;
+use crate::session::view::{GateStatus, GateView, SessionView, State};
+
+const LINES_KEPT: usize = 2000;
+
+pub struct Logs {
+    id: u64,
+    /// The gate whose log is shown; `None` for the set-up.
+    gate: Option<String>,
+    tail: Tail,
+    /// The text and width that `rows` was made for.
+    wrapped: (String, usize),
+    rows: Vec<Line<'static>>,
+    top: Option<usize>,
+    page: usize,
+}
+
+struct Log<'a> {
+    gate: Option<&'a GateView>,
+    path: Option<&'a Path>,
+    growing: bool,
+}
+
+impl Log<'_> {
+    fn name(&self) -> Option<String> {
+        self.gate.map(|gate| gate.name.clone())
+    }
+}
+
+fn logs(session: &SessionView) -> Vec<Log<'_>> {
+    let gates = session.gates.iter().map(|gate| Log {
+        gate: Some(gate),
+        path: gate.log.as_deref(),
+        growing: matches!(gate.status, GateStatus::Running | GateStatus::Waiting),
+    });
+    let growing = matches!(session.state, State::Preparing | State::Landing);
+    let setup =
+        session.setup_log.as_deref().map(|path| Log { gate: None, path: Some(path), growing });
+    gates.chain(setup).collect()
+}
+
+impl Logs {
+    pub fn new(session: &SessionView) -> Self {
+        let has_failed = |log: &Log| log.gate.is_some_and(|gate| gate.status == GateStatus::Failed);
+        let logs = logs(session);
+        let first =
+            logs.iter().min_by_key(|log| (log.path.is_none(), !has_failed(log), !log.growing));
+        Self {
+            id: session.id,
+            gate: first.and_then(Log::name),
+            tail: Tail::default(),
+            wrapped: (String::new(), 0),
+            rows: Vec::new(),
+            top: None,
+            page: 0,
+        }
+    }
+
+    fn last_top(&self) -> usize {
+        self.rows.len().saturating_sub(self.page)
+    }
+}
+
+impl Layer for Logs {
+    fn shape(&self) -> Shape {
+        Shape::Screen
+    }
+
+    fn scopes(&self) -> &'static [Scope] {
+        &[Scope::Log, Scope::Moving, Scope::Reading, Scope::Screen]
+    }
+
+    fn subject(&self) -> Option<u64> {
+        Some(self.id)
+    }
+
+    fn act(&mut self, action: Action, cx: &mut Context) -> Option<Flow> {
+        match action {
+            Action::Move(motion) => {
+                let last = self.last_top();
+                let top = motion.apply(self.top.unwrap_or(last), self.page, last);
+                self.top = (top < last).then_some(top);
+            }
+            Action::Next | Action::Previous => {
+                let logs = logs(cx.model.session(self.id)?);
+                let at = logs.iter().position(|log| log.name() == self.gate).unwrap_or(0);
+                let step = if action == Action::Next { 1 } else { logs.len().saturating_sub(1) };
+                (self.gate, self.top) = (logs.iter().cycle().nth(at + step)?.name(), None);
+            }
+            _ => return None,
+        }
+        Some(Flow::Stay)
+    }
+
+    fn refresh(&mut self, cx: &mut Context) {
+        let logs = cx.model.session(self.id).map(logs).unwrap_or_default();
+        if let Some(log) = logs.iter().find(|log| log.name() == self.gate) {
+            self.tail.follow(log.path, log.growing, LINES_KEPT, &cx.jobs);
+        }
+    }
+
+    fn draw(&mut self, frame: &mut Frame, area: Rect, look: &Look) {
+        let Some(session) = look.model.session(self.id) else { return };
+        let mut title = Line::from(look.strong(session.name.as_str()));
+        let mut footer = Line::default();
+        for log in logs(session) {
+            let is_shown = log.name() == self.gate;
+            let style = if is_shown { look.theme.key.underlined() } else { look.theme.muted };
+            title.push_span("  ");
+            title.extend(log.gate.map(|gate| gates::glyph(gate, look)));
+            title.push_span(plain(log.name().unwrap_or("setup".into()), style));
+            if let Some(gate) = log.gate.filter(|_| is_shown) {
+                footer = gates::verdict(gate, session, look);
+            }
+        }
+        let inside = look.panel(frame, area, title, look.theme.accent);
+        look.inset(frame, area, footer);
+        let width = usize::from(padded(inside).width);
+        if (&self.wrapped.0, self.wrapped.1) != (&self.tail.text, width) {
+            self.wrapped = (self.tail.text.clone(), width);
+            let path =
+                logs(session).iter().find(|log| log.name() == self.gate).and_then(|log| log.path);
+            let whole = path.filter(|_| self.tail.text.starts_with('…'));
+            let whole = whole.map(|path| format!("The whole log is in {}", path.display()));
+            self.rows = wrap(&whole.unwrap_or_default(), width, look.theme.muted);
+            self.rows.extend(wrap(&self.tail.text, width, Style::new()));
+        }
+        self.page = inside.height.into();
+        let top = self.top.unwrap_or(usize::MAX).min(self.last_top());
+        let empty = self.rows.is_empty().then(|| look.muted("No output.").into());
+        lines::draw(frame, padded(inside), self.rows[top..].iter().cloned().chain(empty));
+        look.scrollbar(frame, inside, top, self.rows.len());
+    }
+}

@@ -1,0 +1,187 @@
+//! What drawing needs besides a frame, and the pieces that every screen shares.
+
+use std::cell::Cell;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use ratatui::Frame;
+use ratatui::layout::{Constraint, Margin, Rect};
+use ratatui::style::Style;
+use ratatui::text::{Line, Span};
+use ratatui::widgets::{Block, BorderType, Clear, Scrollbar, ScrollbarOrientation, ScrollbarState};
+
+use super::actions::{self, Action, Binding};
+use super::lines::{cut, plain};
+use super::live::LivePane;
+use super::model::Model;
+use super::theme::Theme;
+use crate::session::view::SessionView;
+
+pub struct Look<'a> {
+    pub model: &'a Model,
+    pub theme: &'a Theme,
+    pub pane: &'a LivePane,
+    /// What the top layer offers now.
+    pub hints: Vec<&'static Binding>,
+    /// The keyboard is in the pane.
+    pub typing: bool,
+    pub now: Timestamp,
+    /// How long until the first clock that was drawn shows something else.
+    pub next_tick: Cell<Option<Duration>>,
+}
+
+impl Look<'_> {
+    /// `0:41`, `1:04:07`.
+    pub fn stopwatch(&self, since: Timestamp) -> String {
+        match self.elapsed(since, 1) {
+            s @ ..3600 => format!("{}:{:02}", s / 60, s % 60),
+            s => crate::text::duration(Duration::from_secs(s)),
+        }
+    }
+
+    /// `now`, `9m`, `3h`, `2d`.
+    pub fn age(&self, since: Timestamp) -> String {
+        let (unit, suffix) = match self.now.duration_since(since).as_secs() {
+            ..3600 => (60, 'm'),
+            3600..86400 => (3600, 'h'),
+            _ => (86400, 'd'),
+        };
+        match self.elapsed(since, unit) {
+            0 => "now".to_owned(),
+            count => format!("{count}{suffix}"),
+        }
+    }
+
+    /// Whole units of `seconds` since then. Asks for a redraw when there is one more.
+    fn elapsed(&self, since: Timestamp, seconds: u64) -> u64 {
+        let elapsed = Duration::try_from(self.now.duration_since(since)).unwrap_or_default();
+        let units = elapsed.as_secs() / seconds;
+        let wait = Duration::from_secs((units + 1) * seconds) - elapsed;
+        self.next_tick.set(Some(self.next_tick.get().map_or(wait, |other| other.min(wait))));
+        units
+    }
+
+    /// A session's glyph, word and style.
+    pub fn status(&self, session: &SessionView) -> (char, &'static str, Style) {
+        if self.model.is_online() {
+            (session.glyph(), session.word(), self.theme.of_session(session))
+        } else {
+            ('?', "unknown", self.theme.muted)
+        }
+    }
+
+    pub fn muted(&self, text: impl AsRef<str>) -> Span<'static> {
+        plain(text, self.theme.muted)
+    }
+
+    pub fn strong(&self, text: impl AsRef<str>) -> Span<'static> {
+        plain(text, self.theme.strong)
+    }
+
+    pub fn text(&self, text: impl AsRef<str>) -> Span<'static> {
+        plain(text, Style::new())
+    }
+
+    /// An action's key and what pressing it does.
+    pub fn offer(&self, action: Action, outcome: &str) -> Line<'static> {
+        let key = plain(actions::key_for(action), self.theme.key);
+        Line::from(vec![key, self.text(" "), self.text(outcome)])
+    }
+
+    pub fn dotted(&self, parts: impl IntoIterator<Item = Span<'static>>) -> Line<'static> {
+        parts.into_iter().flat_map(|part| [self.muted(" · "), part]).skip(1).collect()
+    }
+
+    /// As many hints as fit. The last, which is the way out or to help, is always there.
+    pub fn hint_line(&self, width: usize) -> Line<'static> {
+        let hint = |binding: &&Binding| {
+            let word = self.muted(format!(" {}  ", binding.hint));
+            Line::from(vec![plain(binding.first_key(), self.theme.key), word])
+        };
+        let mut hints: Vec<Line> = self.hints.iter().map(hint).collect();
+        while hints.len() > 1 && hints.iter().map(Line::width).sum::<usize>() > width + 2 {
+            hints.remove(hints.len() - 2);
+        }
+        let mut line: Line = hints.into_iter().flatten().collect();
+        if let Some(last) = line.spans.last_mut() {
+            last.content = last.content.trim_end().to_owned().into();
+        }
+        line
+    }
+
+    pub fn clear(&self, frame: &mut Frame, area: Rect) {
+        frame.render_widget(Clear, area);
+        frame.buffer_mut().set_style(area, self.theme.text);
+    }
+
+    /// Draws a box and returns its inside.
+    pub fn panel(&self, frame: &mut Frame, area: Rect, title: Line, border: Style) -> Rect {
+        self.clear(frame, area);
+        let block = Block::bordered().border_type(BorderType::Rounded).border_style(border);
+        frame.render_widget(block, area);
+        self.inset(frame, Rect { height: area.height.min(1), ..area }, title);
+        area.inner(Margin::new(1, 1))
+    }
+
+    /// Sets `line` into the last row of `area`, which is a border.
+    pub fn inset(&self, frame: &mut Frame, area: Rect, line: Line) {
+        let Some(row) = area.inner(Margin::new(1, 0)).rows().next_back() else { return };
+        let line = cut(line, usize::from(row.width).saturating_sub(2));
+        if line.width() > 0 {
+            let place = Rect { width: line.width() as u16 + 2, ..row }.intersection(row);
+            self.clear(frame, place);
+            frame.render_widget(line, padded(place));
+        }
+    }
+
+    /// Draws a dialog with room for `size` (columns, rows) if the screen allows, and returns that room.
+    pub fn dialog(&self, frame: &mut Frame, area: Rect, title: Line, size: (u16, usize)) -> Rect {
+        let rows = size.1.min(area.height.into()) as u16;
+        let width = dialog_width(area, size.0) as u16 + 4;
+        let place = area.centered(Constraint::Length(width), Constraint::Length(rows + 2));
+        // A gap keeps its border apart from those behind it.
+        let gap = place.outer(Margin::new(1, 0)).intersection(area);
+        self.clear(frame, gap);
+        let inside = self.panel(frame, place, title, self.theme.accent);
+        self.inset(frame, place, self.hint_line(usize::from(width).saturating_sub(4)));
+        padded(inside)
+    }
+
+    /// Draws a thumb on the border to the right of `inside`, if there is more than it shows.
+    pub fn scrollbar(&self, frame: &mut Frame, inside: Rect, top: usize, length: usize) {
+        let rows = usize::from(inside.height);
+        let length = length.max(top + rows);
+        let track = Rect { x: inside.right(), width: 1, ..inside }.intersection(frame.area());
+        if length <= rows || track.is_empty() {
+            return;
+        }
+        let bar = Scrollbar::new(ScrollbarOrientation::VerticalRight)
+            .begin_symbol(None)
+            .end_symbol(None)
+            .track_symbol(None)
+            .thumb_symbol("┃")
+            .thumb_style(self.theme.accent);
+        let state = ScrollbarState::new(length - rows + 1).viewport_content_length(rows);
+        frame.render_stateful_widget(bar, track, &mut state.position(top));
+    }
+
+    /// The mark at the start of a row in a list.
+    pub fn cursor(&self, is_here: bool) -> Span<'static> {
+        plain(if is_here { "▌" } else { " " }, self.theme.accent)
+    }
+}
+
+/// The columns that [`Look::dialog`] gives when asked for `wanted`.
+pub fn dialog_width(area: Rect, wanted: u16) -> usize {
+    wanted.min(area.width.saturating_sub(6)).into()
+}
+
+/// Without the first and last column.
+pub fn padded(area: Rect) -> Rect {
+    area.inner(Margin::new(1, 0))
+}
+
+/// Without the last column.
+pub fn padded_right(area: Rect) -> Rect {
+    Rect { width: area.width.saturating_sub(1), ..area }
+}

@@ -1,0 +1,171 @@
+//! What the screen shows, as plain data.
+
+use std::collections::HashMap;
+
+use super::Options;
+use crate::protocol::daemon::Overview;
+use crate::session::view::{GateStatus, SessionView, State};
+
+#[derive(Default)]
+pub struct Model {
+    pub repository: String,
+    pub options: Options,
+    /// An agent started this UI, so it may neither approve nor trust.
+    pub run_by_agent: bool,
+    pub link: Link,
+    pub overview: Overview,
+    pub filter: String,
+    pub toast: Option<Toast>,
+    /// Text that was typed and has not yet been accepted by the daemon.
+    pub drafts: HashMap<Draft, String>,
+    selected: Option<u64>,
+    /// A session to select as soon as it is listed.
+    awaited: Option<u64>,
+}
+
+#[derive(Default, PartialEq)]
+pub enum Link {
+    #[default]
+    Connecting,
+    Up,
+    /// With the reason why the last attempt to reconnect failed.
+    Lost(Option<String>),
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Draft {
+    Prompt,
+    Reply(u64),
+    CommitMessage(u64),
+}
+
+/// The outcome of the last action. It stays until the next key.
+pub struct Toast {
+    pub tone: Tone,
+    pub text: String,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Tone {
+    Plain,
+    Done,
+    Failed,
+}
+
+impl Model {
+    pub fn new(repository: String, options: Options, run_by_agent: bool) -> Self {
+        Self { repository, options, run_by_agent, ..Self::default() }
+    }
+
+    pub fn update(&mut self, overview: Overview) {
+        let row = self.row();
+        (self.overview, self.link) = (overview, Link::Up);
+        self.keep_selection_near(row);
+    }
+
+    /// Nobody watches the files now, so no result can be vouched for.
+    pub fn lose_daemon(&mut self, reason: Option<String>) {
+        self.link = Link::Lost(reason);
+        self.overview.locks.clear();
+        self.overview.sessions.iter_mut().for_each(outdate_gates);
+    }
+
+    pub fn is_online(&self) -> bool {
+        self.link == Link::Up
+    }
+
+    /// Later news joins a failure that is still on screen, and replaces anything else.
+    pub fn say(&mut self, tone: Tone, text: impl Into<String>) {
+        let text = text.into();
+        match self.toast.as_mut().filter(|toast| toast.tone == Tone::Failed) {
+            Some(failure) if failure.text.contains(&text) => {}
+            Some(failure) => failure.text += &format!("\n{text}"),
+            None => self.toast = Some(Toast { tone, text }),
+        }
+    }
+
+    pub fn draft(&self, draft: Draft) -> &str {
+        self.drafts.get(&draft).map_or("", String::as_str)
+    }
+
+    pub fn session(&self, id: u64) -> Option<&SessionView> {
+        self.overview.sessions.iter().find(|session| session.id == id)
+    }
+
+    pub fn selected(&self) -> Option<&SessionView> {
+        self.session(self.selected?)
+    }
+
+    /// The sessions that pass the filter. The selected one stays when its state stops matching.
+    pub fn listed(&self) -> Vec<&SessionView> {
+        let shown = |session: &&SessionView| {
+            Some(session.id) == self.selected || matches(session, &self.filter)
+        };
+        self.overview.sessions.iter().filter(shown).collect()
+    }
+
+    pub fn row(&self) -> usize {
+        self.listed().iter().position(|session| Some(session.id) == self.selected).unwrap_or(0)
+    }
+
+    pub fn select_row(&mut self, row: usize) {
+        if let Some(id) = self.listed().get(row).map(|session| session.id) {
+            self.select(id);
+        }
+    }
+
+    pub fn select(&mut self, id: u64) {
+        (self.selected, self.awaited) = (Some(id), None);
+    }
+
+    /// The answer that names a new session can come before the overview that lists it.
+    pub fn select_when_listed(&mut self, id: u64) {
+        self.awaited = Some(id);
+    }
+
+    /// Takes up [`Self::select_when_listed`], unless the user has since turned to something else.
+    pub fn settle_selection(&mut self, user_is_busy: bool) {
+        match self.awaited {
+            Some(_) if user_is_busy => self.awaited = None,
+            Some(id) if self.session(id).is_some() => self.select(id),
+            _ => {}
+        }
+    }
+
+    pub fn set_filter(&mut self, filter: String) {
+        self.selected = self.selected().filter(|s| matches(s, &filter)).map(|session| session.id);
+        self.filter = filter;
+        self.keep_selection_near(0);
+    }
+
+    fn keep_selection_near(&mut self, row: usize) {
+        if self.selected().is_none() {
+            let listed = self.listed();
+            self.selected = listed.get(row).or(listed.last()).map(|session| session.id);
+        }
+    }
+
+    /// The first other session that is `wanted`, going round from the selected one.
+    pub fn next(&self, wanted: impl Fn(State) -> bool) -> Option<u64> {
+        let listed = self.listed();
+        let others = listed.iter().cycle().skip(self.row() + 1);
+        let mut others = others.take(listed.len().saturating_sub(1));
+        others.find(|session| wanted(session.state)).map(|session| session.id)
+    }
+
+    pub fn cut_short(&self) -> usize {
+        self.overview.sessions.iter().filter(|session| session.was_cut_short()).count()
+    }
+}
+
+pub fn outdate_gates(session: &mut SessionView) {
+    for gate in session.gates.iter_mut().filter(|gate| gate.status != GateStatus::Pending) {
+        (gate.status, gate.since, gate.detail) = (GateStatus::Stale, None, None);
+    }
+}
+
+fn matches(session: &SessionView, filter: &str) -> bool {
+    let SessionView { name, title, agent, state, .. } = session;
+    let about = format!("{name} {title} {agent} {state} {}", session.word()).to_lowercase();
+    filter.to_lowercase().split_whitespace().all(|word| about.contains(word))
+}
