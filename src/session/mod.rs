@@ -1,7 +1,201 @@
 //! A session's life as a pure state machine, and the plain data that describes it.
+//!
+//! [`Session::step`] records an event, then compares what the state calls for with what is under
+//! way and returns the difference as effects. A restart forgets what was under way and does the same.
 
+mod advance;
+mod agent;
 pub mod changes;
+mod checks;
+mod commands;
+mod describe;
+pub mod event;
+mod jobs;
 pub mod name;
+mod phase;
+#[cfg(test)]
+mod properties;
+mod signals;
+mod turn;
 pub mod view;
 
+use std::path::PathBuf;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+pub use agent::{Conversation, Reporting};
 pub use name::SessionName;
+
+use agent::{Message, Process};
+use changes::Snapshot;
+use checks::GateResult;
+use event::{Effect, Event, Rules};
+use jobs::RunningJob;
+use phase::Phase;
+use view::{Conflict, State};
+
+/// What is settled when a session is made.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Spec {
+    pub id: u64,
+    pub name: SessionName,
+    pub title: String,
+    pub issue: Option<String>,
+    pub agent: String,
+    pub branch: String,
+    /// The user brought the branch.
+    pub branch_existed: bool,
+    pub base: String,
+    pub worktree: PathBuf,
+    pub port: u16,
+    /// The sessions that must land first.
+    pub after: Vec<u64>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Session {
+    pub spec: Spec,
+    phase: Phase,
+    since: Timestamp,
+    /// The worktree is there and ready for use.
+    prepared: bool,
+    notes: Vec<String>,
+    setup_log: Option<PathBuf>,
+
+    conversation: Conversation,
+    process: Process,
+    outbox: Vec<Message>,
+    last_message: u64,
+    summary: Option<String>,
+    /// What the agent said it cannot go on without, in this turn.
+    blocked_on: Option<String>,
+
+    snapshot: Option<Snapshot>,
+    results: Vec<GateResult>,
+    /// Names each run's folder.
+    last_run: u64,
+    fix_rounds: u32,
+    /// The tree whose failures the agent was last sent.
+    sent_back: Option<crate::git::TreeId>,
+    conflict: Option<Conflict>,
+    /// Why the last approval did not land.
+    setback: Option<String>,
+
+    #[serde(skip)]
+    live: Live,
+}
+
+/// What only the running daemon knows.
+#[derive(Clone, Debug, Default, PartialEq)]
+struct Live {
+    job: Option<RunningJob>,
+    sight: checks::Sight,
+    /// A run that ended and counts only if the files are still the same.
+    unconfirmed: Option<GateResult>,
+    /// Runs in a row that were void because files changed.
+    void_runs: u32,
+    /// The user asked for a check, which runs the gates in any state.
+    check_requested: bool,
+    /// The agent was asked to stop.
+    stopping: bool,
+    /// The user stopped the agent of a session that keeps its state.
+    stop_requested: bool,
+    /// Why `queued` is queued.
+    queued_for: Option<String>,
+}
+
+impl Session {
+    pub fn new(spec: Spec, conversation: String, now: Timestamp) -> Self {
+        Self {
+            spec,
+            phase: Phase::Queued,
+            since: now,
+            prepared: false,
+            notes: Vec::new(),
+            setup_log: None,
+            conversation: Conversation::unopened(conversation),
+            process: Process::None,
+            outbox: Vec::new(),
+            last_message: 0,
+            summary: None,
+            blocked_on: None,
+            snapshot: None,
+            results: Vec::new(),
+            last_run: 0,
+            fix_rounds: 0,
+            sent_back: None,
+            conflict: None,
+            setback: None,
+            live: Live::default(),
+        }
+    }
+
+    /// An `Err` refuses a user's command, and leaves the session as it was.
+    pub fn step(&mut self, event: Event, rules: &Rules) -> Result<Vec<Effect>, String> {
+        let before = (self.state(), self.phase.reason());
+        match event {
+            Event::Command(command) => self.obey(command, rules)?,
+            Event::Agent(event) => self.hear(event),
+            Event::Touched => self.live.sight.touch(),
+            Event::Look => self.live.sight.demand(),
+            Event::Saw(sighting) => self.see(sighting),
+            Event::Progress(progress) => self.note_progress(progress, rules.now),
+            Event::JobEnded(outcome) => self.finish_job(outcome, rules),
+            Event::Admission(admission) => self.admit(admission),
+            Event::Reconsider => {}
+        }
+        let effects = self.advance(rules);
+        if before != (self.state(), self.phase.reason()) {
+            self.since = rules.now;
+        }
+        Ok(effects)
+    }
+
+    pub fn state(&self) -> State {
+        self.phase.state()
+    }
+
+    /// Nothing is left to do for it, so the daemon can forget it.
+    pub fn is_closed(&self) -> bool {
+        matches!(self.phase, Phase::Closed(_))
+    }
+
+    pub fn has_worktree(&self) -> bool {
+        self.prepared && !matches!(self.phase, Phase::Closing(_) | Phase::Closed(_))
+    }
+
+    /// No job or snapshot is under way.
+    pub fn is_at_rest(&self) -> bool {
+        self.live.job.is_none() && !self.live.sight.is_looking()
+    }
+
+    pub fn has_process(&self) -> bool {
+        self.process != Process::None
+    }
+
+    pub fn snapshot(&self) -> Option<&Snapshot> {
+        self.snapshot.as_ref()
+    }
+
+    pub fn summary(&self) -> Option<&str> {
+        self.summary.as_deref()
+    }
+
+    pub fn setback(&self) -> Option<&str> {
+        self.setback.as_deref()
+    }
+
+    /// When it was approved, which is its place in the merge queue, and whether its turn has come.
+    pub fn place_in_merge_queue(&self) -> Option<(Timestamp, bool)> {
+        match &self.phase {
+            Phase::Landing(approval) => Some((approval.time, approval.stage != phase::Stage::Queued)),
+            _ => None,
+        }
+    }
+
+    /// The user's check has not finished.
+    pub fn is_check_due(&self) -> bool {
+        self.live.check_requested
+    }
+}

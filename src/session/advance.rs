@@ -1,0 +1,36 @@
+//! Compares what the state calls for with what is under way.
+
+use super::Session;
+use super::event::{Admission, Effect, Rules};
+use super::phase::{Next, Phase};
+use super::view::Reason;
+
+impl Session {
+    pub(super) fn advance(&mut self, rules: &Rules) -> Vec<Effect> {
+        if self.phase == Phase::Working && self.has_gone_quiet() && !rules.uses_lock {
+            self.end_turn();
+        }
+        if self.has_worktree() {
+            self.judge(rules);
+        }
+        let job = self.job_effect(rules);
+        let agent = self.agent_effect(rules);
+        [job, agent, self.snapshot_effect(rules)].into_iter().flatten().collect()
+    }
+
+    fn snapshot_effect(&mut self, rules: &Rules) -> Option<Effect> {
+        let may_look = self.has_worktree() && !self.is_rewriting_files() && !rules.closing_down;
+        (may_look && self.live.sight.begin()).then(|| Effect::Snapshot {
+            compare_with: self.live.unconfirmed.as_ref().map(|result| result.tree.clone()),
+        })
+    }
+
+    pub(super) fn admit(&mut self, admission: Admission) {
+        match admission {
+            _ if self.phase != Phase::Queued => {}
+            Admission::Start => self.phase = Phase::Preparing,
+            Admission::Wait(why) => self.live.queued_for = Some(why),
+            Admission::Blocked(why) => self.phase = Phase::needs_you(Reason::Blocked, why, Next::Prepare),
+        }
+    }
+}

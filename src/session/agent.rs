@@ -1,0 +1,157 @@
+//! The agent's process and conversation, and the outbox of messages for it.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use super::Session;
+use super::event::{Effect, Rules};
+use super::phase::Phase;
+use super::signals::{Activity, Signals};
+use crate::process::tree::Marker;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Conversation {
+    pub id: String,
+    /// The agent has taken a prompt under this id, so there is something to resume.
+    pub opened: bool,
+    /// Where the agent keeps it, if it has said.
+    pub transcript: Option<PathBuf>,
+}
+
+impl Conversation {
+    pub(super) fn unopened(id: String) -> Self {
+        Self { id, opened: false, transcript: None }
+    }
+}
+
+/// How one can tell that an agent waits for input.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Reporting {
+    /// It says so, through hooks or status sequences.
+    Status,
+    /// Its screen goes still.
+    Quiet,
+    /// One cannot, so messages go to it at once.
+    Nothing,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Process {
+    None,
+    /// With the messages that its command line carries.
+    Starting(Vec<Message>),
+    Running(Box<Running>),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Running {
+    pub pid: u32,
+    pub marker: Marker,
+    pub signals: Signals,
+    /// The number of the host's last event that is reflected here.
+    pub seen: u64,
+    pub drafting: bool,
+    /// A delivery was asked for, and the host's next event says whether it happened.
+    pub delivering: bool,
+    /// Handed over, with no sign yet that the agent took them up.
+    pub unconfirmed: Vec<Message>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Message {
+    pub id: u64,
+    pub text: String,
+}
+
+fn joined(messages: &[Message]) -> String {
+    messages.iter().map(|message| message.text.as_str()).collect::<Vec<_>>().join("\n\n")
+}
+
+impl Session {
+    pub(super) fn running(&self) -> Option<&Running> {
+        match &self.process {
+            Process::Running(running) => Some(running),
+            _ => None,
+        }
+    }
+
+    pub(super) fn running_mut(&mut self) -> Option<&mut Running> {
+        match &mut self.process {
+            Process::Running(running) => Some(running),
+            _ => None,
+        }
+    }
+
+    /// Marks the processes of the agent's current run.
+    pub fn marker(&self) -> Option<&Marker> {
+        self.running().map(|running| &running.marker)
+    }
+
+    /// Whether what is in the inbox can be put in order with the host's events. While a message is
+    /// on its way, a report could be about the turn before it or the one that it starts.
+    pub fn can_read_inbox(&self) -> bool {
+        match &self.process {
+            Process::None => true,
+            Process::Starting(_) => false,
+            Process::Running(running) => !running.delivering,
+        }
+    }
+
+    pub(super) fn is_drafting(&self) -> bool {
+        self.running().is_some_and(|running| running.drafting)
+    }
+
+    /// Queues a message. Unless the session is yet to start or a dialog is open, its turn begins.
+    pub(super) fn post(&mut self, text: String) {
+        self.last_message += 1;
+        self.outbox.push(Message { id: self.last_message, text });
+        self.blocked_on = None;
+        if self.has_worktree() && !self.phase.is_in_turn() {
+            self.begin_turn();
+        }
+    }
+
+    pub(super) fn begin_turn(&mut self) {
+        self.phase = Phase::Working;
+        self.live.stop_requested = false;
+        self.live.check_requested = false;
+        self.live.void_runs = 0;
+        self.setback = None;
+    }
+
+    pub(super) fn agent_effect(&mut self, rules: &Rules) -> Option<Effect> {
+        let must_stop = self.live.stop_requested || !self.phase.follows_agent();
+        match &mut self.process {
+            Process::None => {
+                self.live.stop_requested = false;
+                let may_start = rules.hold.is_none() && !rules.closing_down;
+                if self.phase != Phase::Working || !may_start || self.live.job.is_some() {
+                    return None;
+                }
+                let messages = std::mem::take(&mut self.outbox);
+                let message = (!messages.is_empty()).then(|| joined(&messages));
+                self.process = Process::Starting(messages);
+                Some(Effect::Launch { conversation: self.conversation.clone(), message })
+            }
+            Process::Starting(_) => None,
+            Process::Running(_) if self.live.stopping => None,
+            Process::Running(_) if must_stop => {
+                self.live.stopping = true;
+                Some(Effect::StopAgent)
+            }
+            Process::Running(running) => {
+                let id = self.outbox.last()?.id;
+                let is_listening = matches!(
+                    running.signals.activity,
+                    Activity::Unknown | Activity::Done | Activity::Idle | Activity::Failed(_)
+                );
+                if !is_listening || running.drafting || running.delivering {
+                    return None;
+                }
+                running.delivering = true;
+                Some(Effect::Deliver { id, text: joined(&self.outbox), seen: running.seen })
+            }
+        }
+    }
+}

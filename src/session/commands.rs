@@ -1,0 +1,203 @@
+//! What the user can tell a session, and when that is refused.
+
+use super::Session;
+use super::checks::listed;
+use super::event::{Command, Rules};
+use super::jobs::conflict_message;
+use super::phase::{Approval, End, Next, Phase, Stage};
+use super::view::{Reason, State};
+use crate::git::TreeId;
+
+const LONGEST_MESSAGE: usize = 1 << 20;
+const MOST_UNSENT: usize = 100;
+const GO_ON: &str = "Carry on with the task from where you stopped.";
+
+type Refusal = String;
+
+impl Session {
+    pub(super) fn obey(&mut self, command: Command, rules: &Rules) -> Result<(), Refusal> {
+        let is_over = matches!(self.phase, Phase::Closing(_) | Phase::Closed(_));
+        let may_interrupt = matches!(command, Command::Stop);
+        match command {
+            Command::Restore => self.restore(rules),
+            _ if is_over && self.state() == State::Discarded => {
+                Err(self.refusal(&format!("was discarded; `spinney restore {}` brings it back", self.spec.name)))
+            }
+            _ if is_over => Err(self.refusal("has already landed")),
+            _ if self.phase.is_publishing() && !may_interrupt => Err(self.refusal("is landing right now")),
+            Command::Send(text) => self.send(text, rules),
+            Command::Reject(text) if text.trim().is_empty() => self.send(text, rules),
+            Command::Reject(text) => {
+                self.send(format!("The developer reviewed your changes and sent them back:\n\n{text}"), rules)
+            }
+            Command::Check { again } => self.check(again),
+            Command::Approve { tree, force, message } => self.approve(tree, force, message, rules),
+            Command::Stop => {
+                self.stop();
+                Ok(())
+            }
+            Command::Resume => self.resume(rules),
+            Command::Discard => {
+                self.phase = Phase::Closing(End::Discarded);
+                self.live.check_requested = false;
+                Ok(())
+            }
+        }
+    }
+
+    fn refusal(&self, what: &str) -> Refusal {
+        format!("{} {what}", self.spec.name)
+    }
+
+    fn send(&mut self, text: String, rules: &Rules) -> Result<(), Refusal> {
+        if text.trim().is_empty() {
+            return Err("the message is empty".into());
+        }
+        if text.len() > LONGEST_MESSAGE {
+            return Err("the message is over the limit of 1 MiB; name a file in it instead".into());
+        }
+        if self.outbox.len() >= MOST_UNSENT {
+            return Err(self.refusal(&format!("already has {MOST_UNSENT} messages waiting")));
+        }
+        if !self.has_process() {
+            require_no_hold(rules)?;
+        }
+        let was_approved = matches!(self.phase, Phase::Landing(_));
+        self.hand_to_user();
+        self.forget_accidents();
+        self.post(text);
+        self.setback = was_approved.then(|| "it was sent back to the agent".into());
+        Ok(())
+    }
+
+    fn check(&mut self, again: bool) -> Result<(), Refusal> {
+        if !self.has_worktree() {
+            return Err(self.refusal("has no worktree yet"));
+        }
+        if let Phase::Landing(_) = self.phase {
+            return Err(self.refusal("is landing, which runs the gates"));
+        }
+        self.forget_accidents();
+        if again {
+            self.results.clear();
+        }
+        self.live.check_requested = true;
+        self.live.sight.demand();
+        if let Phase::NeedsYou { next: Next::Check, .. }
+        | Phase::NeedsYou { reason: Reason::Conflict, .. } = self.phase
+        {
+            self.phase = Phase::Checking;
+        }
+        Ok(())
+    }
+
+    fn approve(
+        &mut self,
+        tree: Option<TreeId>,
+        force: bool,
+        message: String,
+        rules: &Rules,
+    ) -> Result<(), Refusal> {
+        require_no_hold(rules)?;
+        let name = &self.spec.name;
+        if let Phase::Landing(_) = self.phase {
+            return Err(self.refusal("is already approved"));
+        }
+        if self.phase.is_in_turn() {
+            return Err(self.refusal(&format!("is in a turn; wait for it to end, or `spinney stop {name}`")));
+        }
+        let Some(snapshot) = self.snapshot.as_ref().filter(|_| self.has_worktree()) else {
+            return Err(self.live.sight.error.clone().unwrap_or(self.refusal("has no worktree yet")));
+        };
+        if !snapshot.has_changes() {
+            return Err(self.refusal("has no changes to land"));
+        }
+        let is_other = |seen: &TreeId| seen.as_str().len() < 7 || !snapshot.tree.as_str().starts_with(seen.as_str());
+        if let Some(seen) = tree.filter(is_other) {
+            let now = snapshot.tree.short();
+            return Err(self.refusal(&format!("has changed: its tree is {now}, not {}. Look again", seen.short())));
+        }
+        let unpassed = self.unpassed(rules);
+        if !force && !unpassed.is_empty() {
+            let names: Vec<_> = unpassed.iter().map(|(gate, _)| &gate.name).collect();
+            return Err(self.refusal(&format!(
+                "has not passed {} on these changes. `spinney check {name}` runs the gates; --force overrides them",
+                listed(&names)
+            )));
+        }
+        if message.trim().is_empty() {
+            return Err("the commit message is empty".into());
+        }
+        let (tree, time) = (snapshot.tree.clone(), rules.now);
+        self.phase = Phase::Landing(Approval { tree, forced: force, message, time, stage: Stage::Queued });
+        self.setback = None;
+        self.live.check_requested = false;
+        self.live.stop_requested = false;
+        Ok(())
+    }
+
+    fn stop(&mut self) {
+        self.live.stop_requested = true;
+        self.live.check_requested = false;
+        let next = match &self.phase {
+            // The job's outcome says whether it was too late.
+            phase if phase.is_publishing() => return,
+            phase if phase.is_in_turn() => Next::Turn,
+            Phase::Queued => Next::Queue,
+            Phase::Preparing => Next::Prepare,
+            Phase::Restoring => Next::Restore,
+            Phase::Checking => Next::Check,
+            Phase::Landing(_) => {
+                self.setback = Some("it was stopped".into());
+                Next::Check
+            }
+            _ => return,
+        };
+        self.phase = Phase::Paused(next);
+    }
+
+    fn resume(&mut self, rules: &Rules) -> Result<(), Refusal> {
+        let (Phase::Paused(next) | Phase::NeedsYou { next, .. }) = self.phase else {
+            return Err(self.refusal(&format!("is {}, so there is nothing to resume", self.state())));
+        };
+        require_no_hold(rules)?;
+        match next {
+            Next::Answer => return Err(self.refusal("has a dialog open; answer it in its pane")),
+            Next::Queue => self.phase = Phase::Queued,
+            Next::Prepare => self.phase = Phase::Preparing,
+            Next::Restore => self.phase = Phase::Restoring,
+            Next::Check => self.begin_check(),
+            Next::Turn => {
+                let conflict = self.conflict.as_ref().filter(|_| self.phase.reason() == Some(Reason::Conflict));
+                match conflict {
+                    Some(conflict) => self.post(conflict_message(&conflict.with, &conflict.files)),
+                    None if self.outbox.is_empty() && (self.conversation.opened || self.has_process()) => {
+                        self.post(GO_ON.into());
+                    }
+                    None => self.begin_turn(),
+                }
+            }
+        }
+        self.hand_to_user();
+        self.forget_accidents();
+        self.live.stop_requested = false;
+        Ok(())
+    }
+
+    fn restore(&mut self, rules: &Rules) -> Result<(), Refusal> {
+        match self.phase {
+            Phase::Closed(End::Discarded) => require_no_hold(rules)?,
+            Phase::Closing(End::Discarded) => return Err(self.refusal("is still being discarded")),
+            _ => return Err(self.refusal("was not discarded")),
+        }
+        // One that was discarded before it had a worktree starts from the beginning.
+        self.phase = if self.prepared { Phase::Restoring } else { Phase::Paused(Next::Queue) };
+        self.prepared = false;
+        self.setback = None;
+        Ok(())
+    }
+}
+
+fn require_no_hold(rules: &Rules) -> Result<(), Refusal> {
+    rules.hold.map_or(Ok(()), |why| Err(why.to_owned()))
+}

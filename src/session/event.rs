@@ -1,0 +1,179 @@
+//! What goes into the state machine, and what it asks for.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::changes::Snapshot;
+use super::view::{Cause, Finding, TestCounts};
+use super::{Conversation, Reporting};
+use crate::git::{CommitId, TreeId};
+use crate::process::tree::Marker;
+use crate::protocol::host::Numbered;
+
+/// The world around a session at the moment of an event.
+#[derive(Clone, Debug)]
+pub struct Rules<'a> {
+    pub now: Timestamp,
+    pub gates: &'a [GateRule],
+    pub max_fix_rounds: u32,
+    /// Why no agent may start and nothing may land.
+    pub hold: Option<&'a str>,
+    /// It is first in the merge queue of its base.
+    pub may_land: bool,
+    /// One of its commands holds or waits for a lock.
+    pub uses_lock: bool,
+    /// The daemon is exiting: jobs stop, and none starts.
+    pub closing_down: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct GateRule {
+    pub name: String,
+    /// Stands for everything in the config that can change the result.
+    pub definition: String,
+    pub required: bool,
+}
+
+#[derive(Clone, Debug)]
+pub enum Event {
+    Command(Command),
+    Agent(AgentEvent),
+    /// Files may have changed.
+    Touched,
+    /// Nothing is to be decided before a snapshot that starts after now.
+    Look,
+    Saw(Sighting),
+    Progress(Progress),
+    JobEnded(Outcome),
+    Admission(Admission),
+    /// The rules changed.
+    Reconsider,
+}
+
+#[derive(Clone, Debug)]
+pub enum Command {
+    Send(String),
+    Reject(String),
+    Check { again: bool },
+    Approve { tree: Option<TreeId>, force: bool, message: String },
+    Stop,
+    Resume,
+    Discard,
+    Restore,
+}
+
+/// What the queue says to a session that has not started.
+#[derive(Clone, Debug)]
+pub enum Admission {
+    Start,
+    Wait(String),
+    /// A session that had to land first never will.
+    Blocked(String),
+}
+
+#[derive(Clone, Debug)]
+pub enum AgentEvent {
+    /// The daemon is connected to the host, newly or again.
+    Connected { pid: u32, marker: Marker, reporting: Reporting, last_event: u64 },
+    FailedToStart(String),
+    Host(Numbered),
+    Said(Said),
+    /// The host has gone without a word, and so have the agent's processes.
+    Lost,
+}
+
+/// What an agent's hooks and `spinney report` leave in the inbox.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Said {
+    Done { summary: Option<String> },
+    Blocked { question: Option<String> },
+    Hook { conversation: String, transcript: Option<PathBuf>, event: HookEvent },
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum HookEvent {
+    Opened { cleared: bool },
+    Prompted,
+    AsksPermission { detail: String },
+    AsksQuestion { detail: String },
+    UsedTool,
+    Stopped { summary: Option<String>, has_background_work: bool },
+    Failed { detail: String },
+}
+
+#[derive(Clone, Debug)]
+pub struct Sighting {
+    pub snapshot: Result<Snapshot, String>,
+    /// The paths that differ from the tree that [`Effect::Snapshot`] named.
+    pub changed: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Effect {
+    Launch { conversation: Conversation, message: Option<String> },
+    Deliver { id: u64, text: String, seen: u64 },
+    StopAgent,
+    Snapshot { compare_with: Option<TreeId> },
+    Run(Job),
+    /// The job still ends with an outcome.
+    CancelJob,
+}
+
+/// Slow work on the worktree. A session has one at a time, and each can be repeated.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Job {
+    Prepare,
+    Restore,
+    Gate { name: String, definition: String, snapshot: Snapshot, run: u64 },
+    Combine { approved: TreeId },
+    Publish { tree: TreeId, onto: CommitId, message: String },
+    Remove,
+}
+
+#[derive(Clone, Debug)]
+pub enum Progress {
+    Doing(String),
+    /// One of the repository's set-up commands has begun to write here.
+    SettingUp { what: String, log: PathBuf },
+    GateWaiting { resource: String, log: PathBuf },
+    GateRunning { log: PathBuf },
+}
+
+#[derive(Clone, Debug)]
+pub enum Outcome {
+    Prepared { notes: Vec<String> },
+    SetupFailed(String),
+    GateRan(GateRun),
+    Combined { tree: TreeId, onto: CommitId },
+    Conflict { files: Vec<String> },
+    BaseMoved,
+    /// The files are no longer the approved ones.
+    Edited,
+    Landed(CommitId),
+    Removed { notes: Vec<String> },
+    Cancelled,
+    Failed(String),
+}
+
+/// One run of one gate.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct GateRun {
+    /// `None` if it passed.
+    pub failure: Option<Failure>,
+    pub tests: Option<TestCounts>,
+    pub findings: Vec<Finding>,
+    pub duration: Duration,
+    pub log: Option<PathBuf>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Failure {
+    pub cause: Cause,
+    /// Completes "the gate …", as in "exited with 1".
+    pub detail: String,
+    /// The part of the output that the agent is sent.
+    pub excerpt: String,
+}

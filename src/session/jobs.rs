@@ -1,0 +1,262 @@
+//! Which job the state calls for, and what each outcome leads to.
+
+use std::path::PathBuf;
+
+use jiff::Timestamp;
+
+use super::Session;
+use super::checks::{GateResult, listed};
+use super::event::{Effect, Failure, GateRun, Job, Outcome, Progress, Rules};
+use super::phase::{Approval, Candidate, End, Next, Phase, Stage};
+use super::view::{Cause, Conflict, Reason};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct RunningJob {
+    pub job: Job,
+    pub cancelled: bool,
+    pub step: Step,
+    /// The gate's command has started.
+    pub has_run: bool,
+    pub since: Timestamp,
+    pub log: Option<PathBuf>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Step {
+    Starting,
+    Doing(String),
+    WaitingFor(String),
+    Running,
+}
+
+impl Session {
+    /// A job is changing the worktree, so a snapshot would show a state that means nothing.
+    pub(super) fn is_rewriting_files(&self) -> bool {
+        self.live.job.as_ref().is_some_and(|running| !matches!(running.job, Job::Gate { .. }))
+    }
+
+    pub(super) fn job_effect(&mut self, rules: &Rules) -> Option<Effect> {
+        if let Some(running) = &self.live.job {
+            if running.cancelled || (self.still_wants(running, rules) && !rules.closing_down) {
+                return None;
+            }
+            self.live.job.as_mut()?.cancelled = true;
+            return Some(Effect::CancelJob);
+        }
+        let job = self.next_job(rules).filter(|_| !rules.closing_down)?;
+        match job {
+            Job::Gate { run, .. } => self.last_run = run,
+            Job::Combine { .. } => self.set_stage(Stage::Combine),
+            _ => {}
+        }
+        let (step, since) = (Step::Starting, rules.now);
+        self.live.job = Some(RunningJob { job: job.clone(), cancelled: false, step, has_run: false, since, log: None });
+        Some(Effect::Run(job))
+    }
+
+    fn wants_gates(&self) -> bool {
+        match &self.phase {
+            Phase::Landing(approval) => matches!(approval.stage, Stage::Verify(_)) && !approval.forced,
+            phase => *phase == Phase::Checking || (self.live.check_requested && self.has_worktree()),
+        }
+    }
+
+    fn still_wants(&self, running: &RunningJob, rules: &Rules) -> bool {
+        match &running.job {
+            Job::Prepare => self.phase == Phase::Preparing,
+            Job::Gate { definition, snapshot, .. } => {
+                // Once it runs, the changes may be its own temporary files.
+                let is_queued = matches!(running.step, Step::WaitingFor(_)) && !running.has_run;
+ let is_outdated = is_queued && self.tree() != Some(&snapshot.tree);
+                let is_defined = rules.gates.iter().any(|gate| gate.definition == *definition);
+                self.wants_gates() && is_defined && !is_outdated
+            }
+            Job::Publish { .. } => !self.live.stop_requested,
+            Job::Restore | Job::Combine { .. } | Job::Remove => true,
+        }
+    }
+
+    fn next_job(&self, rules: &Rules) -> Option<Job> {
+        let is_undisturbed = !self.has_process() && !self.live.sight.is_looking();
+        match &self.phase {
+            Phase::Preparing => Some(Job::Prepare),
+            Phase::Restoring => Some(Job::Restore),
+            Phase::Closing(_) => is_undisturbed.then_some(Job::Remove),
+            Phase::Landing(Approval { stage: Stage::Queued | Stage::Combine, tree, .. }) => {
+                let may_start = is_undisturbed && rules.may_land && rules.hold.is_none();
+                may_start.then(|| Job::Combine { approved: tree.clone() })
+            }
+            Phase::Landing(Approval { stage: Stage::Publish(candidate), message, .. }) => {
+                let Candidate { tree, onto } = candidate.clone();
+                is_undisturbed.then(|| Job::Publish { tree, onto, message: message.clone() })
+            }
+            _ => {
+                let is_left_alone = !self.is_drafting() || self.live.check_requested;
+                if !self.wants_gates() || !self.live.sight.is_current() || !is_left_alone {
+                    return None;
+                }
+                let gate = self.next_gate(rules)?;
+                Some(Job::Gate {
+                    name: gate.name.clone(),
+                    definition: gate.definition.clone(),
+                    snapshot: self.snapshot.clone()?,
+                    run: self.last_run + 1,
+                })
+            }
+        }
+    }
+
+    pub(super) fn note_progress(&mut self, progress: Progress, now: Timestamp) {
+        let Some(running) = &mut self.live.job else { return };
+        running.since = now;
+        match progress {
+            Progress::Doing(what) => running.step = Step::Doing(what),
+            Progress::SettingUp { what, log } => {
+                running.step = Step::Doing(what);
+                self.setup_log = Some(log);
+            }
+            Progress::GateWaiting { resource, log } => {
+                (running.step, running.log) = (Step::WaitingFor(resource), Some(log));
+            }
+            Progress::GateRunning { log } => {
+(running.step, running.log, running.has_run) = (Step::Running, Some(log), true);
+}
+        }
+    }
+
+    pub(super) fn finish_job(&mut self, outcome: Outcome, rules: &Rules) {
+        let Some(RunningJob { job, cancelled, .. }) = self.live.job.take() else { return };
+        self.live.sight.demand();
+        match (job, outcome) {
+            // The base has moved, whatever was asked for meanwhile.
+            (_, Outcome::Landed(commit)) => {
+                let forced = matches!(&self.phase, Phase::Landing(approval) if approval.forced);
+                self.phase = Phase::Closing(End::Landed { commit, forced });
+                self.conflict = None;
+            }
+            (Job::Publish { .. }, _) if cancelled && !rules.closing_down => {
+                self.setback = Some("it was stopped".into());
+                self.phase = Phase::Paused(Next::Check);
+            }
+            (Job::Prepare | Job::Gate { .. } | Job::Publish { .. }, _) if cancelled => {}
+            (_, Outcome::Cancelled) => {}
+            (job @ (Job::Prepare | Job::Restore), outcome) => self.finish_preparing(&job, outcome),
+            (Job::Gate { name, definition, snapshot, .. }, outcome) => {
+                let run = match outcome {
+                    Outcome::GateRan(run) => run,
+                    Outcome::SetupFailed(why) => return self.fail_setup(why),
+                    Outcome::Failed(why) => could_not_run(&why),
+                    _ => return,
+                };
+                let tree = snapshot.tree;
+                let is_earlier = |old: &&GateResult| {
+                    old.name == name && old.definition == definition && old.tree == tree
+                };
+                let attempts = self.results.iter().find(is_earlier).map_or(1, |old| old.attempts + 1);
+                self.live.unconfirmed = Some(GateResult { name, definition, tree, attempts, run });
+            }
+            (Job::Combine { .. } | Job::Publish { .. }, outcome) => self.finish_stage(outcome, rules),
+            (Job::Remove, outcome) => self.finish_removal(outcome),
+        }
+    }
+
+    fn finish_preparing(&mut self, job: &Job, outcome: Outcome) {
+        let is_wanted = matches!(self.phase, Phase::Preparing | Phase::Restoring);
+        let again = if *job == Job::Prepare { Next::Prepare } else { Next::Restore };
+        match outcome {
+            Outcome::Prepared { notes } if is_wanted => {
+                self.prepared = true;
+                self.notes = notes;
+                let is_first_start = *job == Job::Prepare;
+                self.phase = if is_first_start { Phase::Working } else { Phase::Paused(Next::Turn) };
+            }
+            Outcome::SetupFailed(why) | Outcome::Failed(why) if is_wanted => {
+                self.phase = Phase::needs_you(Reason::SetupFailed, why, again);
+            }
+            _ => {}
+        }
+    }
+
+    fn fail_setup(&mut self, why: String) {
+        self.live.check_requested = false;
+        if let Phase::Landing(_) = self.phase {
+            self.setback = Some(why.clone());
+        }
+        if !self.phase.is_in_turn() {
+            self.phase = Phase::needs_you(Reason::SetupFailed, why, Next::Check);
+        }
+    }
+
+    fn finish_stage(&mut self, outcome: Outcome, rules: &Rules) {
+        if !matches!(self.phase, Phase::Landing(_)) {
+            return;
+        }
+        match outcome {
+            Outcome::Combined { tree, onto } => {
+                self.conflict = None;
+                self.set_stage(Stage::Verify(Candidate { tree, onto }));
+            }
+            Outcome::BaseMoved => self.set_stage(Stage::Combine),
+            Outcome::Conflict { files } => self.send_back_conflict(files, rules),
+            Outcome::Failed(why) => {
+                self.setback = Some(why.clone());
+                self.phase = Phase::needs_you(Reason::Blocked, why, Next::Check);
+            }
+            _ => self.revoke("the files changed after they were approved".into()),
+        }
+    }
+
+    fn send_back_conflict(&mut self, files: Vec<String>, rules: &Rules) {
+        let base = self.spec.base.clone();
+        let detail = format!("it conflicts with {base} in {}", listed(&files));
+        self.setback = Some(detail.clone());
+        if rules.max_fix_rounds == 0 {
+            self.phase = Phase::needs_you(Reason::Conflict, detail, Next::Turn);
+        } else {
+            self.send_back(conflict_message(&base, &files));
+        }
+        self.conflict = Some(Conflict { with: base, files });
+    }
+
+    fn finish_removal(&mut self, outcome: Outcome) {
+        let Phase::Closing(end) = self.phase.clone() else { return };
+        match (outcome, &end) {
+            (Outcome::Failed(why), End::Discarded) => {
+                let why = format!("it was not discarded, and nothing is lost: {why}");
+                let next = if self.prepared { Next::Turn } else { Next::Prepare };
+                self.setback = Some(why.clone());
+                self.phase = Phase::needs_you(Reason::Blocked, why, next);
+                return;
+            }
+            (Outcome::Failed(why), _) => self.notes = vec![format!("The worktree is left: {why}")],
+            (Outcome::Removed { notes }, _) => self.notes = notes,
+            _ => {}
+        }
+        self.phase = Phase::Closed(end);
+    }
+
+    pub(super) fn set_stage(&mut self, stage: Stage) {
+        if let Phase::Landing(approval) = &mut self.phase {
+            approval.stage = stage;
+        }
+    }
+
+    pub(super) fn revoke(&mut self, why: String) {
+        self.setback = Some(why);
+        self.phase = Phase::Checking;
+    }
+}
+
+pub fn conflict_message(base: &str, files: &[String]) -> String {
+    format!(
+        "{base} has moved on and was merged into your worktree. These files have conflicts:\n\n{}\n\n\
+         Resolve them so that the intent of both sides is kept, and remove the conflict markers.",
+        files.join("\n")
+    )
+}
+
+fn could_not_run(why: &str) -> GateRun {
+    let detail = format!("could not run: {why}");
+    let failure = Some(Failure { cause: Cause::Infra, detail, excerpt: String::new() });
+    GateRun { failure, tests: None, findings: Vec::new(), duration: Default::default(), log: None }
+}

@@ -1,0 +1,109 @@
+//! Where a session is in its life.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::view::{Reason, State};
+use crate::git::{CommitId, TreeId};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Phase {
+    Queued,
+    Preparing,
+    Restoring,
+    Working,
+    Checking,
+    Ready,
+    NeedsYou { reason: Reason, detail: String, next: Next },
+    Paused(Next),
+    Landing(Approval),
+    /// Finished, but for stopping the agent and removing the worktree.
+    Closing(End),
+    Closed(End),
+}
+
+/// What `resume` does.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Next {
+    Queue,
+    Prepare,
+    Restore,
+    Turn,
+    Check,
+    /// Nothing: the agent has a dialog open, and goes on when the user answers it.
+    Answer,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Approval {
+    pub tree: TreeId,
+    pub forced: bool,
+    pub message: String,
+    pub time: Timestamp,
+    pub stage: Stage,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Stage {
+    Queued,
+    /// Merging the base into the worktree.
+    Combine,
+    /// Running the gates on the combined tree.
+    Verify(Candidate),
+    /// Committing and moving the base.
+    Publish(Candidate),
+}
+
+/// The approved changes on top of the base's tip.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Candidate {
+    pub tree: TreeId,
+    pub onto: CommitId,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum End {
+    Landed { commit: CommitId, forced: bool },
+    Discarded,
+}
+
+impl Phase {
+    pub fn needs_you(reason: Reason, detail: impl Into<String>, next: Next) -> Self {
+        Self::NeedsYou { reason, detail: detail.into(), next }
+    }
+
+    pub fn state(&self) -> State {
+        match self {
+            Self::Queued => State::Queued,
+            Self::Preparing | Self::Restoring => State::Preparing,
+            Self::Working => State::Working,
+            Self::Checking => State::Checking,
+            Self::Ready => State::Ready,
+            Self::NeedsYou { .. } => State::NeedsYou,
+            Self::Paused(_) => State::Paused,
+            Self::Landing(_) | Self::Closing(End::Landed { .. }) => State::Landing,
+            Self::Closed(End::Landed { .. }) => State::Landed,
+            Self::Closing(End::Discarded) | Self::Closed(End::Discarded) => State::Discarded,
+        }
+    }
+
+    pub fn reason(&self) -> Option<Reason> {
+        match self {
+            Self::NeedsYou { reason, .. } => Some(*reason),
+            _ => None,
+        }
+    }
+
+    pub fn is_in_turn(&self) -> bool {
+        matches!(self, Self::Working | Self::NeedsYou { next: Next::Answer, .. })
+    }
+
+    /// Whether what the agent does can change the phase.
+    pub fn follows_agent(&self) -> bool {
+        matches!(self, Self::Working | Self::Checking | Self::Ready | Self::NeedsYou { .. })
+    }
+
+    pub fn is_publishing(&self) -> bool {
+        matches!(self, Self::Landing(Approval { stage: Stage::Publish(_), .. }))
+    }
+}

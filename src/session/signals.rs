@@ -1,0 +1,159 @@
+//! Works out what an agent is doing from the signals that it gives.
+//!
+//! Status sequences (OSC 7501) also cover Esc and granted permissions, which hooks miss, so once
+//! one has come the hooks no longer count.
+
+use std::collections::BTreeMap;
+
+use base64::Engine;
+use serde::{Deserialize, Serialize};
+
+use super::Reporting;
+use super::event::HookEvent;
+use super::view::Reason;
+
+/// An agent has a record for itself and one for each background task.
+const MOST_RECORDS: usize = 64;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Activity {
+    /// It gives no signals.
+    Unknown,
+    /// It has not taken up its first prompt.
+    Starting,
+    Working,
+    Blocked { reason: Reason, detail: String },
+    /// It waits for input without having finished, as after Esc.
+    Idle,
+    Done,
+    Failed(String),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Signals {
+    pub activity: Activity,
+    pub reporting: Reporting,
+    /// By id; the agent's own is the empty one. `None` until a status sequence has come.
+    records: Option<BTreeMap<String, Activity>>,
+    has_worked: bool,
+}
+
+impl Signals {
+    pub fn new(reporting: Reporting) -> Self {
+        let activity = match reporting {
+            Reporting::Status => Activity::Starting,
+            Reporting::Quiet => Activity::Working,
+            Reporting::Nothing => Activity::Unknown,
+        };
+        Self { activity, reporting, records: None, has_worked: false }
+    }
+
+    /// The activity after the body of an OSC 7501 sequence, if that is understood.
+    pub fn after_status(&mut self, body: &str) -> Option<Activity> {
+        let field = |name| body.split(':').find_map(|pair| pair.strip_prefix(name));
+        let message = field("msg=").and_then(decode);
+        let record = match field("state=")? {
+            "working" => Some(Activity::Working),
+            "idle" => Some(Activity::Idle),
+            "done" => Some(Activity::Done),
+            "error" => Some(Activity::Failed(message.unwrap_or("the agent had an error".into()))),
+            "blocked" => {
+                let asks_leave = field("kind=") == Some("permission");
+                let reason = if asks_leave { Reason::Permission } else { Reason::Question };
+                let detail = message.unwrap_or("the agent waits for an answer".into());
+                Some(Activity::Blocked { reason, detail })
+            }
+            "clear" => None,
+            _ => return None,
+        };
+        self.reporting = Reporting::Status;
+        let records = self.records.get_or_insert_default();
+        let id = field("id=").unwrap_or_default();
+        match record {
+            // A task that has ended says nothing about the agent.
+            Some(Activity::Done | Activity::Idle | Activity::Failed(_)) if !id.is_empty() => {
+                records.remove(id);
+            }
+            Some(record) if id.is_empty() || records.len() < MOST_RECORDS => {
+                records.insert(id.to_owned(), record);
+            }
+            Some(_) => {}
+            None if id.is_empty() => records.clear(),
+            None => records.retain(|key, _| key != id && !key.starts_with(&format!("{id}/"))),
+        }
+        let blocked = records.values().find(|record| matches!(record, Activity::Blocked { .. }));
+        let working = records.values().find(|record| **record == Activity::Working);
+        let activity = blocked.or(working).or(records.get("")).cloned();
+        self.has_worked |= activity == Some(Activity::Working);
+        match activity {
+            // Agents are idle for a moment before they read the prompt on their command line.
+            Some(Activity::Idle) | None if !self.has_worked => Some(Activity::Starting),
+            activity => activity,
+        }
+    }
+
+    pub fn after_hook(&mut self, event: &HookEvent) -> Option<Activity> {
+        if self.records.is_some() {
+            return None;
+        }
+        self.reporting = Reporting::Status;
+        let blocked = |reason, detail: &String| Activity::Blocked { reason, detail: detail.clone() };
+        Some(match event {
+            HookEvent::Opened { .. } => return None,
+            HookEvent::Prompted | HookEvent::UsedTool => Activity::Working,
+            HookEvent::AsksPermission { detail } => blocked(Reason::Permission, detail),
+            HookEvent::AsksQuestion { detail } => blocked(Reason::Question, detail),
+            HookEvent::Stopped { has_background_work: true, .. } => Activity::Working,
+            HookEvent::Stopped { .. } => Activity::Done,
+            HookEvent::Failed { detail } => Activity::Failed(detail.clone()),
+        })
+    }
+}
+
+fn decode(message: &str) -> Option<String> {
+    let bytes = base64::engine::general_purpose::STANDARD_NO_PAD.decode(message.trim_end_matches('='));
+    Some(String::from_utf8_lossy(&bytes.ok()?).into_owned()).filter(|text| !text.is_empty())
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    fn after(bodies: &[&str]) -> Option<Activity> {
+        let mut signals = Signals::new(Reporting::Status);
+        bodies.iter().filter_map(|body| signals.after_status(body)).last()
+    }
+
+    #[test]
+    fn a_background_task_keeps_the_agent_working() {
+        let turn = ["state=working", "state=working:id=job", "state=done"];
+        assert_eq!(after(&turn), Some(Activity::Working));
+        assert_eq!(after(&[&turn[..], &["state=clear:id=job"]].concat()), Some(Activity::Done));
+    }
+
+    #[test]
+    fn idle_means_interrupted_only_after_work() {
+        assert_eq!(after(&["state=idle"]), Some(Activity::Starting));
+        assert_eq!(after(&["state=working", "state=idle"]), Some(Activity::Idle));
+    }
+
+    #[test]
+    fn a_dialog_carries_its_kind_and_text() {
+        let dialog = Activity::Blocked { reason: Reason::Permission, detail: "run ls".into() };
+        assert_eq!(after(&["state=blocked:app=x:kind=permission:msg=cnVuIGxz"]), Some(dialog));
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+        #[test]
+        fn records_stay_bounded(
+            bodies in prop::collection::vec("state=(working|blocked|clear|.{0,4}):id=[a-z/]{1,3}:msg=.{0,8}", 0..300)
+        ) {
+            let mut signals = Signals::new(Reporting::Status);
+            bodies.iter().for_each(|body| drop(signals.after_status(body)));
+            prop_assert!(signals.records.unwrap_or_default().len() <= MOST_RECORDS + 1);
+        }
+    }
+}

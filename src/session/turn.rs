@@ -1,0 +1,236 @@
+//! How turns begin and end, from what the agent and its host say.
+
+use super::agent::{Conversation, Process, Running};
+use super::event::{AgentEvent, HookEvent, Said};
+use super::phase::{Next, Phase};
+use super::signals::{Activity, Signals};
+use super::view::Reason;
+use super::{Reporting, Session};
+use crate::protocol::host::{Exit, HostEvent, Numbered};
+
+impl Session {
+    pub(super) fn hear(&mut self, event: AgentEvent) {
+        match event {
+            AgentEvent::Connected { pid, marker, reporting, last_event } => {
+                if let Some(running) = self.running_mut() {
+                    // With no event since, the last daemon's delivery may never have reached the host.
+                    running.delivering &= last_event > running.seen;
+                    return;
+                }
+                let unconfirmed = match std::mem::replace(&mut self.process, Process::None) {
+                    Process::Starting(messages) if reporting == Reporting::Status => messages,
+                    _ => Vec::new(),
+                };
+                self.conversation.opened |= reporting != Reporting::Status;
+                self.process = Process::Running(Box::new(Running {
+                    pid,
+                    marker,
+                    signals: Signals::new(reporting),
+                    seen: 0,
+                    drafting: false,
+                    delivering: false,
+                    unconfirmed,
+                }));
+            }
+            AgentEvent::FailedToStart(why) => {
+                self.drop_process(true);
+                self.fail_turn(why);
+            }
+            AgentEvent::Host(event) => self.hear_host(event),
+            AgentEvent::Said(said) => self.hear_said(said),
+            AgentEvent::Lost => {
+                let was_restarting = self.live.stopping;
+                let gave_signals = self.reporting() == Some(Reporting::Status);
+                let had_process = self.has_process();
+                self.drop_process(gave_signals);
+                if had_process && self.phase.is_in_turn() && !was_restarting {
+                    self.phase = Phase::Paused(Next::Turn);
+                }
+            }
+        }
+    }
+
+    fn reporting(&self) -> Option<Reporting> {
+        self.running().map(|running| running.signals.reporting)
+    }
+
+    fn hear_host(&mut self, Numbered { number, event }: Numbered) {
+        let Process::Running(running) = &mut self.process else { return };
+        if number <= running.seen {
+            return;
+        }
+        running.seen = number;
+        running.delivering = false;
+        let reporting = running.signals.reporting;
+        match event {
+            HostEvent::Status(body) => {
+                if let Some(activity) = running.signals.after_status(&body) {
+                    self.change_activity(activity);
+                }
+            }
+            HostEvent::Quiet(true) if reporting == Reporting::Quiet => {
+                // Whether that ends the turn depends on locks; `advance` knows.
+                running.signals.activity = Activity::Idle;
+            }
+            HostEvent::Quiet(false) if reporting == Reporting::Quiet && !running.drafting => {
+                self.change_activity(Activity::Working);
+            }
+            HostEvent::Quiet(_) | HostEvent::Showing(_) => {}
+            HostEvent::Drafting(drafting) => running.drafting = drafting,
+            HostEvent::Submitted => {
+                if reporting == Reporting::Quiet {
+                    running.signals.activity = Activity::Working;
+                }
+                if !self.phase.is_in_turn() && self.phase.follows_agent() {
+                    self.hand_to_user();
+                    if reporting != Reporting::Status {
+                        self.begin_turn();
+                    }
+                }
+            }
+            HostEvent::Delivered { id } => {
+                let count = self.outbox.iter().take_while(|message| message.id <= id).count();
+                running.unconfirmed = self.outbox.drain(..count).collect();
+                match reporting {
+                    Reporting::Status => running.signals.activity = Activity::Starting,
+                    Reporting::Quiet => running.signals.activity = Activity::Working,
+                    Reporting::Nothing => {}
+                }
+            }
+            HostEvent::Exited(exit) => self.hear_exit(exit),
+        }
+    }
+
+    fn hear_exit(&mut self, exit: Exit) {
+        let was_asked = self.live.stopping;
+        let failed_at_once = exit.code != 0 && self.reporting() == Some(Reporting::Status);
+        self.drop_process(exit.message_unread || failed_at_once);
+        if was_asked || !self.phase.is_in_turn() {
+            // If it was resumed while it was stopping, `advance` starts it again.
+        } else if exit.code == 0 {
+            self.end_turn();
+        } else {
+            let said = format!("the agent exited with {}\n{}", exit.code, exit.last_lines);
+            self.fail_turn(said.trim_end().to_owned());
+        }
+    }
+
+    fn drop_process(&mut self, take_back_unconfirmed: bool) {
+        let untaken = match std::mem::replace(&mut self.process, Process::None) {
+            Process::Starting(messages) => messages,
+            Process::Running(running) if take_back_unconfirmed => running.unconfirmed,
+            _ => Vec::new(),
+        };
+        self.outbox.splice(..0, untaken);
+        self.live.stopping = false;
+    }
+
+    fn hear_said(&mut self, said: Said) {
+        match said {
+            Said::Done { summary } => {
+                self.summary = summary.or(self.summary.take());
+                self.blocked_on = None;
+                self.end_reported_turn();
+            }
+            Said::Blocked { question } => {
+                self.blocked_on = Some(question.unwrap_or("the agent cannot go on".into()));
+                self.end_reported_turn();
+            }
+            Said::Hook { conversation, transcript, event } => {
+                // An agent that the agent started may have inherited the hooks.
+                let is_new = event == HookEvent::Opened { cleared: true } || !self.conversation.opened;
+                if conversation != self.conversation.id {
+                    if !is_new {
+                        return;
+                    }
+                    self.conversation = Conversation::unopened(conversation);
+                }
+                self.conversation.opened |= event == HookEvent::Prompted;
+                self.conversation.transcript = transcript.or(self.conversation.transcript.take());
+                if let HookEvent::Stopped { summary: Some(summary), .. } = &event {
+                    self.summary = Some(summary.clone());
+                }
+                let activity = self.running_mut().and_then(|agent| agent.signals.after_hook(&event));
+                if let Some(activity) = activity {
+                    self.change_activity(activity);
+                }
+            }
+        }
+    }
+
+    fn end_reported_turn(&mut self) {
+        if let Some(running) = self.running_mut()
+            && running.signals.reporting == Reporting::Quiet
+        {
+            running.signals.activity = Activity::Done;
+        }
+        if self.phase.follows_agent() {
+            self.end_turn();
+        }
+    }
+
+    fn change_activity(&mut self, activity: Activity) {
+        let Process::Running(running) = &mut self.process else { return };
+        let before = &running.signals.activity;
+        // Some agents go from done to idle when input arrives.
+        let is_leftover = activity == Activity::Idle
+            && matches!(before, Activity::Done | Activity::Failed(_) | Activity::Starting);
+        if *before == activity || is_leftover {
+            return;
+        }
+        running.signals.activity = activity.clone();
+        if activity == Activity::Working {
+            running.unconfirmed.clear();
+            // Only hooks can tell that there is nothing to resume, and some agents have none.
+            self.conversation.opened |= self.conversation.transcript.is_none();
+        }
+        if !self.phase.follows_agent() || self.live.stopping {
+            return;
+        }
+        match activity {
+            Activity::Working => self.begin_turn(),
+            Activity::Blocked { reason, detail } => {
+                self.phase = Phase::needs_you(reason, detail, Next::Answer);
+            }
+            _ if !self.phase.is_in_turn() => {}
+            Activity::Starting | Activity::Unknown => self.phase = Phase::Working,
+            Activity::Done => self.end_turn(),
+            _ if !self.outbox.is_empty() => self.phase = Phase::Working,
+            Activity::Idle => {
+                let detail = "the turn was interrupted; tell the agent what to do";
+                self.phase = Phase::needs_you(Reason::Question, detail, Next::Turn);
+            }
+            Activity::Failed(detail) => self.fail_turn(detail),
+        }
+    }
+
+    /// Whether the screen of an agent that gives no other signal has gone still.
+    pub(super) fn has_gone_quiet(&self) -> bool {
+        self.running().is_some_and(|Running { signals, .. }| {
+            signals.reporting == Reporting::Quiet && signals.activity == Activity::Idle
+        })
+    }
+
+    pub(super) fn end_turn(&mut self) {
+        if !self.outbox.is_empty() {
+            self.phase = Phase::Working;
+        } else if let Some(question) = &self.blocked_on {
+            self.phase = Phase::needs_you(Reason::Blocked, question, Next::Turn);
+        } else {
+            self.begin_check();
+        }
+    }
+
+    fn fail_turn(&mut self, why: String) {
+        if self.phase.is_in_turn() {
+            self.phase = Phase::needs_you(Reason::AgentFailed, why, Next::Turn);
+        }
+    }
+
+    /// The user has stepped in, so the agent's failures are counted afresh.
+    pub(super) fn hand_to_user(&mut self) {
+        self.fix_rounds = 0;
+        self.sent_back = None;
+        self.blocked_on = None;
+    }
+}
