@@ -1,6 +1,12 @@
 //! spinney runs many coding agents at once. `docs/architecture.md` explains how the parts fit.
 
+pub mod agent;
 pub mod cli;
+pub mod daemon;
+pub mod demo;
+pub mod gate;
+pub mod store;
+pub mod tracker;
 pub mod config;
 pub mod files;
 pub mod git;

@@ -86,6 +86,16 @@ impl Project {
         self.session_dir(id).join("pane")
     }
 
+    /// The issue or request of one session, as it was when the session was made.
+    pub fn task_file(&self, id: u64) -> PathBuf {
+        self.session_dir(id).join("task.md")
+    }
+
+    /// Where the agent of one session leaves its reports.
+    pub fn inbox(&self, id: u64) -> PathBuf {
+        self.session_dir(id).join("inbox")
+    }
+
     pub fn daemon_log(&self) -> PathBuf {
         self.state.join("daemon.log")
     }

@@ -27,6 +27,16 @@ pub fn one_line(text: &str) -> String {
     printable(&text.split_whitespace().collect::<Vec<_>>().join(" ")).into_owned()
 }
 
+/// The first line of `text` that says something, cut to what a commit subject can hold.
+pub fn title(text: &str) -> String {
+    const LONGEST: usize = 100;
+    let line = one_line(text.trim_start().lines().next().unwrap_or_default());
+    match line.char_indices().nth(LONGEST) {
+        Some((end, _)) => format!("{}…", line[..end].rsplit_once(' ').map_or(&line[..end], |cut| cut.0)),
+        None => line,
+    }
+}
+
 /// `1 file`, `2 files`.
 pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })

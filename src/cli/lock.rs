@@ -1,13 +1,14 @@
 //! `spinney lock` and `spinney locks`. Neither needs the daemon.
 
 use std::ffi::OsString;
-use std::io::{self, Write};
+use std::io;
 use std::os::unix::process::CommandExt;
 use std::process::{Command, ExitCode};
 use std::time::Duration;
 
 use anyhow::{Error, Result, anyhow};
 
+use super::output::{self, say};
 use crate::config::{self, Untrusted};
 use crate::lock::{self, Claim, Deadlock, Ticket};
 use crate::project::Project;
@@ -70,11 +71,6 @@ impl Lock {
     }
 }
 
-/// A closed stderr must not keep the command from running.
-fn say(message: &str) {
-    let _ = io::stderr().write_all(format!("spinney: {}\n", text::printable(message)).as_bytes());
-}
-
 fn with_advice(project: &Project, unknown: Error) -> Error {
     match Untrusted::find(project) {
         Ok(None) => anyhow!("{unknown}. Resources are declared in spinney.toml, as [resources.db]"),
@@ -91,21 +87,16 @@ pub struct Locks {
 }
 
 impl Locks {
-    pub fn run(self) -> Result<ExitCode> {
-        let project = Project::of_current_dir()?;
-        let resources = lock::status(&project, &config::in_force(&project)?)?;
-        let listing = if self.json {
-            serde_json::to_string_pretty(&resources)? + "\n"
+    pub fn run(self, project: &Project) -> Result<()> {
+        let resources = lock::status(project, &config::in_force(project)?)?;
+        if self.json {
+            output::json(&resources)
         } else if !resources.is_empty() {
-            resources.iter().map(describe).collect()
-        } else if Untrusted::find(&project)?.is_some() {
-            format!("No resources. {}.\n", config::NOT_TRUSTED)
+            output::line(&resources.iter().map(describe).collect::<String>())
+        } else if Untrusted::find(project)?.is_some() {
+            output::line(&format!("No resources. {}.", config::NOT_TRUSTED))
         } else {
-            "No resources. Declare one in spinney.toml, as [resources.db].\n".to_owned()
-        };
-        match io::stdout().write_all(text::printable(&listing).as_bytes()) {
-            Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
-            _ => Ok(ExitCode::SUCCESS),
+            output::line("No resources. Declare one in spinney.toml, as [resources.db].")
         }
     }
 }

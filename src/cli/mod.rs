@@ -1,16 +1,31 @@
 //! The command line.
 
+mod for_agents;
+mod inspect;
 mod lock;
+mod new;
+mod output;
+mod steer;
+mod trust;
 
+use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use clap::{Parser, Subcommand};
 
-use crate::text;
+use crate::process::{self, vars};
+use crate::project::Project;
+use crate::protocol::client;
+use crate::protocol::daemon::Target;
+use crate::{daemon, demo, host, script, tui};
 
+/// Run many coding agents at once, each in its own worktree, and land only what you approve.
+///
+/// Without a command, spinney opens its terminal UI. A session is named by its name, a unique
+/// prefix or its issue; inside its worktree the name may be left out.
 #[derive(Parser)]
-#[command(version, about)]
+#[command(version)]
 struct Cli {
     #[command(subcommand)]
     command: Option<Command>,
@@ -18,29 +33,146 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Try spinney on a sample project, with a scripted agent that needs no account
+    Demo {
+        /// Build the sample in this new folder and keep it
+        folder: Option<PathBuf>,
+        /// Use a real agent
+        #[arg(long)]
+        agent: Option<String>,
+    },
+    /// Show the commands in spinney.toml and allow them
+    Trust(trust::Trust),
+    /// Start a session for each issue, or one for a prompt
+    New(new::New),
+    /// List the sessions
+    List(inspect::List),
+    /// Show a session and its gates
+    Show(inspect::Show),
+    /// List the open issues and who has each
+    Issues(inspect::Issues),
+    /// Print every change of state as JSON Lines
+    Events(inspect::Events),
+    /// Open a session's pane full-screen; Ctrl+Q leaves it
+    Attach(inspect::Attach),
+    /// Print a session's pane as plain text
+    Screen(inspect::Screen),
+    /// Print a session's changes as a patch
+    Diff(inspect::Diff),
+    /// Wait until a session is in one of some states
+    Wait(inspect::Wait),
+    /// Send a message to a session's agent
+    Send(steer::Send),
+    /// Run the gates that have no result for the session's files; exit 0 if the required ones pass
+    Check(steer::Check),
+    /// Land a session's changes on its base branch
+    Approve(steer::Approve),
+    /// Send a session's changes back to its agent
+    Reject(steer::Reject),
+    /// Stop a session's agent and gates
+    Stop(steer::Stop),
+    /// Continue a paused session's conversation, or try again after a failure
+    Resume(steer::Resume),
+    /// Remove a session's worktree and branch, keeping all that `restore` needs
+    Discard(steer::Discard),
+    /// Bring a discarded session back
+    Restore(steer::Restore),
+    /// Pause every session and end the daemon
+    Shutdown,
     /// Run a command while holding shared resources
     Lock(lock::Lock),
     /// Show who holds each resource and who waits for it
     Locks(lock::Locks),
-    #[command(name = crate::script::supervisor::ROLE, hide = true)]
-    Supervise,
+    /// For agents: end the turn, with a summary or a question
+    Report(for_agents::Report),
+    /// Run the daemon in the foreground; other commands start it when they need it
+    Daemon {
+        #[arg(long, hide = true)]
+        detached: bool,
+    },
+    #[command(hide = true)]
+    Hook,
     #[command(hide = true)]
     Host,
+    #[command(name = script::supervisor::ROLE, hide = true)]
+    Supervise,
+    #[command(name = demo::AGENT_ROLE, hide = true)]
+    DemoAgent,
+    #[command(name = demo::JANITOR_ROLE, hide = true)]
+    DemoJanitor { remove: Option<PathBuf> },
 }
 
 pub fn main() -> ExitCode {
-    run(Cli::parse()).unwrap_or_else(|error| {
-        eprintln!("spinney: {}", text::printable(&format!("{error:#}")));
+    // Before an upgrade can replace the file.
+    process::own_path();
+    run(Cli::parse().command).unwrap_or_else(|error| {
+        if error.is::<output::ClosedPipe>() {
+            return ExitCode::SUCCESS;
+        }
+        output::say(&format!("{error:#}"));
         ExitCode::FAILURE
     })
 }
 
-fn run(cli: Cli) -> Result<ExitCode> {
-    match cli.command {
-        Some(Command::Lock(lock)) => lock.run(),
-        Some(Command::Locks(locks)) => locks.run(),
-        Some(Command::Host) => crate::host::serve().map(|()| ExitCode::SUCCESS),
-        Some(Command::Supervise) => crate::script::supervisor::main().map(|()| ExitCode::SUCCESS),
-        None => anyhow::bail!("no command given"),
+fn run(command: Option<Command>) -> Result<ExitCode> {
+    let project = Project::of_current_dir;
+    let Some(command) = command else {
+        return tui::run(project()?, tui::Options::default()).map(|()| ExitCode::SUCCESS);
+    };
+    match command {
+        Command::Lock(command) => return command.run(),
+        Command::Locks(command) => command.run(&project()?),
+        Command::Demo { folder, agent } => demo::run(folder, agent),
+        Command::Trust(command) => command.run(&project()?),
+        Command::New(command) => command.run(&project()?),
+        Command::List(command) => command.run(&project()?),
+        Command::Show(command) => command.run(&project()?),
+        Command::Issues(command) => command.run(&project()?),
+        Command::Events(command) => command.run(&project()?),
+        Command::Attach(command) => command.run(&project()?),
+        Command::Screen(command) => command.run(&project()?),
+        Command::Diff(command) => command.run(&project()?),
+        Command::Wait(command) => command.run(&project()?),
+        Command::Send(command) => command.run(&project()?),
+        Command::Check(command) => command.run(&project()?),
+        Command::Approve(command) => command.run(&project()?),
+        Command::Reject(command) => command.run(&project()?),
+        Command::Stop(command) => command.run(&project()?),
+        Command::Resume(command) => command.run(&project()?),
+        Command::Discard(command) => command.run(&project()?),
+        Command::Restore(command) => command.run(&project()?),
+        Command::Shutdown => client::shut_down(&project()?),
+        Command::Report(command) => command.run(),
+        Command::Daemon { detached } => daemon::run(project()?, detached),
+        Command::Hook => for_agents::hook(),
+        Command::Host => host::serve(),
+        Command::Supervise => script::supervisor::main(),
+        Command::DemoAgent => demo::play_agent(),
+        Command::DemoJanitor { remove } => demo::clean_up_afterwards(&project()?, remove),
     }
+    .map(|()| ExitCode::SUCCESS)
+}
+
+#[derive(clap::Args)]
+struct Which {
+    /// The session's name, a unique prefix or its issue
+    #[arg(value_name = "SESSION")]
+    session: Option<String>,
+}
+
+impl Which {
+    fn target(self) -> Result<Target> {
+        Ok(match self.session {
+            Some(name) => Target::Named(name),
+            None => Target::Around(std::env::current_dir()?),
+        })
+    }
+}
+
+fn refuse_agents(command: &str) -> Result<()> {
+    ensure!(
+        std::env::var_os(vars::AGENT).is_none(),
+        "`spinney {command}` is for the developer, not for an agent. End your turn, and they will decide"
+    );
+    Ok(())
 }

@@ -13,6 +13,7 @@ use crate::project::{self, Project};
 
 pub use schema::*;
 use source::Source;
+pub use source::read_file;
 
 pub const FILE_NAME: &str = "spinney.toml";
 pub const NOT_TRUSTED: &str =

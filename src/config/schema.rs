@@ -47,7 +47,7 @@ impl Default for Config {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Worktree {
     /// Relative to the main checkout.
@@ -59,6 +59,15 @@ pub struct Worktree {
     pub setup: Option<String>,
     pub on_create: Option<String>,
     pub on_remove: Option<String>,
+    /// For each of the three commands.
+    #[serde(with = "humantime_serde")]
+    pub timeout: Duration,
+}
+
+impl Default for Worktree {
+    fn default() -> Self {
+        Self { root: None, clone: None, link: None, setup: None, on_create: None, on_remove: None, timeout: default_timeout() }
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
@@ -66,6 +75,8 @@ pub struct Worktree {
 pub struct Agent {
     pub command: Vec<String>,
     pub resume: Option<Vec<String>>,
+    /// Added to both, in place of `{args}` or else after the program.
+    pub args: Vec<String>,
     pub env: BTreeMap<String, String>,
     /// The agent says when it works and waits, so nothing is typed into it before it has.
     pub reports_status: bool,
@@ -93,13 +104,13 @@ pub struct Gate {
     pub run: String,
     #[serde(default)]
     pub locks: Vec<String>,
-    #[serde(default = "default_gate_timeout", with = "humantime_serde")]
+    #[serde(default = "default_timeout", with = "humantime_serde")]
     pub timeout: Duration,
     #[serde(default = "yes")]
     pub required: bool,
 }
 
-fn default_gate_timeout() -> Duration {
+fn default_timeout() -> Duration {
     Duration::from_secs(30 * 60)
 }
 

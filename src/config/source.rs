@@ -11,6 +11,11 @@ use crate::{files, text};
 
 const LARGEST_FILE: u64 = 256 << 10;
 
+/// The text of a config file, which is empty if there is none.
+pub fn read_file(path: &Path) -> Result<String> {
+    Ok(files::read_text(path, LARGEST_FILE)?.unwrap_or_default())
+}
+
 /// A file whose keys and values are each valid. A missing file is an empty one.
 #[derive(Clone, Debug)]
 pub struct Source {
@@ -21,7 +26,7 @@ pub struct Source {
 
 impl Source {
     pub fn read(path: &Path) -> Result<Self> {
-        Self::parse(path, files::read_text(path, LARGEST_FILE)?.unwrap_or_default())
+        Self::parse(path, read_file(path)?)
     }
 
     pub fn parse(path: &Path, text: String) -> Result<Self> {

@@ -144,3 +144,9 @@ pub fn checkouts(dir: &Path) -> Result<Vec<Checkout>> {
     };
     Ok(listing.split("\0\0").filter_map(parse).collect())
 }
+
+/// The names of the local branches.
+pub fn branches(dir: &Path) -> Result<Vec<String>> {
+    let listing = Git::new(dir).args(["for-each-ref", "--format=%(refname:lstrip=2)", "refs/heads"]);
+    Ok(listing.text()?.lines().map(Into::into).collect())
+}

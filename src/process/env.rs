@@ -26,6 +26,8 @@ pub mod vars {
     pub const BIN: &str = "SPINNEY_BIN";
     /// The folder where an agent's hooks and reports leave their messages.
     pub const INBOX: &str = "SPINNEY_INBOX";
+    /// The file that holds the prompt with which the agent was started.
+    pub const PROMPT_FILE: &str = "SPINNEY_PROMPT_FILE";
     /// The `bin` folder that a session has first on its `PATH`.
     pub const SHIMS: &str = "SPINNEY_SHIMS";
     /// Marks every process of one run; see `process::tree`.

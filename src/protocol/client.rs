@@ -23,6 +23,15 @@ pub fn ask<A: Ask>(project: &Project, request: A) -> Result<A::Reply> {
     )?
 }
 
+/// For a request that is safe to repeat: asks the next daemon if one dies before it answers.
+pub fn ask_until_answered<A: Ask + Clone>(project: &Project, request: A) -> Result<A::Reply> {
+    loop {
+        if let Some(answer) = open(project, request.clone())?.next() {
+            return answer;
+        }
+    }
+}
+
 /// For requests that have several answers. They end when the daemon hangs up.
 pub fn open<A: Ask>(project: &Project, request: A) -> Result<Answers<A::Reply>> {
     send(connect_or_start(project)?, request)

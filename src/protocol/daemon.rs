@@ -14,6 +14,7 @@ use crate::session::changes::FileChange;
 use crate::session::view::{Reason, SessionView, State};
 
 pub const VERSION: u32 = 1;
+pub const LONGEST_PROMPT: usize = 1 << 20;
 
 /// Declares each request with the type of its answer.
 macro_rules! requests {
@@ -151,7 +152,7 @@ pub enum Action {
 pub struct ActOnAll(pub Action);
 
 /// Answered when the session is in one of these states, however briefly.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Wait {
     pub target: Target,
     pub until: Vec<State>,

@@ -88,6 +88,14 @@ impl Session {
         self.running().map(|running| &running.marker)
     }
 
+    pub fn has_retired(&self, marker: &Marker) -> bool {
+        self.retired.as_ref() == Some(marker)
+    }
+
+    pub fn last_host_event(&self) -> u64 {
+        self.running().map_or(0, |running| running.seen)
+    }
+
     /// Whether what is in the inbox can be put in order with the host's events. While a message is
     /// on its way, a report could be about the turn before it or the one that it starts.
     pub fn can_read_inbox(&self) -> bool {
@@ -124,7 +132,8 @@ impl Session {
         let must_stop = self.live.stop_requested || !self.phase.follows_agent();
         match &mut self.process {
             Process::None => {
-                self.live.stop_requested = false;
+                // A commit that is under way is cancelled by this flag.
+                self.live.stop_requested &= self.phase.is_publishing();
                 let may_start = rules.hold.is_none() && !rules.closing_down;
                 if self.phase != Phase::Working || !may_start || self.live.job.is_some() {
                     return None;

@@ -10,7 +10,7 @@ use crate::git::TreeId;
 
 const LONGEST_MESSAGE: usize = 1 << 20;
 const MOST_UNSENT: usize = 100;
-const GO_ON: &str = "Carry on with the task from where you stopped.";
+pub const GO_ON: &str = "Carry on with the task from where you stopped.";
 
 type Refusal = String;
 

@@ -8,6 +8,7 @@ mod agent;
 pub mod changes;
 mod checks;
 mod commands;
+mod commit_message;
 mod describe;
 pub mod event;
 mod jobs;
@@ -25,6 +26,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 pub use agent::{Conversation, Reporting};
+pub use commands::GO_ON;
 pub use name::SessionName;
 
 use agent::{Message, Process};
@@ -65,6 +67,8 @@ pub struct Session {
 
     conversation: Conversation,
     process: Process,
+    /// The last run that exited. Its host may still be there, waiting to hear that this is stored.
+    retired: Option<crate::process::tree::Marker>,
     outbox: Vec<Message>,
     last_message: u64,
     summary: Option<String>,
@@ -116,6 +120,7 @@ impl Session {
             setup_log: None,
             conversation: Conversation::unopened(conversation),
             process: Process::None,
+            retired: None,
             outbox: Vec::new(),
             last_message: 0,
             summary: None,
@@ -156,6 +161,10 @@ impl Session {
         self.phase.state()
     }
 
+    pub fn reason(&self) -> Option<view::Reason> {
+        self.phase.reason()
+    }
+
     /// Nothing is left to do for it, so the daemon can forget it.
     pub fn is_closed(&self) -> bool {
         matches!(self.phase, Phase::Closed(_))
@@ -178,8 +187,9 @@ impl Session {
         self.snapshot.as_ref()
     }
 
-    pub fn summary(&self) -> Option<&str> {
-        self.summary.as_deref()
+    /// A `stop` has taken effect, or has been overtaken.
+    pub fn has_stopped(&self) -> bool {
+        !self.live.stop_requested && self.live.job.as_ref().is_none_or(|job| !job.cancelled)
     }
 
     pub fn setback(&self) -> Option<&str> {

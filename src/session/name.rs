@@ -29,13 +29,17 @@ impl SessionName {
         // An id such as `42-fix-login` already says what the title says.
         let is_descriptive = issue.split('-').filter(|word| word.parse::<u64>().is_err()).count() > 1;
         let words = if is_descriptive || title == issue { issue } else { format!("{issue}-{title}") };
-        let stem = shorten(words.trim_matches('-'));
-        (1..).map(move |n| Self(if n == 1 { stem.clone() } else { format!("{stem}-{n}") }))
+        numbered(shorten(words.trim_matches('-'))).map(Self)
     }
 
     pub fn as_str(&self) -> &str {
         &self.0
     }
+}
+
+/// `stem`, `stem-2`, `stem-3` and so on.
+pub fn numbered(stem: String) -> impl Iterator<Item = String> {
+    (1..).map(move |n| if n == 1 { stem.clone() } else { format!("{stem}-{n}") })
 }
 
 /// A title as a few lower-case ASCII words.

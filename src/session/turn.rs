@@ -102,6 +102,7 @@ impl Session {
     }
 
     fn hear_exit(&mut self, exit: Exit) {
+        self.retired = self.marker().cloned();
         let was_asked = self.live.stopping;
         let failed_at_once = exit.code != 0 && self.reporting() == Some(Reporting::Status);
         self.drop_process(exit.message_unread || failed_at_once);
@@ -205,7 +206,7 @@ impl Session {
     }
 
     /// Whether the screen of an agent that gives no other signal has gone still.
-    pub(super) fn has_gone_quiet(&self) -> bool {
+    pub fn has_gone_quiet(&self) -> bool {
         self.running().is_some_and(|Running { signals, .. }| {
             signals.reporting == Reporting::Quiet && signals.activity == Activity::Idle
         })

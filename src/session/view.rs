@@ -208,6 +208,11 @@ impl SessionView {
         }
     }
 
+    /// Its worktree is being made, or its agent is being started.
+    pub fn is_starting(&self) -> bool {
+        self.state == State::Preparing || (self.state == State::Working && self.pid.is_none())
+    }
+
     /// Whether `resume --all` would take it up.
     pub fn was_cut_short(&self) -> bool {
         self.state == State::Paused || self.reason == Some(Reason::AgentFailed)

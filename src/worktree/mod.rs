@@ -1,5 +1,6 @@
 //! A session's worktree: making it, furnishing it, reading its changes and removing it.
 
+mod visible;
 mod create;
 mod deps;
 mod diff;
@@ -22,6 +23,7 @@ use crate::config;
 use crate::process::Env;
 use crate::project::Project;
 
+pub use visible::Visible;
 pub use deps::is_lockfile;
 pub use furnish::Furnished;
 pub use record::Provided;

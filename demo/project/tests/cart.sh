@@ -1,0 +1,1 @@
+expect "a cart adds up its lines" 750 "$(printf '500 1\n250 1\n' | cart_total)"

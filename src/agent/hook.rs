@@ -1,0 +1,54 @@
+//! Reads the JSON that agents give their hooks.
+
+use std::io::Read;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+
+use super::inbox::fitted;
+use crate::session::event::{HookEvent, Said};
+use crate::text;
+
+#[derive(Deserialize)]
+struct Payload {
+    hook_event_name: String,
+    session_id: String,
+    transcript_path: Option<PathBuf>,
+    source: Option<String>,
+    tool_name: Option<String>,
+    tool_input: Option<serde_json::Value>,
+    last_assistant_message: Option<String>,
+    background_tasks: Option<Vec<IgnoredAny>>,
+    error: Option<serde_json::Value>,
+}
+
+/// `None` for an event that says nothing about the agent's state.
+pub fn parse(input: impl Read) -> Result<Option<Said>> {
+    let payload: Payload = serde_json::from_reader(input).context("cannot read the hook's input")?;
+    let last_words = payload.last_assistant_message.as_deref().and_then(fitted);
+    let tool = payload.tool_name.as_deref().unwrap_or("a tool");
+    let event = match payload.hook_event_name.as_str() {
+        "SessionStart" => HookEvent::Opened { cleared: payload.source.as_deref() == Some("clear") },
+        "UserPromptSubmit" => HookEvent::Prompted,
+        "PermissionRequest" if tool == "AskUserQuestion" => {
+            HookEvent::AsksQuestion { detail: "the agent asks a question".into() }
+        }
+        "PermissionRequest" => {
+            let command = payload.tool_input.as_ref().and_then(|input| input["command"].as_str());
+            HookEvent::AsksPermission { detail: text::title(command.unwrap_or(tool)) }
+        }
+        "PostToolUse" => HookEvent::UsedTool,
+        "Stop" => HookEvent::Stopped {
+            summary: last_words,
+            has_background_work: payload.background_tasks.is_some_and(|tasks| !tasks.is_empty()),
+        },
+        "StopFailure" => {
+            let kind = payload.error.as_ref().and_then(|error| fitted(error.as_str()?));
+            HookEvent::Failed { detail: last_words.or(kind).unwrap_or("the agent had an error".into()) }
+        }
+        _ => return Ok(None),
+    };
+    Ok(Some(Said::Hook { conversation: payload.session_id, transcript: payload.transcript_path, event }))
+}

@@ -1,0 +1,41 @@
+//! A folder where an agent's hooks and reports wait for the daemon. It needs no socket, so it
+//! works inside a sandbox and while the daemon is down.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+
+use crate::files;
+use crate::process::vars;
+use crate::session::event::Said;
+
+const LARGEST_LETTER: u64 = 256 << 10;
+/// Texts are cut to this many characters, so that a letter always fits.
+const LONGEST_TEXT: usize = 16_000;
+
+/// Leaves a letter for the session that this process runs in.
+pub fn post(said: &Said) -> Result<()> {
+    let inbox = std::env::var_os(vars::INBOX)
+        .context("this command is for an agent in a spinney session")?;
+    // Names sort in the order of writing, whatever happens to the wall clock.
+    let now = rustix::time::clock_gettime(rustix::time::ClockId::Monotonic);
+    let name = format!("{:012}{:09}-{}.json", now.tv_sec, now.tv_nsec, std::process::id());
+    files::write_atomic(&Path::new(&inbox).join(name), serde_json::to_vec(said)?)
+}
+
+/// `text` as it may go into a letter; `None` if it is blank.
+pub fn fitted(text: &str) -> Option<String> {
+    Some(text.trim().chars().take(LONGEST_TEXT).collect::<String>()).filter(|text| !text.is_empty())
+}
+
+/// The letters that wait, oldest first. The reader removes each when it has stored what it says.
+pub fn letters(inbox: &Path) -> Vec<PathBuf> {
+    let paths = inbox.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
+    let mut letters: Vec<_> = paths.filter(|path| path.extension().is_some_and(|e| e == "json")).collect();
+    letters.sort();
+    letters
+}
+
+pub fn read(letter: &Path) -> Result<Said> {
+    Ok(serde_json::from_str(&files::read_text(letter, LARGEST_LETTER)?.unwrap_or_default())?)
+}

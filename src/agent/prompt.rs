@@ -1,0 +1,58 @@
+//! What an agent is told.
+
+use std::fmt::Write;
+use std::path::Path;
+
+use crate::config::{Agent, Config};
+use crate::session::Spec;
+use crate::text;
+
+pub use crate::session::GO_ON;
+
+/// Stands in for text that is too long to hand over directly.
+pub fn pointer(file: &Path) -> String {
+    format!("Read {} and do what it says.", file.display())
+}
+
+/// The first prompt of a session whose issue or request is `task`.
+pub fn first(spec: &Spec, task: &str, config: &Config, profile: &Agent) -> String {
+    // A template that is made for issues would drop a typed request.
+    let fits = |template: &&String| spec.issue.is_some() || template.contains("{task}");
+    if let Some(template) = config.prompt.as_ref().filter(fits) {
+        let issue = spec.issue.as_deref().unwrap_or_default();
+        let values = [("issue", issue), ("title", &spec.title), ("name", spec.name.as_str()), ("task", task)];
+        return text::fill(template, &values);
+    }
+    format!("{}\n\n---\n\n{}", task.trim(), contract(spec, config, profile))
+}
+
+fn contract(spec: &Spec, config: &Config, profile: &Agent) -> String {
+    let mut rules = format!(
+        "You are in a git worktree of your own, on the branch {}. Change files only here. You need \
+         not commit, and you must not push or merge: the developer reviews and lands what is on disk.\n",
+        spec.branch
+    );
+    if !config.gates.is_empty() {
+        rules += "\nWhen your turn ends these checks run, and failures come back to you \
+                  (`spinney check` runs them now):\n";
+        for gate in &config.gates {
+            let _ = writeln!(rules, "- {}: `{}`", gate.name, gate.run.trim());
+        }
+    }
+    if !config.resources.is_empty() {
+        let names: Vec<_> = config.resources.keys().map(String::as_str).collect();
+        let _ = writeln!(
+            rules,
+            "\nOther agents share these resources: {}. Run a command that uses one as \
+             `spinney lock {} -- COMMAND`.",
+            names.join(", "),
+            names[0]
+        );
+    }
+    rules += if profile.reports_status {
+        "\nWhen you are done, end your turn with a short summary for the developer."
+    } else {
+        "\nWhen you are done, run `spinney report done \"SUMMARY\"`."
+    };
+    rules + " If you cannot go on without an answer, run `spinney report blocked \"QUESTION\"`."
+}

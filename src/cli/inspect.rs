@@ -1,0 +1,222 @@
+//! Commands that look at sessions and change nothing.
+
+use std::io::IsTerminal;
+use std::sync::mpsc;
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+
+use super::{Which, output};
+use crate::project::Project;
+use crate::protocol::{client, daemon};
+use crate::session::view::{SessionView, State};
+use crate::{pane, text};
+
+impl Which {
+    pub(super) fn show(self, project: &Project) -> Result<SessionView> {
+        client::ask(project, daemon::Show(self.target()?))
+    }
+}
+
+#[derive(clap::Args)]
+pub struct List {
+    /// Landed and discarded sessions too
+    #[arg(long)]
+    all: bool,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+impl List {
+    pub fn run(self, project: &Project) -> Result<()> {
+        let sessions = client::ask(project, daemon::List { finished_too: self.all })?;
+        if self.json {
+            return output::json(&sessions);
+        }
+        if sessions.is_empty() {
+            return output::line("No sessions. Start one with `spinney new --prompt \"…\"`.");
+        }
+        let row = |session: &SessionView| {
+            let gates = session.gates.iter().map(|gate| format!("{} {}", gate.status.glyph(), gate.name));
+            let state = match session.reason {
+                Some(reason) => format!("{}: {reason}", session.state),
+                None => session.word().to_owned(),
+            };
+            let name = format!("{} {}", session.glyph(), session.name);
+            [name, state, gates.collect::<Vec<_>>().join(" "), session.title.clone()]
+        };
+        output::line(&output::table(sessions.iter().map(row)))
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Show {
+    #[command(flatten)]
+    which: Which,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+impl Show {
+    pub fn run(self, project: &Project) -> Result<()> {
+        let session = self.which.show(project)?;
+        if self.json {
+            return output::json(&session);
+        }
+        let pid = session.pid.map_or("not running".into(), |pid| format!("pid {pid}"));
+        let facts = [
+            ("title", Some(session.title.clone())),
+            ("issue", session.issue.clone()),
+            ("agent", Some(format!("{} ({pid})", session.agent))),
+            ("branch", Some(format!("{}, from {}", session.branch, session.base))),
+            ("worktree", Some(session.worktree.display().to_string())),
+            ("port", Some(session.port.to_string())),
+            ("tree", session.tree.as_ref().map(ToString::to_string)),
+            ("commit", session.commit.as_ref().map(ToString::to_string)),
+        ];
+        let facts = facts.into_iter().filter_map(|(name, value)| Some([format!("  {name}"), value?]));
+        let parts = [
+            format!("{}\n{}", output::status(&session), output::table(facts)),
+            output::gates(&session.gates),
+            session.notes.join("\n"),
+            session.summary.unwrap_or_default(),
+        ];
+        let parts: Vec<_> = parts.iter().map(|part| part.trim_end()).filter(|part| !part.is_empty()).collect();
+        output::line(&parts.join("\n\n"))
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Issues {
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+impl Issues {
+    pub fn run(self, project: &Project) -> Result<()> {
+        let list = client::ask(project, daemon::GetIssues)?;
+        let row = |issue: &daemon::OpenIssue| {
+            let session = issue.session.as_ref().map(|name| format!("→ {name}"));
+            [issue.id.clone(), issue.title.clone(), issue.labels.join(", "), session.unwrap_or_default()]
+        };
+        if self.json {
+            output::json(&list.issues)?;
+        } else if list.issues.is_empty() {
+            output::line("No open issues. Write one as .spinney/issues/ID.md.")?;
+        } else {
+            output::line(&output::table(list.issues.iter().map(row)))?;
+        }
+        if !list.problems.is_empty() {
+            bail!("{} could not be read:\n{}", text::count(list.problems.len(), "issue"), list.problems.join("\n"));
+        }
+        Ok(())
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Events {
+    /// Go on printing as things happen
+    #[arg(long)]
+    follow: bool,
+}
+
+impl Events {
+    pub fn run(self, project: &Project) -> Result<()> {
+        for batch in client::open(project, daemon::GetEvents { follow: self.follow })? {
+            let lines = batch?.iter().map(|entry| Ok(serde_json::to_string(entry)? + "\n")).collect::<Result<String>>()?;
+            output::bytes(lines.as_bytes())?;
+        }
+        Ok(())
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Attach {
+    #[command(flatten)]
+    which: Which,
+}
+
+impl Attach {
+    pub fn run(self, project: &Project) -> Result<()> {
+        let session = self.which.show(project)?;
+        if session.pid.is_none() {
+            bail!(
+                "the agent of {0} is not running. `spinney screen {0}` shows its last screen, and a message starts it again",
+                session.name
+            );
+        }
+        pane::attach(&project.host_socket(session.id), &project.history_dir(session.id))
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Screen {
+    #[command(flatten)]
+    which: Which,
+    /// What has scrolled off the screen too
+    #[arg(long)]
+    history: bool,
+}
+
+impl Screen {
+    pub fn run(self, project: &Project) -> Result<()> {
+        let id = self.which.show(project)?.id;
+        output::line(&pane::text(&project.host_socket(id), &project.history_dir(id), self.history)?)
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Diff {
+    #[command(flatten)]
+    which: Which,
+}
+
+impl Diff {
+    pub fn run(self, project: &Project) -> Result<()> {
+        let patch = client::ask(project, daemon::GetPatch(self.which.target()?))?;
+        if std::io::stdout().is_terminal() {
+            output::diff(&String::from_utf8_lossy(&patch))
+        } else {
+            output::bytes(&patch)
+        }
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Wait {
+    #[command(flatten)]
+    which: Which,
+    /// States, separated by commas
+    #[arg(long, required = true, value_name = "STATE", value_delimiter = ',', value_parser = state_parser())]
+    until: Vec<State>,
+    /// Give up with exit status 1 after this long, such as 25s
+    #[arg(long, value_parser = humantime::parse_duration)]
+    timeout: Option<Duration>,
+}
+
+fn state_parser() -> impl TypedValueParser<Value = State> {
+    let words = PossibleValuesParser::new(State::ALL.iter().map(|state| state.word()));
+    words.try_map(|word| State::ALL.iter().copied().find(|state| state.word() == word).ok_or("not a state"))
+}
+
+impl Wait {
+    pub fn run(self, project: &Project) -> Result<()> {
+        let first = self.which.show(project)?;
+        if self.until.contains(&first.state) && !first.state.is_finished() {
+            return output::line(&output::status(&first));
+        }
+        let target = daemon::Target::Id(first.id);
+        let request = daemon::Wait { target: target.clone(), until: self.until };
+        let (sender, reached) = mpsc::channel();
+        let asked = project.clone();
+        std::thread::spawn(move || sender.send(client::ask_until_answered(&asked, request)));
+        match reached.recv_timeout(self.timeout.unwrap_or(Duration::MAX)) {
+            Ok(session) => output::line(&output::status(&session?)),
+            Err(_) => bail!("timed out; {}", output::status(&client::ask(project, daemon::Show(target))?)),
+        }
+    }
+}

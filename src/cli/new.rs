@@ -1,0 +1,81 @@
+//! `spinney new`.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use indicatif::ProgressBar;
+
+use super::{output, steer};
+use crate::process::Env;
+use crate::project::Project;
+use crate::protocol::{client, daemon};
+use crate::session::view::SessionView;
+use crate::{files, text};
+
+#[derive(clap::Args)]
+pub struct New {
+    /// Issues from .spinney/issues
+    #[arg(value_name = "ISSUE", required_unless_present_any = ["prompt", "prompt_file"])]
+    issues: Vec<String>,
+    /// The task, or with issues something to add to them
+    #[arg(short, long, value_name = "TEXT", allow_hyphen_values = true)]
+    prompt: Option<String>,
+    /// Read the prompt from a file; - is stdin
+    #[arg(long, value_name = "FILE", conflicts_with = "prompt")]
+    prompt_file: Option<PathBuf>,
+    /// The session's name, instead of one made from its title
+    #[arg(long)]
+    name: Option<String>,
+    /// The agent's profile
+    #[arg(long)]
+    agent: Option<String>,
+    /// The branch to start from and land on
+    #[arg(long)]
+    base: Option<String>,
+    /// The session's branch; one that exists is taken up where it is
+    #[arg(long)]
+    branch: Option<String>,
+    /// Start only when this session has landed
+    #[arg(long, value_name = "SESSION", value_delimiter = ',')]
+    after: Vec<String>,
+    /// Print the sessions as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+impl New {
+    pub fn run(self, project: &Project) -> Result<()> {
+        let Self { issues, prompt, prompt_file, name, agent, base, branch, after, json } = self;
+        let prompt = prompt_file.map(read_prompt).transpose()?.or(prompt);
+        let request = daemon::New { issues, prompt, name, agent, base, branch, after, env: Env::of_user() };
+        let sessions = follow_until_started(project, client::ask(project, request)?)?;
+        for session in &sessions {
+            session.notes.iter().for_each(|note| output::say(&format!("{}: {note}", session.name)));
+        }
+        if json { output::json(&sessions) } else { steer::report_start(&sessions) }
+    }
+}
+
+fn read_prompt(file: PathBuf) -> Result<String> {
+    let file = if file.as_os_str() == "-" { "/dev/stdin".into() } else { file };
+    files::read_text(&file, daemon::LONGEST_PROMPT as u64)?.with_context(|| format!("there is no file {}", file.display()))
+}
+
+fn follow_until_started(project: &Project, mut sessions: Vec<SessionView>) -> Result<Vec<SessionView>> {
+    // It draws only on a terminal.
+    let spinner = ProgressBar::new_spinner().with_finish(indicatif::ProgressFinish::AndClear);
+    spinner.enable_steady_tick(Duration::from_millis(100));
+    for overview in client::open(project, daemon::Watch)? {
+        let overview = overview?;
+        for session in sessions.iter_mut().filter(|session| session.is_starting()) {
+            let now = overview.sessions.iter().find(|other| other.id == session.id);
+            *session = now.with_context(|| format!("{} was discarded", session.name))?.clone();
+        }
+        match sessions.iter().find(|session| session.is_starting()) {
+            Some(session) => spinner.set_message(text::one_line(&output::status(session))),
+            None => return Ok(sessions),
+        }
+    }
+    bail!("the daemon stopped. The sessions are stored; `spinney list` takes them up again")
+}

@@ -1,0 +1,85 @@
+//! How commands print. Text from outside never reaches the terminal as escape sequences.
+
+use std::io::{self, IsTerminal, Write};
+use std::time::Duration;
+
+use anyhow::Result;
+use serde::Serialize;
+use unicode_width::UnicodeWidthStr;
+
+use crate::session::view::{GateStatus, GateView, SessionView};
+use crate::text;
+
+/// The reader has what it wanted, as with `| head`.
+#[derive(Debug, thiserror::Error)]
+#[error("stdout is closed")]
+pub struct ClosedPipe;
+
+pub fn bytes(bytes: &[u8]) -> Result<()> {
+    let mut stdout = io::stdout().lock();
+    match stdout.write_all(bytes).and_then(|()| stdout.flush()) {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Err(ClosedPipe.into()),
+        written => Ok(written?),
+    }
+}
+
+pub fn line(line: &str) -> Result<()> {
+    bytes(format!("{}\n", text::printable(line.trim_end())).as_bytes())
+}
+
+pub fn json(value: &impl Serialize) -> Result<()> {
+    bytes((serde_json::to_string_pretty(value)? + "\n").as_bytes())
+}
+
+/// A message on stderr. One that is closed must not stop the command.
+pub fn say(message: &str) {
+    let _ = io::stderr().write_all(format!("spinney: {}\n", text::printable(message)).as_bytes());
+}
+
+/// Prints lines that begin with `+` or `-` in colour, where colour is wanted.
+pub fn diff(lines: &str) -> Result<()> {
+    let is_plain = !io::stdout().is_terminal() || std::env::var_os("NO_COLOR").is_some_and(|v| !v.is_empty());
+    let paint = |line: &str| {
+        let line = text::printable(line);
+        let style = match line.as_bytes() {
+            _ if is_plain => return format!("{line}\n"),
+            [b'd', b'i', b'f', b'f', ..] => "1",
+            [b'+', ..] => "32",
+            [b'-', ..] => "31",
+            [b'@', ..] => "36",
+            _ => "0",
+        };
+        format!("\x1b[{style}m{line}\x1b[0m\n")
+    };
+    bytes(lines.lines().map(paint).collect::<String>().as_bytes())
+}
+
+/// Rows with their columns aligned.
+pub fn table<const N: usize>(rows: impl IntoIterator<Item = [String; N]>) -> String {
+    let rows: Vec<_> = rows.into_iter().collect();
+    let widths: [usize; N] = std::array::from_fn(|column| rows.iter().map(|row| row[column].width()).max().unwrap_or(0));
+    let pad = |(cell, width): (&String, usize)| format!("{cell}{:1$}", "", width - cell.width() + 2);
+    let line = |row: &[String; N]| row.iter().zip(widths).map(pad).collect::<String>().trim_end().to_owned() + "\n";
+    rows.iter().map(line).collect()
+}
+
+/// `name: state`, and the detail if there is one.
+pub fn status(session: &SessionView) -> String {
+    let detail = session.detail.as_ref().map(|detail| format!(" ({detail})"));
+    format!("{}: {}{}", session.name, session.word(), detail.unwrap_or_default())
+}
+
+pub fn gates(gates: &[GateView]) -> String {
+    let row = |gate: &GateView| {
+        let time = gate.duration_ms.map(|ms| text::duration(Duration::from_millis(ms)));
+        let log = gate.log.as_ref().filter(|_| gate.status == GateStatus::Failed);
+        let remarks = [
+            (!gate.required).then(|| "advisory".to_owned()),
+            gate.detail.clone(),
+            log.map(|log| format!("log: {}", log.display())),
+        ];
+        let remarks = remarks.into_iter().flatten().collect::<Vec<_>>().join("; ");
+        [format!("{} {}", gate.status.glyph(), gate.name), gate.status.to_string(), time.unwrap_or_default(), remarks]
+    };
+    table(gates.iter().map(row))
+}

@@ -1,0 +1,201 @@
+//! Commands that tell a session what to do.
+
+use anyhow::{Result, bail, ensure};
+
+use super::{Which, output, refuse_agents};
+use crate::git::TreeId;
+use crate::process::Env;
+use crate::project::Project;
+use crate::protocol::client;
+use crate::protocol::daemon::{Act, ActOnAll, Action};
+use crate::script;
+use crate::session::view::{GateStatus, Reason, SessionView};
+
+const FAILURE_LINES: usize = 20;
+
+impl Which {
+    fn act(self, project: &Project, action: Action) -> Result<SessionView> {
+        client::ask(project, Act { target: self.target()?, action, wait: true })
+    }
+
+    fn act_and_report(self, project: &Project, action: Action) -> Result<()> {
+        report_start(&[self.act(project, action)?])
+    }
+}
+
+/// Prints where each session stands, and fails if one could not be started.
+pub fn report_start(sessions: &[SessionView]) -> Result<()> {
+    let (failed, started): (Vec<_>, Vec<_>) =
+        sessions.iter().partition(|session| session.reason == Some(Reason::SetupFailed));
+    for session in started {
+        output::line(&output::status(session))?;
+    }
+    let advice = |session: &&SessionView| {
+        format!("{}\n`spinney resume {1}` tries again; `spinney discard {1}` gives up", output::status(session), session.name)
+    };
+    ensure!(failed.is_empty(), failed.iter().map(advice).collect::<Vec<_>>().join("\n"));
+    Ok(())
+}
+
+#[derive(clap::Args)]
+#[command(allow_missing_positional = true)]
+pub struct Send {
+    #[command(flatten)]
+    which: Which,
+    /// The message. It waits while the agent works, has a dialog open, or you are typing to it
+    #[arg(allow_hyphen_values = true)]
+    text: String,
+}
+
+impl Send {
+    pub fn run(self, project: &Project) -> Result<()> {
+        self.which.act_and_report(project, Action::Send { text: self.text, env: Env::of_user() })
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Reject {
+    #[command(flatten)]
+    which: Which,
+    /// What has to change
+    #[arg(short, long, allow_hyphen_values = true)]
+    message: String,
+}
+
+impl Reject {
+    pub fn run(self, project: &Project) -> Result<()> {
+        self.which.act_and_report(project, Action::Reject { text: self.message, env: Env::of_user() })
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Check {
+    #[command(flatten)]
+    which: Which,
+    /// Run every gate, also those that have a result
+    #[arg(long)]
+    again: bool,
+}
+
+impl Check {
+    pub fn run(self, project: &Project) -> Result<()> {
+        let session = self.which.act(project, Action::Check { again: self.again })?;
+        let mut report = String::new();
+        for gate in session.gates.iter().filter(|gate| gate.status == GateStatus::Failed) {
+            let tail = gate.log.as_ref().map(|log| script::tail(log, FAILURE_LINES)).unwrap_or_default();
+            report += &format!("── {} ──\n{}\n\n", gate.name, tail.trim_end());
+        }
+        report += &output::gates(&session.gates);
+        if session.unchecked {
+            report += "unchecked: no required gate is configured";
+        }
+        // The exit status is the verdict, whether or not anyone reads on.
+        let _ = output::line(&report);
+        if session.gates.iter().any(|gate| gate.blocks()) {
+            bail!("not every required gate passed; {}", output::status(&session));
+        }
+        Ok(())
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Approve {
+    #[command(flatten)]
+    which: Which,
+    /// Refuse unless the changes are still this tree, as `show` printed it
+    #[arg(long, value_name = "ID")]
+    tree: Option<String>,
+    /// Land it whatever the gates say; this goes on record
+    #[arg(long)]
+    force: bool,
+    /// The commit message
+    #[arg(short, long, allow_hyphen_values = true)]
+    message: Option<String>,
+    /// Return once it is in the merge queue
+    #[arg(long)]
+    no_wait: bool,
+}
+
+impl Approve {
+    pub fn run(self, project: &Project) -> Result<()> {
+        refuse_agents("approve")?;
+        let action = Action::Approve { tree: self.tree.map(TreeId::new), force: self.force, message: self.message };
+        let session = client::ask(project, Act { target: self.which.target()?, action, wait: !self.no_wait })?;
+        let Some(commit) = &session.commit else { return output::line(&output::status(&session)) };
+        session.notes.iter().for_each(|note| output::say(note));
+        output::line(&format!("{}: landed on {} as {}", session.name, session.base, commit.short()))
+    }
+}
+
+#[derive(clap::Args)]
+struct OneOrAll {
+    #[command(flatten)]
+    which: Which,
+    /// Every session that it applies to
+    #[arg(long, conflicts_with = "session")]
+    all: bool,
+}
+
+impl OneOrAll {
+    fn act(self, project: &Project, action: Action) -> Result<Vec<SessionView>> {
+        if !self.all {
+            return Ok(vec![self.which.act(project, action)?]);
+        }
+        let sessions = client::ask(project, ActOnAll(action))?;
+        if sessions.is_empty() {
+            output::line("No session needed it.")?;
+        }
+        Ok(sessions)
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Stop {
+    #[command(flatten)]
+    sessions: OneOrAll,
+}
+
+impl Stop {
+    pub fn run(self, project: &Project) -> Result<()> {
+        let sessions = self.sessions.act(project, Action::Stop)?;
+        sessions.iter().try_for_each(|session| output::line(&output::status(session)))
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Resume {
+    #[command(flatten)]
+    sessions: OneOrAll,
+}
+
+impl Resume {
+    pub fn run(self, project: &Project) -> Result<()> {
+        report_start(&self.sessions.act(project, Action::Resume { env: Env::of_user() })?)
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Discard {
+    #[command(flatten)]
+    which: Which,
+}
+
+impl Discard {
+    pub fn run(self, project: &Project) -> Result<()> {
+        let session = self.which.act(project, Action::Discard)?;
+        session.notes.iter().for_each(|note| output::say(note));
+        output::line(&format!("{0}: discarded. `spinney restore {0}` brings it back", session.name))
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Restore {
+    #[command(flatten)]
+    which: Which,
+}
+
+impl Restore {
+    pub fn run(self, project: &Project) -> Result<()> {
+        self.which.act_and_report(project, Action::Restore { env: Env::of_user() })
+    }
+}

@@ -1,0 +1,118 @@
+//! Requests that tell sessions, or the daemon, to do something.
+
+use anyhow::{Context, Result, bail, ensure};
+
+use super::core::Core;
+use super::handle::Handle;
+use super::queries::{caught_up, look, resolve, view};
+use crate::config::Untrusted;
+use crate::protocol::daemon::{Act, ActOnAll, Action, SetPaneSize, Shutdown, Trust};
+use crate::protocol::host::ToHost;
+use crate::session::event::{Command, Event};
+use crate::session::view::{SessionView, State};
+
+pub async fn act(core: &Handle, Act { target, action, wait }: Act) -> Result<SessionView> {
+    let id = resolve(core, target).await?;
+    if let Action::Approve { .. } = action {
+        look(core, id).await?;
+    }
+    let given = action.clone();
+    core.with(move |core| core.act(id, given)).await?;
+    if wait {
+        core.until(move |core| core.outcome(id, &action)).await
+    } else {
+        view(core, id).await
+    }
+}
+
+pub async fn act_on_all(core: &Handle, ActOnAll(action): ActOnAll) -> Result<Vec<SessionView>> {
+    caught_up(core).await;
+    let given = action.clone();
+    let ids = core.with(move |core| {
+        let is_meant = |view: &SessionView| match given {
+            Action::Resume { .. } => view.was_cut_short(),
+            _ => view.commit.is_none() && (view.state != State::Paused || view.pid.is_some()),
+        };
+        let ids: Vec<_> = core.open_views().into_iter().filter(is_meant).map(|view| view.id).collect();
+        ids.iter().try_for_each(|&id| core.act(id, given.clone()))?;
+        Ok(ids)
+    });
+    let mut views = Vec::new();
+    for id in ids.await? {
+        let action = action.clone();
+        views.push(core.until(move |core| core.outcome(id, &action)).await?);
+    }
+    Ok(views)
+}
+
+impl Core {
+    fn act(&mut self, id: u64, action: Action) -> Result<()> {
+        self.read_inbox(id);
+        let (command, env) = match action {
+            Action::Send { text, env } => (Command::Send(text), Some(env)),
+            Action::Reject { text, env } => (Command::Reject(text), Some(env)),
+            Action::Check { again } => (Command::Check { again }, None),
+            Action::Approve { tree, force, message } => {
+                let message = message.unwrap_or(self.session(id)?.spec.commit_message());
+                (Command::Approve { tree, force, message }, None)
+            }
+            Action::Stop => (Command::Stop, None),
+            Action::Resume { env } => (Command::Resume, Some(env)),
+            Action::Discard => (Command::Discard, None),
+            Action::Restore { env } => (Command::Restore, Some(env)),
+        };
+        self.command(id, command, env)
+    }
+
+    /// The session, once `action` has run its course.
+    fn outcome(&self, id: u64, action: &Action) -> Result<Option<SessionView>> {
+        let session = self.session(id)?;
+        let view = self.view(&session);
+        let setback = || session.setback().or(view.detail.as_deref()).unwrap_or("it was taken back");
+        let is_over = match (action, view.state) {
+            (Action::Approve { .. }, State::Landed) => true,
+            (Action::Approve { .. }, State::Landing) => false,
+            (Action::Approve { .. }, _) => bail!("{} did not land: {}", view.name, setback()),
+            (Action::Discard, State::Discarded) => session.is_closed(),
+            (Action::Discard, _) => bail!("{}: {}", view.name, setback()),
+            (Action::Check { .. }, _) => !session.is_check_due(),
+            (Action::Stop, _) => session.has_stopped(),
+            _ => !view.is_starting(),
+        };
+        Ok(is_over.then_some(view))
+    }
+}
+
+pub async fn trust(core: &Handle, Trust { fingerprint }: Trust) -> Result<()> {
+    core.with(move |core| {
+        let untrusted = Untrusted::find(&core.project)?.context("there is nothing new to trust")?;
+        ensure!(untrusted.fingerprint() == fingerprint, "spinney.toml has changed again; look at it once more");
+        untrusted.trust(&core.project)
+    })
+    .await?;
+    core.with(|_| Ok(())).await
+}
+
+pub async fn set_pane_size(core: &Handle, SetPaneSize(size): SetPaneSize) -> Result<()> {
+    core.with(move |core| {
+        core.pane_size = size;
+        core.ids().into_iter().for_each(|id| core.send_to_host(id, ToHost::Resize(size)));
+        Ok(())
+    })
+    .await
+}
+
+pub async fn shut_down(core: &Handle, _: Shutdown) -> Result<()> {
+    caught_up(core).await;
+    core.with(|core| {
+        // An approval outlasts a shutdown, and landing goes on at the next start.
+        let is_meant = |view: &SessionView| view.state != State::Landing;
+        for view in core.open_views().into_iter().filter(is_meant) {
+            core.command(view.id, Command::Stop, None)?;
+        }
+        core.closing_down = true;
+        core.tell_all(Event::Reconsider);
+        Ok(())
+    })
+    .await
+}

@@ -1,0 +1,133 @@
+//! One client: reads its request and writes the answers.
+
+use std::time::Duration;
+
+use anyhow::{Result, anyhow};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
+use tokio::net::UnixStream;
+use tokio::net::unix::OwnedWriteHalf;
+
+use super::handle::{Handle, SHUT_DOWN};
+use super::{actions, create, queries};
+use crate::protocol::daemon::{Answer, Ask, GetEvents, Request, VERSION};
+use crate::protocol::wire;
+
+/// A client that says nothing must not keep the daemon alive.
+const REQUEST_PATIENCE: Duration = Duration::from_secs(30);
+
+pub async fn serve(stream: UnixStream, core: Handle) {
+    if let Err(error) = converse(stream, &core).await {
+        tracing::debug!("dropped a client: {error:#}");
+    }
+}
+
+async fn converse(stream: UnixStream, core: &Handle) -> Result<()> {
+    let stream = stream.into_std()?;
+    wire::check_peer(&stream)?;
+    let (mut reader, mut writer) = UnixStream::from_std(stream)?.into_split();
+    writer.write_all(&wire::greeting(VERSION)).await?;
+    let read_request = async {
+        let mut greeting = [0; wire::GREETING_LEN];
+        reader.read_exact(&mut greeting).await?;
+        wire::check_greeting(greeting, VERSION)?;
+        read_frame::<Request>(&mut reader).await
+    };
+    let Some(request) = tokio::time::timeout(REQUEST_PATIENCE, read_request).await?? else { return Ok(()) };
+    // A command is carried out even if its client has not stayed for the answer.
+    let is_command = matches!(request, Request::New(_) | Request::Act(_) | Request::ActOnAll(_) | Request::Shutdown(_));
+    tokio::select! {
+        biased;
+        answered = answer(request, Client(writer), core) => answered,
+        _ = reader.read_u8(), if !is_command => Ok(()),
+    }
+}
+
+async fn answer(request: Request, mut client: Client, core: &Handle) -> Result<()> {
+    match request {
+        Request::Watch(_) => watch(&mut client, core).await,
+        Request::GetEvents(request) => events(request, &mut client, core).await,
+        Request::List(request) => client.reply(queries::list, core, request).await,
+        Request::Show(request) => client.reply(queries::show, core, request).await,
+        Request::Wait(request) => client.reply(queries::wait, core, request).await,
+        Request::GetReview(request) => client.reply(queries::review, core, request).await,
+        Request::GetPatch(request) => client.reply(queries::patch, core, request).await,
+        Request::GetIssues(request) => client.reply(queries::issues, core, request).await,
+        Request::New(request) => client.reply(create::sessions, core, request).await,
+        Request::Act(request) => client.reply(actions::act, core, request).await,
+        Request::ActOnAll(request) => client.reply(actions::act_on_all, core, request).await,
+        Request::Trust(request) => client.reply(actions::trust, core, request).await,
+        Request::SetPaneSize(request) => client.reply(actions::set_pane_size, core, request).await,
+        Request::Shutdown(request) => {
+            client.reply(actions::shut_down, core, request).await?;
+            // The client learns that the daemon has gone when the system closes this.
+            std::mem::forget(client);
+            Ok(())
+        }
+    }
+}
+
+struct Client(OwnedWriteHalf);
+
+impl Client {
+    async fn reply<'a, A: Ask, F: Future<Output = Result<A::Reply>>>(
+        &mut self,
+        handler: impl FnOnce(&'a Handle, A) -> F,
+        core: &'a Handle,
+        request: A,
+    ) -> Result<()> {
+        self.send(handler(core, request).await).await
+    }
+
+    async fn send<T: Serialize>(&mut self, result: Result<T>) -> Result<()> {
+        let frame = result
+            .and_then(|reply| wire::encode(&Answer::Ok(reply)))
+            .or_else(|error| wire::encode(&Answer::<T>::Err(format!("{error:#}"))))?;
+        Ok(self.0.write_all(&frame).await?)
+    }
+}
+
+async fn watch(client: &mut Client, core: &Handle) -> Result<()> {
+    let subscribe = |core: &mut super::core::Core| {
+        core.overview.send_replace(core.describe());
+        Ok(core.overview.subscribe())
+    };
+    let mut overviews = core.with(subscribe).await?;
+    loop {
+        let overview = overviews.borrow_and_update().clone();
+        client.send(Ok(overview)).await?;
+        if overviews.changed().await.is_err() {
+            return client.send::<()>(Err(anyhow!(SHUT_DOWN))).await;
+        }
+    }
+}
+
+async fn events(GetEvents { follow }: GetEvents, client: &mut Client, core: &Handle) -> Result<()> {
+    let mut sent = 0;
+    loop {
+        let batch = core
+            .until(move |core| Ok(Some(core.store.timeline(sent)?).filter(|batch| !follow || !batch.is_empty())))
+            .await?;
+        if batch.is_empty() {
+            return Ok(());
+        }
+        sent += batch.len();
+        client.send(Ok(batch)).await?;
+    }
+}
+
+/// The next message, or `None` once the other side has gone.
+pub async fn read_frame<T: DeserializeOwned>(from: &mut (impl AsyncRead + Unpin)) -> Result<Option<T>> {
+    let mut header = [0; 4];
+    if from.read_exact(&mut header).await.is_err() {
+        return Ok(None);
+    }
+    let length = wire::payload_length(header)?;
+    // Memory grows with what arrives, not with what the header claims.
+    let mut payload = Vec::new();
+    if from.take(length as u64).read_to_end(&mut payload).await? < length {
+        return Ok(None);
+    }
+    wire::decode(&payload).map(Some)
+}

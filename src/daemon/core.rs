@@ -1,0 +1,342 @@
+//! The open sessions: steps each one, stores the result, and only then lets its effects run.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow};
+use jiff::Timestamp;
+use tokio::sync::watch;
+
+use super::handle::{Handle, Waiter, Work};
+use super::link::Link;
+use super::settings::Settings;
+use super::watcher::Watcher;
+use crate::process::{Cancel, Env};
+use crate::project::Project;
+use crate::protocol::daemon::{Hold, Overview, TimelineEntry};
+use crate::protocol::host::PaneSize;
+use crate::protocol::locks::LockStatus;
+use crate::session::Session;
+use crate::session::event::{Command, Effect, Event, Rules};
+use crate::session::view::{Reason, SessionView, State};
+use crate::store::Store;
+use crate::{lock, worktree};
+
+const SAVE_RETRY: Duration = Duration::from_secs(2);
+
+pub struct Core {
+    pub project: Project,
+    pub handle: Handle,
+    pub store: Store,
+    pub settings: Settings,
+    pub sessions: BTreeMap<u64, Entry>,
+    pub watcher: Watcher,
+    pub waiters: Vec<Waiter>,
+    pub overview: watch::Sender<Overview>,
+    pub pane_size: PaneSize,
+    pub default_base: Option<String>,
+    pub notice: Option<String>,
+    pub closing_down: bool,
+    /// Background work that belongs to no session.
+    pub duties: usize,
+    /// Held while names are chosen for new sessions.
+    pub naming: std::sync::Arc<tokio::sync::Mutex<()>>,
+    locks: Vec<LockStatus>,
+    _lock_watch: Option<lock::Watch>,
+}
+
+pub struct Entry {
+    pub session: Session,
+    /// That of the client that made or resumed it.
+    pub user_env: Env,
+    pub link: Option<Link>,
+    /// The daemon has yet to hear from its host what happened while no daemon ran.
+    pub catching_up: bool,
+    pub cancel: Cancel,
+    stored: String,
+    stored_state: (State, Option<Reason>),
+    /// Effects that wait because the session could not be stored.
+    held_back: Option<Vec<Effect>>,
+}
+
+impl Entry {
+    /// For a session that is stored as it stands.
+    pub fn new(session: Session, user_env: Env) -> Self {
+        Self {
+            stored: serde_json::to_string(&session).unwrap_or_default(),
+            stored_state: (session.state(), session.reason()),
+            session,
+            user_env,
+            link: None,
+            catching_up: false,
+            cancel: Cancel::default(),
+            held_back: None,
+        }
+    }
+
+    pub fn is_stored(&self) -> bool {
+        self.held_back.is_none()
+    }
+}
+
+impl Core {
+    pub fn open(project: Project, handle: Handle) -> Result<Self> {
+        let store = Store::open(&project.state.join("state.db"))?;
+        let settings = Settings::load(&project)?;
+        let entry = |session: Session| (session.spec.id, Entry::new(session, Env::of_user()));
+        let on_locks = handle.clone();
+        super::surroundings::link_binary(&project)?;
+        Ok(Self {
+            sessions: store.open_sessions()?.into_iter().map(entry).collect(),
+            watcher: Watcher::start(handle.clone(), &settings.files),
+            _lock_watch: lock::watch(&project, move || on_locks.post(Self::read_locks)).ok(),
+            default_base: None,
+            waiters: Vec::new(),
+            overview: watch::Sender::default(),
+            pane_size: PaneSize::default(),
+            notice: None,
+            closing_down: false,
+            duties: 0,
+            naming: Default::default(),
+            locks: Vec::new(),
+            project,
+            handle,
+            store,
+            settings,
+        })
+    }
+
+    /// Takes up every session where the last daemon left it.
+    pub fn recover(&mut self) {
+        self.read_locks();
+        for id in self.ids() {
+            self.adopt(id);
+        }
+        self.empty_trash();
+        let project = self.project.clone();
+        self.in_background(move || project.default_branch(), |core, base| core.default_base = base.ok());
+    }
+
+    pub fn perform(&mut self, work: Work) {
+        if self.settings.refresh(&self.project) {
+            self.read_locks();
+            self.tell_all(Event::Reconsider);
+        }
+        work(self);
+        self.serve_queues();
+        self.wake_waiters();
+        self.publish();
+    }
+
+    pub fn ids(&self) -> Vec<u64> {
+        self.sessions.keys().copied().collect()
+    }
+
+    pub fn rules(&self, session: &Session) -> Rules<'_> {
+        let name = Some(session.spec.name.as_str());
+        let mut lock_users = self.locks.iter().flat_map(|lock| lock.holders.iter().chain(&lock.waiting));
+        Rules {
+            now: Timestamp::now(),
+            gates: &self.settings.gates,
+            max_fix_rounds: self.settings.config.max_fix_rounds,
+            hold: self.settings.hold.as_ref().map(Hold::message),
+            may_land: self.is_next_to_land(session),
+            uses_lock: lock_users.any(|user| user.session.as_deref() == name),
+            closing_down: self.closing_down,
+        }
+    }
+
+    pub fn view(&self, session: &Session) -> SessionView {
+        session.view(&self.rules(session))
+    }
+
+    /// Gives a session an event that it cannot refuse.
+    pub fn tell(&mut self, id: u64, event: Event) {
+        let Some(entry) = self.sessions.get(&id) else { return };
+        let mut session = entry.session.clone();
+        let mut effects = session.step(event, &self.rules(&session)).unwrap_or_default();
+        let stored = self.save(&session);
+        let Some(entry) = self.sessions.get_mut(&id) else { return };
+        entry.session = session;
+        let was_held_back = entry.held_back.is_some();
+        effects.splice(..0, entry.held_back.take().unwrap_or_default());
+        match stored {
+            Ok(()) if was_held_back => self.notice = None,
+            Ok(()) => {}
+            Err(error) => {
+                entry.held_back = Some(effects);
+                self.notice = Some(format!("{error:#}. Sessions wait until it can be written"));
+                if !was_held_back {
+                    self.retry_saving(id);
+                }
+                return;
+            }
+        }
+        self.carry_out(id, effects);
+    }
+
+    pub fn tell_all(&mut self, event: Event) {
+        for id in self.ids() {
+            if self.sessions.get(&id).is_some_and(|entry| !entry.catching_up) {
+                self.tell(id, event.clone());
+            }
+        }
+    }
+
+    /// Gives a session a user's command. If it is refused or cannot be stored, nothing changes.
+    pub fn command(&mut self, id: u64, command: Command, env: Option<Env>) -> Result<()> {
+        anyhow::ensure!(!self.closing_down, "spinney is shutting down");
+        let before = self.session(id)?.into_owned();
+        let mut session = before.clone();
+        let effects = session.step(Event::Command(command), &self.rules(&before)).map_err(|why| anyhow!(why))?;
+        let had_process = before.has_process();
+        self.sessions.entry(id).or_insert_with(|| Entry::new(before, Env::of_user()));
+        let stored = self.save(&session);
+        let entry = self.sessions.get_mut(&id).context("the session has gone")?;
+        if stored.is_ok() {
+            entry.session = session;
+            if let Some(env) = env.filter(|_| !had_process) {
+                entry.user_env = env;
+            }
+        }
+        self.carry_out(id, if stored.is_ok() { effects } else { Vec::new() });
+        stored
+    }
+
+    fn save(&mut self, session: &Session) -> Result<()> {
+        let text = serde_json::to_string(session)?;
+        let state = (session.state(), session.reason());
+        let Some(entry) = self.sessions.get(&session.spec.id).filter(|entry| entry.stored != text) else {
+            return Ok(());
+        };
+        let news = (entry.stored_state != state).then(|| self.timeline_entry(session));
+        self.store.save(&[(session, news)]).context("cannot store the session")?;
+        if let Some(entry) = self.sessions.get_mut(&session.spec.id) {
+            (entry.stored, entry.stored_state) = (text, state);
+        }
+        Ok(())
+    }
+
+    fn retry_saving(&self, id: u64) {
+        self.after(SAVE_RETRY, move |core| {
+            core.tell(id, Event::Reconsider);
+            match core.sessions.get(&id).map(Entry::is_stored) {
+                Some(false) => core.retry_saving(id),
+                _ => core.catch_up_with_host(id),
+            }
+        });
+    }
+
+    pub fn timeline_entry(&self, session: &Session) -> TimelineEntry {
+        let SessionView { name, reason, detail, .. } = self.view(session);
+        TimelineEntry { time: Timestamp::now(), session: name, state: session.state(), reason, detail }
+    }
+
+    fn carry_out(&mut self, id: u64, effects: Vec<Effect>) {
+        if let Some(Entry { session, .. }) = self.sessions.get(&id) {
+            let worktree = session.has_worktree().then_some(&*session.spec.worktree);
+            self.watcher.set(id, worktree, self.project.inbox(id));
+        }
+        for effect in effects {
+            self.apply(id, effect);
+        }
+        if self.sessions.get(&id).is_some_and(|entry| entry.session.is_closed()) {
+            self.sessions.remove(&id);
+            self.empty_trash();
+        }
+        self.wake_waiters();
+    }
+
+    fn wake_waiters(&mut self) {
+        let mut waiters = std::mem::take(&mut self.waiters);
+        waiters.retain_mut(|is_finished| !is_finished(self));
+        self.waiters = waiters;
+    }
+
+    fn read_locks(&mut self) {
+        match lock::status(&self.project, &self.settings.config) {
+            Ok(locks) => self.locks = locks,
+            Err(error) => tracing::warn!("cannot read the locks: {error:#}"),
+        }
+        for id in self.ids() {
+            if self.sessions.get(&id).is_some_and(|entry| entry.session.has_gone_quiet()) {
+                self.tell(id, Event::Reconsider);
+            }
+        }
+    }
+
+    pub fn open_views(&self) -> Vec<SessionView> {
+        let views = self.sessions.values().map(|entry| self.view(&entry.session));
+        views.filter(|view| !view.state.is_finished()).collect()
+    }
+
+    pub fn describe(&self) -> Overview {
+        let config = &self.settings.config;
+        let mut agents: Vec<_> = config.agents.keys().cloned().collect();
+        agents.sort_by_key(|name| Some(name) != config.agent.as_ref());
+        Overview {
+            base: config.base.clone().or(self.default_base.clone()),
+            sessions: self.open_views(),
+            locks: self.locks.clone(),
+            agents,
+            hold: self.settings.hold.clone(),
+            notice: self.notice.clone(),
+        }
+    }
+
+    fn publish(&self) {
+        if self.overview.receiver_count() > 0 {
+            let overview = self.describe();
+            self.overview.send_if_modified(|old| std::mem::replace(old, overview) != *old);
+        }
+    }
+
+    fn empty_trash(&mut self) {
+        let project = self.project.clone();
+        self.in_background(
+            move || worktree::empty_trash(&project),
+            |_, emptied| drop(emptied.map_err(|error| tracing::warn!("{error:#}"))),
+        );
+    }
+
+    /// Runs `work` on another thread, then `then` here.
+    pub fn in_background<T: Send + 'static>(
+        &mut self,
+        work: impl FnOnce() -> Result<T> + Send + 'static,
+        then: impl FnOnce(&mut Self, Result<T>) + Send + 'static,
+    ) {
+        self.duties += 1;
+        let handle = self.handle.clone();
+        tokio::spawn(async move {
+            let result = super::handle::blocking(work).await;
+            handle.post(|core| {
+                core.duties -= 1;
+                then(core, result);
+            });
+        });
+    }
+
+    pub fn after(&self, delay: Duration, work: impl FnOnce(&mut Self) + Send + 'static) {
+        let handle = self.handle.clone();
+        tokio::spawn(async move {
+            tokio::time::sleep(delay).await;
+            handle.post(work);
+        });
+    }
+
+    fn is_at_rest(&self) -> bool {
+        let rests = |entry: &Entry| {
+            entry.session.is_at_rest() && !entry.session.has_process() && entry.link.is_none()
+        };
+        self.sessions.values().all(rests)
+    }
+
+    pub fn is_idle(&self) -> bool {
+        let is_paused = |entry: &Entry| entry.session.state() == State::Paused;
+        self.duties == 0 && self.is_at_rest() && self.sessions.values().all(is_paused)
+    }
+
+    pub fn has_closed_down(&self) -> bool {
+        self.closing_down && self.is_at_rest()
+    }
+}

@@ -1,0 +1,63 @@
+//! Carries out what the state machine asks for, and tells it how that went.
+
+use super::core::Core;
+use super::jobs::Workshop;
+use crate::agent::prompt;
+use crate::files;
+use crate::git::TreeId;
+use crate::process::Cancel;
+use crate::protocol::host::ToHost;
+use crate::session::event::{Effect, Event, Job, Outcome, Sighting};
+
+impl Core {
+    pub fn apply(&mut self, id: u64, effect: Effect) {
+        match effect {
+            Effect::Launch { conversation, message } => self.launch(id, conversation, message),
+            Effect::Deliver { id: number, text, seen } => {
+                let file = self.project.session_dir(id).join(format!("messages/{number}.md"));
+                if let Err(error) = files::write_atomic(&file, &text) {
+                    tracing::warn!("{error:#}");
+                }
+                self.send_to_host(id, ToHost::Deliver { id: number, text, pointer: prompt::pointer(&file), seen });
+            }
+            Effect::StopAgent => self.send_to_host(id, ToHost::Stop),
+            Effect::Snapshot { compare_with } => self.take_snapshot(id, compare_with),
+            Effect::Run(job) => self.start_job(id, job),
+            Effect::CancelJob => self.sessions.get(&id).into_iter().for_each(|entry| entry.cancel.cancel()),
+        }
+    }
+
+    fn take_snapshot(&mut self, id: u64, compare_with: Option<TreeId>) {
+        let worktree = self.worktree_of(id);
+        let look = move || {
+            let worktree = worktree?;
+            let snapshot = worktree.snapshot()?;
+            let changed = match compare_with.filter(|tree| *tree != snapshot.tree) {
+                Some(tree) => worktree.changed_paths(&tree, &snapshot.tree)?,
+                None => Vec::new(),
+            };
+            let changed = changed.iter().map(|path| path.display().to_string()).collect();
+            Ok(Sighting { snapshot: Ok(snapshot), changed })
+        };
+        self.in_background(look, move |core, sighting| {
+            let failed = |error| Sighting { snapshot: Err(format!("{error:#}")), changed: Vec::new() };
+            core.tell(id, Event::Saw(sighting.unwrap_or_else(failed)));
+        });
+    }
+
+    fn start_job(&mut self, id: u64, job: Job) {
+        let worktree = self.worktree_of(id);
+        let Some(entry) = self.sessions.get_mut(&id) else { return };
+        entry.cancel = Cancel::default();
+        let (spec, cancel) = (entry.session.spec.clone(), entry.cancel.clone());
+        let (config, handle) = (self.settings.config.clone(), self.handle.clone());
+        let work = move || {
+            let report = |progress| handle.post(move |core| core.tell(id, Event::Progress(progress)));
+            Workshop { worktree: &worktree?, spec: &spec, config: &config, cancel: &cancel, report: &report }.run(job)
+        };
+        self.in_background(work, move |core, outcome| {
+            let outcome = outcome.unwrap_or_else(|error| Outcome::Failed(format!("{error:#}")));
+            core.tell(id, Event::JobEnded(outcome));
+        });
+    }
+}

@@ -1,0 +1,139 @@
+//! The slow work of a session, as straight-line code on a thread of its own.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, bail};
+
+use crate::config::Config;
+use crate::landing::{self, Combined, Published};
+use crate::process::Cancel;
+use crate::script::{self, Ending, Script};
+use crate::session::Spec;
+use crate::session::event::{Job, Outcome, Progress};
+use crate::worktree::Worktree;
+use crate::{files, gate, lock};
+
+/// Older runs' evidence is removed.
+const RUNS_KEPT: u64 = 200;
+
+pub struct Workshop<'a> {
+    pub worktree: &'a Worktree,
+    pub spec: &'a Spec,
+    pub config: &'a Config,
+    pub cancel: &'a Cancel,
+    pub report: &'a (dyn Fn(Progress) + Sync),
+}
+
+impl Workshop<'_> {
+    pub fn run(&self, job: Job) -> Result<Outcome> {
+        let worktree = self.worktree;
+        if matches!(job, Job::Combine { .. } | Job::Publish { .. })
+            && let Some(commit) = landing::landed(worktree)?
+        {
+            return Ok(Outcome::Landed(commit));
+        }
+        Ok(match job {
+            Job::Prepare => {
+                (self.report)(Progress::Doing("checking out".into()));
+                worktree.create(self.spec.branch_existed)?;
+                self.furnish()?
+            }
+            Job::Restore => {
+                (self.report)(Progress::Doing("restoring".into()));
+                worktree.restore()?;
+                self.furnish()?
+            }
+            Job::Gate { name, run, .. } => self.gate(&name, run)?,
+            Job::Combine { approved } => match landing::combine(worktree, &approved)? {
+                Combined::Ready { tree, onto } => Outcome::Combined { tree, onto },
+                Combined::Conflict { files } => Outcome::Conflict { files },
+                Combined::Edited => Outcome::Edited,
+            },
+            Job::Publish { tree, onto, message } => {
+                match landing::publish(worktree, &tree, &onto, &message, self.cancel)? {
+                    Published::Landed { commit } => Outcome::Landed(commit),
+                    Published::BaseMoved => Outcome::BaseMoved,
+                    Published::Edited => Outcome::Edited,
+                }
+            }
+            Job::Remove => self.remove()?,
+        })
+    }
+
+    fn dir(&self) -> PathBuf {
+        self.worktree.project.session_dir(self.spec.id)
+    }
+
+    /// Exists from when `on_create` has succeeded until `on_remove` has run.
+    fn created_mark(&self) -> PathBuf {
+        self.dir().join("created")
+    }
+
+    fn furnish(&self) -> Result<Outcome> {
+        let progress = |what| (self.report)(Progress::Doing(what));
+        let furnished = self.worktree.furnish(&self.config.worktree, self.cancel, &progress)?;
+        self.set_up_if_due()?;
+        if !self.created_mark().exists() {
+            self.run_step("on_create", &self.config.worktree.on_create)?;
+            files::write_atomic(&self.created_mark(), "")?;
+        }
+        Ok(Outcome::Prepared { notes: furnished.notes })
+    }
+
+    fn set_up_if_due(&self) -> Result<()> {
+        if self.config.worktree.setup.is_some() && self.worktree.setup_due()? {
+            self.run_step("setup", &self.config.worktree.setup)?;
+            self.worktree.setup_done()?;
+        }
+        Ok(())
+    }
+
+    fn gate(&self, name: &str, run: u64) -> Result<Outcome> {
+        if let Err(error) = self.set_up_if_due() {
+            return Ok(Outcome::SetupFailed(format!("{error:#}")));
+        }
+        let gate = self.config.gates.iter().find(|gate| gate.name == name).context("it is no longer configured")?;
+        let run_dir = |run: u64| self.dir().join("runs").join(run.to_string());
+        files::unless_missing(std::fs::remove_dir_all(run_dir(run.saturating_sub(RUNS_KEPT))))?;
+        let ran = gate::run(gate, self.worktree, self.config, &run_dir(run), self.cancel, self.report)?;
+        Ok(ran.map_or(Outcome::Cancelled, Outcome::GateRan))
+    }
+
+    fn remove(&self) -> Result<Outcome> {
+        let mut notes = Vec::new();
+        if self.created_mark().exists() {
+            let cleaned = self.run_step("on_remove", &self.config.worktree.on_remove);
+            notes.extend(cleaned.err().map(|error| format!("{error:#}")));
+            std::fs::remove_file(self.created_mark())?;
+        }
+        self.worktree.remove()?;
+        lock::ports::release(&self.worktree.project, self.spec.id)?;
+        Ok(Outcome::Removed { notes })
+    }
+
+    /// Runs one of the `[worktree]` commands, if it is configured.
+    fn run_step(&self, name: &str, command: &Option<String>) -> Result<()> {
+        let Some(command) = command else { return Ok(()) };
+        let log = self.dir().join(format!("{name}.log"));
+        let Worktree { project, path, env, .. } = self.worktree;
+        let script = Script {
+            command: command.clone(),
+            args: Vec::new(),
+            dir: if path.is_dir() { path } else { &project.main }.clone(),
+            env: env.clone(),
+            locks: Vec::new(),
+            timeout: Some(self.config.worktree.timeout),
+            log: log.clone(),
+        };
+        let what = format!("{name}: {}", crate::text::title(command));
+        (self.report)(Progress::SettingUp { what, log: log.clone() });
+        let how = match script::run(project, self.config, &script, self.cancel, drop)? {
+            Ending::Code(0) => return Ok(()),
+            Ending::Code(code) => format!("exited with {code}"),
+            Ending::Signal(signal) => format!("was killed by signal {signal}"),
+            Ending::TimedOut => "timed out".into(),
+            Ending::Cancelled => "was cancelled".into(),
+        };
+        bail!("`{name}` {how}\n{}", script::tail(&log, 10).trim_end())
+    }
+}

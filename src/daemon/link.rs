@@ -1,0 +1,243 @@
+//! Starts and re-adopts hosts, and passes on what they and their agents say.
+
+use std::os::unix::net::UnixStream;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use rustix::process::Signal;
+use tokio::io::{AsyncWriteExt, BufReader};
+use tokio::sync::mpsc;
+use tokio::task::JoinHandle;
+
+use super::connection::read_frame;
+use super::core::Core;
+use super::handle::{Handle, blocking};
+use crate::agent::{self, Start, inbox, prompt};
+use crate::process::tree::Marker;
+use crate::process::vars;
+use crate::protocol::host::{HostEvent, Launch, Numbered, ToHost, Welcome};
+use crate::protocol::wire;
+use crate::session::event::{AgentEvent, Event};
+use crate::session::{Conversation, Reporting};
+use crate::{files, host, text};
+
+/// What an agent gets to exit in when its host has died.
+const GRACE: Duration = Duration::from_secs(2);
+
+/// The connection to one run of a host.
+pub struct Link {
+    to_host: mpsc::UnboundedSender<ToHost>,
+    task: JoinHandle<()>,
+    /// The newest event that the host has sent or announced.
+    received: u64,
+    backlog_end: u64,
+}
+
+type Connection = (UnixStream, Welcome);
+
+impl Core {
+    pub fn send_to_host(&self, id: u64, message: ToHost) {
+        if let Some(link) = self.sessions.get(&id).and_then(|entry| entry.link.as_ref()) {
+            // A host that has gone is noticed by its link.
+            let _ = link.to_host.send(message);
+        }
+    }
+
+    /// Connects to the host that an earlier daemon left, if there is one.
+    pub fn adopt(&mut self, id: u64) {
+        let Some(entry) = self.sessions.get_mut(&id) else { return };
+        entry.catching_up = true;
+        let socket = self.project.host_socket(id);
+        self.open_link(id, move || host::connect(&socket));
+    }
+
+    pub fn launch(&mut self, id: u64, conversation: Conversation, message: Option<String>) {
+        let plan = self.plan_launch(id, conversation, message);
+        self.open_link(id, move || {
+            let launch = plan?()?;
+            // A daemon that died while it started a host may have left one.
+            if let Some(connection) = host::connect(&launch.socket)? {
+                return Ok(Some(connection));
+            }
+            host::start(&launch)?;
+            host::connect(&launch.socket)
+        });
+    }
+
+    /// Gathers what a launch needs from the core; the closure does the part that touches files.
+    fn plan_launch(
+        &self,
+        id: u64,
+        conversation: Conversation,
+        message: Option<String>,
+    ) -> Result<impl FnOnce() -> Result<Launch> + use<>> {
+        let entry = self.sessions.get(&id).context("the session is finished")?;
+        let (spec, user_env) = (entry.session.spec.clone(), entry.user_env.clone());
+        let (config, project, size) = (self.settings.config.clone(), self.project.clone(), self.pane_size);
+        let mut env = self.worktree_of(id)?.env;
+        Ok(move || {
+            let profile = agent::profile(&config, &spec.agent)?;
+            let task = prompt::first(&spec, &std::fs::read_to_string(project.task_file(id))?, &config, profile);
+            let prompt_file = project.session_dir(id).join("prompt.md");
+            for (name, value) in &profile.env {
+                env.set(name, value);
+            }
+            env.set(vars::AGENT, &spec.agent);
+            env.set(vars::INBOX, project.inbox(id));
+            env.set(vars::PROMPT_FILE, &prompt_file);
+            files::create_private_dir(&project.inbox(id))?;
+            let (conversation, message) = (&conversation, message.as_deref());
+            let start = Start { profile, conversation, task: &task, message, prompt_file: &prompt_file };
+            let (program, args) = start.command_line(&env, &[&spec.worktree, &project.main])?;
+            Ok(Launch {
+                program,
+                args,
+                dir: spec.worktree,
+                env,
+                user_env,
+                marker: Marker::unique(),
+                size,
+                socket: project.host_socket(id),
+                history: project.history_dir(id),
+                quiet: profile.quiet,
+                phrases: Vec::new(),
+            })
+        })
+    }
+
+    fn open_link(&mut self, id: u64, connect: impl FnOnce() -> Result<Option<Connection>> + Send + 'static) {
+        let Some(entry) = self.sessions.get_mut(&id) else { return };
+        let (to_host, outgoing) = mpsc::unbounded_channel();
+        let previous = entry.link.take().inspect(|link| {
+            let _ = link.to_host.send(ToHost::Acknowledge(link.received));
+        });
+        let handle = self.handle.clone();
+        let task = tokio::spawn(async move {
+            // The last host gives up the socket when it exits.
+            if let Some(Link { task, to_host: _kept_open, .. }) = previous {
+                let _ = task.await;
+            }
+            let ended = match blocking(connect).await {
+                Ok(Some(connection)) => relay(id, connection, outgoing, &handle).await.or(Ok(())),
+                other => other.map(drop),
+            };
+            let link = tokio::task::id();
+            handle.post(move |core| core.link_ended(id, link, ended));
+        });
+        entry.link = Some(Link { to_host, task, received: 0, backlog_end: 0 });
+    }
+
+    fn welcome(&mut self, id: u64, Welcome { pid, marker, user_env, last_event }: Welcome) {
+        let Some(entry) = self.sessions.get_mut(&id) else { return };
+        if entry.session.has_retired(&marker) {
+            // It only waits to hear that its exit is stored.
+            return self.send_to_host(id, ToHost::Acknowledge(last_event));
+        }
+        entry.user_env = user_env;
+        if let Some(link) = &mut entry.link {
+            (link.received, link.backlog_end) = (entry.session.last_host_event(), last_event);
+        }
+        let profile = agent::profile(&self.settings.config, &entry.session.spec.agent);
+        let reporting = profile.map_or(Reporting::Nothing, agent::reporting);
+        self.tell(id, Event::Agent(AgentEvent::Connected { pid, marker, reporting, last_event }));
+        self.catch_up_with_host(id);
+    }
+
+    fn hear_host(&mut self, id: u64, event: Numbered) {
+        // Anything that the agent said before its message arrived has been read already.
+        if !matches!(event.event, HostEvent::Delivered { .. }) {
+            self.read_whole_inbox(id);
+        }
+        let Some(link) = self.sessions.get_mut(&id).and_then(|entry| entry.link.as_mut()) else { return };
+        link.received = event.number;
+        self.tell(id, Event::Agent(AgentEvent::Host(event)));
+        self.catch_up_with_host(id);
+    }
+
+    /// Lets the host forget what is stored, and reads what the agent has said meanwhile.
+    pub fn catch_up_with_host(&mut self, id: u64) {
+        let Some(entry) = self.sessions.get_mut(&id).filter(|entry| entry.is_stored()) else { return };
+        if let Some(link) = &entry.link {
+            let _ = link.to_host.send(ToHost::Acknowledge(link.received));
+            entry.catching_up &= link.received < link.backlog_end;
+        }
+        self.read_inbox(id);
+    }
+
+    pub fn read_inbox(&mut self, id: u64) {
+        for letter in inbox::letters(&self.project.inbox(id)) {
+            let can_read = |core: &Self| {
+                core.sessions.get(&id).is_some_and(|entry| entry.is_stored() && entry.session.can_read_inbox())
+            };
+            if !can_read(self) {
+                return;
+            }
+            self.read_letter(id, letter);
+        }
+    }
+
+    fn read_whole_inbox(&mut self, id: u64) {
+        for letter in inbox::letters(&self.project.inbox(id)) {
+            self.read_letter(id, letter);
+        }
+    }
+
+    fn read_letter(&mut self, id: u64, letter: PathBuf) {
+        match inbox::read(&letter) {
+            Ok(said) => self.tell(id, Event::Agent(AgentEvent::Said(said))),
+            Err(error) => tracing::warn!("dropping {}: {error:#}", letter.display()),
+        }
+        let _ = std::fs::remove_file(letter);
+    }
+
+    fn link_ended(&mut self, id: u64, link: tokio::task::Id, ended: Result<()>) {
+        let Some(entry) = self.sessions.get_mut(&id) else { return };
+        if entry.link.take_if(|current| current.task.id() == link).is_none() {
+            return;
+        }
+        let event = match ended {
+            Ok(()) => AgentEvent::Lost,
+            Err(error) => AgentEvent::FailedToStart(text::printable(&format!("{error:#}")).into()),
+        };
+        let marker = entry.session.marker().cloned();
+        let finish = move |core: &mut Self| {
+            // What it reported before it went counts, so this comes first.
+            core.read_whole_inbox(id);
+            core.sessions.get_mut(&id).into_iter().for_each(|entry| entry.catching_up = false);
+            core.tell(id, Event::Agent(event));
+        };
+        match marker {
+            None => finish(self),
+            Some(marker) => {
+                let end_leftovers = move || {
+                    marker.end(None, Signal::HUP, GRACE);
+                    Ok(())
+                };
+                self.in_background(end_leftovers, |core, _| finish(core));
+            }
+        }
+    }
+}
+
+async fn relay(
+    id: u64,
+    (stream, welcome): Connection,
+    mut outgoing: mpsc::UnboundedReceiver<ToHost>,
+    handle: &Handle,
+) -> Result<()> {
+    stream.set_nonblocking(true)?;
+    let (reader, mut writer) = tokio::net::UnixStream::from_std(stream)?.into_split();
+    handle.post(move |core| core.welcome(id, welcome));
+    tokio::spawn(async move {
+        while let Some(message) = outgoing.recv().await {
+            writer.write_all(&wire::encode(&message)?).await?;
+        }
+        anyhow::Ok(())
+    });
+    let mut reader = BufReader::new(reader);
+    while let Some(event) = read_frame::<Numbered>(&mut reader).await? {
+        handle.post(move |core| core.hear_host(id, event));
+    }
+    Ok(())
+}

@@ -1,0 +1,105 @@
+//! The one process per repository that owns the sessions' state and carries out their effects.
+
+mod actions;
+mod connection;
+mod core;
+mod create;
+mod effects;
+mod handle;
+mod jobs;
+mod link;
+mod lookup;
+mod queries;
+mod queue;
+mod settings;
+mod surroundings;
+mod watcher;
+
+use std::fs::{File, TryLockError};
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use tokio::net::UnixListener;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::task::JoinSet;
+
+use self::core::Core;
+use self::handle::Handle;
+use crate::files;
+use crate::process::vars;
+use crate::project::Project;
+use crate::protocol::wire;
+
+/// An idle daemon stays this long, so that a run of commands starts it once.
+const LINGER: Duration = Duration::from_secs(10);
+/// Clients get this long to receive their last answer.
+const FAREWELL: Duration = Duration::from_millis(500);
+const LARGEST_LOG: u64 = 4 << 20;
+
+/// Serves until there is nothing left to do. Returns at once if another daemon runs.
+///
+/// A detached daemon closes stderr when it listens, which is how its starter knows.
+pub fn run(project: Project, detached: bool) -> Result<()> {
+    files::create_private_dir(&project.state)?;
+    let lock_path = project.state.join("daemon.lock");
+    let lock = File::create(&lock_path).with_context(|| format!("cannot write {}", lock_path.display()))?;
+    match lock.try_lock() {
+        Err(TryLockError::WouldBlock) if detached => return Ok(()),
+        Err(TryLockError::WouldBlock) => anyhow::bail!("a daemon already runs for this repository"),
+        other => other?,
+    }
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let served = runtime.block_on(serve(project, detached));
+    // Deleting old worktrees can take seconds, and the next daemon carries on with it.
+    runtime.shutdown_background();
+    served
+}
+
+async fn serve(project: Project, detached: bool) -> Result<()> {
+    let (handle, mut mailbox) = Handle::new();
+    let mut core = Core::open(project.clone(), handle.clone())?;
+    let listener = wire::listen(&project.daemon_socket())?;
+    listener.set_nonblocking(true)?;
+    let listener = UnixListener::from_std(listener)?;
+    let mut terminate = signal(SignalKind::terminate())?;
+    start_log(&project, detached)?;
+    core.recover();
+
+    let mut clients = JoinSet::new();
+    while !core.has_closed_down() {
+        tokio::select! {
+            Some(work) = mailbox.recv() => core.perform(work),
+            accepted = listener.accept() => match accepted {
+                Ok((stream, _)) => drop(clients.spawn(connection::serve(stream, handle.clone()))),
+                Err(error) => {
+                    tracing::warn!(%error, "cannot accept a client");
+                    tokio::time::sleep(Duration::from_millis(100)).await;
+                }
+            },
+            Some(_) = clients.join_next() => {}
+            _ = terminate.recv() => break,
+            () = tokio::time::sleep(LINGER), if clients.is_empty() && core.is_idle() => break,
+        }
+    }
+    let _ = std::fs::remove_file(project.daemon_socket());
+    drop(listener);
+    if core.has_closed_down() {
+        drop((core, mailbox));
+        let _ = tokio::time::timeout(FAREWELL, clients.join_all()).await;
+    }
+    Ok(())
+}
+
+fn start_log(project: &Project, detached: bool) -> Result<()> {
+    if detached {
+        let path = project.daemon_log();
+        if path.metadata().is_ok_and(|log| log.len() > LARGEST_LOG) {
+            std::fs::rename(&path, path.with_extension("log.old"))?;
+        }
+        rustix::stdio::dup2_stderr(File::options().create(true).append(true).open(path)?)?;
+    }
+    let level = std::env::var(vars::LOG).ok().and_then(|level| level.parse().ok());
+    let log = tracing_subscriber::fmt().with_max_level(level.unwrap_or(tracing::Level::INFO));
+    log.with_writer(std::io::stderr).init();
+    Ok(())
+}

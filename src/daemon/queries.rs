@@ -1,0 +1,148 @@
+//! Requests that change nothing.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use serde_bytes::ByteBuf;
+
+use super::core::Core;
+use super::handle::{Handle, blocking};
+use crate::protocol::daemon::{GetIssues, GetPatch, GetReview, IssueList, List, OpenIssue, Review, Show, Target, Wait};
+use crate::session::Session;
+use crate::session::changes::Snapshot;
+use crate::session::event::Event;
+use crate::session::view::SessionView;
+use crate::tracker::{self, Issue};
+use crate::worktree::Worktree;
+
+/// A host that is stopped or stuck delays an answer no longer than this.
+const CATCH_UP_PATIENCE: Duration = Duration::from_secs(2);
+
+/// Waits until the daemon has heard from the hosts that ran without it.
+pub async fn caught_up(core: &Handle) {
+    let all_heard = core.until(|core| Ok(core.sessions.values().all(|entry| !entry.catching_up).then_some(())));
+    let _ = tokio::time::timeout(CATCH_UP_PATIENCE, all_heard).await;
+}
+
+pub async fn resolve(core: &Handle, target: Target) -> Result<u64> {
+    caught_up(core).await;
+    core.with(move |core| core.resolve(&target)).await
+}
+
+/// Waits for the snapshots that are due and could take a pass away.
+async fn settled(core: &Handle, is_wanted: impl Fn(u64) -> bool + Send + 'static) -> Result<()> {
+    let due = move |core: &mut Core| {
+        let at_stake = core.open_sessions().filter(|session| is_wanted(session.spec.id) && session.may_show_old_pass());
+        Ok(at_stake.map(|session| (session.spec.id, session.sight_mark())).collect())
+    };
+    seen(core, core.with(due).await?).await
+}
+
+async fn seen(core: &Handle, marks: Vec<(u64, u64)>) -> Result<()> {
+    core.until(move |core| {
+        let is_seen = |(id, mark): &(u64, u64)| {
+            core.sessions.get(id).is_none_or(|entry| entry.catching_up || !entry.is_stored() || entry.session.has_seen(*mark))
+        };
+        Ok(marks.iter().all(is_seen).then_some(()))
+    })
+    .await
+}
+
+/// Returns when the session's snapshot is newer than this call.
+pub async fn look(core: &Handle, id: u64) -> Result<()> {
+    let mark = core.with(move |core| {
+        core.tell(id, Event::Look);
+        Ok(core.session(id)?.sight_mark())
+    });
+    seen(core, vec![(id, mark.await?)]).await
+}
+
+pub async fn list(core: &Handle, List { finished_too }: List) -> Result<Vec<SessionView>> {
+    caught_up(core).await;
+    settled(core, |_| true).await?;
+    core.with(move |core| {
+        if !finished_too {
+            return Ok(core.open_views());
+        }
+        let closed = core.store.closed_sessions()?;
+        let mut views: Vec<_> = closed.iter().chain(core.open_sessions()).map(|session| core.view(session)).collect();
+        views.sort_by_key(|view| view.id);
+        Ok(views)
+    })
+    .await
+}
+
+pub async fn show(core: &Handle, Show(target): Show) -> Result<SessionView> {
+    let id = resolve(core, target).await?;
+    settled(core, move |other| other == id).await?;
+    view(core, id).await
+}
+
+pub async fn view(core: &Handle, id: u64) -> Result<SessionView> {
+    core.with(move |core| Ok(core.view(&*core.session(id)?))).await
+}
+
+pub async fn wait(core: &Handle, Wait { target, until }: Wait) -> Result<SessionView> {
+    let id = resolve(core, target).await?;
+    settled(core, move |other| other == id).await?;
+    core.until(move |core| {
+        let session = core.session(id)?;
+        let view = core.view(&session);
+        if session.is_closed() && !until.contains(&view.state) {
+            bail!("{} is {}", view.name, view.state);
+        }
+        let is_tidy = session.is_closed() || !view.state.is_finished();
+        Ok((until.contains(&view.state) && is_tidy).then_some(view))
+    })
+    .await
+}
+
+/// The changes as they are now, or as they were when the session finished.
+async fn changes_of(core: &Handle, target: Target) -> Result<(Session, SessionView, Worktree, Snapshot)> {
+    let id = resolve(core, target).await?;
+    look(core, id).await?;
+    core.with(move |core| {
+        let session = core.session(id)?.into_owned();
+        let missing = || session.snapshot_error().map_or(format!("{} has no worktree yet", session.spec.name), Into::into);
+        let snapshot = session.snapshot().with_context(missing)?.clone();
+        let (view, worktree) = (core.view(&session), core.worktree_of(id)?);
+        Ok((session, view, worktree, snapshot))
+    })
+    .await
+}
+
+pub async fn review(core: &Handle, GetReview(target): GetReview) -> Result<Review> {
+    let (session, view, worktree, snapshot) = changes_of(core, target).await?;
+    blocking(move || {
+        Ok(Review {
+            session: view,
+            task: std::fs::read_to_string(worktree.project.task_file(worktree.id))?,
+            files: worktree.changes(&snapshot)?,
+            tree: snapshot.tree,
+            commit_message: session.spec.commit_message(),
+        })
+    })
+    .await
+}
+
+pub async fn patch(core: &Handle, GetPatch(target): GetPatch) -> Result<ByteBuf> {
+    let (_, _, worktree, snapshot) = changes_of(core, target).await?;
+    blocking(move || Ok(worktree.patch(&snapshot)?.into())).await
+}
+
+pub async fn issues(core: &Handle, _: GetIssues) -> Result<IssueList> {
+    let (project, config) = core.with(|core| Ok((core.project.clone(), core.settings.config.clone()))).await?;
+    let listing = blocking(move || tracker::list(&project, &config.issues)).await?;
+    core.with(move |core| {
+        let landed = core.store.landed_issues()?;
+        let describe = |Issue { id, title, labels, body }| {
+            let session = core.session_with_issue(&id).map(|session| session.spec.name.clone());
+            (session.is_some() || !landed.contains(&id)).then_some(OpenIssue { id, title, labels, body, session })
+        };
+        Ok(IssueList {
+            issues: listing.issues.into_iter().filter_map(describe).collect(),
+            problems: listing.problems.into_iter().map(|(_, why)| why).collect(),
+        })
+    })
+    .await
+}

@@ -1,0 +1,53 @@
+//! The two queues: of sessions that wait to start, and of approved ones that wait to land.
+
+use super::core::Core;
+use crate::session::Session;
+use crate::session::event::{Admission, Event};
+use crate::session::view::State;
+
+impl Core {
+    pub fn serve_queues(&mut self) {
+        for id in self.ids() {
+            let Some(entry) = self.sessions.get(&id).filter(|entry| !entry.catching_up) else { continue };
+            match entry.session.state() {
+                State::Queued => self.tell(id, Event::Admission(self.admission(&entry.session))),
+                State::Landing => self.tell(id, Event::Reconsider),
+                _ => {}
+            }
+        }
+    }
+
+    fn admission(&self, session: &Session) -> Admission {
+        for earlier in session.spec.after.iter().filter_map(|&id| self.session(id).ok()) {
+            let name = &earlier.spec.name;
+            match earlier.state() {
+                State::Landed => {}
+                State::Discarded => {
+                    return Admission::Blocked(format!(
+                        "it was to start after {name}, which was discarded; resuming starts it anyway"
+                    ));
+                }
+                _ => return Admission::Wait(format!("starts when {name} has landed")),
+            }
+        }
+        let limit = self.settings.config.max_running.get();
+        let running = self.sessions.values().filter(|entry| entry.session.state().is_running()).count();
+        if let Some(hold) = &self.settings.hold {
+            Admission::Wait(hold.message().to_owned())
+        } else if running >= limit || self.closing_down {
+            Admission::Wait(format!("waits for a free place (max_running = {limit})"))
+        } else {
+            Admission::Start
+        }
+    }
+
+    /// One session at a time lands on a base: the one that has begun, or else the first approved.
+    pub fn is_next_to_land(&self, session: &Session) -> bool {
+        let rank = |session: &Session| {
+            session.place_in_merge_queue().map(|(approved, begun)| (!begun, approved, session.spec.id))
+        };
+        let Some(own) = rank(session) else { return false };
+        let others = self.sessions.values().map(|entry| &entry.session);
+        others.filter(|other| other.spec.base == session.spec.base).filter_map(rank).all(|other| own <= other)
+    }
+}

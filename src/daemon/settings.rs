@@ -1,0 +1,59 @@
+//! The config in force, kept current.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::Result;
+
+use crate::config::{self, Config, Untrusted};
+use crate::gate;
+use crate::project::Project;
+use crate::protocol::daemon::Hold;
+use crate::session::event::GateRule;
+
+pub struct Settings {
+    pub config: Arc<Config>,
+    pub gates: Vec<GateRule>,
+    pub hold: Option<Hold>,
+    pub files: [PathBuf; 3],
+    contents: [Option<String>; 3],
+}
+
+impl Settings {
+    pub fn load(project: &Project) -> Result<Self> {
+        let files = [config::repository_file(project), config::trusted_file(project), config::user_file()?];
+        let contents = read(&files);
+        let config = config::in_force(project)?;
+        Ok(Self { gates: gate::rules(&config), config: Arc::new(config), hold: hold(project), files, contents })
+    }
+
+    /// Whether anything changed. Cheap enough to come before every decision, so that none rests
+    /// on a watcher.
+    pub fn refresh(&mut self, project: &Project) -> bool {
+        let contents = read(&self.files);
+        if contents == self.contents {
+            return false;
+        }
+        match Self::load(project) {
+            Ok(settings) => *self = settings,
+            Err(error) => (self.hold, self.contents) = (Some(broken(&error)), contents),
+        }
+        true
+    }
+}
+
+fn read(files: &[PathBuf; 3]) -> [Option<String>; 3] {
+    files.each_ref().map(|file| config::read_file(file).ok())
+}
+
+fn hold(project: &Project) -> Option<Hold> {
+    let describe = |untrusted: Untrusted| {
+        Ok(Hold::Untrusted { changes: untrusted.describe()?, fingerprint: untrusted.fingerprint() })
+    };
+    let untrusted = Untrusted::find(project).transpose()?;
+    Some(untrusted.and_then(describe).unwrap_or_else(|error| broken(&error)))
+}
+
+fn broken(error: &anyhow::Error) -> Hold {
+    Hold::BrokenConfig(format!("{error:#}"))
+}

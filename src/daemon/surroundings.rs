@@ -1,0 +1,63 @@
+//! The environment in which a session's agent, gates and set-up commands run.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+
+use super::core::Core;
+use crate::process::{self, Env, vars};
+use crate::project::Project;
+use crate::worktree::Worktree;
+use crate::{files, text};
+
+fn bin_dir(project: &Project) -> PathBuf {
+    project.state.join("bin")
+}
+
+/// A path to the binary that stays right when it is moved or upgraded.
+pub fn binary(project: &Project) -> PathBuf {
+    bin_dir(project).join("spinney")
+}
+
+/// Points [`binary`] at this program.
+pub fn link_binary(project: &Project) -> Result<()> {
+    let (link, own) = (binary(project), process::own_path().canonicalize()?);
+    if link.read_link().is_ok_and(|target| target == own) {
+        return Ok(());
+    }
+    files::create_private_dir(&bin_dir(project))?;
+    let fresh = link.with_extension("new");
+    files::unless_missing(std::fs::remove_file(&fresh))?;
+    std::os::unix::fs::symlink(own, &fresh)?;
+    std::fs::rename(fresh, &link).with_context(|| format!("cannot write {}", link.display()))
+}
+
+impl Core {
+    /// The session's worktree, with the session's environment.
+    pub fn worktree_of(&self, id: u64) -> Result<Worktree> {
+        let (project, spec) = (&self.project, &self.session(id)?.spec);
+        let mut env = self.sessions.get(&id).map_or_else(Env::of_user, |entry| entry.user_env.clone());
+        let (port, path) = (spec.port.to_string(), spec.worktree.to_string_lossy());
+        let values = [("name", spec.name.as_str()), ("port", &port), ("worktree", &path)];
+        for (name, value) in &self.settings.config.env {
+            env.set(name, text::fill(value, &values));
+        }
+        env.set(vars::HOME, &project.home);
+        env.set(vars::SESSION, spec.name.as_str());
+        env.set(vars::WORKTREE, &spec.worktree);
+        env.set(vars::MAIN, &project.main);
+        env.set(vars::PORT, &port);
+        env.set(vars::BIN, binary(project));
+        env.set(vars::SHIMS, bin_dir(project));
+        env.set("PWD", &spec.worktree);
+        env.prepend_to_path(&bin_dir(project))?;
+        Ok(Worktree {
+            project: project.clone(),
+            id: spec.id,
+            path: spec.worktree.clone(),
+            branch: spec.branch.clone(),
+            base: spec.base.clone(),
+            env,
+        })
+    }
+}

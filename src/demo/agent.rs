@@ -1,0 +1,134 @@
+//! The demo's agent. It plays a fixed script for each sample issue, and says so.
+
+use std::io::{self, Write};
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::Result;
+use base64::Engine;
+use crossterm::style::Stylize;
+
+use super::sample::sample;
+use crate::agent::inbox;
+use crate::process::vars;
+use crate::session::event::Said;
+use crate::text;
+
+/// Slow enough to follow.
+const BEAT: Duration = Duration::from_millis(600);
+
+enum Step {
+    Say(&'static str),
+    Write(&'static str, &'static str),
+    /// Asks for a whole number, which later files get as `{answer}`.
+    Ask(&'static str),
+    Done(&'static str),
+}
+
+use Step::{Ask, Done, Say, Write as Save};
+
+/// The turns for the issue that a session's name begins with.
+fn turns(session: &str) -> &'static [&'static [Step]] {
+    match session.split('-').next() {
+        Some("1") => &[&[
+            Say("cart_total reads the quantity and never uses it."),
+            Save("src/cart.sh", sample!("edits/cart.sh")),
+            Save("tests/cart.sh", sample!("edits/cart.test.sh")),
+            Done("The total is now price times quantity, with a test."),
+        ]],
+        Some("2") => &[
+            &[
+                Save("src/discount.sh", sample!("edits/discount.draft.sh")),
+                Save("tests/discount.sh", sample!("edits/discount.test.sh")),
+                Done("Added discounted, with tests."),
+            ],
+            &[
+                Say("The test is right: I rounded the discount down, not the price."),
+                Say("Multiplying first gives the customer the half cent."),
+                Save("src/discount.sh", sample!("edits/discount.sh")),
+                Done("Added discounted, with tests. Parts of a cent go to the customer."),
+            ],
+        ],
+        Some("3") => &[&[
+            Say("Orders are lines of \"customer cents\"."),
+            Say("vendor/money already formats cents, so I will use that."),
+            Save("src/export.sh", sample!("edits/export.sh")),
+            Save("tests/export.sh", sample!("edits/export.test.sh")),
+            Done("Added orders_csv, with a test."),
+        ]],
+        Some("4") => &[&[
+            Say("The issue does not say what a large order is."),
+            Ask("From how many whole euros is shipping free?"),
+            Save("src/shipping.sh", sample!("edits/shipping.sh")),
+            Save("tests/shipping.sh", sample!("edits/shipping.test.sh")),
+            Done("Added shipping, with tests."),
+        ]],
+        _ => &[],
+    }
+}
+
+pub fn play() -> Result<()> {
+    let session = std::env::var(vars::SESSION)?;
+    println!("{} {}\n", "Scripted agent.".bold(), "No model is involved: it plays fixed steps.".dim());
+    let mut turns = turns(&session).iter();
+    loop {
+        let off_script = [Done("My script ends here. `spinney demo --agent claude` uses a real agent.")];
+        status("working", "")?;
+        play_turn(turns.next().map_or(&off_script[..], |turn| turn))?;
+        status("done", "")?;
+        if read_line()?.is_none() {
+            return Ok(());
+        }
+        println!();
+    }
+}
+
+fn play_turn(steps: &[Step]) -> Result<()> {
+    let mut answer = String::new();
+    for step in steps {
+        std::thread::sleep(BEAT);
+        match step {
+            Say(words) => println!("{} {words}\n", "●".cyan()),
+            Save(path, content) => save(Path::new(path), &text::fill(content, &[("answer", &answer)]))?,
+            Ask(question) => {
+                while !answer.parse().is_ok_and(|number: u16| number > 0) {
+                    println!("{} {question}", "?".yellow().bold());
+                    status("blocked:kind=question", question)?;
+                    let Some(line) = read_line()? else { return Ok(()) };
+                    answer = line.trim().trim_start_matches('0').to_owned();
+                }
+                status("working", "")?;
+            }
+            Done(summary) => {
+                println!("{} {summary}\n", "●".green());
+                inbox::post(&Said::Done { summary: inbox::fitted(summary) })?;
+            }
+        }
+    }
+    Ok(())
+}
+
+fn save(path: &Path, content: &str) -> Result<()> {
+    let old = std::fs::read_to_string(path).unwrap_or_default();
+    println!("{} {} {}", "●".cyan(), "Write".bold(), path.display());
+    let only_in = |one: &'_ str, other: &str| -> Vec<String> {
+        one.lines().filter(|line| !other.lines().any(|theirs| theirs == *line)).map(Into::into).collect()
+    };
+    only_in(&old, content).iter().for_each(|line| println!("{}", format!("  - {line}").red()));
+    only_in(content, &old).iter().for_each(|line| println!("{}", format!("  + {line}").green()));
+    println!();
+    Ok(std::fs::write(path, content)?)
+}
+
+/// Tells the terminal what it is doing, as real agents do.
+fn status(state: &str, message: &str) -> io::Result<()> {
+    let message = base64::engine::general_purpose::STANDARD.encode(message);
+    print!("\x1b]7501;state={state}:app=scripted:msg={message}\x1b\\");
+    io::stdout().flush()
+}
+
+fn read_line() -> io::Result<Option<String>> {
+    print!("{} ", ">".bold());
+    io::stdout().flush()?;
+    io::stdin().lines().next().transpose()
+}

@@ -1,0 +1,94 @@
+//! `spinney demo`: the real TUI on a sample repository that has a state folder of its own.
+
+mod agent;
+mod sample;
+
+use std::io::{self, IsTerminal, PipeReader, PipeWriter, Read};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+
+use crate::config::{self, Untrusted};
+use crate::process::{self, Env, vars};
+use crate::project::Project;
+use crate::protocol::client;
+use crate::protocol::daemon::New;
+use crate::tui;
+
+pub use agent::play as play_agent;
+
+pub const AGENT_ROLE: &str = "demo-agent";
+pub const JANITOR_ROLE: &str = "demo-janitor";
+
+pub fn run(folder: Option<PathBuf>, real_agent: Option<String>) -> Result<()> {
+    ensure!(io::stdin().is_terminal() && io::stdout().is_terminal(), "the demo needs a terminal");
+    let is_kept = folder.is_some();
+    let root = match folder {
+        Some(folder) => {
+            std::fs::create_dir(&folder).with_context(|| format!("cannot make the new folder {}", folder.display()))?;
+            folder
+        }
+        None => tempfile::Builder::new().prefix("spinney-demo-").tempdir()?.keep(),
+    };
+    let root = root.canonicalize()?;
+    let project = build(&root, real_agent.as_deref()).inspect_err(|_| drop(std::fs::remove_dir_all(&root)))?;
+    let janitor = Janitor::hire(&project, (!is_kept).then_some(&root))?;
+    let shown = show(project, real_agent.is_none());
+    janitor.dismiss()?;
+    shown
+}
+
+fn build(root: &Path, real_agent: Option<&str>) -> Result<Project> {
+    let project = Project::discover_with_home(&sample::write(root, real_agent)?, root.join("state"))?;
+    if let Some(ours) = Untrusted::find(&project)? {
+        ours.trust(&project)?;
+    }
+    if let Some(name) = real_agent {
+        crate::agent::check_installed(&config::in_force(&project)?, name, &Env::of_user(), &project.main)?;
+    }
+    Ok(project)
+}
+
+fn show(project: Project, is_scripted: bool) -> Result<()> {
+    // A real agent costs money, so the user starts it.
+    let banner = if is_scripted {
+        let issues = ["1", "2", "3"].map(String::from).into();
+        client::ask(&project, New { issues, env: Env::of_user(), ..New::default() })?;
+        "Demo with a scripted agent. When one is ready: d reviews, a lands. n starts issue 4."
+    } else {
+        "Demo project. n starts your agent on its issues. When one is ready: d reviews, a lands."
+    };
+    tui::run(project, tui::Options { banner: Some(banner.into()), quit_hint: Some("ends the demo".into()) })
+}
+
+/// A process that cleans up when this one has gone, however it went.
+struct Janitor {
+    lifeline: PipeWriter,
+    complaints: PipeReader,
+}
+
+impl Janitor {
+    fn hire(project: &Project, remove: Option<&PathBuf>) -> Result<Self> {
+        let ((stdin, lifeline), (complaints, stderr)) = (io::pipe()?, io::pipe()?);
+        let mut command = process::own_command(JANITOR_ROLE);
+        command.args(remove).env(vars::HOME, &project.home).current_dir(&project.main);
+        process::spawn_detached(command.stdin(stdin).stdout(std::process::Stdio::null()).stderr(stderr))?;
+        Ok(Self { lifeline, complaints })
+    }
+
+    fn dismiss(self) -> Result<()> {
+        drop(self.lifeline);
+        let complaint = io::read_to_string(self.complaints)?;
+        ensure!(complaint.is_empty(), "cannot clean up after the demo: {}", complaint.trim());
+        Ok(())
+    }
+}
+
+pub fn clean_up_afterwards(project: &Project, remove: Option<PathBuf>) -> Result<()> {
+    io::stdin().read_to_end(&mut Vec::new())?;
+    client::shut_down(project)?;
+    match remove.filter(|root| project.home == root.join("state")) {
+        Some(root) => Ok(std::fs::remove_dir_all(root)?),
+        None => Ok(()),
+    }
+}

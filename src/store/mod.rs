@@ -1,0 +1,115 @@
+//! Sessions and their timeline in SQLite. Only the daemon opens it.
+
+use std::collections::HashSet;
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+use rusqlite::{Connection, Params, params};
+use serde::de::DeserializeOwned;
+
+use crate::protocol::daemon::TimelineEntry;
+use crate::session::Session;
+
+/// The database's `user_version` counts those that have been applied.
+const MIGRATIONS: [&str; 1] = [include_str!("1.sql")];
+const TIMELINE_BATCH: i64 = 1000;
+
+pub struct Store(Connection);
+
+impl Store {
+    pub fn open(path: &Path) -> Result<Self> {
+        Self::migrate(path).with_context(|| format!("cannot open {}", path.display()))
+    }
+
+    fn migrate(path: &Path) -> Result<Self> {
+        let mut connection = Connection::open(path)?;
+        let version: u32 = connection.pragma_query_value(None, "user_version", |row| row.get(0))?;
+        ensure!(
+            version as usize <= MIGRATIONS.len(),
+            "a newer spinney wrote it (format {version}; this one reads up to {}). Upgrade spinney",
+            MIGRATIONS.len()
+        );
+        connection.execute_batch("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL")?;
+        for (number, migration) in (1..).zip(MIGRATIONS).skip(version as usize) {
+            let transaction = connection.transaction()?;
+            transaction.execute_batch(migration)?;
+            transaction.pragma_update(None, "user_version", number)?;
+            transaction.commit()?;
+        }
+        Ok(Self(connection))
+    }
+
+    /// Stores all of `changes` or none.
+    pub fn save(&mut self, changes: &[(&Session, Option<TimelineEntry>)]) -> Result<()> {
+        let transaction = self.0.transaction()?;
+        for (session, entry) in changes {
+            let spec = &session.spec;
+            let id = spec.id as i64;
+            transaction
+                .prepare_cached(
+                    "INSERT INTO sessions VALUES (?1, ?2, ?3, ?4, ?5, ?6)
+                     ON CONFLICT (id) DO UPDATE SET state = ?4, closed = ?5, data = ?6",
+                )?
+                .execute(params![
+                    id,
+                    spec.name.as_str(),
+                    spec.issue,
+                    session.state().word(),
+                    session.is_closed(),
+                    serde_json::to_string(session)?,
+                ])?;
+            if let Some(entry) = entry {
+                transaction
+                    .prepare_cached("INSERT INTO timeline (session, entry) VALUES (?1, ?2)")?
+                    .execute(params![id, serde_json::to_string(entry)?])?;
+            }
+        }
+        Ok(transaction.commit()?)
+    }
+
+    pub fn open_sessions(&self) -> Result<Vec<Session>> {
+        self.documents("SELECT data FROM sessions WHERE NOT closed ORDER BY id", [])
+    }
+
+    pub fn closed_sessions(&self) -> Result<Vec<Session>> {
+        self.documents("SELECT data FROM sessions WHERE closed ORDER BY id", [])
+    }
+
+    pub fn session(&self, id: u64) -> Result<Option<Session>> {
+        Ok(self.documents("SELECT data FROM sessions WHERE id = ?1", [id as i64])?.pop())
+    }
+
+    pub fn session_named(&self, name: &str) -> Result<Option<Session>> {
+        Ok(self.documents("SELECT data FROM sessions WHERE name = ?1", [name])?.pop())
+    }
+
+    pub fn names(&self) -> Result<Vec<String>> {
+        self.column("SELECT name FROM sessions ORDER BY name", [])
+    }
+
+    pub fn landed_issues(&self) -> Result<HashSet<String>> {
+        let query = "SELECT issue FROM sessions WHERE state = 'landed' AND issue NOT NULL";
+        Ok(self.column(query, [])?.into_iter().collect())
+    }
+
+    pub fn last_id(&self) -> Result<u64> {
+        let query = "SELECT coalesce(max(id), 0) FROM sessions";
+        Ok(self.0.query_row(query, [], |row| row.get::<_, i64>(0))? as u64)
+    }
+
+    /// The next batch of entries after the first `skip`.
+    pub fn timeline(&self, skip: usize) -> Result<Vec<TimelineEntry>> {
+        let query = "SELECT entry FROM timeline WHERE number > ?1 ORDER BY number LIMIT ?2";
+        self.documents(query, [skip as i64, TIMELINE_BATCH])
+    }
+
+    fn column(&self, query: &str, params: impl Params) -> Result<Vec<String>> {
+        let mut statement = self.0.prepare_cached(query)?;
+        Ok(statement.query_map(params, |row| row.get(0))?.collect::<Result<_, _>>()?)
+    }
+
+    fn documents<T: DeserializeOwned>(&self, query: &str, params: impl Params) -> Result<Vec<T>> {
+        let parse = |text: &String| serde_json::from_str(text).context("a stored record is damaged");
+        self.column(query, params)?.iter().map(parse).collect()
+    }
+}

@@ -1,0 +1,133 @@
+//! Issues as Markdown files in the main checkout. They are only ever read.
+
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+use pulldown_cmark::{Event, Parser, Tag, TagEnd};
+use yaml_rust2::{Yaml, YamlLoader};
+
+use super::{Issue, Listing, leading_number};
+use crate::project::Project;
+use crate::{files, text};
+
+pub const FOLDER: &str = ".spinney/issues";
+const LARGEST_FILE: u64 = 1 << 20;
+const LARGEST_FRONT_MATTER: usize = 16 << 10;
+
+pub fn list(project: &Project) -> Result<Listing> {
+    let folder = project.main.join(FOLDER);
+    let entries = files::unless_missing(folder.read_dir())
+        .with_context(|| format!("cannot read {}", folder.display()))?;
+    let mut listing = Listing::default();
+    for entry in entries.into_iter().flatten() {
+        let path = entry?.path();
+        let id = path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
+        let is_markdown = path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("md"));
+        if !is_markdown || id.starts_with('.') || !path.is_file() {
+            continue;
+        }
+        match read(&id, &path) {
+            Ok(issue) => listing.issues.push(issue),
+            Err(error) => listing.problems.push((id, format!("{error:#}"))),
+        }
+    }
+    listing.issues.sort_by_cached_key(|issue| {
+        (leading_number(&issue.id).unwrap_or(u64::MAX), issue.id.clone())
+    });
+    Ok(listing)
+}
+
+fn read(id: &str, path: &Path) -> Result<Issue> {
+    let content = files::read_text(path, LARGEST_FILE)?.unwrap_or_default();
+    parse(id, &content).with_context(|| path.display().to_string())
+}
+
+fn parse(id: &str, content: &str) -> Result<Issue> {
+    ensure!(!content.contains('\0'), "it holds NUL bytes; save it as UTF-8");
+    let (front, body) = split_front_matter(content.trim())?;
+    let title = first_heading(body)
+        .or_else(|| field(&front, "title").as_str().map(Into::into))
+        .or_else(|| body.lines().next().map(Into::into))
+        .context("the issue is empty")?;
+    Ok(Issue { id: id.into(), title: text::title(&title), labels: labels(&front), body: body.into() })
+}
+
+fn split_front_matter(content: &str) -> Result<(Yaml, &str)> {
+    let is_fence = |line: &&str| line.trim_end() == "---";
+    let mut lines = content.split_inclusive('\n');
+    let Some(opening) = lines.next().filter(is_fence) else { return Ok((Yaml::Null, content)) };
+    let inside: usize = lines.take_while(|line| !is_fence(line)).map(str::len).sum();
+    let (front, rest) = content[opening.len()..].split_at(inside);
+    let Some(body) = rest.strip_prefix("---") else { return Ok((Yaml::Null, content)) };
+    ensure!(front.len() <= LARGEST_FRONT_MATTER, "its front matter is over the limit of 16 KiB");
+    ensure!(!has_aliases(front), "its front matter uses YAML aliases, which are not read");
+    let documents = YamlLoader::load_from_str(front).context("its front matter is not valid YAML")?;
+    Ok((documents.into_iter().next().unwrap_or(Yaml::Null), body.trim()))
+}
+
+/// A few lines of aliases can expand to gigabytes.
+fn has_aliases(yaml: &str) -> bool {
+    use yaml_rust2::scanner::{Scanner, TokenType};
+    Scanner::new(yaml.chars()).any(|token| matches!(token.1, TokenType::Alias(_)))
+}
+
+fn field<'a>(front: &'a Yaml, name: &str) -> &'a Yaml {
+    let is_it = |key: &Yaml| key.as_str().is_some_and(|key| key.eq_ignore_ascii_case(name));
+    let mut fields = front.as_hash().into_iter().flatten();
+    fields.find(|(key, _)| is_it(key)).map_or(&Yaml::Null, |(_, value)| value)
+}
+
+fn labels(front: &Yaml) -> Vec<String> {
+    let word = |label: &Yaml| label.as_str().map(Into::into).or(label.as_i64().map(|n| n.to_string()));
+    let labels: Vec<String> = match field(front, "labels") {
+        Yaml::Array(labels) => labels.iter().filter_map(word).collect(),
+        other => word(other).unwrap_or_default().split(',').map(Into::into).collect(),
+    };
+    labels.iter().map(|label| text::one_line(label)).filter(|label| !label.is_empty()).collect()
+}
+
+fn first_heading(markdown: &str) -> Option<String> {
+    let heading: String = Parser::new(markdown)
+        .skip_while(|event| !matches!(event, Event::Start(Tag::Heading { .. })))
+        .take_while(|event| !matches!(event, Event::End(TagEnd::Heading(_))))
+        .filter_map(|event| match event {
+            Event::Text(text) | Event::Code(text) | Event::InlineHtml(text) => Some(text.into_string()),
+            Event::SoftBreak => Some(" ".into()),
+            _ => None,
+        })
+        .collect();
+    Some(heading).filter(|heading| !heading.trim().is_empty())
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    #[test]
+    fn labels_are_read_in_each_usual_form() {
+        for front in ["labels: [bug, ui]", "Labels: bug, ui", "labels:\n  - bug\n  - \"ui\""] {
+            let issue = parse("1", &format!("\n\n---\n{front}\n---\n# Fix `login`\nBody")).unwrap();
+            assert_eq!((&*issue.title, &issue.labels[..]), ("Fix login", &["bug", "ui"].map(String::from)[..]));
+            assert_eq!(issue.body, "# Fix `login`\nBody");
+        }
+    }
+
+    #[test]
+    fn the_title_is_the_first_real_heading_or_else_the_first_line() {
+        assert_eq!(parse("1", "```\n# comment\n```\nTitle\n=====").unwrap().title, "Title");
+        assert_eq!(parse("1", "Just fix it\nplease").unwrap().title, "Just fix it");
+        assert_eq!(parse("1", " \n").unwrap_err().to_string(), "the issue is empty");
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+        #[test]
+        fn a_title_is_one_printable_line(content in "(---\n|labels: |# |\\[|\x1b|é|\n|[a-z]{1,5}){0,20}") {
+            if let Ok(issue) = parse("1", &content) {
+                prop_assert!(!issue.title.contains(char::is_control));
+            }
+        }
+    }
+}
