@@ -1,1 +1,274 @@
-//! p
+//! Plays random lives against the state machine, and checks its promises after every step.
+
+use std::collections::HashSet;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use proptest::prelude::*;
+
+use super::changes::Snapshot;
+use super::event::*;
+use super::view::{Cause, GateStatus, State};
+use super::{Reporting, Session, SessionName, Spec};
+use crate::git::{CommitId, TreeId};
+use crate::process::tree::Marker;
+use crate::protocol::host::{Exit, HostEvent, Numbered};
+
+#[derive(Clone, Debug)]
+enum Move {
+    User(Command),
+    /// The files become this tree; 0 is the base's. The watcher may miss it.
+    Edit { tree: u8, noticed: bool },
+    Host(HostEvent),
+    Report,
+    /// Whatever is under way ends, with luck that picks among its outcomes.
+    Finish(u8),
+    RestartDaemon,
+    PowerCut,
+    RedefineGate,
+}
+
+fn moves() -> impl Strategy<Value = Vec<Move>> {
+    let approve = |force| Command::Approve { tree: None, force, message: "m".into() };
+    let commands = vec![
+        Command::Send("hello".into()),
+        Command::Check { again: true },
+        approve(false),
+        approve(false),
+        approve(false),
+        approve(true),
+        Command::Stop,
+        Command::Resume,
+        Command::Resume,
+        Command::Discard,
+        Command::Restore,
+    ];
+    let exit = |code| HostEvent::Exited(Exit { code, message_unread: false, last_lines: String::new() });
+    let statuses = ["working", "done", "done", "idle", "blocked", "error"];
+    let mut host: Vec<_> = statuses.map(|state| HostEvent::Status(format!("state={state}"))).into();
+    host.extend([exit(0), exit(1), HostEvent::Drafting(true), HostEvent::Drafting(false)]);
+    let one = prop_oneof![
+        5 => prop::sample::select(commands).prop_map(Move::User),
+        3 => (0..5u8, any::<bool>()).prop_map(|(tree, noticed)| Move::Edit { tree, noticed }),
+        4 => prop::sample::select(host).prop_map(Move::Host),
+        2 => Just(Move::Report),
+        24 => any::<u8>().prop_map(Move::Finish),
+        1 => prop::sample::select(vec![Move::RestartDaemon, Move::PowerCut, Move::RedefineGate]),
+    ];
+    prop::collection::vec(one, 0..200)
+}
+
+fn tree(number: u8) -> TreeId {
+    TreeId::new(number.to_string())
+}
+
+struct World {
+    session: Session,
+    gates: [GateRule; 1],
+    disk: u8,
+    job: Option<Job>,
+    looking: bool,
+    /// The number of the host's last event, while there is a host.
+    host: Option<u64>,
+    for_host: Vec<Effect>,
+    passed: HashSet<(String, TreeId)>,
+    /// The trees that the standing approval covers, and whether it was forced.
+    approval: Option<(Vec<TreeId>, bool)>,
+    landings: u32,
+}
+
+impl World {
+    fn new() -> Self {
+        let spec = Spec {
+            id: 1,
+            name: SessionName::parse("one").unwrap(),
+            title: "One".into(),
+            issue: None,
+            agent: "agent".into(),
+            branch: "one".into(),
+            branch_existed: false,
+            base: "main".into(),
+            worktree: "one".into(),
+            port: 1,
+            after: Vec::new(),
+        };
+        Self {
+            session: Session::new(spec, "talk".into(), Timestamp::UNIX_EPOCH),
+            gates: [GateRule { name: "test".into(), definition: "1".into(), required: true }],
+            disk: 0,
+            job: None,
+            looking: false,
+            host: None,
+            for_host: Vec::new(),
+            passed: HashSet::new(),
+            approval: None,
+            landings: 0,
+        }
+    }
+
+    fn has_passed(&self, tree: &TreeId) -> bool {
+        self.passed.contains(&(self.gates[0].definition.clone(), tree.clone()))
+    }
+
+    fn step(&mut self, event: Event) -> bool {
+        let gates = self.gates.clone();
+        let rules = Rules {
+            now: Timestamp::UNIX_EPOCH,
+            gates: &gates,
+            max_fix_rounds: 2,
+            hold: None,
+            may_land: true,
+            uses_lock: false,
+            closing_down: false,
+        };
+        let before = self.session.clone();
+        let Ok(effects) = self.session.step(event, &rules) else {
+            assert_eq!(self.session, before, "a refusal changes nothing");
+            return false;
+        };
+        effects.into_iter().for_each(|effect| self.begin(effect));
+        let view = self.session.view(&rules);
+        let is_green = view.gates[0].status == GateStatus::Passed;
+        assert!(!is_green || self.has_passed(view.tree.as_ref().unwrap()), "a false green");
+        assert!(view.state != State::Ready || (is_green && view.tree != Some(tree(0))), "ready too soon");
+        true
+    }
+
+    fn begin(&mut self, effect: Effect) {
+        match effect {
+            Effect::Run(job) => {
+                if let Job::Publish { tree, .. } = &job {
+                    let (trees, forced) = self.approval.as_ref().expect("landing without approval");
+                    assert!(trees.contains(tree), "landing other changes than the approved ones");
+                    assert!(*forced || self.has_passed(tree), "landing unchecked changes");
+                }
+                let needs_quiet = matches!(job, Job::Combine { .. } | Job::Publish { .. } | Job::Remove);
+                assert!(!needs_quiet || self.host.is_none(), "the agent still runs");
+                assert!(self.job.replace(job).is_none(), "two jobs at once");
+            }
+            Effect::Snapshot { .. } => assert!(!std::mem::replace(&mut self.looking, true)),
+            Effect::Launch { .. } => {
+                assert!(self.host.replace(0).is_none(), "two agents at once");
+                self.for_host = vec![effect];
+            }
+            Effect::Deliver { .. } | Effect::StopAgent => self.for_host.push(effect),
+            Effect::CancelJob => assert!(self.job.is_some()),
+        }
+    }
+
+    fn connect(&mut self) {
+        let Some(last_event) = self.host else { return drop(self.step(Event::Agent(AgentEvent::Lost))) };
+        let (marker, reporting) = (Marker::unique(), Reporting::Nothing);
+        self.step(Event::Agent(AgentEvent::Connected { pid: 1, marker, reporting, last_event }));
+    }
+
+    fn host_says(&mut self, event: HostEvent) {
+        let Some(last) = self.host.filter(|_| self.session.marker().is_some()) else { return };
+        self.host = (!matches!(event, HostEvent::Exited(_))).then_some(last + 1);
+        self.for_host.retain(|effect| *effect == Effect::StopAgent && self.host.is_some());
+        self.step(Event::Agent(AgentEvent::Host(Numbered { number: last + 1, event })));
+    }
+
+    /// Ends one thing that is under way; `false` if there is none.
+    fn finish(&mut self, luck: u8) -> bool {
+        if self.session.state() == State::Queued {
+            self.step(Event::Admission(Admission::Start));
+        } else if std::mem::take(&mut self.looking) {
+            let snapshot = Snapshot { tree: tree(self.disk), merge_base: CommitId::new("c"), base_tree: tree(0) };
+            self.step(Event::Saw(Sighting { snapshot: Ok(snapshot), changed: Vec::new() }));
+        } else if let Some(effect) = self.for_host.pop() {
+            match effect {
+                Effect::Deliver { id, .. } => self.host_says(HostEvent::Delivered { id }),
+                Effect::StopAgent => {
+                    let exit = Exit { code: 129, message_unread: false, last_lines: String::new() };
+                    self.host_says(HostEvent::Exited(exit));
+                }
+                _ => self.connect(),
+            }
+        } else if let Some(job) = self.job.take() {
+            let outcome = self.outcome(job, luck);
+            self.step(Event::JobEnded(outcome));
+        } else {
+            return false;
+        }
+        true
+    }
+
+    fn outcome(&mut self, job: Job, luck: u8) -> Outcome {
+        match job {
+            _ if luck < 10 => Outcome::Failed("bad luck".into()),
+            Job::Prepare | Job::Restore => Outcome::Prepared { notes: Vec::new() },
+            Job::Remove => Outcome::Removed { notes: Vec::new() },
+            Job::Gate { definition, .. } => {
+                // It judges what is on disk, whatever it was started for.
+                let passes = self.disk != 4 && luck > 30;
+                self.passed.extend(passes.then(|| (definition, tree(self.disk))));
+                let failure = Failure { cause: Cause::Code, detail: "failed".into(), excerpt: String::new() };
+                let failure = (!passes).then_some(failure);
+                Outcome::GateRan(GateRun { failure, tests: None, findings: Vec::new(), duration: Duration::ZERO, log: None })
+            }
+            Job::Combine { .. } => match &mut self.approval {
+                Some((trees, _)) if trees.contains(&tree(self.disk)) => {
+                    self.disk = if luck > 128 { self.disk } else { 5 + luck % 2 };
+                    trees.push(tree(self.disk));
+                    Outcome::Combined { tree: tree(self.disk), onto: CommitId::new("c") }
+                }
+                _ => Outcome::Edited,
+            },
+            Job::Publish { tree: wanted, .. } if wanted != tree(self.disk) => Outcome::Edited,
+            Job::Publish { .. } if luck < 60 => Outcome::BaseMoved,
+            Job::Publish { .. } => {
+                self.landings += 1;
+                Outcome::Landed(CommitId::new("d"))
+            }
+        }
+    }
+
+    fn play(&mut self, next: Move) {
+        match next {
+            Move::User(command) => {
+                let standing = self.approval.clone();
+                if let Command::Approve { force, .. } = command {
+                    self.approval = Some((self.session.tree().cloned().into_iter().collect(), force));
+                }
+                if !self.step(Event::Command(command)) {
+                    self.approval = standing;
+                }
+            }
+            // A run's files are known from before and after it, so it cannot see an edit that is
+            // taken back just as it ends.
+            Move::Edit { .. } if self.session.live.unconfirmed.is_some() => {}
+            Move::Edit { tree, noticed } => {
+                self.disk = tree;
+                self.step(if noticed { Event::Touched } else { Event::Reconsider });
+            }
+            Move::Host(event) => self.host_says(event),
+            Move::Report => drop(self.step(Event::Agent(AgentEvent::Said(Said::Done { summary: None })))),
+            Move::Finish(luck) => drop(self.finish(luck)),
+            Move::RedefineGate => {
+                self.gates[0].definition += "1";
+                self.step(Event::Reconsider);
+            }
+            Move::RestartDaemon | Move::PowerCut => {
+                self.session = serde_json::from_str(&serde_json::to_string(&self.session).unwrap()).unwrap();
+                (self.job, self.looking, self.for_host) = (None, false, Vec::new());
+                self.host = self.host.filter(|_| matches!(next, Move::RestartDaemon));
+                self.connect();
+            }
+        }
+    }
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 1500, ..crate::seeded() })]
+    #[test]
+    fn promises_hold_and_every_session_comes_to_rest(moves in moves()) {
+        let mut world = World::new();
+        moves.into_iter().for_each(|next| world.play(next));
+        world.host_says(HostEvent::Drafting(false));
+        prop_assert!((0..100).any(|_| !world.finish(255)), "it never comes to rest");
+        let is_stuck = matches!(world.session.state(), State::Preparing | State::Checking | State::Landing);
+        prop_assert!(!is_stuck, "nothing is under way for {:?}", world.session);
+        prop_assert!(world.landings <= 1);
+    }
+}

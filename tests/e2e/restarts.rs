@@ -1,0 +1,129 @@
+//! What outlives the daemon, and what comes back after everything has died.
+
+use crate::support::sessions::{ONE_SHOT, RESIDENT, held_until, is_alive, kill, listener_of};
+use crate::support::{Repo, assert_contains, eventually, stdout_of, write};
+
+fn pid(repo: &Repo, name: &str) -> u32 {
+    repo.show(name)["pid"].as_u64().expect("the agent is not running") as u32
+}
+
+/// The first line of the agent's log is `start CONVERSATION`.
+fn conversation(repo: &Repo, name: &str) -> String {
+    eventually("the agent has started", || repo.agent_log(name).contains('\n'));
+    repo.agent_log(name).lines().next().unwrap().replace("start ", "")
+}
+
+#[test]
+fn agents_outlive_the_daemon_and_what_they_did_meanwhile_counts() {
+    let gate = "[[gates]]\nname = 'env'\nrun = 'test \"$FROM\" = creator'";
+    let repo = Repo::with_agent(RESIDENT, "", gate);
+    let script = format!("do: {}; touch x \"$TEST_ROOT/worked\"", held_until("go"));
+    stdout_of(repo.spinney(&["new", "--name", "a", "--prompt", &script]).env("FROM", "creator"));
+    let agent = pid(&repo, "a");
+    repo.kill_daemon();
+    repo.release("go");
+    eventually("the agent has worked", || repo.root.join("worked").exists());
+    assert_eq!(repo.wait("a", "ready,needs-you")["state"], "ready");
+    assert_eq!(pid(&repo, "a"), agent);
+    repo.ok(&["send", "a", "do: touch y"]);
+    repo.wait("a", "ready");
+    assert!(repo.worktree("a").join("y").exists());
+}
+
+#[test]
+fn an_exit_while_no_daemon_ran_is_not_missed() {
+    let repo = Repo::with_agent(ONE_SHOT, "", "");
+    repo.start("a", &format!("{}; exit 7", held_until("go")));
+    let agent = pid(&repo, "a");
+    repo.kill_daemon();
+    repo.release("go");
+    eventually("the agent has exited", || !is_alive(agent));
+    assert_contains(repo.wait("a", "needs-you")["detail"].as_str().unwrap(), "exited with 7");
+}
+
+#[test]
+fn after_a_power_cut_every_session_is_there_and_conversations_go_on() {
+    let repo = Repo::with_agent(RESIDENT, "", "[[gates]]\nname = 'test'\nrun = 'true'");
+    repo.start("done", "touch x");
+    repo.wait("done", "ready");
+    for name in ["a", "b"] {
+        repo.start(name, &format!("echo half > work; {}", held_until("never")));
+        eventually("it has begun", || repo.worktree(name).join("work").exists());
+    }
+    let conversations = ["a", "b"].map(|name| conversation(&repo, name));
+    repo.kill_everything(&["done", "a", "b"]);
+
+    assert_eq!(["done", "a", "b"].map(|name| repo.show(name)["state"].clone()), ["ready", "paused", "paused"]);
+    repo.ok(&["resume", "--all"]);
+    for (name, conversation) in ["a", "b"].into_iter().zip(conversations) {
+        repo.wait(name, "ready");
+        assert_contains(&repo.agent_log(name), &format!("resume {conversation}\n"));
+        assert_contains(&repo.ok(&["diff", name]), "+half");
+    }
+    repo.ok(&["approve", "done"]);
+}
+
+#[test]
+fn an_edit_while_no_daemon_ran_is_never_shown_as_passed() {
+    let repo = Repo::with_agent(ONE_SHOT, "max_fix_rounds = 0", "[[gates]]\nname = 'test'\nrun = 'grep good x'");
+    repo.start("a", "echo good > x");
+    repo.wait("a", "ready");
+    repo.kill_daemon();
+    write(&repo.worktree("a").join("x"), "evil\n");
+    let session = repo.show("a");
+    assert!(session["state"] != "ready" && session["gates"][0]["status"] != "passed", "{session}");
+}
+
+#[test]
+fn a_check_and_a_landing_carry_on_and_leave_no_gate_behind() {
+    let run = format!("echo $$ >> \"$TEST_ROOT/pids\"; test ! -f moved || {{ {}; }}", held_until("go"));
+    let repo = Repo::with_agent(ONE_SHOT, "", &format!("[[gates]]\nname = 'test'\nrun = '{run}'"));
+    repo.start("lands", "touch x");
+    repo.wait("lands", "ready");
+    repo.write("moved", "");
+    repo.commit("Move main");
+    repo.ok(&["approve", "lands", "--no-wait"]);
+    repo.start("checks", "touch y");
+    eventually("both gates run", || repo.root_file("pids").lines().count() == 3);
+    repo.kill_daemon();
+    for gate in repo.root_file("pids").lines() {
+        eventually("the gate has gone", || !is_alive(gate.parse().unwrap()));
+    }
+    repo.release("go");
+    repo.wait("lands", "landed");
+    repo.wait("checks", "ready");
+    assert_eq!(repo.git(&["log", "--format=%s", "--", "x"]), "feat: add lands");
+}
+
+#[test]
+fn a_killed_host_pauses_its_session_and_leaves_no_agent() {
+    let repo = Repo::with_agent(ONE_SHOT, "", "");
+    repo.start("a", &format!("trap '' HUP; touch x; {}", held_until("never")));
+    let agent = pid(&repo, "a");
+    eventually("it ignores hang-ups", || repo.worktree("a").join("x").exists());
+    kill(listener_of(&repo.project().host_socket(1)).unwrap());
+    repo.wait("a", "paused");
+    assert!(!is_alive(agent));
+}
+
+#[test]
+fn stop_and_shutdown_end_agents_with_their_children() {
+    let repo = Repo::with_agent(RESIDENT, "", "");
+    for name in ["a", "b"] {
+        repo.start(name, &format!("sleep 600 & echo $! > \"$TEST_ROOT/{name}.pid\"; touch x; wait"));
+        eventually("it has begun", || repo.worktree(name).join("x").exists());
+    }
+    let child = |name| repo.root_file(&format!("{name}.pid")).trim().parse().unwrap();
+    assert_contains(&repo.ok(&["stop", "a"]), "paused");
+    assert!(!is_alive(child("a")) && is_alive(child("b")));
+
+    let daemon = listener_of(&repo.project().daemon_socket()).unwrap();
+    repo.ok(&["shutdown"]);
+    assert!(!is_alive(child("b")));
+    eventually("the daemon has gone", || !is_alive(daemon));
+    assert_eq!(repo.show("b")["state"], "paused");
+    repo.ok(&["resume", "b"]);
+    repo.wait("b", "ready");
+    assert_contains(&repo.agent_log("b"), &format!("resume {}\n", conversation(&repo, "b")));
+    assert_eq!(repo.show("a")["state"], "paused");
+}
