@@ -120,3 +120,26 @@ fn overlay(under: &mut toml::Table, over: &toml::Table, depth: usize) {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn source(text: &str) -> Source {
+        Source::parse(Path::new("file"), text.into()).unwrap()
+    }
+
+    #[test]
+    fn the_example_is_valid() {
+        let config = layer(&source(""), &source(include_str!("../../config.example.toml"))).unwrap();
+        assert!(config.agents.contains_key("mine") && config.agents.contains_key("claude"));
+    }
+
+    #[test]
+    fn the_repositorys_file_is_laid_over_the_users() {
+        let user = source("max_fix_rounds = 1\nenv = { A = 'user', B = 'user' }\nagents.x = { command = ['a'], args = ['b'] }");
+        let config = layer(&user, &source("env.B = 'repo'\nagents.x.command = ['c']")).unwrap();
+        assert_eq!((config.max_fix_rounds, &*config.env["A"], &*config.env["B"]), (1, "user", "repo"));
+        assert_eq!(config.agents["x"], Agent { command: vec!["c".into()], ..Agent::default() });
+    }
+}

@@ -6,7 +6,10 @@ use crate::support::{Repo, assert_contains, write};
 
 #[track_caller]
 fn assert_refused_cleanly(repo: &Repo, args: &[&str], message: &str) {
-    assert_contains(&repo.refused(args), message);
+    // Only git is on this PATH, so that no real agent can be found.
+    let output = repo.spinney(args).env("PATH", repo.root.join("bin")).output().unwrap();
+    assert_eq!(output.status.code(), Some(1));
+    assert_contains(&String::from_utf8_lossy(&output.stderr), message);
     assert_eq!(repo.ok(&["list", "--all", "--json"]), "[]\n");
     assert_eq!(repo.git(&["for-each-ref", "refs/heads/spinney"]), "");
     assert!(!repo.root.join("shop.worktrees").exists());
@@ -39,6 +42,7 @@ fn without_an_agent() {
 #[test]
 fn with_a_bad_request() {
     let repo = Repo::with_agent(ONE_SHOT, "", "");
+    repo.provide("sh");
     repo.write(".spinney/issues/1.md", "# One");
     std::fs::write(repo.main.join(".spinney/issues/3.md"), b"# Caf\xe9").unwrap();
     let cases: [(&[&str], &str); 8] = [
