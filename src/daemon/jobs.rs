@@ -50,7 +50,11 @@ impl Workshop<'_> {
                 Combined::Edited => Outcome::Edited,
             },
             Job::Publish { tree, onto, message } => {
-                match landing::publish(worktree, &tree, &onto, &message, self.cancel)? {
+                // A step may fail after the base has moved.
+                let published = landing::publish(worktree, &tree, &onto, &message, self.cancel).or_else(|error| {
+                    landing::landed(worktree).ok().flatten().map(|commit| Published::Landed { commit }).ok_or(error)
+                });
+                match published? {
                     Published::Landed { commit } => Outcome::Landed(commit),
                     Published::BaseMoved => Outcome::BaseMoved,
                     Published::Edited => Outcome::Edited,

@@ -128,7 +128,7 @@ impl Core {
         entry.link = Some(Link { to_host, task, received: 0, backlog_end: 0 });
     }
 
-    fn welcome(&mut self, id: u64, Welcome { pid, marker, user_env, last_event }: Welcome) {
+    fn welcome(&mut self, id: u64, Welcome { pid, marker, user_env, last_event, .. }: Welcome) {
         let Some(entry) = self.sessions.get_mut(&id) else { return };
         if entry.session.has_retired(&marker) {
             // It only waits to hear that its exit is stored.

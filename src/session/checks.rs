@@ -221,12 +221,12 @@ impl Session {
 
     fn judge_landing(&mut self, rules: &Rules, is_complete: bool) {
         let Phase::Landing(approval) = &self.phase else { return };
-        let expected = match &approval.stage {
-            Stage::Queued => &approval.tree,
-            Stage::Verify(candidate) => &candidate.tree,
+        let is_as_approved = match &approval.stage {
+            Stage::Queued => self.snapshot.as_ref().is_some_and(|now| now.tree == approval.tree && now.base_tree == approval.base_tree),
+            Stage::Verify(candidate) => self.tree() == Some(&candidate.tree),
             Stage::Combine | Stage::Publish(_) => return,
         };
-        if self.tree() != Some(expected) {
+        if !is_as_approved {
             return self.revoke("the files changed after they were approved".into());
         }
         let Stage::Verify(candidate) = approval.stage.clone() else { return };

@@ -128,8 +128,8 @@ impl Session {
         if message.trim().is_empty() {
             return Err("the commit message is empty".into());
         }
-        let (tree, time) = (snapshot.tree.clone(), rules.now);
-        self.phase = Phase::Landing(Approval { tree, forced: force, message, time, stage: Stage::Queued });
+        let (tree, base_tree, time) = (snapshot.tree.clone(), snapshot.base_tree.clone(), rules.now);
+        self.phase = Phase::Landing(Approval { tree, base_tree, forced: force, message, time, stage: Stage::Queued });
         self.setback = None;
         self.live.check_requested = false;
         self.live.stop_requested = false;

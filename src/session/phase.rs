@@ -37,6 +37,8 @@ pub enum Next {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Approval {
     pub tree: TreeId,
+    /// What the changes were shown against. It differs if the base is rewound.
+    pub base_tree: TreeId,
     pub forced: bool,
     pub message: String,
     pub time: Timestamp,
