@@ -2,13 +2,11 @@
 
 pub mod agent;
 pub mod cli;
+pub mod config;
 pub mod daemon;
 pub mod demo;
-pub mod gate;
-pub mod store;
-pub mod tracker;
-pub mod config;
 pub mod files;
+pub mod gate;
 pub mod git;
 pub mod host;
 pub mod landing;
@@ -19,7 +17,9 @@ pub mod project;
 pub mod protocol;
 pub mod script;
 pub mod session;
+pub mod store;
 pub mod text;
+pub mod tracker;
 pub mod tui;
 pub mod worktree;
 

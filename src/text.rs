@@ -32,7 +32,9 @@ pub fn title(text: &str) -> String {
     const LONGEST: usize = 100;
     let line = one_line(text.trim_start().lines().next().unwrap_or_default());
     match line.char_indices().nth(LONGEST) {
-        Some((end, _)) => format!("{}…", line[..end].rsplit_once(' ').map_or(&line[..end], |cut| cut.0)),
+        Some((end, _)) => {
+            format!("{}…", line[..end].rsplit_once(' ').map_or(&line[..end], |cut| cut.0))
+        }
         None => line,
     }
 }

@@ -26,7 +26,8 @@ struct Payload {
 
 /// `None` for an event that says nothing about the agent's state.
 pub fn parse(input: impl Read) -> Result<Option<Said>> {
-    let payload: Payload = serde_json::from_reader(input).context("cannot read the hook's input")?;
+    let payload: Payload =
+        serde_json::from_reader(input).context("cannot read the hook's input")?;
     let last_words = payload.last_assistant_message.as_deref().and_then(fitted);
     let tool = payload.tool_name.as_deref().unwrap_or("a tool");
     let event = match payload.hook_event_name.as_str() {
@@ -46,9 +47,15 @@ pub fn parse(input: impl Read) -> Result<Option<Said>> {
         },
         "StopFailure" => {
             let kind = payload.error.as_ref().and_then(|error| fitted(error.as_str()?));
-            HookEvent::Failed { detail: last_words.or(kind).unwrap_or("the agent had an error".into()) }
+            HookEvent::Failed {
+                detail: last_words.or(kind).unwrap_or("the agent had an error".into()),
+            }
         }
         _ => return Ok(None),
     };
-    Ok(Some(Said::Hook { conversation: payload.session_id, transcript: payload.transcript_path, event }))
+    Ok(Some(Said::Hook {
+        conversation: payload.session_id,
+        transcript: payload.transcript_path,
+        event,
+    }))
 }

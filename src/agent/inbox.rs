@@ -31,7 +31,8 @@ pub fn fitted(text: &str) -> Option<String> {
 /// The letters that wait, oldest first. The reader removes each when it has stored what it says.
 pub fn letters(inbox: &Path) -> Vec<PathBuf> {
     let paths = inbox.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
-    let mut letters: Vec<_> = paths.filter(|path| path.extension().is_some_and(|e| e == "json")).collect();
+    let mut letters: Vec<_> =
+        paths.filter(|path| path.extension().is_some_and(|e| e == "json")).collect();
     letters.sort();
     letters
 }

@@ -74,11 +74,14 @@ impl Start<'_> {
     pub fn command_line(&self, env: &Env, dirs: &[&Path]) -> Result<(PathBuf, Vec<String>)> {
         let Conversation { id, opened, transcript } = self.conversation;
         let can_resume = transcript.as_ref().map_or(*opened, |transcript| transcript.exists());
-        let (template, prompt) = match (self.profile.resume.as_ref().filter(|_| can_resume), self.message) {
-            (Some(resume), message) => (resume, message.unwrap_or(prompt::GO_ON).to_owned()),
-            (None, Some(message)) => (&self.profile.command, format!("{}\n\n---\n\n{message}", self.task)),
-            (None, None) => (&self.profile.command, self.task.to_owned()),
-        };
+        let (template, prompt) =
+            match (self.profile.resume.as_ref().filter(|_| can_resume), self.message) {
+                (Some(resume), message) => (resume, message.unwrap_or(prompt::GO_ON).to_owned()),
+                (None, Some(message)) => {
+                    (&self.profile.command, format!("{}\n\n---\n\n{message}", self.task))
+                }
+                (None, None) => (&self.profile.command, self.task.to_owned()),
+            };
         files::write_atomic(self.prompt_file, &prompt)?;
         let prompt = as_argument(prompt, self.prompt_file);
         let file = self.prompt_file.to_string_lossy();

@@ -20,7 +20,12 @@ pub fn first(spec: &Spec, task: &str, config: &Config, profile: &Agent) -> Strin
     let fits = |template: &&String| spec.issue.is_some() || template.contains("{task}");
     if let Some(template) = config.prompt.as_ref().filter(fits) {
         let issue = spec.issue.as_deref().unwrap_or_default();
-        let values = [("issue", issue), ("title", &spec.title), ("name", spec.name.as_str()), ("task", task)];
+        let values = [
+            ("issue", issue),
+            ("title", &spec.title),
+            ("name", spec.name.as_str()),
+            ("task", task),
+        ];
         return text::fill(template, &values);
     }
     format!("{}\n\n---\n\n{}", task.trim(), contract(spec, config, profile))

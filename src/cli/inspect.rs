@@ -39,7 +39,8 @@ impl List {
             return output::line("No sessions. Start one with `spinney new --prompt \"…\"`.");
         }
         let row = |session: &SessionView| {
-            let gates = session.gates.iter().map(|gate| format!("{} {}", gate.status.glyph(), gate.name));
+            let gates =
+                session.gates.iter().map(|gate| format!("{} {}", gate.status.glyph(), gate.name));
             let state = match session.reason {
                 Some(reason) => format!("{}: {reason}", session.state),
                 None => session.word().to_owned(),
@@ -77,14 +78,16 @@ impl Show {
             ("tree", session.tree.as_ref().map(ToString::to_string)),
             ("commit", session.commit.as_ref().map(ToString::to_string)),
         ];
-        let facts = facts.into_iter().filter_map(|(name, value)| Some([format!("  {name}"), value?]));
+        let facts =
+            facts.into_iter().filter_map(|(name, value)| Some([format!("  {name}"), value?]));
         let parts = [
             format!("{}\n{}", output::status(&session), output::table(facts)),
             output::gates(&session.gates),
             session.notes.join("\n"),
             session.summary.unwrap_or_default(),
         ];
-        let parts: Vec<_> = parts.iter().map(|part| part.trim_end()).filter(|part| !part.is_empty()).collect();
+        let parts: Vec<_> =
+            parts.iter().map(|part| part.trim_end()).filter(|part| !part.is_empty()).collect();
         output::line(&parts.join("\n\n"))
     }
 }
@@ -101,7 +104,12 @@ impl Issues {
         let list = client::ask(project, daemon::GetIssues)?;
         let row = |issue: &daemon::OpenIssue| {
             let session = issue.session.as_ref().map(|name| format!("→ {name}"));
-            [issue.id.clone(), issue.title.clone(), issue.labels.join(", "), session.unwrap_or_default()]
+            [
+                issue.id.clone(),
+                issue.title.clone(),
+                issue.labels.join(", "),
+                session.unwrap_or_default(),
+            ]
         };
         if self.json {
             output::json(&list.issues)?;
@@ -111,7 +119,11 @@ impl Issues {
             output::line(&output::table(list.issues.iter().map(row)))?;
         }
         if !list.problems.is_empty() {
-            bail!("{} could not be read:\n{}", text::count(list.problems.len(), "issue"), list.problems.join("\n"));
+            bail!(
+                "{} could not be read:\n{}",
+                text::count(list.problems.len(), "issue"),
+                list.problems.join("\n")
+            );
         }
         Ok(())
     }
@@ -127,7 +139,10 @@ pub struct Events {
 impl Events {
     pub fn run(self, project: &Project) -> Result<()> {
         for batch in client::open(project, daemon::GetEvents { follow: self.follow })? {
-            let lines = batch?.iter().map(|entry| Ok(serde_json::to_string(entry)? + "\n")).collect::<Result<String>>()?;
+            let lines = batch?
+                .iter()
+                .map(|entry| Ok(serde_json::to_string(entry)? + "\n"))
+                .collect::<Result<String>>()?;
             output::bytes(lines.as_bytes())?;
         }
         Ok(())
@@ -200,7 +215,9 @@ pub struct Wait {
 
 fn state_parser() -> impl TypedValueParser<Value = State> {
     let words = PossibleValuesParser::new(State::ALL.iter().map(|state| state.word()));
-    words.try_map(|word| State::ALL.iter().copied().find(|state| state.word() == word).ok_or("not a state"))
+    words.try_map(|word| {
+        State::ALL.iter().copied().find(|state| state.word() == word).ok_or("not a state")
+    })
 }
 
 impl Wait {
@@ -216,7 +233,9 @@ impl Wait {
         std::thread::spawn(move || sender.send(client::ask_until_answered(&asked, request)));
         match reached.recv_timeout(self.timeout.unwrap_or(Duration::MAX)) {
             Ok(session) => output::line(&output::status(&session?)),
-            Err(_) => bail!("timed out; {}", output::status(&client::ask(project, daemon::Show(target))?)),
+            Err(_) => {
+                bail!("timed out; {}", output::status(&client::ask(project, daemon::Show(target))?))
+            }
         }
     }
 }

@@ -48,7 +48,8 @@ impl New {
     pub fn run(self, project: &Project) -> Result<()> {
         let Self { issues, prompt, prompt_file, name, agent, base, branch, after, json } = self;
         let prompt = prompt_file.map(read_prompt).transpose()?.or(prompt);
-        let request = daemon::New { issues, prompt, name, agent, base, branch, after, env: Env::of_user() };
+        let request =
+            daemon::New { issues, prompt, name, agent, base, branch, after, env: Env::of_user() };
         let sessions = follow_until_started(project, client::ask(project, request)?)?;
         for session in &sessions {
             session.notes.iter().for_each(|note| output::say(&format!("{}: {note}", session.name)));
@@ -59,10 +60,14 @@ impl New {
 
 fn read_prompt(file: PathBuf) -> Result<String> {
     let file = if file.as_os_str() == "-" { "/dev/stdin".into() } else { file };
-    files::read_text(&file, daemon::LONGEST_PROMPT as u64)?.with_context(|| format!("there is no file {}", file.display()))
+    files::read_text(&file, daemon::LONGEST_PROMPT as u64)?
+        .with_context(|| format!("there is no file {}", file.display()))
 }
 
-fn follow_until_started(project: &Project, mut sessions: Vec<SessionView>) -> Result<Vec<SessionView>> {
+fn follow_until_started(
+    project: &Project,
+    mut sessions: Vec<SessionView>,
+) -> Result<Vec<SessionView>> {
     // It draws only on a terminal.
     let spinner = ProgressBar::new_spinner().with_finish(indicatif::ProgressFinish::AndClear);
     spinner.enable_steady_tick(Duration::from_millis(100));

@@ -38,7 +38,8 @@ pub fn say(message: &str) {
 
 /// Prints lines that begin with `+` or `-` in colour, where colour is wanted.
 pub fn diff(lines: &str) -> Result<()> {
-    let is_plain = !io::stdout().is_terminal() || std::env::var_os("NO_COLOR").is_some_and(|v| !v.is_empty());
+    let is_plain =
+        !io::stdout().is_terminal() || std::env::var_os("NO_COLOR").is_some_and(|v| !v.is_empty());
     let paint = |line: &str| {
         let line = text::printable(line);
         let style = match line.as_bytes() {
@@ -57,9 +58,13 @@ pub fn diff(lines: &str) -> Result<()> {
 /// Rows with their columns aligned.
 pub fn table<const N: usize>(rows: impl IntoIterator<Item = [String; N]>) -> String {
     let rows: Vec<_> = rows.into_iter().collect();
-    let widths: [usize; N] = std::array::from_fn(|column| rows.iter().map(|row| row[column].width()).max().unwrap_or(0));
-    let pad = |(cell, width): (&String, usize)| format!("{cell}{:1$}", "", width - cell.width() + 2);
-    let line = |row: &[String; N]| row.iter().zip(widths).map(pad).collect::<String>().trim_end().to_owned() + "\n";
+    let widths: [usize; N] =
+        std::array::from_fn(|column| rows.iter().map(|row| row[column].width()).max().unwrap_or(0));
+    let pad =
+        |(cell, width): (&String, usize)| format!("{cell}{:1$}", "", width - cell.width() + 2);
+    let line = |row: &[String; N]| {
+        row.iter().zip(widths).map(pad).collect::<String>().trim_end().to_owned() + "\n"
+    };
     rows.iter().map(line).collect()
 }
 
@@ -79,7 +84,12 @@ pub fn gates(gates: &[GateView]) -> String {
             log.map(|log| format!("log: {}", log.display())),
         ];
         let remarks = remarks.into_iter().flatten().collect::<Vec<_>>().join("; ");
-        [format!("{} {}", gate.status.glyph(), gate.name), gate.status.to_string(), time.unwrap_or_default(), remarks]
+        [
+            format!("{} {}", gate.status.glyph(), gate.name),
+            gate.status.to_string(),
+            time.unwrap_or_default(),
+            remarks,
+        ]
     };
     table(gates.iter().map(row))
 }

@@ -31,7 +31,11 @@ pub fn report_start(sessions: &[SessionView]) -> Result<()> {
         output::line(&output::status(session))?;
     }
     let advice = |session: &&SessionView| {
-        format!("{}\n`spinney resume {1}` tries again; `spinney discard {1}` gives up", output::status(session), session.name)
+        format!(
+            "{}\n`spinney resume {1}` tries again; `spinney discard {1}` gives up",
+            output::status(session),
+            session.name
+        )
     };
     ensure!(failed.is_empty(), failed.iter().map(advice).collect::<Vec<_>>().join("\n"));
     Ok(())
@@ -64,7 +68,8 @@ pub struct Reject {
 
 impl Reject {
     pub fn run(self, project: &Project) -> Result<()> {
-        self.which.act_and_report(project, Action::Reject { text: self.message, env: Env::of_user() })
+        self.which
+            .act_and_report(project, Action::Reject { text: self.message, env: Env::of_user() })
     }
 }
 
@@ -82,7 +87,8 @@ impl Check {
         let session = self.which.act(project, Action::Check { again: self.again })?;
         let mut report = String::new();
         for gate in session.gates.iter().filter(|gate| gate.status == GateStatus::Failed) {
-            let tail = gate.log.as_ref().map(|log| script::tail(log, FAILURE_LINES)).unwrap_or_default();
+            let tail =
+                gate.log.as_ref().map(|log| script::tail(log, FAILURE_LINES)).unwrap_or_default();
             report += &format!("── {} ──\n{}\n\n", gate.name, tail.trim_end());
         }
         report += &output::gates(&session.gates);
@@ -119,8 +125,15 @@ pub struct Approve {
 impl Approve {
     pub fn run(self, project: &Project) -> Result<()> {
         refuse_agents("approve")?;
-        let action = Action::Approve { tree: self.tree.map(TreeId::new), force: self.force, message: self.message };
-        let session = client::ask(project, Act { target: self.which.target()?, action, wait: !self.no_wait })?;
+        let action = Action::Approve {
+            tree: self.tree.map(TreeId::new),
+            force: self.force,
+            message: self.message,
+        };
+        let session = client::ask(
+            project,
+            Act { target: self.which.target()?, action, wait: !self.no_wait },
+        )?;
         let Some(commit) = &session.commit else { return output::line(&output::status(&session)) };
         session.notes.iter().for_each(|note| output::say(note));
         output::line(&format!("{}: landed on {} as {}", session.name, session.base, commit.short()))

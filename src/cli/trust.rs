@@ -21,10 +21,16 @@ impl Trust {
         let Some(untrusted) = Untrusted::find(project)? else {
             return output::line("There is nothing new to trust.");
         };
-        let shown = output::diff(&format!("spinney.toml, against what you last trusted:\n\n{}\n", untrusted.describe()?));
+        let shown = output::diff(&format!(
+            "spinney.toml, against what you last trusted:\n\n{}\n",
+            untrusted.describe()?
+        ));
         if !self.yes {
             shown?;
-            ensure!(io::stdin().is_terminal(), "nothing was trusted: there is no terminal to ask on. Pass --yes");
+            ensure!(
+                io::stdin().is_terminal(),
+                "nothing was trusted: there is no terminal to ask on. Pass --yes"
+            );
             output::bytes(b"Its commands will run as you. Trust it? [y/N] ")?;
             let mut answer = String::new();
             io::stdin().read_line(&mut answer)?;

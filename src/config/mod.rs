@@ -131,15 +131,21 @@ mod tests {
 
     #[test]
     fn the_example_is_valid() {
-        let config = layer(&source(""), &source(include_str!("../../config.example.toml"))).unwrap();
+        let config =
+            layer(&source(""), &source(include_str!("../../config.example.toml"))).unwrap();
         assert!(config.agents.contains_key("mine") && config.agents.contains_key("claude"));
     }
 
     #[test]
     fn the_repositorys_file_is_laid_over_the_users() {
-        let user = source("max_fix_rounds = 1\nenv = { A = 'user', B = 'user' }\nagents.x = { command = ['a'], args = ['b'] }");
+        let user = source(
+            "max_fix_rounds = 1\nenv = { A = 'user', B = 'user' }\nagents.x = { command = ['a'], args = ['b'] }",
+        );
         let config = layer(&user, &source("env.B = 'repo'\nagents.x.command = ['c']")).unwrap();
-        assert_eq!((config.max_fix_rounds, &*config.env["A"], &*config.env["B"]), (1, "user", "repo"));
+        assert_eq!(
+            (config.max_fix_rounds, &*config.env["A"], &*config.env["B"]),
+            (1, "user", "repo")
+        );
         assert_eq!(config.agents["x"], Agent { command: vec!["c".into()], ..Agent::default() });
     }
 }

@@ -66,7 +66,15 @@ pub struct Worktree {
 
 impl Default for Worktree {
     fn default() -> Self {
-        Self { root: None, clone: None, link: None, setup: None, on_create: None, on_remove: None, timeout: default_timeout() }
+        Self {
+            root: None,
+            clone: None,
+            link: None,
+            setup: None,
+            on_create: None,
+            on_remove: None,
+            timeout: default_timeout(),
+        }
     }
 }
 

@@ -39,9 +39,13 @@ pub fn validate(config: &Config) -> Result<(), Fault> {
         })?;
         let can_resume = agent.resume.as_ref().is_none_or(|resume| !resume.is_empty());
         for (key, words) in [("command", Some(&agent.command)), ("resume", agent.resume.as_ref())] {
-            require(!words.is_some_and(|words| splices_prompt_into_script(words)), &["agents", name, key], || {
-                r#"the shell would run the prompt as code; pass it after the script instead: ["sh", "-c", "agent \"$1\"", "sh", "{prompt}"]"#.into()
-            })?;
+            require(
+                !words.is_some_and(|words| splices_prompt_into_script(words)),
+                &["agents", name, key],
+                || {
+                    r#"the shell would run the prompt as code; pass it after the script instead: ["sh", "-c", "agent \"$1\"", "sh", "{prompt}"]"#.into()
+                },
+            )?;
         }
         require(can_resume, &["agents", name, "resume"], || "`resume` is empty".into())?;
     }
@@ -60,9 +64,13 @@ pub fn validate(config: &Config) -> Result<(), Fault> {
 }
 
 fn splices_prompt_into_script(command: &[String]) -> bool {
-    let is_shell = |word: &String| matches!(word.rsplit('/').next(), Some("sh" | "bash" | "zsh" | "dash" | "ksh" | "fish"));
-    let takes_script = |word: &String| word.starts_with('-') && !word.starts_with("--") && word.ends_with('c');
-    let mut words = command.iter().skip_while(|word| !is_shell(word)).skip_while(|word| !takes_script(word));
+    let is_shell = |word: &String| {
+        matches!(word.rsplit('/').next(), Some("sh" | "bash" | "zsh" | "dash" | "ksh" | "fish"))
+    };
+    let takes_script =
+        |word: &String| word.starts_with('-') && !word.starts_with("--") && word.ends_with('c');
+    let mut words =
+        command.iter().skip_while(|word| !is_shell(word)).skip_while(|word| !takes_script(word));
     words.nth(1).is_some_and(|script| script.contains("{prompt}"))
 }
 

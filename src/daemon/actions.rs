@@ -33,7 +33,8 @@ pub async fn act_on_all(core: &Handle, ActOnAll(action): ActOnAll) -> Result<Vec
             Action::Resume { .. } => view.was_cut_short(),
             _ => view.commit.is_none() && (view.state != State::Paused || view.pid.is_some()),
         };
-        let ids: Vec<_> = core.open_views().into_iter().filter(is_meant).map(|view| view.id).collect();
+        let ids: Vec<_> =
+            core.open_views().into_iter().filter(is_meant).map(|view| view.id).collect();
         ids.iter().try_for_each(|&id| core.act(id, given.clone()))?;
         Ok(ids)
     });
@@ -68,7 +69,8 @@ impl Core {
     fn outcome(&self, id: u64, action: &Action) -> Result<Option<SessionView>> {
         let session = self.session(id)?;
         let view = self.view(&session);
-        let setback = || session.setback().or(view.detail.as_deref()).unwrap_or("it was taken back");
+        let setback =
+            || session.setback().or(view.detail.as_deref()).unwrap_or("it was taken back");
         let is_over = match (action, view.state) {
             (Action::Approve { .. }, State::Landed) => true,
             (Action::Approve { .. }, State::Landing) => false,
@@ -86,7 +88,10 @@ impl Core {
 pub async fn trust(core: &Handle, Trust { fingerprint }: Trust) -> Result<()> {
     core.with(move |core| {
         let untrusted = Untrusted::find(&core.project)?.context("there is nothing new to trust")?;
-        ensure!(untrusted.fingerprint() == fingerprint, "spinney.toml has changed again; look at it once more");
+        ensure!(
+            untrusted.fingerprint() == fingerprint,
+            "spinney.toml has changed again; look at it once more"
+        );
         untrusted.trust(&core.project)
     })
     .await?;

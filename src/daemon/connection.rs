@@ -34,9 +34,14 @@ async fn converse(stream: UnixStream, core: &Handle) -> Result<()> {
         wire::check_greeting(greeting, VERSION)?;
         read_frame::<Request>(&mut reader).await
     };
-    let Some(request) = tokio::time::timeout(REQUEST_PATIENCE, read_request).await?? else { return Ok(()) };
+    let Some(request) = tokio::time::timeout(REQUEST_PATIENCE, read_request).await?? else {
+        return Ok(());
+    };
     // A command is carried out even if its client has not stayed for the answer.
-    let is_command = matches!(request, Request::New(_) | Request::Act(_) | Request::ActOnAll(_) | Request::Shutdown(_));
+    let is_command = matches!(
+        request,
+        Request::New(_) | Request::Act(_) | Request::ActOnAll(_) | Request::Shutdown(_)
+    );
     tokio::select! {
         biased;
         answered = answer(request, Client(writer), core) => answered,
@@ -107,7 +112,9 @@ async fn events(GetEvents { follow }: GetEvents, client: &mut Client, core: &Han
     let mut sent = 0;
     loop {
         let batch = core
-            .until(move |core| Ok(Some(core.store.timeline(sent)?).filter(|batch| !follow || !batch.is_empty())))
+            .until(move |core| {
+                Ok(Some(core.store.timeline(sent)?).filter(|batch| !follow || !batch.is_empty()))
+            })
             .await?;
         if batch.is_empty() {
             return Ok(());
@@ -118,7 +125,9 @@ async fn events(GetEvents { follow }: GetEvents, client: &mut Client, core: &Han
 }
 
 /// The next message, or `None` once the other side has gone.
-pub async fn read_frame<T: DeserializeOwned>(from: &mut (impl AsyncRead + Unpin)) -> Result<Option<T>> {
+pub async fn read_frame<T: DeserializeOwned>(
+    from: &mut (impl AsyncRead + Unpin),
+) -> Result<Option<T>> {
     let mut header = [0; 4];
     if from.read_exact(&mut header).await.is_err() {
         return Ok(None);

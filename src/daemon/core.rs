@@ -114,7 +114,10 @@ impl Core {
         }
         self.empty_trash();
         let project = self.project.clone();
-        self.in_background(move || project.default_branch(), |core, base| core.default_base = base.ok());
+        self.in_background(
+            move || project.default_branch(),
+            |core, base| core.default_base = base.ok(),
+        );
     }
 
     pub fn perform(&mut self, work: Work) {
@@ -134,7 +137,8 @@ impl Core {
 
     pub fn rules(&self, session: &Session) -> Rules<'_> {
         let name = Some(session.spec.name.as_str());
-        let mut lock_users = self.locks.iter().flat_map(|lock| lock.holders.iter().chain(&lock.waiting));
+        let mut lock_users =
+            self.locks.iter().flat_map(|lock| lock.holders.iter().chain(&lock.waiting));
         Rules {
             now: Timestamp::now(),
             gates: &self.settings.gates,
@@ -188,7 +192,9 @@ impl Core {
         anyhow::ensure!(!self.closing_down, "spinney is shutting down");
         let before = self.session(id)?.into_owned();
         let mut session = before.clone();
-        let effects = session.step(Event::Command(command), &self.rules(&before)).map_err(|why| anyhow!(why))?;
+        let effects = session
+            .step(Event::Command(command), &self.rules(&before))
+            .map_err(|why| anyhow!(why))?;
         let had_process = before.has_process();
         self.sessions.entry(id).or_insert_with(|| Entry::new(before, Env::of_user()));
         let stored = self.save(&session);
@@ -206,7 +212,8 @@ impl Core {
     fn save(&mut self, session: &Session) -> Result<()> {
         let text = serde_json::to_string(session)?;
         let state = (session.state(), session.reason());
-        let Some(entry) = self.sessions.get(&session.spec.id).filter(|entry| entry.stored != text) else {
+        let Some(entry) = self.sessions.get(&session.spec.id).filter(|entry| entry.stored != text)
+        else {
             return Ok(());
         };
         let news = (entry.stored_state != state).then(|| self.timeline_entry(session));
@@ -229,7 +236,13 @@ impl Core {
 
     pub fn timeline_entry(&self, session: &Session) -> TimelineEntry {
         let SessionView { name, reason, detail, .. } = self.view(session);
-        TimelineEntry { time: Timestamp::now(), session: name, state: session.state(), reason, detail }
+        TimelineEntry {
+            time: Timestamp::now(),
+            session: name,
+            state: session.state(),
+            reason,
+            detail,
+        }
     }
 
     fn carry_out(&mut self, id: u64, effects: Vec<Effect>) {
@@ -295,7 +308,7 @@ impl Core {
         let project = self.project.clone();
         self.in_background(
             move || worktree::empty_trash(&project),
-            |_, emptied| drop(emptied.map_err(|error| tracing::warn!("{error:#}"))),
+            |_, emptied| emptied.unwrap_or_else(|error| tracing::warn!("{error:#}")),
         );
     }
 

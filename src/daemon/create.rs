@@ -28,10 +28,13 @@ pub async fn sessions(core: &Handle, request: New) -> Result<Vec<SessionView>> {
     let ids = core.with(move |core| {
         let start = |spec| Session::new(spec, uuid::Uuid::new_v4().to_string(), Timestamp::now());
         let sessions: Vec<_> = specs.into_iter().map(start).collect();
-        let changes: Vec<_> = sessions.iter().map(|session| (session, Some(core.timeline_entry(session)))).collect();
+        let changes: Vec<_> =
+            sessions.iter().map(|session| (session, Some(core.timeline_entry(session)))).collect();
         core.store.save(&changes).context("cannot store the session")?;
         let ids: Vec<_> = sessions.iter().map(|session| session.spec.id).collect();
-        core.sessions.extend(sessions.into_iter().map(|session| (session.spec.id, Entry::new(session, env.clone()))));
+        core.sessions.extend(
+            sessions.into_iter().map(|session| (session.spec.id, Entry::new(session, env.clone()))),
+        );
         Ok(ids)
     });
     let ids = ids.await?;
@@ -94,8 +97,14 @@ impl Planner {
 
         let first = self.others.len();
         for (id, task) in (self.last_id + 1..).zip(&tasks) {
-            if let Some(other) = self.others.iter().find(|other| other.issue.is_some() && other.issue == task.issue) {
-                bail!("issue {} already has the session {}", task.issue.as_deref().unwrap_or_default(), other.name);
+            if let Some(other) =
+                self.others.iter().find(|other| other.issue.is_some() && other.issue == task.issue)
+            {
+                bail!(
+                    "issue {} already has the session {}",
+                    task.issue.as_deref().unwrap_or_default(),
+                    other.name
+                );
             }
             let (name, branch, worktree) = self.place(task, &branches)?;
             self.names.insert(name.as_str().to_lowercase());
@@ -131,14 +140,20 @@ impl Planner {
     fn base(&self, branches: &[String]) -> Result<String> {
         match self.request.base.as_ref().or(self.config.base.as_ref()) {
             Some(base) if branches.contains(base) => Ok(base.clone()),
-            Some(base) if !branches.is_empty() => bail!(text::unknown("base branch", base, branches.iter().map(String::as_str))),
+            Some(base) if !branches.is_empty() => {
+                bail!(text::unknown("base branch", base, branches.iter().map(String::as_str)))
+            }
             _ => self.project.default_branch(),
         }
     }
 
     fn tasks(&self) -> Result<Vec<Task>> {
-        let prompt = self.request.prompt.as_deref().map(str::trim).filter(|prompt| !prompt.is_empty());
-        ensure!(prompt.is_none_or(|prompt| prompt.len() <= LONGEST_PROMPT), "the prompt is over the limit of 1 MiB");
+        let prompt =
+            self.request.prompt.as_deref().map(str::trim).filter(|prompt| !prompt.is_empty());
+        ensure!(
+            prompt.is_none_or(|prompt| prompt.len() <= LONGEST_PROMPT),
+            "the prompt is over the limit of 1 MiB"
+        );
         if self.request.issues.is_empty() {
             let text = prompt.context("there is nothing to do: give an issue or a prompt")?;
             let title = text::title(text.trim_start_matches(['#', ' ']));
@@ -148,7 +163,12 @@ impl Planner {
         let task = |wanted: &String| {
             let issue = listing.find(wanted)?;
             let heading = format!("Resolve issue {}: {}", issue.id, issue.title);
-            let text = [&heading, &issue.body].into_iter().map(String::as_str).chain(prompt).collect::<Vec<_>>().join("\n\n");
+            let text = [&heading, &issue.body]
+                .into_iter()
+                .map(String::as_str)
+                .chain(prompt)
+                .collect::<Vec<_>>()
+                .join("\n\n");
             Ok(Task { issue: Some(issue.id.clone()), title: issue.title.clone(), text })
         };
         self.request.issues.iter().map(task).collect()
@@ -156,7 +176,8 @@ impl Planner {
 
     fn agent(&self) -> Result<String> {
         let (config, env, dir) = (&self.config, &self.request.env, &self.project.main);
-        let name = self.request.agent.clone().map_or_else(|| agent::default_name(config, env, dir), Ok)?;
+        let name =
+            self.request.agent.clone().map_or_else(|| agent::default_name(config, env, dir), Ok)?;
         agent::check_installed(config, &name, env, dir)?;
         Ok(name)
     }
@@ -165,15 +186,22 @@ impl Planner {
     fn place(&self, task: &Task, branches: &[String]) -> Result<(SessionName, String, PathBuf)> {
         let root = worktree::root(&self.project, &self.config.worktree);
         let is_free = |name: &SessionName| {
-            !self.names.contains(&name.as_str().to_lowercase()) && root.join(name.as_str()).symlink_metadata().is_err()
+            !self.names.contains(&name.as_str().to_lowercase())
+                && root.join(name.as_str()).symlink_metadata().is_err()
         };
         let name = match &self.request.name {
             Some(given) => {
                 let name = SessionName::parse(given).map_err(|why| anyhow!(why))?;
-                ensure!(is_free(&name), "the name `{name}` is taken by a session or a folder in {}", root.display());
+                ensure!(
+                    is_free(&name),
+                    "the name `{name}` is taken by a session or a folder in {}",
+                    root.display()
+                );
                 name
             }
-            None => SessionName::candidates(task.issue.as_deref(), &task.title).find(is_free).context("no name is free")?,
+            None => SessionName::candidates(task.issue.as_deref(), &task.title)
+                .find(is_free)
+                .context("no name is free")?,
         };
         let branch = self.branch(&name, task, branches)?;
         let worktree = root.join(name.as_str());
@@ -186,23 +214,46 @@ impl Planner {
             Some(given) => {
                 ensure!(!is_a_sessions(given), "another session has the branch {given}");
                 let full_name = Some(format!("refs/heads/{given}"));
-                if let Some(checkout) = git::checkouts(&self.project.git_dir)?.iter().find(|c| c.branch == full_name) {
-                    bail!("{given} is checked out in {}; switch that to another branch first", checkout.path.display());
+                if let Some(checkout) =
+                    git::checkouts(&self.project.git_dir)?.iter().find(|c| c.branch == full_name)
+                {
+                    bail!(
+                        "{given} is checked out in {}; switch that to another branch first",
+                        checkout.path.display()
+                    );
                 }
                 given.clone()
             }
             None => {
-                let (issue, slug) = (task.issue.as_deref().map_or(name.to_string(), name::slug), name::slug(&task.title));
-                let stem = text::fill(&self.config.branch, &[("name", name.as_str()), ("issue", &issue), ("slug", &slug)]);
-                let is_below = |branch: &str| branches.iter().any(|other| other.starts_with(&format!("{branch}/")));
-                let is_free = |branch: &String| !branches.contains(branch) && !is_a_sessions(branch) && !is_below(branch);
+                let (issue, slug) = (
+                    task.issue.as_deref().map_or(name.to_string(), name::slug),
+                    name::slug(&task.title),
+                );
+                let stem = text::fill(
+                    &self.config.branch,
+                    &[("name", name.as_str()), ("issue", &issue), ("slug", &slug)],
+                );
+                let is_below = |branch: &str| {
+                    branches.iter().any(|other| other.starts_with(&format!("{branch}/")))
+                };
+                let is_free = |branch: &String| {
+                    !branches.contains(branch) && !is_a_sessions(branch) && !is_below(branch)
+                };
                 name::numbered(stem).find(is_free).context("no branch name is free")?
             }
         };
-        let check = Git::new(&self.project.git_dir).arg("check-ref-format").arg(format!("refs/heads/{branch}"));
-        ensure!(check.optional()?.is_some() && !branch.starts_with('-'), "`{branch}` cannot be the name of a branch");
-        if let Some(above) = branches.iter().find(|other| branch.starts_with(&format!("{other}/"))) {
-            bail!("git cannot make {branch} while there is a branch {above}; set `branch` in spinney.toml");
+        let check = Git::new(&self.project.git_dir)
+            .arg("check-ref-format")
+            .arg(format!("refs/heads/{branch}"));
+        ensure!(
+            check.optional()?.is_some() && !branch.starts_with('-'),
+            "`{branch}` cannot be the name of a branch"
+        );
+        if let Some(above) = branches.iter().find(|other| branch.starts_with(&format!("{other}/")))
+        {
+            bail!(
+                "git cannot make {branch} while there is a branch {above}; set `branch` in spinney.toml"
+            );
         }
         Ok(branch)
     }

@@ -18,12 +18,17 @@ impl Core {
                 if let Err(error) = files::write_atomic(&file, &text) {
                     tracing::warn!("{error:#}");
                 }
-                self.send_to_host(id, ToHost::Deliver { id: number, text, pointer: prompt::pointer(&file), seen });
+                self.send_to_host(
+                    id,
+                    ToHost::Deliver { id: number, text, pointer: prompt::pointer(&file), seen },
+                );
             }
             Effect::StopAgent => self.send_to_host(id, ToHost::Stop),
             Effect::Snapshot { compare_with } => self.take_snapshot(id, compare_with),
             Effect::Run(job) => self.start_job(id, job),
-            Effect::CancelJob => self.sessions.get(&id).into_iter().for_each(|entry| entry.cancel.cancel()),
+            Effect::CancelJob => {
+                self.sessions.get(&id).into_iter().for_each(|entry| entry.cancel.cancel())
+            }
         }
     }
 
@@ -40,7 +45,8 @@ impl Core {
             Ok(Sighting { snapshot: Ok(snapshot), changed })
         };
         self.in_background(look, move |core, sighting| {
-            let failed = |error| Sighting { snapshot: Err(format!("{error:#}")), changed: Vec::new() };
+            let failed =
+                |error| Sighting { snapshot: Err(format!("{error:#}")), changed: Vec::new() };
             core.tell(id, Event::Saw(sighting.unwrap_or_else(failed)));
         });
     }
@@ -52,8 +58,16 @@ impl Core {
         let (spec, cancel) = (entry.session.spec.clone(), entry.cancel.clone());
         let (config, handle) = (self.settings.config.clone(), self.handle.clone());
         let work = move || {
-            let report = |progress| handle.post(move |core| core.tell(id, Event::Progress(progress)));
-            Workshop { worktree: &worktree?, spec: &spec, config: &config, cancel: &cancel, report: &report }.run(job)
+            let report =
+                |progress| handle.post(move |core| core.tell(id, Event::Progress(progress)));
+            Workshop {
+                worktree: &worktree?,
+                spec: &spec,
+                config: &config,
+                cancel: &cancel,
+                report: &report,
+            }
+            .run(job)
         };
         self.in_background(work, move |core, outcome| {
             let outcome = outcome.unwrap_or_else(|error| Outcome::Failed(format!("{error:#}")));

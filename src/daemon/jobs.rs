@@ -51,9 +51,14 @@ impl Workshop<'_> {
             },
             Job::Publish { tree, onto, message } => {
                 // A step may fail after the base has moved.
-                let published = landing::publish(worktree, &tree, &onto, &message, self.cancel).or_else(|error| {
-                    landing::landed(worktree).ok().flatten().map(|commit| Published::Landed { commit }).ok_or(error)
-                });
+                let published = landing::publish(worktree, &tree, &onto, &message, self.cancel)
+                    .or_else(|error| {
+                        landing::landed(worktree)
+                            .ok()
+                            .flatten()
+                            .map(|commit| Published::Landed { commit })
+                            .ok_or(error)
+                    });
                 match published? {
                     Published::Landed { commit } => Outcome::Landed(commit),
                     Published::BaseMoved => Outcome::BaseMoved,
@@ -96,10 +101,16 @@ impl Workshop<'_> {
         if let Err(error) = self.set_up_if_due() {
             return Ok(Outcome::SetupFailed(format!("{error:#}")));
         }
-        let gate = self.config.gates.iter().find(|gate| gate.name == name).context("it is no longer configured")?;
+        let gate = self
+            .config
+            .gates
+            .iter()
+            .find(|gate| gate.name == name)
+            .context("it is no longer configured")?;
         let run_dir = |run: u64| self.dir().join("runs").join(run.to_string());
         files::unless_missing(std::fs::remove_dir_all(run_dir(run.saturating_sub(RUNS_KEPT))))?;
-        let ran = gate::run(gate, self.worktree, self.config, &run_dir(run), self.cancel, self.report)?;
+        let ran =
+            gate::run(gate, self.worktree, self.config, &run_dir(run), self.cancel, self.report)?;
         Ok(ran.map_or(Outcome::Cancelled, Outcome::GateRan))
     }
 

@@ -74,11 +74,17 @@ impl Core {
     ) -> Result<impl FnOnce() -> Result<Launch> + use<>> {
         let entry = self.sessions.get(&id).context("the session is finished")?;
         let (spec, user_env) = (entry.session.spec.clone(), entry.user_env.clone());
-        let (config, project, size) = (self.settings.config.clone(), self.project.clone(), self.pane_size);
+        let (config, project, size) =
+            (self.settings.config.clone(), self.project.clone(), self.pane_size);
         let mut env = self.worktree_of(id)?.env;
         Ok(move || {
             let profile = agent::profile(&config, &spec.agent)?;
-            let task = prompt::first(&spec, &std::fs::read_to_string(project.task_file(id))?, &config, profile);
+            let task = prompt::first(
+                &spec,
+                &std::fs::read_to_string(project.task_file(id))?,
+                &config,
+                profile,
+            );
             let prompt_file = project.session_dir(id).join("prompt.md");
             for (name, value) in &profile.env {
                 env.set(name, value);
@@ -88,7 +94,8 @@ impl Core {
             env.set(vars::PROMPT_FILE, &prompt_file);
             files::create_private_dir(&project.inbox(id))?;
             let (conversation, message) = (&conversation, message.as_deref());
-            let start = Start { profile, conversation, task: &task, message, prompt_file: &prompt_file };
+            let start =
+                Start { profile, conversation, task: &task, message, prompt_file: &prompt_file };
             let (program, args) = start.command_line(&env, &[&spec.worktree, &project.main])?;
             Ok(Launch {
                 program,
@@ -106,7 +113,11 @@ impl Core {
         })
     }
 
-    fn open_link(&mut self, id: u64, connect: impl FnOnce() -> Result<Option<Connection>> + Send + 'static) {
+    fn open_link(
+        &mut self,
+        id: u64,
+        connect: impl FnOnce() -> Result<Option<Connection>> + Send + 'static,
+    ) {
         let Some(entry) = self.sessions.get_mut(&id) else { return };
         let (to_host, outgoing) = mpsc::unbounded_channel();
         let previous = entry.link.take().inspect(|link| {
@@ -149,7 +160,9 @@ impl Core {
         if !matches!(event.event, HostEvent::Delivered { .. }) {
             self.read_whole_inbox(id);
         }
-        let Some(link) = self.sessions.get_mut(&id).and_then(|entry| entry.link.as_mut()) else { return };
+        let Some(link) = self.sessions.get_mut(&id).and_then(|entry| entry.link.as_mut()) else {
+            return;
+        };
         link.received = event.number;
         self.tell(id, Event::Agent(AgentEvent::Host(event)));
         self.catch_up_with_host(id);
@@ -157,7 +170,9 @@ impl Core {
 
     /// Lets the host forget what is stored, and reads what the agent has said meanwhile.
     pub fn catch_up_with_host(&mut self, id: u64) {
-        let Some(entry) = self.sessions.get_mut(&id).filter(|entry| entry.is_stored()) else { return };
+        let Some(entry) = self.sessions.get_mut(&id).filter(|entry| entry.is_stored()) else {
+            return;
+        };
         if let Some(link) = &entry.link {
             let _ = link.to_host.send(ToHost::Acknowledge(link.received));
             entry.catching_up &= link.received < link.backlog_end;
@@ -168,7 +183,9 @@ impl Core {
     pub fn read_inbox(&mut self, id: u64) {
         for letter in inbox::letters(&self.project.inbox(id)) {
             let can_read = |core: &Self| {
-                core.sessions.get(&id).is_some_and(|entry| entry.is_stored() && entry.session.can_read_inbox())
+                core.sessions
+                    .get(&id)
+                    .is_some_and(|entry| entry.is_stored() && entry.session.can_read_inbox())
             };
             if !can_read(self) {
                 return;

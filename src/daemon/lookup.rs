@@ -47,7 +47,8 @@ impl Core {
         let has_issue = |session: &&Session| {
             session.spec.issue.as_ref().is_some_and(|issue| tracker::is_named_by(issue, name))
         };
-        let has_prefix = |session: &&Session| !name.is_empty() && session.spec.name.as_str().starts_with(name);
+        let has_prefix =
+            |session: &&Session| !name.is_empty() && session.spec.name.as_str().starts_with(name);
         if let Some(id) = only(name, self.open_sessions().filter(has_issue))? {
             return Ok(id);
         }
@@ -60,7 +61,11 @@ impl Core {
             return Ok(id);
         }
         only(name, closed.iter().filter(has_prefix))?.with_context(|| {
-            text::unknown("session", name, self.open_sessions().map(|session| session.spec.name.as_str()))
+            text::unknown(
+                "session",
+                name,
+                self.open_sessions().map(|session| session.spec.name.as_str()),
+            )
         })
     }
 }

@@ -42,7 +42,8 @@ const LARGEST_LOG: u64 = 4 << 20;
 pub fn run(project: Project, detached: bool) -> Result<()> {
     files::create_private_dir(&project.state)?;
     let lock_path = project.state.join("daemon.lock");
-    let lock = File::create(&lock_path).with_context(|| format!("cannot write {}", lock_path.display()))?;
+    let lock = File::create(&lock_path)
+        .with_context(|| format!("cannot write {}", lock_path.display()))?;
     match lock.try_lock() {
         Err(TryLockError::WouldBlock) if detached => return Ok(()),
         Err(TryLockError::WouldBlock) => anyhow::bail!("a daemon already runs for this repository"),

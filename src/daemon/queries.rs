@@ -7,7 +7,9 @@ use serde_bytes::ByteBuf;
 
 use super::core::Core;
 use super::handle::{Handle, blocking};
-use crate::protocol::daemon::{GetIssues, GetPatch, GetReview, IssueList, List, OpenIssue, Review, Show, Target, Wait};
+use crate::protocol::daemon::{
+    GetIssues, GetPatch, GetReview, IssueList, List, OpenIssue, Review, Show, Target, Wait,
+};
 use crate::session::Session;
 use crate::session::changes::Snapshot;
 use crate::session::event::Event;
@@ -20,7 +22,8 @@ const CATCH_UP_PATIENCE: Duration = Duration::from_secs(2);
 
 /// Waits until the daemon has heard from the hosts that ran without it.
 pub async fn caught_up(core: &Handle) {
-    let all_heard = core.until(|core| Ok(core.sessions.values().all(|entry| !entry.catching_up).then_some(())));
+    let all_heard =
+        core.until(|core| Ok(core.sessions.values().all(|entry| !entry.catching_up).then_some(())));
     let _ = tokio::time::timeout(CATCH_UP_PATIENCE, all_heard).await;
 }
 
@@ -32,7 +35,9 @@ pub async fn resolve(core: &Handle, target: Target) -> Result<u64> {
 /// Waits for the snapshots that are due and could take a pass away.
 async fn settled(core: &Handle, is_wanted: impl Fn(u64) -> bool + Send + 'static) -> Result<()> {
     let due = move |core: &mut Core| {
-        let at_stake = core.open_sessions().filter(|session| is_wanted(session.spec.id) && session.may_show_old_pass());
+        let at_stake = core
+            .open_sessions()
+            .filter(|session| is_wanted(session.spec.id) && session.may_show_old_pass());
         Ok(at_stake.map(|session| (session.spec.id, session.sight_mark())).collect())
     };
     seen(core, core.with(due).await?).await
@@ -41,7 +46,9 @@ async fn settled(core: &Handle, is_wanted: impl Fn(u64) -> bool + Send + 'static
 async fn seen(core: &Handle, marks: Vec<(u64, u64)>) -> Result<()> {
     core.until(move |core| {
         let is_seen = |(id, mark): &(u64, u64)| {
-            core.sessions.get(id).is_none_or(|entry| entry.catching_up || !entry.is_stored() || entry.session.has_seen(*mark))
+            core.sessions.get(id).is_none_or(|entry| {
+                entry.catching_up || !entry.is_stored() || entry.session.has_seen(*mark)
+            })
         };
         Ok(marks.iter().all(is_seen).then_some(()))
     })
@@ -65,7 +72,8 @@ pub async fn list(core: &Handle, List { finished_too }: List) -> Result<Vec<Sess
             return Ok(core.open_views());
         }
         let closed = core.store.closed_sessions()?;
-        let mut views: Vec<_> = closed.iter().chain(core.open_sessions()).map(|session| core.view(session)).collect();
+        let mut views: Vec<_> =
+            closed.iter().chain(core.open_sessions()).map(|session| core.view(session)).collect();
         views.sort_by_key(|view| view.id);
         Ok(views)
     })
@@ -98,12 +106,19 @@ pub async fn wait(core: &Handle, Wait { target, until }: Wait) -> Result<Session
 }
 
 /// The changes as they are now, or as they were when the session finished.
-async fn changes_of(core: &Handle, target: Target) -> Result<(Session, SessionView, Worktree, Snapshot)> {
+async fn changes_of(
+    core: &Handle,
+    target: Target,
+) -> Result<(Session, SessionView, Worktree, Snapshot)> {
     let id = resolve(core, target).await?;
     look(core, id).await?;
     core.with(move |core| {
         let session = core.session(id)?.into_owned();
-        let missing = || session.snapshot_error().map_or(format!("{} has no worktree yet", session.spec.name), Into::into);
+        let missing = || {
+            session
+                .snapshot_error()
+                .map_or(format!("{} has no worktree yet", session.spec.name), Into::into)
+        };
         let snapshot = session.snapshot().with_context(missing)?.clone();
         let (view, worktree) = (core.view(&session), core.worktree_of(id)?);
         Ok((session, view, worktree, snapshot))
@@ -131,13 +146,20 @@ pub async fn patch(core: &Handle, GetPatch(target): GetPatch) -> Result<ByteBuf>
 }
 
 pub async fn issues(core: &Handle, _: GetIssues) -> Result<IssueList> {
-    let (project, config) = core.with(|core| Ok((core.project.clone(), core.settings.config.clone()))).await?;
+    let (project, config) =
+        core.with(|core| Ok((core.project.clone(), core.settings.config.clone()))).await?;
     let listing = blocking(move || tracker::list(&project, &config.issues)).await?;
     core.with(move |core| {
         let landed = core.store.landed_issues()?;
         let describe = |Issue { id, title, labels, body }| {
             let session = core.session_with_issue(&id).map(|session| session.spec.name.clone());
-            (session.is_some() || !landed.contains(&id)).then_some(OpenIssue { id, title, labels, body, session })
+            (session.is_some() || !landed.contains(&id)).then_some(OpenIssue {
+                id,
+                title,
+                labels,
+                body,
+                session,
+            })
         };
         Ok(IssueList {
             issues: listing.issues.into_iter().filter_map(describe).collect(),

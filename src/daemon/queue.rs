@@ -8,7 +8,9 @@ use crate::session::view::State;
 impl Core {
     pub fn serve_queues(&mut self) {
         for id in self.ids() {
-            let Some(entry) = self.sessions.get(&id).filter(|entry| !entry.catching_up) else { continue };
+            let Some(entry) = self.sessions.get(&id).filter(|entry| !entry.catching_up) else {
+                continue;
+            };
             match entry.session.state() {
                 State::Queued => self.tell(id, Event::Admission(self.admission(&entry.session))),
                 State::Landing => self.tell(id, Event::Reconsider),
@@ -31,7 +33,8 @@ impl Core {
             }
         }
         let limit = self.settings.config.max_running.get();
-        let running = self.sessions.values().filter(|entry| entry.session.state().is_running()).count();
+        let running =
+            self.sessions.values().filter(|entry| entry.session.state().is_running()).count();
         if let Some(hold) = &self.settings.hold {
             Admission::Wait(hold.message().to_owned())
         } else if running >= limit || self.closing_down {
@@ -44,10 +47,15 @@ impl Core {
     /// One session at a time lands on a base: the one that has begun, or else the first approved.
     pub fn is_next_to_land(&self, session: &Session) -> bool {
         let rank = |session: &Session| {
-            session.place_in_merge_queue().map(|(approved, begun)| (!begun, approved, session.spec.id))
+            session
+                .place_in_merge_queue()
+                .map(|(approved, begun)| (!begun, approved, session.spec.id))
         };
         let Some(own) = rank(session) else { return false };
         let others = self.sessions.values().map(|entry| &entry.session);
-        others.filter(|other| other.spec.base == session.spec.base).filter_map(rank).all(|other| own <= other)
+        others
+            .filter(|other| other.spec.base == session.spec.base)
+            .filter_map(rank)
+            .all(|other| own <= other)
     }
 }

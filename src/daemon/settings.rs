@@ -21,10 +21,17 @@ pub struct Settings {
 
 impl Settings {
     pub fn load(project: &Project) -> Result<Self> {
-        let files = [config::repository_file(project), config::trusted_file(project), config::user_file()?];
+        let files =
+            [config::repository_file(project), config::trusted_file(project), config::user_file()?];
         let contents = read(&files);
         let config = config::in_force(project)?;
-        Ok(Self { gates: gate::rules(&config), config: Arc::new(config), hold: hold(project), files, contents })
+        Ok(Self {
+            gates: gate::rules(&config),
+            config: Arc::new(config),
+            hold: hold(project),
+            files,
+            contents,
+        })
     }
 
     /// Whether anything changed. Cheap enough to come before every decision, so that none rests

@@ -36,7 +36,8 @@ impl Core {
     /// The session's worktree, with the session's environment.
     pub fn worktree_of(&self, id: u64) -> Result<Worktree> {
         let (project, spec) = (&self.project, &self.session(id)?.spec);
-        let mut env = self.sessions.get(&id).map_or_else(Env::of_user, |entry| entry.user_env.clone());
+        let mut env =
+            self.sessions.get(&id).map_or_else(Env::of_user, |entry| entry.user_env.clone());
         let mut worktree = Worktree {
             project: project.clone(),
             id: spec.id,

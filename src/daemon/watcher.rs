@@ -38,8 +38,17 @@ impl Watcher {
         std::thread::spawn(move || {
             // Reads are not changes.
             let options = notify::Config::default().with_event_kinds(EventKindMask::CORE);
-            let notify = RecommendedWatcher::new(move |event| drop(events.send(Order::Changed(event))), options);
-            let watches = Watches { notify: notify.ok(), handle, config_files, sessions: HashMap::new(), next_poll: None };
+            let notify = RecommendedWatcher::new(
+                move |event| drop(events.send(Order::Changed(event))),
+                options,
+            );
+            let watches = Watches {
+                notify: notify.ok(),
+                handle,
+                config_files,
+                sessions: HashMap::new(),
+                next_poll: None,
+            };
             watches.run(&received);
         });
         Self { orders, watched: HashSet::new() }
@@ -48,7 +57,9 @@ impl Watcher {
     /// Watches a session while it has a worktree.
     pub fn set(&mut self, id: u64, worktree: Option<&Path>, inbox: PathBuf) {
         let order = match worktree {
-            Some(worktree) if self.watched.insert(id) => Order::Watch { id, worktree: worktree.into(), inbox },
+            Some(worktree) if self.watched.insert(id) => {
+                Order::Watch { id, worktree: worktree.into(), inbox }
+            }
             None if self.watched.remove(&id) => Order::Forget(id),
             _ => return,
         };
@@ -85,7 +96,9 @@ impl Watches {
             self.watch(folder);
         }
         loop {
-            let wait = self.next_poll.map_or(Duration::MAX, |at| at.saturating_duration_since(Instant::now()));
+            let wait = self
+                .next_poll
+                .map_or(Duration::MAX, |at| at.saturating_duration_since(Instant::now()));
             let mut news = News::default();
             match orders.recv_timeout(wait) {
                 Ok(first) => {
@@ -115,27 +128,39 @@ impl Watches {
             Order::Watch { id, worktree, inbox } => {
                 let _ = files::create_private_dir(&inbox);
                 // Some systems report real paths only.
-                let [worktree, inbox] = [worktree, inbox].map(|path| path.canonicalize().unwrap_or(path));
+                let [worktree, inbox] =
+                    [worktree, inbox].map(|path| path.canonicalize().unwrap_or(path));
                 self.watch(&inbox);
                 let visible = Visible::of(&worktree);
-                let watched = Watched { worktree: worktree.clone(), inbox, visible, folders: HashSet::new() };
+                let watched =
+                    Watched { worktree: worktree.clone(), inbox, visible, folders: HashSet::new() };
                 self.sessions.insert(id, watched);
                 self.watch_below(id, &worktree);
                 news.letters.insert(id);
                 news.touched.insert(id);
             }
             Order::Forget(id) => {
-                let (Some(watched), Some(notify)) = (self.sessions.remove(&id), &mut self.notify) else { return };
+                let (Some(watched), Some(notify)) = (self.sessions.remove(&id), &mut self.notify)
+                else {
+                    return;
+                };
                 for folder in watched.folders.iter().chain([&watched.inbox]) {
                     let _ = notify.unwatch(folder);
                 }
             }
             Order::Changed(Ok(event)) if !event.need_rescan() => {
-                let may_be_new = matches!(event.kind, EventKind::Create(_) | EventKind::Modify(ModifyKind::Name(_)));
+                let may_be_new = matches!(
+                    event.kind,
+                    EventKind::Create(_) | EventKind::Modify(ModifyKind::Name(_))
+                );
                 event.paths.iter().for_each(|path| self.consider(path, may_be_new, news));
             }
             Order::Changed(_) => {
-                let roots: Vec<_> = self.sessions.iter().map(|(id, watched)| (*id, watched.worktree.clone())).collect();
+                let roots: Vec<_> = self
+                    .sessions
+                    .iter()
+                    .map(|(id, watched)| (*id, watched.worktree.clone()))
+                    .collect();
                 roots.iter().for_each(|(id, root)| self.watch_below(*id, root));
                 self.suspect_everything(news);
             }
@@ -150,8 +175,13 @@ impl Watches {
 
     fn consider(&mut self, path: &Path, may_be_new: bool, news: &mut News) {
         news.config |= self.config_files.iter().any(|file| file.file_name() == path.file_name());
-        let is_about = |watched: &Watched| path.starts_with(&watched.worktree) || path.starts_with(&watched.inbox);
-        let Some((&id, watched)) = self.sessions.iter_mut().find(|(_, watched)| is_about(watched)) else { return };
+        let is_about = |watched: &Watched| {
+            path.starts_with(&watched.worktree) || path.starts_with(&watched.inbox)
+        };
+        let Some((&id, watched)) = self.sessions.iter_mut().find(|(_, watched)| is_about(watched))
+        else {
+            return;
+        };
         if path.starts_with(&watched.inbox) {
             news.letters.insert(id);
             return;
@@ -186,15 +216,25 @@ impl Watches {
             let Some(watched) = self.sessions.get_mut(&id) else { return };
             let entries = folder.read_dir().into_iter().flatten().flatten();
             let folders = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));
-            pending.extend(folders.map(|entry| entry.path()).filter(|path| watched.visible.contains(path, true)));
+            pending.extend(
+                folders
+                    .map(|entry| entry.path())
+                    .filter(|path| watched.visible.contains(path, true)),
+            );
         }
     }
 
     /// `false` if the system has no watches left.
     fn watch(&mut self, folder: &Path) -> bool {
-        let mode = if cfg!(target_os = "macos") { RecursiveMode::Recursive } else { RecursiveMode::NonRecursive };
+        let mode = if cfg!(target_os = "macos") {
+            RecursiveMode::Recursive
+        } else {
+            RecursiveMode::NonRecursive
+        };
         let is_refused = self.notify.as_mut().is_none_or(|notify| {
-            notify.watch(folder, mode).is_err_and(|error| matches!(error.kind, notify::ErrorKind::MaxFilesWatch))
+            notify
+                .watch(folder, mode)
+                .is_err_and(|error| matches!(error.kind, notify::ErrorKind::MaxFilesWatch))
         });
         if is_refused && self.next_poll.is_none() {
             self.next_poll = Some(Instant::now() + POLL);

@@ -69,10 +69,15 @@ fn turns(session: &str) -> &'static [&'static [Step]] {
 
 pub fn play() -> Result<()> {
     let session = std::env::var(vars::SESSION)?;
-    println!("{} {}\n", "Scripted agent.".bold(), "No model is involved: it plays fixed steps.".dim());
+    println!(
+        "{} {}\n",
+        "Scripted agent.".bold(),
+        "No model is involved: it plays fixed steps.".dim()
+    );
     let mut turns = turns(&session).iter();
     loop {
-        let off_script = [Done("My script ends here. `spinney demo --agent claude` uses a real agent.")];
+        let off_script =
+            [Done("My script ends here. `spinney demo --agent claude` uses a real agent.")];
         status("working", "")?;
         play_turn(turns.next().map_or(&off_script[..], |turn| turn))?;
         status("done", "")?;
@@ -89,7 +94,9 @@ fn play_turn(steps: &[Step]) -> Result<()> {
         std::thread::sleep(BEAT);
         match step {
             Say(words) => println!("{} {words}\n", "●".cyan()),
-            Save(path, content) => save(Path::new(path), &text::fill(content, &[("answer", &answer)]))?,
+            Save(path, content) => {
+                save(Path::new(path), &text::fill(content, &[("answer", &answer)]))?
+            }
             Ask(question) => {
                 while !answer.parse().is_ok_and(|number: u16| number > 0) {
                     println!("{} {question}", "?".yellow().bold());
@@ -112,7 +119,10 @@ fn save(path: &Path, content: &str) -> Result<()> {
     let old = std::fs::read_to_string(path).unwrap_or_default();
     println!("{} {} {}", "●".cyan(), "Write".bold(), path.display());
     let only_in = |one: &'_ str, other: &str| -> Vec<String> {
-        one.lines().filter(|line| !other.lines().any(|theirs| theirs == *line)).map(Into::into).collect()
+        one.lines()
+            .filter(|line| !other.lines().any(|theirs| theirs == *line))
+            .map(Into::into)
+            .collect()
     };
     only_in(&old, content).iter().for_each(|line| println!("{}", format!("  - {line}").red()));
     only_in(content, &old).iter().for_each(|line| println!("{}", format!("  + {line}").green()));

@@ -25,13 +25,15 @@ pub fn run(folder: Option<PathBuf>, real_agent: Option<String>) -> Result<()> {
     let is_kept = folder.is_some();
     let root = match folder {
         Some(folder) => {
-            std::fs::create_dir(&folder).with_context(|| format!("cannot make the new folder {}", folder.display()))?;
+            std::fs::create_dir(&folder)
+                .with_context(|| format!("cannot make the new folder {}", folder.display()))?;
             folder
         }
         None => tempfile::Builder::new().prefix("spinney-demo-").tempdir()?.keep(),
     };
     let root = root.canonicalize()?;
-    let project = build(&root, real_agent.as_deref()).inspect_err(|_| drop(std::fs::remove_dir_all(&root)))?;
+    let project = build(&root, real_agent.as_deref())
+        .inspect_err(|_| drop(std::fs::remove_dir_all(&root)))?;
     let janitor = Janitor::hire(&project, (!is_kept).then_some(&root))?;
     let shown = show(project, real_agent.is_none());
     janitor.dismiss()?;
@@ -39,12 +41,18 @@ pub fn run(folder: Option<PathBuf>, real_agent: Option<String>) -> Result<()> {
 }
 
 fn build(root: &Path, real_agent: Option<&str>) -> Result<Project> {
-    let project = Project::discover_with_home(&sample::write(root, real_agent)?, root.join("state"))?;
+    let project =
+        Project::discover_with_home(&sample::write(root, real_agent)?, root.join("state"))?;
     if let Some(ours) = Untrusted::find(&project)? {
         ours.trust(&project)?;
     }
     if let Some(name) = real_agent {
-        crate::agent::check_installed(&config::in_force(&project)?, name, &Env::of_user(), &project.main)?;
+        crate::agent::check_installed(
+            &config::in_force(&project)?,
+            name,
+            &Env::of_user(),
+            &project.main,
+        )?;
     }
     Ok(project)
 }
@@ -58,7 +66,10 @@ fn show(project: Project, is_scripted: bool) -> Result<()> {
     } else {
         "Demo project. n starts your agent on its issues. When one is ready: d reviews, a lands."
     };
-    tui::run(project, tui::Options { banner: Some(banner.into()), quit_hint: Some("ends the demo".into()) })
+    tui::run(
+        project,
+        tui::Options { banner: Some(banner.into()), quit_hint: Some("ends the demo".into()) },
+    )
 }
 
 /// A process that cleans up when this one has gone, however it went.
@@ -72,7 +83,9 @@ impl Janitor {
         let ((stdin, lifeline), (complaints, stderr)) = (io::pipe()?, io::pipe()?);
         let mut command = process::own_command(JANITOR_ROLE);
         command.args(remove).env(vars::HOME, &project.home).current_dir(&project.main);
-        process::spawn_detached(command.stdin(stdin).stdout(std::process::Stdio::null()).stderr(stderr))?;
+        process::spawn_detached(
+            command.stdin(stdin).stdout(std::process::Stdio::null()).stderr(stderr),
+        )?;
         Ok(Self { lifeline, complaints })
     }
 

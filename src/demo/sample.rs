@@ -43,7 +43,8 @@ pub fn write(root: &Path, real_agent: Option<&str>) -> Result<PathBuf> {
         toml::Value::from(real_agent.unwrap_or("scripted")),
         sample!("project/spinney.toml"),
     );
-    for (path, content) in FILES.into_iter().chain([(".env", &*env), (config::FILE_NAME, &*config)]) {
+    for (path, content) in FILES.into_iter().chain([(".env", &*env), (config::FILE_NAME, &*config)])
+    {
         files::write_atomic(&main.join(path), content)?;
     }
     // The user's identity, signing and hooks have no part in a sample.

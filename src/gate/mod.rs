@@ -60,20 +60,32 @@ pub fn run(
     let failure = match ending {
         Ending::Cancelled => return Ok(None),
         Ending::Code(0) => None,
-        Ending::Code(TRY_AGAIN) => Some((Cause::Infra, format!("exited with {TRY_AGAIN}, a temporary failure"))),
+        Ending::Code(TRY_AGAIN) => {
+            Some((Cause::Infra, format!("exited with {TRY_AGAIN}, a temporary failure")))
+        }
         Ending::Code(126 | 127) => Some((Cause::Infra, "could not start its command".into())),
         Ending::Code(code) => Some((Cause::Code, format!("exited with {code}"))),
         Ending::Signal(signal @ (libc::SIGKILL | libc::SIGTERM | libc::SIGHUP | libc::SIGINT)) => {
             Some((Cause::Infra, format!("was killed by signal {signal}")))
         }
         Ending::Signal(signal) => Some((Cause::Code, format!("crashed with signal {signal}"))),
-        Ending::TimedOut => {
-            Some((Cause::Timeout, format!("timed out after {}", humantime::format_duration(gate.timeout))))
-        }
+        Ending::TimedOut => Some((
+            Cause::Timeout,
+            format!("timed out after {}", humantime::format_duration(gate.timeout)),
+        )),
     };
-    let failure =
-        failure.map(|(cause, detail)| Failure { cause, detail, excerpt: script::tail(&log, EXCERPT_LINES) });
-    Ok(Some(GateRun { failure, tests: None, findings: Vec::new(), duration: clock.total, log: Some(log) }))
+    let failure = failure.map(|(cause, detail)| Failure {
+        cause,
+        detail,
+        excerpt: script::tail(&log, EXCERPT_LINES),
+    });
+    Ok(Some(GateRun {
+        failure,
+        tests: None,
+        findings: Vec::new(),
+        duration: clock.total,
+        log: Some(log),
+    }))
 }
 
 /// Counts the time that a gate runs, without the time that it waits.

@@ -147,6 +147,7 @@ pub fn checkouts(dir: &Path) -> Result<Vec<Checkout>> {
 
 /// The names of the local branches.
 pub fn branches(dir: &Path) -> Result<Vec<String>> {
-    let listing = Git::new(dir).args(["for-each-ref", "--format=%(refname:lstrip=2)", "refs/heads"]);
+    let listing =
+        Git::new(dir).args(["for-each-ref", "--format=%(refname:lstrip=2)", "refs/heads"]);
     Ok(listing.text()?.lines().map(Into::into).collect())
 }

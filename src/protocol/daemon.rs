@@ -89,7 +89,10 @@ pub struct Overview {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Hold {
     /// `changes` has one setting a line, after `+`, `-` or a space.
-    Untrusted { changes: String, fingerprint: String },
+    Untrusted {
+        changes: String,
+        fingerprint: String,
+    },
     BrokenConfig(String),
 }
 
@@ -135,16 +138,32 @@ pub struct Act {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Action {
     /// A message for the agent, which is started again if it has exited.
-    Send { text: String, env: Env },
-    Reject { text: String, env: Env },
-    Check { again: bool },
+    Send {
+        text: String,
+        env: Env,
+    },
+    Reject {
+        text: String,
+        env: Env,
+    },
+    Check {
+        again: bool,
+    },
     /// Refused unless the changes are exactly `tree`, if that is given.
-    Approve { tree: Option<TreeId>, force: bool, message: Option<String> },
+    Approve {
+        tree: Option<TreeId>,
+        force: bool,
+        message: Option<String>,
+    },
     Stop,
     /// Goes on after a pause, or tries again after a failure.
-    Resume { env: Env },
+    Resume {
+        env: Env,
+    },
     Discard,
-    Restore { env: Env },
+    Restore {
+        env: Env,
+    },
 }
 
 /// `Stop` for every unfinished session, or `Resume` for every one that was cut short.

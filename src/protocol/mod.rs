@@ -3,6 +3,6 @@
 pub mod client;
 pub mod daemon;
 pub mod host;
-pub mod pane;
 pub mod locks;
+pub mod pane;
 pub mod wire;

@@ -30,7 +30,9 @@ impl Session {
             _ if self.phase != Phase::Queued => {}
             Admission::Start => self.phase = Phase::Preparing,
             Admission::Wait(why) => self.live.queued_for = Some(why),
-            Admission::Blocked(why) => self.phase = Phase::needs_you(Reason::Blocked, why, Next::Prepare),
+            Admission::Blocked(why) => {
+                self.phase = Phase::needs_you(Reason::Blocked, why, Next::Prepare)
+            }
         }
     }
 }

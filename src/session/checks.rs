@@ -30,7 +30,8 @@ impl GateResult {
     }
 
     pub fn is_final(&self) -> bool {
-        !matches!(self.cause(), Some(Cause::Timeout | Cause::Infra)) || self.attempts >= MOST_ATTEMPTS
+        !matches!(self.cause(), Some(Cause::Timeout | Cause::Infra))
+            || self.attempts >= MOST_ATTEMPTS
     }
 }
 
@@ -113,14 +114,22 @@ impl Session {
     /// The first gate that has yet to give its verdict on the current tree.
     pub(super) fn next_gate<'a>(&self, rules: &Rules<'a>) -> Option<&'a GateRule> {
         let tree = self.tree()?;
-        rules.gates.iter().find(|gate| !self.result_on(gate, tree).is_some_and(GateResult::is_final))
+        rules
+            .gates
+            .iter()
+            .find(|gate| !self.result_on(gate, tree).is_some_and(GateResult::is_final))
     }
 
     /// The required gates that have not passed on the current tree, with their results if any.
-    pub(super) fn unpassed<'a>(&self, rules: &Rules<'a>) -> Vec<(&'a GateRule, Option<&GateResult>)> {
+    pub(super) fn unpassed<'a>(
+        &self,
+        rules: &Rules<'a>,
+    ) -> Vec<(&'a GateRule, Option<&GateResult>)> {
         let with_result = |gate| (gate, self.tree().and_then(|tree| self.result_on(gate, tree)));
         let required = rules.gates.iter().filter(|gate| gate.required).map(with_result);
-        required.filter(|(_, result)| result.is_none_or(|result| result.cause().is_some())).collect()
+        required
+            .filter(|(_, result)| result.is_none_or(|result| result.cause().is_some()))
+            .collect()
     }
 
     pub(super) fn begin_check(&mut self) {
@@ -171,7 +180,8 @@ impl Session {
                 "saw files change each time it ran ({}); if it writes them, add them to .gitignore",
                 listed(changed)
             );
-            result.run.failure = Some(Failure { cause: Cause::Infra, detail, excerpt: String::new() });
+            result.run.failure =
+                Some(Failure { cause: Cause::Infra, detail, excerpt: String::new() });
             self.record(GateResult { tree, attempts: MOST_VOID_RUNS, ..result });
         }
     }
@@ -222,7 +232,9 @@ impl Session {
     fn judge_landing(&mut self, rules: &Rules, is_complete: bool) {
         let Phase::Landing(approval) = &self.phase else { return };
         let is_as_approved = match &approval.stage {
-            Stage::Queued => self.snapshot.as_ref().is_some_and(|now| now.tree == approval.tree && now.base_tree == approval.base_tree),
+            Stage::Queued => self.snapshot.as_ref().is_some_and(|now| {
+                now.tree == approval.tree && now.base_tree == approval.base_tree
+            }),
             Stage::Verify(candidate) => self.tree() == Some(&candidate.tree),
             Stage::Combine | Stage::Publish(_) => return,
         };
@@ -230,13 +242,18 @@ impl Session {
             return self.revoke("the files changed after they were approved".into());
         }
         let Stage::Verify(candidate) = approval.stage.clone() else { return };
-        let failed: Vec<_> = self.unpassed(rules).iter().map(|(gate, _)| gate.name.clone()).collect();
+        let failed: Vec<_> =
+            self.unpassed(rules).iter().map(|(gate, _)| gate.name.clone()).collect();
         if approval.forced || (is_complete && failed.is_empty()) {
             if rules.hold.is_none() && self.live.job.is_none() {
                 self.set_stage(Stage::Publish(candidate));
             }
         } else if is_complete {
-            self.revoke(format!("{} failed once {} was merged in", listed(&failed), self.spec.base));
+            self.revoke(format!(
+                "{} failed once {} was merged in",
+                listed(&failed),
+                self.spec.base
+            ));
         }
     }
 

@@ -20,16 +20,20 @@ impl Session {
         let may_interrupt = matches!(command, Command::Stop);
         match command {
             Command::Restore => self.restore(rules),
-            _ if is_over && self.state() == State::Discarded => {
-                Err(self.refusal(&format!("was discarded; `spinney restore {}` brings it back", self.spec.name)))
-            }
+            _ if is_over && self.state() == State::Discarded => Err(self.refusal(&format!(
+                "was discarded; `spinney restore {}` brings it back",
+                self.spec.name
+            ))),
             _ if is_over => Err(self.refusal("has already landed")),
-            _ if self.phase.is_publishing() && !may_interrupt => Err(self.refusal("is landing right now")),
+            _ if self.phase.is_publishing() && !may_interrupt => {
+                Err(self.refusal("is landing right now"))
+            }
             Command::Send(text) => self.send(text, rules),
             Command::Reject(text) if text.trim().is_empty() => self.send(text, rules),
-            Command::Reject(text) => {
-                self.send(format!("The developer reviewed your changes and sent them back:\n\n{text}"), rules)
-            }
+            Command::Reject(text) => self.send(
+                format!("The developer reviewed your changes and sent them back:\n\n{text}"),
+                rules,
+            ),
             Command::Check { again } => self.check(again),
             Command::Approve { tree, force, message } => self.approve(tree, force, message, rules),
             Command::Stop => {
@@ -104,18 +108,29 @@ impl Session {
             return Err(self.refusal("is already approved"));
         }
         if self.phase.is_in_turn() {
-            return Err(self.refusal(&format!("is in a turn; wait for it to end, or `spinney stop {name}`")));
+            return Err(self
+                .refusal(&format!("is in a turn; wait for it to end, or `spinney stop {name}`")));
         }
         let Some(snapshot) = self.snapshot.as_ref().filter(|_| self.has_worktree()) else {
-            return Err(self.live.sight.error.clone().unwrap_or(self.refusal("has no worktree yet")));
+            return Err(self
+                .live
+                .sight
+                .error
+                .clone()
+                .unwrap_or(self.refusal("has no worktree yet")));
         };
         if !snapshot.has_changes() {
             return Err(self.refusal("has no changes to land"));
         }
-        let is_other = |seen: &TreeId| seen.as_str().len() < 7 || !snapshot.tree.as_str().starts_with(seen.as_str());
+        let is_other = |seen: &TreeId| {
+            seen.as_str().len() < 7 || !snapshot.tree.as_str().starts_with(seen.as_str())
+        };
         if let Some(seen) = tree.filter(is_other) {
             let now = snapshot.tree.short();
-            return Err(self.refusal(&format!("has changed: its tree is {now}, not {}. Look again", seen.short())));
+            return Err(self.refusal(&format!(
+                "has changed: its tree is {now}, not {}. Look again",
+                seen.short()
+            )));
         }
         let unpassed = self.unpassed(rules);
         if !force && !unpassed.is_empty() {
@@ -128,8 +143,16 @@ impl Session {
         if message.trim().is_empty() {
             return Err("the commit message is empty".into());
         }
-        let (tree, base_tree, time) = (snapshot.tree.clone(), snapshot.base_tree.clone(), rules.now);
-        self.phase = Phase::Landing(Approval { tree, base_tree, forced: force, message, time, stage: Stage::Queued });
+        let (tree, base_tree, time) =
+            (snapshot.tree.clone(), snapshot.base_tree.clone(), rules.now);
+        self.phase = Phase::Landing(Approval {
+            tree,
+            base_tree,
+            forced: force,
+            message,
+            time,
+            stage: Stage::Queued,
+        });
         self.setback = None;
         self.live.check_requested = false;
         self.live.stop_requested = false;
@@ -158,7 +181,9 @@ impl Session {
 
     fn resume(&mut self, rules: &Rules) -> Result<(), Refusal> {
         let (Phase::Paused(next) | Phase::NeedsYou { next, .. }) = self.phase else {
-            return Err(self.refusal(&format!("is {}, so there is nothing to resume", self.state())));
+            return Err(
+                self.refusal(&format!("is {}, so there is nothing to resume", self.state()))
+            );
         };
         require_no_hold(rules)?;
         match next {
@@ -168,10 +193,15 @@ impl Session {
             Next::Restore => self.phase = Phase::Restoring,
             Next::Check => self.begin_check(),
             Next::Turn => {
-                let conflict = self.conflict.as_ref().filter(|_| self.phase.reason() == Some(Reason::Conflict));
+                let conflict = self
+                    .conflict
+                    .as_ref()
+                    .filter(|_| self.phase.reason() == Some(Reason::Conflict));
                 match conflict {
                     Some(conflict) => self.post(conflict_message(&conflict.with, &conflict.files)),
-                    None if self.outbox.is_empty() && (self.conversation.opened || self.has_process()) => {
+                    None if self.outbox.is_empty()
+                        && (self.conversation.opened || self.has_process()) =>
+                    {
                         self.post(GO_ON.into());
                     }
                     None => self.begin_turn(),

@@ -28,7 +28,8 @@ fn subject(title: &str) -> String {
         return title.to_owned();
     }
     let word = first.trim_end_matches(':').to_lowercase();
-    let kind = TYPES.iter().find(|(_, words)| words.contains(&&*word)).map_or("feat", |(kind, _)| kind);
+    let kind =
+        TYPES.iter().find(|(_, words)| words.contains(&&*word)).map_or("feat", |(kind, _)| kind);
     let is_plain_word = first.chars().skip(1).all(char::is_lowercase);
     match () {
         () if word == kind && !rest.is_empty() => format!("{kind}: {rest}"),

@@ -11,9 +11,8 @@ impl Session {
     pub fn view(&self, rules: &Rules) -> SessionView {
         let spec = &self.spec;
         let (commit, forced) = match &self.phase {
-            Phase::Closing(End::Landed { commit, forced }) | Phase::Closed(End::Landed { commit, forced }) => {
-                (Some(commit.clone()), *forced)
-            }
+            Phase::Closing(End::Landed { commit, forced })
+            | Phase::Closed(End::Landed { commit, forced }) => (Some(commit.clone()), *forced),
             Phase::Landing(approval) => (None, approval.forced),
             _ => (None, false),
         };
@@ -110,7 +109,8 @@ impl Session {
             duration_ms: None,
         };
         let is_this = |running: &&RunningJob| {
-            !running.cancelled && matches!(&running.job, Job::Gate { name, .. } if *name == gate.name)
+            !running.cancelled
+                && matches!(&running.job, Job::Gate { name, .. } if *name == gate.name)
         };
         let unconfirmed = self.live.unconfirmed.as_ref().filter(|result| result.name == gate.name);
         if let Some(running) = self.live.job.as_ref().filter(is_this) {

@@ -77,7 +77,12 @@ pub enum Admission {
 #[derive(Clone, Debug)]
 pub enum AgentEvent {
     /// The daemon is connected to the host, newly or again.
-    Connected { pid: u32, marker: Marker, reporting: Reporting, last_event: u64 },
+    Connected {
+        pid: u32,
+        marker: Marker,
+        reporting: Reporting,
+        last_event: u64,
+    },
     FailedToStart(String),
     Host(Numbered),
     Said(Said),
@@ -113,10 +118,19 @@ pub struct Sighting {
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Effect {
-    Launch { conversation: Conversation, message: Option<String> },
-    Deliver { id: u64, text: String, seen: u64 },
+    Launch {
+        conversation: Conversation,
+        message: Option<String>,
+    },
+    Deliver {
+        id: u64,
+        text: String,
+        seen: u64,
+    },
     StopAgent,
-    Snapshot { compare_with: Option<TreeId> },
+    Snapshot {
+        compare_with: Option<TreeId>,
+    },
     Run(Job),
     /// The job still ends with an outcome.
     CancelJob,
@@ -137,23 +151,40 @@ pub enum Job {
 pub enum Progress {
     Doing(String),
     /// One of the repository's set-up commands has begun to write here.
-    SettingUp { what: String, log: PathBuf },
-    GateWaiting { resource: String, log: PathBuf },
-    GateRunning { log: PathBuf },
+    SettingUp {
+        what: String,
+        log: PathBuf,
+    },
+    GateWaiting {
+        resource: String,
+        log: PathBuf,
+    },
+    GateRunning {
+        log: PathBuf,
+    },
 }
 
 #[derive(Clone, Debug)]
 pub enum Outcome {
-    Prepared { notes: Vec<String> },
+    Prepared {
+        notes: Vec<String>,
+    },
     SetupFailed(String),
     GateRan(GateRun),
-    Combined { tree: TreeId, onto: CommitId },
-    Conflict { files: Vec<String> },
+    Combined {
+        tree: TreeId,
+        onto: CommitId,
+    },
+    Conflict {
+        files: Vec<String>,
+    },
     BaseMoved,
     /// The files are no longer the approved ones.
     Edited,
     Landed(CommitId),
-    Removed { notes: Vec<String> },
+    Removed {
+        notes: Vec<String>,
+    },
     Cancelled,
     Failed(String),
 }

@@ -50,14 +50,25 @@ impl Session {
             _ => {}
         }
         let (step, since) = (Step::Starting, rules.now);
-        self.live.job = Some(RunningJob { job: job.clone(), cancelled: false, step, has_run: false, since, log: None });
+        self.live.job = Some(RunningJob {
+            job: job.clone(),
+            cancelled: false,
+            step,
+            has_run: false,
+            since,
+            log: None,
+        });
         Some(Effect::Run(job))
     }
 
     fn wants_gates(&self) -> bool {
         match &self.phase {
-            Phase::Landing(approval) => matches!(approval.stage, Stage::Verify(_)) && !approval.forced,
-            phase => *phase == Phase::Checking || (self.live.check_requested && self.has_worktree()),
+            Phase::Landing(approval) => {
+                matches!(approval.stage, Stage::Verify(_)) && !approval.forced
+            }
+            phase => {
+                *phase == Phase::Checking || (self.live.check_requested && self.has_worktree())
+            }
         }
     }
 
@@ -67,7 +78,7 @@ impl Session {
             Job::Gate { definition, snapshot, .. } => {
                 // Once it runs, the changes may be its own temporary files.
                 let is_queued = matches!(running.step, Step::WaitingFor(_)) && !running.has_run;
- let is_outdated = is_queued && self.tree() != Some(&snapshot.tree);
+                let is_outdated = is_queued && self.tree() != Some(&snapshot.tree);
                 let is_defined = rules.gates.iter().any(|gate| gate.definition == *definition);
                 self.wants_gates() && is_defined && !is_outdated
             }
@@ -119,8 +130,8 @@ impl Session {
                 (running.step, running.log) = (Step::WaitingFor(resource), Some(log));
             }
             Progress::GateRunning { log } => {
-(running.step, running.log, running.has_run) = (Step::Running, Some(log), true);
-}
+                (running.step, running.log, running.has_run) = (Step::Running, Some(log), true);
+            }
         }
     }
 
@@ -152,10 +163,13 @@ impl Session {
                 let is_earlier = |old: &&GateResult| {
                     old.name == name && old.definition == definition && old.tree == tree
                 };
-                let attempts = self.results.iter().find(is_earlier).map_or(1, |old| old.attempts + 1);
+                let attempts =
+                    self.results.iter().find(is_earlier).map_or(1, |old| old.attempts + 1);
                 self.live.unconfirmed = Some(GateResult { name, definition, tree, attempts, run });
             }
-            (Job::Combine { .. } | Job::Publish { .. }, outcome) => self.finish_stage(outcome, rules),
+            (Job::Combine { .. } | Job::Publish { .. }, outcome) => {
+                self.finish_stage(outcome, rules)
+            }
             (Job::Remove, outcome) => self.finish_removal(outcome),
         }
     }
@@ -168,7 +182,8 @@ impl Session {
                 self.prepared = true;
                 self.notes = notes;
                 let is_first_start = *job == Job::Prepare;
-                self.phase = if is_first_start { Phase::Working } else { Phase::Paused(Next::Turn) };
+                self.phase =
+                    if is_first_start { Phase::Working } else { Phase::Paused(Next::Turn) };
             }
             Outcome::SetupFailed(why) | Outcome::Failed(why) if is_wanted => {
                 self.phase = Phase::needs_you(Reason::SetupFailed, why, again);

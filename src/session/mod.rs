@@ -199,7 +199,9 @@ impl Session {
     /// When it was approved, which is its place in the merge queue, and whether its turn has come.
     pub fn place_in_merge_queue(&self) -> Option<(Timestamp, bool)> {
         match &self.phase {
-            Phase::Landing(approval) => Some((approval.time, approval.stage != phase::Stage::Queued)),
+            Phase::Landing(approval) => {
+                Some((approval.time, approval.stage != phase::Stage::Queued))
+            }
             _ => None,
         }
     }

@@ -27,8 +27,10 @@ impl SessionName {
     pub fn candidates(issue: Option<&str>, title: &str) -> impl Iterator<Item = Self> + use<> {
         let (issue, title) = (slug::slugify(issue.unwrap_or_default()), slug::slugify(title));
         // An id such as `42-fix-login` already says what the title says.
-        let is_descriptive = issue.split('-').filter(|word| word.parse::<u64>().is_err()).count() > 1;
-        let words = if is_descriptive || title == issue { issue } else { format!("{issue}-{title}") };
+        let is_descriptive =
+            issue.split('-').filter(|word| word.parse::<u64>().is_err()).count() > 1;
+        let words =
+            if is_descriptive || title == issue { issue } else { format!("{issue}-{title}") };
         numbered(shorten(words.trim_matches('-'))).map(Self)
     }
 

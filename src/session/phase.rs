@@ -14,7 +14,11 @@ pub enum Phase {
     Working,
     Checking,
     Ready,
-    NeedsYou { reason: Reason, detail: String, next: Next },
+    NeedsYou {
+        reason: Reason,
+        detail: String,
+        next: Next,
+    },
     Paused(Next),
     Landing(Approval),
     /// Finished, but for stopping the agent and removing the worktree.

@@ -18,7 +18,10 @@ use crate::protocol::host::{Exit, HostEvent, Numbered};
 enum Move {
     User(Command),
     /// The files become this tree; 0 is the base's. The watcher may miss it.
-    Edit { tree: u8, noticed: bool },
+    Edit {
+        tree: u8,
+        noticed: bool,
+    },
     Host(HostEvent),
     Report,
     /// Whatever is under way ends, with luck that picks among its outcomes.
@@ -43,7 +46,8 @@ fn moves() -> impl Strategy<Value = Vec<Move>> {
         Command::Discard,
         Command::Restore,
     ];
-    let exit = |code| HostEvent::Exited(Exit { code, message_unread: false, last_lines: String::new() });
+    let exit =
+        |code| HostEvent::Exited(Exit { code, message_unread: false, last_lines: String::new() });
     let statuses = ["working", "done", "done", "idle", "blocked", "error"];
     let mut host: Vec<_> = statuses.map(|state| HostEvent::Status(format!("state={state}"))).into();
     host.extend([exit(0), exit(1), HostEvent::Drafting(true), HostEvent::Drafting(false)]);
@@ -130,7 +134,10 @@ impl World {
         let view = self.session.view(&rules);
         let is_green = view.gates[0].status == GateStatus::Passed;
         assert!(!is_green || self.has_passed(view.tree.as_ref().unwrap()), "a false green");
-        assert!(view.state != State::Ready || (is_green && view.tree != Some(tree(0))), "ready too soon");
+        assert!(
+            view.state != State::Ready || (is_green && view.tree != Some(tree(0))),
+            "ready too soon"
+        );
         true
     }
 
@@ -142,7 +149,8 @@ impl World {
                     assert!(trees.contains(tree), "landing other changes than the approved ones");
                     assert!(*forced || self.has_passed(tree), "landing unchecked changes");
                 }
-                let needs_quiet = matches!(job, Job::Combine { .. } | Job::Publish { .. } | Job::Remove);
+                let needs_quiet =
+                    matches!(job, Job::Combine { .. } | Job::Publish { .. } | Job::Remove);
                 assert!(!needs_quiet || self.host.is_none(), "the agent still runs");
                 assert!(self.job.replace(job).is_none(), "two jobs at once");
             }
@@ -157,7 +165,10 @@ impl World {
     }
 
     fn connect(&mut self) {
-        let Some(last_event) = self.host else { return drop(self.step(Event::Agent(AgentEvent::Lost))) };
+        let Some(last_event) = self.host else {
+            self.step(Event::Agent(AgentEvent::Lost));
+            return;
+        };
         let (marker, reporting) = (Marker::unique(), Reporting::Nothing);
         self.step(Event::Agent(AgentEvent::Connected { pid: 1, marker, reporting, last_event }));
     }
@@ -174,7 +185,11 @@ impl World {
         if self.session.state() == State::Queued {
             self.step(Event::Admission(Admission::Start));
         } else if std::mem::take(&mut self.looking) {
-            let snapshot = Snapshot { tree: tree(self.disk), merge_base: CommitId::new("c"), base_tree: tree(0) };
+            let snapshot = Snapshot {
+                tree: tree(self.disk),
+                merge_base: CommitId::new("c"),
+                base_tree: tree(0),
+            };
             self.step(Event::Saw(Sighting { snapshot: Ok(snapshot), changed: Vec::new() }));
         } else if let Some(effect) = self.for_host.pop() {
             match effect {
@@ -203,9 +218,16 @@ impl World {
                 // It judges what is on disk, whatever it was started for.
                 let passes = self.disk != 4 && luck > 30;
                 self.passed.extend(passes.then(|| (definition, tree(self.disk))));
-                let failure = Failure { cause: Cause::Code, detail: "failed".into(), excerpt: String::new() };
+                let failure =
+                    Failure { cause: Cause::Code, detail: "failed".into(), excerpt: String::new() };
                 let failure = (!passes).then_some(failure);
-                Outcome::GateRan(GateRun { failure, tests: None, findings: Vec::new(), duration: Duration::ZERO, log: None })
+                Outcome::GateRan(GateRun {
+                    failure,
+                    tests: None,
+                    findings: Vec::new(),
+                    duration: Duration::ZERO,
+                    log: None,
+                })
             }
             Job::Combine { .. } => match &mut self.approval {
                 Some((trees, _)) if trees.contains(&tree(self.disk)) => {
@@ -229,7 +251,8 @@ impl World {
             Move::User(command) => {
                 let standing = self.approval.clone();
                 if let Command::Approve { force, .. } = command {
-                    self.approval = Some((self.session.tree().cloned().into_iter().collect(), force));
+                    self.approval =
+                        Some((self.session.tree().cloned().into_iter().collect(), force));
                 }
                 if !self.step(Event::Command(command)) {
                     self.approval = standing;
@@ -243,14 +266,17 @@ impl World {
                 self.step(if noticed { Event::Touched } else { Event::Reconsider });
             }
             Move::Host(event) => self.host_says(event),
-            Move::Report => drop(self.step(Event::Agent(AgentEvent::Said(Said::Done { summary: None })))),
-            Move::Finish(luck) => drop(self.finish(luck)),
+            Move::Report => {
+                _ = self.step(Event::Agent(AgentEvent::Said(Said::Done { summary: None })))
+            }
+            Move::Finish(luck) => _ = self.finish(luck),
             Move::RedefineGate => {
                 self.gates[0].definition += "1";
                 self.step(Event::Reconsider);
             }
             Move::RestartDaemon | Move::PowerCut => {
-                self.session = serde_json::from_str(&serde_json::to_string(&self.session).unwrap()).unwrap();
+                self.session =
+                    serde_json::from_str(&serde_json::to_string(&self.session).unwrap()).unwrap();
                 (self.job, self.looking, self.for_host) = (None, false, Vec::new());
                 self.host = self.host.filter(|_| matches!(next, Move::RestartDaemon));
                 self.connect();

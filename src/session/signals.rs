@@ -22,7 +22,10 @@ pub enum Activity {
     /// It has not taken up its first prompt.
     Starting,
     Working,
-    Blocked { reason: Reason, detail: String },
+    Blocked {
+        reason: Reason,
+        detail: String,
+    },
     /// It waits for input without having finished, as after Esc.
     Idle,
     Done,
@@ -97,7 +100,8 @@ impl Signals {
             return None;
         }
         self.reporting = Reporting::Status;
-        let blocked = |reason, detail: &String| Activity::Blocked { reason, detail: detail.clone() };
+        let blocked =
+            |reason, detail: &String| Activity::Blocked { reason, detail: detail.clone() };
         Some(match event {
             HookEvent::Opened { .. } => return None,
             HookEvent::Prompted | HookEvent::UsedTool => Activity::Working,
@@ -111,7 +115,8 @@ impl Signals {
 }
 
 fn decode(message: &str) -> Option<String> {
-    let bytes = base64::engine::general_purpose::STANDARD_NO_PAD.decode(message.trim_end_matches('='));
+    let bytes =
+        base64::engine::general_purpose::STANDARD_NO_PAD.decode(message.trim_end_matches('='));
     Some(String::from_utf8_lossy(&bytes.ok()?).into_owned()).filter(|text| !text.is_empty())
 }
 

@@ -139,7 +139,8 @@ impl Session {
             }
             Said::Hook { conversation, transcript, event } => {
                 // An agent that the agent started may have inherited the hooks.
-                let is_new = event == HookEvent::Opened { cleared: true } || !self.conversation.opened;
+                let is_new =
+                    event == HookEvent::Opened { cleared: true } || !self.conversation.opened;
                 if conversation != self.conversation.id {
                     if !is_new {
                         return;
@@ -151,7 +152,8 @@ impl Session {
                 if let HookEvent::Stopped { summary: Some(summary), .. } = &event {
                     self.summary = Some(summary.clone());
                 }
-                let activity = self.running_mut().and_then(|agent| agent.signals.after_hook(&event));
+                let activity =
+                    self.running_mut().and_then(|agent| agent.signals.after_hook(&event));
                 if let Some(activity) = activity {
                     self.change_activity(activity);
                 }

@@ -109,7 +109,8 @@ impl Store {
     }
 
     fn documents<T: DeserializeOwned>(&self, query: &str, params: impl Params) -> Result<Vec<T>> {
-        let parse = |text: &String| serde_json::from_str(text).context("a stored record is damaged");
+        let parse =
+            |text: &String| serde_json::from_str(text).context("a stored record is damaged");
         self.column(query, params)?.iter().map(parse).collect()
     }
 }

@@ -49,7 +49,12 @@ fn parse(id: &str, content: &str) -> Result<Issue> {
         .or_else(|| field(&front, "title").as_str().map(Into::into))
         .or_else(|| body.lines().next().map(Into::into))
         .context("the issue is empty")?;
-    Ok(Issue { id: id.into(), title: text::title(&title), labels: labels(&front), body: body.into() })
+    Ok(Issue {
+        id: id.into(),
+        title: text::title(&title),
+        labels: labels(&front),
+        body: body.into(),
+    })
 }
 
 fn split_front_matter(content: &str) -> Result<(Yaml, &str)> {
@@ -61,7 +66,8 @@ fn split_front_matter(content: &str) -> Result<(Yaml, &str)> {
     let Some(body) = rest.strip_prefix("---") else { return Ok((Yaml::Null, content)) };
     ensure!(front.len() <= LARGEST_FRONT_MATTER, "its front matter is over the limit of 16 KiB");
     ensure!(!has_aliases(front), "its front matter uses YAML aliases, which are not read");
-    let documents = YamlLoader::load_from_str(front).context("its front matter is not valid YAML")?;
+    let documents =
+        YamlLoader::load_from_str(front).context("its front matter is not valid YAML")?;
     Ok((documents.into_iter().next().unwrap_or(Yaml::Null), body.trim()))
 }
 
@@ -78,7 +84,8 @@ fn field<'a>(front: &'a Yaml, name: &str) -> &'a Yaml {
 }
 
 fn labels(front: &Yaml) -> Vec<String> {
-    let word = |label: &Yaml| label.as_str().map(Into::into).or(label.as_i64().map(|n| n.to_string()));
+    let word =
+        |label: &Yaml| label.as_str().map(Into::into).or(label.as_i64().map(|n| n.to_string()));
     let labels: Vec<String> = match field(front, "labels") {
         Yaml::Array(labels) => labels.iter().filter_map(word).collect(),
         other => word(other).unwrap_or_default().split(',').map(Into::into).collect(),
@@ -91,7 +98,9 @@ fn first_heading(markdown: &str) -> Option<String> {
         .skip_while(|event| !matches!(event, Event::Start(Tag::Heading { .. })))
         .take_while(|event| !matches!(event, Event::End(TagEnd::Heading(_))))
         .filter_map(|event| match event {
-            Event::Text(text) | Event::Code(text) | Event::InlineHtml(text) => Some(text.into_string()),
+            Event::Text(text) | Event::Code(text) | Event::InlineHtml(text) => {
+                Some(text.into_string())
+            }
             Event::SoftBreak => Some(" ".into()),
             _ => None,
         })
@@ -109,7 +118,10 @@ mod tests {
     fn labels_are_read_in_each_usual_form() {
         for front in ["labels: [bug, ui]", "Labels: bug, ui", "labels:\n  - bug\n  - \"ui\""] {
             let issue = parse("1", &format!("\n\n---\n{front}\n---\n# Fix `login`\nBody")).unwrap();
-            assert_eq!((&*issue.title, &issue.labels[..]), ("Fix login", &["bug", "ui"].map(String::from)[..]));
+            assert_eq!(
+                (&*issue.title, &issue.labels[..]),
+                ("Fix login", &["bug", "ui"].map(String::from)[..])
+            );
             assert_eq!(issue.body, "# Fix `login`\nBody");
         }
     }

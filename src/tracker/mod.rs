@@ -39,7 +39,10 @@ impl Listing {
         let id = match (&exact[..], &near[..]) {
             ([id], _) | ([], [id]) => **id,
             (_, []) if ids.is_empty() => {
-                bail!("unknown issue `{wanted}`: {} holds no .md files. Use --prompt for a task without an issue", local::FOLDER)
+                bail!(
+                    "unknown issue `{wanted}`: {} holds no .md files. Use --prompt for a task without an issue",
+                    local::FOLDER
+                )
             }
             (_, []) => bail!(text::unknown("issue", wanted, ids.iter().copied())),
             (_, several) => {
@@ -49,7 +52,13 @@ impl Listing {
         };
         match self.issues.iter().find(|issue| issue.id == id) {
             Some(issue) => Ok(issue),
-            None => bail!(self.problems.iter().filter(|p| p.0 == id).map(|p| p.1.as_str()).collect::<String>()),
+            None => bail!(
+                self.problems
+                    .iter()
+                    .filter(|p| p.0 == id)
+                    .map(|p| p.1.as_str())
+                    .collect::<String>()
+            ),
         }
     }
 }

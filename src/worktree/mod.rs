@@ -1,6 +1,5 @@
 //! A session's worktree: making it, furnishing it, reading its changes and removing it.
 
-mod visible;
 mod create;
 mod deps;
 mod diff;
@@ -16,6 +15,7 @@ mod restore;
 mod snapshot;
 mod submodules;
 mod survey;
+mod visible;
 
 use std::path::{Component, Path, PathBuf};
 
@@ -23,13 +23,13 @@ use crate::config;
 use crate::process::Env;
 use crate::project::Project;
 
-pub use visible::Visible;
 pub use deps::is_lockfile;
 pub use furnish::Furnished;
 pub use record::Provided;
 pub use remove::empty_trash;
 pub(crate) use snapshot::Staged;
 pub use snapshot::{MAX_UNTRACKED_BYTES, MAX_UNTRACKED_FILES};
+pub use visible::Visible;
 
 #[derive(Clone, Debug)]
 pub struct Worktree {

@@ -18,8 +18,14 @@ pub struct Visible {
 
 impl Visible {
     pub fn of(root: &Path) -> Self {
-        let rules = WalkBuilder::new(root).hidden(false).ignore(false).parents(false).build_matchers().pop();
-        let listing = Git::new(root).args(["ls-files", "-z", "--cached", "--ignored", "--exclude-standard"]);
+        let rules = WalkBuilder::new(root)
+            .hidden(false)
+            .ignore(false)
+            .parents(false)
+            .build_matchers()
+            .pop();
+        let listing =
+            Git::new(root).args(["ls-files", "-z", "--cached", "--ignored", "--exclude-standard"]);
         let listing = listing.bytes().unwrap_or_default();
         let files = listing.split(|&byte| byte == 0).map(|path| Path::new(OsStr::from_bytes(path)));
         let tracked = files.flat_map(Path::ancestors).map(Path::to_owned).collect();
@@ -28,7 +34,8 @@ impl Visible {
 
     pub fn contains(&mut self, path: &Path, is_folder: bool) -> bool {
         let Ok(path) = path.strip_prefix(&self.root) else { return false };
-        let mut is_ignored = || self.rules.as_mut().is_some_and(|rules| rules.matched(path, is_folder).is_ignore());
+        let mut is_ignored =
+            || self.rules.as_mut().is_some_and(|rules| rules.matched(path, is_folder).is_ignore());
         !path.iter().any(|part| part == ".git") && (!is_ignored() || self.tracked.contains(path))
     }
 }

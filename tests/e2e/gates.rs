@@ -16,7 +16,11 @@ fn runs(repo: &Repo) -> usize {
 
 #[test]
 fn a_failure_goes_back_to_the_agent_until_it_is_fixed() {
-    let repo = Repo::with_agent(ONE_SHOT, "", &gate("test -f fixed || { echo 'do: touch fixed'; exit 1; }"));
+    let repo = Repo::with_agent(
+        ONE_SHOT,
+        "",
+        &gate("test -f fixed || { echo 'do: touch fixed'; exit 1; }"),
+    );
     repo.start("a", "touch draft");
     let session = repo.wait("a", "ready");
     assert_eq!((&session["gates"][0]["status"], runs(&repo)), (&json!("passed"), 2));
@@ -27,12 +31,21 @@ fn the_loop_ends_when_the_rounds_run_out_or_nothing_changes() {
     let repo = Repo::with_agent(ONE_SHOT, "max_fix_rounds = 2", &gate("cat advice; exit 1"));
     repo.start("tries", "echo 'do: echo x >> file' > advice");
     let session = repo.wait("tries", "needs-you");
-    assert_eq!((&session["reason"], &session["detail"]), (&json!("gates-failed"), &json!("test failed after 2 fix rounds")));
+    assert_eq!(
+        (&session["reason"], &session["detail"]),
+        (&json!("gates-failed"), &json!("test failed after 2 fix rounds"))
+    );
     assert_eq!((&session["gates"][0]["cause"], runs(&repo)), (&json!("code"), 3));
-    assert_contains(&std::fs::read_to_string(session["gates"][0]["log"].as_str().unwrap()).unwrap(), "do: echo x");
+    assert_contains(
+        &std::fs::read_to_string(session["gates"][0]["log"].as_str().unwrap()).unwrap(),
+        "do: echo x",
+    );
 
     repo.start("gives-up", "echo 'do: true' > advice");
-    assert_eq!(repo.wait("gives-up", "needs-you")["detail"], "test failed, and the agent changed nothing");
+    assert_eq!(
+        repo.wait("gives-up", "needs-you")["detail"],
+        "test failed, and the agent changed nothing"
+    );
     assert_eq!(runs(&repo), 4);
 }
 
@@ -75,14 +88,20 @@ fn a_time_out_kills_the_gate_and_comes_to_the_user_after_one_more_try() {
     let repo = Repo::with_agent(RESIDENT, "", &slow);
     repo.start("a", "touch x");
     let gate = &repo.wait("a", "needs-you")["gates"][0];
-    assert_eq!((&gate["status"], &gate["cause"], &gate["attempts"]), (&json!("failed"), &json!("timeout"), &json!(2)));
+    assert_eq!(
+        (&gate["status"], &gate["cause"], &gate["attempts"]),
+        (&json!("failed"), &json!("timeout"), &json!(2))
+    );
     assert!(!is_alive(repo.root_file("pid").trim().parse().unwrap()));
     assert!(!repo.agent_log("a").contains("timed out"));
 }
 
 #[test]
 fn files_that_change_during_a_run_void_it() {
-    let checks_first = gate(&format!("grep -q good file || exit 1; touch \"$TEST_ROOT/read\"; {}", held_until("go")));
+    let checks_first = gate(&format!(
+        "grep -q good file || exit 1; touch \"$TEST_ROOT/read\"; {}",
+        held_until("go")
+    ));
     let repo = Repo::with_agent(ONE_SHOT, "max_fix_rounds = 0", &checks_first);
     repo.start("a", "echo good > file");
     eventually("the gate has read the file", || repo.root.join("read").exists());
@@ -100,14 +119,22 @@ fn a_gate_that_keeps_changing_files_is_reported() {
 
 #[test]
 fn gates_of_different_sessions_take_turns_on_a_resource() {
-    let exclusive = format!("mkdir \"$TEST_ROOT/db\" || exit; {}; rmdir \"$TEST_ROOT/db\"", held_until("go"));
-    let repo = Repo::with_agent(ONE_SHOT, "max_fix_rounds = 0", &format!("[resources.db]\n{}locks = ['db']", gate(&exclusive)));
+    let exclusive =
+        format!("mkdir \"$TEST_ROOT/db\" || exit; {}; rmdir \"$TEST_ROOT/db\"", held_until("go"));
+    let repo = Repo::with_agent(
+        ONE_SHOT,
+        "max_fix_rounds = 0",
+        &format!("[resources.db]\n{}locks = ['db']", gate(&exclusive)),
+    );
     repo.start("a", "touch a");
     repo.wait_for("a", "/gates/0/status", "running");
     repo.start("b", "touch b");
     repo.wait_for("b", "/gates/0/status", "waiting");
     let locks: Value = serde_json::from_str(&repo.ok(&["locks", "--json"])).unwrap();
-    assert_eq!((&locks[0]["holders"][0]["session"], &locks[0]["waiting"][0]["session"]), (&json!("a"), &json!("b")));
+    assert_eq!(
+        (&locks[0]["holders"][0]["session"], &locks[0]["waiting"][0]["session"]),
+        (&json!("a"), &json!("b"))
+    );
     repo.release("go");
     for name in ["a", "b"] {
         assert_eq!(repo.wait(name, "ready,needs-you")["state"], "ready");
@@ -116,7 +143,11 @@ fn gates_of_different_sessions_take_turns_on_a_resource() {
 
 #[test]
 fn a_new_turn_cancels_the_run() {
-    let repo = Repo::with_agent(RESIDENT, "", &gate(&format!("test -f two || {{ {}; }}", held_until("never"))));
+    let repo = Repo::with_agent(
+        RESIDENT,
+        "",
+        &gate(&format!("test -f two || {{ {}; }}", held_until("never"))),
+    );
     repo.start("a", "touch one");
     repo.wait_for("a", "/gates/0/status", "running");
     repo.ok(&["send", "a", "do: touch two"]);
@@ -158,7 +189,8 @@ fn approval_is_for_one_tree_and_force_is_on_record() {
 
 #[test]
 fn changes_that_pass_alone_and_fail_together_do_not_land() {
-    let repo = Repo::with_agent(ONE_SHOT, "max_fix_rounds = 0", &gate("! { test -f a && test -f b; }"));
+    let repo =
+        Repo::with_agent(ONE_SHOT, "max_fix_rounds = 0", &gate("! { test -f a && test -f b; }"));
     for name in ["a", "b", "c"] {
         repo.start(name, &format!("touch {name}"));
         repo.wait(name, "ready");
@@ -184,7 +216,10 @@ fn an_edit_in_the_merge_queue_revokes_the_approval() {
     repo.ok(&["approve", "b", "--no-wait"]);
     assert_eq!(repo.show("b")["detail"], "in the merge queue");
     write(&repo.worktree("b").join("b"), "unseen");
-    assert_eq!(repo.wait("b", "ready")["detail"], "not landed: the files changed after they were approved");
+    assert_eq!(
+        repo.wait("b", "ready")["detail"],
+        "not landed: the files changed after they were approved"
+    );
     repo.release("go");
     repo.wait("a", "landed");
     assert!(!repo.main.join("b").exists());

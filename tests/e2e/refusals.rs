@@ -35,8 +35,16 @@ fn without_commits() {
 fn without_an_agent() {
     let repo = Repo::new();
     assert_refused_cleanly(&repo, &["new", "--prompt", "x"], "no coding agent is installed");
-    assert_refused_cleanly(&repo, &["new", "--prompt", "x", "--agent", "claude"], "`claude` was not found");
-    assert_refused_cleanly(&repo, &["new", "--prompt", "x", "--agent", "cluade"], "did you mean `claude`?");
+    assert_refused_cleanly(
+        &repo,
+        &["new", "--prompt", "x", "--agent", "claude"],
+        "`claude` was not found",
+    );
+    assert_refused_cleanly(
+        &repo,
+        &["new", "--prompt", "x", "--agent", "cluade"],
+        "did you mean `claude`?",
+    );
 }
 
 #[test]
@@ -68,8 +76,14 @@ fn with_a_broken_config() {
         ("\nmax_runing = 2", "line 2: unknown key `max_runing`; did you mean `max_running`?"),
         ("[landing]\nstrategy = 'sqash'", "line 2: unknown value `sqash`; did you mean `squash`?"),
         ("[[gates]]\nname = 'a'\nrun = 'x'\ntimeout = 'soon'", "line 4:"),
-        ("[resources.db]\n[[gates]]\nname = 'a'\nrun = 'x'\nlocks = ['dbs']", "line 5: unknown resource `dbs`"),
-        ("[agents.a]\ncommand = ['bash', '-lc', 'run {prompt}']", "line 2: the shell would run the prompt"),
+        (
+            "[resources.db]\n[[gates]]\nname = 'a'\nrun = 'x'\nlocks = ['dbs']",
+            "line 5: unknown resource `dbs`",
+        ),
+        (
+            "[agents.a]\ncommand = ['bash', '-lc', 'run {prompt}']",
+            "line 2: the shell would run the prompt",
+        ),
         ("base = ", "line 1:"),
     ] {
         repo.write("spinney.toml", config);
@@ -89,14 +103,18 @@ fn nothing_starts_before_the_config_is_trusted() {
     terminal.wait_for("[y/N]");
     terminal.type_text("y\r");
     terminal.wait_for("Trusted.");
-    repo.write("spinney.toml", &format!("\u{feff}# Only a comment is new.\n{ONE_SHOT}").replace('\n', "\r\n"));
+    repo.write(
+        "spinney.toml",
+        &format!("\u{feff}# Only a comment is new.\n{ONE_SHOT}").replace('\n', "\r\n"),
+    );
     repo.ok(&["new", "--prompt", "x"]);
 }
 
 #[test]
 fn issue_files_work_as_people_save_them() {
     let repo = Repo::with_agent(ONE_SHOT, "", "");
-    let issue = "\u{feff}\r\n\r\n---\r\nlabels: [bug]\r\n---\r\n# Вход \x1b[2J\r\n\r\ndo: touch x\r\n";
+    let issue =
+        "\u{feff}\r\n\r\n---\r\nlabels: [bug]\r\n---\r\n# Вход \x1b[2J\r\n\r\ndo: touch x\r\n";
     write(&repo.main.join(".spinney/issues/7.MD"), issue);
     assert_eq!(repo.ok(&["issues"]), "7  Вход ␛[2J  bug\n");
     repo.ok(&["new", "7"]);

@@ -53,7 +53,10 @@ fn after_a_power_cut_every_session_is_there_and_conversations_go_on() {
     let conversations = ["a", "b"].map(|name| conversation(&repo, name));
     repo.kill_everything(&["done", "a", "b"]);
 
-    assert_eq!(["done", "a", "b"].map(|name| repo.show(name)["state"].clone()), ["ready", "paused", "paused"]);
+    assert_eq!(
+        ["done", "a", "b"].map(|name| repo.show(name)["state"].clone()),
+        ["ready", "paused", "paused"]
+    );
     repo.ok(&["resume", "--all"]);
     for (name, conversation) in ["a", "b"].into_iter().zip(conversations) {
         repo.wait(name, "ready");
@@ -65,7 +68,11 @@ fn after_a_power_cut_every_session_is_there_and_conversations_go_on() {
 
 #[test]
 fn an_edit_while_no_daemon_ran_is_never_shown_as_passed() {
-    let repo = Repo::with_agent(ONE_SHOT, "max_fix_rounds = 0", "[[gates]]\nname = 'test'\nrun = 'grep good x'");
+    let repo = Repo::with_agent(
+        ONE_SHOT,
+        "max_fix_rounds = 0",
+        "[[gates]]\nname = 'test'\nrun = 'grep good x'",
+    );
     repo.start("a", "echo good > x");
     repo.wait("a", "ready");
     repo.kill_daemon();
@@ -76,7 +83,8 @@ fn an_edit_while_no_daemon_ran_is_never_shown_as_passed() {
 
 #[test]
 fn a_check_and_a_landing_carry_on_and_leave_no_gate_behind() {
-    let run = format!("echo $$ >> \"$TEST_ROOT/pids\"; test ! -f moved || {{ {}; }}", held_until("go"));
+    let run =
+        format!("echo $$ >> \"$TEST_ROOT/pids\"; test ! -f moved || {{ {}; }}", held_until("go"));
     let repo = Repo::with_agent(ONE_SHOT, "", &format!("[[gates]]\nname = 'test'\nrun = '{run}'"));
     repo.start("lands", "touch x");
     repo.wait("lands", "ready");
@@ -110,7 +118,10 @@ fn a_killed_host_pauses_its_session_and_leaves_no_agent() {
 fn stop_and_shutdown_end_agents_with_their_children() {
     let repo = Repo::with_agent(RESIDENT, "", "");
     for name in ["a", "b"] {
-        repo.start(name, &format!("sleep 600 & echo $! > \"$TEST_ROOT/{name}.pid\"; touch x; wait"));
+        repo.start(
+            name,
+            &format!("sleep 600 & echo $! > \"$TEST_ROOT/{name}.pid\"; touch x; wait"),
+        );
         eventually("it has begun", || repo.worktree(name).join("x").exists());
     }
     let child = |name| repo.root_file(&format!("{name}.pid")).trim().parse().unwrap();

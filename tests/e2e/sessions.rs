@@ -12,7 +12,10 @@ const HAS_FILE: &str = "[[gates]]\nname = 'test'\nrun = 'test -f done.txt'";
 fn an_issue_goes_from_new_to_landed() {
     let repo = Repo::with_agent(ONE_SHOT, "", HAS_FILE);
     repo.write(".gitignore", "node_modules/\n.env\n.claude/\n");
-    repo.write(".spinney/issues/42.md", "# Fix login\n\ndo: cat .env node_modules/a/index.js > done.txt\n");
+    repo.write(
+        ".spinney/issues/42.md",
+        "# Fix login\n\ndo: cat .env node_modules/a/index.js > done.txt\n",
+    );
     repo.commit("Add an issue");
     repo.write(".env", "KEY=1\n");
     repo.write("node_modules/a/index.js", "code\n");
@@ -39,7 +42,10 @@ fn an_issue_goes_from_new_to_landed() {
     assert_contains(&repo.ok(&["issues"]), "→ 42-fix-login");
 
     let before = repo.git(&["rev-parse", "main"]);
-    assert_contains(&repo.ok(&["approve", "42", "--tree", session["tree"].as_str().unwrap()]), "landed on main");
+    assert_contains(
+        &repo.ok(&["approve", "42", "--tree", session["tree"].as_str().unwrap()]),
+        "landed on main",
+    );
     assert_eq!(repo.git(&["rev-parse", "main^"]), before);
     assert_eq!(repo.git(&["rev-parse", "main^{tree}"]), session["tree"]);
     assert_eq!(repo.git(&["log", "-1", "--format=%s"]), "fix: login");
@@ -51,9 +57,14 @@ fn an_issue_goes_from_new_to_landed() {
     assert_eq!(repo.ok(&["issues", "--json"]), "[]\n");
     assert_contains(&repo.ok(&["list", "--all"]), "landed");
 
-    let state = |line: &str| serde_json::from_str::<Value>(line).unwrap()["state"].as_str().unwrap().to_owned();
+    let state = |line: &str| {
+        serde_json::from_str::<Value>(line).unwrap()["state"].as_str().unwrap().to_owned()
+    };
     let states: Vec<_> = repo.ok(&["events"]).lines().map(state).collect();
-    assert_eq!(states, ["queued", "preparing", "working", "checking", "ready", "landing", "landed"]);
+    assert_eq!(
+        states,
+        ["queued", "preparing", "working", "checking", "ready", "landing", "landed"]
+    );
 }
 
 #[test]
@@ -150,7 +161,10 @@ fn an_agent_that_fails_or_is_blocked_needs_the_user() {
     assert_eq!(failed["reason"], "agent-failed");
     assert_eq!(failed["detail"], "the agent exited with 3\nout of credit");
     let blocked = repo.wait("asks", "needs-you");
-    assert_eq!((&blocked["reason"], &blocked["detail"]), (&json!("blocked"), &json!("Which database?")));
+    assert_eq!(
+        (&blocked["reason"], &blocked["detail"]),
+        (&json!("blocked"), &json!("Which database?"))
+    );
 }
 
 #[test]
@@ -200,7 +214,10 @@ fn set_up_commands_run_once_and_a_failure_can_be_retried() {
         on_create = 'echo create >> "$TEST_ROOT/steps"'
         on_remove = 'echo remove >> "$TEST_ROOT/steps"'"#;
     let repo = Repo::with_agent(ONE_SHOT, "", &format!("{commands}\n{HAS_FILE}"));
-    assert_contains(&repo.refused(&["new", "--name", "a", "--prompt", "do: touch done.txt"]), "offline");
+    assert_contains(
+        &repo.refused(&["new", "--name", "a", "--prompt", "do: touch done.txt"]),
+        "offline",
+    );
     assert_eq!(repo.show("a")["reason"], "setup-failed");
     repo.release("online");
     repo.ok(&["resume", "a"]);
@@ -222,7 +239,10 @@ fn a_session_is_found_by_prefix_issue_or_folder() {
     assert!(inside.starts_with("4-same-title"), "{inside}");
     assert_contains(&repo.refused(&["show"]), "name a session");
     assert_contains(&repo.refused(&["new", "4"]), "already has the session 4-same-title");
-    assert_contains(&repo.refused(&["wait", "42", "--until", "landed", "--timeout", "50ms"]), "timed out");
+    assert_contains(
+        &repo.refused(&["wait", "42", "--until", "landed", "--timeout", "50ms"]),
+        "timed out",
+    );
 }
 
 #[test]
@@ -236,7 +256,8 @@ fn ten_sessions_with_one_title_start_at_once() {
     });
     let sessions: Vec<Value> = serde_json::from_str(&repo.ok(&["list", "--json"])).unwrap();
     for field in ["name", "branch", "worktree", "port"] {
-        let distinct: std::collections::HashSet<_> = sessions.iter().map(|s| s[field].to_string()).collect();
+        let distinct: std::collections::HashSet<_> =
+            sessions.iter().map(|s| s[field].to_string()).collect();
         assert_eq!(distinct.len(), 10, "{field}");
     }
     assert!(sessions.iter().all(|session| session["branch"] != "spinney/same"));

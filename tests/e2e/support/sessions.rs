@@ -108,7 +108,8 @@ pub fn held_until(name: &str) -> String {
 }
 
 pub fn is_alive(pid: u32) -> bool {
-    let state = std::process::Command::new("ps").args(["-o", "stat=", "-p", &pid.to_string()]).output();
+    let state =
+        std::process::Command::new("ps").args(["-o", "stat=", "-p", &pid.to_string()]).output();
     !matches!(state.unwrap().stdout.trim_ascii().first(), None | Some(b'Z'))
 }
 
@@ -131,7 +132,8 @@ pub fn listener_of(socket: &Path) -> Option<u32> {
     let (mut pid, mut size) = (0u32, 4);
     let (fd, place) = (stream.as_raw_fd(), (&raw mut pid).cast());
     // SAFETY: the descriptor is open, and `size` is that of `pid`.
-    (unsafe { libc::getsockopt(fd, libc::SOL_LOCAL, libc::LOCAL_PEERPID, place, &mut size) } == 0).then_some(pid)
+    (unsafe { libc::getsockopt(fd, libc::SOL_LOCAL, libc::LOCAL_PEERPID, place, &mut size) } == 0)
+        .then_some(pid)
 }
 
 impl Drop for Repo {
