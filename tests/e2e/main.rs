@@ -9,4 +9,5 @@ mod restarts;
 mod scripts;
 mod sessions;
 mod support;
+mod tui;
 mod worktrees;

@@ -1,0 +1,173 @@
+//! How each screen looks, and what the UI does in states that are hard to bring about.
+
+use spinney::git::TreeId;
+use spinney::protocol::daemon::{Act, Action, Request};
+
+use super::stage::{REFUSAL, Stage, busy_day, quiet_day};
+use super::{ENTER, press};
+use crate::support::terminal::Terminal;
+use crate::support::{assert_contains, eventually, write};
+
+const CANCEL: &str = "\x03";
+
+/// A frame can arrive in pieces, and nothing on the screen marks its end.
+#[track_caller]
+fn settled(ui: &Terminal) -> String {
+    let mut last = String::new();
+    eventually("the screen stands still", || {
+        std::thread::sleep(std::time::Duration::from_millis(30));
+        std::mem::replace(&mut last, ui.screen()) == last
+    });
+    last.lines().map(|line| format!("{}\n", line.trim_end())).collect()
+}
+
+#[test]
+fn every_screen_fits_a_small_and_a_large_terminal() {
+    let screens = [
+        ("sessions", "", "3 fix rounds"),
+        ("queued", "6", "waits for 60-search"),
+        ("waiting", "3", "next in line"),
+        ("review", "2d", "The agent says"),
+        ("diff", "]", "1/2 src/login.js"),
+        ("approve", "a", "Commit message"),
+        ("reject", "\x03r", "What should change?"),
+        ("issues", "\x03qn", "Receipts show only"),
+        ("palette", "\x03:res", ": res"),
+        ("details", "\x03i", "Worktree"),
+        ("discard", "\x03x", "brings it back"),
+        ("help", "\x03?", "Keys"),
+    ];
+    let large = ["sessions", "review", "issues"];
+    for (columns, rows) in [(80, 24), (200, 50)] {
+        let stage = Stage::new(busy_day());
+        let ui = stage.open(columns, rows);
+        for (name, keys, sign) in screens {
+            press(&ui, keys, sign);
+            if columns == 80 || large.contains(&name) {
+                insta::assert_snapshot!(format!("{name}_{columns}x{rows}"), settled(&ui));
+            }
+        }
+    }
+    let stage = Stage::new(quiet_day());
+    insta::assert_snapshot!("empty_80x24", settled(&stage.open(80, 24)));
+}
+
+#[test]
+fn no_size_of_terminal_breaks_a_screen() {
+    let stage = Stage::new(busy_day());
+    let ui = stage.open(80, 24);
+    let layers = [
+        ("2", "212 tests"),
+        ("d", "The agent says"),
+        ("a", "Commit message"),
+        ("\x03qn", "Receipts"),
+        ("\x14", "What should"),
+        ("\x03:", "Commands"),
+        ("\x03?", "Keys"),
+        ("\x03r", "What should"),
+        ("\x03/", "name, title"),
+    ];
+    for (keys, sign) in layers {
+        press(&ui, keys, sign);
+        for (columns, rows) in [(3, 2), (8, 5), (130, 3), (20, 9), (80, 24)] {
+            ui.resize(columns, rows);
+            settled(&ui);
+        }
+        ui.wait_for(sign);
+    }
+}
+
+#[test]
+fn typed_text_survives_a_refusal_and_a_cancel() {
+    let stage = Stage::new(busy_day());
+    let ui = stage.open(80, 24);
+    press(&ui, "rfirst line\nsecond line\r", REFUSAL);
+    press(&ui, "r", "second line");
+    press(&ui, &format!(", and more{CANCEL}"), "? help");
+    press(&ui, "r", ", and more");
+    press(&ui, ENTER, REFUSAL);
+    let Some(Request::Act(Act { action: Action::Reject { text, .. }, .. })) =
+        stage.take_refused().pop()
+    else {
+        panic!("no rejection was sent");
+    };
+    assert_eq!(text, "first line\nsecond line, and more");
+
+    press(&ui, "n\x14\x07Tidy the cart\r", "n shows it again");
+    press(&ui, "n", "Tidy the cart");
+    let Some(Request::New(new)) = stage.take_refused().pop() else { panic!("nothing was started") };
+    assert_eq!(new.agent.as_deref(), Some("codex"));
+}
+
+#[test]
+fn an_approval_names_the_tree_on_screen_and_is_refused_once_that_changes() {
+    let stage = Stage::new(busy_day());
+    let ui = stage.open(80, 24);
+    press(&ui, "2a", "Commit message");
+    press(&ui, "e, twice\r\r", REFUSAL);
+    let Some(Request::Act(Act { action: Action::Approve { tree, force, message }, .. })) =
+        stage.take_refused().pop()
+    else {
+        panic!("no approval was sent");
+    };
+    assert_eq!((tree, force), (Some(TreeId::new("9f2c")), false));
+    assert_eq!(message.as_deref(), Some("feat: limit login attempts, twice"));
+
+    press(&ui, "a", "attempts, twice");
+    stage.change(|overview| overview.sessions[1].tree = Some(TreeId::new("77aa")));
+    ui.wait_for("test  stale");
+    press(&ui, &format!("F{ENTER}"), "› The files have changed");
+    assert!(stage.take_refused().is_empty());
+}
+
+#[test]
+fn an_agent_cannot_approve() {
+    let stage = Stage::new(busy_day());
+    let ui = Terminal::spawn(stage.repo.spinney(&[]).env("SPINNEY_AGENT", "1"), 80, 24);
+    ui.wait_for("1 ready");
+    press(&ui, "2a", "the developer's decision");
+}
+
+#[test]
+fn nothing_is_green_while_the_daemon_is_away() {
+    let stage = Stage::new(busy_day());
+    let ui = stage.open(80, 24);
+    press(&ui, "2", "212 tests");
+    stage.stall();
+    ui.wait_for("reconnecting");
+    let screen = settled(&ui);
+    assert!(!["✔", "ready", "passed"].iter().any(|green| screen.contains(green)), "{screen}");
+    stage.change(|_| ());
+    eventually("the UI is back", || {
+        stage.change(|_| ());
+        ui.screen().contains("212 tests")
+    });
+}
+
+#[test]
+fn the_selection_follows_its_session_the_mouse_and_the_filter() {
+    let stage = Stage::new(busy_day());
+    let ui = stage.open(80, 24);
+    press(&ui, "\t", "▌2 ✔ 51-rate-limit");
+    stage.change(|overview| drop(overview.sessions.remove(0)));
+    ui.wait_for("▌1 ✔ 51-rate-limit");
+    press(&ui, "\x1b[<0;9;7M\x1b[<0;9;7m", "▌3 ● 60-search");
+    press(&ui, "\x1b[<65;9;7M", "▌4 ‖ 61-invoices");
+    press(&ui, "/payment\r", "▌1 · 64-upgrade");
+    assert_contains(&settled(&ui), "Sessions 1/5");
+}
+
+#[test]
+fn a_theme_of_the_users_own_sets_roles_unless_colour_is_off() {
+    let stage = Stage::new(busy_day());
+    let config = stage.repo.root.join("home/.config/spinney");
+    write(&config.join("config.toml"), "theme = \"mine\"\n");
+    write(&config.join("themes/mine.toml"), "strong = { fg = \"#102030\" }\n");
+    let colour = |ui: &Terminal| ui.inspect(|screen| screen.cell(0, 1).unwrap().fgcolor());
+    assert_eq!(colour(&stage.open(80, 24)), vt100::Color::Rgb(0x10, 0x20, 0x30));
+    let ui = Terminal::spawn(stage.repo.spinney(&[]).env("NO_COLOR", "1"), 80, 24);
+    ui.wait_for("1 ready");
+    assert_eq!(colour(&ui), vt100::Color::Default);
+    write(&config.join("themes/mine.toml"), "strong = { fg = \"mauve\" }\n");
+    stage.open(80, 24).wait_for("`mauve`");
+}

@@ -1,0 +1,216 @@
+//! A stand-in for the daemon that serves fixed data, so that any state can be put on screen.
+
+use std::io::{Read, Write};
+use std::os::unix::net::UnixStream;
+use std::sync::{Arc, Mutex};
+
+use jiff::{SignedDuration, Timestamp};
+use serde::Serialize;
+use serde_json::{Value, json};
+use spinney::protocol::daemon::{Answer, IssueList, Overview, Request, Review, VERSION};
+use spinney::protocol::wire;
+use spinney::session::view::SessionView;
+
+use crate::support::Repo;
+use crate::support::terminal::Terminal;
+
+pub const REFUSAL: &str = "the disk is full";
+
+pub struct Stage {
+    pub repo: Repo,
+    shared: Arc<Mutex<Shared>>,
+}
+
+struct Shared {
+    overview: Overview,
+    watchers: Vec<UnixStream>,
+    /// Requests to change something. All are refused.
+    refused: Vec<Request>,
+    is_stalled: bool,
+}
+
+impl Stage {
+    pub fn new(overview: Overview) -> Self {
+        let repo = Repo::new();
+        let listener = wire::listen(&repo.project().daemon_socket()).unwrap();
+        let shared =
+            Shared { overview, watchers: Vec::new(), refused: Vec::new(), is_stalled: false };
+        let stage = Self { repo, shared: Arc::new(Mutex::new(shared)) };
+        let shared = stage.shared.clone();
+        std::thread::spawn(move || {
+            listener.incoming().for_each(|client| _ = serve(client.unwrap(), &shared))
+        });
+        stage
+    }
+
+    pub fn open(&self, columns: u16, rows: u16) -> Terminal {
+        let ui = Terminal::spawn(&self.repo.spinney(&[]), columns, rows);
+        ui.wait_for("shop · main");
+        ui
+    }
+
+    pub fn change(&self, change: impl FnOnce(&mut Overview)) {
+        let shared = &mut *self.shared.lock().unwrap();
+        change(&mut shared.overview);
+        shared.watchers.iter_mut().for_each(|watcher| _ = answer(watcher, &shared.overview));
+    }
+
+    /// Hangs up on the UI, and lets it wait when it comes back.
+    pub fn stall(&self) {
+        let mut shared = self.shared.lock().unwrap();
+        shared.is_stalled = true;
+        shared.watchers.clear();
+    }
+
+    pub fn take_refused(&self) -> Vec<Request> {
+        std::mem::take(&mut self.shared.lock().unwrap().refused)
+    }
+}
+
+fn serve(mut client: UnixStream, shared: &Mutex<Shared>) -> anyhow::Result<()> {
+    client.write_all(&wire::greeting(VERSION))?;
+    client.read_exact(&mut [0; wire::GREETING_LEN])?;
+    let Some(request) = wire::receive(&mut client)? else { return Ok(()) };
+    let mut shared = shared.lock().unwrap();
+    match request {
+        Request::Watch(_) => {
+            if !shared.is_stalled {
+                answer(&mut client, &shared.overview)?;
+            }
+            shared.watchers.push(client);
+            Ok(())
+        }
+        Request::SetPaneSize(_) => answer(&mut client, ()),
+        Request::GetIssues(_) => answer(&mut client, issues()),
+        Request::GetReview(_) => answer(&mut client, review()),
+        other => {
+            shared.refused.push(other);
+            wire::send(&mut client, &Answer::<()>::Err(REFUSAL.into()))
+        }
+    }
+}
+
+fn answer(client: &mut UnixStream, reply: impl Serialize) -> anyhow::Result<()> {
+    wire::send(client, &Answer::Ok(reply))
+}
+
+/// A time that has not come, so that clocks stand at zero however slow the test is.
+fn soon() -> Timestamp {
+    Timestamp::now() + SignedDuration::from_hours(1)
+}
+
+fn session(id: u64, name: &str, title: &str, particular: Value) -> SessionView {
+    let mut session = json!({
+        "id": id, "name": name, "title": title, "agent": "claude", "state": "working",
+        "branch": format!("spinney/{name}"), "base": "main", "tree": "9f2c",
+        "worktree": format!("/code/shop.worktrees/{name}"), "port": 4100,
+        "gates": [gate("lint", "pending", json!({})), gate("test", "pending", json!({}))],
+        "conflicts": [], "unchecked": false, "fix_round": 0, "max_fix_rounds": 3, "unsent": 0,
+        "notes": ["Cloned node_modules copy-on-write"], "forced": false,
+        "since": Timestamp::now() - SignedDuration::from_mins(id as i64 * 60),
+    });
+    session.as_object_mut().unwrap().extend(particular.as_object().unwrap().clone());
+    serde_json::from_value(session).unwrap()
+}
+
+fn gate(name: &str, status: &str, mut gate: Value) -> Value {
+    let common =
+        json!({"name": name, "status": status, "required": true, "attempts": 1, "findings": []});
+    gate.as_object_mut().unwrap().extend(common.as_object().unwrap().clone());
+    gate
+}
+
+fn lint() -> Value {
+    gate("lint", "passed", json!({"duration_ms": 40}))
+}
+
+fn ready() -> SessionView {
+    let tests = json!({"duration_ms": 8200, "tests": {"passed": 212, "failed": 0, "skipped": 0}});
+    session(
+        2,
+        "51-rate-limit",
+        "Limit login attempts",
+        json!({
+            "state": "ready", "gates": [lint(), gate("test", "passed", tests)],
+            "summary": "Five attempts a minute for each address, counted in the cache.",
+        }),
+    )
+}
+
+pub fn busy_day() -> Overview {
+    let failure = json!({"duration_ms": 7900, "tests": {"passed": 211, "failed": 1, "skipped": 0}});
+    let claim =
+        |session| json!({"session": session, "pid": 1, "command": "npm test", "since": soon()});
+    let lock = json!({
+        "resource": "db", "slots": 1, "holders": [claim("60-search")], "waiting": [claim("42-fix-login")],
+    });
+    let sessions = vec![
+        session(
+            1,
+            "57-csv-export",
+            "Export orders as CSV",
+            json!({
+                "state": "needs-you", "reason": "gates-failed", "detail": "test failed after 3 fix rounds",
+                "fix_round": 3, "gates": [lint(), gate("test", "failed", failure)],
+            }),
+        ),
+        ready(),
+        session(
+            3,
+            "42-fix-login",
+            "Fix login \x1b[2J for 東京",
+            json!({
+                "state": "checking", "conflicts": [{"with": "57", "files": ["src/user.js"]}],
+                "gates": [lint(), gate("test", "waiting", json!({"detail": "db", "since": soon()}))],
+            }),
+        ),
+        session(4, "60-search", "Search by product code", json!({})),
+        session(5, "61-invoices", "Number invoices by year", json!({"state": "paused"})),
+        session(
+            6,
+            "64-upgrade-the-payment-library",
+            "Upgrade the payment library",
+            json!({
+                "state": "queued", "detail": "waits for 60-search to land", "notes": [],
+            }),
+        ),
+    ];
+    let (agents, locks) =
+        (vec!["claude".into(), "codex".into()], vec![serde_json::from_value(lock).unwrap()]);
+    Overview { sessions, agents, locks, ..quiet_day() }
+}
+
+pub fn quiet_day() -> Overview {
+    Overview { base: Some("main".into()), ..Overview::default() }
+}
+
+fn issues() -> IssueList {
+    let issues = json!([
+        {"id": "42", "title": "Fix login", "labels": ["bug"], "body": "", "session": "42-fix-login"},
+        {"id": "70", "title": "Show tax on receipts", "labels": ["billing"],
+         "body": "Receipts show only the total.\n\nAdd one line for each tax rate."},
+        {"id": "71", "title": "The cart forgets items", "labels": ["bug", "cart"], "body": "After a day."},
+    ]);
+    IssueList { issues: serde_json::from_value(issues).unwrap(), problems: Vec::new() }
+}
+
+fn review() -> Review {
+    let lines = json!([
+        {"Context": "  const user = await find(request.email);"},
+        {"Removed": "  if (!user) return deny();"},
+        {"Added": "  if (await tooMany(request.address)) return deny(429);"},
+        {"Added": "\tif (!user) return deny(401); // \x1b[31m"},
+        {"Context": "  return admit(user);"},
+    ]);
+    let hunk = json!({"old_start": 98, "new_start": 98, "heading": "function login(request) {", "lines": lines});
+    let review = json!({
+        "session": ready(), "task": "Limit login attempts\n\nGuessing passwords must be slow.",
+        "tree": "9f2c", "commit_message": "feat: limit login attempts\n",
+        "files": [
+            {"path": "src/login.js", "kind": "Modified", "added": 2, "removed": 1, "content": {"Text": [hunk]}},
+            {"path": "static/wait.png", "kind": {"Renamed": {"from": "wait.png"}}, "added": 0, "removed": 0,
+             "content": {"Binary": {"bytes": 2048}}},
+        ],
+    });
+    serde_json::from_value(review).unwrap()
+}
