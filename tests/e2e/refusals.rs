@@ -98,7 +98,7 @@ fn nothing_starts_before_the_config_is_trusted() {
     repo.write("spinney.toml", ONE_SHOT);
     assert_refused_cleanly(&repo, &["new", "--prompt", "x"], "spinney trust");
     assert_contains(&repo.refused(&["trust"]), "Pass --yes");
-    let mut terminal = Terminal::spawn(&repo.spinney(&["trust"]), 120, 30);
+    let terminal = Terminal::spawn(&repo.spinney(&["trust"]), 120, 30);
     terminal.wait_for("[agents.once]");
     terminal.wait_for("[y/N]");
     terminal.type_text("y\r");
