@@ -23,6 +23,7 @@ impl Core {
                     ToHost::Deliver { id: number, text, pointer: prompt::pointer(&file), seen },
                 );
             }
+            Effect::Dialog(is_open) => self.send_to_host(id, ToHost::Dialog(is_open)),
             Effect::StopAgent => self.send_to_host(id, ToHost::Stop),
             Effect::Snapshot { compare_with } => self.take_snapshot(id, compare_with),
             Effect::Run(job) => self.start_job(id, job),

@@ -9,16 +9,20 @@ const LONGEST_DRAFT: usize = 64 << 10;
 const LONGEST_LINE: usize = if cfg!(target_os = "linux") { 4094 } else { 1022 };
 
 #[derive(Default)]
-pub struct Draft(String);
+pub struct Draft {
+    line: String,
+    pub is_behind_dialog: bool,
+}
 
 impl Draft {
     pub fn is_begun(&self) -> bool {
-        !self.0.is_empty()
+        !self.line.is_empty()
     }
 
     pub fn apply(&mut self, intent: &Intent) {
-        let line = &mut self.0;
+        let line = &mut self.line;
         match intent {
+            _ if self.is_behind_dialog => {}
             Intent::Insert(text) => {
                 line.extend(text.chars().take(LONGEST_DRAFT.saturating_sub(line.len())));
             }

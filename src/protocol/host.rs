@@ -113,6 +113,8 @@ pub enum ToHost {
         pointer: String,
         seen: u64,
     },
+    /// While a dialog is open, keys leave the draft as it is.
+    Dialog(bool),
     Resize(PaneSize),
     /// Ends the program and its children: SIGHUP, then SIGKILL.
     Stop,

@@ -15,7 +15,10 @@ impl Session {
         }
         let job = self.job_effect(rules);
         let agent = self.agent_effect(rules);
-        [job, agent, self.snapshot_effect(rules)].into_iter().flatten().collect()
+        [job, self.dialog_effect(), agent, self.snapshot_effect(rules)]
+            .into_iter()
+            .flatten()
+            .collect()
     }
 
     fn snapshot_effect(&mut self, rules: &Rules) -> Option<Effect> {

@@ -106,6 +106,24 @@ impl Session {
         }
     }
 
+    /// Whether what the agent does can change the phase.
+    pub(super) fn follows_agent(&self) -> bool {
+        self.prepared
+            && matches!(
+                self.phase,
+                Phase::Working | Phase::Checking | Phase::Ready | Phase::NeedsYou { .. }
+            )
+    }
+
+    /// Keys that answer a dialog are no half-typed line, and only the daemon knows of dialogs.
+    pub(super) fn dialog_effect(&mut self) -> Option<Effect> {
+        let is_open = self
+            .running()
+            .map(|running| matches!(running.signals.activity, Activity::Blocked { .. }));
+        let told = std::mem::replace(&mut self.live.dialog_told, is_open);
+        is_open.filter(|_| told != is_open).map(Effect::Dialog)
+    }
+
     pub(super) fn is_drafting(&self) -> bool {
         self.running().is_some_and(|running| running.drafting)
     }
@@ -129,7 +147,7 @@ impl Session {
     }
 
     pub(super) fn agent_effect(&mut self, rules: &Rules) -> Option<Effect> {
-        let must_stop = self.live.stop_requested || !self.phase.follows_agent();
+        let must_stop = self.live.stop_requested || !self.follows_agent();
         match &mut self.process {
             Process::None => {
                 // A commit that is under way is cancelled by this flag.

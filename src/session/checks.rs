@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::Session;
+use super::changes::Snapshot;
 use super::event::{Failure, GateRule, GateRun, Rules, Sighting};
 use super::phase::{Next, Phase, Stage};
 use super::view::{Cause, Reason};
@@ -199,6 +200,11 @@ impl Session {
 
     /// Moves on from `checking`, `ready` or a stage of landing as far as the results allow.
     pub(super) fn judge(&mut self, rules: &Rules) {
+        // Taking `ready` away needs no current snapshot; only giving it does.
+        let has_changes = self.snapshot.as_ref().is_some_and(Snapshot::has_changes);
+        if self.phase == Phase::Ready && !(has_changes && self.unpassed(rules).is_empty()) {
+            self.phase = Phase::Checking;
+        }
         if !self.live.sight.is_current() || self.is_rewriting_files() {
             return;
         }

@@ -127,6 +127,8 @@ pub enum Effect {
         text: String,
         seen: u64,
     },
+    /// Whether the agent has a dialog open.
+    Dialog(bool),
     StopAgent,
     Snapshot {
         compare_with: Option<TreeId>,

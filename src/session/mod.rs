@@ -105,6 +105,8 @@ struct Live {
     stopping: bool,
     /// The user stopped the agent of a session that keeps its state.
     stop_requested: bool,
+    /// What the host was last told about dialogs.
+    dialog_told: Option<bool>,
     /// Why `queued` is queued.
     queued_for: Option<String>,
 }

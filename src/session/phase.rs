@@ -104,11 +104,6 @@ impl Phase {
         matches!(self, Self::Working | Self::NeedsYou { next: Next::Answer, .. })
     }
 
-    /// Whether what the agent does can change the phase.
-    pub fn follows_agent(&self) -> bool {
-        matches!(self, Self::Working | Self::Checking | Self::Ready | Self::NeedsYou { .. })
-    }
-
     pub fn is_publishing(&self) -> bool {
         matches!(self, Self::Landing(Approval { stage: Stage::Publish(_), .. }))
     }

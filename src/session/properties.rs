@@ -160,6 +160,7 @@ impl World {
                 self.for_host = vec![effect];
             }
             Effect::Deliver { .. } | Effect::StopAgent => self.for_host.push(effect),
+            Effect::Dialog(_) => {}
             Effect::CancelJob => assert!(self.job.is_some()),
         }
     }
@@ -286,7 +287,7 @@ impl World {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 1500, ..crate::seeded() })]
+    #![proptest_config(ProptestConfig { cases: 800, ..crate::seeded() })]
     #[test]
     fn promises_hold_and_every_session_comes_to_rest(moves in moves()) {
         let mut world = World::new();

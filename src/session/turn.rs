@@ -81,7 +81,7 @@ impl Session {
                 if reporting == Reporting::Quiet {
                     running.signals.activity = Activity::Working;
                 }
-                if !self.phase.is_in_turn() && self.phase.follows_agent() {
+                if !self.phase.is_in_turn() && self.follows_agent() {
                     self.hand_to_user();
                     if reporting != Reporting::Status {
                         self.begin_turn();
@@ -167,7 +167,7 @@ impl Session {
         {
             running.signals.activity = Activity::Done;
         }
-        if self.phase.follows_agent() {
+        if self.follows_agent() {
             self.end_turn();
         }
     }
@@ -187,7 +187,7 @@ impl Session {
             // Only hooks can tell that there is nothing to resume, and some agents have none.
             self.conversation.opened |= self.conversation.transcript.is_none();
         }
-        if !self.phase.follows_agent() || self.live.stopping {
+        if !self.follows_agent() || self.live.stopping {
             return;
         }
         match activity {

@@ -77,6 +77,7 @@ impl Server {
         match message {
             ToHost::Acknowledge(number) => self.events.acknowledge(number),
             ToHost::Deliver { id, text, pointer, seen } => self.deliver(id, &text, &pointer, seen),
+            ToHost::Dialog(is_open) => self.draft.is_behind_dialog = is_open,
             ToHost::Resize(size) => self.launch.size = size,
             ToHost::Stop => self.end_processes(),
         }
