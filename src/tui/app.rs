@@ -8,6 +8,7 @@ use crossterm::event::{Event, KeyEventKind, MouseEventKind};
 use jiff::Timestamp;
 use ratatui::Frame;
 use ratatui::layout::{Constraint, Layout, Rect};
+use ratatui::style::Style;
 
 use super::actions::{self, Action, Motion, Scope};
 use super::dialogs::{Palette, sheets};
@@ -233,8 +234,8 @@ impl App {
 
 fn regions(screen: Rect, model: &Model) -> [Rect; 4] {
     use Constraint::{Fill, Length};
-    let has_banner = model.options.banner.is_some();
-    screen.layout(&Layout::vertical([Length(1), Length(has_banner.into()), Fill(1), Length(1)]))
+    let banner = chrome::banner_rows(padded(screen), model, Style::new()).len() as u16;
+    screen.layout(&Layout::vertical([Length(1), Length(banner), Fill(1), Length(1)]))
 }
 
 /// Depends on nothing that changes but the terminal's size, since agents repaint on every resize.

@@ -2,11 +2,12 @@
 
 use ratatui::Frame;
 use ratatui::layout::Rect;
+use ratatui::style::Style;
 use ratatui::text::Line;
 
 use super::lines::{self, first_rows, plain, spread, wrap};
 use super::look::{Look, padded};
-use super::model::{Link, Tone};
+use super::model::{Link, Model, Tone};
 use crate::session::view::{SessionView, State};
 
 pub fn header(frame: &mut Frame, area: Rect, look: &Look) {
@@ -40,8 +41,14 @@ fn counts(look: &Look) -> Line<'static> {
 }
 
 pub fn banner(frame: &mut Frame, area: Rect, look: &Look) {
-    let banner = look.model.options.banner.iter();
-    lines::draw(frame, area, banner.map(|text| plain(text, look.theme.accent).into()));
+    lines::draw(frame, area, banner_rows(area, look.model, look.theme.accent));
+}
+
+pub fn banner_rows(area: Rect, model: &Model, style: Style) -> Vec<Line<'static>> {
+    first_rows(
+        wrap(model.options.banner.as_deref().unwrap_or_default(), area.width.into(), style),
+        2,
+    )
 }
 
 /// Sits in the last row of `area` if it is short, and in a box above that if not.

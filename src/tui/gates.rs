@@ -29,7 +29,9 @@ pub fn lines(session: &SessionView, look: &Look, width: usize) -> Vec<Line<'stat
         line.push_span("  ");
         line.extend(verdict(gate, session, look));
         let wanted = (line.width() + TIME_COLUMNS).max(USUAL_WIDTH);
-        spread(line, look.muted(time(gate, look)), width.min(wanted))
+        let time = look.muted(time(gate, look));
+        let fits = line.width() + time.width() < width;
+        if fits { spread(line, time, width.min(wanted)) } else { line }
     };
     let mut lines: Vec<_> = session.gates.iter().map(line).collect();
     if session.unchecked {

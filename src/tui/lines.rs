@@ -84,6 +84,13 @@ pub fn wrap(text: &str, width: usize, style: Style) -> Vec<Line<'static>> {
     rows
 }
 
+/// `body` without the opening lines that repeat its title.
+pub fn without_title<'a>(body: &'a str, title: &str) -> &'a str {
+    let repeats = |line: &&str| line.trim().is_empty() || line.trim_end().ends_with(title);
+    let opening: usize = body.split_inclusive('\n').take_while(repeats).map(str::len).sum();
+    if title.is_empty() { body } else { body[opening..].trim_end() }
+}
+
 /// The first `most` rows, ending in `…` if there were more.
 pub fn first_rows(mut rows: Vec<Line<'_>>, most: usize) -> Vec<Line<'_>> {
     if rows.len() > most {

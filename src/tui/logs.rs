@@ -57,8 +57,9 @@ impl Logs {
     pub fn new(session: &SessionView) -> Self {
         let has_failed = |log: &Log| log.gate.is_some_and(|gate| gate.status == GateStatus::Failed);
         let logs = logs(session);
-        let first =
-            logs.iter().min_by_key(|log| (log.path.is_none(), !has_failed(log), !log.growing));
+        let first = logs.iter().rev().min_by_key(|log| {
+            (log.path.is_none(), !has_failed(log), !log.growing, log.gate.is_none())
+        });
         Self {
             id: session.id,
             gate: first.and_then(Log::name),
@@ -128,7 +129,7 @@ impl Layer for Logs {
             }
         }
         let inside = look.panel(frame, area, title, look.theme.accent);
-        look.inset(frame, area, footer);
+        look.footer(frame, area, footer);
         let width = usize::from(padded(inside).width);
         if (&self.wrapped.0, self.wrapped.1) != (&self.tail.text, width) {
             self.wrapped = (self.tail.text.clone(), width);

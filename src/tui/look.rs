@@ -134,6 +134,13 @@ impl Look<'_> {
         }
     }
 
+    /// An inset in the screen's lowest border, where it gives way to a toast.
+    pub fn footer(&self, frame: &mut Frame, area: Rect, line: Line) {
+        if self.model.toast.is_none() {
+            self.inset(frame, area, line);
+        }
+    }
+
     /// Draws a dialog with room for `size` (columns, rows) if the screen allows, and returns that room.
     pub fn dialog(&self, frame: &mut Frame, area: Rect, title: Line, size: (u16, usize)) -> Rect {
         let rows = size.1.min(area.height.into()) as u16;

@@ -112,7 +112,7 @@ impl IssuePicker {
         rows.truncate(usize::from(inside.height) / 2);
         if let Some(issue) = self.current() {
             rows.extend(wrap(&issue.title, width, look.theme.strong));
-            rows.extend(wrap(issue.body.trim(), width, Style::new()));
+            rows.extend(wrap(lines::without_title(&issue.body, &issue.title), width, Style::new()));
         }
         lines::draw(frame, inside, lines::first_rows(rows, inside.height.into()));
     }

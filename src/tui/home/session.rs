@@ -78,8 +78,10 @@ pub fn draw_gates(frame: &mut Frame, area: Rect, session: &SessionView, look: &L
         let (.., style) = look.status(session);
         let detail = wrap(session.detail.as_deref().unwrap_or_default(), width, style);
         rows = first_rows(detail, height.saturating_sub(gates.len()).max(1));
-        let note = session.notes.first().map(|note| keep_end(look.muted(note), width));
-        look.inset(frame, area, note.into_iter().collect());
+        // What follows a colon is the reason, which the details show.
+        let note = session.notes.first().and_then(|note| note.split(": ").next());
+        let note = note.map(|note| keep_end(look.muted(note), width));
+        look.footer(frame, area, note.into_iter().collect());
     }
     // With more gates than rows, the one that matters most must be among those shown.
     let urgency = |status| match status {

@@ -80,10 +80,8 @@ impl ReviewScreen {
         look: &Look,
     ) -> Vec<Line<'static>> {
         if self.task.0 != width {
-            let body = task.trim().trim_start_matches(['#', ' ']).strip_prefix(&session.title);
-            let body =
-                body.filter(|rest| rest.is_empty() || rest.starts_with('\n')).unwrap_or(task);
-            self.task = (width, wrap(body.trim(), width, Style::new()));
+            let body = lines::without_title(task, &session.title);
+            self.task = (width, wrap(body, width, Style::new()));
         }
         let mut rows = wrap(&session.title, width, look.theme.strong);
         rows.extend(gates::lines(session, look, width));
@@ -219,9 +217,9 @@ impl Layer for ReviewScreen {
         look.scrollbar(frame, inside, self.top, length);
         self.draw_sidebar(frame, sidebar, &loaded, look);
         if loaded.is_outdated(look.model) {
-            look.inset(frame, main, plain(Source::outdated(), look.theme.attention).into());
+            look.footer(frame, main, plain(Source::outdated(), look.theme.attention).into());
         } else if let Some(at) = self.current_file() {
-            look.inset(
+            look.footer(
                 frame,
                 main,
                 look.muted(format!("{}/{} {}", at + 1, changed.len(), changed[at].path)).into(),
