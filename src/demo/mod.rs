@@ -62,9 +62,9 @@ fn show(project: Project, is_scripted: bool) -> Result<()> {
     let banner = if is_scripted {
         let issues = ["1", "2", "3"].map(String::from).into();
         client::ask(&project, New { issues, env: Env::of_user(), ..New::default() })?;
-        "Demo with a scripted agent. When one is ready: d reviews, a lands. n starts issue 4."
+        "Scripted demo. 2-add-discounts fails a test, then fixes it. d reviews, a lands"
     } else {
-        "Demo project. n starts your agent on its issues. When one is ready: d reviews, a lands."
+        "Demo project. n starts your agent on an issue. Then d reviews and a lands."
     };
     tui::run(
         project,

@@ -1,0 +1,79 @@
+//! `spinney demo`, as a newcomer meets it in a terminal.
+
+use std::path::PathBuf;
+
+use crate::support::sessions::kill;
+use crate::support::terminal::Terminal;
+use crate::support::{Repo, assert_contains, eventually, stdout_of};
+
+/// The demo, with a temporary folder of its own so that what it leaves can be seen.
+struct Demo {
+    terminal: Terminal,
+    temporary: PathBuf,
+    repo: Repo,
+}
+
+impl Demo {
+    fn start(columns: u16, rows: u16) -> Self {
+        let repo = Repo::new();
+        let temporary = repo.root.join("t");
+        std::fs::create_dir(&temporary).unwrap();
+        let terminal =
+            Terminal::spawn(repo.spinney(&["demo"]).env("TMPDIR", &temporary), columns, rows);
+        terminal.wait_until("one session holds db and another waits", |screen| {
+            screen.contains("│ db ● ") && screen.contains("│    ◌ ")
+        });
+        Self { terminal, temporary, repo }
+    }
+
+    fn folders(&self) -> Vec<PathBuf> {
+        self.temporary.read_dir().unwrap().map(|entry| entry.unwrap().path()).collect()
+    }
+
+    /// Every process that the demo starts has the test's folder in its environment.
+    fn processes(&self) -> usize {
+        let all = stdout_of(std::process::Command::new("ps").arg("axeww"));
+        all.matches(&format!("TMPDIR={}", self.temporary.display())).count()
+    }
+
+    #[track_caller]
+    fn leaves_nothing_after(mut self, end: impl FnOnce(&mut Terminal)) {
+        assert!(self.processes() > 3, "the agents should be running");
+        end(&mut self.terminal);
+        eventually("its folder is gone", || self.folders().is_empty());
+        eventually("its processes are gone", || self.processes() == 0);
+    }
+}
+
+#[test]
+fn a_failed_gate_turns_green_and_the_fix_lands_from_the_keyboard() {
+    let demo = Demo::start(80, 24);
+    let terminal = &demo.terminal;
+    terminal.type_text("2");
+    terminal.wait_for("✘ test");
+    terminal.wait_for("2-add-discounts · ready");
+    terminal.wait_for("✔ test");
+    terminal.type_text("d");
+    terminal.wait_for("2 files");
+    terminal.type_text("a");
+    terminal.wait_for("Commit message");
+    terminal.type_text("\r");
+    terminal.wait_for("Landed 2-add-discounts on main");
+
+    let shop = demo.folders()[0].join("shop");
+    assert_contains(&demo.repo.git_in(&shop, &["show", "main:src/discount.sh"]), "(100 - $2)");
+    demo.leaves_nothing_after(|terminal| {
+        terminal.type_text("q");
+        assert_eq!(terminal.wait_exit(), 0);
+    });
+}
+
+#[test]
+fn closing_the_terminal_leaves_nothing() {
+    Demo::start(160, 45).leaves_nothing_after(Terminal::close);
+}
+
+#[test]
+fn killing_the_demo_leaves_nothing() {
+    Demo::start(80, 24).leaves_nothing_after(|terminal| kill(terminal.pid()));
+}
