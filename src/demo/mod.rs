@@ -35,9 +35,20 @@ pub fn run(folder: Option<PathBuf>, real_agent: Option<String>) -> Result<()> {
     let project = build(&root, real_agent.as_deref())
         .inspect_err(|_| drop(std::fs::remove_dir_all(&root)))?;
     let janitor = Janitor::hire(&project, (!is_kept).then_some(&root))?;
+    let way_back = is_kept.then(|| command_that_opens(&project)).transpose()?;
     let shown = show(project, real_agent.is_none());
     janitor.dismiss()?;
+    if let Some(command) = way_back {
+        println!("The sample is kept. To open it again:\n  {command}");
+    }
     shown
+}
+
+/// Plain `spinney` would look in the user's state folder and find none of the demo's sessions.
+fn command_that_opens(project: &Project) -> Result<String> {
+    let quoted = |path: &Path| shlex::try_quote(&path.to_string_lossy()).map(String::from);
+    let (main, home) = (quoted(&project.main)?, quoted(&project.home)?);
+    Ok(format!("cd {main} && {}={home} {}", vars::HOME, quoted(&process::own_path())?))
 }
 
 fn build(root: &Path, real_agent: Option<&str>) -> Result<Project> {

@@ -39,7 +39,7 @@ pub fn write(root: &Path, real_agent: Option<&str>) -> Result<PathBuf> {
     let env = format!("DATABASE={}\n", shlex::try_quote(&database.to_string_lossy())?);
     let program = toml::Value::from(&*process::own_path().to_string_lossy());
     let config = format!(
-        "agent = {}\n\n[agents.scripted]\ncommand = [{program}, \"{AGENT_ROLE}\"]\nreports_status = true\n\n{}",
+        "agent = {}\n\n{}\n[agents.scripted]\ncommand = [{program}, \"{AGENT_ROLE}\"]\nreports_status = true\n",
         toml::Value::from(real_agent.unwrap_or("scripted")),
         sample!("project/spinney.toml"),
     );

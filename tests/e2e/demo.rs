@@ -4,7 +4,15 @@ use std::path::PathBuf;
 
 use crate::support::sessions::kill;
 use crate::support::terminal::Terminal;
-use crate::support::{Repo, assert_contains, eventually, stdout_of};
+use crate::support::{Repo, assert_contains, eventually, stdout_of, write};
+
+/// Settings for the user's own projects, each of which would break the demo if it applied there.
+const USER_CONFIG: &str = r#"
+base = "develop"
+max_running = 1
+max_fix_rounds = 0
+worktree = { root = "../../elsewhere", clone = ["node_modules"] }
+"#;
 
 /// The demo, with a temporary folder of its own so that what it leaves can be seen.
 struct Demo {
@@ -18,6 +26,7 @@ impl Demo {
         let repo = Repo::new();
         let temporary = repo.root.join("t");
         std::fs::create_dir(&temporary).unwrap();
+        write(&repo.root.join("home/.config/spinney/config.toml"), USER_CONFIG);
         let terminal =
             Terminal::spawn(repo.spinney(&["demo"]).env("TMPDIR", &temporary), columns, rows);
         terminal.wait_until("one session holds db and another waits", |screen| {
@@ -76,4 +85,18 @@ fn closing_the_terminal_leaves_nothing() {
 #[test]
 fn killing_the_demo_leaves_nothing() {
     Demo::start(80, 24).leaves_nothing_after(|terminal| kill(terminal.pid()));
+}
+
+#[test]
+fn a_kept_sample_says_how_to_open_it_again() {
+    let repo = Repo::new();
+    let mut terminal = Terminal::spawn(&repo.spinney(&["demo", "../kept sample"]), 400, 24);
+    terminal.wait_for("3-export-orders");
+    terminal.type_text("q");
+    assert_eq!(terminal.wait_exit(), 0);
+    terminal.wait_for("/spinney");
+    let screen = terminal.screen();
+    let open = screen.lines().find(|line| line.starts_with("  cd ")).expect(&screen);
+    let script = format!("{open} list && {open} shutdown");
+    assert_contains(&stdout_of(repo.command("sh").args(["-c", &script])), "2-add-discounts");
 }
