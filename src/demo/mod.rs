@@ -48,7 +48,7 @@ pub fn run(folder: Option<PathBuf>, real_agent: Option<String>) -> Result<()> {
 fn command_that_opens(project: &Project) -> Result<String> {
     let quoted = |path: &Path| shlex::try_quote(&path.to_string_lossy()).map(String::from);
     let (main, home) = (quoted(&project.main)?, quoted(&project.home)?);
-    Ok(format!("cd {main} && {}={home} {}", vars::HOME, quoted(&process::own_path())?))
+    Ok(format!("cd {main} && {}={home} {}", vars::HOME, quoted(process::own_path())?))
 }
 
 fn build(root: &Path, real_agent: Option<&str>) -> Result<Project> {
