@@ -195,6 +195,10 @@ impl Core {
         let effects = session
             .step(Event::Command(command), &self.rules(&before))
             .map_err(|why| anyhow!(why))?;
+        if before.is_closed() && !session.is_closed() {
+            // It gave up its ports with its worktree.
+            session.spec.port = lock::ports::claim(&self.project, id)?;
+        }
         let had_process = before.has_process();
         self.sessions.entry(id).or_insert_with(|| Entry::new(before, Env::of_user()));
         let stored = self.save(&session);

@@ -118,6 +118,9 @@ impl Workshop<'_> {
         let mut notes = Vec::new();
         if self.created_mark().exists() {
             let cleaned = self.run_step("on_remove", &self.config.worktree.on_remove);
+            if cleaned.is_err() && self.cancel.is_cancelled() {
+                return Ok(Outcome::Cancelled);
+            }
             notes.extend(cleaned.err().map(|error| format!("{error:#}")));
             std::fs::remove_file(self.created_mark())?;
         }

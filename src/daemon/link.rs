@@ -156,8 +156,13 @@ impl Core {
     }
 
     fn hear_host(&mut self, id: u64, event: Numbered) {
-        // Anything that the agent said before its message arrived has been read already.
-        if !matches!(event.event, HostEvent::Delivered { .. }) {
+        let reads_first = match event.event {
+            // Anything that the agent said before its message arrived has been read already.
+            HostEvent::Delivered { .. } => false,
+            HostEvent::Exited(_) => true,
+            _ => self.sessions.get(&id).is_some_and(|entry| !entry.session.relies_on_reports()),
+        };
+        if reads_first {
             self.read_whole_inbox(id);
         }
         let Some(link) = self.sessions.get_mut(&id).and_then(|entry| entry.link.as_mut()) else {
@@ -183,9 +188,10 @@ impl Core {
     pub fn read_inbox(&mut self, id: u64) {
         for letter in inbox::letters(&self.project.inbox(id)) {
             let can_read = |core: &Self| {
-                core.sessions
-                    .get(&id)
-                    .is_some_and(|entry| entry.is_stored() && entry.session.can_read_inbox())
+                core.sessions.get(&id).is_some_and(|entry| {
+                    let is_early = entry.catching_up && entry.session.relies_on_reports();
+                    entry.is_stored() && entry.session.can_read_inbox() && !is_early
+                })
             };
             if !can_read(self) {
                 return;

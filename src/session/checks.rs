@@ -205,6 +205,15 @@ impl Session {
         if self.phase == Phase::Ready && !(has_changes && self.unpassed(rules).is_empty()) {
             self.phase = Phase::Checking;
         }
+        // A commit that was cut short starts over if the gates have changed since.
+        if matches!(&self.phase, Phase::Landing(approval) if !approval.forced)
+            && self.phase.is_publishing()
+            && self.live.job.is_none()
+            && !self.live.stop_requested
+            && !self.unpassed(rules).is_empty()
+        {
+            self.set_stage(Stage::Combine);
+        }
         if !self.live.sight.is_current() || self.is_rewriting_files() {
             return;
         }

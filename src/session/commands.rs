@@ -221,8 +221,9 @@ impl Session {
             _ => return Err(self.refusal("was not discarded")),
         }
         // One that was discarded before it had a worktree starts from the beginning.
-        self.phase = if self.prepared { Phase::Restoring } else { Phase::Paused(Next::Queue) };
-        self.prepared = false;
+        self.has_saved_work |= std::mem::take(&mut self.prepared);
+        self.phase =
+            if self.has_saved_work { Phase::Restoring } else { Phase::Paused(Next::Queue) };
         self.setback = None;
         Ok(())
     }

@@ -16,14 +16,19 @@ impl Session {
             Phase::Landing(approval) => (None, approval.forced),
             _ => (None, false),
         };
-        let is_doubtful = self.phase == Phase::Ready && self.is_unverified();
+        let state = match self.phase {
+            Phase::Ready if self.is_unverified() => State::Checking,
+            // Its agent may not start, so nobody should wait for it to.
+            Phase::Working if !self.has_process() && rules.hold.is_some() => State::Queued,
+            _ => self.state(),
+        };
         SessionView {
             name: spec.name.clone(),
             title: spec.title.clone(),
             issue: spec.issue.clone(),
             agent: spec.agent.clone(),
             pid: self.running().map(|running| running.pid),
-            state: if is_doubtful { State::Checking } else { self.state() },
+            state,
             reason: self.phase.reason(),
             detail: self.detail(rules),
             branch: spec.branch.clone(),

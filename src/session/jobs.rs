@@ -99,7 +99,13 @@ impl Session {
             }
             Phase::Landing(Approval { stage: Stage::Publish(candidate), message, .. }) => {
                 let Candidate { tree, onto } = candidate.clone();
-                is_undisturbed.then(|| Job::Publish { tree, onto, message: message.clone() })
+                // After a `stop` the job is cancelled at once, and settles what was cut short.
+                let may_start = rules.hold.is_none() || self.live.stop_requested;
+                (is_undisturbed && may_start).then(|| Job::Publish {
+                    tree,
+                    onto,
+                    message: message.clone(),
+                })
             }
             _ => {
                 let is_left_alone = !self.is_drafting() || self.live.check_requested;
@@ -238,7 +244,11 @@ impl Session {
         match (outcome, &end) {
             (Outcome::Failed(why), End::Discarded) => {
                 let why = format!("it was not discarded, and nothing is lost: {why}");
-                let next = if self.prepared { Next::Turn } else { Next::Prepare };
+                let next = match (self.prepared, self.has_saved_work) {
+                    (true, _) => Next::Turn,
+                    (false, true) => Next::Restore,
+                    (false, false) => Next::Prepare,
+                };
                 self.setback = Some(why.clone());
                 self.phase = Phase::needs_you(Reason::Blocked, why, next);
                 return;

@@ -62,6 +62,9 @@ pub struct Session {
     since: Timestamp,
     /// The worktree is there and ready for use.
     prepared: bool,
+    /// It has had a worktree, so there is work to bring back even after a restore that failed.
+    #[serde(default)]
+    has_saved_work: bool,
     notes: Vec<String>,
     setup_log: Option<PathBuf>,
 
@@ -118,6 +121,7 @@ impl Session {
             phase: Phase::Queued,
             since: now,
             prepared: false,
+            has_saved_work: false,
             notes: Vec::new(),
             setup_log: None,
             conversation: Conversation::unopened(conversation),

@@ -54,6 +54,11 @@ impl Session {
         self.running().map(|running| running.signals.reporting)
     }
 
+    /// Only a report ends its turns, so one that is read before its turn began would be lost.
+    pub fn relies_on_reports(&self) -> bool {
+        self.reporting() == Some(Reporting::Nothing)
+    }
+
     fn hear_host(&mut self, Numbered { number, event }: Numbered) {
         let Process::Running(running) = &mut self.process else { return };
         if number <= running.seen {

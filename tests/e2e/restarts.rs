@@ -1,6 +1,7 @@
 //! What outlives the daemon, and what comes back after everything has died.
 
 use crate::support::sessions::{ONE_SHOT, RESIDENT, held_until, is_alive, kill, listener_of};
+use crate::support::terminal::Terminal;
 use crate::support::{Repo, assert_contains, eventually, stdout_of, write};
 
 fn pid(repo: &Repo, name: &str) -> u32 {
@@ -137,4 +138,54 @@ fn stop_and_shutdown_end_agents_with_their_children() {
     repo.wait("b", "ready");
     assert_contains(&repo.agent_log("b"), &format!("resume {}\n", conversation(&repo, "b")));
     assert_eq!(repo.show("a")["state"], "paused");
+}
+
+#[test]
+fn a_turn_typed_and_finished_while_no_daemon_ran_is_over() {
+    let repo = Repo::with_agent(RESIDENT, "", "");
+    repo.start("a", "touch one");
+    repo.wait("a", "ready");
+    let terminal = Terminal::spawn(&repo.spinney(&["attach", "a"]), 100, 30);
+    terminal.wait_for("start ");
+    repo.kill_daemon();
+    terminal.type_text("do: touch two; spinney report done second; echo $((6 * 7))!\r");
+    terminal.wait_for("42!");
+    eventually("both reports wait", || repo.project().inbox(1).read_dir().unwrap().count() >= 2);
+    assert_eq!(repo.wait("a", "ready")["summary"], "second");
+}
+
+#[test]
+fn a_commit_that_was_cut_short_obeys_the_config_of_the_next_start() {
+    let gate = "[[gates]]\nname = 'test'\nrun = 'true'";
+    let repo = Repo::with_agent(ONE_SHOT, "max_fix_rounds = 0", gate);
+    repo.start("a", "touch x");
+    repo.wait("a", "ready");
+    let hook = repo.main.join(".git/hooks/pre-commit");
+    write(&hook, &format!("#!/bin/sh\ntouch \"$TEST_ROOT/hooked\"; {}\n", held_until("go")));
+    std::fs::set_permissions(hook, std::os::unix::fs::PermissionsExt::from_mode(0o755)).unwrap();
+    repo.ok(&["approve", "a", "--no-wait"]);
+    eventually("the hook runs", || repo.root.join("hooked").exists());
+    repo.ok(&["shutdown"]);
+    repo.release("go");
+
+    repo.write("spinney.toml", &repo.read("spinney.toml").replace("'true'", "'false'"));
+    assert_contains(repo.show("a")["detail"].as_str().unwrap(), "spinney trust");
+    repo.ok(&["trust", "--yes"]);
+    assert_eq!(repo.wait("a", "needs-you,landed")["reason"], "gates-failed");
+    assert!(!repo.main.join("x").exists());
+}
+
+#[test]
+fn a_clean_up_that_a_shutdown_cut_short_runs_again() {
+    let on_remove =
+        format!("touch \"$TEST_ROOT/begun\"; {}; touch \"$TEST_ROOT/cleaned\"", held_until("go"));
+    let repo = Repo::with_agent(ONE_SHOT, "", &format!("[worktree]\non_remove = '{on_remove}'"));
+    repo.start("a", "touch x");
+    repo.wait("a", "ready");
+    repo.ok(&["approve", "a", "--no-wait"]);
+    eventually("the clean-up runs", || repo.root.join("begun").exists());
+    repo.ok(&["shutdown"]);
+    repo.release("go");
+    repo.wait("a", "landed");
+    assert!(repo.root.join("cleaned").exists());
 }

@@ -262,3 +262,49 @@ fn ten_sessions_with_one_title_start_at_once() {
     }
     assert!(sessions.iter().all(|session| session["branch"] != "spinney/same"));
 }
+
+#[test]
+fn work_outlasts_a_discard_that_follows_a_failed_restore() {
+    let on_create = "[worktree]\non_create = 'test ! -e \"$TEST_ROOT/broken\"'";
+    let repo = Repo::with_agent(ONE_SHOT, "", on_create);
+    repo.start("a", "echo $$ >> work");
+    repo.wait("a", "ready");
+    let work = repo.ok(&["diff", "a"]);
+    repo.ok(&["discard", "a"]);
+    repo.release("broken");
+    assert_contains(&repo.refused(&["restore", "a"]), "on_create");
+    repo.ok(&["discard", "a"]);
+    std::fs::remove_file(repo.root.join("broken")).unwrap();
+    repo.ok(&["restore", "a"]);
+    assert!(repo.worktree("a").join("work").exists());
+    assert_eq!(repo.ok(&["diff", "a"]), work);
+}
+
+#[test]
+fn a_restored_session_has_ports_of_its_own_again() {
+    let repo = Repo::with_agent(ONE_SHOT, "", "");
+    repo.start("a", "touch x");
+    let port = repo.wait("a", "ready")["port"].as_u64().unwrap() as u16;
+    repo.ok(&["discard", "a"]);
+    let _taken = std::net::TcpListener::bind(("127.0.0.1", port));
+    repo.ok(&["restore", "a"]);
+    assert_ne!(repo.show("a")["port"], port);
+}
+
+#[test]
+fn new_returns_when_an_untrusted_edit_keeps_the_agent_from_starting() {
+    let edit = "[worktree]\non_create = 'printf \"\\n[env]\\nA = \\\"b\\\"\\n\" >> \"$SPINNEY_MAIN/spinney.toml\"'";
+    let repo = Repo::with_agent(ONE_SHOT, "", edit);
+    let mut new = repo
+        .spinney(&["new", "--name", "a", "--prompt", "do: touch x"])
+        .stdout(std::process::Stdio::null())
+        .stderr(std::process::Stdio::null())
+        .spawn()
+        .unwrap();
+    eventually("`new` returns", || new.try_wait().unwrap().is_some());
+    let session = repo.show("a");
+    assert_eq!(session["state"], "queued");
+    assert_contains(session["detail"].as_str().unwrap(), "spinney trust");
+    repo.ok(&["trust", "--yes"]);
+    repo.wait("a", "ready");
+}
