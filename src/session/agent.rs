@@ -88,6 +88,11 @@ impl Session {
         self.running().map(|running| &running.marker)
     }
 
+    /// Its agent runs, and nobody has asked it to stop.
+    pub fn keeps_agent(&self) -> bool {
+        self.running().is_some() && !self.live.stopping
+    }
+
     pub fn has_retired(&self, marker: &Marker) -> bool {
         self.retired.as_ref() == Some(marker)
     }

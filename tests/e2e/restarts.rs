@@ -1,5 +1,7 @@
 //! What outlives the daemon, and what comes back after everything has died.
 
+use std::io::Write;
+
 use crate::support::sessions::{ONE_SHOT, RESIDENT, held_until, is_alive, kill, listener_of};
 use crate::support::terminal::Terminal;
 use crate::support::{Repo, assert_contains, eventually, stdout_of, write};
@@ -188,4 +190,35 @@ fn a_clean_up_that_a_shutdown_cut_short_runs_again() {
     repo.release("go");
     repo.wait("a", "landed");
     assert!(repo.root.join("cleaned").exists());
+}
+
+#[test]
+fn an_agent_whose_host_speaks_another_version_is_left_alone_until_it_is_stopped() {
+    let repo = Repo::with_agent(RESIDENT, "", "");
+    let agents = ["a", "b"].map(|name| {
+        repo.start(name, "touch x");
+        repo.wait(name, "ready");
+        pid(&repo, name)
+    });
+    let hosts = [1, 2].map(|id| repo.project().host_socket(id));
+    let host_of_b = listener_of(&hosts[1]).unwrap();
+    repo.kill_daemon();
+    for socket in &hosts {
+        std::fs::rename(socket, socket.with_extension("real")).unwrap();
+        let other_version = std::os::unix::net::UnixListener::bind(socket).unwrap();
+        std::thread::spawn(move || {
+            for mut stream in other_version.incoming().flatten() {
+                let _ = stream.write_all(&spinney::protocol::wire::greeting(u32::MAX));
+                let _ = std::io::copy(&mut stream, &mut std::io::sink());
+            }
+        });
+    }
+    repo.ok(&["stop", "b"]);
+    let alive = agents.map(is_alive);
+    kill(host_of_b);
+    std::fs::rename(hosts[0].with_extension("real"), &hosts[0]).unwrap();
+    assert_eq!(alive, [true, false]);
+    repo.ok(&["send", "a", "do: touch y"]);
+    eventually("it has the message", || repo.worktree("a").join("y").exists());
+    assert_eq!(pid(&repo, "a"), agents[0]);
 }
