@@ -230,7 +230,7 @@ impl Wait {
         let request = daemon::Wait { target: target.clone(), until: self.until };
         let (sender, reached) = mpsc::channel();
         let asked = project.clone();
-        std::thread::spawn(move || sender.send(client::ask_until_answered(&asked, request)));
+        std::thread::spawn(move || drop(sender.send(client::ask_until_answered(&asked, request))));
         match reached.recv_timeout(self.timeout.unwrap_or(Duration::MAX)) {
             Ok(session) => output::line(&output::status(&session?)),
             Err(_) => {
