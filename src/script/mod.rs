@@ -23,7 +23,7 @@ use crate::process::{self, Cancel, Env, vars};
 use crate::project::Project;
 
 use supervisor::{Job, Report};
-pub use tail::tail;
+pub use tail::{long_tail, tail};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Script {

@@ -14,6 +14,11 @@ const READ: u64 = 256 << 10;
 
 /// The last `lines` lines, in at most 3 kB. Empty if there is no log.
 pub fn tail(log: &Path, lines: usize) -> String {
+    shortened(long_tail(log, lines))
+}
+
+/// The last `lines` lines, however long, for a reader who can scroll.
+pub fn long_tail(log: &Path, lines: usize) -> String {
     last_lines(&read_end(log).unwrap_or_default(), lines)
 }
 
@@ -31,9 +36,12 @@ fn last_lines(output: &[u8], count: usize) -> String {
     page.end_line();
     let lines: Vec<&str> = page.text.trim_end().lines().collect();
     let last = lines[lines.len().saturating_sub(count)..].join("\n");
-    let last = text::printable(&last);
+    text::printable(&last).into_owned()
+}
+
+fn shortened(last: String) -> String {
     if last.len() <= LONGEST {
-        return last.into_owned();
+        return last;
     }
     format!("…{}", &last[last.ceil_char_boundary(last.len() - LONGEST + '…'.len_utf8())..])
 }
@@ -105,7 +113,7 @@ mod tests {
             output in prop::collection::vec(any::<u8>(), 0..6000),
             count in 0..50usize,
         ) {
-            let shown = last_lines(&output, count);
+            let shown = shortened(last_lines(&output, count));
             prop_assert!(shown.len() <= LONGEST && shown.lines().count() <= count);
             prop_assert!(!shown.contains(|c: char| c.is_control() && c != '\n' && c != '\t'));
         }

@@ -51,7 +51,7 @@ impl Reader {
                     Some(log.metadata().ok().map(|file| (file.len(), file.modified().ok())));
                 if stamp != seen {
                     seen = stamp;
-                    deliver(script::tail(&log, lines));
+                    deliver(script::long_tail(&log, lines));
                 }
                 if !growing {
                     break;
