@@ -34,7 +34,12 @@ pub fn default_name(config: &Config, env: &Env, dir: &Path) -> Result<String> {
         None => bail!(
             "no coding agent is installed (looked on PATH for {}). Install one, or describe yours \
              under [agents.NAME] in spinney.toml",
-            PREFERRED.join(", ")
+            config
+                .agents
+                .values()
+                .filter_map(|agent| agent.command.first().cloned())
+                .collect::<Vec<_>>()
+                .join(", ")
         ),
     }
 }

@@ -141,7 +141,9 @@ fn run(command: Option<Command>) -> Result<ExitCode> {
         Command::Resume(command) => command.run(&project()?),
         Command::Discard(command) => command.run(&project()?),
         Command::Restore(command) => command.run(&project()?),
-        Command::Shutdown => client::shut_down(&project()?),
+        Command::Shutdown => client::shut_down(&project()?).and_then(|()| {
+            output::line("Every agent has stopped. `spinney resume --all` goes on.")
+        }),
         Command::Report(command) => command.run(),
         Command::Daemon { detached } => daemon::run(project()?, detached),
         Command::Hook => for_agents::hook(),

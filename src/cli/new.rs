@@ -14,9 +14,10 @@ use crate::session::view::SessionView;
 use crate::{files, text};
 
 #[derive(clap::Args)]
+#[command(group = clap::ArgGroup::new("task").args(["issues", "prompt", "prompt_file"]).required(true).multiple(true))]
 pub struct New {
     /// Issues from .spinney/issues
-    #[arg(value_name = "ISSUE", required_unless_present_any = ["prompt", "prompt_file"])]
+    #[arg(value_name = "ISSUE")]
     issues: Vec<String>,
     /// The task, or with issues something to add to them
     #[arg(short, long, value_name = "TEXT", allow_hyphen_values = true)]
@@ -51,10 +52,7 @@ impl New {
         let request =
             daemon::New { issues, prompt, name, agent, base, branch, after, env: Env::of_user() };
         let sessions = follow_until_started(project, client::ask(project, request)?)?;
-        for session in &sessions {
-            session.notes.iter().for_each(|note| output::say(&format!("{}: {note}", session.name)));
-        }
-        if json { output::json(&sessions) } else { steer::report_start(&sessions) }
+        if json { output::json(&sessions) } else { steer::report_start(&sessions, true) }
     }
 }
 

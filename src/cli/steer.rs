@@ -19,16 +19,19 @@ impl Which {
     }
 
     fn act_and_report(self, project: &Project, action: Action) -> Result<()> {
-        report_start(&[self.act(project, action)?])
+        report_start(&[self.act(project, action)?], false)
     }
 }
 
 /// Prints where each session stands, and fails if one could not be started.
-pub fn report_start(sessions: &[SessionView]) -> Result<()> {
+pub fn report_start(sessions: &[SessionView], with_notes: bool) -> Result<()> {
     let (failed, started): (Vec<_>, Vec<_>) =
         sessions.iter().partition(|session| session.reason == Some(Reason::SetupFailed));
     for session in started {
         output::line(&output::status(session))?;
+        for note in session.notes.iter().filter(|_| with_notes) {
+            output::line(&format!("  {note}"))?;
+        }
     }
     let advice = |session: &&SessionView| {
         format!(
@@ -183,7 +186,7 @@ pub struct Resume {
 
 impl Resume {
     pub fn run(self, project: &Project) -> Result<()> {
-        report_start(&self.sessions.act(project, Action::Resume { env: Env::of_user() })?)
+        report_start(&self.sessions.act(project, Action::Resume { env: Env::of_user() })?, false)
     }
 }
 

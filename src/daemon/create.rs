@@ -61,6 +61,7 @@ struct Planner {
     after: Vec<u64>,
     last_id: u64,
     names: HashSet<String>,
+    landed_issues: HashSet<String>,
     /// Unfinished sessions, and those planned so far.
     others: Vec<Spec>,
 }
@@ -80,6 +81,7 @@ impl Planner {
             project: core.project.clone(),
             config: core.settings.config.clone(),
             after: request.after.iter().map(resolve).collect::<Result<_>>()?,
+            landed_issues: core.store.landed_issues()?,
             last_id: core.store.last_id()?,
             names: core.store.names()?.iter().map(|name| name.to_lowercase()).collect(),
             others: core.open_sessions().map(|session| session.spec.clone()).collect(),
@@ -162,6 +164,11 @@ impl Planner {
         let listing = tracker::list(&self.project, &self.config.issues)?;
         let task = |wanted: &String| {
             let issue = listing.find(wanted)?;
+            ensure!(
+                self.request.name.is_some() || !self.landed_issues.contains(&issue.id),
+                "issue {} has already landed; give a --name to work on it again",
+                issue.id
+            );
             let heading = format!("Resolve issue {}: {}", issue.id, issue.title);
             let text = [&heading, &issue.body]
                 .into_iter()

@@ -41,42 +41,37 @@ impl Core {
 
     /// A whole name comes first, then an issue, then a prefix; open sessions before finished ones.
     fn session_called(&self, name: &str) -> Result<u64> {
-        if let Some(session) = self.store.session_named(name)? {
-            return Ok(session.spec.id);
-        }
-        let has_issue = |session: &&Session| {
-            session.spec.issue.as_ref().is_some_and(|issue| tracker::is_named_by(issue, name))
+        let listed =
+            |Session { spec, .. }: &Session| (spec.id, spec.name.to_string(), spec.issue.clone());
+        let open: Vec<Listed> = self.open_sessions().map(listed).collect();
+        let has_name = |session: &&Listed| session.1 == name;
+        let has_issue = |session: &&Listed| {
+            session.2.as_ref().is_some_and(|issue| tracker::is_named_by(issue, name))
         };
-        let has_prefix =
-            |session: &&Session| !name.is_empty() && session.spec.name.as_str().starts_with(name);
-        if let Some(id) = only(name, self.open_sessions().filter(has_issue))? {
-            return Ok(id);
+        let has_prefix = |session: &&Listed| !name.is_empty() && session.1.starts_with(name);
+        if let Some(session) = open.iter().find(has_name) {
+            return Ok(session.0);
         }
-        // So that `4` never means `42-fix-login` while there is a session for issue 4.
-        let closed = self.store.closed_sessions()?;
-        if let Some(session) = closed.iter().rfind(has_issue) {
-            return Ok(session.spec.id);
+        let closed = self.store.closed_index()?;
+        let searches = [
+            closed.iter().filter(has_name).collect(),
+            open.iter().filter(has_issue).collect(),
+            closed.iter().rfind(has_issue).into_iter().collect(),
+            open.iter().filter(has_prefix).collect(),
+            closed.iter().filter(has_prefix).collect::<Vec<_>>(),
+        ];
+        match searches.iter().map(Vec::as_slice).find(|matches| !matches.is_empty()) {
+            Some([only]) => Ok(only.0),
+            Some(several) => {
+                let names: Vec<_> = several.iter().map(|session| session.1.as_str()).collect();
+                bail!("`{name}` could mean several sessions: {}", names.join(", "))
+            }
+            None => {
+                bail!(text::unknown("session", name, open.iter().map(|session| session.1.as_str())))
+            }
         }
-        if let Some(id) = only(name, self.open_sessions().filter(has_prefix))? {
-            return Ok(id);
-        }
-        only(name, closed.iter().filter(has_prefix))?.with_context(|| {
-            text::unknown(
-                "session",
-                name,
-                self.open_sessions().map(|session| session.spec.name.as_str()),
-            )
-        })
     }
 }
 
-fn only<'a>(name: &str, matches: impl Iterator<Item = &'a Session>) -> Result<Option<u64>> {
-    match &matches.collect::<Vec<_>>()[..] {
-        [] => Ok(None),
-        [session] => Ok(Some(session.spec.id)),
-        several => {
-            let names: Vec<_> = several.iter().map(|session| session.spec.name.as_str()).collect();
-            bail!("`{name}` could mean several sessions: {}", names.join(", "))
-        }
-    }
-}
+/// A session's id, name and issue.
+type Listed = (u64, String, Option<String>);

@@ -135,7 +135,13 @@ impl Session {
 
     pub(super) fn begin_check(&mut self) {
         self.phase = Phase::Checking;
+        self.checks_for_user = false;
         self.live.sight.demand();
+    }
+
+    pub(super) fn check_for_user(&mut self) {
+        self.phase = Phase::Checking;
+        self.checks_for_user = true;
     }
 
     /// Failures that say nothing about the code are not held against another try.
@@ -202,8 +208,10 @@ impl Session {
     pub(super) fn judge(&mut self, rules: &Rules) {
         // Taking `ready` away needs no current snapshot; only giving it does.
         let has_changes = self.snapshot.as_ref().is_some_and(Snapshot::has_changes);
-        if self.phase == Phase::Ready && !(has_changes && self.unpassed(rules).is_empty()) {
-            self.phase = Phase::Checking;
+        let has_passed = has_changes && self.unpassed(rules).is_empty();
+        let was_mended = has_passed && self.phase.reason() == Some(Reason::GatesFailed);
+        if (self.phase == Phase::Ready && !has_passed) || was_mended {
+            self.check_for_user();
         }
         // A commit that was cut short starts over if the gates have changed since.
         if matches!(&self.phase, Phase::Landing(approval) if !approval.forced)
@@ -237,7 +245,10 @@ impl Session {
             self.phase = Phase::Checking;
         } else if self.unpassed(rules).is_empty() {
             self.phase = Phase::Ready;
-            self.fix_rounds = 0;
+            // Whatever kept it from landing has been worked on since.
+            if std::mem::take(&mut self.fix_rounds) > 0 || self.conflict.is_some() {
+                (self.setback, self.conflict) = (None, None);
+            }
             self.sent_back = None;
         } else {
             self.send_back_or_give_up(rules);
@@ -254,7 +265,7 @@ impl Session {
             Stage::Combine | Stage::Publish(_) => return,
         };
         if !is_as_approved {
-            return self.revoke("the files changed after they were approved".into());
+            return self.revoke_for_edit();
         }
         let Stage::Verify(candidate) = approval.stage.clone() else { return };
         let failed: Vec<_> =
@@ -264,11 +275,9 @@ impl Session {
                 self.set_stage(Stage::Publish(candidate));
             }
         } else if is_complete {
-            self.revoke(format!(
-                "{} failed once {} was merged in",
-                listed(&failed),
-                self.spec.base
-            ));
+            self.setback =
+                Some(format!("{} failed once {} was merged in", listed(&failed), self.spec.base));
+            (self.phase, self.checks_for_user) = (Phase::Checking, false);
         }
     }
 
@@ -286,6 +295,9 @@ impl Session {
                 format!("{names} failed, and the agent changed nothing")
             }
             None if rules.max_fix_rounds == 0 => format!("{names} failed"),
+            None if self.checks_for_user => {
+                format!("{names} failed; resuming hands that to the agent")
+            }
             None if self.fix_rounds >= rules.max_fix_rounds => {
                 let rounds = crate::text::count(self.fix_rounds as usize, "fix round");
                 format!("{names} failed after {rounds}")

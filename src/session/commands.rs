@@ -90,7 +90,7 @@ impl Session {
         if let Phase::NeedsYou { next: Next::Check, .. }
         | Phase::NeedsYou { reason: Reason::Conflict, .. } = self.phase
         {
-            self.phase = Phase::Checking;
+            self.check_for_user();
         }
         Ok(())
     }

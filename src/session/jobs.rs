@@ -223,7 +223,7 @@ impl Session {
                 self.setback = Some(why.clone());
                 self.phase = Phase::needs_you(Reason::Blocked, why, Next::Check);
             }
-            _ => self.revoke("the files changed after they were approved".into()),
+            _ => self.revoke_for_edit(),
         }
     }
 
@@ -266,9 +266,9 @@ impl Session {
         }
     }
 
-    pub(super) fn revoke(&mut self, why: String) {
-        self.setback = Some(why);
-        self.phase = Phase::Checking;
+    pub(super) fn revoke_for_edit(&mut self) {
+        self.setback = Some("the files changed after they were approved".into());
+        self.check_for_user();
     }
 }
 

@@ -85,6 +85,8 @@ pub struct Session {
     fix_rounds: u32,
     /// The tree whose failures the agent was last sent.
     sent_back: Option<crate::git::TreeId>,
+    /// The user, not a turn, caused this check, so failures are theirs and do not wake the agent.
+    checks_for_user: bool,
     conflict: Option<Conflict>,
     /// Why the last approval did not land.
     setback: Option<String>,
@@ -136,6 +138,7 @@ impl Session {
             last_run: 0,
             fix_rounds: 0,
             sent_back: None,
+            checks_for_user: false,
             conflict: None,
             setback: None,
             live: Live::default(),

@@ -204,7 +204,7 @@ impl SessionView {
             State::NeedsYou => '!',
             State::Landing => '↓',
             State::Paused => '‖',
-            State::Discarded => '✘',
+            State::Discarded => '-',
         }
     }
 

@@ -79,8 +79,14 @@ impl Store {
         Ok(self.documents("SELECT data FROM sessions WHERE id = ?1", [id as i64])?.pop())
     }
 
-    pub fn session_named(&self, name: &str) -> Result<Option<Session>> {
-        Ok(self.documents("SELECT data FROM sessions WHERE name = ?1", [name])?.pop())
+    /// The id, name and issue of each closed session, oldest first.
+    pub fn closed_index(&self) -> Result<Vec<(u64, String, Option<String>)>> {
+        let mut query = self
+            .0
+            .prepare_cached("SELECT id, name, issue FROM sessions WHERE closed ORDER BY id")?;
+        let rows = query
+            .query_map([], |row| Ok((row.get::<_, i64>(0)? as u64, row.get(1)?, row.get(2)?)))?;
+        Ok(rows.collect::<Result<_, _>>()?)
     }
 
     pub fn names(&self) -> Result<Vec<String>> {

@@ -39,7 +39,7 @@ pub fn list(project: &Project) -> Result<Listing> {
 
 fn read(id: &str, path: &Path) -> Result<Issue> {
     let content = files::read_text(path, LARGEST_FILE)?.unwrap_or_default();
-    parse(id, &content).with_context(|| path.display().to_string())
+    parse(id, &content.replace('\r', "\n")).with_context(|| path.display().to_string())
 }
 
 fn parse(id: &str, content: &str) -> Result<Issue> {

@@ -236,8 +236,20 @@ fn a_conflict_goes_back_to_the_agent_and_needs_approval_again() {
     eventually("the agent is told", || repo.agent_log("a").contains("These files have conflicts"));
     repo.ok(&["send", "a", "do: echo both > README.md"]);
     eventually("it is resolved", || repo.ok(&["diff", "a"]).contains("+both"));
-    repo.wait("a", "ready");
+    assert_eq!(repo.wait("a", "ready")["conflicts"], json!([]));
     assert_eq!(repo.read("README.md"), "theirs\n");
     repo.ok(&["approve", "a"]);
     assert_eq!(repo.read("README.md"), "both\n");
+}
+
+#[test]
+fn the_users_own_edit_does_not_wake_the_agent() {
+    let repo = Repo::with_agent(RESIDENT, "", &gate("grep -q good file"));
+    repo.start("a", "echo good > file");
+    repo.wait("a", "ready");
+    write(&repo.worktree("a").join("file"), "half-typed\n");
+    assert_eq!(repo.wait("a", "needs-you")["reason"], "gates-failed");
+    write(&repo.worktree("a").join("file"), "good\n");
+    repo.wait("a", "ready");
+    assert!(!repo.agent_log("a").contains("The gate"));
 }

@@ -21,8 +21,7 @@ fn an_issue_goes_from_new_to_landed() {
     repo.write("node_modules/a/index.js", "code\n");
     repo.write(".claude/skills/a.md", "skill\n");
 
-    let started = repo.spinney(&["new", "42"]).output().unwrap();
-    assert_contains(&String::from_utf8_lossy(&started.stderr), "copy");
+    assert_contains(&repo.ok(&["new", "42"]), "copy");
     let session = repo.wait("42", "ready");
     let worktree = repo.worktree("42-fix-login");
     for (field, expected) in [
@@ -56,6 +55,7 @@ fn an_issue_goes_from_new_to_landed() {
     assert_eq!(repo.ok(&["list", "--json"]), "[]\n");
     assert_eq!(repo.ok(&["issues", "--json"]), "[]\n");
     assert_contains(&repo.ok(&["list", "--all"]), "landed");
+    assert_contains(&repo.refused(&["new", "42"]), "issue 42 has already landed");
 
     let state = |line: &str| {
         serde_json::from_str::<Value>(line).unwrap()["state"].as_str().unwrap().to_owned()
