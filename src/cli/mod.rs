@@ -1,5 +1,6 @@
 //! The command line.
 
+mod adopt;
 mod for_agents;
 mod inspect;
 mod lock;
@@ -45,6 +46,8 @@ enum Command {
     Trust(trust::Trust),
     /// Start a session for each issue, or one for a prompt
     New(new::New),
+    /// Take in a worktree that you made yourself
+    Adopt(adopt::Adopt),
     /// List the sessions
     List(inspect::List),
     /// Show a session and its gates
@@ -125,6 +128,7 @@ fn run(command: Option<Command>) -> Result<ExitCode> {
         Command::Demo { folder, agent } => demo::run(folder, agent),
         Command::Trust(command) => command.run(&project()?),
         Command::New(command) => command.run(&project()?),
+        Command::Adopt(command) => command.run(&project()?),
         Command::List(command) => command.run(&project()?),
         Command::Show(command) => command.run(&project()?),
         Command::Issues(command) => command.run(&project()?),

@@ -4,14 +4,14 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
-use indicatif::ProgressBar;
+use indicatif::{ProgressBar, ProgressState, ProgressStyle};
 
 use super::{output, steer};
 use crate::process::Env;
 use crate::project::Project;
 use crate::protocol::{client, daemon};
 use crate::session::view::SessionView;
-use crate::{files, text};
+use crate::{files, script, text};
 
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("task").args(["issues", "prompt", "prompt_file"]).required(true).multiple(true))]
@@ -19,6 +19,23 @@ pub struct New {
     /// Issues from .spinney/issues
     #[arg(value_name = "ISSUE")]
     issues: Vec<String>,
+    #[command(flatten)]
+    task: Task,
+    /// The session's branch; one that exists is taken up where it is
+    #[arg(long)]
+    branch: Option<String>,
+    /// Start only when this session has landed
+    #[arg(long, value_name = "SESSION", value_delimiter = ',')]
+    after: Vec<String>,
+    /// Begin with a copy of the main checkout's uncommitted edits
+    #[arg(long)]
+    with_changes: bool,
+}
+
+/// What `new` and `adopt` share.
+#[derive(clap::Args)]
+#[group(skip)]
+pub struct Task {
     /// The task, or with issues something to add to them
     #[arg(short, long, value_name = "TEXT", allow_hyphen_values = true)]
     prompt: Option<String>,
@@ -34,12 +51,6 @@ pub struct New {
     /// The branch to start from and land on
     #[arg(long)]
     base: Option<String>,
-    /// The session's branch; one that exists is taken up where it is
-    #[arg(long)]
-    branch: Option<String>,
-    /// Start only when this session has landed
-    #[arg(long, value_name = "SESSION", value_delimiter = ',')]
-    after: Vec<String>,
     /// Print the sessions as JSON
     #[arg(long)]
     json: bool,
@@ -47,10 +58,17 @@ pub struct New {
 
 impl New {
     pub fn run(self, project: &Project) -> Result<()> {
-        let Self { issues, prompt, prompt_file, name, agent, base, branch, after, json } = self;
+        let Self { issues, task, branch, after, with_changes } = self;
+        let start = if with_changes { daemon::Start::WithChanges } else { daemon::Start::Clean };
+        task.submit(project, daemon::New { issues, branch, after, start, ..Default::default() })
+    }
+}
+
+impl Task {
+    pub fn submit(self, project: &Project, rest: daemon::New) -> Result<()> {
+        let Self { prompt, prompt_file, name, agent, base, json } = self;
         let prompt = prompt_file.map(read_prompt).transpose()?.or(prompt);
-        let request =
-            daemon::New { issues, prompt, name, agent, base, branch, after, env: Env::of_user() };
+        let request = daemon::New { prompt, name, agent, base, env: Env::of_user(), ..rest };
         let sessions = follow_until_started(project, client::ask(project, request)?)?;
         if json { output::json(&sessions) } else { steer::report_start(&sessions, true) }
     }
@@ -76,9 +94,24 @@ fn follow_until_started(
             *session = now.with_context(|| format!("{} was discarded", session.name))?.clone();
         }
         match sessions.iter().find(|session| session.is_starting()) {
-            Some(session) => spinner.set_message(text::one_line(&output::status(session))),
+            Some(session) => show_progress(&spinner, session)?,
             None => return Ok(sessions),
         }
     }
     bail!("the daemon stopped. The sessions are stored; `spinney list` takes them up again")
+}
+
+/// What it is doing, over the latest line of its set-up command.
+fn show_progress(spinner: &ProgressBar, session: &SessionView) -> Result<()> {
+    let log = session.setup_log.clone();
+    let latest = move |_: &ProgressState, line: &mut dyn std::fmt::Write| {
+        let latest = log.as_ref().map(|log| script::tail(log, 1)).unwrap_or_default();
+        let _ = line.write_str(&text::title(&latest));
+    };
+    spinner.set_style(
+        ProgressStyle::with_template("{spinner} {wide_msg}\n  {latest:.dim}")?
+            .with_key("latest", latest),
+    );
+    spinner.set_message(text::one_line(&output::status(session)));
+    Ok(())
 }

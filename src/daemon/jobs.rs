@@ -2,14 +2,14 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 
 use crate::config::Config;
 use crate::landing::{self, Combined, Published};
 use crate::process::Cancel;
 use crate::script::{self, Ending, Script};
-use crate::session::Spec;
 use crate::session::event::{Job, Outcome, Progress};
+use crate::session::{Origin, Spec};
 use crate::worktree::Worktree;
 use crate::{files, gate, lock};
 
@@ -33,9 +33,16 @@ impl Workshop<'_> {
             return Ok(Outcome::Landed(commit));
         }
         Ok(match job {
+            Job::Prepare | Job::Restore if self.is_adopted() => {
+                ensure!(worktree.path.is_dir(), "{} is no longer there", worktree.path.display());
+                self.set_up(vec![format!(
+                    "Adopted {}; spinney will not remove it",
+                    worktree.path.display()
+                )])?
+            }
             Job::Prepare => {
                 (self.report)(Progress::Doing("checking out".into()));
-                worktree.create(self.spec.branch_existed)?;
+                worktree.create(self.spec.origin == Origin::ExistingBranch)?;
                 self.furnish()?
             }
             Job::Restore => {
@@ -80,13 +87,31 @@ impl Workshop<'_> {
 
     fn furnish(&self) -> Result<Outcome> {
         let progress = |what| (self.report)(Progress::Doing(what));
-        let furnished = self.worktree.furnish(&self.config.worktree, self.cancel, &progress)?;
+        let carried = self.worktree.put_down_changes()?;
+        let mut notes = self.worktree.furnish(&self.config.worktree, self.cancel, &progress)?.notes;
+        notes.extend(carried);
+        self.set_up(notes)
+    }
+
+    fn is_adopted(&self) -> bool {
+        matches!(self.spec.origin, Origin::Adopted { .. })
+    }
+
+    fn set_up(&self, mut notes: Vec<String>) -> Result<Outcome> {
+        notes.extend(self.worktree.plan_detours()?);
+        let mut worktree = self.worktree.clone();
+        self.worktree.take_detours(&mut worktree.env)?;
+        Workshop { worktree: &worktree, ..*self }.run_first_steps()?;
+        Ok(Outcome::Prepared { notes })
+    }
+
+    fn run_first_steps(&self) -> Result<()> {
         self.set_up_if_due()?;
         if !self.created_mark().exists() {
             self.run_step("on_create", &self.config.worktree.on_create)?;
             files::write_atomic(&self.created_mark(), "")?;
         }
-        Ok(Outcome::Prepared { notes: furnished.notes })
+        Ok(())
     }
 
     fn set_up_if_due(&self) -> Result<()> {
@@ -124,7 +149,14 @@ impl Workshop<'_> {
             notes.extend(cleaned.err().map(|error| format!("{error:#}")));
             std::fs::remove_file(self.created_mark())?;
         }
-        self.worktree.remove()?;
+        if self.is_adopted() {
+            notes.push(format!(
+                "{} was adopted, so it is still there",
+                self.worktree.path.display()
+            ));
+        } else {
+            self.worktree.remove()?;
+        }
         lock::ports::release(&self.worktree.project, self.spec.id)?;
         Ok(Outcome::Removed { notes })
     }

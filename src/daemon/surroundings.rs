@@ -38,15 +38,9 @@ impl Core {
         let (project, spec) = (&self.project, &self.session(id)?.spec);
         let mut env =
             self.sessions.get(&id).map_or_else(Env::of_user, |entry| entry.user_env.clone());
-        let mut worktree = Worktree {
-            project: project.clone(),
-            id: spec.id,
-            path: spec.worktree.clone(),
-            branch: spec.branch.clone(),
-            base: spec.base.clone(),
-            env: Env::default(),
-        };
+        let mut worktree = Worktree::of(project, spec, Env::default());
         worktree.relocate_env(&mut env);
+        worktree.take_detours(&mut env)?;
         let (port, path) = (spec.port.to_string(), spec.worktree.to_string_lossy());
         let values = [("name", spec.name.as_str()), ("port", &port), ("worktree", &path)];
         for (name, value) in &self.settings.config.env {
@@ -60,7 +54,7 @@ impl Core {
         env.set(vars::BIN, binary(project));
         env.set(vars::SHIMS, bin_dir(project));
         env.set("PWD", &spec.worktree);
-        env.prepend_to_path(&bin_dir(project))?;
+        env.prepend("PATH", &bin_dir(project))?;
         worktree.env = env;
         Ok(worktree)
     }

@@ -92,11 +92,17 @@ impl Env {
         self.get("PATH").into_iter().flat_map(std::env::split_paths).collect()
     }
 
-    pub fn prepend_to_path(&mut self, dir: &Path) -> Result<()> {
-        let dirs = std::iter::once(dir.to_owned()).chain(self.search_path());
+    /// Puts `dir` first in the list of folders `name`.
+    pub fn prepend(&mut self, name: &str, dir: &Path) -> Result<()> {
+        let rest = self
+            .get(name)
+            .into_iter()
+            .filter(|list| !list.is_empty())
+            .flat_map(std::env::split_paths);
+        let dirs = std::iter::once(dir.to_owned()).chain(rest);
         let path = std::env::join_paths(dirs)
-            .with_context(|| format!("cannot put {} on PATH", dir.display()))?;
-        self.set("PATH", path);
+            .with_context(|| format!("cannot put {} on {name}", dir.display()))?;
+        self.set(name, path);
         Ok(())
     }
 

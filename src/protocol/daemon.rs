@@ -124,7 +124,19 @@ pub struct New {
     pub base: Option<String>,
     pub branch: Option<String>,
     pub after: Vec<String>,
+    pub start: Start,
     pub env: Env,
+}
+
+/// What a new session's files begin as.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub enum Start {
+    #[default]
+    Clean,
+    /// With the main checkout's uncommitted edits.
+    WithChanges,
+    /// In this hand-made worktree.
+    Adopt(PathBuf),
 }
 
 #[derive(Debug, Serialize, Deserialize)]

@@ -4,11 +4,11 @@ use std::path::PathBuf;
 
 use jiff::Timestamp;
 
-use super::Session;
 use super::checks::{GateResult, listed};
 use super::event::{Effect, Failure, GateRun, Job, Outcome, Progress, Rules};
 use super::phase::{Approval, Candidate, End, Next, Phase, Stage};
 use super::view::{Cause, Conflict, Reason};
+use super::{Origin, Session};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct RunningJob {
@@ -187,9 +187,14 @@ impl Session {
             Outcome::Prepared { notes } if is_wanted => {
                 self.prepared = true;
                 self.notes = notes;
-                let is_first_start = *job == Job::Prepare;
-                self.phase =
-                    if is_first_start { Phase::Working } else { Phase::Paused(Next::Turn) };
+                let has_task = self.spec.origin != Origin::Adopted { has_task: false };
+                match job {
+                    Job::Prepare if has_task || !self.outbox.is_empty() => {
+                        self.phase = Phase::Working
+                    }
+                    Job::Prepare => self.check_for_user(),
+                    _ => self.phase = Phase::Paused(Next::Turn),
+                }
             }
             Outcome::SetupFailed(why) | Outcome::Failed(why) if is_wanted => {
                 self.phase = Phase::needs_you(Reason::SetupFailed, why, again);

@@ -46,13 +46,23 @@ pub struct Spec {
     pub issue: Option<String>,
     pub agent: String,
     pub branch: String,
-    /// The user brought the branch.
-    pub branch_existed: bool,
+    pub origin: Origin,
     pub base: String,
     pub worktree: PathBuf,
     pub port: u16,
     /// The sessions that must land first.
     pub after: Vec<u64>,
+}
+
+/// Who made the branch and the worktree.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Origin {
+    NewBranch,
+    ExistingBranch,
+    /// The user made both. Without a task, no agent starts until it is sent a message.
+    Adopted {
+        has_task: bool,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

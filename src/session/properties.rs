@@ -90,7 +90,7 @@ impl World {
             issue: None,
             agent: "agent".into(),
             branch: "one".into(),
-            branch_existed: false,
+            origin: super::Origin::NewBranch,
             base: "main".into(),
             worktree: "one".into(),
             port: 1,

@@ -1,5 +1,7 @@
 //! A session's worktree: making it, furnishing it, reading its changes and removing it.
 
+mod adopt;
+mod carry;
 mod create;
 mod deps;
 mod diff;
@@ -23,6 +25,7 @@ use crate::config;
 use crate::process::Env;
 use crate::project::Project;
 
+pub use adopt::adoptable;
 pub use deps::is_lockfile;
 pub use furnish::Furnished;
 pub use record::Provided;
@@ -42,6 +45,13 @@ pub struct Worktree {
     pub base: String,
     /// For git commands that run hooks or filters.
     pub env: Env,
+}
+
+impl Worktree {
+    pub fn of(project: &Project, spec: &crate::session::Spec, env: Env) -> Self {
+        let (path, branch, base) = (spec.worktree.clone(), spec.branch.clone(), spec.base.clone());
+        Self { project: project.clone(), id: spec.id, path, branch, base, env }
+    }
 }
 
 /// The folder that holds the worktrees of all sessions.

@@ -196,7 +196,7 @@ impl Worktree {
     }
 }
 
-fn check_limits(untracked: &[(&Path, u64)]) -> Result<()> {
+pub(super) fn check_limits(untracked: &[(&Path, u64)]) -> Result<()> {
     let too_many = untracked.len() > MAX_UNTRACKED_FILES;
     let weight = |bytes: u64| if too_many { 1 } else { bytes };
     let total: u64 = untracked.iter().map(|(_, bytes)| weight(*bytes)).sum();

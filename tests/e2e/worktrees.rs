@@ -3,6 +3,8 @@
 mod cloning;
 mod creating;
 mod harness;
+mod incoming;
+mod kinds;
 mod real_tools;
 mod relocating;
 

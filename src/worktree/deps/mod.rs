@@ -6,9 +6,11 @@ mod copy;
 mod find;
 mod layout;
 mod lockfiles;
+mod outside;
 mod relocate;
 mod rename;
 
 pub use cloner::{Cloner, STAGING};
 pub use find::{Item, find};
 pub use lockfiles::is_lockfile;
+pub use rename::Rename;

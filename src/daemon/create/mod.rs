@@ -1,10 +1,12 @@
 //! Makes sessions. Everything that can be refused is refused before anything is made.
 
+mod place;
+
 use std::collections::HashSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use jiff::Timestamp;
 
 use super::core::{Core, Entry};
@@ -12,9 +14,10 @@ use super::handle::{Handle, blocking};
 use crate::config::Config;
 use crate::git::{self, Git};
 use crate::project::Project;
-use crate::protocol::daemon::{LONGEST_PROMPT, New, Target};
+use crate::protocol::daemon::{LONGEST_PROMPT, New, Start, Target};
 use crate::session::view::SessionView;
-use crate::session::{Session, SessionName, Spec, name};
+use crate::session::{Origin, Session, Spec};
+use crate::worktree::Worktree;
 use crate::{agent, files, lock, text, tracker, worktree};
 
 const MOST_OPEN_SESSIONS: usize = 500;
@@ -58,6 +61,7 @@ struct Planner {
     project: Project,
     config: Arc<Config>,
     request: New,
+    branches: Vec<String>,
     after: Vec<u64>,
     last_id: u64,
     names: HashSet<String>,
@@ -80,6 +84,7 @@ impl Planner {
         Ok(Self {
             project: core.project.clone(),
             config: core.settings.config.clone(),
+            branches: Vec::new(),
             after: request.after.iter().map(resolve).collect::<Result<_>>()?,
             landed_issues: core.store.landed_issues()?,
             last_id: core.store.last_id()?,
@@ -90,8 +95,8 @@ impl Planner {
     }
 
     fn plan(mut self) -> Result<Vec<Spec>> {
-        let branches = git::branches(&self.project.git_dir)?;
-        let base = self.base(&branches)?;
+        self.branches = git::branches(&self.project.git_dir)?;
+        let base = self.base()?;
         let tasks = self.tasks()?;
         let agent = self.agent()?;
         let is_named = self.request.name.is_some() || self.request.branch.is_some();
@@ -108,7 +113,7 @@ impl Planner {
                     other.name
                 );
             }
-            let (name, branch, worktree) = self.place(task, &branches)?;
+            let place::Place { name, branch, worktree, origin } = self.place(task, &base)?;
             self.names.insert(name.as_str().to_lowercase());
             self.others.push(Spec {
                 id,
@@ -116,7 +121,7 @@ impl Planner {
                 title: task.title.clone(),
                 issue: task.issue.clone(),
                 agent: agent.clone(),
-                branch_existed: branches.contains(&branch),
+                origin,
                 branch,
                 base: base.clone(),
                 worktree,
@@ -128,10 +133,38 @@ impl Planner {
         for (spec, task) in specs.iter_mut().zip(&tasks) {
             // Left by a request that failed at this point, or by a database that is gone.
             self.set_aside(self.project.session_dir(spec.id))?;
+            self.take_in_work(spec)?;
             files::write_durable(&self.project.task_file(spec.id), &task.text)?;
             spec.port = lock::ports::claim(&self.project, spec.id)?;
         }
         Ok(specs)
+    }
+
+    /// The last refusals, and the first steps, for a session that begins with work under way.
+    fn take_in_work(&self, spec: &Spec) -> Result<()> {
+        let git_dir = &self.project.git_dir;
+        let worktree = Worktree::of(&self.project, spec, self.request.env.clone());
+        let is_remote =
+            spec.origin == Origin::ExistingBranch && !self.branches.contains(&spec.branch);
+        let remote_tip = if is_remote { self.remote_tip(&spec.branch)? } else { None };
+        match self.request.start {
+            Start::Clean => {}
+            Start::Adopt(_) => worktree.inspect_adopted(&self.config.worktree)?,
+            Start::WithChanges => {
+                let from = if spec.origin == Origin::NewBranch { &spec.base } else { &spec.branch };
+                let start = git::branch_tip(git_dir, from)?.or(remote_tip.clone());
+                worktree.pick_up_changes(
+                    &start.context("the branch has gone")?,
+                    &self.config.worktree,
+                )?;
+            }
+        }
+        match remote_tip {
+            Some(tip) => {
+                Git::new(git_dir).args(["branch", "--no-track", &spec.branch]).arg(tip).run()
+            }
+            None => Ok(()),
+        }
     }
 
     fn set_aside(&self, dir: PathBuf) -> Result<()> {
@@ -139,7 +172,8 @@ impl Planner {
         Ok(files::unless_missing(std::fs::rename(dir, aside)).map(drop)?)
     }
 
-    fn base(&self, branches: &[String]) -> Result<String> {
+    fn base(&self) -> Result<String> {
+        let branches = &self.branches;
         match self.request.base.as_ref().or(self.config.base.as_ref()) {
             Some(base) if branches.contains(base) => Ok(base.clone()),
             Some(base) if !branches.is_empty() => {
@@ -156,6 +190,16 @@ impl Planner {
             prompt.is_none_or(|prompt| prompt.len() <= LONGEST_PROMPT),
             "the prompt is over the limit of 1 MiB"
         );
+        if let (Start::Adopt(path), [], None) =
+            (&self.request.start, &self.request.issues[..], prompt)
+        {
+            let (_, branch) = worktree::adoptable(&self.project, path)?;
+            let title = branch.rsplit('/').next().unwrap_or_default().replace(['-', '_'], " ");
+            let text = format!(
+                "Work on the branch {branch} is under way. The developer's message follows."
+            );
+            return Ok(vec![Task { issue: None, title, text }]);
+        }
         if self.request.issues.is_empty() {
             let text = prompt.context("there is nothing to do: give an issue or a prompt")?;
             let title = text::title(text.trim_start_matches(['#', ' ']));
@@ -187,81 +231,5 @@ impl Planner {
             self.request.agent.clone().map_or_else(|| agent::default_name(config, env, dir), Ok)?;
         agent::check_installed(config, &name, env, dir)?;
         Ok(name)
-    }
-
-    /// A name, branch and folder that nothing has yet.
-    fn place(&self, task: &Task, branches: &[String]) -> Result<(SessionName, String, PathBuf)> {
-        let root = worktree::root(&self.project, &self.config.worktree);
-        let is_free = |name: &SessionName| {
-            !self.names.contains(&name.as_str().to_lowercase())
-                && root.join(name.as_str()).symlink_metadata().is_err()
-        };
-        let name = match &self.request.name {
-            Some(given) => {
-                let name = SessionName::parse(given).map_err(|why| anyhow!(why))?;
-                ensure!(
-                    is_free(&name),
-                    "the name `{name}` is taken by a session or a folder in {}",
-                    root.display()
-                );
-                name
-            }
-            None => SessionName::candidates(task.issue.as_deref(), &task.title)
-                .find(is_free)
-                .context("no name is free")?,
-        };
-        let branch = self.branch(&name, task, branches)?;
-        let worktree = root.join(name.as_str());
-        Ok((name, branch, worktree))
-    }
-
-    fn branch(&self, name: &SessionName, task: &Task, branches: &[String]) -> Result<String> {
-        let is_a_sessions = |branch: &str| self.others.iter().any(|other| other.branch == branch);
-        let branch = match &self.request.branch {
-            Some(given) => {
-                ensure!(!is_a_sessions(given), "another session has the branch {given}");
-                let full_name = Some(format!("refs/heads/{given}"));
-                if let Some(checkout) =
-                    git::checkouts(&self.project.git_dir)?.iter().find(|c| c.branch == full_name)
-                {
-                    bail!(
-                        "{given} is checked out in {}; switch that to another branch first",
-                        checkout.path.display()
-                    );
-                }
-                given.clone()
-            }
-            None => {
-                let (issue, slug) = (
-                    task.issue.as_deref().map_or(name.to_string(), name::slug),
-                    name::slug(&task.title),
-                );
-                let stem = text::fill(
-                    &self.config.branch,
-                    &[("name", name.as_str()), ("issue", &issue), ("slug", &slug)],
-                );
-                let is_below = |branch: &str| {
-                    branches.iter().any(|other| other.starts_with(&format!("{branch}/")))
-                };
-                let is_free = |branch: &String| {
-                    !branches.contains(branch) && !is_a_sessions(branch) && !is_below(branch)
-                };
-                name::numbered(stem).find(is_free).context("no branch name is free")?
-            }
-        };
-        let check = Git::new(&self.project.git_dir)
-            .arg("check-ref-format")
-            .arg(format!("refs/heads/{branch}"));
-        ensure!(
-            check.optional()?.is_some() && !branch.starts_with('-'),
-            "`{branch}` cannot be the name of a branch"
-        );
-        if let Some(above) = branches.iter().find(|other| branch.starts_with(&format!("{other}/")))
-        {
-            bail!(
-                "git cannot make {branch} while there is a branch {above}; set `branch` in spinney.toml"
-            );
-        }
-        Ok(branch)
     }
 }

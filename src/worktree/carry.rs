@@ -1,0 +1,96 @@
+//! Copies the main checkout's uncommitted edits into a new worktree. The main checkout is only read.
+
+use std::path::Path;
+
+use anyhow::{Result, bail, ensure};
+use serde::{Deserialize, Serialize};
+
+use super::index::copy_index;
+use super::plumbing::{as_path, path_list, records};
+use super::record::Record;
+use super::snapshot::check_limits;
+use super::{Worktree, harness};
+use crate::git::{self, CommitId, Git, TreeId};
+use crate::{config, files};
+
+/// The edits as a commit on the main checkout's `HEAD`.
+#[derive(Serialize, Deserialize)]
+struct Carried {
+    commit: CommitId,
+    is_placed: bool,
+}
+
+impl Record for Carried {
+    const FILE: &str = "carried.json";
+}
+
+impl Worktree {
+    /// Takes the edits as they are now, for a worktree that will start at `start`.
+    pub fn pick_up_changes(&self, start: &CommitId, config: &config::Worktree) -> Result<()> {
+        let main = &self.project.main;
+        let index = self.project.session_dir(self.id).join("carried.index");
+        files::create_private_dir(&self.project.session_dir(self.id))?;
+        let own_index =
+            Git::new(main).args(["rev-parse", "--path-format=absolute", "--git-path", "index"]);
+        copy_index(Path::new(&own_index.text()?), &index)?;
+        let git = || Git::with_env(main, &self.env).env("GIT_INDEX_FILE", &index);
+        let unmerged = git().args(["ls-files", "--unmerged"]).bytes()?;
+        ensure!(unmerged.is_empty(), "the main checkout has conflicts; resolve them first");
+
+        let mut shared = harness::roots(config)?;
+        shared.extend([".spinney", config::FILE_NAME].map(Into::into));
+        let others = git().args(["ls-files", "-z", "--others", "--exclude-standard"]).bytes()?;
+        // A name that ends in a slash is another repository.
+        let untracked = records(&others).filter(|path| !path.ends_with(b"/")).map(as_path);
+        let untracked = untracked.filter(|path| !shared.iter().any(|root| path.starts_with(root)));
+        let sized = |path| (path, main.join(path).symlink_metadata().map_or(0, |file| file.len()));
+        let untracked: Vec<(&Path, u64)> = untracked.map(sized).collect();
+        check_limits(&untracked)?;
+        git().args(["add", "--update"]).run()?;
+        let add = ["update-index", "--add", "--remove", "-z", "--stdin"];
+        git().args(add).input(path_list(untracked.iter().map(|(path, _)| path))).run()?;
+        let tree = TreeId::new(git().arg("write-tree").text()?);
+        std::fs::remove_file(&index)?;
+
+        let Some(head) = git::resolve(main, "HEAD")? else {
+            bail!("the main checkout has no commit")
+        };
+        ensure!(tree != self.tree_of(&head)?, "the main checkout has no uncommitted changes");
+        let commit = self.record_commit(&tree, [&head], "Carry uncommitted changes")?;
+        self.carried_onto(&commit, start)?;
+        self.keep_commit("carried", &commit)?;
+        self.remember(&Carried { commit, is_placed: false })
+    }
+
+    /// Puts what was picked up, if anything, into the fresh checkout. Returns a note for the user.
+    pub fn put_down_changes(&self) -> Result<Option<String>> {
+        let Some(Carried { commit, is_placed }) = self.recall()? else { return Ok(None) };
+        if !is_placed {
+            let tree = self.carried_onto(&commit, &self.head()?.commit)?;
+            Git::with_env(&self.path, &self.env)
+                .args(["read-tree", "--reset", "-u"])
+                .arg(tree)
+                .run()?;
+            self.remember(&Carried { commit, is_placed: true })?;
+        }
+        Ok(Some("Copied the main checkout's uncommitted changes. They are still there too; take them back before this lands".into()))
+    }
+
+    fn carried_onto(&self, carried: &CommitId, start: &CommitId) -> Result<TreeId> {
+        let merge =
+            self.shared_git().args(["merge-tree", "--write-tree", "--name-only", "--no-messages"]);
+        let output =
+            merge.arg(format!("--merge-base={carried}^")).args([start, carried]).output()?;
+        let answer = String::from_utf8_lossy(&output.stdout);
+        match (output.status.code(), answer.trim().lines().collect::<Vec<_>>().as_slice()) {
+            (Some(0), [tree]) => Ok(TreeId::new(*tree)),
+            (Some(1), [_, files @ ..]) => bail!(
+                "the uncommitted changes conflict with the session's starting point in {}; use --base with the branch that they were made on",
+                files.join(", ")
+            ),
+            _ => {
+                bail!("cannot copy the changes: {}", String::from_utf8_lossy(&output.stderr).trim())
+            }
+        }
+    }
+}

@@ -1,0 +1,125 @@
+//! Tools whose state lies outside the checkout and is shared with the main one. Nothing there can
+//! be cloned, so variables lead them to the worktree's code instead.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+
+use super::rename::Rename;
+use crate::process::{self, Env};
+use crate::worktree::record::Record;
+use crate::worktree::{Worktree, paths};
+
+const LIST_SITE_FOLDERS: &str =
+    "import site; print(*site.getsitepackages(), site.getusersitepackages(), sep='\\n')";
+
+#[derive(Default, PartialEq, Serialize, Deserialize)]
+struct Detours {
+    /// Folders of the checkout that an outside Python has installed as editable.
+    python_path: BTreeSet<PathBuf>,
+    /// Cargo would build every checkout in one folder, where it tells them apart only by time.
+    own_cargo_target: bool,
+}
+
+impl Record for Detours {
+    const FILE: &str = "detours.json";
+}
+
+impl Worktree {
+    /// Finds such tools, and says what is done about each.
+    pub fn plan_detours(&self) -> Result<Vec<String>> {
+        let detours = Detours {
+            python_path: self.outside_editables(),
+            own_cargo_target: self.shares_cargo_target(),
+        };
+        if detours != Detours::default() {
+            self.remember(&detours)?;
+        }
+        let python = "A Python outside the checkout has the main checkout installed, so PYTHONPATH leads to this worktree";
+        let cargo = "Cargo's build folder is shared with other checkouts, so this worktree builds in its own `target`";
+        let notes = [(!detours.python_path.is_empty(), python), (detours.own_cargo_target, cargo)];
+        Ok(notes.into_iter().filter(|(applies, _)| *applies).map(|(_, note)| note.into()).collect())
+    }
+
+    /// Sets the variables that [`Self::plan_detours`] decided on.
+    pub fn take_detours(&self, env: &mut Env) -> Result<()> {
+        let detours: Detours = self.recall()?.unwrap_or_default();
+        for folder in &detours.python_path {
+            env.prepend("PYTHONPATH", &self.path.join(folder))?;
+        }
+        if detours.own_cargo_target {
+            env.set("CARGO_TARGET_DIR", self.path.join("target"));
+            env.set("CARGO_BUILD_BUILD_DIR", self.path.join("target"));
+        }
+        Ok(())
+    }
+
+    fn outside_editables(&self) -> BTreeSet<PathBuf> {
+        let is_python =
+            ["pyproject.toml", "setup.py"].iter().any(|file| self.path.join(file).exists())
+                || self.env.get("VIRTUAL_ENV").is_some();
+        let python = is_python.then(|| self.env.find_program("python3", &self.path)).flatten();
+        let Some(python) = python.filter(|python| !python.starts_with(&self.path)) else {
+            return BTreeSet::new();
+        };
+        let mut command = Command::new(python);
+        self.env
+            .apply(&mut command)
+            .args(["-c", LIST_SITE_FOLDERS])
+            .current_dir(&self.project.main);
+        let listing =
+            process::capture(&mut command, &[]).map(|output| output.stdout).unwrap_or_default();
+        let rename = Rename { main: &self.project.main, worktree: &self.path };
+        let sites = String::from_utf8_lossy(&listing);
+        let folders = sites.lines().flat_map(|site| editable_folders(Path::new(site)));
+        folders.filter_map(|folder| Some(rename.within_main(&folder)?.to_owned())).collect()
+    }
+
+    fn shares_cargo_target(&self) -> bool {
+        if !self.path.join("Cargo.toml").exists() {
+            return false;
+        }
+        let is_shared = |base: &Path, folder: &Path| {
+            let is_per_workspace = folder.to_string_lossy().contains("{workspace-");
+            !is_per_workspace
+                && !crate::worktree::normalize(&base.join(folder)).starts_with(&self.path)
+        };
+        let variables = ["CARGO_TARGET_DIR", "CARGO_BUILD_TARGET_DIR", "CARGO_BUILD_BUILD_DIR"];
+        let mut named = variables.iter().filter_map(|name| self.env.get(name));
+        let home = self.env.get("CARGO_HOME").map(PathBuf::from);
+        let home = home.or_else(|| Some(Path::new(self.env.get("HOME")?).join(".cargo")));
+        let configures_one = |dir: PathBuf| {
+            let text = fs::read_to_string(dir.join("config.toml")).unwrap_or_default();
+            let config: toml::Table = text.parse().unwrap_or_default();
+            let mut folders = ["target-dir", "build-dir"]
+                .into_iter()
+                .filter_map(|key| config.get("build")?.get(key)?.as_str());
+            folders.any(|folder| is_shared(paths::parent(&dir), Path::new(folder)))
+        };
+        named.any(|folder| is_shared(&self.path, Path::new(folder)))
+            || self.path.ancestors().map(|dir| dir.join(".cargo")).chain(home).any(configures_one)
+    }
+}
+
+/// The folders that path files and setuptools' import hooks in `site` put on Python's path.
+fn editable_folders(site: &Path) -> Vec<PathBuf> {
+    let mut folders = Vec::new();
+    for file in site.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()) {
+        let name = paths::name(&file);
+        let text = || fs::read_to_string(&file).unwrap_or_default();
+        if name.ends_with(".pth") {
+            folders.extend(text().lines().filter(|line| line.starts_with('/')).map(PathBuf::from));
+        } else if name.starts_with("__editable__") && name.ends_with(".py") {
+            // MAPPING = {'package': '/checkout/package'}
+            let text = text();
+            let mapping = text.lines().find(|line| line.starts_with("MAPPING")).unwrap_or_default();
+            let packages = mapping.split(['\'', '"']).filter(|part| part.starts_with('/'));
+            folders.extend(packages.map(|package| paths::parent(Path::new(package)).to_owned()));
+        }
+    }
+    folders
+}
