@@ -100,7 +100,11 @@ impl Relocation<'_> {
         }
         file.read_to_end(&mut text)?;
         let Some(renamed) = self.rename.text(&text) else { return Ok(()) };
-        let renamed = self.with_working_shebang(&renamed).unwrap_or(renamed);
+        let mended = match paths::name(staged) {
+            "activate" | "activate.fish" | "activate.csh" => self.rename.quote_in_script(&renamed),
+            _ => self.with_working_shebang(&renamed),
+        };
+        let renamed = mended.unwrap_or(renamed);
         paths::while_writable(staged, || {
             let mut file = File::create(staged)?;
             file.write_all(&renamed)?;

@@ -72,6 +72,20 @@ impl Rename<'_> {
         (done > 0).then(|| [&renamed, &text[done..]].concat())
     }
 
+    /// Quotes the worktree's path where a shell script had the main checkout's bare.
+    pub fn quote_in_script(&self, script: &[u8]) -> Option<Vec<u8>> {
+        let (bare, script) = (self.worktree.to_str()?, str::from_utf8(script).ok()?);
+        let quoted = shlex::try_quote(bare).ok()?;
+        let mut result = String::new();
+        for (index, piece) in script.split(bare).enumerate() {
+            let line = result.rsplit('\n').next().unwrap_or_default();
+            let is_bare = ['\'', '"'].iter().all(|quote| line.matches(*quote).count() % 2 == 0);
+            result.extend((index > 0).then_some(if is_bare { &*quoted } else { bare }));
+            result += piece;
+        }
+        Some(result.into())
+    }
+
     /// The place of the absolute `path` in the main checkout, if it is in there.
     pub fn within_main<'p>(&self, path: &'p Path) -> Option<&'p Path> {
         path.strip_prefix(self.main).ok().or_else(|| path.strip_prefix(self.alias_in(path)?).ok())
