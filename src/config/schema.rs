@@ -56,6 +56,8 @@ pub struct Worktree {
     pub clone: Option<Vec<String>>,
     /// The shared harness.
     pub link: Option<Vec<String>>,
+    /// Whether to keep a worktree ready for the next session.
+    pub spare: bool,
     pub setup: Option<String>,
     pub on_create: Option<String>,
     pub on_remove: Option<String>,
@@ -70,6 +72,7 @@ impl Default for Worktree {
             root: None,
             clone: None,
             link: None,
+            spare: true,
             setup: None,
             on_create: None,
             on_remove: None,

@@ -95,6 +95,7 @@ impl Client {
 
 async fn watch(client: &mut Client, core: &Handle) -> Result<()> {
     let subscribe = |core: &mut super::core::Core| {
+        core.tend_spare(super::spare::Chore::Stock);
         core.overview.send_replace(core.describe());
         Ok(core.overview.subscribe())
     };

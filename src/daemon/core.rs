@@ -10,6 +10,7 @@ use tokio::sync::watch;
 use super::handle::{Handle, Waiter, Work};
 use super::link::Link;
 use super::settings::Settings;
+use super::spare::{Chore, Upkeep};
 use super::watcher::Watcher;
 use crate::process::{Cancel, Env};
 use crate::project::Project;
@@ -39,6 +40,7 @@ pub struct Core {
     pub closing_down: bool,
     /// Background work that belongs to no session.
     pub duties: usize,
+    pub spare: Upkeep,
     /// Held while names are chosen for new sessions.
     pub naming: std::sync::Arc<tokio::sync::Mutex<()>>,
     locks: Vec<LockStatus>,
@@ -97,6 +99,7 @@ impl Core {
             notice: None,
             closing_down: false,
             duties: 0,
+            spare: Upkeep::default(),
             naming: Default::default(),
             locks: Vec::new(),
             project,
@@ -113,6 +116,7 @@ impl Core {
             self.adopt(id);
         }
         self.empty_trash();
+        self.tend_spare(Chore::Tidy);
         let project = self.project.clone();
         self.in_background(
             move || project.default_branch(),
@@ -124,6 +128,7 @@ impl Core {
         if self.settings.refresh(&self.project) {
             self.read_locks();
             self.tell_all(Event::Reconsider);
+            self.tend_spare(Chore::Tidy);
         }
         work(self);
         self.serve_queues();

@@ -2,6 +2,7 @@
 
 use super::core::Core;
 use super::jobs::Workshop;
+use super::spare::Chore;
 use crate::agent::prompt;
 use crate::files;
 use crate::git::TreeId;
@@ -58,6 +59,10 @@ impl Core {
         entry.cancel = Cancel::default();
         let (spec, cancel) = (entry.session.spec.clone(), entry.cancel.clone());
         let (config, handle) = (self.settings.config.clone(), self.handle.clone());
+        let prepares = matches!(job, Job::Prepare);
+        if prepares {
+            self.begin_preparing();
+        }
         let work = move || {
             let report =
                 |progress| handle.post(move |core| core.tell(id, Event::Progress(progress)));
@@ -72,6 +77,11 @@ impl Core {
         };
         self.in_background(work, move |core, outcome| {
             let outcome = outcome.unwrap_or_else(|error| Outcome::Failed(format!("{error:#}")));
+            if prepares {
+                core.end_preparing();
+            } else if matches!(outcome, Outcome::Landed(_)) {
+                core.tend_spare(Chore::Stock);
+            }
             core.tell(id, Event::JobEnded(outcome));
         });
     }

@@ -42,6 +42,7 @@ impl Workshop<'_> {
             }
             Job::Prepare => {
                 (self.report)(Progress::Doing("checking out".into()));
+                worktree.claim_spare(&self.config.worktree);
                 worktree.create(self.spec.origin == Origin::ExistingBranch)?;
                 self.furnish()?
             }

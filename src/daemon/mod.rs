@@ -12,6 +12,7 @@ mod lookup;
 mod queries;
 mod queue;
 mod settings;
+mod spare;
 mod surroundings;
 mod watcher;
 

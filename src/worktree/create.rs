@@ -4,7 +4,7 @@
 //! unfinished worktree as the reason for its lock, and a finished one in its marker.
 
 use std::fs::{self, File};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 
@@ -12,6 +12,15 @@ use super::record::{Claim, MARKER, holds, own_git_dir};
 use super::{Worktree, paths};
 use crate::files::{self, unless_missing};
 use crate::git::{self, CommitId, Git};
+use crate::project::Project;
+
+/// Prepares the folder that holds the worktrees, so that it stays out of the main checkout's status.
+pub(super) fn make_root(project: &Project, root: &Path) -> Result<()> {
+    if root.starts_with(&project.main) && !paths::exists(root) {
+        files::write_atomic(&root.join(".gitignore"), "*\n")?;
+    }
+    Ok(fs::create_dir_all(root)?)
+}
 
 impl Worktree {
     /// Checks out the branch, which is made from the base unless it is an `existing_branch`.
@@ -54,7 +63,7 @@ impl Worktree {
 
     /// Checks that the names are free and records them. Also says where a new branch starts.
     fn claim(&self, earlier: Option<&Claim>, existing: bool) -> Result<(Claim, Option<CommitId>)> {
-        let Self { branch, base, project: crate::project::Project { main, .. }, .. } = self;
+        let Self { branch, base, project: Project { main, .. }, .. } = self;
         let format = self.in_main().arg("check-ref-format").arg(self.full_branch()).optional()?;
         let is_name = format.is_some() && !branch.starts_with('-') && branch != "HEAD";
         ensure!(is_name, "`{branch}` cannot be the name of a branch");
@@ -93,10 +102,7 @@ impl Worktree {
             update.arg(self.full_branch()).arg(start).arg("").run()?;
         }
         let root = self.path.parent().context("a worktree needs a folder")?;
-        if root.starts_with(&self.project.main) && !paths::exists(root) {
-            // Keeps the worktrees out of the main checkout's status.
-            files::write_atomic(&root.join(".gitignore"), "*\n")?;
-        }
+        make_root(&self.project, root)?;
         let add =
             ["worktree", "add", "--quiet", "--no-checkout", "--lock", "--reason", token, "--"];
         self.in_main().args(add).arg(&self.path).arg(&self.branch).run()
@@ -105,9 +111,13 @@ impl Worktree {
     /// The slow half of `git worktree add`, which need not queue.
     fn check_out(&self, token: &str) -> Result<()> {
         let git = || Git::with_env(&self.path, &self.env);
+        let head = git().args(["rev-parse", "HEAD"]).text()?;
+        let spare = self.claimed_spare();
+        if let Err(why) = spare.give_sources(self, &self.own_git_dir()?, CommitId::new(&head)) {
+            tracing::debug!("no sources from a spare: {why:#}");
+        }
         let reset = ["reset", "--hard", "--quiet", "--no-recurse-submodules"];
         git().args(["-c", "checkout.workers=0"]).args(reset).run()?;
-        let head = git().args(["rev-parse", "HEAD"]).text()?;
         let hook = git().args(["hook", "run", "--ignore-missing", "post-checkout", "--"]);
         let hook = hook.args([&"0".repeat(head.len()), &head, "1"]);
         hook.run().context("the repository's post-checkout hook failed")?;

@@ -66,7 +66,10 @@ impl Worktree {
         let install =
             has_dependencies(&missing).then(|| self.begin_install(has_dependencies(&kept)));
         let install = install.transpose()?;
-        let outcome = Cloner::new(survey, cancel, progress)?.clone_all(&missing)?;
+        let spare = self.claimed_spare();
+        let cloner = Cloner::new(survey, cancel, progress, spare.mirrors())?;
+        let mut outcome = cloner.clone_all(&missing)?;
+        outcome.used_spare |= spare.gave_sources();
         if let Some(install) = install.filter(|_| outcome.is_usable()) {
             self.finish_install(install)?;
         }

@@ -15,6 +15,7 @@ mod record;
 mod remove;
 mod restore;
 mod snapshot;
+mod spare;
 mod submodules;
 mod survey;
 mod visible;
@@ -32,6 +33,7 @@ pub use record::Provided;
 pub use remove::empty_trash;
 pub(crate) use snapshot::Staged;
 pub use snapshot::{MAX_UNTRACKED_BYTES, MAX_UNTRACKED_FILES};
+pub use spare::Keeper;
 pub use visible::Visible;
 
 #[derive(Clone, Debug)]

@@ -8,7 +8,9 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 
 use super::{Worktree, paths};
+use crate::files::unless_missing;
 use crate::git::Git;
+use crate::project::Project;
 
 /// Where Claude Code keeps worktrees, including those that git has forgotten.
 const FOREIGN_WORKTREES: &str = ".claude/worktrees";
@@ -23,15 +25,24 @@ pub struct Survey {
 
 impl Survey {
     pub fn of(session: &Worktree) -> Result<Self> {
-        let main = session.project.main.clone();
-        let worktree = session.path.canonicalize()?;
+        Self::between(&session.project, session.path.canonicalize()?)
+    }
+
+    /// For a worktree that does not exist yet, and will be like the main checkout.
+    pub fn of_main(project: &Project) -> Result<Self> {
+        Self::between(project, project.main.clone())
+    }
+
+    fn between(project: &Project, worktree: PathBuf) -> Result<Self> {
+        let main = project.main.clone();
         let mut taken = BTreeSet::from([FOREIGN_WORKTREES.into()]);
         for checkout in [&main, &worktree] {
             let tracked = Git::new(checkout).args(["ls-files", "-z"]).bytes()?;
             taken.extend(paths::listed(&tracked).map(PathBuf::from));
         }
         // `git worktree list` can fail while another worktree is being added.
-        for record in fs::read_dir(session.project.git_dir.join("worktrees"))?.flatten() {
+        let records = unless_missing(fs::read_dir(project.git_dir.join("worktrees")))?;
+        for record in records.into_iter().flatten().flatten() {
             let Ok(link) = fs::read_to_string(record.path().join("gitdir")) else { continue };
             let link = super::normalize(&record.path().join(link.trim_end_matches('\n')));
             taken.extend(paths::parent(&link).strip_prefix(&main).map(PathBuf::from));

@@ -9,6 +9,7 @@ mod refusals;
 mod restarts;
 mod scripts;
 mod sessions;
+mod spare;
 mod support;
 mod tui;
 mod worktrees;

@@ -10,6 +10,7 @@ use anyhow::{Result, ensure};
 
 use super::copy::{self, Copy, Tally};
 use super::find::{Item, Kind};
+use super::mirror::Mirror;
 use super::relocate::Relocation;
 use super::rename::Rename;
 use crate::process::Cancel;
@@ -18,7 +19,7 @@ use crate::worktree::survey::Survey;
 
 /// In the worktree, so that it is on the same filesystem and is removed with it.
 pub const STAGING: &str = ".spinney-staging";
-const LARGEST_COPIED_BUILD_GIB: u64 = 2;
+pub(super) const LARGEST_COPIED_BUILD_GIB: u64 = 2;
 const MOST_NAMED: usize = 4;
 
 pub struct Cloner<'a> {
@@ -27,15 +28,18 @@ pub struct Cloner<'a> {
     progress: &'a (dyn Fn(String) + Sync),
     /// Earlier than every checked-out source, so that no build takes cloned output as current.
     ceiling: SystemTime,
+    /// Copies that were made ahead, each with where it is.
+    mirrors: Vec<(PathBuf, Mirror)>,
     outcome: Outcome,
 }
 
 #[derive(Default)]
 pub struct Outcome {
     cloned: Vec<PathBuf>,
-    obstacle_to_sharing: Option<&'static str>,
+    obstacle_to_sharing: Option<String>,
     warnings: Vec<String>,
     needs_setup: bool,
+    pub used_spare: bool,
 }
 
 impl<'a> Cloner<'a> {
@@ -43,10 +47,11 @@ impl<'a> Cloner<'a> {
         survey: &'a Survey,
         cancel: &'a Cancel,
         progress: &'a (dyn Fn(String) + Sync),
+        mirrors: Vec<(PathBuf, Mirror)>,
     ) -> Result<Self> {
         // Git writes this file before any source. Some tools compare whole seconds.
         let ceiling = survey.worktree.join(".git").metadata()?.modified()? - Duration::from_secs(1);
-        Ok(Self { survey, cancel, progress, ceiling, outcome: Outcome::default() })
+        Ok(Self { survey, cancel, progress, ceiling, mirrors, outcome: Outcome::default() })
     }
 
     /// An item that cannot be cloned is left out whole, with a note.
@@ -75,7 +80,13 @@ impl<'a> Cloner<'a> {
         let (from, to) = (main.join(&item.path), worktree.join(&item.path));
         (self.progress)(format!("Cloning {}", item.path.display()));
         let mut ceiling = None;
-        if from.is_symlink() && !from.is_file() {
+        let mirror = self.take_mirror(item, staging)?;
+        if let Some(mirror) = &mirror {
+            self.outcome.used_spare = true;
+            if let Some(obstacle) = &mirror.obstacle_to_sharing {
+                self.outcome.obstacle_to_sharing = Some(obstacle.clone());
+            }
+        } else if from.is_symlink() && !from.is_file() {
             let is_shared = from.canonicalize().is_ok_and(|target| !target.starts_with(main));
             ensure!(
                 !(is_shared && item.is_dependency()),
@@ -90,7 +101,10 @@ impl<'a> Cloner<'a> {
         ensure!(paths::exists(staging), "it is not a regular file");
 
         let relocation = Relocation { rename: Rename { main, worktree }, ceiling };
-        let copies = BTreeSet::from_iter(relocation.apply(staging, &item.path)?);
+        let copies = BTreeSet::from_iter(match mirror {
+            Some(mirror) => relocation.apply_to(staging, &item.path, &mirror.to_relocate())?,
+            None => relocation.apply(staging, &item.path)?,
+        });
         fs::create_dir_all(paths::parent(&to))?;
         ensure!(!paths::exists(&to), "something else has made it meanwhile");
         move_into_place(staging, &to)?;
@@ -105,6 +119,20 @@ impl<'a> Cloner<'a> {
         Ok(())
     }
 
+    /// Puts the copy of `item` that was made ahead at `staging`, if it can be brought up to date.
+    fn take_mirror(&mut self, item: &Item, staging: &Path) -> Result<Option<Mirror>> {
+        let fits = |it: &Mirror| it.place() == item.path && it.ceiling() <= self.ceiling;
+        let Some(index) = self.mirrors.iter().position(|(_, it)| fits(it)) else { return Ok(None) };
+        let (copy, mut mirror) = self.mirrors.swap_remove(index);
+        let taken = move_into_place(&copy, staging);
+        if taken.and_then(|()| mirror.update(&self.survey.main, staging, self.cancel)).is_ok() {
+            return Ok(Some(mirror));
+        }
+        // The spare's leftovers are deleted later, when nobody waits.
+        move_into_place(staging, &copy).or_else(|_| paths::remove_all(staging))?;
+        Ok(None)
+    }
+
     fn copy(&mut self, item: &Item, from: &Path, staging: &Path) -> Result<()> {
         let obstacle = copy::obstacle_to_sharing(from, staging);
         if let Some(obstacle) = obstacle {
@@ -113,7 +141,7 @@ impl<'a> Cloner<'a> {
                     || !copy::is_larger_than(from, LARGEST_COPIED_BUILD_GIB << 30),
                 "it is over {LARGEST_COPIED_BUILD_GIB} GiB and {obstacle}; the first build remakes it"
             );
-            self.outcome.obstacle_to_sharing = Some(obstacle);
+            self.outcome.obstacle_to_sharing = Some(obstacle.into());
         }
         let progress = self.progress;
         let copy = Copy {
@@ -158,6 +186,7 @@ impl Outcome {
             Some(obstacle) => format!("Cloned {names} as a plain copy: {obstacle}"),
             None => format!("Cloned {names} copy-on-write"),
         };
+        let summary = if self.used_spare { format!("From the spare. {summary}") } else { summary };
         [summary].into_iter().chain(self.warnings).collect()
     }
 }

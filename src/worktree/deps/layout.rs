@@ -42,6 +42,11 @@ pub fn may_name_checkout(path: &Path) -> bool {
     }
 }
 
+/// Whether [`may_name_checkout`] or [`copied_package`] can have anything to say of `path`.
+pub fn concerns_relocation(path: &Path) -> bool {
+    may_name_checkout(path) || name(path) == "installed.json"
+}
+
 /// The package that the entry at `path` shows to be a copy of local code, as opposed to a link
 /// to it. Such a copy goes on running the main checkout's code. `full` is where to read it.
 pub fn copied_package(path: &Path, full: &Path, is_local: impl Fn(&str) -> bool) -> Option<String> {

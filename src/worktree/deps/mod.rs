@@ -5,12 +5,16 @@ mod cloner;
 mod copy;
 mod find;
 mod layout;
+mod listing;
 mod lockfiles;
+mod mirror;
 mod outside;
 mod relocate;
 mod rename;
 
 pub use cloner::{Cloner, STAGING};
 pub use find::{Item, find};
+pub use listing::{Listing, Tree};
 pub use lockfiles::is_lockfile;
+pub use mirror::Mirror;
 pub use rename::Rename;

@@ -10,6 +10,7 @@ use rayon::prelude::*;
 
 use super::layout;
 use super::rename::Rename;
+use crate::files::unless_missing;
 use crate::worktree::{normalize, paths};
 
 const LARGEST_REWRITTEN: u64 = 64 << 20;
@@ -33,9 +34,31 @@ impl Relocation<'_> {
         self.entry(staged, path, kind)
     }
 
-    fn entry(&self, staged: &Path, path: &Path, kind: fs::FileType) -> io::Result<Vec<String>> {
+    /// As [`Self::apply`], for a clone of which only the entries in `folders` need a look.
+    pub fn apply_to(
+        &self,
+        staged: &Path,
+        path: &Path,
+        folders: &[Vec<PathBuf>],
+    ) -> io::Result<Vec<String>> {
+        let visit = |entry: &PathBuf| {
+            let (staged, path) = (staged.join(entry), path.join(entry));
+            match unless_missing(staged.symlink_metadata())?.map(|it| it.file_type()) {
+                Some(kind) if !kind.is_dir() => self.entry(&staged, &path, kind),
+                _ => Ok(self.copied_package(&staged, &path)),
+            }
+        };
+        let copies = folders.par_iter().flat_map_iter(|entries| entries.iter().map(visit));
+        Ok(copies.collect::<io::Result<Vec<_>>>()?.concat())
+    }
+
+    fn copied_package(&self, staged: &Path, path: &Path) -> Vec<String> {
         let is_local = |url: &str| self.rename.text(url.as_bytes()).is_some();
-        let mut copies = Vec::from_iter(layout::copied_package(path, staged, is_local));
+        Vec::from_iter(layout::copied_package(path, staged, is_local))
+    }
+
+    fn entry(&self, staged: &Path, path: &Path, kind: fs::FileType) -> io::Result<Vec<String>> {
+        let mut copies = self.copied_package(staged, path);
         if kind.is_symlink() {
             self.retarget(staged, path)?;
         } else if kind.is_dir() {
