@@ -10,7 +10,7 @@ use crate::process::Cancel;
 use crate::script::{self, Ending, Script};
 use crate::session::event::{Job, Outcome, Progress};
 use crate::session::{Origin, Spec};
-use crate::worktree::Worktree;
+use crate::worktree::{Claimed, Worktree};
 use crate::{files, gate, lock};
 
 /// Older runs' evidence is removed.
@@ -42,14 +42,14 @@ impl Workshop<'_> {
             }
             Job::Prepare => {
                 (self.report)(Progress::Doing("checking out".into()));
-                worktree.claim_spare(&self.config.worktree);
+                let spare = worktree.claim_spare(&self.config.worktree, self.cancel);
                 worktree.create(self.spec.origin == Origin::ExistingBranch)?;
-                self.furnish()?
+                self.furnish(spare)?
             }
             Job::Restore => {
                 (self.report)(Progress::Doing("restoring".into()));
                 worktree.restore()?;
-                self.furnish()?
+                self.furnish(Claimed::default())?
             }
             Job::Gate { name, run, .. } => self.gate(&name, run)?,
             Job::Combine { approved } => match landing::combine(worktree, &approved)? {
@@ -86,10 +86,11 @@ impl Workshop<'_> {
         self.dir().join("created")
     }
 
-    fn furnish(&self) -> Result<Outcome> {
+    fn furnish(&self, spare: Claimed) -> Result<Outcome> {
         let progress = |what| (self.report)(Progress::Doing(what));
         let carried = self.worktree.put_down_changes()?;
-        let mut notes = self.worktree.furnish(&self.config.worktree, self.cancel, &progress)?.notes;
+        let mut notes =
+            self.worktree.furnish_from(spare, &self.config.worktree, self.cancel, &progress)?.notes;
         notes.extend(carried);
         self.set_up(notes)
     }

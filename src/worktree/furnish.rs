@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 
 use super::deps::{self, Cloner, Item};
 use super::survey::Survey;
-use super::{Provided, Worktree, harness, paths, submodules};
+use super::{Claimed, Provided, Worktree, harness, paths, submodules};
 use crate::process::Cancel;
 use crate::{config, files, text};
 
@@ -24,6 +24,17 @@ impl Worktree {
         cancel: &Cancel,
         progress: &(dyn Fn(String) + Sync),
     ) -> Result<Furnished> {
+        self.furnish_from(Claimed::default(), config, cancel, progress)
+    }
+
+    /// As [`Self::furnish`], cloning only what `spare` lacks.
+    pub fn furnish_from(
+        &self,
+        spare: Claimed,
+        config: &config::Worktree,
+        cancel: &Cancel,
+        progress: &(dyn Fn(String) + Sync),
+    ) -> Result<Furnished> {
         ensure!(self.path != self.project.main, "the main checkout is not a session's worktree");
         if self.project.main == self.project.git_dir {
             let note = "Nothing to clone: the repository has no main checkout";
@@ -35,7 +46,7 @@ impl Worktree {
 
         let mut items = deps::find(&survey, config, &self.env)?;
         items.retain(|item| !harness.iter().any(|root| item.path.starts_with(root)));
-        let mut notes = self.clone_missing(&survey, items, cancel, progress)?;
+        let mut notes = self.clone_missing(&survey, items, spare, cancel, progress)?;
         self.link_harness(&survey, &harness::plan(&survey, &harness)?)?;
 
         notes.extend(empty_submodules);
@@ -53,6 +64,7 @@ impl Worktree {
         &self,
         survey: &Survey,
         items: Vec<Item>,
+        spare: Claimed,
         cancel: &Cancel,
         progress: &(dyn Fn(String) + Sync),
     ) -> Result<Vec<String>> {
@@ -66,10 +78,9 @@ impl Worktree {
         let install =
             has_dependencies(&missing).then(|| self.begin_install(has_dependencies(&kept)));
         let install = install.transpose()?;
-        let spare = self.claimed_spare();
-        let cloner = Cloner::new(survey, cancel, progress, spare.mirrors())?;
+        let cloner = Cloner::new(survey, cancel, progress, spare.copies(&survey.main, cancel))?;
         let mut outcome = cloner.clone_all(&missing)?;
-        outcome.used_spare |= spare.gave_sources();
+        outcome.used_spare |= self.claimed_spare().gave_sources();
         if let Some(install) = install.filter(|_| outcome.is_usable()) {
             self.finish_install(install)?;
         }

@@ -33,7 +33,7 @@ pub use record::Provided;
 pub use remove::empty_trash;
 pub(crate) use snapshot::Staged;
 pub use snapshot::{MAX_UNTRACKED_BYTES, MAX_UNTRACKED_FILES};
-pub use spare::Keeper;
+pub use spare::{Claimed, Keeper};
 pub use visible::Visible;
 
 #[derive(Clone, Debug)]

@@ -35,11 +35,12 @@ impl Survey {
 
     fn between(project: &Project, worktree: PathBuf) -> Result<Self> {
         let main = project.main.clone();
-        let mut taken = BTreeSet::from([FOREIGN_WORKTREES.into()]);
-        for checkout in [&main, &worktree] {
-            let tracked = Git::new(checkout).args(["ls-files", "-z"]).bytes()?;
-            taken.extend(paths::listed(&tracked).map(PathBuf::from));
-        }
+        let list = |checkout| Git::new(checkout).args(["ls-files", "-z"]).bytes();
+        let mut tracked = vec![list(&main)?, list(&worktree)?];
+        tracked.dedup();
+        let tracked = tracked.iter().flat_map(|listing| paths::listed(listing));
+        let mut taken: BTreeSet<_> = tracked.map(PathBuf::from).collect();
+        taken.insert(FOREIGN_WORKTREES.into());
         // `git worktree list` can fail while another worktree is being added.
         let records = unless_missing(fs::read_dir(project.git_dir.join("worktrees")))?;
         for record in records.into_iter().flatten().flatten() {

@@ -180,7 +180,7 @@ fn a_spare_outlives_a_killed_daemon_and_a_half_made_one_is_swept_away() {
 }
 
 #[test]
-fn of_ten_sessions_at_once_one_takes_the_spare() {
+fn ten_sessions_at_once_all_start() {
     let repo = with_spare();
     let shown: Vec<_> = std::thread::scope(|scope| {
         let repo = &repo;

@@ -28,7 +28,7 @@ pub struct Cloner<'a> {
     progress: &'a (dyn Fn(String) + Sync),
     /// Earlier than every checked-out source, so that no build takes cloned output as current.
     ceiling: SystemTime,
-    /// Copies that were made ahead, each with where it is.
+    /// Copies that were made ahead and are up to date, each with where it is.
     mirrors: Vec<(PathBuf, Mirror)>,
     outcome: Outcome,
 }
@@ -80,7 +80,7 @@ impl<'a> Cloner<'a> {
         let (from, to) = (main.join(&item.path), worktree.join(&item.path));
         (self.progress)(format!("Cloning {}", item.path.display()));
         let mut ceiling = None;
-        let mirror = self.take_mirror(item, staging)?;
+        let mirror = self.take_mirror(item, staging);
         if let Some(mirror) = &mirror {
             self.outcome.used_spare = true;
             if let Some(obstacle) = &mirror.obstacle_to_sharing {
@@ -119,18 +119,12 @@ impl<'a> Cloner<'a> {
         Ok(())
     }
 
-    /// Puts the copy of `item` that was made ahead at `staging`, if it can be brought up to date.
-    fn take_mirror(&mut self, item: &Item, staging: &Path) -> Result<Option<Mirror>> {
+    /// Puts the copy of `item` that was made ahead at `staging`, if there is one.
+    fn take_mirror(&mut self, item: &Item, staging: &Path) -> Option<Mirror> {
         let fits = |it: &Mirror| it.place() == item.path && it.ceiling() <= self.ceiling;
-        let Some(index) = self.mirrors.iter().position(|(_, it)| fits(it)) else { return Ok(None) };
-        let (copy, mut mirror) = self.mirrors.swap_remove(index);
-        let taken = move_into_place(&copy, staging);
-        if taken.and_then(|()| mirror.update(&self.survey.main, staging, self.cancel)).is_ok() {
-            return Ok(Some(mirror));
-        }
-        // The spare's leftovers are deleted later, when nobody waits.
-        move_into_place(staging, &copy).or_else(|_| paths::remove_all(staging))?;
-        Ok(None)
+        let index = self.mirrors.iter().position(|(_, it)| fits(it))?;
+        let (copy, mirror) = self.mirrors.swap_remove(index);
+        move_into_place(&copy, staging).is_ok().then_some(mirror)
     }
 
     fn copy(&mut self, item: &Item, from: &Path, staging: &Path) -> Result<()> {

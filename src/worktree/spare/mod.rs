@@ -3,6 +3,7 @@
 //! `<root>/.spare` is always complete. Whoever changes or uses it first renames it to a scratch
 //! name, so nobody waits, and what a crash leaves is only scratch to sweep away.
 
+mod claim;
 mod keeper;
 mod priority;
 mod sources;
@@ -16,10 +17,10 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::deps::Mirror;
-use super::{Worktree, paths};
 use crate::project::Project;
-use crate::{config, text};
+use crate::text;
 
+pub use claim::Claimed;
 pub use keeper::Keeper;
 
 const SPARE: &str = ".spare";
@@ -52,12 +53,6 @@ impl Spare {
         Ok(other)
     }
 
-    /// The copies of dependency folders, each with where it is.
-    pub fn mirrors(&self) -> Vec<(PathBuf, Mirror)> {
-        let mirrors = self.read::<Contents>("contents").map_or(Vec::new(), |it| it.mirrors);
-        mirrors.into_iter().map(|mirror| (self.copy_of(&mirror), mirror)).collect()
-    }
-
     fn copy_of(&self, mirror: &Mirror) -> PathBuf {
         self.0.join(text::fingerprint(mirror.place().as_os_str().as_encoded_bytes()))
     }
@@ -73,24 +68,6 @@ impl Spare {
         let mut bytes = edition().into_bytes();
         rmp_serde::encode::write(&mut bytes, record)?;
         Ok(fs::write(self.0.join(name), bytes)?)
-    }
-}
-
-impl Worktree {
-    /// Takes the spare, if one is ready, for [`Self::create`] and [`Self::furnish`] to use.
-    pub fn claim_spare(&self, config: &config::Worktree) {
-        if config.spare
-            && !paths::exists(&self.path)
-            && let Some(spare) = Spare::ready(paths::parent(&self.path), &self.project)
-        {
-            // Another session may have been quicker.
-            let _ = spare.move_to(self.claimed_spare());
-        }
-    }
-
-    /// Holds nothing unless a spare was claimed.
-    pub(super) fn claimed_spare(&self) -> Spare {
-        Spare::scratch(paths::parent(&self.path), &self.project, &self.id.to_string())
     }
 }
 

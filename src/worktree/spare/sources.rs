@@ -5,7 +5,6 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Result, ensure};
-use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::Spare;
@@ -93,7 +92,7 @@ impl Spare {
             ensure!(changed.is_empty(), "attributes have changed");
         }
         let root = File::open(self.sources())?;
-        ensure!(checkout.listings.par_iter().all(|it| it.is_current(&root)), "it was edited");
+        ensure!(checkout.listings.iter().all(|it| it.is_current(&root)), "it was edited");
         Ok(checkout)
     }
 
