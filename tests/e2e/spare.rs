@@ -6,6 +6,7 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 
 use crate::support::sessions::{ONE_SHOT, RESIDENT};
+use crate::support::terminal::Terminal;
 use crate::support::{Repo, assert_contains, eventually, write};
 
 const FROM_SPARE: &str = "From the spare";
@@ -209,4 +210,20 @@ fn a_tiny_project_gets_no_spare() {
     };
     keeper.tend(true).unwrap();
     assert!(!spare(&repo).exists() && leftovers(&repo) == 0);
+}
+
+#[test]
+fn opening_the_tui_makes_a_spare_and_a_landing_refreshes_it() {
+    let repo = project();
+    let _ui = Terminal::spawn(&repo.spinney(&[]), 100, 30);
+    wait_for_spare(&repo);
+    repo.start("edit", "echo two > src/edited.txt");
+    assert_contains(&repo.wait("edit", "ready").to_string(), FROM_SPARE);
+    wait_for_spare(&repo);
+    repo.write("node_modules/p0/lib/0.js", "upgraded");
+    repo.ok(&["approve", "edit"]);
+    let edited = spare(&repo).join("sources/src/edited.txt");
+    eventually("it is refreshed", || fs::read(&edited).is_ok_and(|text| text == b"two\n"));
+    assert!(contents(&spare(&repo)).values().any(|(_, text)| text == "upgraded"));
+    assert_like_cold(&repo, &[]);
 }
