@@ -39,6 +39,15 @@ pub fn capture(command: &mut Command, input: &[u8]) -> Result<Output> {
     Ok(output)
 }
 
+/// Runs two jobs that mostly wait for subprocesses at the same time. Not on rayon's pool, which a
+/// clone can keep busy for seconds.
+pub fn both<A, B: Send>(one: impl FnOnce() -> A, other: impl FnOnce() -> B + Send) -> (A, B) {
+    std::thread::scope(|scope| {
+        let other = scope.spawn(other);
+        (one(), other.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+    })
+}
+
 /// Starts `command` in a session of its own, as nobody's child, so that it outlives the caller
 /// and its terminal.
 pub fn spawn_detached(command: &mut Command) -> Result<()> {

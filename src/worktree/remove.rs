@@ -17,6 +17,7 @@ use super::snapshot::Staged;
 use super::{Worktree, disk};
 use crate::files;
 use crate::git::{self, CommitId, TreeId};
+use crate::process::both;
 use crate::project::Project;
 
 const TRASH_PREFIX: &str = ".spinney-trash-";
@@ -95,24 +96,31 @@ impl Worktree {
     }
 
     fn save_all(&self, claim: &Claim, exists: bool) -> Result<Removal> {
-        let branch_tip = git::branch_tip(&self.project.git_dir, &self.branch)?;
-        let name = uuid::Uuid::new_v4().simple().to_string();
-        let mut removal = Removal {
-            name,
-            step: Step::Removing,
-            head: None,
-            branch_tip,
-            tree: None,
-            staged: None,
-        };
         let admin = self.recorded_admin_dir(claim);
         if exists {
             self.clear_own_locks()?;
-            removal.head = self.head().ok();
-            let staged = self.stage().inspect_err(|why| tracing::info!("keeping all files: {why}"));
-            let kept = path_list(self.files_to_keep(staged.as_ref().ok())?);
-            files::write_durable(&self.kept_dir(&removal).join("list"), kept)?;
-            removal.tree = staged.ok().map(|staged| staged.snapshot.tree);
+        }
+        let stage = || self.stage().inspect_err(|why| tracing::info!("keeping all files: {why}"));
+        let (staged, (branch_tip, index)) = both(
+            || exists.then(stage).and_then(Result::ok),
+            || (git::branch_tip(&self.project.git_dir, &self.branch), self.index_tree(&admin)),
+        );
+        let mut removal = Removal {
+            name: uuid::Uuid::new_v4().simple().to_string(),
+            step: Step::Removing,
+            head: None,
+            branch_tip: branch_tip?,
+            tree: staged.as_ref().map(|staged| staged.snapshot.tree.clone()),
+            staged: index,
+        };
+        if exists {
+            removal.head = staged.as_ref().map(|it| it.head.clone()).or_else(|| self.head().ok());
+            let list = self.kept_dir(&removal).join("list");
+            let (listed, committed) = both(
+                || files::write_durable(&list, path_list(self.files_to_keep(staged.as_ref())?)),
+                || self.commit_work(&mut removal, exists),
+            );
+            listed.and(committed)?;
         } else {
             let detached =
                 admin.as_ref().map(|dir| git::resolve(dir, "HEAD")).transpose()?.flatten();
@@ -121,12 +129,23 @@ impl Worktree {
                 commit,
                 merging: Vec::new(),
             });
+            self.commit_work(&mut removal, exists)?;
         }
-        let Some(head) = &removal.head else { return Ok(removal) };
-        // An index with unmerged paths makes no tree; each side of it is in a commit.
-        let index = admin.filter(|dir| dir.join("index").exists());
-        let index = index.and_then(|dir| self.plumbing_in(&dir).arg("write-tree").text().ok());
-        removal.staged = index.map(TreeId::new);
+        Ok(removal)
+    }
+
+    /// An index with unmerged paths makes no tree; each side of it is in a commit.
+    fn index_tree(&self, admin: &Option<PathBuf>) -> Option<TreeId> {
+        let dir = admin.as_ref().filter(|dir| dir.join("index").exists())?;
+        self.plumbing_in(dir).arg("write-tree").text().ok().map(TreeId::new)
+    }
+
+    /// Keeps every commit and tree that `removal` names.
+    fn commit_work(&self, removal: &mut Removal, exists: bool) -> Result<()> {
+        let Some(head) = &removal.head else {
+            removal.staged = None;
+            return Ok(());
+        };
         let last_known = removal.staged.clone().map_or_else(|| self.tree_of(&head.commit), Ok)?;
         if !exists {
             removal.tree = Some(last_known.clone());
@@ -138,8 +157,7 @@ impl Worktree {
             parents.push(self.record_commit(&last_known, [&head.commit], "Save the index")?);
         }
         let message = format!("Save the work on {}", self.branch);
-        self.keep_commit("removed", &self.record_commit(tree, &parents, &message)?)?;
-        Ok(removal)
+        self.keep_commit("removed", &self.record_commit(tree, &parents, &message)?)
     }
 
     /// What the snapshot does not hold and spinney cannot provide again.
@@ -209,12 +227,16 @@ impl Worktree {
             disk::transfer(&admin, &kept.join("git"))?;
             disk::delete(&admin)?;
         }
-        File::open(&kept)?.sync_all()?;
-        self.delete_branch(&removal)?;
-        if disk::entry(&trash)?.is_some() {
-            let note = trash_notes(&self.project).join(&removal.name);
-            files::write_durable(&note, trash.as_os_str().as_bytes())?;
-        }
+        let release_trash = || -> Result<()> {
+            File::open(&kept)?.sync_all()?;
+            if disk::entry(&trash)?.is_some() {
+                let note = trash_notes(&self.project).join(&removal.name);
+                files::write_durable(&note, trash.as_os_str().as_bytes())?;
+            }
+            Ok(())
+        };
+        let (released, deleted) = both(release_trash, || self.delete_branch(&removal));
+        released.and(deleted)?;
         removal.step = Step::Removed;
         self.remember(&removal)?;
         let dir = self.project.session_dir(self.id);

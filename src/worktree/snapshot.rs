@@ -12,6 +12,7 @@ use super::disk::entry_at;
 use super::index::{BaseIndex, copy_index};
 use super::plumbing::{Head, as_path, path_list, records};
 use crate::git::{CommitId, Git, TreeId};
+use crate::process::both;
 use crate::session::changes::Snapshot;
 
 /// Limits on new files that were never given to `git add`.
@@ -57,8 +58,8 @@ impl Worktree {
 
     pub(crate) fn stage(&self) -> Result<Staged<'_>> {
         let turn = self.wait_for_turn("snapshot.lock")?;
-        let head = self.head()?;
-        let base_tip = self.base_tip()?;
+        let (head, base_tip) = both(|| self.head(), || self.base_tip());
+        let (head, base_tip) = (head?, base_tip?);
         let merge_base = self.merge_base(&base_tip, &head)?;
         let base = BaseIndex::new(self, &merge_base)?;
         let index = self.project.session_dir(self.id).join("snapshot.index");
@@ -81,8 +82,8 @@ impl Worktree {
     }
 
     fn fill_index(&self, index: &Path, base: &BaseIndex, merge_base: &CommitId) -> Result<()> {
-        let listed = base.status()?;
-        let in_index = self.index_changes(merge_base)?;
+        let (listed, in_index) = both(|| base.status(), || self.index_changes(merge_base));
+        let (listed, in_index) = (listed?, in_index?);
         let submodules = self.submodules()?;
         let provided = self.provided()?;
         let provided: HashSet<&Path> =

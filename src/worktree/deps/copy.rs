@@ -2,7 +2,7 @@
 
 use std::ffi::{CString, OsStr};
 use std::fs::{self, File, Metadata};
-use std::io::{self, ErrorKind, Read};
+use std::io::{self, ErrorKind, Read, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
@@ -23,6 +23,7 @@ const KEPT_FREE: u64 = 2 << 30;
 const BYTES_BETWEEN_SPACE_CHECKS: u64 = 8 << 20;
 const FILES_BETWEEN_REPORTS: usize = 5000;
 const BLOCK: u64 = 4096;
+const LARGEST_BUFFERED: u64 = 8 << 10;
 /// Without `NONBLOCK`, a file that has just become a FIFO would hang the copy.
 const READ: OFlags = OFlags::RDONLY.union(OFlags::CLOEXEC).union(OFlags::NONBLOCK);
 const CREATE: OFlags =
@@ -42,6 +43,8 @@ pub struct Copy<'a> {
 pub struct Tally {
     files: AtomicUsize,
     bytes: AtomicU64,
+    /// The permissions that a new file is known to get when it asks for them.
+    unmasked: u32,
     failure: OnceLock<io::Error>,
 }
 
@@ -55,12 +58,13 @@ struct Job {
 impl Copy<'_> {
     /// Copies the file or folder `from`, whose place in the checkout is `path`.
     /// Entries that vanish meanwhile, sockets, FIFOs and devices are left out.
-    pub fn run(self, from: &Path, to: &Path, path: &Path) -> io::Result<()> {
+    pub fn run(mut self, from: &Path, to: &Path, path: &Path) -> io::Result<()> {
         if !from.is_dir() {
             let source = File::from(rustix::fs::open(from, READ, Mode::empty())?);
             return self.file(&source, |mode| Ok(rustix::fs::open(to, CREATE, mode)?.into()));
         }
         fs::create_dir(to)?;
+        self.tally.unmasked = to.metadata()?.mode() & 0o777;
         let job = Job { from: from.into(), to: to.into(), path: path.into() };
         rayon::scope(|scope| self.start(scope, job));
         self.tally.failure.into_inner().map_or(Ok(()), Err)
@@ -99,7 +103,7 @@ impl Copy<'_> {
             .par_iter()
             .with_min_len(256)
             .try_for_each(|it| unless_missing(copy(it)).map(drop))?;
-        self.stamp(&to, &from.metadata()?)
+        self.stamp(&to, &from.metadata()?, false)
     }
 
     fn entry(&self, from: &File, to: &File, name: &CString, kind: FileType) -> io::Result<()> {
@@ -122,22 +126,25 @@ impl Copy<'_> {
         if !metadata.is_file() {
             return Ok(());
         }
-        let mut to = create(Mode::RUSR | Mode::WUSR)?;
+        let to = create(Mode::from_raw_mode((metadata.mode() & 0o777) as _))?;
         let size = metadata.len();
         let is_shared = self.share_blocks && reflink_copy::reflink_file(from, &to).is_ok();
         self.take_space(&to, if is_shared { BLOCK } else { size + BLOCK })?;
         if !is_shared {
-            io::copy(&mut from.take(size), &mut to)?;
+            copy_bytes(from, &to, size)?;
         }
         let files = self.tally.files.fetch_add(1, Relaxed) + 1;
         if files.is_multiple_of(FILES_BETWEEN_REPORTS) {
             (self.report)(files);
         }
-        self.stamp(&to, &metadata)
+        self.stamp(&to, &metadata, metadata.mode() & 0o1777 & !self.tally.unmasked == 0)
     }
 
-    fn stamp(&self, copy: &File, source: &Metadata) -> io::Result<()> {
+    fn stamp(&self, copy: &File, source: &Metadata, has_mode: bool) -> io::Result<()> {
         copy.set_modified(source.modified()?.min(self.ceiling))?;
+        if has_mode {
+            return Ok(());
+        }
         copy.set_permissions(fs::Permissions::from_mode(source.mode() & 0o1777))
     }
 
@@ -154,6 +161,16 @@ impl Copy<'_> {
         }
         Ok(())
     }
+}
+
+/// Most files are small, and for those one read and one write cost less than a copy in the kernel.
+fn copy_bytes(from: &File, mut to: &File, size: u64) -> io::Result<()> {
+    if size > LARGEST_BUFFERED {
+        return io::copy(&mut from.take(size), &mut to).map(drop);
+    }
+    let mut bytes = Vec::with_capacity(size as usize);
+    from.take(size).read_to_end(&mut bytes)?;
+    to.write_all(&bytes)
 }
 
 fn entries(dir: &File) -> io::Result<Vec<(CString, FileType)>> {
