@@ -3,6 +3,7 @@
 
 pub mod sessions;
 pub mod terminal;
+pub mod volume;
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -33,7 +34,11 @@ impl Repo {
 
     /// A repository without commits, made by `git init` with these options.
     pub fn init(options: &[&str]) -> Self {
-        let folder = tempfile::Builder::new().prefix("sp").tempdir().unwrap();
+        Self::init_in(&std::env::temp_dir(), options)
+    }
+
+    pub fn init_in(parent: &Path, options: &[&str]) -> Self {
+        let folder = tempfile::Builder::new().prefix("sp").tempdir_in(parent).unwrap();
         let root = folder.path().canonicalize().unwrap();
         let repo = Self { main: root.join("shop"), root, _folder: folder };
         write(

@@ -1,0 +1,55 @@
+//! A filesystem of a chosen kind, in a loop-mounted image. Needs Linux and root.
+
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+/// The image is sparse, so only what is written takes room.
+const SIZE: u64 = 12 << 30;
+
+/// Unmounted when dropped.
+pub struct Volume {
+    pub path: PathBuf,
+    _folder: tempfile::TempDir,
+}
+
+impl Volume {
+    /// `kind` is `xfs` or `btrfs`.
+    pub fn mount(kind: &str) -> Result<Self, String> {
+        let folder = tempfile::Builder::new().prefix("sp").tempdir().unwrap();
+        let (image, path) = (folder.path().join("image"), folder.path().join("m"));
+        File::create(&image).unwrap().set_len(SIZE).unwrap();
+        fs::create_dir(&path).unwrap();
+        let options: &[&str] = if kind == "xfs" { &["-m", "reflink=1"] } else { &[] };
+        run(Command::new(format!("mkfs.{kind}")).arg("-q").args(options).arg(&image))?;
+        run(Command::new("mount").args(["-o", "loop"]).arg(&image).arg(&path))?;
+        // The loop device keeps the image open, and frees its space on unmounting.
+        let volume = Self { path, _folder: folder };
+        fs::remove_file(image).unwrap();
+        Ok(volume)
+    }
+}
+
+impl Drop for Volume {
+    fn drop(&mut self) {
+        // Lazily, so that it works while a process is still on its way out.
+        if let Err(error) = run(Command::new("umount").arg("--lazy").arg(&self.path)) {
+            eprintln!("{error}");
+        }
+    }
+}
+
+/// The bytes in use on the filesystem of `path`, once everything is written out.
+pub fn used_bytes(path: &Path) -> u64 {
+    rustix::fs::sync();
+    let disk = rustix::fs::statvfs(path).unwrap();
+    (disk.f_blocks - disk.f_bfree) * disk.f_frsize
+}
+
+fn run(command: &mut Command) -> Result<(), String> {
+    match command.output() {
+        Ok(output) if output.status.success() => Ok(()),
+        Ok(output) => Err(format!("{command:?}: {}", String::from_utf8_lossy(&output.stderr))),
+        Err(error) => Err(format!("{command:?}: {error}")),
+    }
+}
