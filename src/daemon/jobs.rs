@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, bail, ensure};
 
 use crate::config::Config;
+use crate::git::TreeId;
 use crate::landing::{self, Combined, Published};
 use crate::process::Cancel;
 use crate::script::{self, Ending, Script};
@@ -51,7 +52,7 @@ impl Workshop<'_> {
                 worktree.restore()?;
                 self.furnish(Claimed::default())?
             }
-            Job::Gate { name, run, .. } => self.gate(&name, run)?,
+            Job::Gate { name, run, snapshot, .. } => self.gate(&name, run, snapshot.tree)?,
             Job::Combine { approved } => match landing::combine(worktree, &approved)? {
                 Combined::Ready { tree, onto } => Outcome::Combined { tree, onto },
                 Combined::Conflict { files } => Outcome::Conflict { files },
@@ -124,8 +125,23 @@ impl Workshop<'_> {
         Ok(())
     }
 
-    fn gate(&self, name: &str, run: u64) -> Result<Outcome> {
-        if let Err(error) = self.set_up_if_due() {
+    /// Makes sure that what a gate runs is `tree`, down to its dependencies.
+    fn set_up_for(&self, tree: TreeId) -> Result<()> {
+        if !self.worktree.has_outdated_copies(&tree)? {
+            return self.set_up_if_due();
+        }
+        ensure!(
+            self.config.worktree.setup.is_some(),
+            "a dependency is a copy of the project's code, so the gates would miss the session's changes. \
+             Set `setup` under [worktree] to a command that reinstalls it"
+        );
+        self.run_step("setup", &self.config.worktree.setup)?;
+        self.worktree.setup_done()?;
+        self.worktree.copies_installed_from(Some(tree))
+    }
+
+    fn gate(&self, name: &str, run: u64, tree: TreeId) -> Result<Outcome> {
+        if let Err(error) = self.set_up_for(tree) {
             return Ok(Outcome::SetupFailed(format!("{error:#}")));
         }
         let gate = self

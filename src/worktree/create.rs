@@ -118,7 +118,11 @@ impl Worktree {
         }
         let reset = ["reset", "--hard", "--quiet", "--no-recurse-submodules"];
         git().args(["-c", "checkout.workers=0"]).args(reset).run()?;
-        let hook = git().args(["hook", "run", "--ignore-missing", "post-checkout", "--"]);
+        // As `git worktree add` does: hooks in an ignored folder have not been cloned yet.
+        let hooks =
+            self.in_main().args(["rev-parse", "--path-format=absolute", "--git-path", "hooks"]);
+        let hook = git().args(["-c", &format!("core.hooksPath={}", hooks.text()?)]);
+        let hook = hook.args(["hook", "run", "--ignore-missing", "post-checkout", "--"]);
         let hook = hook.args([&"0".repeat(head.len()), &head, "1"]);
         hook.run().context("the repository's post-checkout hook failed")?;
         files::write_durable(&self.own_git_dir()?.join(MARKER), token)?;

@@ -81,6 +81,9 @@ impl Worktree {
         let cloner = Cloner::new(survey, cancel, progress, spare.copies(&survey.main, cancel))?;
         let mut outcome = cloner.clone_all(&missing)?;
         outcome.used_spare |= self.claimed_spare().gave_sources();
+        if outcome.has_copied_code {
+            self.copies_installed_from(None)?;
+        }
         if let Some(install) = install.filter(|_| outcome.is_usable()) {
             self.finish_install(install)?;
         }

@@ -39,6 +39,8 @@ pub struct Outcome {
     obstacle_to_sharing: Option<String>,
     warnings: Vec<String>,
     needs_setup: bool,
+    /// A dependency is a copy of the project's own code.
+    pub has_copied_code: bool,
     pub used_spare: bool,
 }
 
@@ -109,10 +111,10 @@ impl<'a> Cloner<'a> {
         ensure!(!paths::exists(&to), "something else has made it meanwhile");
         move_into_place(staging, &to)?;
         for package in copies {
-            self.outcome.needs_setup = true;
+            (self.outcome.needs_setup, self.outcome.has_copied_code) = (true, true);
             self.outcome.warnings.push(format!(
-                "{package} in {} is a copy of the main checkout's code, so tests would miss \
-                 changes to it. Install it as a link (editable), or reinstall it in the gate",
+                "{package} in {} is a copy of the main checkout's code, so the gates need a \
+                 `setup` that reinstalls it after each edit. Better, install it as a link (editable)",
                 item.path.display()
             ));
         }

@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
 use crate::files::unless_missing;
-use crate::git::Git;
+use crate::git::{Git, TreeId};
 use crate::text;
 use crate::worktree::record::Record;
 use crate::worktree::{Worktree, paths};
@@ -66,7 +66,24 @@ impl Installed {
     }
 }
 
+/// Exists if a dependency is a copy of the project's own code. Holds the tree that it is a copy of.
+#[derive(Serialize, Deserialize)]
+struct CopiedCode(Option<TreeId>);
+
+impl Record for CopiedCode {
+    const FILE: &str = "copied-code.json";
+}
+
 impl Worktree {
+    /// Whether tests would run a copy of other code than `tree`.
+    pub fn has_outdated_copies(&self, tree: &TreeId) -> Result<bool> {
+        Ok(self.recall::<CopiedCode>()?.is_some_and(|copied| copied.0.as_ref() != Some(tree)))
+    }
+
+    pub fn copies_installed_from(&self, tree: Option<TreeId>) -> Result<()> {
+        self.remember(&CopiedCode(tree))
+    }
+
     /// Whether dependencies are missing, or were installed from other lockfiles than those on disk.
     pub fn setup_due(&self) -> Result<bool> {
         let Some(installed) = self.recall::<Installed>()? else { return Ok(true) };

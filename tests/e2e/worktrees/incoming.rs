@@ -152,3 +152,31 @@ fn setup_runs_again_when_the_base_brings_another_lockfile() {
     repo.ok(&["approve", "a"]);
     assert_eq!(repo.read("node_modules/installed"), "1");
 }
+
+#[test]
+fn gates_never_run_on_an_old_copy_of_the_projects_own_code() {
+    let copy = "node_modules/.pnpm/lib@file+lib/code";
+    let gate = format!("[[gates]]\nname = 'test'\nrun = 'grep good {copy}'");
+    let repo = Repo::with_agent(ONE_SHOT, "max_fix_rounds = 0", &gate);
+    [(".gitignore", "node_modules"), ("code", "good"), (copy, "good")]
+        .iter()
+        .for_each(|(path, text)| repo.write(path, text));
+    repo.commit("Install");
+    repo.start("a", "touch x");
+    assert_eq!(repo.wait("a", "ready,needs-you")["reason"], "setup-failed");
+
+    repo.configure(&format!("{}\n[worktree]\nsetup = 'cp code {copy}'", repo.read("spinney.toml")));
+    repo.ok(&["check", "a"]);
+    write(&repo.worktree("a").join("code"), "broken");
+    repo.refused(&["check", "a"]);
+}
+
+#[test]
+fn a_post_checkout_hook_in_an_ignored_folder_runs() {
+    let repo = Repo::with_agent(ONE_SHOT, "", "");
+    repo.write(".husky/_/.gitignore", "*");
+    write_script(&repo.main.join(".husky/_/post-checkout"), "pwd > \"$TEST_ROOT/ran\"");
+    repo.git(&["config", "core.hooksPath", ".husky/_"]);
+    repo.start("a", "true");
+    assert_eq!(Path::new(repo.root_file("ran").trim()), repo.worktree("a"));
+}
