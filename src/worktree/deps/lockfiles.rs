@@ -68,7 +68,9 @@ impl Installed {
 
 /// Exists if a dependency is a copy of the project's own code. Holds the tree that it is a copy of.
 #[derive(Serialize, Deserialize)]
-struct CopiedCode(Option<TreeId>);
+struct CopiedCode {
+    of: Option<TreeId>,
+}
 
 impl Record for CopiedCode {
     const FILE: &str = "copied-code.json";
@@ -77,11 +79,11 @@ impl Record for CopiedCode {
 impl Worktree {
     /// Whether tests would run a copy of other code than `tree`.
     pub fn has_outdated_copies(&self, tree: &TreeId) -> Result<bool> {
-        Ok(self.recall::<CopiedCode>()?.is_some_and(|copied| copied.0.as_ref() != Some(tree)))
+        Ok(self.recall::<CopiedCode>()?.is_some_and(|copied| copied.of.as_ref() != Some(tree)))
     }
 
     pub fn copies_installed_from(&self, tree: Option<TreeId>) -> Result<()> {
-        self.remember(&CopiedCode(tree))
+        self.remember(&CopiedCode { of: tree })
     }
 
     /// Whether dependencies are missing, or were installed from other lockfiles than those on disk.
