@@ -4,9 +4,9 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 
-use super::Worktree;
-use super::deps::{self, Rename};
+use super::deps::{self, Listing, Rename, Tree};
 use super::survey::Survey;
+use super::{Worktree, paths};
 use crate::config;
 use crate::git::{self, Checkout};
 use crate::project::Project;
@@ -40,9 +40,8 @@ impl Worktree {
             deps::find(&survey, config, &self.env)?.iter().filter(|item| item.is_dependency())
         {
             let Ok(place) = survey.worktree.join(&item.path).canonicalize() else { continue };
-            let activate = std::fs::read(place.join("bin/activate")).unwrap_or_default();
             ensure!(
-                place.starts_with(&survey.worktree) && rename.text(&activate).is_none(),
+                place.starts_with(&survey.worktree) && !leads_to_main(&place, &item.path, rename),
                 "{} is a link to shared dependencies or a copy of the main checkout's, so tests could run \
                  the wrong code. Remove it and install them in this worktree",
                 self.path.join(&item.path).display()
@@ -51,4 +50,19 @@ impl Worktree {
         }
         if has_dependencies { self.setup_done() } else { Ok(()) }
     }
+}
+
+/// Whether a link, an activate script or an editable install in `root` names the main checkout.
+fn leads_to_main(root: &Path, place: &Path, rename: Rename) -> bool {
+    let listings = Tree { root, place: Some(place) }.list_all("".as_ref()).unwrap_or_default();
+    listings.iter().flat_map(Listing::to_relocate).any(|entry| {
+        let (full, name) = (root.join(&entry), paths::name(&entry));
+        if full.is_symlink() {
+            return full
+                .canonicalize()
+                .is_ok_and(|it| it.starts_with(rename.main) && !it.starts_with(rename.worktree));
+        }
+        (name == "activate" || name.ends_with(".pth") || name.starts_with("__editable__"))
+            && std::fs::read(&full).is_ok_and(|text| rename.text(&text).is_some())
+    })
 }

@@ -227,3 +227,47 @@ fn opening_the_tui_makes_a_spare_and_a_landing_refreshes_it() {
     assert!(contents(&spare(&repo)).values().any(|(_, text)| text == "upgraded"));
     assert_like_cold(&repo, &[]);
 }
+
+#[test]
+fn a_folder_that_only_has_the_spares_name_is_left_alone() {
+    let repo = Repo::with_agent(ONE_SHOT, "", "");
+    write(&spare(&repo).join("notes.txt"), "mine");
+    let (project, env) = (repo.project(), spinney::process::Env::of_user());
+    let (config, preparing) = (spinney::config::in_force(&project).unwrap(), 0.into());
+    spinney::worktree::Keeper {
+        project: &project,
+        config: &config,
+        env: &env,
+        preparing: &preparing,
+    }
+    .tend(true)
+    .unwrap();
+    assert_eq!(fs::read(spare(&repo).join("notes.txt")).unwrap(), b"mine");
+}
+
+#[test]
+fn adopt_refuses_own_dependencies_that_lead_to_the_main_checkout() {
+    let repo = Repo::with_agent(ONE_SHOT, "", "");
+    repo.write(".gitignore", "node_modules\n.venv\n");
+    repo.write("src/a.txt", "one\n");
+    repo.commit("Add sources");
+    repo.write("node_modules/one/index.js", "");
+    repo.write(".venv/pyvenv.cfg", "");
+    let hand = repo.worktree("hand");
+    repo.git(&["worktree", "add", "-qb", "hand", hand.to_str().unwrap()]);
+    let adopt = || repo.spinney(&["adopt", hand.to_str().unwrap()]).output().unwrap();
+    let refusal = || String::from_utf8(adopt().stderr).unwrap();
+    let (link, pth) = (hand.join("node_modules/own"), hand.join(".venv/lib/site-packages/a.pth"));
+
+    write(&hand.join("node_modules/one/index.js"), "");
+    symlink(repo.main.join("src"), &link).unwrap();
+    assert_contains(&refusal(), "node_modules is a link");
+    fs::remove_file(&link).unwrap();
+    symlink("../src", &link).unwrap();
+
+    write(&hand.join(".venv/pyvenv.cfg"), "");
+    write(&pth, repo.main.join("src").to_str().unwrap());
+    assert_contains(&refusal(), ".venv is a link");
+    write(&pth, hand.join("src").to_str().unwrap());
+    assert!(adopt().status.success());
+}

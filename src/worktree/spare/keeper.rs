@@ -62,10 +62,12 @@ impl Keeper<'_> {
     /// Takes the spare out of the sessions' reach.
     fn withdraw(&self, root: &Path) -> Option<Spare> {
         let spare = Spare(root.join(SPARE));
-        // That of another repository stays, for as long as the repository is known.
-        let owner = fs::read_to_string(spare.0.join(READY)).unwrap_or_default();
+        // A folder that names no owner is not a spare. That of another repository stays, for as
+        // long as the repository is known.
+        let owner = fs::read_to_string(spare.0.join(READY)).ok()?;
+        let owner = Path::new(owner.trim_end());
         let is_ours = Spare::ready(root, self.project).is_some();
-        (is_ours || !Path::new(owner.trim_end()).exists())
+        (is_ours || (owner.is_absolute() && !owner.exists()))
             .then(|| spare.move_to(self.new_scratch(root)).ok())?
     }
 
