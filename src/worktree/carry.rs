@@ -77,10 +77,12 @@ impl Worktree {
     }
 
     fn carried_onto(&self, carried: &CommitId, start: &CommitId) -> Result<TreeId> {
+        // On the same parent, so that only the edits are merged and not the commits under them.
+        let parent = CommitId::new(format!("{carried}^"));
+        let start = self.record_commit(&self.tree_of(start)?, [&parent], "Start")?;
         let merge =
             self.shared_git().args(["merge-tree", "--write-tree", "--name-only", "--no-messages"]);
-        let output =
-            merge.arg(format!("--merge-base={carried}^")).args([start, carried]).output()?;
+        let output = merge.args([&start, carried]).output()?;
         let answer = String::from_utf8_lossy(&output.stdout);
         match (output.status.code(), answer.trim().lines().collect::<Vec<_>>().as_slice()) {
             (Some(0), [tree]) => Ok(TreeId::new(*tree)),
