@@ -1,6 +1,7 @@
 //! What the tests share: a repository in a throw-away home, and ways to wait for things.
 #![allow(dead_code)]
 
+pub mod model;
 pub mod sessions;
 pub mod terminal;
 pub mod volume;
