@@ -8,7 +8,7 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 
 use super::inbox::fitted;
-use crate::session::event::{HookEvent, Said};
+use crate::session::event::{Hook, HookEvent, Said};
 use crate::text;
 
 #[derive(Deserialize)]
@@ -22,6 +22,8 @@ struct Payload {
     last_assistant_message: Option<String>,
     background_tasks: Option<Vec<IgnoredAny>>,
     error: Option<serde_json::Value>,
+    /// The conversation's totals.
+    usage: Option<serde_json::Value>,
 }
 
 /// `None` for an event that says nothing about the agent's state.
@@ -31,7 +33,9 @@ pub fn parse(input: impl Read) -> Result<Option<Said>> {
     let last_words = payload.last_assistant_message.as_deref().and_then(fitted);
     let tool = payload.tool_name.as_deref().unwrap_or("a tool");
     let event = match payload.hook_event_name.as_str() {
-        "SessionStart" => HookEvent::Opened { cleared: payload.source.as_deref() == Some("clear") },
+        "SessionStart" => HookEvent::Opened {
+            switched: matches!(payload.source.as_deref(), Some("clear" | "resume" | "fork")),
+        },
         "UserPromptSubmit" => HookEvent::Prompted,
         "PermissionRequest" if tool == "AskUserQuestion" => {
             HookEvent::AsksQuestion { detail: "the agent asks a question".into() }
@@ -40,6 +44,7 @@ pub fn parse(input: impl Read) -> Result<Option<Said>> {
             let command = payload.tool_input.as_ref().and_then(|input| input["command"].as_str());
             HookEvent::AsksPermission { detail: text::title(command.unwrap_or(tool)) }
         }
+        "Interrupt" => HookEvent::Interrupted,
         "PostToolUse" => HookEvent::UsedTool,
         "Stop" => HookEvent::Stopped {
             summary: last_words,
@@ -53,9 +58,11 @@ pub fn parse(input: impl Read) -> Result<Option<Said>> {
         }
         _ => return Ok(None),
     };
-    Ok(Some(Said::Hook {
+    Ok(Some(Said::Hook(Hook {
         conversation: payload.session_id,
         transcript: payload.transcript_path,
+        sender: crate::process::tree::caller(),
+        usage: payload.usage.and_then(|usage| serde_json::from_value(usage).ok()),
         event,
-    }))
+    })))
 }

@@ -17,9 +17,7 @@ const LONGEST_TEXT: usize = 16_000;
 pub fn post(said: &Said) -> Result<()> {
     let inbox = std::env::var_os(vars::INBOX)
         .context("this command is for an agent in a spinney session")?;
-    // Names sort in the order of writing, whatever happens to the wall clock.
-    let now = rustix::time::clock_gettime(rustix::time::ClockId::Monotonic);
-    let name = format!("{:012}{:09}-{}.json", now.tv_sec, now.tv_nsec, std::process::id());
+    let name = format!("{:020}-{}.json", crate::process::moment(), std::process::id());
     files::write_atomic(&Path::new(&inbox).join(name), serde_json::to_vec(said)?)
 }
 
@@ -28,11 +26,13 @@ pub fn fitted(text: &str) -> Option<String> {
     Some(text.trim().chars().take(LONGEST_TEXT).collect::<String>()).filter(|text| !text.is_empty())
 }
 
-/// The letters that wait, oldest first. The reader removes each when it has stored what it says.
-pub fn letters(inbox: &Path) -> Vec<PathBuf> {
+/// The letters that were written before `moment`, oldest first. The reader removes each when it
+/// has stored what it says.
+pub fn letters(inbox: &Path, moment: u64) -> Vec<PathBuf> {
     let paths = inbox.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
     let mut letters: Vec<_> =
         paths.filter(|path| path.extension().is_some_and(|e| e == "json")).collect();
+    letters.retain(|letter| *letter < inbox.join(format!("{moment:020}")));
     letters.sort();
     letters
 }

@@ -3,20 +3,19 @@
 pub mod hook;
 pub mod inbox;
 pub mod prompt;
+pub mod usage;
 
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 
 use crate::config::{Agent, Config};
-use crate::process::Env;
+use crate::process::{Env, vars};
 use crate::session::{Conversation, Reporting};
 use crate::{files, text};
 
 /// Linux allows 128 KiB for one argument.
 const LONGEST_ARGUMENT: usize = 100 << 10;
-/// Tried in this order when the config names no agent.
-const PREFERRED: [&str; 1] = ["claude"];
 
 pub fn profile<'a>(config: &'a Config, name: &str) -> Result<&'a Agent> {
     let known = || config.agents.keys().map(String::as_str);
@@ -28,7 +27,10 @@ pub fn default_name(config: &Config, env: &Env, dir: &Path) -> Result<String> {
     if let Some(name) = &config.agent {
         return Ok(name.clone());
     }
-    let mut names = PREFERRED.into_iter().chain(config.agents.keys().map(String::as_str));
+    let mut names = crate::config::BUILT_IN_AGENTS
+        .iter()
+        .map(|(name, _)| *name)
+        .chain(config.agents.keys().map(String::as_str));
     match names.find(|name| check_installed(config, name, env, dir).is_ok()) {
         Some(name) => Ok(name.to_owned()),
         None => bail!(
@@ -56,10 +58,12 @@ fn find_program(command: &[String], env: &Env, dirs: &[&Path]) -> Result<PathBuf
 }
 
 pub fn reporting(profile: &Agent) -> Reporting {
-    match (profile.reports_status, profile.quiet) {
-        (true, _) => Reporting::Status,
-        (false, Some(_)) => Reporting::Quiet,
-        (false, None) => Reporting::Nothing,
+    if profile.reports_status || !profile.screen.working.is_empty() {
+        Reporting::Status
+    } else if profile.quiet.is_some() {
+        Reporting::Quiet
+    } else {
+        Reporting::Nothing
     }
 }
 
@@ -70,14 +74,16 @@ pub struct Start<'a> {
     /// The whole first prompt.
     pub task: &'a str,
     pub message: Option<&'a str>,
-    /// Receives the prompt of this start.
-    pub prompt_file: &'a Path,
+    /// The session's own folder.
+    pub dir: &'a Path,
+    pub inbox: &'a Path,
 }
 
 impl Start<'_> {
-    /// The program and its arguments. A relative program is looked for in each of `dirs`.
-    pub fn command_line(&self, env: &Env, dirs: &[&Path]) -> Result<(PathBuf, Vec<String>)> {
-        let Conversation { id, opened, transcript } = self.conversation;
+    /// Writes the start's files, completes `env`, and returns the program and its arguments.
+    /// A relative program is looked for in each of `dirs`.
+    pub fn prepare(&self, env: &mut Env, dirs: &[&Path]) -> Result<(PathBuf, Vec<String>)> {
+        let Conversation { id, opened, transcript, .. } = self.conversation;
         let can_resume = transcript.as_ref().map_or(*opened, |transcript| transcript.exists());
         let (template, prompt) =
             match (self.profile.resume.as_ref().filter(|_| can_resume), self.message) {
@@ -87,10 +93,27 @@ impl Start<'_> {
                 }
                 (None, None) => (&self.profile.command, self.task.to_owned()),
             };
-        files::write_atomic(self.prompt_file, &prompt)?;
-        let prompt = as_argument(prompt, self.prompt_file);
-        let file = self.prompt_file.to_string_lossy();
-        let values = [("prompt", &*prompt), ("prompt_file", &*file), ("conversation", &**id)];
+        let (prompt_file, files_dir) = (self.dir.join("prompt.md"), self.dir.join("agent"));
+        files::write_atomic(&prompt_file, &prompt)?;
+        files::create_private_dir(self.inbox)?;
+        let prompt = as_argument(prompt, &prompt_file);
+        let [file, folder, inbox] =
+            [&*prompt_file, &files_dir, self.inbox].map(Path::to_string_lossy);
+        let places = [
+            ("prompt_file", &*file),
+            ("files", &*folder),
+            ("inbox", &*inbox),
+            ("conversation", &**id),
+        ];
+        for (name, content) in &self.profile.files {
+            files::write_atomic(&files_dir.join(name), content)?;
+        }
+        for (name, value) in &self.profile.env {
+            env.set(name, text::fill(value, &places));
+        }
+        env.set(vars::INBOX, self.inbox);
+        env.set(vars::PROMPT_FILE, &prompt_file);
+        let values = [&places[..], &[("prompt", &prompt)]].concat();
 
         let mut words: Vec<&String> = template.iter().skip(1).collect();
         let place = words.iter().position(|word| *word == "{args}").map_or(0..0, |at| at..at + 1);

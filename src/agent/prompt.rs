@@ -54,7 +54,7 @@ fn contract(spec: &Spec, config: &Config, profile: &Agent) -> String {
             names[0]
         );
     }
-    rules += if profile.reports_status {
+    rules += if super::reporting(profile) == crate::session::Reporting::Status {
         "\nWhen you are done, end your turn with a short summary for the developer."
     } else {
         "\nWhen you are done, run `spinney report done \"SUMMARY\"`."

@@ -1,10 +1,11 @@
 //! Configuration: built-in profiles, under the user's file, under the repository's once trusted.
 
+mod extends;
 mod schema;
 mod source;
 mod validate;
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Result, anyhow};
 
@@ -19,7 +20,9 @@ pub const FILE_NAME: &str = "spinney.toml";
 pub const NOT_TRUSTED: &str =
     "spinney.toml is new or has changed. Run `spinney trust` to see its commands and allow them";
 
-const BUILT_IN_AGENTS: &str = include_str!("../../agents/claude.toml");
+/// In the order in which they are preferred.
+pub const BUILT_IN_AGENTS: &[(&str, &str)] =
+    &[("claude", include_str!("../../agents/claude.toml"))];
 
 pub fn repository_file(project: &Project) -> PathBuf {
     project.main.join(FILE_NAME)
@@ -96,16 +99,26 @@ fn combine(repository: &Source) -> Result<Config> {
 }
 
 fn layer(user: &Source, repository: &Source) -> Result<Config> {
-    let mut table = Source::parse(Path::new("built-in"), BUILT_IN_AGENTS.into())?.table;
-    overlay(&mut table, &user.table, 0);
-    overlay(&mut table, &repository.table, 0);
-    let config: Config = table.try_into()?;
-    validate::validate(&config).map_err(|fault| {
+    let locate = |fault: validate::Fault| {
         let located = |source: &Source| source.error_at(&fault.keys, &fault.message);
         located(repository)
             .or_else(|| located(user))
             .unwrap_or_else(|| anyhow!("{}", fault.message))
-    })?;
+    };
+    let mut table: toml::Table =
+        BUILT_IN_AGENTS.iter().map(|(_, text)| *text).collect::<String>().parse()?;
+    let agents = |table: &toml::Table| {
+        table.get("agents").and_then(|it| it.as_table()).cloned().unwrap_or_default()
+    };
+    let built_in = agents(&table);
+    overlay(&mut table, &user.table, 0);
+    overlay(&mut table, &repository.table, 0);
+    table.insert(
+        "agents".into(),
+        extends::resolve(&agents(&table), &built_in).map_err(locate)?.into(),
+    );
+    let config: Config = table.try_into()?;
+    validate::validate(&config).map_err(locate)?;
     Ok(config)
 }
 
@@ -126,7 +139,7 @@ mod tests {
     use super::*;
 
     fn source(text: &str) -> Source {
-        Source::parse(Path::new("file"), text.into()).unwrap()
+        Source::parse("file".as_ref(), text.into()).unwrap()
     }
 
     #[test]
@@ -134,6 +147,18 @@ mod tests {
         let config =
             layer(&source(""), &source(include_str!("../../config.example.toml"))).unwrap();
         assert!(config.agents.contains_key("mine") && config.agents.contains_key("claude"));
+    }
+
+    #[test]
+    fn a_variant_adds_to_the_profile_that_it_extends() {
+        let text = "[agents.claude]\nextends = 'claude'\nargs = ['-a']\n\
+                    [agents.boxed]\nextends = 'claude'\nprogram = ['box', 'claude']\nargs = ['-b']\nenv.A = '1'";
+        let boxed = &layer(&source(text), &source("")).unwrap().agents["boxed"];
+        assert_eq!(boxed.resume.as_ref().unwrap()[..3], ["box", "claude", "{args}"]);
+        assert!(boxed.args.ends_with(&["-a".into(), "-b".into()]) && boxed.args.len() > 2);
+        assert!(boxed.reports_status && boxed.env["A"] == "1");
+        let circle = source("agents.a.extends = 'b'\nagents.b.extends = 'a'");
+        assert!(layer(&circle, &source("")).unwrap_err().to_string().contains("extends itself"));
     }
 
     #[test]

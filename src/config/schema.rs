@@ -15,6 +15,8 @@ pub struct Config {
     pub branch: String,
     pub max_running: NonZeroUsize,
     pub max_fix_rounds: u32,
+    #[serde(with = "humantime_serde")]
+    pub turn_timeout: Duration,
     pub prompt: Option<String>,
     pub theme: Option<String>,
     pub worktree: Worktree,
@@ -34,6 +36,7 @@ impl Default for Config {
             branch: "spinney/{name}".into(),
             max_running: const { NonZeroUsize::new(8).unwrap() },
             max_fix_rounds: 3,
+            turn_timeout: Duration::from_secs(2 * 60 * 60),
             prompt: None,
             theme: None,
             worktree: Worktree::default(),
@@ -84,6 +87,10 @@ impl Default for Worktree {
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Agent {
+    /// The profile that this one is a variant of.
+    pub extends: Option<String>,
+    /// With `extends`: the words that take the place of the program, such as a wrapper.
+    pub program: Option<Vec<String>>,
     pub command: Vec<String>,
     pub resume: Option<Vec<String>>,
     /// Added to both, in place of `{args}` or else after the program.
@@ -94,6 +101,30 @@ pub struct Agent {
     /// A turn ends when the screen has been still this long.
     #[serde(with = "humantime_serde")]
     pub quiet: Option<Duration>,
+    /// The first wait after a rate limit.
+    #[serde(with = "humantime_serde")]
+    pub retry_after: Option<Duration>,
+    /// Typed before each message, to put aside whatever is in the agent's input.
+    pub stash_key: String,
+    /// Names and contents of files that are written to the folder `{files}` at each start.
+    pub files: BTreeMap<String, String>,
+    pub screen: Phrases,
+}
+
+/// Texts on the screen or in the title that show what an agent is doing.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Phrases {
+    pub working: Vec<String>,
+    pub idle: Vec<String>,
+    pub permission: Vec<String>,
+    pub question: Vec<String>,
+}
+
+impl Phrases {
+    pub fn all(&self) -> Vec<String> {
+        [&self.working[..], &self.idle, &self.permission, &self.question].concat()
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -37,6 +37,14 @@ pub fn validate(config: &Config) -> Result<(), Fault> {
         require(!agent.command.is_empty(), &["agents", name], || {
             format!("the agent `{name}` needs a `command`")
         })?;
+        require(
+            agent.program.is_none() || agent.extends.is_some(),
+            &["agents", name, "program"],
+            || "`program` goes with `extends`".into(),
+        )?;
+        for file in agent.files.keys() {
+            require_name(file, &["agents", name, "files", file])?;
+        }
         let can_resume = agent.resume.as_ref().is_none_or(|resume| !resume.is_empty());
         for (key, words) in [("command", Some(&agent.command)), ("resume", agent.resume.as_ref())] {
             require(
@@ -55,6 +63,7 @@ pub fn validate(config: &Config) -> Result<(), Fault> {
             format!("a resource has at most {MOST_SLOTS} slots")
         })?;
     }
+    require(!config.turn_timeout.is_zero(), &["turn_timeout"], || "the time-out is zero".into())?;
     for name in config.env.keys() {
         require(!name.is_empty() && !name.contains(['=', '\0']), &["env", name], || {
             format!("`{name}` cannot be the name of a variable")
@@ -64,13 +73,12 @@ pub fn validate(config: &Config) -> Result<(), Fault> {
 }
 
 fn splices_prompt_into_script(command: &[String]) -> bool {
-    let is_shell = |word: &String| {
-        matches!(word.rsplit('/').next(), Some("sh" | "bash" | "zsh" | "dash" | "ksh" | "fish"))
-    };
     let takes_script =
         |word: &String| word.starts_with('-') && !word.starts_with("--") && word.ends_with('c');
-    let mut words =
-        command.iter().skip_while(|word| !is_shell(word)).skip_while(|word| !takes_script(word));
+    let mut words = command
+        .iter()
+        .skip_while(|word| !crate::process::is_shell(word))
+        .skip_while(|word| !takes_script(word));
     words.nth(1).is_some_and(|script| script.contains("{prompt}"))
 }
 

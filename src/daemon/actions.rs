@@ -48,7 +48,6 @@ pub async fn act_on_all(core: &Handle, ActOnAll(action): ActOnAll) -> Result<Vec
 
 impl Core {
     fn act(&mut self, id: u64, action: Action) -> Result<()> {
-        self.read_inbox(id);
         let (command, env) = match action {
             Action::Send { text, env } => (Command::Send(text), Some(env)),
             Action::Reject { text, env } => (Command::Reject(text), Some(env)),

@@ -38,6 +38,7 @@ pub struct Core {
     pub default_base: Option<String>,
     pub notice: Option<String>,
     pub closing_down: bool,
+    pub started: std::time::Instant,
     /// Background work that belongs to no session.
     pub duties: usize,
     pub spare: Upkeep,
@@ -55,6 +56,7 @@ pub struct Entry {
     /// The daemon has yet to hear from its host what happened while no daemon ran.
     pub catching_up: bool,
     pub cancel: Cancel,
+    pub alarm: Option<(Duration, tokio::task::AbortHandle)>,
     stored: String,
     stored_state: (State, Option<Reason>),
     /// Effects that wait because the session could not be stored.
@@ -72,6 +74,7 @@ impl Entry {
             link: None,
             catching_up: false,
             cancel: Cancel::default(),
+            alarm: None,
             held_back: None,
         }
     }
@@ -98,6 +101,7 @@ impl Core {
             pane_size: PaneSize::default(),
             notice: None,
             closing_down: false,
+            started: std::time::Instant::now(),
             duties: 0,
             spare: Upkeep::default(),
             naming: Default::default(),
@@ -146,6 +150,9 @@ impl Core {
             self.locks.iter().flat_map(|lock| lock.holders.iter().chain(&lock.waiting));
         Rules {
             now: Timestamp::now(),
+            clock: self.started.elapsed(),
+            turn_timeout: self.settings.config.turn_timeout,
+            agent: self.settings.config.agents.get(&session.spec.agent),
             gates: &self.settings.gates,
             max_fix_rounds: self.settings.config.max_fix_rounds,
             hold: self.settings.hold.as_ref().map(Hold::message),
@@ -262,6 +269,7 @@ impl Core {
         for effect in effects {
             self.apply(id, effect);
         }
+        self.set_alarm(id);
         if self.sessions.get(&id).is_some_and(|entry| entry.session.is_closed()) {
             self.sessions.remove(&id);
             self.empty_trash();

@@ -3,12 +3,12 @@
 use super::core::Core;
 use super::jobs::Workshop;
 use super::spare::Chore;
-use crate::agent::prompt;
+use crate::agent::{prompt, usage};
 use crate::files;
 use crate::git::TreeId;
 use crate::process::Cancel;
 use crate::protocol::host::ToHost;
-use crate::session::event::{Effect, Event, Job, Outcome, Sighting};
+use crate::session::event::{AgentEvent, Effect, Event, Job, Outcome, Sighting};
 
 impl Core {
     pub fn apply(&mut self, id: u64, effect: Effect) {
@@ -19,18 +19,49 @@ impl Core {
                 if let Err(error) = files::write_atomic(&file, &text) {
                     tracing::warn!("{error:#}");
                 }
-                self.send_to_host(
-                    id,
-                    ToHost::Deliver { id: number, text, pointer: prompt::pointer(&file), seen },
-                );
+                let profile =
+                    self.sessions.get(&id).and_then(|entry| self.rules(&entry.session).agent);
+                let before = profile.map(|profile| profile.stash_key.clone()).unwrap_or_default();
+                let pointer = prompt::pointer(&file);
+                self.send_to_host(id, ToHost::Deliver { id: number, text, pointer, before, seen });
             }
             Effect::Dialog(is_open) => self.send_to_host(id, ToHost::Dialog(is_open)),
+            Effect::ReadUsage { conversation, transcript } => {
+                let read = move || {
+                    // Agents write their transcript a moment after they act.
+                    std::thread::sleep(std::time::Duration::from_millis(300));
+                    usage::read(&transcript)
+                };
+                self.in_background(read, move |core, usage| {
+                    if let Some(usage) = usage.ok().filter(|usage| usage.output_tokens > 0) {
+                        core.tell(id, Event::Agent(AgentEvent::Used { conversation, usage }));
+                    }
+                });
+            }
             Effect::StopAgent => self.send_to_host(id, ToHost::Stop),
             Effect::Snapshot { compare_with } => self.take_snapshot(id, compare_with),
             Effect::Run(job) => self.start_job(id, job),
             Effect::CancelJob => {
                 self.sessions.get(&id).into_iter().for_each(|entry| entry.cancel.cancel())
             }
+        }
+    }
+
+    /// Has the session look at the clock again when it asks to, and at no other time.
+    pub fn set_alarm(&mut self, id: u64) {
+        let Some(entry) = self.sessions.get_mut(&id) else { return };
+        let due = entry.session.next_alarm();
+        if entry.alarm.as_ref().map(|(due, _)| *due) == due {
+            return;
+        }
+        let (handle, now) = (self.handle.clone(), self.started.elapsed());
+        let ring = |due: std::time::Duration| async move {
+            tokio::time::sleep(due.saturating_sub(now)).await;
+            handle.post(move |core| core.tell(id, Event::Reconsider));
+        };
+        let alarm = due.map(|due| (due, tokio::spawn(ring(due)).abort_handle()));
+        if let Some((_, old)) = std::mem::replace(&mut entry.alarm, alarm) {
+            old.abort();
         }
     }
 

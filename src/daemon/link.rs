@@ -1,7 +1,6 @@
 //! Starts and re-adopts hosts, and passes on what they and their agents say.
 
 use std::os::unix::net::UnixStream;
-use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -11,7 +10,7 @@ use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
 
 use super::connection::read_frame;
-use super::core::Core;
+use super::core::{Core, Entry};
 use super::handle::{Handle, blocking};
 use crate::agent::{self, Start, inbox, prompt};
 use crate::process::tree::Marker;
@@ -20,7 +19,7 @@ use crate::protocol::host::{HostEvent, Launch, Numbered, ToHost, Welcome};
 use crate::protocol::wire;
 use crate::session::event::{AgentEvent, Event};
 use crate::session::{Conversation, Reporting};
-use crate::{files, host, text};
+use crate::{host, text};
 
 /// What an agent gets to exit in when its host has died.
 const GRACE: Duration = Duration::from_secs(2);
@@ -34,6 +33,7 @@ pub struct Link {
     /// The newest event that the host has sent or announced.
     received: u64,
     backlog_end: u64,
+    is_syncing: bool,
 }
 
 type Connection = (UnixStream, Welcome);
@@ -87,18 +87,11 @@ impl Core {
                 &config,
                 profile,
             );
-            let prompt_file = project.session_dir(id).join("prompt.md");
-            for (name, value) in &profile.env {
-                env.set(name, value);
-            }
             env.set(vars::AGENT, &spec.agent);
-            env.set(vars::INBOX, project.inbox(id));
-            env.set(vars::PROMPT_FILE, &prompt_file);
-            files::create_private_dir(&project.inbox(id))?;
             let (conversation, message) = (&conversation, message.as_deref());
-            let start =
-                Start { profile, conversation, task: &task, message, prompt_file: &prompt_file };
-            let (program, args) = start.command_line(&env, &[&spec.worktree, &project.main])?;
+            let (dir, inbox) = (&project.session_dir(id), &project.inbox(id));
+            let start = Start { profile, conversation, task: &task, message, dir, inbox };
+            let (program, args) = start.prepare(&mut env, &[&spec.worktree, &project.main])?;
             Ok(Launch {
                 program,
                 args,
@@ -110,7 +103,7 @@ impl Core {
                 socket: project.host_socket(id),
                 history: project.history_dir(id),
                 quiet: profile.quiet,
-                phrases: Vec::new(),
+                phrases: profile.screen.all(),
             })
         })
     }
@@ -138,7 +131,7 @@ impl Core {
             let link = tokio::task::id();
             handle.post(move |core| core.link_ended(id, link, ended));
         });
-        entry.link = Some(Link { to_host, task, received: 0, backlog_end: 0 });
+        entry.link = Some(Link { to_host, task, received: 0, backlog_end: 0, is_syncing: false });
     }
 
     fn welcome(&mut self, id: u64, Welcome { pid, marker, user_env, last_event, .. }: Welcome) {
@@ -159,19 +152,13 @@ impl Core {
     }
 
     fn hear_host(&mut self, id: u64, event: Numbered) {
-        let reads_first = match event.event {
-            // Anything that the agent said before its message arrived has been read already.
-            HostEvent::Delivered { .. } => false,
-            HostEvent::Exited(_) => true,
-            _ => self.sessions.get(&id).is_some_and(|entry| !entry.session.relies_on_reports()),
-        };
-        if reads_first {
-            self.read_whole_inbox(id);
-        }
+        let is_last = matches!(event.event, HostEvent::Exited(_));
+        self.read_inbox(id, if is_last { u64::MAX } else { event.moment });
         let Some(link) = self.sessions.get_mut(&id).and_then(|entry| entry.link.as_mut()) else {
             return;
         };
         link.received = event.number;
+        link.is_syncing &= event.event != HostEvent::Synced;
         self.tell(id, Event::Agent(AgentEvent::Host(event)));
         self.catch_up_with_host(id);
     }
@@ -183,38 +170,31 @@ impl Core {
         };
         if let Some(link) = &entry.link {
             let _ = link.to_host.send(ToHost::Acknowledge(link.received));
-            entry.catching_up &= link.received < link.backlog_end;
         }
-        self.read_inbox(id);
+        self.collect_letters(id);
+        if let Some(Entry { link: Some(link), catching_up, .. }) = self.sessions.get_mut(&id) {
+            *catching_up &= link.received < link.backlog_end || link.is_syncing;
+        }
     }
 
-    pub fn read_inbox(&mut self, id: u64) {
-        for letter in inbox::letters(&self.project.inbox(id)) {
-            let can_read = |core: &Self| {
-                core.sessions.get(&id).is_some_and(|entry| {
-                    let is_early = entry.catching_up && entry.session.relies_on_reports();
-                    entry.is_stored() && entry.session.can_read_inbox() && !is_early
-                })
-            };
-            if !can_read(self) {
-                return;
+    /// Letters are read ahead of the host's next event, which puts the two in their true order.
+    pub fn collect_letters(&mut self, id: u64) {
+        let Some(link) = self.sessions.get_mut(&id).and_then(|entry| entry.link.as_mut()) else {
+            return;
+        };
+        if !link.is_syncing && !inbox::letters(&self.project.inbox(id), u64::MAX).is_empty() {
+            link.is_syncing = link.to_host.send(ToHost::Sync).is_ok();
+        }
+    }
+
+    fn read_inbox(&mut self, id: u64, before: u64) {
+        for letter in inbox::letters(&self.project.inbox(id), before) {
+            match inbox::read(&letter) {
+                Ok(said) => self.tell(id, Event::Agent(AgentEvent::Said(said))),
+                Err(error) => tracing::warn!("dropping {}: {error:#}", letter.display()),
             }
-            self.read_letter(id, letter);
+            let _ = std::fs::remove_file(letter);
         }
-    }
-
-    fn read_whole_inbox(&mut self, id: u64) {
-        for letter in inbox::letters(&self.project.inbox(id)) {
-            self.read_letter(id, letter);
-        }
-    }
-
-    fn read_letter(&mut self, id: u64, letter: PathBuf) {
-        match inbox::read(&letter) {
-            Ok(said) => self.tell(id, Event::Agent(AgentEvent::Said(said))),
-            Err(error) => tracing::warn!("dropping {}: {error:#}", letter.display()),
-        }
-        let _ = std::fs::remove_file(letter);
     }
 
     fn link_ended(&mut self, id: u64, link: tokio::task::Id, ended: Result<()>) {
@@ -245,7 +225,7 @@ impl Core {
         let marker = entry.session.marker().cloned();
         let finish = move |core: &mut Self| {
             // What it reported before it went counts, so this comes first.
-            core.read_whole_inbox(id);
+            core.read_inbox(id, u64::MAX);
             core.sessions.get_mut(&id).into_iter().for_each(|entry| entry.catching_up = false);
             core.tell(id, Event::Agent(event));
         };

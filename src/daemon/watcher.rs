@@ -116,7 +116,7 @@ impl Watches {
             if news.config || !news.touched.is_empty() || !news.letters.is_empty() {
                 // The core looks at the config before any work.
                 self.handle.post(move |core| {
-                    news.letters.into_iter().for_each(|id| core.read_inbox(id));
+                    news.letters.into_iter().for_each(|id| core.collect_letters(id));
                     news.touched.into_iter().for_each(|id| core.touch(id));
                 });
             }

@@ -14,6 +14,8 @@ const KEPT: usize = LONGEST / 4;
 pub struct Events {
     backlog: VecDeque<Numbered>,
     last: u64,
+    /// When the host last woke, which is before whatever it has typed since.
+    pub moment: u64,
 }
 
 impl Events {
@@ -27,7 +29,7 @@ impl Events {
 
     pub fn push(&mut self, event: HostEvent) {
         self.last += 1;
-        self.backlog.push_back(Numbered { number: self.last, event });
+        self.backlog.push_back(Numbered { number: self.last, moment: self.moment, event });
         if self.last.is_multiple_of(KEPT as u64) && self.backlog.len() > LONGEST {
             self.thin_out();
         }

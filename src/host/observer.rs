@@ -35,6 +35,11 @@ impl Observer {
         }
     }
 
+    /// A program that reports its status need not be read.
+    pub fn forget_phrases(&mut self) {
+        self.phrases.clear();
+    }
+
     pub fn note_output(&mut self) {
         self.has_news = self.quiet_after.is_some() || !self.phrases.is_empty();
     }

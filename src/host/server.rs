@@ -121,6 +121,7 @@ impl Server {
         let mut scratch = vec![0; 32 << 10];
         loop {
             let ready = self.wait()?;
+            self.events.moment = crate::process::moment();
             // Output comes first, so that no message is typed into a dialog that has just opened.
             if ready.has(self.program.poll_fd()) {
                 self.program.flush();
@@ -190,6 +191,9 @@ impl Server {
             self.program.write(requests.replies.as_bytes());
         }
         self.viewers.iter_mut().for_each(|viewer| viewer.note_change(&requests));
+        if !requests.statuses.is_empty() {
+            self.observer.forget_phrases();
+        }
         requests.statuses.into_iter().for_each(|body| self.events.push(HostEvent::Status(body)));
         self.observer.note_output();
         self.save_at.get_or_insert_with(|| Instant::now() + SAVE_DELAY);

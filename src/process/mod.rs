@@ -85,3 +85,13 @@ pub fn own_command(role: &str) -> Command {
     command.arg(role);
     command
 }
+
+/// Nanoseconds on a clock that all processes share and that never goes back.
+pub fn moment() -> u64 {
+    let now = rustix::time::clock_gettime(rustix::time::ClockId::Monotonic);
+    now.tv_sec as u64 * 1_000_000_000 + now.tv_nsec as u64
+}
+
+pub fn is_shell(program: &str) -> bool {
+    matches!(program.rsplit('/').next(), Some("sh" | "bash" | "zsh" | "dash" | "ksh" | "fish"))
+}

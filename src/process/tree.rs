@@ -87,3 +87,22 @@ impl Marker {
 
 /// A pid and its start time.
 type Identity = (sysinfo::Pid, u64);
+
+/// The nearest process above this one that is no shell, unless that is spinney itself.
+pub fn caller() -> Option<u32> {
+    let mut system = System::new().ok()?;
+    let mut pid = sysinfo::Pid::from_u32(std::os::unix::process::parent_id());
+    loop {
+        system.refresh_processes_specifics(
+            ProcessesToUpdate::Some(&[pid]),
+            false,
+            ProcessRefreshKind::nothing().without_tasks(),
+        );
+        let process = system.process(pid)?;
+        match process.name().to_str()? {
+            "spinney" => return None,
+            name if super::is_shell(name) => pid = process.parent()?,
+            _ => return Some(pid.as_u32()),
+        }
+    }
+}

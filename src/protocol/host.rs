@@ -67,6 +67,8 @@ pub struct Welcome {
 pub struct Numbered {
     /// From 1, for the life of the host. There are gaps where a long backlog was thinned out.
     pub number: u64,
+    /// See `process::moment`. It is before anything that the program does in answer.
+    pub moment: u64,
     pub event: HostEvent,
 }
 
@@ -86,6 +88,8 @@ pub enum HostEvent {
     Delivered {
         id: u64,
     },
+    /// The answer to [`ToHost::Sync`].
+    Synced,
     /// The program and everything that it started have gone. Always the last event.
     Exited(Exit),
 }
@@ -111,8 +115,13 @@ pub enum ToHost {
         text: String,
         /// One line that says where to read `text`, for a program that cannot take it as a paste.
         pointer: String,
+        /// Typed first, as it is.
+        #[serde(default)]
+        before: String,
         seen: u64,
     },
+    /// Asks for an event, so that the daemon knows that it has all the earlier ones.
+    Sync,
     /// While a dialog is open, keys leave the draft as it is.
     Dialog(bool),
     Resize(PaneSize),

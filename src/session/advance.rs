@@ -7,6 +7,7 @@ use super::view::Reason;
 
 impl Session {
     pub(super) fn advance(&mut self, rules: &Rules) -> Vec<Effect> {
+        self.ring_alarms(rules);
         if self.phase == Phase::Working && self.has_gone_quiet() && !rules.uses_lock {
             self.end_turn();
         }
@@ -15,7 +16,8 @@ impl Session {
         }
         let job = self.job_effect(rules);
         let agent = self.agent_effect(rules);
-        [job, self.dialog_effect(), agent, self.snapshot_effect(rules)]
+        self.set_alarms(rules);
+        [job, self.dialog_effect(), agent, self.usage_effect(), self.snapshot_effect(rules)]
             .into_iter()
             .flatten()
             .collect()

@@ -15,13 +15,15 @@ pub struct Conversation {
     pub id: String,
     /// The agent has taken a prompt under this id, so there is something to resume.
     pub opened: bool,
+    /// The agent has named it, so a hook that names another is from an agent that it started.
+    pub is_reported: bool,
     /// Where the agent keeps it, if it has said.
     pub transcript: Option<PathBuf>,
 }
 
 impl Conversation {
     pub(super) fn unopened(id: String) -> Self {
-        Self { id, opened: false, transcript: None }
+        Self { id, opened: false, is_reported: false, transcript: None }
     }
 }
 
@@ -54,6 +56,10 @@ pub struct Running {
     pub drafting: bool,
     /// A delivery was asked for, and the host's next event says whether it happened.
     pub delivering: bool,
+    /// It has been sent a message through its terminal.
+    pub was_typed_to: bool,
+    /// The process that ran the first hook. Agents that it starts may inherit the hooks.
+    pub hook_sender: Option<u32>,
     /// Handed over, with no sign yet that the agent took them up.
     pub unconfirmed: Vec<Message>,
 }
@@ -101,14 +107,11 @@ impl Session {
         self.running().map_or(0, |running| running.seen)
     }
 
-    /// Whether what is in the inbox can be put in order with the host's events. While a message is
-    /// on its way, a report could be about the turn before it or the one that it starts.
-    pub fn can_read_inbox(&self) -> bool {
-        match &self.process {
-            Process::None => true,
-            Process::Starting(_) => false,
-            Process::Running(running) => !running.delivering,
-        }
+    pub(super) fn usage_effect(&mut self) -> Option<Effect> {
+        let Conversation { id, transcript, .. } = &self.conversation;
+        let transcript =
+            transcript.clone().filter(|_| std::mem::take(&mut self.live.usage_is_due))?;
+        Some(Effect::ReadUsage { conversation: id.clone(), transcript })
     }
 
     /// Whether what the agent does can change the phase.
@@ -138,6 +141,7 @@ impl Session {
         self.last_message += 1;
         self.outbox.push(Message { id: self.last_message, text });
         self.blocked_on = None;
+        self.awaits_retry = false;
         if self.has_worktree() && !self.phase.is_in_turn() {
             self.begin_turn();
         }
@@ -157,7 +161,7 @@ impl Session {
             Process::None => {
                 // A commit that is under way is cancelled by this flag.
                 self.live.stop_requested &= self.phase.is_publishing();
-                let may_start = rules.hold.is_none() && !rules.closing_down;
+                let may_start = rules.hold.is_none() && !rules.closing_down && !self.awaits_retry;
                 if self.phase != Phase::Working || !may_start || self.live.job.is_some() {
                     return None;
                 }
@@ -178,7 +182,7 @@ impl Session {
                     running.signals.activity,
                     Activity::Unknown | Activity::Done | Activity::Idle | Activity::Failed(_)
                 );
-                if !is_listening || running.drafting || running.delivering {
+                if !is_listening || running.drafting || running.delivering || self.awaits_retry {
                     return None;
                 }
                 running.delivering = true;

@@ -150,14 +150,19 @@ impl Session {
         self.live.void_runs = 0;
     }
 
-    pub(super) fn see(&mut self, Sighting { snapshot, changed }: Sighting) {
+    pub(super) fn see(&mut self, Sighting { snapshot, changed }: Sighting, rules: &Rules) {
         let sight = &mut self.live.sight;
+        // The snapshot that a turn's end asks for is expected to differ. A later one is not.
+        let is_late = sight.is_current() || self.live.unconfirmed.is_some();
         sight.seen = sight.looking.take().unwrap_or(sight.seen);
         let had_failed = std::mem::replace(&mut sight.error, snapshot.clone().err()).is_some();
         if !self.has_worktree() {
             return;
         }
         let before = std::mem::replace(&mut self.snapshot, snapshot.ok());
+        if is_late && before != self.snapshot && !self.phase.is_in_turn() {
+            self.let_files_settle(rules);
+        }
         if self.live.sight.is_current()
             && let Some(result) = self.live.unconfirmed.take()
         {
@@ -241,7 +246,7 @@ impl Session {
         if !snapshot.has_changes() {
             let detail = "the turn ended without changing any file";
             self.phase = Phase::needs_you(Reason::NoChanges, detail, Next::Turn);
-        } else if !is_complete {
+        } else if !is_complete || self.is_settling() {
             self.phase = Phase::Checking;
         } else if self.unpassed(rules).is_empty() {
             self.phase = Phase::Ready;

@@ -46,6 +46,7 @@ impl Session {
             notes: self.notes.clone(),
             setup_log: self.setup_log.clone(),
             unsent: self.outbox.len(),
+            usage: self.usage.values().copied().reduce(super::view::Usage::plus),
             since: self.since,
             commit,
             forced,
@@ -73,6 +74,13 @@ impl Session {
         match &self.phase {
             Phase::Queued => hold().or(self.live.queued_for.clone()),
             Phase::NeedsYou { detail, .. } => say(detail),
+            Phase::Working if self.awaits_retry => Some(format!(
+                "rate-limited; it goes on after {}",
+                humantime::format_duration(self.retry_delay(rules))
+            )),
+            Phase::Checking if self.is_settling() && self.live.job.is_none() => {
+                say("waiting for the files to stop changing")
+            }
             Phase::Working if self.process == Process::None => hold(),
             Phase::Working if self.is_drafting() && !self.outbox.is_empty() => {
                 say("a message waits until you send or clear your line in the pane")

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::changes::Snapshot;
-use super::view::{Cause, Finding, TestCounts};
+use super::view::{Cause, Finding, TestCounts, Usage};
 use super::{Conversation, Reporting};
 use crate::git::{CommitId, TreeId};
 use crate::process::tree::Marker;
@@ -17,6 +17,10 @@ use crate::protocol::host::Numbered;
 #[derive(Clone, Debug)]
 pub struct Rules<'a> {
     pub now: Timestamp,
+    /// The time on the daemon's own clock, for alarms.
+    pub clock: Duration,
+    pub turn_timeout: Duration,
+    pub agent: Option<&'a crate::config::Agent>,
     pub gates: &'a [GateRule],
     pub max_fix_rounds: u32,
     /// Why no agent may start and nothing may land.
@@ -86,6 +90,10 @@ pub enum AgentEvent {
     FailedToStart(String),
     Host(Numbered),
     Said(Said),
+    Used {
+        conversation: String,
+        usage: Usage,
+    },
     /// The host has gone without a word, and so have the agent's processes.
     Lost,
 }
@@ -95,18 +103,41 @@ pub enum AgentEvent {
 pub enum Said {
     Done { summary: Option<String> },
     Blocked { question: Option<String> },
-    Hook { conversation: String, transcript: Option<PathBuf>, event: HookEvent },
+    Hook(Hook),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Hook {
+    pub conversation: String,
+    pub transcript: Option<PathBuf>,
+    /// The pid of the agent that ran it, if that can be told.
+    pub sender: Option<u32>,
+    pub usage: Option<Usage>,
+    pub event: HookEvent,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum HookEvent {
-    Opened { cleared: bool },
+    /// `switched`: the user left one conversation for another.
+    Opened {
+        switched: bool,
+    },
     Prompted,
-    AsksPermission { detail: String },
-    AsksQuestion { detail: String },
+    AsksPermission {
+        detail: String,
+    },
+    AsksQuestion {
+        detail: String,
+    },
     UsedTool,
-    Stopped { summary: Option<String>, has_background_work: bool },
-    Failed { detail: String },
+    Interrupted,
+    Stopped {
+        summary: Option<String>,
+        has_background_work: bool,
+    },
+    Failed {
+        detail: String,
+    },
 }
 
 #[derive(Clone, Debug)]
@@ -130,6 +161,10 @@ pub enum Effect {
     /// Whether the agent has a dialog open.
     Dialog(bool),
     StopAgent,
+    ReadUsage {
+        conversation: String,
+        transcript: PathBuf,
+    },
     Snapshot {
         compare_with: Option<TreeId>,
     },

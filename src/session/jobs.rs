@@ -108,7 +108,8 @@ impl Session {
                 })
             }
             _ => {
-                let is_left_alone = !self.is_drafting() || self.live.check_requested;
+                let is_left_alone =
+                    !(self.is_drafting() || self.is_settling()) || self.live.check_requested;
                 if !self.wants_gates() || !self.live.sight.is_current() || !is_left_alone {
                     return None;
                 }

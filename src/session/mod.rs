@@ -5,6 +5,7 @@
 
 mod advance;
 mod agent;
+mod alarms;
 pub mod changes;
 mod checks;
 mod commands;
@@ -84,6 +85,11 @@ pub struct Session {
     retired: Option<crate::process::tree::Marker>,
     outbox: Vec<Message>,
     last_message: u64,
+    /// By conversation.
+    usage: std::collections::BTreeMap<String, view::Usage>,
+    /// Tries in a row that a rate limit cut short.
+    retries: u32,
+    awaits_retry: bool,
     summary: Option<String>,
     /// What the agent said it cannot go on without, in this turn.
     blocked_on: Option<String>,
@@ -110,6 +116,9 @@ pub struct Session {
 struct Live {
     job: Option<RunningJob>,
     sight: checks::Sight,
+    alarms: alarms::Alarms,
+    /// The transcript has grown.
+    usage_is_due: bool,
     /// A run that ended and counts only if the files are still the same.
     unconfirmed: Option<GateResult>,
     /// Runs in a row that were void because files changed.
@@ -141,6 +150,9 @@ impl Session {
             retired: None,
             outbox: Vec::new(),
             last_message: 0,
+            usage: Default::default(),
+            retries: 0,
+            awaits_retry: false,
             summary: None,
             blocked_on: None,
             snapshot: None,
@@ -160,10 +172,10 @@ impl Session {
         let before = (self.state(), self.phase.reason());
         match event {
             Event::Command(command) => self.obey(command, rules)?,
-            Event::Agent(event) => self.hear(event),
+            Event::Agent(event) => self.hear(event, rules),
             Event::Touched => self.live.sight.touch(),
             Event::Look => self.live.sight.demand(),
-            Event::Saw(sighting) => self.see(sighting),
+            Event::Saw(sighting) => self.see(sighting, rules),
             Event::Progress(progress) => self.note_progress(progress, rules.now),
             Event::JobEnded(outcome) => self.finish_job(outcome, rules),
             Event::Admission(admission) => self.admit(admission),

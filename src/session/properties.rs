@@ -69,6 +69,7 @@ fn tree(number: u8) -> TreeId {
 struct World {
     session: Session,
     gates: [GateRule; 1],
+    clock: Duration,
     disk: u8,
     job: Option<Job>,
     looking: bool,
@@ -99,6 +100,7 @@ impl World {
         Self {
             session: Session::new(spec, "talk".into(), Timestamp::UNIX_EPOCH),
             gates: [GateRule { name: "test".into(), definition: "1".into(), required: true }],
+            clock: Duration::ZERO,
             disk: 0,
             job: None,
             looking: false,
@@ -118,6 +120,9 @@ impl World {
         let gates = self.gates.clone();
         let rules = Rules {
             now: Timestamp::UNIX_EPOCH,
+            clock: self.clock,
+            turn_timeout: Duration::from_secs(3600),
+            agent: None,
             gates: &gates,
             max_fix_rounds: 2,
             hold: None,
@@ -160,7 +165,7 @@ impl World {
                 self.for_host = vec![effect];
             }
             Effect::Deliver { .. } | Effect::StopAgent => self.for_host.push(effect),
-            Effect::Dialog(_) => {}
+            Effect::Dialog(_) | Effect::ReadUsage { .. } => {}
             Effect::CancelJob => assert!(self.job.is_some()),
         }
     }
@@ -178,7 +183,7 @@ impl World {
         let Some(last) = self.host.filter(|_| self.session.marker().is_some()) else { return };
         self.host = (!matches!(event, HostEvent::Exited(_))).then_some(last + 1);
         self.for_host.retain(|effect| *effect == Effect::StopAgent && self.host.is_some());
-        self.step(Event::Agent(AgentEvent::Host(Numbered { number: last + 1, event })));
+        self.step(Event::Agent(AgentEvent::Host(Numbered { number: last + 1, moment: 0, event })));
     }
 
     /// Ends one thing that is under way; `false` if there is none.
@@ -204,6 +209,9 @@ impl World {
         } else if let Some(job) = self.job.take() {
             let outcome = self.outcome(job, luck);
             self.step(Event::JobEnded(outcome));
+        } else if let Some(alarm) = self.session.next_alarm().filter(|_| luck > 200) {
+            self.clock = alarm;
+            self.step(Event::Reconsider);
         } else {
             return false;
         }

@@ -1,7 +1,7 @@
 //! Works out what an agent is doing from the signals that it gives.
 //!
 //! Status sequences (OSC 7501) also cover Esc and granted permissions, which hooks miss, so once
-//! one has come the hooks no longer count.
+//! one has come nothing else counts. Until then hooks and phrases on the screen make up for each other.
 
 use std::collections::BTreeMap;
 
@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::Reporting;
 use super::event::HookEvent;
 use super::view::Reason;
+use crate::config::Phrases;
 
 /// An agent has a record for itself and one for each background task.
 const MOST_RECORDS: usize = 64;
@@ -39,6 +40,11 @@ pub struct Signals {
     /// By id; the agent's own is the empty one. `None` until a status sequence has come.
     records: Option<BTreeMap<String, Activity>>,
     has_worked: bool,
+    has_hooks: bool,
+    /// A phrase of a dialog is on the screen.
+    shows_dialog: bool,
+    /// The dialog that is open came after the turn had ended.
+    pub dialog_follows_turn: bool,
 }
 
 impl Signals {
@@ -48,7 +54,15 @@ impl Signals {
             Reporting::Quiet => Activity::Working,
             Reporting::Nothing => Activity::Unknown,
         };
-        Self { activity, reporting, records: None, has_worked: false }
+        Self {
+            activity,
+            reporting,
+            records: None,
+            has_worked: false,
+            has_hooks: false,
+            shows_dialog: false,
+            dialog_follows_turn: false,
+        }
     }
 
     /// The activity after the body of an OSC 7501 sequence, if that is understood.
@@ -100,6 +114,8 @@ impl Signals {
             return None;
         }
         self.reporting = Reporting::Status;
+        self.has_hooks = true;
+        self.has_worked |= *event == HookEvent::Prompted;
         let blocked =
             |reason, detail: &String| Activity::Blocked { reason, detail: detail.clone() };
         Some(match event {
@@ -109,8 +125,55 @@ impl Signals {
             HookEvent::AsksQuestion { detail } => blocked(Reason::Question, detail),
             HookEvent::Stopped { has_background_work: true, .. } => Activity::Working,
             HookEvent::Stopped { .. } => Activity::Done,
+            HookEvent::Interrupted => Activity::Idle,
             HookEvent::Failed { detail } => Activity::Failed(detail.clone()),
         })
+    }
+
+    /// The activity once exactly the phrases in `showing` are on the screen.
+    pub fn after_screen(&mut self, showing: &[String], phrases: &Phrases) -> Option<Activity> {
+        if self.records.is_some() {
+            return None;
+        }
+        let shown = |kind: &[String]| kind.iter().find(|phrase| showing.contains(phrase)).cloned();
+        let dialog = |reason, kind| shown(kind).map(|detail| Activity::Blocked { reason, detail });
+        let dialog = dialog(Reason::Permission, &phrases.permission)
+            .or(dialog(Reason::Question, &phrases.question));
+        let was_blocked = matches!(self.activity, Activity::Blocked { .. });
+        let showed_dialog = std::mem::replace(&mut self.shows_dialog, dialog.is_some());
+        if dialog.is_some() {
+            // A hook has said more about it.
+            return dialog.filter(|_| !was_blocked);
+        }
+        if self.reporting != Reporting::Status {
+            let usual = if self.reporting == Reporting::Quiet {
+                Activity::Working
+            } else {
+                Activity::Unknown
+            };
+            return was_blocked.then_some(usual);
+        }
+        if shown(&phrases.working).is_some() {
+            // The spinner may outlast the hook that ends the turn.
+            let has_ended =
+                self.has_hooks && matches!(self.activity, Activity::Done | Activity::Failed(_));
+            self.has_worked = true;
+            return (!has_ended).then_some(Activity::Working);
+        }
+        let is_idle = shown(&phrases.idle).is_some()
+            || (phrases.idle.is_empty() && !phrases.working.is_empty());
+        match self.activity {
+            // It may be a dialog that has none of the phrases.
+            Activity::Blocked { .. } if !showed_dialog && shown(&phrases.idle).is_none() => None,
+            Activity::Blocked { .. } if !self.has_worked => Some(Activity::Starting),
+            Activity::Blocked { .. } if is_idle => Some(Activity::Idle),
+            Activity::Blocked { .. } => Some(Activity::Working),
+            // With hooks, one would have said that the turn was done.
+            Activity::Working if is_idle => {
+                Some(if self.has_hooks { Activity::Idle } else { Activity::Done })
+            }
+            _ => None,
+        }
     }
 }
 

@@ -1,7 +1,8 @@
 //! How turns begin and end, from what the agent and its host say.
 
 use super::agent::{Conversation, Process, Running};
-use super::event::{AgentEvent, HookEvent, Said};
+use super::alarms::is_rate_limit;
+use super::event::{AgentEvent, Hook, HookEvent, Rules, Said};
 use super::phase::{Next, Phase};
 use super::signals::{Activity, Signals};
 use super::view::Reason;
@@ -9,7 +10,7 @@ use super::{Reporting, Session};
 use crate::protocol::host::{Exit, HostEvent, Numbered};
 
 impl Session {
-    pub(super) fn hear(&mut self, event: AgentEvent) {
+    pub(super) fn hear(&mut self, event: AgentEvent, rules: &Rules) {
         match event {
             AgentEvent::Connected { pid, marker, reporting, last_event } => {
                 if let Some(running) = self.running_mut() {
@@ -22,6 +23,8 @@ impl Session {
                     _ => Vec::new(),
                 };
                 self.conversation.opened |= reporting != Reporting::Status;
+                // An agent that chooses its own ids names a new one if there was nothing to resume.
+                self.conversation.is_reported = false;
                 self.process = Process::Running(Box::new(Running {
                     pid,
                     marker,
@@ -29,6 +32,8 @@ impl Session {
                     seen: 0,
                     drafting: false,
                     delivering: false,
+                    was_typed_to: false,
+                    hook_sender: None,
                     unconfirmed,
                 }));
             }
@@ -36,7 +41,8 @@ impl Session {
                 self.drop_process(true);
                 self.fail_turn(why);
             }
-            AgentEvent::Host(event) => self.hear_host(event),
+            AgentEvent::Host(event) => self.hear_host(event, rules),
+            AgentEvent::Used { conversation, usage } => self.usage.extend([(conversation, usage)]),
             AgentEvent::Said(said) => self.hear_said(said),
             AgentEvent::Lost => {
                 let was_restarting = self.live.stopping;
@@ -54,12 +60,7 @@ impl Session {
         self.running().map(|running| running.signals.reporting)
     }
 
-    /// Only a report ends its turns, so one that is read before its turn began would be lost.
-    pub fn relies_on_reports(&self) -> bool {
-        self.reporting() == Some(Reporting::Nothing)
-    }
-
-    fn hear_host(&mut self, Numbered { number, event }: Numbered) {
+    fn hear_host(&mut self, Numbered { number, event, .. }: Numbered, rules: &Rules) {
         let Process::Running(running) = &mut self.process else { return };
         if number <= running.seen {
             return;
@@ -73,19 +74,31 @@ impl Session {
                     self.change_activity(activity);
                 }
             }
-            HostEvent::Quiet(true) if reporting == Reporting::Quiet => {
+            HostEvent::Quiet(true)
+                if reporting == Reporting::Quiet
+                    && running.signals.activity == Activity::Working =>
+            {
                 // Whether that ends the turn depends on locks; `advance` knows.
                 running.signals.activity = Activity::Idle;
             }
             HostEvent::Quiet(false) if reporting == Reporting::Quiet && !running.drafting => {
                 self.change_activity(Activity::Working);
             }
-            HostEvent::Quiet(_) | HostEvent::Showing(_) => {}
+            HostEvent::Showing(showing) => {
+                let activity = rules
+                    .agent
+                    .and_then(|agent| running.signals.after_screen(&showing, &agent.screen));
+                if let Some(activity) = activity {
+                    self.change_activity(activity);
+                }
+            }
+            HostEvent::Quiet(_) | HostEvent::Synced => {}
             HostEvent::Drafting(drafting) => running.drafting = drafting,
             HostEvent::Submitted => {
                 if reporting == Reporting::Quiet {
                     running.signals.activity = Activity::Working;
                 }
+                self.restart_turn_clock();
                 if !self.phase.is_in_turn() && self.follows_agent() {
                     self.hand_to_user();
                     if reporting != Reporting::Status {
@@ -96,11 +109,13 @@ impl Session {
             HostEvent::Delivered { id } => {
                 let count = self.outbox.iter().take_while(|message| message.id <= id).count();
                 running.unconfirmed = self.outbox.drain(..count).collect();
+                running.was_typed_to = true;
                 match reporting {
                     Reporting::Status => running.signals.activity = Activity::Starting,
                     Reporting::Quiet => running.signals.activity = Activity::Working,
                     Reporting::Nothing => {}
                 }
+                self.restart_turn_clock();
             }
             HostEvent::Exited(exit) => self.hear_exit(exit),
         }
@@ -115,7 +130,8 @@ impl Session {
             // If it was resumed while it was stopping, `advance` starts it again.
         } else if exit.code == 0 {
             self.end_turn();
-        } else {
+        } else if !(exit.last_lines.lines().rev().take(2).any(is_rate_limit) && self.retry_later())
+        {
             let said = format!("the agent exited with {}\n{}", exit.code, exit.last_lines);
             self.fail_turn(said.trim_end().to_owned());
         }
@@ -142,27 +158,40 @@ impl Session {
                 self.blocked_on = Some(question.unwrap_or("the agent cannot go on".into()));
                 self.end_reported_turn();
             }
-            Said::Hook { conversation, transcript, event } => {
-                // An agent that the agent started may have inherited the hooks.
-                let is_new =
-                    event == HookEvent::Opened { cleared: true } || !self.conversation.opened;
-                if conversation != self.conversation.id {
-                    if !is_new {
-                        return;
-                    }
-                    self.conversation = Conversation::unopened(conversation);
-                }
-                self.conversation.opened |= event == HookEvent::Prompted;
-                self.conversation.transcript = transcript.or(self.conversation.transcript.take());
-                if let HookEvent::Stopped { summary: Some(summary), .. } = &event {
-                    self.summary = Some(summary.clone());
-                }
-                let activity =
-                    self.running_mut().and_then(|agent| agent.signals.after_hook(&event));
-                if let Some(activity) = activity {
-                    self.change_activity(activity);
-                }
+            Said::Hook(hook) => self.hear_hook(hook),
+        }
+    }
+
+    fn hear_hook(&mut self, Hook { conversation, transcript, sender, usage, event }: Hook) {
+        let top = self.running_mut().and_then(|running| {
+            running.hook_sender = running.hook_sender.or(sender);
+            running.hook_sender
+        });
+        let is_from_top = sender.zip(top).map(|(sender, top)| sender == top);
+        if is_from_top == Some(false) {
+            return;
+        }
+        if conversation != self.conversation.id {
+            let has_switched = match event {
+                HookEvent::Opened { switched } => switched || is_from_top == Some(true),
+                _ => false,
+            };
+            if !has_switched && self.conversation.is_reported {
+                return;
             }
+            self.conversation = Conversation::unopened(conversation.clone());
+        }
+        self.conversation.is_reported = true;
+        self.conversation.opened |= event == HookEvent::Prompted;
+        self.conversation.transcript = transcript.or(self.conversation.transcript.take());
+        self.usage.extend(usage.map(|usage| (conversation, usage)));
+        if let HookEvent::Stopped { summary, .. } = &event {
+            self.summary = summary.clone().or(self.summary.take());
+            self.live.usage_is_due = true;
+        }
+        let activity = self.running_mut().and_then(|agent| agent.signals.after_hook(&event));
+        if let Some(activity) = activity {
+            self.change_activity(activity);
         }
     }
 
@@ -177,9 +206,16 @@ impl Session {
         }
     }
 
-    fn change_activity(&mut self, activity: Activity) {
+    fn change_activity(&mut self, mut activity: Activity) {
         let Process::Running(running) = &mut self.process else { return };
         let before = &running.signals.activity;
+        match (before, &activity) {
+            (Activity::Blocked { .. }, Activity::Idle) if running.signals.dialog_follows_turn => {
+                activity = Activity::Done
+            }
+            (Activity::Blocked { .. }, _) => {}
+            _ => running.signals.dialog_follows_turn = *before == Activity::Done,
+        }
         // Some agents go from done to idle when input arrives.
         let is_leftover = activity == Activity::Idle
             && matches!(before, Activity::Done | Activity::Failed(_) | Activity::Starting);
@@ -192,17 +228,22 @@ impl Session {
             // Only hooks can tell that there is nothing to resume, and some agents have none.
             self.conversation.opened |= self.conversation.transcript.is_none();
         }
+        self.live.usage_is_due |= activity != Activity::Working;
         if !self.follows_agent() || self.live.stopping {
             return;
         }
         match activity {
-            Activity::Working => self.begin_turn(),
+            Activity::Working => {
+                self.awaits_retry = false;
+                self.begin_turn();
+            }
             Activity::Blocked { reason, detail } => {
                 self.phase = Phase::needs_you(reason, detail, Next::Answer);
             }
             _ if !self.phase.is_in_turn() => {}
             Activity::Starting | Activity::Unknown => self.phase = Phase::Working,
             Activity::Done => self.end_turn(),
+            Activity::Failed(ref detail) if is_rate_limit(detail) && self.retry_later() => {}
             _ if !self.outbox.is_empty() => self.phase = Phase::Working,
             Activity::Idle => {
                 let detail = "the turn was interrupted; tell the agent what to do";
@@ -220,6 +261,7 @@ impl Session {
     }
 
     pub(super) fn end_turn(&mut self) {
+        self.retries = 0;
         if !self.outbox.is_empty() {
             self.phase = Phase::Working;
         } else if let Some(question) = &self.blocked_on {
@@ -238,6 +280,7 @@ impl Session {
     /// The user has stepped in, so the agent's failures are counted afresh.
     pub(super) fn hand_to_user(&mut self) {
         self.fix_rounds = 0;
+        self.retries = 0;
         self.sent_back = None;
         self.blocked_on = None;
     }

@@ -42,6 +42,8 @@ pub struct SessionView {
     pub setup_log: Option<PathBuf>,
     /// Messages that wait for the agent.
     pub unsent: usize,
+    /// Over all of its conversations, where the agent reports it.
+    pub usage: Option<Usage>,
     /// When it entered its state.
     pub since: Timestamp,
     pub commit: Option<CommitId>,
@@ -64,6 +66,24 @@ pub struct GateView {
     /// When it began to wait or run, while it does.
     pub since: Option<Timestamp>,
     pub duration_ms: Option<u64>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Usage {
+    /// Cached ones included.
+    pub input_tokens: u64,
+    pub output_tokens: u64,
+    pub cost_usd: Option<f64>,
+}
+
+impl Usage {
+    pub fn plus(self, other: Self) -> Self {
+        Self {
+            input_tokens: self.input_tokens.saturating_add(other.input_tokens),
+            output_tokens: self.output_tokens.saturating_add(other.output_tokens),
+            cost_usd: self.cost_usd.into_iter().chain(other.cost_usd).reduce(|a, b| a + b),
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -210,7 +230,10 @@ impl SessionView {
 
     /// Its worktree is being made, or its agent is being started.
     pub fn is_starting(&self) -> bool {
-        self.state == State::Preparing || (self.state == State::Working && self.pid.is_none())
+        // With a detail, it waits for something else.
+        let is_launching =
+            self.state == State::Working && self.pid.is_none() && self.detail.is_none();
+        self.state == State::Preparing || is_launching
     }
 
     /// Whether `resume --all` would take it up.

@@ -11,6 +11,7 @@ mod restarts;
 mod scripts;
 mod sessions;
 mod spare;
+mod status;
 mod support;
 mod tui;
 mod worktrees;

@@ -93,7 +93,13 @@ impl Pane {
 
     fn deliver(&mut self, id: u64, text: &str) {
         let pointer = "read the file".into();
-        self.send(ToHost::Deliver { id, text: text.into(), pointer, seen: self.seen });
+        self.send(ToHost::Deliver {
+            before: String::new(),
+            id,
+            text: text.into(),
+            pointer,
+            seen: self.seen,
+        });
     }
 
     fn event(&mut self) -> HostEvent {
@@ -216,7 +222,13 @@ fn a_message_is_pasted_once_and_never_into_a_draft() {
     pane.text();
     viewer.input(Event::Key(KeyCode::Backspace.into()));
     assert_eq!(pane.event(), HostEvent::Drafting(false));
-    pane.send(ToHost::Deliver { id: 2, text: "stale".into(), pointer: "".into(), seen: 1 });
+    pane.send(ToHost::Deliver {
+        before: String::new(),
+        id: 2,
+        text: "stale".into(),
+        pointer: "".into(),
+        seen: 1,
+    });
     pane.deliver(3, "a\x1b[201~b");
     assert_eq!(pane.event(), HostEvent::Delivered { id: 3 });
     pane.deliver(3, "again");

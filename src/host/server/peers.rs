@@ -76,14 +76,19 @@ impl Server {
     fn obey_daemon(&mut self, message: ToHost) {
         match message {
             ToHost::Acknowledge(number) => self.events.acknowledge(number),
-            ToHost::Deliver { id, text, pointer, seen } => self.deliver(id, &text, &pointer, seen),
+            ToHost::Deliver { id, text, pointer, before, seen } => {
+                let keys = draft::keys_for(&text, &pointer, self.emulator.modes().bracketed_paste);
+                self.deliver(id, &(before + &keys), seen);
+            }
+            ToHost::Sync if self.has_ended() => {}
+            ToHost::Sync => self.events.push(HostEvent::Synced),
             ToHost::Dialog(is_open) => self.draft.is_behind_dialog = is_open,
             ToHost::Resize(size) => self.launch.size = size,
             ToHost::Stop => self.end_processes(),
         }
     }
 
-    fn deliver(&mut self, id: u64, text: &str, pointer: &str, seen: u64) {
+    fn deliver(&mut self, id: u64, keys: &str, seen: u64) {
         if !matches!(self.phase, Phase::Running) || self.delivered.contains(&id) {
             return;
         }
@@ -91,8 +96,7 @@ impl Server {
         if self.draft.is_begun() || self.events.last() > seen {
             return;
         }
-        let keys = draft::keys_for(text, pointer, self.emulator.modes().bracketed_paste);
-        if self.program.write_message(&keys) {
+        if self.program.write_message(keys) {
             self.delivered.insert(id);
             self.events.push(HostEvent::Delivered { id });
         }
