@@ -151,6 +151,9 @@ impl Events {
 
 #[derive(clap::Args)]
 pub struct Attach {
+    /// Begin in history mode, to scroll, search and copy; also works when the agent has stopped
+    #[arg(long)]
+    history: bool,
     #[command(flatten)]
     which: Which,
 }
@@ -158,13 +161,14 @@ pub struct Attach {
 impl Attach {
     pub fn run(self, project: &Project) -> Result<()> {
         let session = self.which.show(project)?;
-        if session.pid.is_none() {
+        if session.pid.is_none() && !self.history {
             bail!(
                 "the agent of {0} is not running. `spinney screen {0}` shows its last screen, and a message starts it again",
                 session.name
             );
         }
-        pane::attach(&project.host_socket(session.id), &project.history_dir(session.id))
+        let (socket, history) = (project.host_socket(session.id), project.history_dir(session.id));
+        pane::attach(&socket, &history, self.history)
     }
 }
 

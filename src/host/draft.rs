@@ -11,12 +11,14 @@ const LONGEST_LINE: usize = if cfg!(target_os = "linux") { 4094 } else { 1022 };
 #[derive(Default)]
 pub struct Draft {
     line: String,
+    /// How far back the user is among earlier entries.
+    recalled: usize,
     pub is_behind_dialog: bool,
 }
 
 impl Draft {
     pub fn is_begun(&self) -> bool {
-        !self.line.is_empty()
+        !self.line.is_empty() || self.recalled > 0
     }
 
     pub fn apply(&mut self, intent: &Intent) {
@@ -30,7 +32,9 @@ impl Draft {
             Intent::EraseWord => {
                 line.truncate(line.trim_end().trim_end_matches(char::is_alphanumeric).len());
             }
-            Intent::Clear | Intent::Submit => line.clear(),
+            Intent::Older => self.recalled += 1,
+            Intent::Newer => self.recalled = self.recalled.saturating_sub(1),
+            Intent::Clear | Intent::Submit => (*line, self.recalled) = Default::default(),
             Intent::Other | Intent::Suspend => {}
         }
     }

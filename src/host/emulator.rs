@@ -1,5 +1,6 @@
 //! The pane's screen: takes what the program prints, and answers what it asks of a terminal.
 
+use std::path::PathBuf;
 use std::sync::mpsc::{self, Receiver};
 use std::time::{Duration, Instant};
 
@@ -8,14 +9,13 @@ use alacritty_terminal::grid::Dimensions;
 use alacritty_terminal::index::Line;
 use alacritty_terminal::term::{ClipboardType, TermMode};
 use alacritty_terminal::vte::ansi::{CursorShape, NamedColor, Processor, Rgb, Timeout};
-use base64::prelude::{BASE64_STANDARD, Engine};
 
 use super::history::History;
-use super::line;
 use super::osc::{Piece, Scanner};
 use super::scrolling::Scrolling;
+use super::{colors, line};
 use crate::protocol::host::PaneSize;
-use crate::protocol::pane::{Cursor, Frame, Modes, Mouse};
+use crate::protocol::pane::{Cursor, Frame, Modes, Mouse, clipboard_sequence};
 
 /// How long a synchronised update may stay open. Generous, since a busy machine must not tear one.
 const SYNC_PATIENCE: Duration = Duration::from_secs(1);
@@ -52,6 +52,8 @@ pub struct Emulator {
     parser: Processor<SyncDeadline>,
     scanner: Scanner,
     events: Receiver<Event>,
+    /// Where clients note the colours of their terminal.
+    pub socket_dir: Option<PathBuf>,
     pub title: String,
     pub requests: Requests,
 }
@@ -69,6 +71,7 @@ impl Emulator {
             parser: Processor::new(),
             scanner: Scanner::default(),
             events,
+            socket_dir: None,
             title: String::new(),
             requests: Requests::default(),
         }
@@ -103,6 +106,7 @@ impl Emulator {
                 Event::PtyWrite(reply) => self.requests.replies += &reply,
                 Event::ColorRequest(index, reply) => {
                     let color = self.screen.term.colors()[index];
+                    let color = color.or_else(|| colors::noted(self.socket_dir.as_ref()?, index));
                     self.requests.replies += &reply(color.unwrap_or_else(|| default_color(index)));
                 }
                 Event::Title(title) => self.title = title,
@@ -110,8 +114,7 @@ impl Emulator {
                 Event::Bell => self.requests.bell = true,
                 Event::ClipboardStore(clipboard, text) => {
                     let target = if clipboard == ClipboardType::Clipboard { 'c' } else { 'p' };
-                    let content = BASE64_STANDARD.encode(text);
-                    self.requests.copy = Some(format!("\x1b]52;{target};{content}\x07"));
+                    self.requests.copy = Some(clipboard_sequence(target, &text));
                 }
                 _ => {}
             }
@@ -191,7 +194,7 @@ impl Emulator {
     }
 }
 
-/// xterm's palette, light on dark. A hidden pane has no real terminal to ask.
+/// xterm's palette, light on dark. For what no client has told.
 fn default_color(index: usize) -> Rgb {
     let grey = |level: usize| [level; 3];
     let [r, g, b] = match index {

@@ -131,12 +131,17 @@ pub fn runs(line: &str) -> impl Iterator<Item = (Pen, &str)> {
     }))
 }
 
+/// Whether `line` goes on in the next one.
+pub fn wraps(line: &str) -> bool {
+    line.ends_with(WRAPS)
+}
+
 /// Plain text, with wrapped lines joined and no blank lines at the end.
 pub fn plain<'a>(lines: impl IntoIterator<Item = &'a str>) -> String {
     let mut text = String::new();
     for line in lines {
         text.extend(runs(line).map(|(_, piece)| piece));
-        if !line.ends_with(WRAPS) {
+        if !wraps(line) {
             text.truncate(text.trim_end_matches(' ').len());
             text.push('\n');
         }

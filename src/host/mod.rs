@@ -1,5 +1,6 @@
 //! One process per session that owns the PTY and the screen, so that agents outlive everything else.
 
+pub mod colors;
 mod connection;
 mod draft;
 mod emulator;
@@ -17,6 +18,7 @@ use std::io;
 use std::os::unix::net::UnixStream;
 use std::path::Path;
 use std::process::{Command, Stdio};
+use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
 
@@ -24,6 +26,9 @@ use crate::process;
 use crate::protocol::host::{Launch, Role, VERSION, Welcome};
 use crate::protocol::wire;
 use server::Server;
+
+/// A host that has not greeted a viewer after this long counts as stopped.
+pub(crate) const PATIENCE: Duration = Duration::from_secs(3);
 
 /// A new host's answer to its launch.
 type Started = Result<(), String>;
@@ -60,12 +65,20 @@ pub fn serve() -> Result<()> {
 
 /// Connects as the daemon, in place of any earlier one. `None` if there is no host.
 pub fn connect(socket: &Path) -> Result<Option<(UnixStream, Welcome)>> {
-    let Some(mut stream) = connect_as(Role::Daemon, socket)? else { return Ok(None) };
+    let Some(mut stream) = connect_as(Role::Daemon, socket, None)? else { return Ok(None) };
     Ok(wire::receive(&mut stream)?.map(|welcome| (stream, welcome)))
 }
 
-pub(crate) fn connect_as(role: Role, socket: &Path) -> Result<Option<UnixStream>> {
-    let stream = wire::connect(socket, VERSION)?;
+/// Reads from the host fail after `patience`.
+pub(crate) fn connect_viewer(
+    socket: &Path,
+    patience: Option<Duration>,
+) -> Result<Option<UnixStream>> {
+    connect_as(Role::Viewer, socket, patience)
+}
+
+fn connect_as(role: Role, socket: &Path, patience: Option<Duration>) -> Result<Option<UnixStream>> {
+    let stream = wire::connect_within(socket, VERSION, patience)?;
     // Sending fails only if the host has just gone.
     Ok(stream.and_then(|mut stream| wire::send(&mut stream, &role).ok().map(|()| stream)))
 }

@@ -89,10 +89,12 @@ impl Server {
         let (mut history, program) =
             started.inspect_err(|_| drop(fs::remove_file(&launch.socket)))?;
         history.absorb_screen();
+        let mut emulator = Emulator::new(size, history);
+        emulator.socket_dir = launch.socket.parent().map(Into::into);
         Ok(Self {
             phase: Phase::Running,
             program,
-            emulator: Emulator::new(size, history),
+            emulator,
             observer: Observer::new(launch.phrases.clone(), launch.quiet),
             events: Events::default(),
             draft: Draft::default(),

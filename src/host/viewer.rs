@@ -15,6 +15,8 @@ const FRAMES_AFTER_INPUT: u8 = 3;
 pub struct Viewer {
     pub connection: Connection,
     pub borrowed_size: Option<PaneSize>,
+    /// When its user last typed or chose a size. The latest viewer decides the size.
+    pub used: Option<Instant>,
     /// It has taken the last frame.
     pub is_ready: bool,
     shown: Option<Frame>,
@@ -30,6 +32,7 @@ impl Viewer {
         Self {
             connection,
             borrowed_size: None,
+            used: None,
             is_ready: true,
             shown: None,
             is_behind: true,

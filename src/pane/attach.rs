@@ -15,14 +15,19 @@ enum News {
     User(Option<Event>),
 }
 
-/// Shows the pane until Ctrl+Q or the program's end. The pane then has its former size again.
-pub fn attach(socket: &Path, history_dir: &Path) -> Result<()> {
+/// Shows the pane until Ctrl+Q or the program's end, which does not cut history mode short.
+/// The pane then has its former size again.
+pub fn attach(socket: &Path, history_dir: &Path, in_history: bool) -> Result<()> {
     let (from_user, news) = mpsc::channel();
     let from_pane = from_user.clone();
     let mut terminal = Terminal::enter(move |event| drop(from_user.send(News::User(event))))?;
     let viewer = Viewer::connect(socket, history_dir, move || drop(from_pane.send(News::Pane)))?;
+    terminal.share_colors(socket);
     viewer.borrow_size(terminal.size()?);
-    while viewer.is_live() {
+    if in_history {
+        viewer.open_history();
+    }
+    while viewer.is_live() || viewer.is_in_history() {
         let mut must_draw = false;
         for item in news.recv().into_iter().chain(news.try_iter()) {
             match item {
@@ -49,5 +54,7 @@ pub fn attach(socket: &Path, history_dir: &Path) -> Result<()> {
             })?;
         }
     }
+    // A copy may have been the last thing that the user did.
+    terminal.pass(&viewer.take_terminal_output());
     Ok(())
 }

@@ -14,6 +14,8 @@ use signal_hook::consts::{SIGHUP, SIGTERM, SIGWINCH};
 use signal_hook::low_level::{pipe, unregister};
 
 const ESC: u8 = 0x1b;
+/// How an answer about the terminal's colours starts.
+const ANSWER_START: &[u8] = b"\x1b]1";
 const PASTE_START: &[u8] = b"\x1b[200~";
 const PASTE_END: &[u8] = b"\x1b[201~";
 /// How long the rest of a sequence may take to follow its start, as over a slow link.
@@ -28,7 +30,10 @@ pub struct Reader {
 }
 
 impl Reader {
-    pub fn start(mut on_input: impl FnMut(Option<Event>) + Send + 'static) -> Result<Self> {
+    pub fn start(
+        mut on_input: impl FnMut(Option<Event>) + Send + 'static,
+        on_answer: impl Fn(&str) + Send + 'static,
+    ) -> Result<Self> {
         let (stop, stopped) = UnixStream::pair()?;
         let (resize, resized) = UnixStream::pair()?;
         let signals = vec![
@@ -37,7 +42,8 @@ impl Reader {
             pipe::register(SIGTERM, stop.try_clone()?)?,
         ];
         let thread = std::thread::Builder::new().spawn(move || {
-            let is_dropped = read(&stopped, &resized, &mut |event| on_input(Some(event)));
+            let is_dropped =
+                read(&stopped, &resized, &mut |event| on_input(Some(event)), on_answer);
             if !is_dropped.unwrap_or(false) {
                 on_input(None);
             }
@@ -61,6 +67,7 @@ fn read(
     mut stopped: &UnixStream,
     mut resized: &UnixStream,
     emit: &mut impl FnMut(Event),
+    on_answer: impl Fn(&str),
 ) -> io::Result<bool> {
     let stdin = io::stdin();
     let mut decoder = Decoder::default();
@@ -85,7 +92,8 @@ fn read(
         if input {
             match rustix::io::read(&stdin, &mut buffer) {
                 Ok(count @ 1..) => {
-                    let events = buffer[..count].iter().filter_map(|byte| decoder.push(*byte));
+                    let events =
+                        buffer[..count].iter().filter_map(|byte| decoder.push(*byte, &on_answer));
                     events.for_each(&mut *emit);
                 }
                 Err(Errno::INTR | Errno::AGAIN) => {}
@@ -100,10 +108,16 @@ fn read(
 struct Decoder(Vec<u8>);
 
 impl Decoder {
-    fn push(&mut self, byte: u8) -> Option<Event> {
+    fn push(&mut self, byte: u8, on_answer: impl Fn(&str)) -> Option<Event> {
         self.0.push(byte);
         match self.0[..] {
-            [ESC] => return None,
+            [ESC] | [ESC, b']'] => return None,
+            [ESC, b']', ref answer @ .., 0x07] | [ESC, b']', ref answer @ .., ESC, b'\\'] => {
+                on_answer(&String::from_utf8_lossy(answer));
+                self.0.clear();
+                return None;
+            }
+            _ if self.0.starts_with(ANSWER_START) => return None,
             [ESC, ESC] => {
                 self.0.pop();
                 return Some(Event::Key(KeyCode::Esc.into()));

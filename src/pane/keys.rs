@@ -110,6 +110,8 @@ fn intent(key: KeyEvent) -> Intent {
         (KeyCode::Backspace, KeyModifiers::NONE) | (KeyCode::Char('h'), CONTROL) => Intent::Erase,
         (KeyCode::Backspace, ALT) | (KeyCode::Char('w'), CONTROL) => Intent::EraseWord,
         (KeyCode::Char('c' | 'u'), CONTROL) => Intent::Clear,
+        (KeyCode::Up, KeyModifiers::NONE) | (KeyCode::Char('p' | 'r'), CONTROL) => Intent::Older,
+        (KeyCode::Down, KeyModifiers::NONE) | (KeyCode::Char('n'), CONTROL) => Intent::Newer,
         (KeyCode::Char('z'), CONTROL) => Intent::Suspend,
         _ => Intent::Other,
     }

@@ -1,33 +1,25 @@
-//! What a viewer shows: the screen, or a place in its history.
+//! What a viewer shows: the screen, and how a row of it is drawn.
 
-use std::path::Path;
+use std::ops::Range;
 
 use crossterm::cursor::SetCursorStyle;
 use ratatui::buffer::Buffer;
-use ratatui::layout::{Position, Rect};
+use ratatui::layout::{Position, Rect, Size};
 use ratatui::style::{Color, Modifier, Style};
 use unicode_width::UnicodeWidthChar;
 
-use crate::host::{history, line};
+use crate::host::line;
 use crate::protocol::pane::{Cursor, Frame, Modes};
 
 #[derive(Default)]
 pub struct Picture {
-    rows: Vec<String>,
+    pub rows: Vec<String>,
+    size: Size,
     cursor: Option<Cursor>,
     pub modes: Modes,
-    scrolled: Option<Scrolled>,
     /// The size in which it was last drawn, and the rows at the top that did not fit.
     area: Option<Rect>,
     pub hidden_rows: u16,
-}
-
-/// History and the screen as they were when scrolling began, so that new output moves nothing.
-struct Scrolled {
-    lines: Vec<String>,
-    /// The first line shown, and the value at which it is the live screen again.
-    top: usize,
-    bottom: usize,
 }
 
 impl Picture {
@@ -38,36 +30,17 @@ impl Picture {
                 *row = content;
             }
         }
+        self.size = Size::new(frame.size.columns, frame.size.rows);
         self.cursor = frame.cursor;
         self.modes = frame.modes;
     }
 
-    pub fn is_scrolled(&self) -> bool {
-        self.scrolled.is_some()
-    }
-
-    /// Back to the live screen. False if it was there already.
-    pub fn stop_scrolling(&mut self) -> bool {
-        self.scrolled.take().is_some()
-    }
-
-    /// Up for negative `lines`.
-    pub fn scroll(&mut self, lines: isize, history_dir: &Path) {
-        if self.scrolled.is_none() && lines < 0 {
-            let earlier = history::read_lines(history_dir).unwrap_or_default();
-            let mut lines: Vec<String> = earlier.lines().map(String::from).collect();
-            let bottom = lines.len() + usize::from(self.hidden_rows);
-            lines.extend_from_slice(&self.rows);
-            self.scrolled = Some(Scrolled { lines, top: bottom, bottom });
-        }
-        self.scrolled.take_if(|scrolled| {
-            scrolled.top = scrolled.top.saturating_add_signed(lines);
-            scrolled.top >= scrolled.bottom
-        });
+    pub fn shown_size(&self) -> Size {
+        self.area.map_or(self.size, Rect::as_size)
     }
 
     pub fn cursor(&self) -> Option<(Position, SetCursorStyle)> {
-        let cursor = self.cursor.filter(|_| !self.is_scrolled())?;
+        let cursor = self.cursor?;
         let position = Position::new(cursor.column, cursor.row.checked_sub(self.hidden_rows)?);
         let style = match cursor.style {
             1 => SetCursorStyle::BlinkingBlock,
@@ -83,46 +56,50 @@ impl Picture {
     }
 
     pub fn draw(&mut self, area: Rect, buffer: &mut Buffer) {
-        let area = area.intersection(buffer.area);
         // A screen that is too tall loses its top, since the news is at the bottom.
         let last_used = self.rows.iter().rposition(|row| !row.is_empty()).unwrap_or(0) as u16;
         let last = last_used.max(self.cursor.map_or(0, |cursor| cursor.row));
         self.hidden_rows = last.saturating_add(1).saturating_sub(area.height);
         self.area = Some(area);
-        let (lines, top) = match &self.scrolled {
-            Some(scrolled) => (&scrolled.lines, scrolled.top),
-            None => (&self.rows, self.hidden_rows.into()),
-        };
-        for (row, number) in area.rows().zip(top..) {
-            draw_line(lines.get(number).map_or("", String::as_str), row, buffer);
-        }
-        if let Some(scrolled) = self.scrolled.as_ref().filter(|_| !area.is_empty()) {
-            let label = format!(" ↑ {} of {} ", scrolled.bottom - scrolled.top, scrolled.bottom);
-            let x = area.right().saturating_sub(label.chars().count() as u16).max(area.x);
-            let style = Style::reset().add_modifier(Modifier::REVERSED);
-            buffer.set_stringn(x, area.y, label, area.width.into(), style);
+        for (row, number) in area.rows().zip(usize::from(self.hidden_rows)..) {
+            draw_line(self.rows.get(number).map_or("", String::as_str), row, buffer);
         }
     }
 }
 
+/// A character with its combining marks.
+pub struct Glyph<'a> {
+    pub text: &'a str,
+    pub columns: Range<u16>,
+    pen: line::Pen,
+}
+
 /// Measures characters one by one, as the emulator did, so that each keeps its column.
-fn draw_line(content: &str, row: Rect, buffer: &mut Buffer) {
+pub fn glyphs(content: &str) -> impl Iterator<Item = Glyph<'_>> {
+    let pieces = line::runs(content).flat_map(|(pen, mut rest)| {
+        std::iter::from_fn(move || {
+            let mut characters = rest.char_indices();
+            let width = characters.next()?.1.width().unwrap_or(0).min(2) as u16;
+            let next = characters.find(|(_, c)| c.width() != Some(0));
+            let text;
+            (text, rest) = rest.split_at(next.map_or(rest.len(), |(at, _)| at));
+            Some((text, width, pen))
+        })
+    });
+    pieces.filter(|(_, width, _)| *width > 0).scan(0_u16, |column, (text, width, pen)| {
+        let start = std::mem::replace(column, column.checked_add(width)?);
+        Some(Glyph { text, columns: start..*column, pen })
+    })
+}
+
+pub fn draw_line(content: &str, row: Rect, buffer: &mut Buffer) {
     row.positions().for_each(|position| buffer[position].reset());
-    let mut x = row.x;
-    for (pen, text) in line::runs(content) {
-        let style = style(pen);
-        let mut characters = text.char_indices().peekable();
-        while let Some((start, c)) = characters.next() {
-            while characters.next_if(|(_, mark)| mark.width() == Some(0)).is_some() {}
-            let end = characters.peek().map_or(text.len(), |(next, _)| *next);
-            let Some(width @ 1..) = c.width() else { continue };
-            let width = width.min(2) as u16;
-            if row.right() - x < width {
-                return;
-            }
-            buffer[(x, row.y)].set_symbol(&text[start..end]).set_style(style);
-            x += width;
+    let mut last = (line::Pen::default(), Style::new());
+    for glyph in glyphs(content).take_while(|glyph| glyph.columns.end <= row.width) {
+        if glyph.pen != last.0 {
+            last = (glyph.pen, style(glyph.pen));
         }
+        buffer[(row.x + glyph.columns.start, row.y)].set_symbol(glyph.text).set_style(last.1);
     }
 }
 

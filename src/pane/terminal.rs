@@ -2,9 +2,10 @@
 
 use std::cell::RefCell;
 use std::io::{self, IsTerminal, Write};
+use std::path::{Path, PathBuf};
 use std::rc::Rc;
-use std::sync::Once;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Once, OnceLock};
 
 use anyhow::{Result, ensure};
 use crossterm::cursor::{SetCursorStyle, Show};
@@ -13,6 +14,7 @@ use crossterm::{execute, queue, terminal};
 use ratatui::backend::CrosstermBackend;
 
 use super::input::Reader;
+use crate::host::colors;
 use crate::protocol::host::PaneSize;
 
 static IS_TAKEN: AtomicBool = AtomicBool::new(false);
@@ -22,6 +24,7 @@ pub struct Terminal {
     screen: ratatui::Terminal<CrosstermBackend<Batch>>,
     batch: Batch,
     cursor_style: SetCursorStyle,
+    socket_dir: Arc<OnceLock<PathBuf>>,
     _reader: Reader,
     _taken: Taken,
 }
@@ -34,13 +37,25 @@ impl Terminal {
         ensure!(is_terminal, "this needs a terminal, and its input or output is not one");
         let taken = Taken::take()?;
         let batch = Batch::default();
+        let socket_dir = Arc::<OnceLock<PathBuf>>::default();
+        let dir = socket_dir.clone();
+        let on_answer = move |answer: &str| _ = dir.get().and_then(|dir| colors::note(dir, answer));
         Ok(Self {
+            socket_dir,
             screen: ratatui::Terminal::new(CrosstermBackend::new(batch.clone()))?,
             batch,
             cursor_style: SetCursorStyle::DefaultUserShape,
-            _reader: Reader::start(on_input)?,
+            _reader: Reader::start(on_input, on_answer)?,
             _taken: taken,
         })
+    }
+
+    /// Asks for the terminal's colours, for every pane whose socket is beside `socket`.
+    pub fn share_colors(&self, socket: &Path) {
+        if let Some(dir) = socket.parent() {
+            self.socket_dir.get_or_init(|| dir.to_owned());
+            self.pass(colors::QUERY.as_bytes());
+        }
     }
 
     pub fn size(&self) -> Result<PaneSize> {

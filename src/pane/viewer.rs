@@ -8,19 +8,19 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use anyhow::Result;
 use crossterm::cursor::SetCursorStyle;
-use crossterm::event::{Event, KeyCode, MouseEventKind};
+use crossterm::event::{Event, KeyCode, MouseButton, MouseEvent, MouseEventKind};
 use ratatui::buffer::Buffer;
 use ratatui::layout::{Position, Rect};
 use ratatui::widgets::Widget;
 
+use super::history::{History, WHEEL_LINES};
 use super::keys;
 use super::picture::Picture;
 use crate::host::{self, history};
-use crate::protocol::host::{PaneSize, Role};
-use crate::protocol::pane::{Frame, FromViewer, Mouse};
+use crate::protocol::host::PaneSize;
+use crate::protocol::pane::{Frame, FromViewer, Input, Intent, Mouse, clipboard_sequence};
 use crate::protocol::wire;
 
-const WHEEL_LINES: isize = 3;
 /// Bells and copies that nobody takes are dropped past this.
 const MOST_TERMINAL_OUTPUT: usize = 2 << 20;
 
@@ -42,6 +42,18 @@ struct State {
     /// Input that waits for the first frame, which says how to encode it.
     early_input: Vec<Event>,
     terminal_output: Vec<u8>,
+    mode: Mode,
+    /// The press that may become a drag.
+    pressed: Option<MouseEvent>,
+}
+
+#[derive(Default)]
+enum Mode {
+    #[default]
+    Screen,
+    /// A thread is reading history, and this input waits for it.
+    Opening(Vec<Event>),
+    History(Box<History>),
 }
 
 impl Viewer {
@@ -81,7 +93,20 @@ impl Viewer {
     /// Relative to the pane. `None` while it is hidden or the program has ended.
     pub fn cursor(&self) -> Option<(Position, SetCursorStyle)> {
         let state = self.0.state();
-        state.picture.cursor().filter(|_| state.is_live)
+        match &state.mode {
+            Mode::History(history) => Some((history.cursor()?, SetCursorStyle::SteadyBlock)),
+            _ => state.picture.cursor().filter(|_| state.is_live),
+        }
+    }
+
+    /// Begins history mode. The wheel and a drag do so too, unless the program wants the mouse.
+    pub fn open_history(&self) {
+        self.0.open_history(&mut self.0.state(), Vec::new());
+    }
+
+    /// While true, every event belongs to [`Self::input`], and none reaches the program.
+    pub fn is_in_history(&self) -> bool {
+        !matches!(self.0.state().mode, Mode::Screen)
     }
 
     /// Mouse positions are relative to the pane.
@@ -110,7 +135,12 @@ impl Viewer {
 
 impl Widget for &Viewer {
     fn render(self, area: Rect, buffer: &mut Buffer) {
-        self.0.state().picture.draw(area, buffer);
+        let area = area.intersection(buffer.area);
+        let state = &mut *self.0.state();
+        match &mut state.mode {
+            Mode::History(history) => history.draw(area, buffer),
+            _ => state.picture.draw(area, buffer),
+        }
     }
 }
 
@@ -134,8 +164,20 @@ impl Shared {
         let _ = self.to_host.send(Some(message));
     }
 
-    fn follow(&self, socket: &Path, outgoing: Receiver<Option<FromViewer>>) -> Result<()> {
-        let Some(mut stream) = host::connect_as(Role::Viewer, socket)? else { return Ok(()) };
+    fn follow(
+        self: &Arc<Self>,
+        socket: &Path,
+        outgoing: Receiver<Option<FromViewer>>,
+    ) -> Result<()> {
+        let stream = host::connect_viewer(socket, Some(host::PATIENCE)).or_else(|_| {
+            // A stopped host may go on. Until then, its saved screen is the best there is.
+            let saved = history::read_screen(&self.history_dir).unwrap_or_default();
+            self.state().picture.apply(saved);
+            self.wake();
+            host::connect_viewer(socket, None)
+        });
+        let Some(mut stream) = stream? else { return Ok(()) };
+        stream.set_read_timeout(None)?;
         let writer = stream.try_clone()?;
         std::thread::Builder::new().spawn(move || write_all(outgoing, writer))?;
         while let Some(frame) = wire::receive::<Frame>(&mut stream)? {
@@ -146,19 +188,23 @@ impl Shared {
         Ok(())
     }
 
-    fn take(&self, frame: Frame) {
+    fn take(self: &Arc<Self>, frame: Frame) {
         let mut state = self.state();
         if state.terminal_output.len() < MOST_TERMINAL_OUTPUT {
             state.terminal_output.extend(frame.terminal_output.as_bytes());
         }
         state.picture.apply(frame);
         state.has_frame = true;
+        self.replay(&mut state);
+    }
+
+    fn replay(self: &Arc<Self>, state: &mut State) {
         for event in std::mem::take(&mut state.early_input) {
-            self.input(&mut state, event);
+            self.input(state, event);
         }
     }
 
-    fn end(&self) {
+    fn end(self: &Arc<Self>) {
         let _ = self.to_host.send(None);
         let saved = history::read_screen(&self.history_dir);
         let mut state = self.state();
@@ -168,37 +214,96 @@ impl Shared {
         }
         state.picture.modes = Default::default();
         state.is_live = false;
+        self.replay(&mut state);
     }
 
-    /// True if it moved the view.
-    fn input(&self, state: &mut State, mut event: Event) -> bool {
-        if state.is_live && !state.has_frame {
-            state.early_input.push(event);
-            return false;
+    /// `by_mouse` holds the events that opened it, if any did.
+    fn open_history(self: &Arc<Self>, state: &mut State, by_mouse: Vec<Event>) {
+        let (shared, is_glance) = (self.clone(), !by_mouse.is_empty());
+        let read = move || shared.read_history(is_glance);
+        if matches!(state.mode, Mode::Screen) && std::thread::Builder::new().spawn(read).is_ok() {
+            state.mode = Mode::Opening(by_mouse);
         }
-        let picture = &mut state.picture;
-        let modes = picture.modes;
-        let (mut has_moved, mut times) = (false, 1);
-        match &mut event {
-            Event::Mouse(mouse) if modes.mouse == Mouse::Off || picture.is_scrolled() => {
-                let (lines, arrow) = match mouse.kind {
-                    MouseEventKind::ScrollUp => (-WHEEL_LINES, KeyCode::Up),
-                    MouseEventKind::ScrollDown => (WHEEL_LINES, KeyCode::Down),
-                    _ => return false,
-                };
-                if picture.is_scrolled() || !(modes.alternate_screen && modes.alternate_scroll) {
-                    picture.scroll(lines, &self.history_dir);
-                    return true;
+    }
+
+    fn read_history(self: &Arc<Self>, is_glance: bool) {
+        // A viewer that is still connecting has no screen to put below history.
+        let began = std::time::Instant::now();
+        while self.state().picture.rows.is_empty()
+            && self.state().is_live
+            && began.elapsed() < host::PATIENCE
+        {
+            std::thread::sleep(std::time::Duration::from_millis(5));
+        }
+        let earlier = history::read_lines(&self.history_dir);
+        let screen = self.state().picture.rows.clone();
+        let mut rows: Vec<_> = earlier.iter().flat_map(|it| it.lines()).map(String::from).collect();
+        let above = rows.len();
+        rows.extend(screen);
+        let mut state = self.state();
+        let home = above + usize::from(state.picture.hidden_rows);
+        let mut history = History::new(rows, home, state.picture.shown_size(), is_glance);
+        if let Err(error) = earlier {
+            history.notify(format!("{error:#}"));
+        }
+        let before = std::mem::replace(&mut state.mode, Mode::History(history.into()));
+        if let Mode::Opening(events) = before {
+            events.into_iter().for_each(|event| _ = self.input(&mut state, event));
+        }
+        drop(state);
+        self.wake();
+    }
+
+    /// True if it changed the view.
+    fn input(self: &Arc<Self>, state: &mut State, event: Event) -> bool {
+        let is_focus = matches!(event, Event::FocusGained | Event::FocusLost);
+        match &mut state.mode {
+            Mode::Opening(events) if !is_focus => events.push(event),
+            Mode::History(history) if !is_focus => {
+                let outcome = history.input(&event);
+                let copy = outcome.copy.map(|text| clipboard_sequence('c', &text));
+                state.terminal_output.extend(copy.unwrap_or_default().as_bytes());
+                if outcome.leave {
+                    state.mode = Mode::Screen;
                 }
-                (event, times) = (Event::Key(arrow.into()), WHEEL_LINES);
+                return !matches!(event, Event::Mouse(it) if it.kind == MouseEventKind::Moved);
             }
-            Event::Mouse(mouse) => mouse.row = mouse.row.saturating_add(picture.hidden_rows),
-            Event::Key(_) | Event::Paste(_) => has_moved = picture.stop_scrolling(),
+            _ if state.is_live && !state.has_frame => state.early_input.push(event),
+            _ => self.pass_on(state, event),
+        }
+        false
+    }
+
+    fn pass_on(self: &Arc<Self>, state: &mut State, mut event: Event) {
+        let modes = state.picture.modes;
+        if let Event::Mouse(mouse) = &mut event {
+            if modes.mouse == Mouse::Off {
+                return self.use_mouse(state, *mouse);
+            }
+            mouse.row = mouse.row.saturating_add(state.picture.hidden_rows);
+        }
+        keys::encode(&event, modes).into_iter().for_each(|it| self.send(FromViewer::Input(it)));
+    }
+
+    /// What a terminal does with a mouse that the program does not want.
+    fn use_mouse(self: &Arc<Self>, state: &mut State, mouse: MouseEvent) {
+        use MouseEventKind::{Down, Drag, ScrollDown, ScrollUp};
+        let modes = state.picture.modes;
+        match (mouse.kind, state.pressed.take()) {
+            (ScrollUp | ScrollDown, _) if modes.alternate_screen && modes.alternate_scroll => {
+                let arrow = if mouse.kind == ScrollUp { KeyCode::Up } else { KeyCode::Down };
+                let arrow = Event::Key(arrow.into());
+                for input in (0..WHEEL_LINES).filter_map(|_| keys::encode(&arrow, modes)) {
+                    self.send(FromViewer::Input(Input { intent: Intent::Other, ..input }));
+                }
+            }
+            (ScrollUp, _) => self.open_history(state, vec![Event::Mouse(mouse)]),
+            (Down(MouseButton::Left), _) => state.pressed = Some(mouse),
+            (Drag(_), Some(press)) => {
+                self.open_history(state, [press, mouse].map(Event::Mouse).into())
+            }
             _ => {}
         }
-        let inputs = (0..times).filter_map(|_| keys::encode(&event, modes));
-        inputs.for_each(|input| self.send(FromViewer::Input(input)));
-        has_moved
     }
 }
 

@@ -1,6 +1,7 @@
 //! What a viewer and a host say to each other. Like the daemon's side, it only grows by optional
 //! fields, and it shares that side's version.
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Serialize};
 
 use super::host::PaneSize;
@@ -19,6 +20,11 @@ pub struct Frame {
     pub terminal_output: String,
     /// This is the screen that the program left.
     pub ended: bool,
+}
+
+/// OSC 52. `target` is `c` for the clipboard, or `p` for the primary selection.
+pub fn clipboard_sequence(target: char, text: &str) -> String {
+    format!("\x1b]52;{target};{}\x07", BASE64_STANDARD.encode(text))
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -77,6 +83,9 @@ pub enum Intent {
     Insert(String),
     Erase,
     EraseWord,
+    /// Brings back an earlier entry, whose text only the program knows.
+    Older,
+    Newer,
     Clear,
     Submit,
     Suspend,

@@ -7,6 +7,7 @@ use std::io::{self, Read, Write};
 use std::os::unix::fs::MetadataExt;
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::Path;
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use serde::Serialize;
@@ -42,10 +43,20 @@ pub fn listen(socket: &Path) -> Result<UnixListener> {
 
 /// Connects and exchanges greetings. `None` if nobody listens.
 pub fn connect(socket: &Path, version: u32) -> Result<Option<UnixStream>> {
+    connect_within(socket, version, None)
+}
+
+/// [`connect`], and this and later reads fail if the other side is silent for `patience`.
+pub fn connect_within(
+    socket: &Path,
+    version: u32,
+    patience: Option<Duration>,
+) -> Result<Option<UnixStream>> {
     use io::ErrorKind::{BrokenPipe, ConnectionRefused, ConnectionReset, NotFound, UnexpectedEof};
     let open = || -> Result<UnixStream> {
         let mut stream = UnixStream::connect(socket)?;
         check_peer(&stream)?;
+        stream.set_read_timeout(patience)?;
         stream.write_all(&greeting(version))?;
         let mut theirs = [0; GREETING_LEN];
         stream.read_exact(&mut theirs)?;

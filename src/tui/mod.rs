@@ -57,6 +57,7 @@ pub fn run(project: Project, options: Options) -> Result<()> {
         Some(event) => _ = input.post(Message::Input(event)),
         None => _ = input.post(Message::Exit(Exit::Quit)),
     })?;
+    terminal.share_colors(&jobs.project.daemon_socket());
     jobs.watch_daemon();
     let size = terminal.size()?;
     let mut app = App::new(model, jobs, Rect::new(0, 0, size.columns, size.rows));

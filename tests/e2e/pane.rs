@@ -280,7 +280,7 @@ fn history_and_screen_outlast_a_killed_host_and_go_on() {
     signal(pane.welcome.host_pid, Signal::KILL);
     eventually("the viewer notices", || !viewer.is_live());
     (0..40).for_each(|_| viewer.input(wheel_up()));
-    assert_eq!(drawn(&viewer)[(0, 1)].symbol(), "2");
+    eventually("the top shows", || drawn(&viewer)[(0, 1)].symbol() == "2");
     pane.launch.args[1] = "echo again".into();
     (pane.daemon, pane.welcome) = start(&pane.launch).unwrap();
     pane.exit();
@@ -366,7 +366,7 @@ fn random_output_and_sizes_do_not_end_the_host() {
 /// Runs in a terminal of its own, as a child of the next test.
 fn attach_if_asked() {
     if let Some(folder) = std::env::var_os("ATTACH_TO").map(std::path::PathBuf::from) {
-        let result = pane::attach(&folder.join("run/host"), &folder.join("history"));
+        let result = pane::attach(&folder.join("run/host"), &folder.join("history"), false);
         std::process::exit(result.is_err().into());
     }
 }

@@ -107,9 +107,14 @@ impl Server {
         match message {
             FromViewer::Next => viewer.is_ready = true,
             FromViewer::Resize(size) => self.launch.size = size,
-            FromViewer::Borrow(size) => viewer.borrowed_size = Some(size),
+            FromViewer::Borrow(size) => {
+                (viewer.borrowed_size, viewer.used) = (Some(size), Some(Instant::now()))
+            }
             FromViewer::Input(input) => {
                 viewer.note_input();
+                if input.intent != Intent::Other {
+                    viewer.used = Some(Instant::now());
+                }
                 self.type_input(&input);
             }
         }
@@ -137,7 +142,7 @@ impl Server {
 
     /// Resizes only on a real change, since programs repaint everything.
     fn fit_size(&mut self) {
-        let borrowed = self.viewers.iter().rev().find_map(|viewer| viewer.borrowed_size);
+        let borrowed = self.viewers.iter().max_by_key(|it| it.used).and_then(|it| it.borrowed_size);
         let size = emulator::possible(borrowed.unwrap_or(self.launch.size));
         if size != self.emulator.size() && !self.has_ended() {
             self.emulator.resize(size);
