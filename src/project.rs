@@ -86,6 +86,10 @@ impl Project {
         self.session_dir(id).join("pane")
     }
 
+    pub fn shell_history_dir(&self, id: u64) -> PathBuf {
+        self.session_dir(id).join("shell")
+    }
+
     /// The issue or request of one session, as it was when the session was made.
     pub fn task_file(&self, id: u64) -> PathBuf {
         self.session_dir(id).join("task.md")
@@ -106,6 +110,10 @@ impl Project {
 
     pub fn host_socket(&self, id: u64) -> PathBuf {
         self.socket_dir().join(format!("host-{id}"))
+    }
+
+    pub fn shell_socket(&self, id: u64) -> PathBuf {
+        self.socket_dir().join(format!("shell-{id}"))
     }
 
     /// With the state where the path is short enough, since no cleaner removes sockets there.

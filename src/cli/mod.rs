@@ -6,6 +6,7 @@ mod inspect;
 mod lock;
 mod new;
 mod output;
+mod shell;
 mod steer;
 mod trust;
 
@@ -58,6 +59,8 @@ enum Command {
     Events(inspect::Events),
     /// Open a session's pane full-screen; Ctrl+Q leaves it
     Attach(inspect::Attach),
+    /// Open a shell in a session's worktree, or run a command there
+    Shell(shell::Shell),
     /// Print a session's pane as plain text
     Screen(inspect::Screen),
     /// Print a session's changes as a patch
@@ -134,6 +137,7 @@ fn run(command: Option<Command>) -> Result<ExitCode> {
         Command::Issues(command) => command.run(&project()?),
         Command::Events(command) => command.run(&project()?),
         Command::Attach(command) => command.run(&project()?),
+        Command::Shell(command) => command.run(&project()?),
         Command::Screen(command) => command.run(&project()?),
         Command::Diff(command) => command.run(&project()?),
         Command::Wait(command) => command.run(&project()?),

@@ -107,6 +107,7 @@ pub async fn set_pane_size(core: &Handle, SetPaneSize(size): SetPaneSize) -> Res
 }
 
 pub async fn shut_down(core: &Handle, _: Shutdown) -> Result<()> {
+    super::shell::end_all(core).await?;
     caught_up(core).await;
     core.with(|core| {
         // An approval outlasts a shutdown, and landing goes on at the next start.

@@ -10,7 +10,7 @@ use tokio::net::UnixStream;
 use tokio::net::unix::OwnedWriteHalf;
 
 use super::handle::{Handle, SHUT_DOWN};
-use super::{actions, create, queries};
+use super::{actions, create, queries, shell};
 use crate::protocol::daemon::{Answer, Ask, GetEvents, Request, VERSION};
 use crate::protocol::wire;
 
@@ -40,7 +40,11 @@ async fn converse(stream: UnixStream, core: &Handle) -> Result<()> {
     // A command is carried out even if its client has not stayed for the answer.
     let is_command = matches!(
         request,
-        Request::New(_) | Request::Act(_) | Request::ActOnAll(_) | Request::Shutdown(_)
+        Request::New(_)
+            | Request::Act(_)
+            | Request::ActOnAll(_)
+            | Request::OpenShell(_)
+            | Request::Shutdown(_)
     );
     tokio::select! {
         biased;
@@ -62,6 +66,8 @@ async fn answer(request: Request, mut client: Client, core: &Handle) -> Result<(
         Request::New(request) => client.reply(create::sessions, core, request).await,
         Request::Act(request) => client.reply(actions::act, core, request).await,
         Request::ActOnAll(request) => client.reply(actions::act_on_all, core, request).await,
+        Request::GetShell(request) => client.reply(shell::describe, core, request).await,
+        Request::OpenShell(request) => client.reply(shell::open, core, request).await,
         Request::Trust(request) => client.reply(actions::trust, core, request).await,
         Request::SetPaneSize(request) => client.reply(actions::set_pane_size, core, request).await,
         Request::Shutdown(request) => {

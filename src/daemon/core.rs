@@ -9,6 +9,7 @@ use tokio::sync::watch;
 
 use super::handle::{Handle, Waiter, Work};
 use super::link::Link;
+use super::notify::Calls;
 use super::settings::Settings;
 use super::spare::{Chore, Upkeep};
 use super::watcher::Watcher;
@@ -42,6 +43,7 @@ pub struct Core {
     /// Background work that belongs to no session.
     pub duties: usize,
     pub spare: Upkeep,
+    pub calls: Calls,
     /// Held while names are chosen for new sessions.
     pub naming: std::sync::Arc<tokio::sync::Mutex<()>>,
     locks: Vec<LockStatus>,
@@ -104,6 +106,7 @@ impl Core {
             started: std::time::Instant::now(),
             duties: 0,
             spare: Upkeep::default(),
+            calls: Calls::default(),
             naming: Default::default(),
             locks: Vec::new(),
             project,
@@ -233,7 +236,11 @@ impl Core {
             return Ok(());
         };
         let news = (entry.stored_state != state).then(|| self.timeline_entry(session));
+        let is_news = news.is_some();
         self.store.save(&[(session, news)]).context("cannot store the session")?;
+        if is_news {
+            self.note_new_state(session.spec.id, state.0);
+        }
         if let Some(entry) = self.sessions.get_mut(&session.spec.id) {
             (entry.stored, entry.stored_state) = (text, state);
         }
@@ -311,6 +318,7 @@ impl Core {
             agents,
             hold: self.settings.hold.clone(),
             notice: self.notice.clone(),
+            alerts: self.alerts(),
         }
     }
 

@@ -158,6 +158,7 @@ impl Workshop<'_> {
     }
 
     fn remove(&self) -> Result<Outcome> {
+        super::shell::end(&self.worktree.project, self.spec.id)?;
         let mut notes = Vec::new();
         if self.created_mark().exists() {
             let cleaned = self.run_step("on_remove", &self.config.worktree.on_remove);

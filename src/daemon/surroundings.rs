@@ -35,9 +35,13 @@ pub fn link_binary(project: &Project) -> Result<()> {
 impl Core {
     /// The session's worktree, with the session's environment.
     pub fn worktree_of(&self, id: u64) -> Result<Worktree> {
+        let env = self.sessions.get(&id).map_or_else(Env::of_user, |entry| entry.user_env.clone());
+        self.worktree_for(id, env)
+    }
+
+    /// The session's worktree, with the session's variables laid over a user's `env`.
+    pub fn worktree_for(&self, id: u64, mut env: Env) -> Result<Worktree> {
         let (project, spec) = (&self.project, &self.session(id)?.spec);
-        let mut env =
-            self.sessions.get(&id).map_or_else(Env::of_user, |entry| entry.user_env.clone());
         let mut worktree = Worktree::of(project, spec, Env::default());
         worktree.relocate_env(&mut env);
         worktree.take_detours(&mut env)?;

@@ -66,6 +66,7 @@ pub struct Server {
     alarm: Arc<UnixStream>,
     woken: UnixStream,
     must_quit: Arc<AtomicBool>,
+    is_disowned: bool,
     save_at: Option<Instant>,
     wake_program_at: Option<Instant>,
 }
@@ -106,6 +107,7 @@ impl Server {
             alarm: Arc::new(alarm),
             woken,
             must_quit,
+            is_disowned: false,
             save_at: None,
             wake_program_at: None,
             launch,
@@ -136,7 +138,9 @@ impl Server {
             self.hear_peers(&ready, &mut scratch);
             self.meet_deadlines();
             self.tell_daemon();
-            if self.has_ended() && (self.events.is_empty() || self.is_quitting()) {
+            if self.has_ended()
+                && (self.events.is_empty() || self.is_disowned || self.is_quitting())
+            {
                 return Ok(());
             }
             // Last, so that a successor finds this host gone once its exit is acknowledged.

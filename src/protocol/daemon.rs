@@ -53,6 +53,8 @@ requests! {
     GetPatch -> serde_bytes::ByteBuf,
     GetIssues -> IssueList,
     GetEvents -> Vec<TimelineEntry>,
+    GetShell -> Shell,
+    OpenShell -> u32,
     Trust -> (),
     SetPaneSize -> (),
     Shutdown -> (),
@@ -83,6 +85,26 @@ pub struct Overview {
     pub hold: Option<Hold>,
     /// Something that works less well than it should, such as file watching.
     pub notice: Option<String>,
+    /// Each stays until its session changes state.
+    pub alerts: Vec<Alert>,
+}
+
+/// A call for the user to come to a session.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Alert {
+    pub session: u64,
+    pub time: Timestamp,
+    pub text: String,
+}
+
+impl Alert {
+    /// One line for them all; `None` if there are none.
+    pub fn sum_up(repository: &str, alerts: &[Self]) -> Option<String> {
+        let (first, rest) = alerts.split_first()?;
+        let more =
+            if rest.is_empty() { String::new() } else { format!(", and {} more", rest.len()) };
+        Some(crate::text::one_line(&format!("{repository}: {}{more}", first.text)))
+    }
 }
 
 /// Why nothing starts or lands.
@@ -246,6 +268,27 @@ pub struct TimelineEntry {
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Trust {
     pub fingerprint: String,
+}
+
+/// How to run a shell in a session's worktree, for a user whose environment is `env`.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct GetShell {
+    pub target: Target,
+    pub env: Env,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Shell {
+    pub program: PathBuf,
+    pub dir: PathBuf,
+    pub env: Env,
+}
+
+/// Starts a session's shell pane unless it runs. Answered with the shell's pid.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct OpenShell {
+    pub id: u64,
+    pub env: Env,
 }
 
 /// The size of every pane, now and for agents that start later.

@@ -125,6 +125,8 @@ pub enum ToHost {
     /// While a dialog is open, keys leave the draft as it is.
     Dialog(bool),
     Resize(PaneSize),
+    /// Nobody will acknowledge events, so the host exits as soon as its program has.
+    Disown,
     /// Ends the program and its children: SIGHUP, then SIGKILL.
     Stop,
 }

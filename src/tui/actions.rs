@@ -7,6 +7,10 @@ use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 pub enum Action {
     New,
     Type,
+    Zoom,
+    Grid,
+    Shell,
+    History,
     Review,
     Approve,
     Reply,
@@ -75,6 +79,8 @@ impl Motion {
 pub enum Scope {
     Sessions,
     Pane,
+    History,
+    Grid,
     Review,
     Log,
     Approve,
@@ -98,6 +104,8 @@ impl Scope {
         match self {
             Self::Sessions => Some("Sessions"),
             Self::Pane => Some("In the pane"),
+            Self::History => Some("In the history"),
+            Self::Grid => Some("In the grid"),
             Self::Review => Some("Review"),
             Self::Log => Some("Gate log"),
             Self::Approve => Some("Approving"),
@@ -138,6 +146,10 @@ pub const BINDINGS: &[Binding] = table! {
         [key!(a)] Approve, "approve", "Approve the changes and land them";
         [key!(r)] Reply, "reply", "Reply to the agent, or send its work back";
         [key!(tab)] NextForYou, "next for you", "Go to the next that needs you or is ready";
+        [key!(z)] Zoom, "zoom", "Type in the pane, with the whole terminal for it";
+        [key!(v)] Grid, "grid", "Switch between the list and a grid of panes";
+        [key!('!')] Shell, "shell", "Switch between the agent and a shell in its worktree";
+        [key!(h)] History, "history", "Scroll, search and copy the pane's history";
         [key!(p)] Resume, "resume", "Resume the session";
         [key!(shift-p)] ResumeAll, "resume all", "Resume every session that was cut short";
         [key!(l)] Log, "log", "Read the logs of the gates";
@@ -154,6 +166,14 @@ pub const BINDINGS: &[Binding] = table! {
     }
     Pane {
         [key!(ctrl-q)] Close, "leave the pane", "Leave the pane; every other key goes to the agent";
+    }
+    History {
+        [key!(ctrl-q)] Close, "leave the history", "Go back to the live screen";
+    }
+    Grid {
+        [key!(right)] Right, "", "Next pane";
+        [key!(left)] Left, "", "Previous pane";
+        [key!(esc), key!(q)] Close, "list", "Go back to the list";
     }
     Review {
         [key!(shift-r)] Reload, "reload", "Show the changes as they are now";

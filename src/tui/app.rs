@@ -19,9 +19,10 @@ use super::live::LivePane;
 use super::look::{Look, padded};
 use super::model::{Model, Tone};
 use super::theme::Theme;
-use super::{chrome, commands};
+use super::{chrome, commands, notify};
 use crate::config;
-use crate::protocol::daemon::Hold;
+use crate::process::Env;
+use crate::protocol::daemon::{Alert, Hold, Overview};
 use crate::protocol::host::PaneSize;
 
 const ROWS_PER_NOTCH: usize = 3;
@@ -34,6 +35,10 @@ pub struct App {
     pane_sizes: Sender<PaneSize>,
     /// The untrusted config that the user has already been shown.
     offered: Option<Hold>,
+    screen: Rect,
+    has_focus: bool,
+    /// Not yet passed on to the terminal.
+    alerts: Vec<Alert>,
 }
 
 impl App {
@@ -45,6 +50,9 @@ impl App {
             home: Home::default(),
             layers: Vec::new(),
             offered: None,
+            screen,
+            has_focus: true,
+            alerts: Vec::new(),
         };
         app.load_theme();
         app
@@ -71,6 +79,7 @@ impl App {
                 if !self.cx.model.is_online() {
                     _ = self.pane_sizes.send(self.cx.pane.size());
                 }
+                self.note_alerts(&overview);
                 self.cx.model.update(overview);
             }
             Message::DaemonLost(reason) => self.cx.model.lose_daemon(reason),
@@ -82,7 +91,34 @@ impl App {
         None
     }
 
+    /// Those that were there on connecting are old news, and so is what the user is looking at.
+    fn note_alerts(&mut self, overview: &Overview) {
+        let model = &self.cx.model;
+        let is_attending = self.has_focus && self.is_typing() && !self.cx.pane.shows_shell();
+        let attended = model.selected().filter(|_| is_attending).map(|session| session.id);
+        let is_news = |alert: &&Alert| {
+            model.is_online()
+                && !model.overview.alerts.contains(alert)
+                && Some(alert.session) != attended
+        };
+        self.alerts.extend(overview.alerts.iter().filter(is_news).cloned());
+    }
+
+    /// Bells, copies and notifications.
+    pub fn take_terminal_output(&mut self) -> Vec<u8> {
+        let mut output = self.cx.pane.take_terminal_output();
+        if let Some(text) =
+            Alert::sum_up(&self.cx.model.repository, &std::mem::take(&mut self.alerts))
+        {
+            output.extend(notify::sequence(&text, &Env::of_user()).bytes());
+        }
+        output
+    }
+
     fn refresh(&mut self) {
+        let typing = self.is_typing();
+        let zoom = (self.top().shape() == Shape::Zoom).then_some(self.screen);
+        let [_, _, body, _] = regions(self.screen, &self.cx.model);
         let Self { cx, layers, .. } = self;
         cx.model.settle_selection(!layers.is_empty());
         let is_gone = |id| cx.model.session(id).is_none();
@@ -93,7 +129,12 @@ impl App {
             self.offered.clone_from(&cx.model.overview.hold);
             layers.extend(sheets::trust(&cx.model).map(|sheet| Box::new(sheet) as _));
         }
-        cx.pane.follow(cx.model.selected(), &cx.jobs);
+        let is_shell_over = !typing && cx.pane.shows_shell() && !cx.pane.is_running();
+        cx.model.shell = cx.model.shell().filter(|_| !is_shell_over);
+        let cover =
+            layers.iter().rfind(|layer| matches!(layer.shape(), Shape::Screen | Shape::Zoom));
+        let others = cover.map(|layer| layer.panes(body, &cx.model)).unwrap_or_default();
+        cx.pane.follow(&cx.model, &others, zoom, &cx.jobs);
         self.home.refresh(cx);
         layers.iter_mut().for_each(|layer| layer.refresh(cx));
     }
@@ -107,31 +148,46 @@ impl App {
         (top, &mut self.cx)
     }
 
+    fn scopes(&self) -> &'static [Scope] {
+        let is_in_history = self.cx.pane.is_in_history() && self.top().shape() != Shape::Dialog;
+        if is_in_history { &[Scope::History] } else { self.top().scopes() }
+    }
+
     fn is_typing(&self) -> bool {
-        self.top().scopes() == [Scope::Pane]
+        matches!(self.scopes(), [Scope::Pane | Scope::History])
     }
 
     fn input(&mut self, event: Event) -> Flow {
-        let typing = self.is_typing();
+        let scopes = self.scopes();
+        let scrolls = !self.layers.is_empty() && !self.is_typing() && scopes[0] != Scope::Grid;
         match event {
             Event::Resize(columns, rows) => {
-                self.cx.pane.move_to(pane_area(Rect::new(0, 0, columns, rows), &self.cx.model));
+                self.screen = Rect::new(0, 0, columns, rows);
+                self.cx.pane.move_to(pane_area(self.screen, &self.cx.model));
                 if self.cx.model.is_online() {
                     _ = self.pane_sizes.send(self.cx.pane.size());
                 }
                 return Flow::Stay;
             }
-            // Whoever edits a theme comes back to this window to see it.
-            Event::FocusGained => self.load_theme(),
+            Event::FocusGained => {
+                self.has_focus = true;
+                // Whoever edits a theme comes back to this window to see it.
+                self.load_theme();
+            }
+            Event::FocusLost => self.has_focus = false,
             Event::Key(key) if key.kind != KeyEventKind::Release => {
                 // A failure must not vanish unread under the fingers of someone who is typing.
-                let is_browsing = self.top().scopes().contains(&Scope::Moving);
+                let is_browsing = scopes.contains(&Scope::Moving);
                 self.cx.model.toast.take_if(|toast| is_browsing || toast.tone != Tone::Failed);
-                if let Some(action) = actions::for_key(self.top().scopes(), key) {
+                if let Some(action) = actions::for_key(scopes, key) {
+                    if scopes == [Scope::History] {
+                        self.cx.pane.leave_history();
+                        return Flow::Stay;
+                    }
                     return self.act(action);
                 }
             }
-            Event::Mouse(mouse) if !self.layers.is_empty() && !typing => {
+            Event::Mouse(mouse) if scrolls => {
                 let motion = match mouse.kind {
                     MouseEventKind::ScrollDown => Some(Motion::Down),
                     MouseEventKind::ScrollUp => Some(Motion::Up),
@@ -142,6 +198,10 @@ impl App {
                 }
             }
             _ => {}
+        }
+        if scopes == [Scope::History] {
+            self.cx.pane.input(event);
+            return Flow::Stay;
         }
         let (top, cx) = self.top_mut();
         top.input(event, cx)
@@ -195,7 +255,7 @@ impl App {
             !binding.hint.is_empty() && self.refusal(binding.action).is_none()
         };
         let look = Look {
-            hints: actions::bindings(self.top().scopes()).filter(offered).collect(),
+            hints: actions::bindings(self.scopes()).filter(offered).collect(),
             typing: self.is_typing(),
             model: &self.cx.model,
             theme: &self.theme,
@@ -205,6 +265,11 @@ impl App {
         };
         let (screen, top_shape) = (frame.area(), self.top().shape());
         frame.buffer_mut().set_style(screen, look.theme.text);
+        if let Some(layer) = self.layers.last_mut().filter(|_| top_shape == Shape::Zoom) {
+            layer.draw(frame, screen, &look);
+            chrome::toast(frame, screen, &look);
+            return None;
+        }
         let [header, banner, body, hints] = regions(screen, look.model);
         chrome::header(frame, padded(header), &look);
         chrome::banner(frame, padded(banner), &look);
@@ -219,7 +284,7 @@ impl App {
         for layer in &mut self.layers[cover.unwrap_or(0)..] {
             match layer.shape() {
                 Shape::Screen => layer.draw(frame, body, &look),
-                Shape::Mode => layer.draw(frame, hints, &look),
+                Shape::Mode | Shape::Zoom => layer.draw(frame, hints, &look),
                 Shape::Dialog => {
                     frame.buffer_mut().set_style(body, look.theme.muted.not_bold());
                     layer.draw(frame, body, &look);

@@ -4,15 +4,15 @@ use anyhow::{Context as _, Result};
 
 use super::actions::{Action, key_for};
 use super::dialogs::{Approval, Filter, NewSessions, Reply, sheets};
-use super::home::Typing;
+use super::home::{Grid, Typing};
 use super::layer::{Context, Flow};
 use super::logs::Logs;
-use super::model::{Draft, Model, Tone};
+use super::model::{Draft, Model, Shell, Tone};
 use super::review::ReviewScreen;
 use crate::process::Env;
 use crate::project::Project;
 use crate::protocol::client;
-use crate::protocol::daemon::{self, Act, ActOnAll, Hold, List, Target};
+use crate::protocol::daemon::{self, Act, ActOnAll, Hold, List, OpenShell, Target};
 use crate::session::view::{Reason, SessionView, State};
 use crate::text;
 
@@ -29,7 +29,11 @@ pub fn refusal(action: Action, model: &Model) -> Option<String> {
         {
             "Waiting for the daemon; agents go on meanwhile"
         }
-        Approve if model.run_by_agent => NOT_FOR_AGENTS,
+        Shell if model.shell().is_some() => return None,
+        Type if model.shell().is_some() => return None,
+        Shell if !model.is_online() => "A shell can open once the daemon is back",
+        Grid if model.overview.sessions.is_empty() => "There are no sessions to show",
+        Approve | Shell if model.run_by_agent => NOT_FOR_AGENTS,
         New | Approve if hold.is_some() => match hold? {
             Hold::BrokenConfig(message) => message,
             Hold::Untrusted { .. } => {
@@ -43,7 +47,8 @@ pub fn refusal(action: Action, model: &Model) -> Option<String> {
         ResumeAll if model.cut_short() == 0 => "No session was cut short",
         NextForYou if model.next(is_for_you).is_none() => "No other session needs you",
         Filter if model.overview.sessions.is_empty() => "There are no sessions to filter",
-        Type | Review | Approve | Reply | Check | Log | Details | Stop | Resume | Discard => {
+        Type | Zoom | Shell | History | Review | Approve | Reply | Check | Log | Details | Stop
+        | Resume | Discard => {
             let Some(session) = model.selected() else {
                 return Some(format!("No session is selected; {} starts one", key_for(New)));
             };
@@ -59,10 +64,11 @@ fn obstacle(action: Action, session: &SessionView) -> Option<&'static str> {
     use Action::*;
     let has_logs = session.setup_log.is_some() || session.gates.iter().any(|g| g.log.is_some());
     Some(match (action, session.state) {
-        (Type | Review | Approve | Check, State::Queued | State::Preparing) => {
-            "has not started yet"
-        }
-        (Type | Approve | Reply | Check | Discard, State::Landing) => "is landing",
+        (
+            Type | Zoom | Shell | History | Review | Approve | Check,
+            State::Queued | State::Preparing,
+        ) => "has not started yet",
+        (Type | Zoom | Approve | Reply | Check | Discard, State::Landing) => "is landing",
         (Approve, State::Working) => "is still working",
         (Approve, _) if session.reason == Some(Reason::NoChanges) => "has no changes",
         (Check, _) if session.gates.is_empty() => "has no gates; add [[gates]] to spinney.toml",
@@ -87,6 +93,10 @@ pub fn perform(action: Action, cx: &mut Context) -> Flow {
         Action::Close => return Flow::Close,
         Action::Quit => return Flow::Quit,
         Action::New => return Flow::open(NewSessions::new(cx)),
+        Action::Grid => return Flow::open(Grid::default()),
+        Action::History => {
+            cx.pane.viewer().into_iter().for_each(|viewer| _ = viewer.open_history())
+        }
         Action::Filter => return Flow::open(Filter::new(&cx.model)),
         Action::Trust => return sheets::trust(&cx.model).map_or(Flow::Stay, Flow::open),
         Action::ClearFilter => cx.model.set_filter(String::new()),
@@ -111,7 +121,9 @@ pub fn perform(action: Action, cx: &mut Context) -> Flow {
 fn perform_on(session: &SessionView, action: Action, cx: &mut Context) -> Flow {
     let (id, name) = (session.id, &session.name);
     let (request, done) = match action {
-        Action::Type if session.pid.is_some() => return Flow::open(Typing::new(id)),
+        Action::Zoom => return Flow::open(Typing::zoomed(id)),
+        Action::Shell => return switch_shell(id, cx),
+        Action::Type if cx.pane.is_running() => return Flow::open(Typing::new(id)),
         Action::Type if can_resume(session) => return perform_on(session, Action::Resume, cx),
         Action::Type | Action::Reply => return Flow::open(Reply::new(session, &cx.model)),
         Action::Review => return Flow::open(ReviewScreen::new(id, &cx.jobs)),
@@ -128,6 +140,23 @@ fn perform_on(session: &SessionView, action: Action, cx: &mut Context) -> Flow {
     };
     cx.jobs.ask(act(id, request), |model, answer| report(model, answer.map(|_| done)));
     Flow::Stay
+}
+
+fn switch_shell(id: u64, cx: &mut Context) -> Flow {
+    if cx.model.shell.take().is_some() {
+        return Flow::Stay;
+    }
+    let starting = Shell { session: id, pid: None };
+    cx.model.shell = Some(starting);
+    cx.jobs.ask(OpenShell { id, env: Env::of_user() }, move |model, answer| {
+        if model.shell == Some(starting) {
+            model.shell = answer.as_ref().ok().map(|pid| Shell { pid: Some(*pid), ..starting });
+        }
+        if let Err(error) = answer {
+            report(model, Err(error));
+        }
+    });
+    Flow::open(Typing::in_shell(id))
 }
 
 fn resume_all(cx: &mut Context) {

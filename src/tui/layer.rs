@@ -25,6 +25,8 @@ pub enum Shape {
     Dialog,
     /// Only takes the keyboard.
     Mode,
+    /// Gives the selected pane the whole terminal.
+    Zoom,
 }
 
 /// What becomes of the stack.
@@ -55,6 +57,11 @@ pub trait Layer {
     /// The session without which this layer closes.
     fn subject(&self) -> Option<u64> {
         None
+    }
+
+    /// The sessions whose panes it shows in `area`, besides the selected one.
+    fn panes(&self, _area: Rect, _model: &Model) -> Vec<u64> {
+        Vec::new()
     }
 
     /// Why `action` cannot be done here and now, beyond the reasons that hold everywhere.

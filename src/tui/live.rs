@@ -1,4 +1,7 @@
-//! The screen of the selected session's agent. Only that one session is connected to.
+//! The screens of agents and shells. Only those on view are connected to.
+
+use std::cell::Cell;
+use std::collections::HashMap;
 
 use crossterm::event::Event;
 use ratatui::Frame;
@@ -7,26 +10,52 @@ use ratatui::layout::{Position, Rect};
 use super::jobs::{Jobs, Message};
 use super::lines::{self, wrap};
 use super::look::Look;
+use super::model::Model;
 use crate::pane::Viewer;
 use crate::protocol::host::PaneSize;
 use crate::session::view::SessionView;
 
+/// One run of a program, which has a host of its own.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct Run {
+    session: u64,
+    pid: Option<u32>,
+    is_shell: bool,
+    /// A borrowed size is given back by hanging up, so zooming takes a connection of its own.
+    is_zoomed: bool,
+}
+
+impl Run {
+    fn of_agent(session: &SessionView) -> Self {
+        Self { session: session.id, pid: session.pid, is_shell: false, is_zoomed: false }
+    }
+
+    fn is_starting_shell(self) -> bool {
+        self.is_shell && self.pid.is_none()
+    }
+}
+
+#[derive(Default)]
 pub struct LivePane {
-    /// Where on the terminal the agent's screen goes.
+    /// Where the main screen puts the pane, which sets the size of all programs.
     area: Rect,
-    /// The session and the agent's pid: each run has a host of its own.
-    run: Option<(u64, Option<u32>)>,
-    viewer: Option<anyhow::Result<Viewer>>,
+    /// Where the selected pane was last drawn.
+    drawn: Cell<Rect>,
+    selected: Option<Run>,
+    /// The size that the selected program was given through its viewer.
+    given: Option<PaneSize>,
+    viewers: HashMap<Run, anyhow::Result<Viewer>>,
+    /// Typed while the shell starts.
+    early_input: Vec<Event>,
 }
 
 impl LivePane {
     pub fn new(area: Rect) -> Self {
-        Self { area, run: None, viewer: None }
+        Self { area, ..Self::default() }
     }
 
-    /// A tiny window shows a part of the pane instead of squeezing the agent.
     pub fn size(&self) -> PaneSize {
-        PaneSize { columns: self.area.width.max(20), rows: self.area.height.max(5) }
+        size_of(self.area)
     }
 
     pub fn move_to(&mut self, area: Rect) {
@@ -34,55 +63,125 @@ impl LivePane {
     }
 
     pub fn contains(&self, position: Position) -> bool {
-        self.area.contains(position)
+        self.drawn.get().contains(position)
     }
 
+    /// That of the selected session.
     pub fn viewer(&self) -> Option<&Viewer> {
-        self.viewer.as_ref()?.as_ref().ok()
+        self.viewers.get(&self.selected?)?.as_ref().ok()
     }
 
-    pub fn follow(&mut self, session: Option<&SessionView>, jobs: &Jobs) {
-        let run = session.map(|session| (session.id, session.pid));
-        if run == std::mem::replace(&mut self.run, run) {
-            return;
-        }
-        let (project, jobs) = (&jobs.project, jobs.clone());
-        let wake = move || _ = jobs.post(Message::Wake);
-        self.viewer = run.map(|(id, _)| {
-            Viewer::connect(&project.host_socket(id), &project.history_dir(id), wake)
+    pub fn shows_shell(&self) -> bool {
+        self.selected.is_some_and(|run| run.is_shell)
+    }
+
+    /// Whether there is a program to type to.
+    pub fn is_running(&self) -> bool {
+        self.selected.is_some_and(|run| match run.pid {
+            Some(_) => !run.is_shell || self.viewer().is_some_and(Viewer::is_live),
+            None => run.is_shell,
+        })
+    }
+
+    pub fn is_in_history(&self) -> bool {
+        self.viewer().is_some_and(Viewer::is_in_history)
+    }
+
+    /// The next [`Self::follow`] starts afresh on the live screen.
+    pub fn leave_history(&mut self) {
+        self.selected.take().map(|run| self.viewers.remove(&run));
+    }
+
+    /// Bells and copies of the selected pane. Those of the others are dropped.
+    pub fn take_terminal_output(&self) -> Vec<u8> {
+        let output = self.viewer().map(Viewer::take_terminal_output);
+        self.viewers.values().flatten().for_each(|other| drop(other.take_terminal_output()));
+        output.unwrap_or_default()
+    }
+
+    /// Connects to the selected session, which takes the size of `zoom`, and to `others`.
+    pub fn follow(&mut self, model: &Model, others: &[u64], zoom: Option<Rect>, jobs: &Jobs) {
+        let selected = model.selected().map(|session| {
+            let run = Run { is_zoomed: zoom.is_some(), ..Run::of_agent(session) };
+            model.shell().map_or(run, |shell| Run { pid: shell.pid, is_shell: true, ..run })
         });
+        if std::mem::replace(&mut self.selected, selected) != selected {
+            self.given = None;
+        }
+        let others = others.iter().filter_map(|id| model.session(*id)).map(Run::of_agent);
+        let wanted: Vec<_> = others.chain(selected).filter(|r| !r.is_starting_shell()).collect();
+        self.viewers.retain(|run, _| wanted.contains(run));
+        for run in wanted {
+            self.viewers.entry(run).or_insert_with(|| connect(run, jobs));
+        }
+        if !selected.is_some_and(Run::is_starting_shell) {
+            self.fit(zoom);
+            let early = std::mem::take(&mut self.early_input);
+            if self.shows_shell() {
+                early.into_iter().for_each(|event| self.input(event));
+            }
+        }
     }
 
-    pub fn input(&self, mut event: Event) {
+    /// The daemon sizes the agents, and knows nothing of zoom or shells.
+    fn fit(&mut self, zoom: Option<Rect>) {
+        let size = size_of(zoom.unwrap_or(self.area));
+        let is_new = self.given.replace(size) != Some(size);
+        match self.viewer().filter(|_| is_new) {
+            Some(viewer) if zoom.is_some() => viewer.borrow_size(size),
+            Some(viewer) if self.shows_shell() => viewer.resize(size),
+            _ => {}
+        }
+    }
+
+    pub fn input(&mut self, mut event: Event) {
         if let Event::Mouse(mouse) = &mut event {
-            if !self.contains(Position::new(mouse.column, mouse.row)) {
+            let area = self.drawn.get();
+            if self.viewer().is_none() || !self.contains(Position::new(mouse.column, mouse.row)) {
                 return;
             }
-            (mouse.column, mouse.row) = (mouse.column - self.area.x, mouse.row - self.area.y);
+            (mouse.column, mouse.row) = (mouse.column - area.x, mouse.row - area.y);
         }
-        if let Some(viewer) = self.viewer() {
-            viewer.input(event);
+        match self.viewer() {
+            Some(viewer) => viewer.input(event),
+            None => self.early_input.push(event),
         }
     }
 
-    pub fn draw(&self, frame: &mut Frame, area: Rect, look: &Look) {
-        match &self.viewer {
+    pub fn draw(&self, frame: &mut Frame, area: Rect, session: &SessionView, look: &Look) {
+        let selected = self.selected.filter(|run| run.session == session.id);
+        if selected.is_some() {
+            self.drawn.set(area);
+        }
+        match self.viewers.get(&selected.unwrap_or(Run::of_agent(session))) {
             Some(Ok(viewer)) => {
                 frame.render_widget(viewer, area);
                 let cursor =
                     viewer.cursor().map(|(at, _)| Position::new(area.x + at.x, area.y + at.y));
-                if let Some(cursor) = cursor.filter(|at| look.typing && area.contains(*at)) {
+                let has_keyboard = look.typing && selected.is_some();
+                if let Some(cursor) = cursor.filter(|at| has_keyboard && area.contains(*at)) {
                     frame.set_cursor_position(cursor);
                 }
             }
             Some(Err(error)) => {
-                lines::draw(
-                    frame,
-                    area,
-                    wrap(&format!("{error:#}"), area.width.into(), look.theme.bad),
-                );
+                let rows = wrap(&format!("{error:#}"), area.width.into(), look.theme.bad);
+                lines::draw(frame, area, rows);
             }
             None => {}
         }
     }
+}
+
+/// A tiny window shows a part of the pane instead of squeezing the program.
+fn size_of(area: Rect) -> PaneSize {
+    PaneSize { columns: area.width.max(20), rows: area.height.max(5) }
+}
+
+fn connect(Run { session: id, is_shell, .. }: Run, jobs: &Jobs) -> anyhow::Result<Viewer> {
+    let (project, jobs) = (&jobs.project, jobs.clone());
+    let (socket, history) = match is_shell {
+        true => (project.shell_socket(id), project.shell_history_dir(id)),
+        false => (project.host_socket(id), project.history_dir(id)),
+    };
+    Viewer::connect(&socket, &history, move || _ = jobs.post(Message::Wake))
 }

@@ -15,6 +15,7 @@ mod live;
 mod logs;
 mod look;
 mod model;
+mod notify;
 mod review;
 mod tail;
 mod theme;
@@ -77,8 +78,8 @@ fn event_loop(
     messages: &Receiver<Message>,
 ) -> Result<Exit> {
     loop {
+        terminal.pass(&app.take_terminal_output());
         if let Some(viewer) = app.cx.pane.viewer() {
-            terminal.pass(&viewer.take_terminal_output());
             viewer.cursor().into_iter().for_each(|(_, style)| terminal.set_cursor_style(style));
         }
         let mut next_tick = None;

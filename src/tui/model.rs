@@ -18,9 +18,18 @@ pub struct Model {
     pub toast: Option<Toast>,
     /// Text that was typed and has not yet been accepted by the daemon.
     pub drafts: HashMap<Draft, String>,
+    /// The shell that is on view in place of its session's agent.
+    pub shell: Option<Shell>,
     selected: Option<u64>,
     /// A session to select as soon as it is listed.
     awaited: Option<u64>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub struct Shell {
+    pub session: u64,
+    /// `None` while it starts.
+    pub pid: Option<u32>,
 }
 
 #[derive(Default, PartialEq)]
@@ -94,6 +103,11 @@ impl Model {
 
     pub fn selected(&self) -> Option<&SessionView> {
         self.session(self.selected?)
+    }
+
+    /// The selected session's shell, if that is on view.
+    pub fn shell(&self) -> Option<Shell> {
+        self.shell.filter(|shell| Some(shell.session) == self.selected)
     }
 
     /// The sessions that pass the filter. The selected one stays when its state stops matching.

@@ -1,5 +1,6 @@
 //! The terminal UI through a PTY: here over the real daemon, and in `screens` over plain data.
 
+mod panes;
 mod screens;
 mod stage;
 

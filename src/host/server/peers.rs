@@ -84,6 +84,7 @@ impl Server {
             ToHost::Sync => self.events.push(HostEvent::Synced),
             ToHost::Dialog(is_open) => self.draft.is_behind_dialog = is_open,
             ToHost::Resize(size) => self.launch.size = size,
+            ToHost::Disown => self.is_disowned = true,
             ToHost::Stop => self.end_processes(),
         }
     }

@@ -1,5 +1,6 @@
 //! The main screen: sessions, notices and locks on the left; the agent and its gates on the right.
 
+mod grid;
 mod list;
 mod session;
 mod side;
@@ -17,6 +18,7 @@ use super::look::Look;
 use super::model::Link;
 use super::tail::Tail;
 use crate::session::view::State;
+pub use grid::Grid;
 use list::SessionList;
 pub use typing::Typing;
 
@@ -81,7 +83,7 @@ impl Layer for Home {
                 if let Some(row) = self.list.row_at(at) {
                     cx.model.select_row(row);
                 } else if let Some(session) =
-                    cx.model.selected().filter(|s| in_pane && s.pid.is_some())
+                    cx.model.selected().filter(|_| in_pane && cx.pane.is_running())
                 {
                     return Flow::open(Typing::new(session.id));
                 }

@@ -20,6 +20,7 @@ pub fn has_no_screen(session: &SessionView) -> bool {
 pub fn draw_pane(frame: &mut Frame, area: Rect, session: &SessionView, setup: &str, look: &Look) {
     let (_, word, style) = look.status(session);
     let mut title = vec![look.strong(session.name.as_str()), plain(word, style)];
+    title.extend(look.pane.shows_shell().then(|| plain("shell", look.theme.label)));
     if session.fix_round > 0 {
         title.push(look.text(format!("round {}/{}", session.fix_round, session.max_fix_rounds)));
     }
@@ -29,17 +30,53 @@ pub fn draw_pane(frame: &mut Frame, area: Rect, session: &SessionView, setup: &s
     let border = if look.typing { look.theme.accent } else { look.theme.border };
     let inside = look.panel(frame, area, title, border);
     look.inset(frame, area, footer(session, look));
-    if has_no_screen(session) {
-        draw_preparation(frame, padded(inside), session, setup, look);
+    draw_inside(frame, inside, session, setup, look);
+}
+
+/// The session at place `at` in the list, as one of the grid.
+pub fn draw_tile(frame: &mut Frame, area: Rect, session: &SessionView, at: usize, look: &Look) {
+    let is_selected = at == look.model.row();
+    let (glyph, word, style) = look.status(session);
+    let mut state = Line::from(vec![look.muted(" · "), plain(format!("{glyph} {word}"), style)]);
+    if is_selected && look.pane.shows_shell() {
+        state.extend([look.muted(" · "), plain("shell", look.theme.label)]);
+    }
+    let name = Line::from(vec![
+        plain(if is_selected { "▌" } else { "" }, look.theme.accent),
+        look.muted(if at < 9 { format!("{} ", at + 1) } else { String::new() }),
+        look.strong(session.name.as_str()),
+    ]);
+    let mut title = lines::cut(name, usize::from(area.width).saturating_sub(state.width() + 4));
+    title.extend(state);
+    let border = if is_selected { look.theme.accent } else { look.theme.border };
+    let inside = look.panel(frame, area, title, border);
+    if is_selected {
+        look.inset(frame, area, footer(session, look));
+    }
+    draw_inside(frame, inside, session, "", look);
+}
+
+fn draw_inside(frame: &mut Frame, area: Rect, session: &SessionView, setup: &str, look: &Look) {
+    let is_shell = look.model.shell().is_some_and(|shell| shell.session == session.id);
+    if has_no_screen(session) && !is_shell {
+        draw_preparation(frame, padded(area), session, setup, look);
     } else {
-        look.pane.draw(frame, inside, look);
+        look.pane.draw(frame, area, session, look);
     }
 }
 
 fn footer(session: &SessionView, look: &Look) -> Line<'static> {
     if look.typing {
-        let text = if session.pid.is_some() { "typing" } else { "the agent has exited" };
+        let text = match (look.pane.is_running(), look.pane.shows_shell()) {
+            _ if look.pane.is_in_history() => "history",
+            (true, _) => "typing",
+            (false, true) => "the shell has exited",
+            (false, false) => "the agent has exited",
+        };
         return plain(text, look.theme.key).into();
+    }
+    if look.pane.shows_shell() {
+        return look.offer(Action::Shell, "shows the agent again");
     }
     if commands::can_resume(session) {
         return look.offer(Action::Resume, "resumes this session");

@@ -1,4 +1,4 @@
-//! The keyboard is the agent's. Only the user ends this, so that no word is ever taken for commands.
+//! The keyboard is the pane's. Only the user ends this, so that no word is ever taken for commands.
 
 use crossterm::event::{Event, KeyCode, MouseEventKind};
 use ratatui::Frame;
@@ -12,17 +12,29 @@ use crate::tui::look::Look;
 
 pub struct Typing {
     id: u64,
+    shape: Shape,
+    /// If the shell fails to start, what was meant for it must not reach the agent.
+    needs_shell: bool,
+    has_typed: bool,
 }
 
 impl Typing {
     pub fn new(id: u64) -> Self {
-        Self { id }
+        Self { id, shape: Shape::Mode, needs_shell: false, has_typed: false }
+    }
+
+    pub fn zoomed(id: u64) -> Self {
+        Self { shape: Shape::Zoom, ..Self::new(id) }
+    }
+
+    pub fn in_shell(id: u64) -> Self {
+        Self { needs_shell: true, ..Self::new(id) }
     }
 }
 
 impl Layer for Typing {
     fn shape(&self) -> Shape {
-        Shape::Mode
+        self.shape
     }
 
     fn scopes(&self) -> &'static [Scope] {
@@ -34,7 +46,10 @@ impl Layer for Typing {
     }
 
     fn input(&mut self, event: Event, cx: &mut Context) -> Flow {
-        let is_there = cx.model.selected().is_some_and(|s| s.id == self.id && s.pid.is_some());
+        let is_there = cx.model.selected().is_some_and(|s| s.id == self.id)
+            && cx.pane.is_running()
+            && (cx.pane.shows_shell() || !self.needs_shell);
+        self.has_typed |= matches!(event, Event::Key(_) | Event::Paste(_));
         match event {
             Event::Key(key) if pane::is_leave_key(&key) => return Flow::Close,
             Event::Key(key) if key.code == KeyCode::Esc && !is_there => return Flow::Close,
@@ -51,5 +66,18 @@ impl Layer for Typing {
         Flow::Stay
     }
 
-    fn draw(&mut self, _: &mut Frame, _: Rect, _: &Look) {}
+    fn draw(&mut self, frame: &mut Frame, area: Rect, look: &Look) {
+        if self.shape != Shape::Zoom {
+            return;
+        }
+        let session = look.model.selected().filter(|session| session.id == self.id);
+        session.into_iter().for_each(|session| look.pane.draw(frame, area, session, look));
+        // The way out covers a corner, so it shows only while it may be wanted.
+        let is_in_use = self.has_typed && session.is_some() && look.pane.is_running();
+        if !is_in_use && !look.pane.is_in_history() {
+            let hint = look.hint_line(area.width.into());
+            let width = (hint.width() as u16 + 4).min(area.width);
+            look.inset(frame, Rect { x: area.right() - width, width, ..area }, hint);
+        }
+    }
 }

@@ -7,6 +7,7 @@ pub mod terminal;
 pub mod volume;
 
 use std::fs;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 use std::time::{Duration, Instant};
@@ -49,6 +50,14 @@ impl Repo {
         // The system's folders are safe to search, and git's own folder may hold real agents.
         fs::create_dir(repo.root.join("bin")).unwrap();
         repo.provide("git");
+        // These hide the real ones, and keep each notification's text in `desktop`.
+        for notifier in ["notify-send", "osascript"].map(|name| repo.root.join("bin").join(name)) {
+            write(
+                &notifier,
+                "#!/bin/sh\nfor text; do :; done\necho \"$text\" >> \"$TEST_ROOT/desktop\"\n",
+            );
+            fs::set_permissions(notifier, fs::Permissions::from_mode(0o755)).unwrap();
+        }
         fs::create_dir(&repo.main).unwrap();
         repo.git(&[&["init", "-q", "-b", "main"], options].concat());
         repo

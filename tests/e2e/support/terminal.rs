@@ -23,9 +23,14 @@ pub struct Terminal {
 }
 
 #[derive(Default)]
-struct Replies(String);
+/// What to answer the program, and how often it rang the bell.
+struct Replies(String, usize);
 
 impl vt100::Callbacks for Replies {
+    fn audible_bell(&mut self, _: &mut vt100::Screen) {
+        self.1 += 1;
+    }
+
     fn unhandled_csi(
         &mut self,
         screen: &mut vt100::Screen,
@@ -85,6 +90,10 @@ impl Terminal {
 
     pub fn screen(&self) -> String {
         self.inspect(text_of)
+    }
+
+    pub fn bells(&self) -> usize {
+        self.shared.0.lock().unwrap().callbacks().1
     }
 
     /// For colours, the cursor and modes.

@@ -1,0 +1,37 @@
+//! `spinney shell`: becomes a shell or a command in a session's worktree.
+
+use std::ffi::OsString;
+use std::os::unix::process::CommandExt;
+use std::process::Command;
+
+use anyhow::{Context, Result};
+
+use super::Which;
+use crate::process::{Env, vars};
+use crate::project::Project;
+use crate::protocol::{client, daemon};
+
+/// What the caller is and holds does not change by entering a worktree: an agent stays an agent.
+const INHERITED: [&str; 3] = [vars::AGENT, vars::RUN, vars::LOCKS];
+
+#[derive(clap::Args)]
+pub struct Shell {
+    #[command(flatten)]
+    which: Which,
+    /// Run this instead of $SHELL
+    #[arg(last = true)]
+    command: Vec<OsString>,
+}
+
+impl Shell {
+    pub fn run(self, project: &Project) -> Result<()> {
+        let request = daemon::GetShell { target: self.which.target()?, env: Env::of_user() };
+        let shell = client::ask(project, request)?;
+        let mut words = self.command.into_iter();
+        let program = words.next().unwrap_or(shell.program.into());
+        let inherited = INHERITED.iter().filter_map(|name| Some((name, std::env::var_os(name)?)));
+        let mut command = Command::new(&program);
+        shell.env.apply(&mut command).envs(inherited).args(words).current_dir(shell.dir);
+        Err(command.exec()).with_context(|| format!("cannot run {}", program.display()))
+    }
+}

@@ -1,0 +1,114 @@
+//! A session's shell pane: a second host, which needs no daemon and ends with its shell.
+
+use std::io;
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+
+use super::core::Core;
+use super::handle::{Handle, blocking};
+use super::queries::resolve;
+use crate::host;
+use crate::process::Env;
+use crate::process::tree::Marker;
+use crate::project::Project;
+use crate::protocol::daemon::{GetShell, OpenShell, Shell};
+use crate::protocol::host::{Launch, ToHost};
+use crate::protocol::wire;
+use crate::session::view::State;
+
+/// Longer than a host takes to kill what ignores SIGHUP.
+const END_PATIENCE: Duration = Duration::from_secs(10);
+
+impl Core {
+    fn shell(&self, id: u64, user_env: Env) -> Result<Shell> {
+        ensure!(!self.closing_down, "spinney is shutting down");
+        let session = self.session(id)?;
+        let (name, state, dir) = (&session.spec.name, session.state(), &session.spec.worktree);
+        ensure!(
+            !state.is_finished() && !matches!(state, State::Queued | State::Preparing),
+            "{name} is {state}, so it has no worktree for a shell"
+        );
+        ensure!(dir.is_dir(), "the worktree of {name}, {}, is not there", dir.display());
+        let program = user_env.get("SHELL").filter(|shell| !shell.is_empty());
+        Ok(Shell {
+            program: program.unwrap_or("/bin/sh".as_ref()).into(),
+            dir: dir.clone(),
+            env: self.worktree_for(id, user_env)?.env,
+        })
+    }
+}
+
+pub async fn describe(core: &Handle, GetShell { target, env }: GetShell) -> Result<Shell> {
+    let id = resolve(core, target).await?;
+    core.with(move |core| core.shell(id, env)).await
+}
+
+pub async fn open(core: &Handle, OpenShell { id, env: user_env }: OpenShell) -> Result<u32> {
+    let plan = move |core: &mut Core| {
+        let Shell { program, dir, env } = core.shell(id, user_env.clone())?;
+        let launch = Launch {
+            program,
+            args: Vec::new(),
+            dir,
+            env,
+            user_env,
+            marker: Marker::unique(),
+            size: core.pane_size,
+            socket: core.project.shell_socket(id),
+            history: core.project.shell_history_dir(id),
+            quiet: None,
+            phrases: Vec::new(),
+        };
+        Ok((launch, core.project.clone()))
+    };
+    let (launch, project) = core.with(plan).await?;
+    let pid = blocking(move || find_or_start(&launch)).await?;
+    // A removal or a shutdown that began meanwhile found no shell to end.
+    if let Err(error) = core.with(move |core| core.shell(id, Env::default())).await {
+        blocking(move || end(&project, id)).await?;
+        return Err(error);
+    }
+    Ok(pid)
+}
+
+fn find_or_start(launch: &Launch) -> Result<u32> {
+    if let Some(pid) = disown(&launch.socket)? {
+        return Ok(pid);
+    }
+    // Of two clients that ask at once, one fails to start it and finds the other's.
+    let started = host::start(launch);
+    match disown(&launch.socket)? {
+        Some(pid) => Ok(pid),
+        None => started.and(None.context("the shell ended as it started")),
+    }
+}
+
+/// The shell's pid, if there is one.
+fn disown(socket: &Path) -> Result<Option<u32>> {
+    let Some((mut stream, welcome)) = host::connect(socket)? else { return Ok(None) };
+    Ok(wire::send(&mut stream, &ToHost::Disown).ok().map(|()| welcome.pid))
+}
+
+/// Returns when the session's shell, its children and its host have gone.
+pub fn end(project: &Project, id: u64) -> Result<()> {
+    let Some((mut stream, _)) = host::connect(&project.shell_socket(id))? else { return Ok(()) };
+    // Each step fails only if the host has gone or is stuck, and neither should stop the caller.
+    let _ = stream.set_read_timeout(Some(END_PATIENCE));
+    let _ = [ToHost::Disown, ToHost::Stop].iter().try_for_each(|m| wire::send(&mut stream, m));
+    let _ = io::copy(&mut stream, &mut io::sink());
+    Ok(())
+}
+
+pub async fn end_all(core: &Handle) -> Result<()> {
+    let (project, ids) = core.with(|core| Ok((core.project.clone(), core.ids()))).await?;
+    let endings = ids.into_iter().map(|id| {
+        let project = project.clone();
+        tokio::task::spawn_blocking(move || end(&project, id))
+    });
+    for ending in endings.collect::<Vec<_>>() {
+        ending.await?.unwrap_or_else(|error| tracing::warn!("cannot end a shell: {error:#}"));
+    }
+    Ok(())
+}

@@ -1,0 +1,132 @@
+//! Several live panes at once. Programs keep their size, and each tile shows where the news is.
+
+use std::ops::Range;
+
+use crossterm::event::{Event, MouseButton, MouseEventKind};
+use ratatui::Frame;
+use ratatui::layout::Constraint::Fill;
+use ratatui::layout::{Layout, Position, Rect};
+use ratatui::text::Line;
+
+use super::{Typing, session, welcome};
+use crate::tui::actions::{Action, Motion, Scope};
+use crate::tui::layer::{Context, Flow, Layer, Shape};
+use crate::tui::look::{Look, padded};
+use crate::tui::model::Model;
+
+/// The smallest tile that can be read, with its border.
+const LEAST_WIDTH: usize = 40;
+const LEAST_HEIGHT: usize = 11;
+/// Past two columns, tiles are at least this wide.
+const GOOD_WIDTH: usize = 60;
+
+#[derive(Default)]
+pub struct Grid {
+    area: Rect,
+}
+
+/// The page of the list that has the selected session.
+struct Page {
+    columns: usize,
+    rows: usize,
+    shown: Range<usize>,
+}
+
+impl Page {
+    fn of(area: Rect, model: &Model) -> Self {
+        let (width, height) = (usize::from(area.width), usize::from(area.height));
+        let most_columns = (width / GOOD_WIDTH).max((width / LEAST_WIDTH).clamp(1, 2));
+        let most_rows = (height / LEAST_HEIGHT).max(1);
+        let listed = model.listed().len();
+        let count = listed.clamp(1, most_columns * most_rows);
+        // The best tile holds the largest share of an 80x24 screen in its tighter direction.
+        let (columns, rows) = (1..=most_columns)
+            .map(|columns| (columns, count.div_ceil(columns)))
+            .filter(|(_, rows)| *rows <= most_rows)
+            .max_by_key(|(columns, rows)| (width / columns * 24).min(height / rows * 80))
+            .unwrap_or((1, 1));
+        let first = model.row() / count * count;
+        Self { columns, rows, shown: first..listed.min(first + count) }
+    }
+
+    /// Each place in the list with its tile.
+    fn tiles(&self, area: Rect) -> Vec<(usize, Rect)> {
+        let rows = area.layout_vec(&Layout::vertical(vec![Fill(1); self.rows]));
+        let across = Layout::horizontal(vec![Fill(1); self.columns]);
+        self.shown.clone().zip(rows.iter().flat_map(|row| row.layout_vec(&across))).collect()
+    }
+}
+
+impl Layer for Grid {
+    fn shape(&self) -> Shape {
+        Shape::Screen
+    }
+
+    fn scopes(&self) -> &'static [Scope] {
+        &[Scope::Grid, Scope::Sessions, Scope::Moving, Scope::Screen]
+    }
+
+    fn panes(&self, area: Rect, model: &Model) -> Vec<u64> {
+        model.listed()[Page::of(area, model).shown].iter().map(|session| session.id).collect()
+    }
+
+    fn act(&mut self, action: Action, cx: &mut Context) -> Option<Flow> {
+        let Page { columns, rows, .. } = Page::of(self.area, &cx.model);
+        let (motion, step) = match action {
+            Action::Grid => return Some(Flow::Close),
+            Action::Left => (Motion::Up, 1),
+            Action::Right => (Motion::Down, 1),
+            Action::Move(Motion::Up) if cx.model.row() < columns => return Some(Flow::Stay),
+            Action::Move(Motion::Up) => (Motion::PageUp, columns),
+            Action::Move(Motion::Down) => (Motion::PageDown, columns),
+            Action::Move(motion) => (motion, columns * rows),
+            _ => return None,
+        };
+        let last = cx.model.listed().len().saturating_sub(1);
+        cx.model.select_row(motion.apply(cx.model.row(), step, last));
+        Some(Flow::Stay)
+    }
+
+    fn input(&mut self, event: Event, cx: &mut Context) -> Flow {
+        let Event::Mouse(mouse) = event else { return Flow::Stay };
+        let tiles = Page::of(self.area, &cx.model).tiles(self.area);
+        let at = Position::new(mouse.column, mouse.row);
+        let Some(&(row, _)) = tiles.iter().find(|(_, tile)| tile.contains(at)) else {
+            return Flow::Stay;
+        };
+        let is_selected = row == cx.model.row();
+        match mouse.kind {
+            MouseEventKind::Down(MouseButton::Left) if is_selected && cx.pane.is_running() => {
+                return cx.model.selected().map_or(Flow::Stay, |s| Flow::open(Typing::new(s.id)));
+            }
+            MouseEventKind::ScrollDown | MouseEventKind::ScrollUp if is_selected => {
+                cx.pane.input(event)
+            }
+            MouseEventKind::Down(MouseButton::Left) | MouseEventKind::ScrollUp => {
+                cx.model.select_row(row)
+            }
+            _ => {}
+        }
+        Flow::Stay
+    }
+
+    fn draw(&mut self, frame: &mut Frame, area: Rect, look: &Look) {
+        self.area = area;
+        let (listed, page) = (look.model.listed(), Page::of(area, look.model));
+        if look.model.overview.sessions.is_empty() {
+            return welcome::draw(frame, area, look);
+        }
+        if listed.is_empty() {
+            return frame.render_widget(look.muted("Nothing matches."), padded(area));
+        }
+        for (at, tile) in page.tiles(area) {
+            session::draw_tile(frame, tile, listed[at], at, look);
+        }
+        if page.shown.len() < listed.len() {
+            let Range { start, end } = page.shown;
+            let place = Line::from(look.muted(format!("{}-{end} of {}", start + 1, listed.len())));
+            let width = (place.width() as u16 + 4).min(area.width);
+            look.footer(frame, Rect { x: area.right() - width, width, ..area }, place);
+        }
+    }
+}

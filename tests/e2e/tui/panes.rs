@@ -1,0 +1,120 @@
+//! Zoom, the grid, history, shells and notifications, over the real daemon.
+
+use super::{ENTER, LEAVE, PARROT, WRITER, open, press, start};
+use crate::support::sessions::{is_alive, listener_of};
+use crate::support::terminal::Terminal;
+use crate::support::{Repo, assert_contains, eventually, stdout_of};
+
+fn parrots(names: &[&str]) -> (Repo, Terminal) {
+    let repo = Repo::with_agent(PARROT, "", "");
+    let ui = open(&repo);
+    for name in names {
+        start(&repo, name, "working");
+        eventually("the agent runs", || repo.show(name)["pid"].is_u64());
+    }
+    ui.wait_for(&format!("{} working", names.len()));
+    ui.wait_for("listening");
+    (repo, ui)
+}
+
+/// Opens the shell, and returns the pids of its host, itself and a child that ignores SIGHUP.
+fn busy_shell(repo: &Repo, ui: &Terminal) -> Vec<u32> {
+    press(ui, "!nohup sleep 600 >/dev/null 2>&1 & echo $PPID $$ $! >$TEST_ROOT/pids\r", "shell");
+    eventually("the shell has answered", || repo.root_file("pids").ends_with('\n'));
+    repo.root_file("pids").split_whitespace().map(|pid| pid.parse().unwrap()).collect()
+}
+
+#[test]
+fn zoom_lends_the_pane_the_whole_terminal() {
+    let (_repo, ui) = parrots(&["chat"]);
+    press(&ui, "zbig\r", "heard big at 30 100");
+    press(&ui, LEAVE, "? help");
+    ui.type_text(ENTER);
+    eventually("the agent has its size back", || {
+        ui.type_text("small\r");
+        ui.screen().contains("heard small at 20 64")
+    });
+}
+
+#[test]
+fn the_grid_shows_and_types_in_panes_without_resizing_them() {
+    let (repo, ui) = parrots(&["a", "b", "c", "d", "e"]);
+    press(&ui, "v", "1-4 of 5");
+    ui.wait_until("four panes show", |screen| screen.matches("listening").count() == 4);
+    press(&ui, "\x1b[C\rkeys\r", "heard keys at 20 64");
+    let click = "\x1b[<0;5;20M\x1b[<0;5;20m";
+    press(&ui, LEAVE, "? help");
+    press(&ui, &format!("{click}{click}mouse\r"), "heard mouse");
+    assert_contains(&repo.ok(&["screen", "b"]), "heard keys");
+    assert_contains(&repo.ok(&["screen", "c"]), "heard mouse");
+    press(&ui, &format!("{LEAVE}j"), "5-5 of 5");
+    press(&ui, "v", "Sessions");
+}
+
+#[test]
+fn history_takes_the_keys_until_it_is_left() {
+    let (_repo, ui) = parrots(&["chat"]);
+    press(&ui, "h", "leave the history");
+    press(&ui, &format!("x{LEAVE}"), "? help");
+    assert!(!ui.screen().contains("Discard chat?"));
+}
+
+#[test]
+fn a_shell_outlives_the_ui_and_the_daemon_but_not_its_worktree() {
+    let (repo, ui) = parrots(&["chat"]);
+    let pids = busy_shell(&repo, &ui);
+    press(&ui, "kept=$SPINNEY_SESSION-${SPINNEY_AGENT:-user}; echo set-$?\r", "set-0");
+    drop(ui);
+    repo.kill_daemon();
+    let ui = open(&repo);
+    press(&ui, "!echo $kept in ${PWD##*/}\r", "chat-user in chat");
+    press(&ui, &format!("{LEAVE}!"), "listening");
+    repo.ok(&["discard", "chat"]);
+    eventually("all have gone", || !pids.iter().any(|pid| is_alive(*pid)));
+}
+
+#[test]
+fn shutdown_ends_shells() {
+    let (repo, ui) = parrots(&["chat"]);
+    let pids = busy_shell(&repo, &ui);
+    repo.ok(&["shutdown"]);
+    eventually("all have gone", || !pids.iter().any(|pid| is_alive(*pid)));
+}
+
+#[test]
+fn a_shell_that_exits_leaves_no_host_and_the_next_starts_afresh() {
+    let (repo, ui) = parrots(&["chat"]);
+    let pids = busy_shell(&repo, &ui);
+    press(&ui, "exit\r", "the shell has exited");
+    eventually("all have gone", || !pids.iter().any(|pid| is_alive(*pid)));
+    assert_eq!(listener_of(&repo.project().shell_socket(1)), None);
+    press(&ui, LEAVE, "listening");
+    press(&ui, "!echo $((6 * 7))nd\r", "42nd");
+}
+
+#[test]
+fn the_shell_command_runs_in_the_worktree_and_an_agent_stays_an_agent() {
+    let repo = Repo::with_agent(WRITER, "", "");
+    start(&repo, "tax", "ready");
+    let args = ["shell", "tax", "--", "sh", "-c", "cat $SPINNEY_SESSION.txt; echo $SPINNEY_AGENT"];
+    assert_eq!(repo.ok(&args), "first try\n\n");
+    assert_eq!(stdout_of(repo.spinney(&args).env("SPINNEY_AGENT", "x")), "first try\nx\n");
+    let status = repo.spinney(&["shell", "tax", "--", "sh", "-c", "exit 7"]).status().unwrap();
+    assert_eq!(status.code(), Some(7));
+    assert_contains(&repo.refused(&["shell", "tax", "--", "nothing"]), "cannot run nothing");
+    repo.ok(&["discard", "tax"]);
+    assert_contains(&repo.refused(&["shell", "tax"]), "tax is discarded");
+}
+
+#[test]
+fn the_desktop_is_told_only_while_no_ui_is_open() {
+    let repo = Repo::with_agent(WRITER, "", "");
+    start(&repo, "tax", "ready");
+    eventually("the desktop is told", || repo.root_file("desktop").ends_with('\n'));
+    repo.kill_daemon();
+    let ui = open(&repo);
+    start(&repo, "fee", "ready");
+    eventually("the bell rings", || ui.bells() > 0);
+    assert_eq!(ui.bells(), 1);
+    assert_eq!(repo.root_file("desktop"), "shop: tax waits for your review\n");
+}
