@@ -72,6 +72,7 @@ impl Show {
             ("title", Some(session.title.clone())),
             ("issue", session.issue.clone()),
             ("agent", Some(format!("{} ({pid})", session.agent))),
+            ("tokens", session.usage.map(|usage| usage.to_string())),
             ("branch", Some(format!("{}, from {}", session.branch, session.base))),
             ("worktree", Some(session.worktree.display().to_string())),
             ("port", Some(session.port.to_string())),

@@ -86,6 +86,23 @@ impl Usage {
     }
 }
 
+/// `1.2M in, 8.4k out, $0.42`.
+impl fmt::Display for Usage {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let short = |tokens: u64| match tokens {
+            ..1000 => tokens.to_string(),
+            1000..999_950 => format!("{:.1}k", tokens as f64 / 1e3),
+            _ => format!("{:.1}M", tokens as f64 / 1e6),
+        };
+        write!(f, "{} in, {} out", short(self.input_tokens), short(self.output_tokens))?;
+        match self.cost_usd {
+            Some(cost) if cost > 0.0 && cost < 0.005 => write!(f, ", <$0.01"),
+            Some(cost) => write!(f, ", ${cost:.2}"),
+            None => Ok(()),
+        }
+    }
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct TestCounts {
     pub passed: u64,

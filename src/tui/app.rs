@@ -187,6 +187,14 @@ impl App {
                     return self.act(action);
                 }
             }
+            Event::Mouse(mouse)
+                if scopes == [Scope::History]
+                    && matches!(mouse.kind, MouseEventKind::Down(_))
+                    && !self.cx.pane.contains((mouse.column, mouse.row).into()) =>
+            {
+                self.cx.pane.leave_history();
+                return self.input(event);
+            }
             Event::Mouse(mouse) if scrolls => {
                 let motion = match mouse.kind {
                     MouseEventKind::ScrollDown => Some(Motion::Down),

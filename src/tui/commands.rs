@@ -9,6 +9,7 @@ use super::layer::{Context, Flow};
 use super::logs::Logs;
 use super::model::{Draft, Model, Shell, Tone};
 use super::review::ReviewScreen;
+use crate::pane::Viewer;
 use crate::process::Env;
 use crate::project::Project;
 use crate::protocol::client;
@@ -94,9 +95,7 @@ pub fn perform(action: Action, cx: &mut Context) -> Flow {
         Action::Quit => return Flow::Quit,
         Action::New => return Flow::open(NewSessions::new(cx)),
         Action::Grid => return Flow::open(Grid::default()),
-        Action::History => {
-            cx.pane.viewer().into_iter().for_each(|viewer| _ = viewer.open_history())
-        }
+        Action::History => cx.pane.viewer().into_iter().for_each(Viewer::open_history),
         Action::Filter => return Flow::open(Filter::new(&cx.model)),
         Action::Trust => return sheets::trust(&cx.model).map_or(Flow::Stay, Flow::open),
         Action::ClearFilter => cx.model.set_filter(String::new()),

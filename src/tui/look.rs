@@ -134,6 +134,14 @@ impl Look<'_> {
         }
     }
 
+    /// [`Self::inset`] at the right end, if it leaves `taken` columns to the left.
+    pub fn inset_right(&self, frame: &mut Frame, area: Rect, line: Line, taken: usize) {
+        let width = line.width() as u16 + 4;
+        if usize::from(width) + taken <= usize::from(area.width) {
+            self.inset(frame, Rect { x: area.right() - width, width, ..area }, line);
+        }
+    }
+
     /// An inset in the screen's lowest border, where it gives way to a toast.
     pub fn footer(&self, frame: &mut Frame, area: Rect, line: Line) {
         if self.model.toast.is_none() {

@@ -125,8 +125,7 @@ impl Layer for Grid {
         if page.shown.len() < listed.len() {
             let Range { start, end } = page.shown;
             let place = Line::from(look.muted(format!("{}-{end} of {}", start + 1, listed.len())));
-            let width = (place.width() as u16 + 4).min(area.width);
-            look.footer(frame, Rect { x: area.right() - width, width, ..area }, place);
+            look.inset_right(frame, area, place, 0);
         }
     }
 }

@@ -29,7 +29,11 @@ pub fn draw_pane(frame: &mut Frame, area: Rect, session: &SessionView, setup: &s
     let title = if fits { with_agent } else { look.dotted(title) };
     let border = if look.typing { look.theme.accent } else { look.theme.border };
     let inside = look.panel(frame, area, title, border);
-    look.inset(frame, area, footer(session, look));
+    let footer = footer(session, look);
+    if let Some(usage) = session.usage {
+        look.inset_right(frame, area, look.muted(usage.to_string()).into(), footer.width() + 2);
+    }
+    look.inset(frame, area, footer);
     draw_inside(frame, inside, session, setup, look);
 }
 

@@ -75,9 +75,7 @@ impl Layer for Typing {
         // The way out covers a corner, so it shows only while it may be wanted.
         let is_in_use = self.has_typed && session.is_some() && look.pane.is_running();
         if !is_in_use && !look.pane.is_in_history() {
-            let hint = look.hint_line(area.width.into());
-            let width = (hint.width() as u16 + 4).min(area.width);
-            look.inset(frame, Rect { x: area.right() - width, width, ..area }, hint);
+            look.inset_right(frame, area, look.hint_line(area.width.into()), 0);
         }
     }
 }

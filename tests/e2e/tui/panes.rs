@@ -1,5 +1,9 @@
 //! Zoom, the grid, history, shells and notifications, over the real daemon.
 
+use spinney::protocol::daemon::Alert;
+use spinney::session::view::Usage;
+
+use super::stage::{Stage, busy_day};
 use super::{ENTER, LEAVE, PARROT, WRITER, open, press, start};
 use crate::support::sessions::{is_alive, listener_of};
 use crate::support::terminal::Terminal;
@@ -104,6 +108,39 @@ fn the_shell_command_runs_in_the_worktree_and_an_agent_stays_an_agent() {
     assert_contains(&repo.refused(&["shell", "tax", "--", "nothing"]), "cannot run nothing");
     repo.ok(&["discard", "tax"]);
     assert_contains(&repo.refused(&["shell", "tax"]), "tax is discarded");
+}
+
+#[test]
+fn tokens_and_cost_are_in_the_frame_and_the_details() {
+    let mut day = busy_day();
+    let usage = Usage { input_tokens: 1_234_567, output_tokens: 8400, cost_usd: Some(0.42) };
+    day.sessions[0].usage = Some(usage);
+    let stage = Stage::new(day);
+    let ui = stage.open(80, 24);
+    ui.wait_for("1.2M in, 8.4k out, $0.42");
+    press(&ui, "i", "Tokens    1.2M in");
+}
+
+#[test]
+fn the_pane_that_is_typed_in_rings_only_without_the_focus() {
+    let mut day = busy_day();
+    let alert = |session| Alert { session, time: jiff::Timestamp::now(), text: "news".into() };
+    day.alerts.push(alert(2));
+    day.sessions[0].pid = Some(1);
+    let stage = Stage::new(day);
+    let ui = stage.open(80, 24);
+    press(&ui, ENTER, "leave the pane");
+    stage.change(|day| {
+        day.alerts.push(alert(1));
+        day.base = Some("changed".into());
+    });
+    ui.wait_for("shop · changed");
+    assert_eq!(ui.bells(), 0);
+    ui.type_text("\x1b[O");
+    eventually("the bell rings", || {
+        stage.change(|day| day.alerts = vec![alert(1)]);
+        ui.bells() > 0
+    });
 }
 
 #[test]
