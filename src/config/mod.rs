@@ -21,8 +21,10 @@ pub const NOT_TRUSTED: &str =
     "spinney.toml is new or has changed. Run `spinney trust` to see its commands and allow them";
 
 /// In the order in which they are preferred.
-pub const BUILT_IN_AGENTS: &[(&str, &str)] =
-    &[("claude", include_str!("../../agents/claude.toml"))];
+pub const BUILT_IN_AGENTS: &[(&str, &str)] = &[
+    ("claude", include_str!("../../agents/claude.toml")),
+    ("codex", include_str!("../../agents/codex.toml")),
+];
 
 pub fn repository_file(project: &Project) -> PathBuf {
     project.main.join(FILE_NAME)

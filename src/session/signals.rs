@@ -45,6 +45,18 @@ pub struct Signals {
     shows_dialog: bool,
     /// The dialog that is open came after the turn had ended.
     pub dialog_follows_turn: bool,
+    /// What the last status sequence left open, for a hook to settle.
+    doubt: Option<Doubt>,
+    /// What the last hook meant, until the agent works again.
+    last_hook: Option<Activity>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+enum Doubt {
+    /// It is blocked, and did not say on what.
+    WhichDialog,
+    /// It wants a login, either in a dialog or because its turn has failed.
+    DialogOrFailure,
 }
 
 impl Signals {
@@ -62,6 +74,8 @@ impl Signals {
             has_hooks: false,
             shows_dialog: false,
             dialog_follows_turn: false,
+            doubt: None,
+            last_hook: None,
         }
     }
 
@@ -69,6 +83,11 @@ impl Signals {
     pub fn after_status(&mut self, body: &str) -> Option<Activity> {
         let field = |name| body.split(':').find_map(|pair| pair.strip_prefix(name));
         let message = field("msg=").and_then(decode);
+        let doubt = match (field("state=")?, field("kind="), &message) {
+            ("blocked", Some("auth"), _) => Some(Doubt::DialogOrFailure),
+            ("blocked", Some("permission"), None) => Some(Doubt::WhichDialog),
+            _ => None,
+        };
         let record = match field("state=")? {
             "working" => Some(Activity::Working),
             "idle" => Some(Activity::Idle),
@@ -84,6 +103,8 @@ impl Signals {
             _ => return None,
         };
         self.reporting = Reporting::Status;
+        self.doubt = doubt;
+        self.last_hook.take_if(|_| record == Some(Activity::Working));
         let records = self.records.get_or_insert_default();
         let id = field("id=").unwrap_or_default();
         match record {
@@ -105,17 +126,33 @@ impl Signals {
         match activity {
             // Agents are idle for a moment before they read the prompt on their command line.
             Some(Activity::Idle) | None if !self.has_worked => Some(Activity::Starting),
-            activity => activity,
+            activity => self.settled().or(activity),
         }
     }
 
+    /// The hook may come before or after the status sequence that it explains.
+    fn settled(&self) -> Option<Activity> {
+        self.last_hook.clone().filter(|said| {
+            matches!(
+                (self.doubt, said),
+                (Some(Doubt::WhichDialog), Activity::Blocked { .. })
+                    | (Some(Doubt::DialogOrFailure), Activity::Failed(_))
+            )
+        })
+    }
+
     pub fn after_hook(&mut self, event: &HookEvent) -> Option<Activity> {
+        self.last_hook = Self::meaning_of(event);
         if self.records.is_some() {
-            return None;
+            return self.settled();
         }
         self.reporting = Reporting::Status;
         self.has_hooks = true;
         self.has_worked |= *event == HookEvent::Prompted;
+        self.last_hook.clone()
+    }
+
+    fn meaning_of(event: &HookEvent) -> Option<Activity> {
         let blocked =
             |reason, detail: &String| Activity::Blocked { reason, detail: detail.clone() };
         Some(match event {
@@ -211,6 +248,23 @@ mod tests {
     fn a_dialog_carries_its_kind_and_text() {
         let dialog = Activity::Blocked { reason: Reason::Permission, detail: "run ls".into() };
         assert_eq!(after(&["state=blocked:app=x:kind=permission:msg=cnVuIGxz"]), Some(dialog));
+    }
+
+    #[test]
+    fn a_hook_settles_what_a_status_leaves_open_in_either_order() {
+        let failure = HookEvent::Failed { detail: "401".into() };
+        let request = HookEvent::AsksPermission { detail: "ls".into() };
+        for (body, hook) in
+            [("state=blocked:kind=auth", failure), ("state=blocked:kind=permission", request)]
+        {
+            let mut early = Signals::new(Reporting::Status);
+            early.after_status("state=working");
+            let mut late = early.clone();
+            assert_eq!(early.after_hook(&hook), None);
+            assert_eq!(early.after_status(body), Signals::meaning_of(&hook));
+            late.after_status(body);
+            assert_eq!(late.after_hook(&hook), Signals::meaning_of(&hook));
+        }
     }
 
     proptest! {

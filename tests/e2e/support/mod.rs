@@ -2,6 +2,7 @@
 #![allow(dead_code)]
 
 pub mod model;
+pub mod real_agents;
 pub mod sessions;
 pub mod terminal;
 pub mod volume;

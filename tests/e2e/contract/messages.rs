@@ -1,0 +1,57 @@
+//! Messages reach the agent once, and never a dialog or a half-typed line.
+
+use super::making;
+use crate::support::assert_contains;
+use crate::support::model::say;
+use crate::support::real_agents::{Program, RealAgent};
+
+super::with_each_agent!(
+    a_gate_failure_goes_back_to_the_agent,
+    a_message_waits_out_a_dialog,
+    a_message_waits_out_a_draft,
+);
+
+fn a_gate_failure_goes_back_to_the_agent(program: Program) {
+    let gate = "[[gates]]\nname = 'test'\nrun = 'test ! -f bug -o -f fix || { echo $((6 * 7)) failures; false; }'";
+    let agent = RealAgent::new(program, gate);
+    agent.begin("cart", [making("bug"), making("fix")].concat());
+    assert_eq!(agent.wait_until_made("cart", "fix")["gates"][0]["status"], "passed");
+    assert_eq!(agent.model.conversation().matches("42 failures").count(), 1);
+}
+
+fn a_message_waits_out_a_dialog(program: Program) {
+    let agent = RealAgent::new(program, "");
+    let first = [program.asking_to_run("cp README.md x"), say("Copied")];
+    agent.begin("cart", [first, making("y")].concat());
+    agent.wait_until_needed("cart", "permission");
+    agent.ok(&["send", "cart", "Also add y"]);
+    let pane = agent.attach("cart");
+    pane.wait_for("1. Yes");
+    let session = agent.show("cart");
+    assert!(session["reason"] == "permission" && session["unsent"] == 1, "{session}");
+    assert!(!agent.worktree("cart").join("x").exists());
+
+    pane.type_text("1");
+    agent.wait_until_made("cart", "y");
+    assert_eq!(agent.model.conversation().matches("Also add y").count(), 1);
+}
+
+fn a_message_waits_out_a_draft(program: Program) {
+    let agent = RealAgent::new(program, "");
+    agent.begin("cart", [making("x"), making("y"), making("z")].concat());
+    agent.wait_until_made("cart", "x");
+    let pane = agent.attach("cart");
+    pane.wait_for("Made x");
+    pane.type_text("My own");
+    pane.wait_for("My own");
+    agent.ok(&["send", "cart", "Also add z"]);
+    pane.type_text(" words");
+    pane.wait_for("My own words");
+    assert_eq!(agent.show("cart")["unsent"], 1);
+
+    pane.type_text("\r");
+    agent.wait_until_made("cart", "z");
+    let conversation = agent.model.conversation();
+    assert_contains(&conversation, "\"My own words\"");
+    assert_eq!(conversation.matches("Also add z").count(), 1);
+}

@@ -1,0 +1,56 @@
+//! What spinney relies on in the real Claude Code and Codex programs. Each scenario runs with both.
+
+mod conversations;
+mod messages;
+mod status;
+
+use serde_json::Value;
+
+use crate::support::eventually;
+use crate::support::model::{Step, say, shell};
+use crate::support::real_agents::RealAgent;
+
+/// Makes the tests `claude::NAME` and `codex::NAME` of each scenario.
+macro_rules! with_each_agent {
+    ($($scenario:ident),+ $(,)?) => {
+        super::with_each_agent!(@ claude Claude $($scenario)+);
+        super::with_each_agent!(@ codex Codex $($scenario)+);
+    };
+    (@ $module:ident $program:ident $($scenario:ident)+) => {
+        mod $module {$(
+            #[test]
+            #[ignore = "needs the agent's program in $SPINNEY_TEST_AGENTS"]
+            fn $scenario() {
+                super::$scenario(super::Program::$program);
+            }
+        )+}
+    };
+}
+use with_each_agent;
+
+/// A turn that creates `file` and then says "Made FILE".
+fn making(file: &str) -> [Step; 2] {
+    [shell(&format!("touch {file}")), say(&format!("Made {file}"))]
+}
+
+impl RealAgent {
+    /// Waits for the end of the turn that [`making`] scripts.
+    #[track_caller]
+    fn wait_until_made(&self, name: &str, file: &str) -> Value {
+        self.wait_for(name, "/summary", format!("Made {file}"));
+        assert!(self.worktree(name).join(file).exists(), "{}", self.model.conversation());
+        self.wait(name, "ready")
+    }
+
+    /// Waits until the session needs the user for this reason, and returns the detail.
+    #[track_caller]
+    fn wait_until_needed(&self, name: &str, reason: &str) -> String {
+        self.wait_for(name, "/reason", reason);
+        self.show(name)["detail"].as_str().unwrap().to_owned()
+    }
+
+    #[track_caller]
+    fn wait_for_requests(&self, count: usize) {
+        eventually("the model is asked", || self.model.requests().len() >= count);
+    }
+}
