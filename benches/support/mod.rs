@@ -34,7 +34,7 @@ impl Sandbox {
     /// Writes the user's own config, which needs no trust. It must name an agent, so that spinney
     /// does not look for a real one.
     pub fn configure(&self, config: &str) {
-        write(&self.home.join(".config/spinney/config.toml"), &format!("notify = false\n{config}"));
+        write(&self.home.join(".config/spinney/config.toml"), format!("notify = false\n{config}"));
     }
 
     pub fn command(&self, program: impl AsRef<OsStr>) -> Command {

@@ -173,7 +173,7 @@ pub const BINDINGS: &[Binding] = table! {
     Grid {
         [key!(right)] Right, "", "Next pane";
         [key!(left)] Left, "", "Previous pane";
-        [key!(esc), key!(q)] Close, "list", "Go back to the list";
+        [key!(esc)] Close, "list", "Go back to the list";
     }
     Review {
         [key!(shift-r)] Reload, "reload", "Show the changes as they are now";
