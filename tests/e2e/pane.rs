@@ -1,5 +1,9 @@
 //! Real hosts and programs, with the test as the daemon and the viewer.
 
+mod clients;
+mod history_mode;
+mod properties;
+
 use std::os::unix::net::UnixStream;
 use std::process::Command;
 use std::time::Duration;
