@@ -208,7 +208,9 @@ fn input_is_encoded_for_the_modes_of_the_pane() {
         let pane = Pane::run(&format!("stty raw -echo; printf '{modes}ready'; cat -v"));
         pane.wait_for("ready");
         let viewer = pane.viewer();
-        events.iter().for_each(|event| viewer.input(event.clone()));
+        // With no mode on, the wheel would open history.
+        let events = events.iter().filter(|event| !modes.is_empty() || **event != wheel_up());
+        events.for_each(|event| viewer.input(event.clone()));
         pane.wait_for("$");
         assert_eq!(pane.text(), format!("ready{expected}\n"));
     }

@@ -77,7 +77,7 @@ fn a_drag_copies_and_the_program_gets_nothing_from_history_mode() {
 fn attach_shows_the_history_of_an_agent_that_has_ended() {
     let repo = Repo::with_agent(ONE_SHOT, "", "");
     repo.start("old", "echo first line; seq 300; exit 1");
-    repo.wait("old", "agent-failed");
+    repo.wait("old", "needs-you");
     let mut terminal = Terminal::spawn(&repo.spinney(&["attach", "old", "--history"]), 80, 24);
     terminal.wait_for("q leave");
     terminal.type_text("g");

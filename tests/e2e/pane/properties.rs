@@ -30,7 +30,7 @@ fn print(pane: &mut Pane, bytes: &[u8]) {
 }
 
 fn memory(pane: &Pane) -> u64 {
-    let (mut system, pid) = (System::new(), sysinfo::Pid::from_u32(pane.welcome.host_pid));
+    let (mut system, pid) = (System::new().unwrap(), sysinfo::Pid::from_u32(pane.welcome.host_pid));
     system.refresh_processes(ProcessesToUpdate::Some(&[pid]), true);
     system.process(pid).unwrap().memory()
 }
