@@ -14,6 +14,9 @@ fn attach(pane: &Pane, columns: u16, rows: u16) -> Terminal {
 fn two_clients_see_the_same_and_the_one_that_types_sets_the_size() {
     let pane = Pane::run(r#"echo ready; while read line; do echo "$line: $(stty size)"; done"#);
     let (first, second) = (attach(&pane, 100, 30), attach(&pane, 60, 20));
+    // A client can draw before the host has heard its size.
+    second.type_text("here\r");
+    first.wait_for("here: ");
     first.type_text("a\r");
     second.wait_for("a: 30 100");
     second.type_text("b\r");
