@@ -83,8 +83,17 @@ impl Start<'_> {
     /// Writes the start's files, completes `env`, and returns the program and its arguments.
     /// A relative program is looked for in each of `dirs`.
     pub fn prepare(&self, env: &mut Env, dirs: &[&Path]) -> Result<(PathBuf, Vec<String>)> {
-        let Conversation { id, opened, transcript, .. } = self.conversation;
-        let can_resume = transcript.as_ref().map_or(*opened, |transcript| transcript.exists());
+        let Conversation { id, opened, transcript, is_agents_own, .. } = self.conversation;
+        let takes_id =
+            |words: &Vec<String>| words.iter().any(|word| word.contains("{conversation}"));
+        let Agent { command, args, resume, .. } = self.profile;
+        // An agent that picks its own id and has not told it would be asked for one that it never saw.
+        let lacks_id = !is_agents_own
+            && !takes_id(command)
+            && !takes_id(args)
+            && resume.as_ref().is_some_and(takes_id);
+        let can_resume =
+            !lacks_id && transcript.as_ref().map_or(*opened, |transcript| transcript.exists());
         let (template, prompt) =
             match (self.profile.resume.as_ref().filter(|_| can_resume), self.message) {
                 (Some(resume), message) => (resume, message.unwrap_or(prompt::GO_ON).to_owned()),

@@ -121,11 +121,13 @@ pub struct Phrases {
     pub idle: Vec<String>,
     pub permission: Vec<String>,
     pub question: Vec<String>,
+    /// Makes a rate limit of an error that the agent reports without a message.
+    pub rate_limit: Vec<String>,
 }
 
 impl Phrases {
     pub fn all(&self) -> Vec<String> {
-        [&self.working[..], &self.idle, &self.permission, &self.question].concat()
+        [&self.working[..], &self.idle, &self.permission, &self.question, &self.rate_limit].concat()
     }
 }
 

@@ -11,6 +11,7 @@ const PACE: Duration = Duration::from_millis(100);
 
 pub struct Observer {
     phrases: Vec<String>,
+    needs_phrases: bool,
     quiet_after: Option<Duration>,
     showing: Vec<String>,
     /// The text and the count of lines that scrolled away, since a screen can scroll and look alike.
@@ -26,6 +27,7 @@ impl Observer {
         let now = Instant::now();
         Self {
             phrases,
+            needs_phrases: true,
             quiet_after,
             showing: Vec::new(),
             content: Default::default(),
@@ -35,13 +37,15 @@ impl Observer {
         }
     }
 
-    /// A program that reports its status need not be read.
-    pub fn forget_phrases(&mut self) {
-        self.phrases.clear();
+    /// A program that reports its status is read only after an error, which it may not explain.
+    pub fn note_status(&mut self, body: &str) {
+        self.needs_phrases = body.split(':').any(|pair| pair == "state=error");
+        self.showing.clear();
     }
 
     pub fn note_output(&mut self) {
-        self.has_news = self.quiet_after.is_some() || !self.phrases.is_empty();
+        self.has_news =
+            self.quiet_after.is_some() || (self.needs_phrases && !self.phrases.is_empty());
     }
 
     /// When [`Self::look`] is next due.

@@ -197,8 +197,8 @@ impl Server {
             self.program.write(requests.replies.as_bytes());
         }
         self.viewers.iter_mut().for_each(|viewer| viewer.note_change(&requests));
-        if !requests.statuses.is_empty() {
-            self.observer.forget_phrases();
+        if let Some(status) = requests.statuses.last() {
+            self.observer.note_status(status);
         }
         requests.statuses.into_iter().for_each(|body| self.events.push(HostEvent::Status(body)));
         self.observer.note_output();

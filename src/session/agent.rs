@@ -17,13 +17,15 @@ pub struct Conversation {
     pub opened: bool,
     /// The agent has named it, so a hook that names another is from an agent that it started.
     pub is_reported: bool,
+    /// The id came from the agent, in this run or an earlier one.
+    pub is_agents_own: bool,
     /// Where the agent keeps it, if it has said.
     pub transcript: Option<PathBuf>,
 }
 
 impl Conversation {
     pub(super) fn unopened(id: String) -> Self {
-        Self { id, opened: false, is_reported: false, transcript: None }
+        Self { id, opened: false, is_reported: false, is_agents_own: false, transcript: None }
     }
 }
 

@@ -45,7 +45,7 @@ pub struct Signals {
     shows_dialog: bool,
     /// The dialog that is open came after the turn had ended.
     pub dialog_follows_turn: bool,
-    /// What the last status sequence left open, for a hook to settle.
+    /// What the last status sequence left open, for a hook or the screen to settle.
     doubt: Option<Doubt>,
     /// What the last hook meant, until the agent works again.
     last_hook: Option<Activity>,
@@ -57,6 +57,8 @@ enum Doubt {
     WhichDialog,
     /// It wants a login, either in a dialog or because its turn has failed.
     DialogOrFailure,
+    /// Its turn has failed, and it did not say why.
+    WhichError,
 }
 
 impl Signals {
@@ -86,6 +88,7 @@ impl Signals {
         let doubt = match (field("state=")?, field("kind="), &message) {
             ("blocked", Some("auth"), _) => Some(Doubt::DialogOrFailure),
             ("blocked", Some("permission"), None) => Some(Doubt::WhichDialog),
+            ("error", _, None) if field("id=").is_none() => Some(Doubt::WhichError),
             _ => None,
         };
         let record = match field("state=")? {
@@ -144,7 +147,7 @@ impl Signals {
     pub fn after_hook(&mut self, event: &HookEvent) -> Option<Activity> {
         self.last_hook = Self::meaning_of(event);
         if self.records.is_some() {
-            return self.settled();
+            return self.settled().filter(|_| self.activity != Activity::Starting);
         }
         self.reporting = Reporting::Status;
         self.has_hooks = true;
@@ -169,10 +172,14 @@ impl Signals {
 
     /// The activity once exactly the phrases in `showing` are on the screen.
     pub fn after_screen(&mut self, showing: &[String], phrases: &Phrases) -> Option<Activity> {
-        if self.records.is_some() {
-            return None;
-        }
         let shown = |kind: &[String]| kind.iter().find(|phrase| showing.contains(phrase)).cloned();
+        if self.records.is_some() {
+            // Once a message is typed, the error is past.
+            let is_unexplained = self.doubt == Some(Doubt::WhichError)
+                && matches!(self.activity, Activity::Failed(_));
+            let is_limited = is_unexplained && shown(&phrases.rate_limit).is_some();
+            return is_limited.then(|| Activity::Failed("the agent met a rate limit".into()));
+        }
         let dialog = |reason, kind| shown(kind).map(|detail| Activity::Blocked { reason, detail });
         let dialog = dialog(Reason::Permission, &phrases.permission)
             .or(dialog(Reason::Question, &phrases.question));
@@ -258,7 +265,7 @@ mod tests {
             [("state=blocked:kind=auth", failure), ("state=blocked:kind=permission", request)]
         {
             let mut early = Signals::new(Reporting::Status);
-            early.after_status("state=working");
+            early.activity = early.after_status("state=working").unwrap();
             let mut late = early.clone();
             assert_eq!(early.after_hook(&hook), None);
             assert_eq!(early.after_status(body), Signals::meaning_of(&hook));

@@ -182,6 +182,7 @@ impl Session {
             self.conversation = Conversation::unopened(conversation.clone());
         }
         self.conversation.is_reported = true;
+        self.conversation.is_agents_own = true;
         self.conversation.opened |= event == HookEvent::Prompted;
         self.conversation.transcript = transcript.or(self.conversation.transcript.take());
         self.usage.extend(usage.map(|usage| (conversation, usage)));
@@ -222,6 +223,9 @@ impl Session {
         if *before == activity || is_leftover {
             return;
         }
+        // What an error was may become known a moment after it has ended the turn.
+        let explains_failure = matches!(before, Activity::Failed(_))
+            && matches!(self.phase, Phase::NeedsYou { reason: Reason::AgentFailed, .. });
         running.signals.activity = activity.clone();
         if activity == Activity::Working {
             running.unconfirmed.clear();
@@ -240,10 +244,13 @@ impl Session {
             Activity::Blocked { reason, detail } => {
                 self.phase = Phase::needs_you(reason, detail, Next::Answer);
             }
+            Activity::Failed(ref detail)
+                if (explains_failure || self.phase.is_in_turn())
+                    && is_rate_limit(detail)
+                    && self.retry_later() => {}
             _ if !self.phase.is_in_turn() => {}
             Activity::Starting | Activity::Unknown => self.phase = Phase::Working,
             Activity::Done => self.end_turn(),
-            Activity::Failed(ref detail) if is_rate_limit(detail) && self.retry_later() => {}
             _ if !self.outbox.is_empty() => self.phase = Phase::Working,
             Activity::Idle => {
                 let detail = "the turn was interrupted; tell the agent what to do";

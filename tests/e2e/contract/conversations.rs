@@ -1,6 +1,6 @@
 //! After a power cut the exact conversation goes on.
 
-use super::making;
+use super::{choose, making};
 use crate::support::assert_contains;
 use crate::support::model::Step;
 use crate::support::real_agents::{Program, RealAgent};
@@ -66,4 +66,30 @@ fn resume_after_clear_opens_the_new_conversation(program: Program) {
     let conversation = resume_after_power_cut(&agent, || {});
     assert_contains(&conversation, "Made y");
     assert!(!conversation.contains("Made x"));
+}
+
+#[test]
+#[ignore = "needs the agent's program in $SPINNEY_TEST_AGENTS"]
+fn codex_without_its_hooks_gets_the_task_again() {
+    let agent = RealAgent::new(Program::Codex, "");
+    agent.model.script([Step::Hang]);
+    agent.ok(&["new", "--agent", "codex", "--name", "cart", "--prompt", "Add cart"]);
+    let decline_hooks = || {
+        agent.wait("cart", "needs-you");
+        let pane = agent.attach("cart");
+        pane.wait_for("Hooks need review");
+        choose(&pane, "Continue without trusting");
+        pane.wait_until("the dialog closes", |screen| !screen.contains("Hooks need review"));
+    };
+    decline_hooks();
+    agent.wait_for_requests(1);
+    agent.wait("cart", "working");
+    agent.kill_everything(&["cart"]);
+
+    agent.model.script(making("x"));
+    agent.ok(&["resume", "cart"]);
+    decline_hooks();
+    agent.wait_for_requests(3);
+    agent.wait("cart", "ready");
+    assert_contains(&agent.model.conversation(), "Add cart");
 }

@@ -4,11 +4,14 @@ mod conversations;
 mod messages;
 mod status;
 
+use std::time::{Duration, Instant};
+
 use serde_json::Value;
 
 use crate::support::eventually;
 use crate::support::model::{Step, say, shell};
 use crate::support::real_agents::RealAgent;
+use crate::support::terminal::Terminal;
 
 /// Makes the tests `claude::NAME` and `codex::NAME` of each scenario.
 macro_rules! with_each_agent {
@@ -31,6 +34,23 @@ use with_each_agent;
 /// A turn that creates `file` and then says "Made FILE".
 fn making(file: &str) -> [Step; 2] {
     [shell(&format!("touch {file}")), say(&format!("Made {file}"))]
+}
+
+/// Picks an option of the dialog that is open. Agents drop keys that come just as one opens.
+#[track_caller]
+fn choose(pane: &Terminal, option: &str) {
+    pane.wait_for(option);
+    let mut pressed: Option<Instant> = None;
+    eventually(&format!("{option:?} is selected"), || {
+        let is_selected =
+            pane.screen().lines().any(|line| line.contains(option) && line.contains(['❯', '›']));
+        if !is_selected && pressed.is_none_or(|time| time.elapsed() > Duration::from_secs(1)) {
+            pane.type_text("\x1b[B");
+            pressed = Some(Instant::now());
+        }
+        is_selected
+    });
+    pane.type_text("\r");
 }
 
 impl RealAgent {

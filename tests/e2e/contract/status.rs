@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use super::making;
+use super::{choose, making};
 use crate::support::model::{INPUT_TOKENS, OUTPUT_TOKENS, Step, say, shell};
 use crate::support::real_agents::{Program, RealAgent};
 use crate::support::sessions::kill;
@@ -14,6 +14,7 @@ super::with_each_agent!(
     a_permission_is_asked_for_and_granted_with_one_key,
     esc_hands_the_turn_to_the_user,
     an_api_error_fails_the_turn,
+    a_rate_limit_is_waited_out,
     a_crash_fails_the_turn_and_resume_goes_on,
     the_agent_can_report_a_question,
 );
@@ -50,7 +51,7 @@ fn a_start_up_dialog_needs_the_user(program: Program) {
     let pane = agent.attach("cart");
     pane.wait_for("Trust this ");
     assert!(agent.model.requests().is_empty());
-    pane.type_text(if program == Program::Claude { "\x1b[B\r" } else { "\r" });
+    choose(&pane, if program == Program::Claude { "Yes, I trust" } else { "Trust and continue" });
     agent.wait_until_made("cart", "x");
 }
 
@@ -98,6 +99,12 @@ fn an_api_error_fails_the_turn(program: Program) {
     agent.wait_until_made("cart", "x");
 }
 
+fn a_rate_limit_is_waited_out(program: Program) {
+    let agent = RealAgent::new(program, "retry_after = '100ms'");
+    agent.begin("cart", [Step::Fail(429), Step::Fail(429)].into_iter().chain(making("x")));
+    agent.wait_until_made("cart", "x");
+}
+
 fn a_crash_fails_the_turn_and_resume_goes_on(program: Program) {
     let agent = RealAgent::new(program, "");
     agent.begin("cart", [shell("touch half"), Step::Hang]);
@@ -133,7 +140,7 @@ fn codex_asks_only_once_to_trust_the_hooks() {
     agent.wait("first", "needs-you");
     let pane = agent.attach("first");
     pane.wait_for("Hooks need review");
-    pane.type_text("\x1b[B\r");
+    choose(&pane, "Trust all");
     agent.wait_until_made("first", "x");
     start("second");
     agent.wait_until_made("second", "x");
@@ -147,12 +154,4 @@ fn codex_starts_for_a_user_whose_sandbox_is_read_only() {
     fs::write(agent.settings_file(), format!("sandbox_mode = 'read-only'\n{settings}")).unwrap();
     agent.begin("cart", making("x"));
     agent.wait_until_needed("cart", "no-changes");
-}
-
-#[test]
-#[ignore = "needs the agent's program in $SPINNEY_TEST_AGENTS"]
-fn claude_goes_on_after_a_rate_limit() {
-    let agent = RealAgent::new(Program::Claude, "retry_after = '100ms'");
-    agent.begin("cart", [Step::Fail(429)].into_iter().chain(making("x")));
-    agent.wait_until_made("cart", "x");
 }
