@@ -1,8 +1,10 @@
 //! What the benchmarks share: a throw-away home, sample repositories, timing and tables.
 #![allow(dead_code)]
 
+pub mod client;
 pub mod figures;
 pub mod sample;
+pub mod usage;
 #[path = "../../tests/e2e/support/volume.rs"]
 pub mod volume;
 
