@@ -82,6 +82,7 @@ impl Emulator {
         scanner.scan(bytes, |piece| match piece {
             Piece::Output(bytes) => {
                 self.parser.advance(&mut self.screen, bytes);
+                self.screen.write_run();
                 self.collect_requests();
             }
             Piece::Status(body) if body == "?" => self.requests.replies += "\x1b]7501;?\x1b\\",
@@ -97,6 +98,7 @@ impl Emulator {
 
     pub fn end_sync(&mut self) {
         self.parser.stop_sync(&mut self.screen);
+        self.screen.write_run();
         self.collect_requests();
     }
 
@@ -138,7 +140,7 @@ impl Emulator {
     pub fn frame(&self) -> Frame {
         let size = self.size();
         let row = |number: u16| {
-            let mut row = String::new();
+            let mut row = String::with_capacity(size.columns.into());
             line::encode(&self.screen.term.grid()[Line(number.into())][..], &mut row);
             (number, row)
         };
@@ -147,7 +149,13 @@ impl Emulator {
     }
 
     pub fn text(&self) -> String {
-        line::plain(self.frame().rows.iter().map(|(_, row)| row.as_str()))
+        let term = &self.screen.term;
+        let mut lines = String::with_capacity(term.screen_lines() * term.columns());
+        for row in 0..term.screen_lines() {
+            line::encode_unstyled(&term.grid()[Line(row as i32)][..], &mut lines);
+            lines.push('\n');
+        }
+        line::plain(lines.lines())
     }
 
     fn cursor(&self) -> Option<Cursor> {

@@ -58,8 +58,11 @@ impl Pen {
         ] {
             if old != new {
                 let digits = (0..(32 - new.leading_zeros()).div_ceil(4)).rev();
-                out.extend([ESC, tag]);
-                out.extend(digits.filter_map(|at| char::from_digit((new >> (4 * at)) & 15, 16)));
+                out.push(ESC);
+                out.push(tag);
+                for at in digits {
+                    out.push(char::from(b"0123456789abcdef"[(new >> (4 * at)) as usize & 15]));
+                }
                 out.push(';');
             }
         }
@@ -78,6 +81,14 @@ fn color(color: Color) -> u32 {
 
 /// Appends `cells` to `out`, without the blank ones at the end.
 pub(super) fn encode(cells: &[Cell], out: &mut String) {
+    encode_with::<true>(cells, out);
+}
+
+pub(super) fn encode_unstyled(cells: &[Cell], out: &mut String) {
+    encode_with::<false>(cells, out);
+}
+
+fn encode_with<const STYLES: bool>(cells: &[Cell], out: &mut String) {
     let blank = Cell::default();
     let is_used = |cell: &Cell| {
         cell.c != ' ' || !cell.flags.is_empty() || cell.bg != blank.bg || cell.extra.is_some()
@@ -98,7 +109,7 @@ pub(super) fn encode(cells: &[Cell], out: &mut String) {
             && cell.flags == before.flags
             && cell.extra.is_none()
             && before.extra.is_none();
-        if !looks_alike {
+        if STYLES && !looks_alike {
             pen.change_to(Pen::of(cell), out);
             before = cell;
         }

@@ -80,6 +80,9 @@ impl Observer {
 
     /// Spacing does not count, since programs break their own lines.
     fn phrases_in(&self, texts: [&str; 2]) -> Vec<String> {
+        if self.phrases.is_empty() {
+            return Vec::new();
+        }
         let words = |text: &str| text.split_whitespace().collect::<Vec<_>>().join(" ");
         let texts = texts.map(words);
         let is_shown = |phrase: &&String| texts.iter().any(|text| text.contains(&words(phrase)));

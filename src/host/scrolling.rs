@@ -7,7 +7,7 @@ use std::sync::mpsc::Sender;
 use alacritty_terminal::event::{Event, EventListener};
 use alacritty_terminal::grid::Dimensions;
 use alacritty_terminal::index::{Column, Line};
-use alacritty_terminal::term::cell::{Flags, LineLength};
+use alacritty_terminal::term::cell::{Cell, Flags, LineLength};
 use alacritty_terminal::term::test::TermSize;
 use alacritty_terminal::term::{Config, Term, TermMode};
 use alacritty_terminal::vte::ansi::{
@@ -21,6 +21,7 @@ use super::history::History;
 use crate::protocol::host::PaneSize;
 
 const MOST_COMBINING_MARKS: usize = 16;
+const LONGEST_RUN: usize = 4096;
 const LONGEST_TITLE: usize = 1024;
 /// The emulator panics when its stack of keyboard modes passes 4096.
 const MOST_KEYBOARD_PUSHES: u16 = 2048;
@@ -39,6 +40,8 @@ pub struct Scrolling {
     /// The scroll region, which the emulator keeps to itself.
     region: std::ops::Range<usize>,
     keyboard_pushes: u16,
+    /// Printable ASCII that is not on the screen yet. Every other action calls `write_run` first.
+    run: Vec<u8>,
 }
 
 impl Scrolling {
@@ -52,7 +55,7 @@ impl Scrolling {
         };
         let rows = size.rows.into();
         let term = Term::new(config, &TermSize::new(size.columns.into(), rows), Listener(events));
-        Self { term, history, region: 0..rows, keyboard_pushes: 0 }
+        Self { term, history, region: 0..rows, keyboard_pushes: 0, run: Vec::new() }
     }
 
     pub fn resize(&mut self, size: PaneSize) {
@@ -110,8 +113,56 @@ impl Scrolling {
         }
     }
 
-    #[cold]
-    fn unusual_input(&mut self, c: char) {
+    #[inline]
+    pub fn write_run(&mut self) {
+        if !self.run.is_empty() {
+            let mut run = std::mem::take(&mut self.run);
+            self.write_ascii(&run);
+            run.clear();
+            self.run = run;
+        }
+    }
+
+    fn write_ascii(&mut self, mut text: &[u8]) {
+        while let [first, rest @ ..] = &text[self.write_plainly(text)..] {
+            self.write_one(char::from(*first));
+            text = rest;
+        }
+    }
+
+    /// Writes as much of `text` as needs none of the emulator's care, several times as fast as the
+    /// emulator would, and says how much that was. The last column is left to it, for the wrap.
+    fn write_plainly(&mut self, text: &[u8]) -> usize {
+        use CharsetIndex::{G0, G1, G2, G3};
+        let cursor = &self.term.grid().cursor;
+        let is_plain = [G0, G1, G2, G3].map(|it| cursor.charsets[it])
+            == [StandardCharset::Ascii; 4]
+            && cursor.template.extra.is_none()
+            && !cursor.input_needs_wrap
+            && !self.term.mode().contains(TermMode::INSERT);
+        if !is_plain {
+            return 0;
+        }
+        let (point, Cell { fg, bg, flags, .. }) = (cursor.point, &cursor.template);
+        let (fg, bg, flags) = (*fg, *bg, *flags);
+        let end = self.term.last_column().min(point.column + text.len());
+        let grid = self.term.grid_mut();
+        let mut count = 0;
+        for (cell, byte) in grid[point.line][point.column..end].iter_mut().zip(text) {
+            if cell.flags.intersects(Flags::WIDE_CHAR | Flags::WIDE_CHAR_SPACER)
+                || cell.extra.is_some()
+            {
+                break;
+            }
+            (cell.c, cell.fg, cell.bg, cell.flags) = (char::from(*byte), fg, bg, flags);
+            count += 1;
+        }
+        grid.cursor.point.column += count;
+        count
+    }
+
+    #[inline(never)]
+    fn write_one(&mut self, c: char) {
         let cursor = &self.term.grid().cursor;
         let (point, needs_wrap) = (cursor.point, cursor.input_needs_wrap);
         match c.width() {
@@ -139,6 +190,7 @@ impl Scrolling {
 macro_rules! forward {
     ($($name:ident($($argument:ident: $kind:ty),*);)*) => {
         $(#[inline] fn $name(&mut self, $($argument: $kind),*) {
+            self.write_run();
             Handler::$name(&mut self.term, $($argument),*)
         })*
     };
@@ -147,14 +199,16 @@ macro_rules! forward {
 impl Handler for Scrolling {
     #[inline]
     fn input(&mut self, c: char) {
-        if c.is_ascii() && !self.term.grid().cursor.input_needs_wrap {
-            self.term.input(c);
+        if matches!(c, ' '..='~') && self.run.len() < LONGEST_RUN {
+            self.run.push(c as u8);
         } else {
-            self.unusual_input(c);
+            self.write_run();
+            self.write_one(c);
         }
     }
 
     fn put_tab(&mut self, count: u16) {
+        self.write_run();
         if self.term.grid().cursor.input_needs_wrap {
             self.before_wrap();
         }
@@ -162,16 +216,19 @@ impl Handler for Scrolling {
     }
 
     fn linefeed(&mut self) {
+        self.write_run();
         self.before_new_line();
         self.term.linefeed();
     }
 
     fn newline(&mut self) {
+        self.write_run();
         self.before_new_line();
         self.term.newline();
     }
 
     fn scroll_up(&mut self, count: usize) {
+        self.write_run();
         if self.region.start == 0 {
             self.keep(0..count.min(self.region.end) as i32);
         }
@@ -179,6 +236,7 @@ impl Handler for Scrolling {
     }
 
     fn clear_screen(&mut self, mode: ClearMode) {
+        self.write_run();
         if matches!(mode, ClearMode::All) {
             self.keep_screen();
         }
@@ -186,12 +244,14 @@ impl Handler for Scrolling {
     }
 
     fn reset_state(&mut self) {
+        self.write_run();
         self.keep_screen();
         self.region = 0..self.term.screen_lines();
         self.term.reset_state();
     }
 
     fn set_scrolling_region(&mut self, top: usize, bottom: Option<usize>) {
+        self.write_run();
         let rows = self.term.screen_lines();
         let end = bottom.unwrap_or(rows);
         if top < end {
@@ -201,6 +261,7 @@ impl Handler for Scrolling {
     }
 
     fn push_keyboard_mode(&mut self, mode: KeyboardModes) {
+        self.write_run();
         if self.keyboard_pushes < MOST_KEYBOARD_PUSHES {
             self.keyboard_pushes += 1;
         } else {
@@ -210,6 +271,7 @@ impl Handler for Scrolling {
     }
 
     fn set_title(&mut self, title: Option<String>) {
+        self.write_run();
         self.term.set_title(title.map(|title| title.chars().take(LONGEST_TITLE).collect()));
     }
 
