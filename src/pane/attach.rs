@@ -28,7 +28,7 @@ pub fn attach(socket: &Path, history_dir: &Path, in_history: bool) -> Result<()>
         viewer.open_history();
     }
     while viewer.is_live() || viewer.is_in_history() {
-        let mut must_draw = false;
+        let (mut must_draw, mut is_resized) = (false, false);
         for item in news.recv().into_iter().chain(news.try_iter()) {
             match item {
                 News::Pane => must_draw = true,
@@ -36,13 +36,16 @@ pub fn attach(socket: &Path, history_dir: &Path, in_history: bool) -> Result<()>
                 News::User(Some(Event::Key(key))) if is_leave_key(&key) => return Ok(()),
                 News::User(Some(Event::Resize(columns, rows))) => {
                     viewer.borrow_size(PaneSize { columns, rows });
-                    must_draw = true;
+                    (must_draw, is_resized) = (true, true);
                 }
                 News::User(Some(event)) => viewer.input(event),
             }
         }
         if must_draw {
             terminal.pass(&viewer.take_terminal_output());
+            if !is_resized && terminal.patch(&viewer)? {
+                continue;
+            }
             if let Some((_, style)) = viewer.cursor() {
                 terminal.set_cursor_style(style);
             }

@@ -11,6 +11,8 @@ use unicode_width::UnicodeWidthChar;
 use crate::host::line;
 use crate::protocol::pane::{Cursor, Frame, Modes};
 
+const MOST_PATCHED_ROWS: usize = 8;
+
 #[derive(Default)]
 pub struct Picture {
     pub rows: Vec<String>,
@@ -20,6 +22,16 @@ pub struct Picture {
     /// The size in which it was last drawn, and the rows at the top that did not fit.
     area: Option<Rect>,
     pub hidden_rows: u16,
+    /// The rows and the cursor as they were last drawn.
+    drawn: (Vec<String>, Option<Cursor>),
+}
+
+/// The few rows that changed since a pane was drawn.
+pub struct Patch {
+    /// Each as it was drawn and as it is now.
+    pub rows: Vec<[Buffer; 2]>,
+    /// On the terminal. `None` if it has stayed where it was, or is hidden.
+    pub cursor: Option<Position>,
 }
 
 impl Picture {
@@ -55,7 +67,44 @@ impl Picture {
         self.area.is_none_or(fits).then_some((position, style))
     }
 
+    /// `None` if more has changed than a patch can show. Otherwise it counts as drawn.
+    pub fn take_patch(&mut self) -> Option<Patch> {
+        let area = self.area.filter(|area| area.as_size() == self.size && self.hidden_rows == 0)?;
+        let (drawn, drawn_cursor) = &self.drawn;
+        let pairs = drawn.iter().zip(&self.rows).zip(area.rows());
+        let changed: Vec<_> = pairs.filter(|((old, new), _)| old != new).collect();
+        let style = |cursor: Option<Cursor>| cursor.map(|cursor| cursor.style);
+        if drawn.len() != self.rows.len()
+            || changed.len() > MOST_PATCHED_ROWS
+            || style(*drawn_cursor) != style(self.cursor)
+        {
+            return None;
+        }
+        let render = |content: &str, row| {
+            let mut buffer = Buffer::empty(row);
+            draw_line(content, row, &mut buffer);
+            buffer
+        };
+        let rows = changed.iter().map(|((old, new), row)| [render(old, *row), render(new, *row)]);
+        let cursor = self.cursor.filter(|_| !changed.is_empty() || *drawn_cursor != self.cursor);
+        let cursor = cursor.map(|at| Position::new(area.x + at.column, area.y + at.row));
+        let patch = Patch { rows: rows.collect(), cursor };
+        self.note_drawn();
+        Some(patch)
+    }
+
+    fn note_drawn(&mut self) {
+        self.drawn.0.clone_from(&self.rows);
+        self.drawn.1 = self.cursor;
+    }
+
+    /// Something else is drawn in its place, which no patch fits.
+    pub fn forget_drawn(&mut self) {
+        self.drawn.0.clear();
+    }
+
     pub fn draw(&mut self, area: Rect, buffer: &mut Buffer) {
+        self.note_drawn();
         // A screen that is too tall loses its top, since the news is at the bottom.
         let last_used = self.rows.iter().rposition(|row| !row.is_empty()).unwrap_or(0) as u16;
         let last = last_used.max(self.cursor.map_or(0, |cursor| cursor.row));

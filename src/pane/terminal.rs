@@ -8,11 +8,13 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Once, OnceLock};
 
 use anyhow::{Result, ensure};
-use crossterm::cursor::{SetCursorStyle, Show};
+use crossterm::cursor::{MoveTo, SetCursorStyle, Show};
 use crossterm::event::{self, Event, KeyboardEnhancementFlags};
 use crossterm::{execute, queue, terminal};
-use ratatui::backend::CrosstermBackend;
+use ratatui::backend::{Backend, CrosstermBackend};
+use ratatui::buffer::Buffer;
 
+use super::Viewer;
 use super::input::Reader;
 use crate::host::colors;
 use crate::protocol::host::PaneSize;
@@ -23,6 +25,9 @@ static IS_TAKEN: AtomicBool = AtomicBool::new(false);
 pub struct Terminal {
     screen: ratatui::Terminal<CrosstermBackend<Batch>>,
     batch: Batch,
+    /// What the terminal shows, which `screen` does not know after a patch.
+    shown: Buffer,
+    is_patched: bool,
     cursor_style: SetCursorStyle,
     socket_dir: Arc<OnceLock<PathBuf>>,
     _reader: Reader,
@@ -44,6 +49,8 @@ impl Terminal {
             socket_dir,
             screen: ratatui::Terminal::new(CrosstermBackend::new(batch.clone()))?,
             batch,
+            shown: Buffer::default(),
+            is_patched: false,
             cursor_style: SetCursorStyle::DefaultUserShape,
             _reader: Reader::start(on_input, on_answer)?,
             _taken: taken,
@@ -66,10 +73,42 @@ impl Terminal {
     /// Sends what changed in one synchronised write.
     pub fn draw(&mut self, render: impl FnOnce(&mut ratatui::Frame)) -> Result<()> {
         queue!(self.batch, terminal::BeginSynchronizedUpdate)?;
-        self.screen.draw(render)?;
+        if std::mem::take(&mut self.is_patched) {
+            std::mem::swap(self.screen.current_buffer_mut(), &mut self.shown);
+            self.screen.swap_buffers();
+        }
+        let drawn = self.screen.draw(render)?.buffer;
         queue!(self.batch, terminal::EndSynchronizedUpdate)?;
-        self.pass(&self.batch.0.take());
+        Self::write(&self.batch.0.take());
+        self.shown.area = drawn.area;
+        self.shown.content.clone_from(&drawn.content);
         Ok(())
+    }
+
+    /// Draws only the rows of a pane that changed, such as by the echo of a key, in a fraction of
+    /// the time of a whole frame. False if it cannot, and [`Self::draw`] must follow.
+    pub fn patch(&mut self, viewer: &Viewer) -> Result<bool> {
+        let Some(patch) = viewer.take_patch() else { return Ok(false) };
+        let is_uncovered =
+            |row: &Buffer| row.area.positions().all(|at| self.shown.cell(at) == row.cell(at));
+        if !patch.rows.iter().all(|[old, _]| is_uncovered(old)) {
+            return Ok(false);
+        }
+        if patch.rows.is_empty() && patch.cursor.is_none() {
+            return Ok(true);
+        }
+        queue!(self.batch, terminal::BeginSynchronizedUpdate)?;
+        for [old, new] in &patch.rows {
+            self.screen.backend_mut().draw(old.diff(new).into_iter())?;
+            new.area.positions().for_each(|at| self.shown[at].clone_from(&new[at]));
+        }
+        if let Some(at) = patch.cursor {
+            queue!(self.batch, MoveTo(at.x, at.y))?;
+        }
+        queue!(self.batch, terminal::EndSynchronizedUpdate)?;
+        Self::write(&self.batch.0.take());
+        self.is_patched = true;
+        Ok(true)
     }
 
     /// Takes effect with the next [`Self::draw`].
@@ -81,6 +120,10 @@ impl Terminal {
 
     /// Writes bytes that draw nothing, such as a bell or a clipboard sequence.
     pub fn pass(&self, bytes: &[u8]) {
+        Self::write(bytes);
+    }
+
+    fn write(bytes: &[u8]) {
         // A terminal that has closed is reported as input.
         let mut out = io::stdout().lock();
         let _ = out.write_all(bytes).and_then(|()| out.flush());

@@ -15,7 +15,7 @@ use ratatui::widgets::Widget;
 
 use super::history::{History, WHEEL_LINES};
 use super::keys;
-use super::picture::Picture;
+use super::picture::{Patch, Picture};
 use crate::host::{self, history};
 use crate::protocol::host::PaneSize;
 use crate::protocol::pane::{Frame, FromViewer, Input, Intent, Mouse, clipboard_sequence};
@@ -127,6 +127,14 @@ impl Viewer {
         self.0.send(FromViewer::Borrow(size));
     }
 
+    pub(super) fn take_patch(&self) -> Option<Patch> {
+        let mut state = self.0.state();
+        if !state.is_live || !matches!(state.mode, Mode::Screen) {
+            return None;
+        }
+        state.picture.take_patch()
+    }
+
     /// Bells and clipboard sequences, for [`super::Terminal::pass`].
     pub fn take_terminal_output(&self) -> Vec<u8> {
         std::mem::take(&mut self.0.state().terminal_output)
@@ -138,7 +146,10 @@ impl Widget for &Viewer {
         let area = area.intersection(buffer.area);
         let state = &mut *self.0.state();
         match &mut state.mode {
-            Mode::History(history) => history.draw(area, buffer),
+            Mode::History(history) => {
+                state.picture.forget_drawn();
+                history.draw(area, buffer);
+            }
             _ => state.picture.draw(area, buffer),
         }
     }

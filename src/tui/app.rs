@@ -21,6 +21,7 @@ use super::model::{Model, Tone};
 use super::theme::Theme;
 use super::{chrome, commands, notify};
 use crate::config;
+use crate::pane::Viewer;
 use crate::process::Env;
 use crate::protocol::daemon::{Alert, Hold, Overview};
 use crate::protocol::host::PaneSize;
@@ -151,6 +152,11 @@ impl App {
     fn scopes(&self) -> &'static [Scope] {
         let is_in_history = self.cx.pane.is_in_history() && self.top().shape() != Shape::Dialog;
         if is_in_history { &[Scope::History] } else { self.top().scopes() }
+    }
+
+    /// The pane that gets the keys.
+    pub fn typed_pane(&self) -> Option<&Viewer> {
+        self.cx.pane.viewer().filter(|_| self.scopes() == [Scope::Pane])
     }
 
     fn is_typing(&self) -> bool {

@@ -38,6 +38,8 @@ use model::Model;
 
 /// A flood of messages still gets a frame this often.
 const LONGEST_BATCH: Duration = Duration::from_millis(16);
+/// An echo is drawn at once and alone. Whatever else its key changed waits this long.
+const FRAME_AFTER_ECHO: Duration = Duration::from_millis(50);
 
 #[derive(Default)]
 pub struct Options {
@@ -77,22 +79,37 @@ fn event_loop(
     terminal: &mut Terminal,
     messages: &Receiver<Message>,
 ) -> Result<Exit> {
+    let mut next_frame: Option<Instant> = None;
+    // Nothing has happened but typing into a pane, and its echo.
+    let mut is_echo = false;
     loop {
         terminal.pass(&app.take_terminal_output());
-        if let Some(viewer) = app.cx.pane.viewer() {
-            viewer.cursor().into_iter().for_each(|(_, style)| terminal.set_cursor_style(style));
+        let now = Instant::now();
+        if is_echo
+            && next_frame.is_none_or(|due| now < due)
+            && let Some(viewer) = app.typed_pane()
+            && terminal.patch(viewer)?
+        {
+            next_frame = next_frame.into_iter().chain([now + FRAME_AFTER_ECHO]).min();
+        } else {
+            if let Some(viewer) = app.cx.pane.viewer() {
+                viewer.cursor().into_iter().for_each(|(_, style)| terminal.set_cursor_style(style));
+            }
+            terminal
+                .draw(|frame| next_frame = app.draw(frame).map(|wait| Instant::now() + wait))?;
         }
-        let mut next_tick = None;
-        terminal.draw(|frame| next_tick = app.draw(frame))?;
-        let first = match next_tick {
-            Some(wait) => messages.recv_timeout(wait).ok(),
+        let first = match next_frame {
+            Some(due) => messages.recv_timeout(due.saturating_duration_since(Instant::now())).ok(),
             None => messages.recv().ok(),
         };
         let started = Instant::now();
+        is_echo = first.is_some() && app.typed_pane().is_some();
         for message in first.into_iter().chain(messages.try_iter()) {
+            is_echo &= matches!(message, Message::Wake | Message::Input(Event::Key(_)));
             if let Some(exit) = app.handle(message) {
                 return Ok(exit);
             }
+            is_echo &= app.typed_pane().is_some();
             if started.elapsed() > LONGEST_BATCH {
                 break;
             }
