@@ -24,6 +24,8 @@ pub const NOT_TRUSTED: &str =
 pub const BUILT_IN_AGENTS: &[(&str, &str)] = &[
     ("claude", include_str!("../../agents/claude.toml")),
     ("codex", include_str!("../../agents/codex.toml")),
+    ("gemini", include_str!("../../agents/gemini.toml")),
+    ("opencode", include_str!("../../agents/opencode.toml")),
 ];
 
 pub fn repository_file(project: &Project) -> PathBuf {

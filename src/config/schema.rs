@@ -123,11 +123,15 @@ pub struct Phrases {
     pub question: Vec<String>,
     /// Makes a rate limit of an error that the agent reports without a message.
     pub rate_limit: Vec<String>,
+    /// These two stay on the screen, so they count only for the turn in which they appear.
+    pub interrupted: Vec<String>,
+    pub failed: Vec<String>,
 }
 
 impl Phrases {
     pub fn all(&self) -> Vec<String> {
-        [&self.working[..], &self.idle, &self.permission, &self.question, &self.rate_limit].concat()
+        let Self { working, idle, permission, question, rate_limit, interrupted, failed } = self;
+        [&working[..], idle, permission, question, rate_limit, interrupted, failed].concat()
     }
 }
 

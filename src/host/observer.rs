@@ -78,14 +78,15 @@ impl Observer {
         }
     }
 
-    /// Spacing does not count, since programs break their own lines.
+    /// Each as often as it shows. Spacing does not count, since programs break their own lines.
     fn phrases_in(&self, texts: [&str; 2]) -> Vec<String> {
         if self.phrases.is_empty() {
             return Vec::new();
         }
         let words = |text: &str| text.split_whitespace().collect::<Vec<_>>().join(" ");
         let texts = texts.map(words);
-        let is_shown = |phrase: &&String| texts.iter().any(|text| text.contains(&words(phrase)));
-        self.phrases.iter().filter(is_shown).cloned().collect()
+        let count =
+            |phrase: &str| texts.iter().map(|text| text.matches(&words(phrase)).count()).sum();
+        self.phrases.iter().flat_map(|phrase| vec![phrase.clone(); count(phrase)]).collect()
     }
 }

@@ -41,6 +41,8 @@ pub struct Signals {
     records: Option<BTreeMap<String, Activity>>,
     has_worked: bool,
     has_hooks: bool,
+    /// How many `interrupted` and `failed` phrases on the screen are from earlier turns.
+    old_endings: [usize; 2],
     /// A phrase of a dialog is on the screen.
     shows_dialog: bool,
     /// The dialog that is open came after the turn had ended.
@@ -74,6 +76,7 @@ impl Signals {
             records: None,
             has_worked: false,
             has_hooks: false,
+            old_endings: [0; 2],
             shows_dialog: false,
             dialog_follows_turn: false,
             doubt: None,
@@ -180,6 +183,7 @@ impl Signals {
             let is_limited = is_unexplained && shown(&phrases.rate_limit).is_some();
             return is_limited.then(|| Activity::Failed("the agent met a rate limit".into()));
         }
+        let ending = self.new_ending(showing, phrases);
         let dialog = |reason, kind| shown(kind).map(|detail| Activity::Blocked { reason, detail });
         let dialog = dialog(Reason::Permission, &phrases.permission)
             .or(dialog(Reason::Question, &phrases.question));
@@ -187,7 +191,7 @@ impl Signals {
         let showed_dialog = std::mem::replace(&mut self.shows_dialog, dialog.is_some());
         if dialog.is_some() {
             // A hook has said more about it.
-            return dialog.filter(|_| !was_blocked);
+            return dialog.filter(|_| !(was_blocked && self.has_hooks));
         }
         if self.reporting != Reporting::Status {
             let usual = if self.reporting == Reporting::Quiet {
@@ -207,6 +211,10 @@ impl Signals {
         let is_idle = shown(&phrases.idle).is_some()
             || (phrases.idle.is_empty() && !phrases.working.is_empty());
         match self.activity {
+            _ if is_idle && ending.is_some() => {
+                self.old_endings = endings(showing, phrases);
+                ending
+            }
             // It may be a dialog that has none of the phrases.
             Activity::Blocked { .. } if !showed_dialog && shown(&phrases.idle).is_none() => None,
             Activity::Blocked { .. } if !self.has_worked => Some(Activity::Starting),
@@ -219,6 +227,28 @@ impl Signals {
             _ => None,
         }
     }
+
+    /// What an `interrupted` or `failed` phrase says, if one has appeared during this turn.
+    fn new_ending(&mut self, showing: &[String], phrases: &Phrases) -> Option<Activity> {
+        let is_in_turn = showing.iter().any(|phrase| phrases.working.contains(phrase))
+            || matches!(self.activity, Activity::Working | Activity::Blocked { .. });
+        let failure = Activity::Failed("the agent had an error; see its pane".into());
+        let kinds = endings(showing, phrases).into_iter().zip([Activity::Idle, failure]);
+        let mut new = None;
+        for ((shown, ending), old) in kinds.zip(&mut self.old_endings) {
+            if is_in_turn && shown > *old {
+                new = Some(ending);
+            } else {
+                *old = shown;
+            }
+        }
+        new
+    }
+}
+
+fn endings(showing: &[String], phrases: &Phrases) -> [usize; 2] {
+    [&phrases.interrupted, &phrases.failed]
+        .map(|kind| showing.iter().filter(|phrase| kind.contains(phrase)).count())
 }
 
 fn decode(message: &str) -> Option<String> {
@@ -249,6 +279,28 @@ mod tests {
     fn idle_means_interrupted_only_after_work() {
         assert_eq!(after(&["state=idle"]), Some(Activity::Starting));
         assert_eq!(after(&["state=working", "state=idle"]), Some(Activity::Idle));
+    }
+
+    #[test]
+    fn an_ending_on_the_screen_counts_for_one_turn() {
+        let phrases = "working = ['busy']\ninterrupted = ['esc']\nfailed = ['error']";
+        let phrases: Phrases = toml::from_str(phrases).unwrap();
+        let mut signals = Signals::new(Reporting::Status);
+        let mut after = |screens: &[&str]| {
+            for screen in screens {
+                let showing: Vec<_> = screen.split_whitespace().map(String::from).collect();
+                if let Some(activity) = signals.after_screen(&showing, &phrases) {
+                    signals.activity = activity;
+                }
+            }
+            signals.activity.clone()
+        };
+        assert_eq!(after(&["busy", "busy esc", "esc"]), Activity::Idle);
+        assert_eq!(after(&["esc busy", "esc"]), Activity::Done);
+        assert_eq!(after(&["esc busy", "esc esc"]), Activity::Idle);
+        assert_eq!(after(&["esc esc busy", "busy", "esc"]), Activity::Idle);
+        assert!(matches!(after(&["busy error", "error"]), Activity::Failed(_)));
+        assert_eq!(after(&["error busy", "error"]), Activity::Done);
     }
 
     #[test]
