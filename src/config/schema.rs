@@ -108,6 +108,9 @@ pub struct Agent {
     pub retry_after: Option<Duration>,
     /// Typed before each message, to put aside whatever is in the agent's input.
     pub stash_key: String,
+    /// For a program that takes no Enter straight after a paste.
+    #[serde(with = "humantime_serde")]
+    pub enter_delay: Option<Duration>,
     /// Names and contents of files that are written to the folder `{files}` at each start.
     pub files: BTreeMap<String, String>,
     pub screen: Phrases,

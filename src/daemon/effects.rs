@@ -22,8 +22,12 @@ impl Core {
                 let profile =
                     self.sessions.get(&id).and_then(|entry| self.rules(&entry.session).agent);
                 let before = profile.map(|profile| profile.stash_key.clone()).unwrap_or_default();
+                let enter_delay = profile.and_then(|profile| profile.enter_delay);
                 let pointer = prompt::pointer(&file);
-                self.send_to_host(id, ToHost::Deliver { id: number, text, pointer, before, seen });
+                self.send_to_host(
+                    id,
+                    ToHost::Deliver { id: number, text, pointer, before, enter_delay, seen },
+                );
             }
             Effect::Dialog(is_open) => self.send_to_host(id, ToHost::Dialog(is_open)),
             Effect::ReadUsage { conversation, transcript } => {

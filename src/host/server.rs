@@ -69,6 +69,9 @@ pub struct Server {
     is_disowned: bool,
     save_at: Option<Instant>,
     wake_program_at: Option<Instant>,
+    /// A message lacks its Enter. The wait for it begins with the program's next output.
+    enter_delay: Option<Duration>,
+    enter_at: Option<Instant>,
 }
 
 impl Server {
@@ -110,6 +113,8 @@ impl Server {
             is_disowned: false,
             save_at: None,
             wake_program_at: None,
+            enter_delay: None,
+            enter_at: None,
             launch,
         })
     }
@@ -169,7 +174,7 @@ impl Server {
         if !self.has_ended() {
             watched.extend(self.program.poll_fd());
             let (sync, look) = (self.emulator.sync_deadline(), self.observer.deadline());
-            let own = [self.save_at, self.wake_program_at, sync, look];
+            let own = [self.save_at, self.wake_program_at, self.enter_at, sync, look];
             deadline = self.viewers.iter().map(Viewer::deadline).chain(own).flatten().min();
         }
         let timeout = deadline.map(|time| time.saturating_duration_since(Instant::now()));
@@ -202,6 +207,9 @@ impl Server {
         }
         requests.statuses.into_iter().for_each(|body| self.events.push(HostEvent::Status(body)));
         self.observer.note_output();
+        if let Some(delay) = self.enter_delay.take() {
+            self.enter_at = Instant::now().checked_add(delay);
+        }
         self.save_at.get_or_insert_with(|| Instant::now() + SAVE_DELAY);
     }
 
@@ -222,6 +230,13 @@ impl Server {
         }
         if is_due(self.observer.deadline()) {
             self.observer.look(&mut self.emulator, &mut self.events);
+        }
+        if is_due(self.enter_at) {
+            self.enter_at = None;
+            // It would answer a dialog, or send what the user has begun to type.
+            if !self.draft.is_behind_dialog && !self.draft.is_begun() {
+                self.program.write(b"\r");
+            }
         }
         if is_due(self.wake_program_at) {
             self.wake_program_at = None;

@@ -118,6 +118,8 @@ pub enum ToHost {
         /// Typed first, as it is.
         #[serde(default)]
         before: String,
+        /// Enter comes this long after the program has shown the text, instead of with it.
+        enter_delay: Option<Duration>,
         seen: u64,
     },
     /// Asks for an event, so that the daemon knows that it has all the earlier ones.

@@ -99,6 +99,7 @@ impl Pane {
         let pointer = "read the file".into();
         self.send(ToHost::Deliver {
             before: String::new(),
+            enter_delay: None,
             id,
             text: text.into(),
             pointer,
@@ -230,6 +231,7 @@ fn a_message_is_pasted_once_and_never_into_a_draft() {
     assert_eq!(pane.event(), HostEvent::Drafting(false));
     pane.send(ToHost::Deliver {
         before: String::new(),
+        enter_delay: None,
         id: 2,
         text: "stale".into(),
         pointer: "".into(),

@@ -76,9 +76,9 @@ impl Server {
     fn obey_daemon(&mut self, message: ToHost) {
         match message {
             ToHost::Acknowledge(number) => self.events.acknowledge(number),
-            ToHost::Deliver { id, text, pointer, before, seen } => {
+            ToHost::Deliver { id, text, pointer, before, enter_delay, seen } => {
                 let keys = draft::keys_for(&text, &pointer, self.emulator.modes().bracketed_paste);
-                self.deliver(id, &(before + &keys), seen);
+                self.deliver(id, &(before + &keys), enter_delay, seen);
             }
             ToHost::Sync if self.has_ended() => {}
             ToHost::Sync => self.events.push(HostEvent::Synced),
@@ -89,7 +89,7 @@ impl Server {
         }
     }
 
-    fn deliver(&mut self, id: u64, keys: &str, seen: u64) {
+    fn deliver(&mut self, id: u64, keys: &str, enter_delay: Option<Duration>, seen: u64) {
         if !matches!(self.phase, Phase::Running) || self.delivered.contains(&id) {
             return;
         }
@@ -97,7 +97,9 @@ impl Server {
         if self.draft.is_begun() || self.events.last() > seen {
             return;
         }
+        let keys = if enter_delay.is_some() { keys.trim_end_matches('\r') } else { keys };
         if self.program.write_message(keys) {
+            self.enter_delay = enter_delay;
             self.delivered.insert(id);
             self.events.push(HostEvent::Delivered { id });
         }
