@@ -116,6 +116,16 @@ pub struct Agent {
     pub screen: Phrases,
 }
 
+impl Agent {
+    /// `resume` takes no prompt, so one is typed once the screen is idle and `quiet`.
+    pub fn is_typed_to_on_resume(&self) -> bool {
+        let takes_none = |resume: &Vec<String>| !resume.iter().any(|word| word.contains("{prompt"));
+        self.quiet.is_some()
+            && !self.screen.idle.is_empty()
+            && self.resume.as_ref().is_some_and(takes_none)
+    }
+}
+
 /// Texts on the screen or in the title that show what an agent is doing.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]

@@ -134,6 +134,10 @@ impl Session {
         is_open.filter(|_| told != is_open).map(Effect::Dialog)
     }
 
+    pub(super) fn resumes_by_typing(&self, rules: &Rules) -> bool {
+        self.conversation.opened && rules.agent.is_some_and(|agent| agent.is_typed_to_on_resume())
+    }
+
     pub(super) fn is_drafting(&self) -> bool {
         self.running().is_some_and(|running| running.drafting)
     }
@@ -167,7 +171,14 @@ impl Session {
                 if self.phase != Phase::Working || !may_start || self.live.job.is_some() {
                     return None;
                 }
-                let messages = std::mem::take(&mut self.outbox);
+                let messages = if self.resumes_by_typing(rules) {
+                    if self.outbox.is_empty() {
+                        self.post(crate::agent::prompt::GO_ON.into());
+                    }
+                    Vec::new()
+                } else {
+                    std::mem::take(&mut self.outbox)
+                };
                 let message = (!messages.is_empty()).then(|| joined(&messages));
                 self.process = Process::Starting(messages);
                 Some(Effect::Launch { conversation: self.conversation.clone(), message })

@@ -41,6 +41,7 @@ pub struct Signals {
     records: Option<BTreeMap<String, Activity>>,
     has_worked: bool,
     has_hooks: bool,
+    shows_idle: bool,
     /// How many `interrupted` and `failed` phrases on the screen are from earlier turns.
     old_endings: [usize; 2],
     /// A phrase of a dialog is on the screen.
@@ -76,6 +77,7 @@ impl Signals {
             records: None,
             has_worked: false,
             has_hooks: false,
+            shows_idle: false,
             old_endings: [0; 2],
             shows_dialog: false,
             dialog_follows_turn: false,
@@ -183,6 +185,7 @@ impl Signals {
             let is_limited = is_unexplained && shown(&phrases.rate_limit).is_some();
             return is_limited.then(|| Activity::Failed("the agent met a rate limit".into()));
         }
+        self.shows_idle = shown(&phrases.idle).is_some();
         let ending = self.new_ending(showing, phrases);
         let dialog = |reason, kind| shown(kind).map(|detail| Activity::Blocked { reason, detail });
         let dialog = dialog(Reason::Permission, &phrases.permission)
@@ -225,6 +228,13 @@ impl Signals {
                 Some(if self.has_hooks { Activity::Idle } else { Activity::Done })
             }
             _ => None,
+        }
+    }
+
+    /// The screen of an agent that was started without a prompt has gone still.
+    pub fn settle(&mut self) {
+        if self.activity == Activity::Starting && self.shows_idle {
+            self.activity = Activity::Idle;
         }
     }
 

@@ -61,6 +61,7 @@ impl Session {
     }
 
     fn hear_host(&mut self, Numbered { number, event, .. }: Numbered, rules: &Rules) {
+        let resumes_by_typing = self.resumes_by_typing(rules);
         let Process::Running(running) = &mut self.process else { return };
         if number <= running.seen {
             return;
@@ -83,6 +84,9 @@ impl Session {
             }
             HostEvent::Quiet(false) if reporting == Reporting::Quiet && !running.drafting => {
                 self.change_activity(Activity::Working);
+            }
+            HostEvent::Quiet(true) if resumes_by_typing && !running.was_typed_to => {
+                running.signals.settle()
             }
             HostEvent::Showing(showing) => {
                 let activity = rules
