@@ -72,6 +72,13 @@ pub struct Message {
     pub text: String,
 }
 
+impl Message {
+    /// Whether it is one of the agent's own commands, such as `/clear`.
+    pub(super) fn is_command(&self) -> bool {
+        self.text.starts_with('/')
+    }
+}
+
 fn joined(messages: &[Message]) -> String {
     messages.iter().map(|message| message.text.as_str()).collect::<Vec<_>>().join("\n\n")
 }
@@ -190,7 +197,10 @@ impl Session {
                 Some(Effect::StopAgent)
             }
             Process::Running(running) => {
-                let id = self.outbox.last()?.id;
+                // A command would take the next message for its arguments, so it goes alone.
+                let batch =
+                    self.outbox.chunk_by(|a, b| !a.is_command() && !b.is_command()).next()?;
+                let id = batch.last()?.id;
                 let is_listening = matches!(
                     running.signals.activity,
                     Activity::Unknown | Activity::Done | Activity::Idle | Activity::Failed(_)
@@ -199,7 +209,7 @@ impl Session {
                     return None;
                 }
                 running.delivering = true;
-                Some(Effect::Deliver { id, text: joined(&self.outbox), seen: running.seen })
+                Some(Effect::Deliver { id, text: joined(batch), seen: running.seen })
             }
         }
     }

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use regex::Regex;
 
+use super::agent::Message;
 use super::event::Rules;
 use super::phase::{Next, Phase};
 use super::signals::Activity;
@@ -135,7 +136,7 @@ impl Session {
             .running()
             .filter(|running| running.was_typed_to)
             .and_then(|it| it.unconfirmed.first());
-        sent.is_some_and(|message| message.text.starts_with('/'))
+        sent.is_some_and(Message::is_command)
     }
 
     fn give_up_on_silence(&mut self) {

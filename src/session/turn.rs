@@ -69,6 +69,7 @@ impl Session {
         running.seen = number;
         running.delivering = false;
         let reporting = running.signals.reporting;
+        let is_in_dialog = matches!(running.signals.activity, Activity::Blocked { .. });
         match event {
             HostEvent::Status(body) => {
                 if let Some(activity) = running.signals.after_status(&body) {
@@ -82,7 +83,10 @@ impl Session {
                 // Whether that ends the turn depends on locks; `advance` knows.
                 running.signals.activity = Activity::Idle;
             }
-            HostEvent::Quiet(false) if reporting == Reporting::Quiet && !running.drafting => {
+            // A dialog that is drawn again, as after a resize or an arrow key, is still open.
+            HostEvent::Quiet(false)
+                if reporting == Reporting::Quiet && !running.drafting && !is_in_dialog =>
+            {
                 self.change_activity(Activity::Working);
             }
             HostEvent::Quiet(true) if resumes_by_typing && !running.was_typed_to => {
@@ -99,7 +103,9 @@ impl Session {
             HostEvent::Quiet(_) | HostEvent::Synced => {}
             HostEvent::Drafting(drafting) => running.drafting = drafting,
             HostEvent::Submitted => {
-                if reporting == Reporting::Quiet {
+                if reporting == Reporting::Quiet && is_in_dialog {
+                    self.change_activity(Activity::Working);
+                } else if reporting == Reporting::Quiet {
                     running.signals.activity = Activity::Working;
                 }
                 self.restart_turn_clock();

@@ -84,6 +84,39 @@ fn a_dialog_after_the_turn_does_not_undo_its_end() {
 }
 
 #[test]
+fn a_quiet_agents_dialog_stays_open_when_redrawn_and_ends_with_enter() {
+    let repo = with_puppet("", "quiet = '200ms'\nscreen = { permission = ['Allow?'] }\n");
+    cue(&repo, "touch x; show Allow?");
+    repo.wait_for("a", "/reason", "permission");
+    repo.ok(&["send", "a", "hello"]);
+    cue(&repo, "sleep 0.5; show 'Allow? No'; sleep 0.7");
+    assert_eq!(repo.show("a")["reason"], "permission");
+    assert!(!repo.agent_log("a").contains("hello"));
+
+    let mut terminal = Terminal::spawn(&repo.spinney(&["attach", "a"]), 80, 24);
+    terminal.wait_for("Allow?");
+    terminal.type_text("y\r");
+    wait_for_message(&repo, "hello");
+    repo.wait("a", "ready");
+    terminal.type_text("\x11");
+    terminal.wait_exit();
+}
+
+#[test]
+fn a_command_is_typed_apart_from_the_messages_around_it() {
+    let repo = with_puppet("", REPORTS);
+    cue(&repo, "status working");
+    for message in ["before", "/clear", "after"] {
+        repo.ok(&["send", "a", message]);
+    }
+    cue(&repo, "status done");
+    wait_for_message(&repo, "before");
+    assert!(!repo.agent_log("a").contains("/clear"));
+    cue(&repo, "status working; status done");
+    wait_for_message(&repo, "\nbefore\n/clear\nafter\n");
+}
+
+#[test]
 fn the_screen_shows_what_hooks_miss() {
     let repo = with_puppet("", &format!("{REPORTS}{PHRASES}"));
     cue(&repo, "hook UserPromptSubmit; show 'esc to stop'; hook PermissionRequest; show Allow?");
