@@ -1,4 +1,4 @@
-//! `spinney lock` and `spinney locks`. Neither needs the daemon.
+//! `spinney lock`. It does not need the daemon.
 
 use std::ffi::OsString;
 use std::io;
@@ -8,12 +8,10 @@ use std::time::Duration;
 
 use anyhow::{Error, Result, anyhow};
 
-use super::output::{self, say};
+use super::output::say;
 use crate::config::{self, Untrusted};
 use crate::lock::{self, Claim, Deadlock, Ticket};
 use crate::project::Project;
-use crate::protocol::locks::{LockStatus, LockUser};
-use crate::text;
 
 /// A lock is freed a moment after its command ends. A wait this short is not worth a message,
 /// and must not fail the next line of a script.
@@ -77,45 +75,4 @@ fn with_advice(project: &Project, unknown: Error) -> Error {
         Ok(Some(_)) => anyhow!("{unknown}. {}", config::NOT_TRUSTED),
         Err(broken) => anyhow!("{unknown}. {broken:#}"),
     }
-}
-
-#[derive(clap::Args)]
-pub struct Locks {
-    /// Print JSON
-    #[arg(long)]
-    json: bool,
-}
-
-impl Locks {
-    pub fn run(self, project: &Project) -> Result<()> {
-        let resources = lock::status(project, &config::in_force(project)?)?;
-        if self.json {
-            output::json(&resources)
-        } else if !resources.is_empty() {
-            output::line(&resources.iter().map(describe).collect::<String>())
-        } else if Untrusted::find(project)?.is_some() {
-            output::line(&format!("No resources. {}.", config::NOT_TRUSTED))
-        } else {
-            output::line("No resources. Declare one in spinney.toml, as [resources.db].")
-        }
-    }
-}
-
-fn describe(status: &LockStatus) -> String {
-    let LockStatus { resource, slots, holders, waiting } = status;
-    let mut lines = match (holders.len(), slots) {
-        (0, 1) => format!("{resource}: free\n"),
-        (1, 1) => format!("{resource}: held\n"),
-        (held, _) => format!("{resource}: {held} of {slots} slots held\n"),
-    };
-    let who = |user: &LockUser| user.session.clone().unwrap_or_else(|| format!("pid {}", user.pid));
-    let width = holders.iter().chain(waiting).map(|user| who(user).len()).max().unwrap_or(0);
-    for (verb, users) in [("holds", holders), ("waits", waiting)] {
-        for user in users {
-            let time = jiff::Timestamp::now().duration_since(user.since).unsigned_abs();
-            let time = text::duration(time);
-            lines += &format!("  {verb}  {:width$}  {time:>7}  {}\n", who(user), user.command);
-        }
-    }
-    lines
 }

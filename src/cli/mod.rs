@@ -4,6 +4,7 @@ mod adopt;
 mod for_agents;
 mod inspect;
 mod lock;
+mod locks;
 mod new;
 mod output;
 mod shell;
@@ -88,7 +89,7 @@ enum Command {
     /// Run a command while holding shared resources
     Lock(lock::Lock),
     /// Show who holds each resource and who waits for it
-    Locks(lock::Locks),
+    Locks(locks::Locks),
     /// For agents: end the turn, with a summary or a question
     Report(for_agents::Report),
     /// Run the daemon in the foreground; other commands start it when they need it

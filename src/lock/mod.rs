@@ -61,7 +61,7 @@ pub fn watch_run(
     run: Marker,
     on_change: impl Fn(Option<String>) + Send + 'static,
 ) -> Result<Watch> {
-    let is_ours = move |record: &Record| record.run.as_deref() == Some(run.as_str());
+    let is_ours = move |record: &Record| record.user.run.as_deref() == Some(run.as_str());
     Watch::start(Table::of(project), is_ours, move |ours| {
         let mut wanted = ours.iter().flat_map(Record::wanted);
         let awaited = wanted.find(|claim| queue::holders(ours, &claim.resource).is_empty());

@@ -135,8 +135,8 @@ mod tests {
         };
         let claims = (0..SLOTS.len()).filter(|index| wanted >> index & 1 == 1).map(claim).collect();
         let since = jiff::Timestamp::UNIX_EPOCH;
-        let user = LockUser { session: None, pid: 0, command: String::new(), since };
-        Record { id: number.to_string(), number: number as u64, user, run: None, within, claims }
+        let user = LockUser { session: None, pid: 0, command: String::new(), since, run: None };
+        Record { id: number.to_string(), number: number as u64, user, within, claims }
     }
 
     fn is_running(record: &Record) -> bool {

@@ -54,8 +54,6 @@ pub struct Record {
     /// Lower numbers came first.
     pub number: u64,
     pub user: LockUser,
-    /// The marker of the run that the command is part of.
-    pub run: Option<String>,
     /// The ids of the holders whose commands started this one.
     pub within: Vec<String>,
     pub claims: Vec<Claim>,

@@ -69,8 +69,8 @@ impl Ticket {
                 pid: std::process::id(),
                 command: text::one_line(&command.chars().take(LONGEST_COMMAND).collect::<String>()),
                 since: Timestamp::now(),
+                run: variable(vars::RUN),
             },
-            run: variable(vars::RUN),
             within: enclosing().map(|outer| outer.id.clone()).collect(),
             claims,
         };

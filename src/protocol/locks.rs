@@ -20,4 +20,6 @@ pub struct LockUser {
     pub command: String,
     /// When it began to hold, or to wait.
     pub since: jiff::Timestamp,
+    /// The marker of the run that the command is part of.
+    pub run: Option<String>,
 }
