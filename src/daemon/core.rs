@@ -148,9 +148,6 @@ impl Core {
     }
 
     pub fn rules(&self, session: &Session) -> Rules<'_> {
-        let name = Some(session.spec.name.as_str());
-        let mut lock_users =
-            self.locks.iter().flat_map(|lock| lock.holders.iter().chain(&lock.waiting));
         Rules {
             now: Timestamp::now(),
             clock: self.started.elapsed(),
@@ -160,7 +157,7 @@ impl Core {
             max_fix_rounds: self.settings.config.max_fix_rounds,
             hold: self.settings.hold.as_ref().map(Hold::message),
             may_land: self.is_next_to_land(session),
-            uses_lock: lock_users.any(|user| user.session.as_deref() == name),
+            locks: &self.locks,
             closing_down: self.closing_down,
         }
     }
@@ -296,7 +293,11 @@ impl Core {
             Err(error) => tracing::warn!("cannot read the locks: {error:#}"),
         }
         for id in self.ids() {
-            if self.sessions.get(&id).is_some_and(|entry| entry.session.has_gone_quiet()) {
+            if self
+                .sessions
+                .get(&id)
+                .is_some_and(|entry| !entry.catching_up && entry.session.minds_locks())
+            {
                 self.tell(id, Event::Reconsider);
             }
         }

@@ -8,7 +8,8 @@ use super::view::Reason;
 impl Session {
     pub(super) fn advance(&mut self, rules: &Rules) -> Vec<Effect> {
         self.ring_alarms(rules);
-        if self.phase == Phase::Working && self.has_gone_quiet() && !rules.uses_lock {
+        self.notice_freed_lock(rules);
+        if self.phase == Phase::Working && self.has_gone_quiet() && !self.uses_lock(rules) {
             self.end_turn();
         }
         if self.has_worktree() {

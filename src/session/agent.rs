@@ -75,7 +75,8 @@ pub struct Message {
 impl Message {
     /// Whether it is one of the agent's own commands, such as `/clear`.
     pub(super) fn is_command(&self) -> bool {
-        self.text.starts_with('/')
+        let first_word = self.text.split_whitespace().next().unwrap_or_default();
+        first_word.strip_prefix('/').is_some_and(|name| !name.contains(['/', '.']))
     }
 }
 

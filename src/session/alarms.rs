@@ -20,6 +20,8 @@ const SILENCE: Duration = Duration::from_secs(20);
 const SILENCE_AFTER_COMMAND: Duration = Duration::from_secs(1);
 /// Files that changed after the turn ended must be still this long before they are checked.
 const SETTLE: Duration = Duration::from_millis(1500);
+/// A command that the agent left behind gets this long to finish before its own gate minds.
+const OWN_LOCK: Duration = Duration::from_secs(5);
 const FIRST_RETRY: Duration = Duration::from_secs(30);
 const LONGEST_RETRY: Duration = Duration::from_secs(30 * 60);
 /// With the defaults these span six hours, which outlasts a five-hour usage window.
@@ -34,6 +36,7 @@ pub struct Alarms {
     silence: Option<Duration>,
     retry: Option<Duration>,
     settle: Option<Duration>,
+    own_lock: Option<Duration>,
 }
 
 pub fn is_rate_limit(error: &str) -> bool {
@@ -47,8 +50,8 @@ pub fn is_rate_limit(error: &str) -> bool {
 impl Session {
     /// When it next wants [`super::event::Event::Reconsider`].
     pub fn next_alarm(&self) -> Option<Duration> {
-        let Alarms { stall, silence, retry, settle, .. } = self.live.alarms;
-        [stall, silence, retry, settle].into_iter().flatten().min()
+        let Alarms { stall, silence, retry, settle, own_lock, .. } = self.live.alarms;
+        [stall, silence, retry, settle, own_lock].into_iter().flatten().min()
     }
 
     pub(super) fn is_settling(&self) -> bool {
@@ -81,6 +84,9 @@ impl Session {
         let has_rung =
             |alarm: &mut Option<Duration>| alarm.take_if(|due| *due <= rules.clock).is_some();
         has_rung(&mut self.live.alarms.settle);
+        if has_rung(&mut self.live.alarms.own_lock) {
+            self.give_up_on_own_lock(rules);
+        }
         if self.phase != Phase::Working {
             return;
         }
@@ -113,11 +119,13 @@ impl Session {
         let patience = if self.was_sent_a_command() { SILENCE_AFTER_COMMAND } else { SILENCE };
         let silence = keep(self.live.alarms.silence, is_working && self.is_silent(), patience);
         let retry = keep(self.live.alarms.retry, self.awaits_retry, self.retry_delay(rules));
+        let own_lock =
+            keep(self.live.alarms.own_lock, self.own_obstacle(rules).is_some(), OWN_LOCK);
         let is_busy = is_working && self.has_process() && !self.awaits_retry;
         let is_in_turn = self.phase.is_in_turn();
 
         let alarms = &mut self.live.alarms;
-        (alarms.silence, alarms.retry) = (silence, retry);
+        (alarms.silence, alarms.retry, alarms.own_lock) = (silence, retry, own_lock);
         alarms.worked += now.saturating_sub(alarms.working_since.unwrap_or(now));
         if !is_in_turn {
             alarms.worked = Duration::ZERO;

@@ -88,9 +88,7 @@ impl Session {
             Phase::Checking if self.is_drafting() && self.live.job.is_none() => {
                 say("the gates wait until you send or clear your line in the pane")
             }
-            Phase::Ready if !rules.gates.iter().any(|gate| gate.required) => {
-                setback().or(say("unchecked: no required gate is configured"))
-            }
+
             Phase::Paused(Next::Turn) => say("resuming continues the same conversation"),
             Phase::Landing(approval) => hold().or(match approval.stage {
                 Stage::Queued if !rules.may_land => say("in the merge queue"),

@@ -27,8 +27,7 @@ pub struct Rules<'a> {
     pub hold: Option<&'a str>,
     /// It is first in the merge queue of its base.
     pub may_land: bool,
-    /// One of its commands holds or waits for a lock.
-    pub uses_lock: bool,
+    pub locks: &'a [crate::protocol::locks::LockStatus],
     /// The daemon is exiting: jobs stop, and none starts.
     pub closing_down: bool,
 }

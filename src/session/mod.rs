@@ -14,6 +14,7 @@ mod describe;
 pub mod event;
 mod jobs;
 pub mod name;
+mod own_lock;
 mod phase;
 #[cfg(test)]
 mod properties;
@@ -103,6 +104,8 @@ pub struct Session {
     sent_back: Option<crate::git::TreeId>,
     /// The user, not a turn, caused this check, so failures are theirs and do not wake the agent.
     checks_for_user: bool,
+    /// The resource that the agent has been found to keep from its own gates.
+    kept_lock: Option<String>,
     conflict: Option<Conflict>,
     /// Why the last approval did not land.
     setback: Option<String>,
@@ -161,6 +164,7 @@ impl Session {
             fix_rounds: 0,
             sent_back: None,
             checks_for_user: false,
+            kept_lock: None,
             conflict: None,
             setback: None,
             live: Live::default(),

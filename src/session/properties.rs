@@ -127,7 +127,7 @@ impl World {
             max_fix_rounds: 2,
             hold: None,
             may_land: true,
-            uses_lock: false,
+            locks: &[],
             closing_down: false,
         };
         let before = self.session.clone();

@@ -271,7 +271,7 @@ impl Session {
     }
 
     /// Whether the screen of an agent that gives no other signal has gone still.
-    pub fn has_gone_quiet(&self) -> bool {
+    pub(super) fn has_gone_quiet(&self) -> bool {
         self.running().is_some_and(|Running { signals, .. }| {
             signals.reporting == Reporting::Quiet && signals.activity == Activity::Idle
         })

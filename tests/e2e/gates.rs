@@ -253,3 +253,18 @@ fn the_users_own_edit_does_not_wake_the_agent() {
     repo.wait("a", "ready");
     assert!(!repo.agent_log("a").contains("The gate"));
 }
+
+#[test]
+fn an_agent_that_keeps_the_lock_from_its_own_gate_is_told_once() {
+    let repo =
+        Repo::with_agent(RESIDENT, "", &format!("[resources.db]\n{}locks = ['db']", gate("true")));
+    write(&repo.root.join("watch"), &format!("touch x; {}", held_until("go")));
+    repo.start(
+        "a",
+        "spinney lock db -- sh $TEST_ROOT/watch & until test -e x; do sleep 0.01; done",
+    );
+    assert_eq!(repo.wait("a", "needs-you")["reason"], "blocked");
+    assert_eq!(repo.agent_log("a").matches("is still running and holds").count(), 1);
+    repo.release("go");
+    repo.wait("a", "ready");
+}
