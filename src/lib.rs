@@ -17,6 +17,7 @@ pub mod project;
 pub mod protocol;
 pub mod script;
 pub mod session;
+pub mod shell;
 pub mod store;
 pub mod text;
 pub mod tracker;

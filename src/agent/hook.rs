@@ -12,7 +12,7 @@ use crate::session::event::{Hook, HookEvent, Said};
 use crate::text;
 
 #[derive(Deserialize)]
-struct Payload {
+pub struct Payload {
     hook_event_name: String,
     session_id: String,
     transcript_path: Option<PathBuf>,
@@ -26,10 +26,32 @@ struct Payload {
     usage: Option<serde_json::Value>,
 }
 
+impl Payload {
+    pub fn read(input: impl Read) -> Result<Self> {
+        serde_json::from_reader(input).context("cannot read the hook's input")
+    }
+
+    /// The answer that keeps the agent from running a command, if it must not.
+    pub fn refusal(&self) -> Result<Option<serde_json::Value>> {
+        let is_asked =
+            self.hook_event_name == "PreToolUse" && self.tool_name.as_deref() == Some("Bash");
+        let Some(command) = self.command().filter(|_| is_asked) else { return Ok(None) };
+        Ok(super::refusal::reason(command)?.map(|reason| {
+            serde_json::json!({"hookSpecificOutput": {
+                "hookEventName": "PreToolUse",
+                "permissionDecision": "deny",
+                "permissionDecisionReason": reason,
+            }})
+        }))
+    }
+
+    fn command(&self) -> Option<&str> {
+        self.tool_input.as_ref()?["command"].as_str()
+    }
+}
+
 /// `None` for an event that says nothing about the agent's state.
-pub fn parse(input: impl Read) -> Result<Option<Said>> {
-    let payload: Payload =
-        serde_json::from_reader(input).context("cannot read the hook's input")?;
+pub fn parse(payload: Payload) -> Result<Option<Said>> {
     let last_words = payload.last_assistant_message.as_deref().and_then(fitted);
     let tool = payload.tool_name.as_deref().unwrap_or("a tool");
     let event = match payload.hook_event_name.as_str() {
@@ -41,8 +63,7 @@ pub fn parse(input: impl Read) -> Result<Option<Said>> {
             HookEvent::AsksQuestion { detail: "the agent asks a question".into() }
         }
         "PermissionRequest" => {
-            let command = payload.tool_input.as_ref().and_then(|input| input["command"].as_str());
-            HookEvent::AsksPermission { detail: text::title(command.unwrap_or(tool)) }
+            HookEvent::AsksPermission { detail: text::title(payload.command().unwrap_or(tool)) }
         }
         "Interrupt" => HookEvent::Interrupted,
         "PostToolUse" => HookEvent::UsedTool,

@@ -3,6 +3,7 @@
 pub mod hook;
 pub mod inbox;
 pub mod prompt;
+mod refusal;
 pub mod usage;
 
 use std::path::{Path, PathBuf};
@@ -77,6 +78,7 @@ pub struct Start<'a> {
     /// The session's own folder.
     pub dir: &'a Path,
     pub inbox: &'a Path,
+    pub locks: &'a Path,
 }
 
 impl Start<'_> {
@@ -104,20 +106,25 @@ impl Start<'_> {
             };
         let (prompt_file, files_dir) = (self.dir.join("prompt.md"), self.dir.join("agent"));
         files::write_atomic(&prompt_file, &prompt)?;
+        // A sandbox opens only folders that exist.
         files::create_private_dir(self.inbox)?;
+        files::create_private_dir(self.locks)?;
         let prompt = as_argument(prompt, &prompt_file);
-        let [file, folder, inbox] =
-            [&*prompt_file, &files_dir, self.inbox].map(Path::to_string_lossy);
+        let [file, folder, inbox, locks] =
+            [&*prompt_file, &files_dir, self.inbox, self.locks].map(Path::to_string_lossy);
         let places = [
             ("prompt_file", &*file),
             ("files", &*folder),
             ("inbox", &*inbox),
+            ("locks", &*locks),
             ("conversation", &**id),
         ];
         for (name, content) in &self.profile.files {
             files::write_atomic(&files_dir.join(name), content)?;
         }
-        for (name, value) in &self.profile.env {
+        let mut defaults = self.profile.default_env.clone();
+        defaults.retain(|name, _| env.get(name).is_none());
+        for (name, value) in defaults.iter().chain(&self.profile.env) {
             env.set(name, text::fill(value, &places));
         }
         env.set(vars::INBOX, self.inbox);

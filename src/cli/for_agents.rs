@@ -32,5 +32,9 @@ impl Report {
 }
 
 pub fn hook() -> Result<()> {
-    hook::parse(std::io::stdin().lock())?.map_or(Ok(()), |said| inbox::post(&said))
+    let payload = hook::Payload::read(std::io::stdin().lock())?;
+    if let Some(refusal) = payload.refusal()? {
+        return super::output::json(&refusal);
+    }
+    hook::parse(payload)?.map_or(Ok(()), |said| inbox::post(&said))
 }

@@ -32,12 +32,21 @@ pub struct Lock {
 }
 
 impl Lock {
-    /// Becomes the command, and so returns only if that was not run.
+    pub fn of(resources: Vec<String>, command: Vec<OsString>) -> Self {
+        Self { resources, timeout: None, command }
+    }
+
     pub fn run(self) -> Result<ExitCode> {
-        let project = Project::of_current_dir()?;
-        let claims = Claim::on(&project, &config::in_force(&project)?, &self.resources)
-            .map_err(|error| with_advice(&project, error))?;
-        let mut ticket = match Ticket::join(&project, claims, &self.command_line()) {
+        let mut command = Command::new(&self.command[0]);
+        command.args(&self.command[1..]);
+        self.run_as(&Project::of_current_dir()?, command)
+    }
+
+    /// Becomes `command`, and so returns only if that was not run.
+    pub fn run_as(self, project: &Project, mut command: Command) -> Result<ExitCode> {
+        let claims = Claim::on(project, &config::in_force(project)?, &self.resources)
+            .map_err(|error| with_advice(project, error))?;
+        let mut ticket = match Ticket::join(project, claims, &self.command_line()) {
             Err(error) if error.is::<Deadlock>() => {
                 say(&error.to_string());
                 return Ok(lock::EXIT_NOT_LOCKED.into());
@@ -55,18 +64,21 @@ impl Lock {
             say(&format!("timed out waiting for {obstacle}. The command was not run"));
             return Ok(lock::EXIT_NOT_LOCKED.into());
         }
-        let mut command = Command::new(&self.command[0]);
-        ticket.lend_to(command.args(&self.command[1..]));
-        let error = command.exec();
-        say(&format!("cannot run {}: {error}", self.command[0].display()));
-        // As shells do.
-        Ok(if error.kind() == io::ErrorKind::NotFound { 127 } else { 126 }.into())
+        ticket.lend_to(&mut command);
+        Ok(exec(command))
     }
 
     fn command_line(&self) -> String {
         let words: Vec<_> = self.command.iter().map(|word| word.to_string_lossy()).collect();
         shlex::try_join(words.iter().map(|word| &**word)).unwrap_or_else(|_| words.join(" "))
     }
+}
+
+/// Returns only if `command` cannot be run, with the status that a shell would give.
+pub fn exec(mut command: Command) -> ExitCode {
+    let error = command.exec();
+    say(&format!("cannot run {}: {error}", command.get_program().display()));
+    if error.kind() == io::ErrorKind::NotFound { 127 } else { 126 }.into()
 }
 
 fn with_advice(project: &Project, unknown: Error) -> Error {

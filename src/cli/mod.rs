@@ -8,6 +8,7 @@ mod locks;
 mod new;
 mod output;
 mod shell;
+mod shim;
 mod steer;
 mod trust;
 
@@ -17,6 +18,7 @@ use std::process::ExitCode;
 use anyhow::{Result, ensure};
 use clap::{Parser, Subcommand};
 
+use crate::lock::shim::Shim;
 use crate::process::{self, vars};
 use crate::project::Project;
 use crate::protocol::client;
@@ -110,9 +112,14 @@ enum Command {
 }
 
 pub fn main() -> ExitCode {
-    // Before an upgrade can replace the file.
-    process::own_path();
-    run(Cli::parse().command).unwrap_or_else(|error| {
+    let outcome = if let Some(shim) = Shim::of_this_process() {
+        shim::run(shim)
+    } else {
+        // Before an upgrade can replace the file.
+        process::own_path();
+        run(Cli::parse().command)
+    };
+    outcome.unwrap_or_else(|error| {
         if error.is::<output::ClosedPipe>() {
             return ExitCode::SUCCESS;
         }

@@ -94,7 +94,9 @@ impl Untrusted {
     }
 
     pub fn trust(self, project: &Project) -> Result<()> {
-        files::write_durable(&trusted_file(project), self.current.text)
+        files::write_durable(&trusted_file(project), self.current.text)?;
+        // Sessions run on while the daemon is down.
+        crate::lock::shim::install(project, &in_force(project)?, &crate::process::Env::of_user())
     }
 }
 

@@ -98,6 +98,8 @@ pub struct Agent {
     /// Added to both, in place of `{args}` or else after the program.
     pub args: Vec<String>,
     pub env: BTreeMap<String, String>,
+    /// Like `env`, for variables that the user has not set.
+    pub default_env: BTreeMap<String, String>,
     /// The agent says when it works and waits, so nothing is typed into it before it has.
     pub reports_status: bool,
     /// A turn ends when the screen has been still this long.
@@ -152,11 +154,13 @@ impl Phrases {
 #[serde(default, deny_unknown_fields)]
 pub struct Resource {
     pub slots: NonZeroU32,
+    /// Programs and leading arguments that take the lock by themselves.
+    pub commands: Vec<String>,
 }
 
 impl Default for Resource {
     fn default() -> Self {
-        Self { slots: NonZeroU32::MIN }
+        Self { slots: NonZeroU32::MIN, commands: Vec::new() }
     }
 }
 

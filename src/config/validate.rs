@@ -1,6 +1,7 @@
 //! Rules that span several values, and so hold only for all files together.
 
 use super::Config;
+use crate::lock::shim::Pattern;
 use crate::text;
 
 const MOST_SLOTS: u32 = 256;
@@ -59,6 +60,9 @@ pub fn validate(config: &Config) -> Result<(), Fault> {
     }
     for (name, resource) in &config.resources {
         require_name(name, &["resources", name])?;
+        if let Some(error) = resource.commands.iter().find_map(|text| Pattern::parse(text).err()) {
+            require(false, &["resources", name, "commands"], || error.to_string())?;
+        }
         require(resource.slots.get() <= MOST_SLOTS, &["resources", name, "slots"], || {
             format!("a resource has at most {MOST_SLOTS} slots")
         })?;

@@ -93,6 +93,7 @@ impl Core {
         let entry = |session: Session| (session.spec.id, Entry::new(session, Env::of_user()));
         let on_locks = handle.clone();
         super::surroundings::link_binary(&project)?;
+        lock::shim::install(&project, &settings.config, &Env::of_user())?;
         Ok(Self {
             sessions: store.open_sessions()?.into_iter().map(entry).collect(),
             watcher: Watcher::start(handle.clone(), &settings.files),
@@ -133,6 +134,7 @@ impl Core {
 
     pub fn perform(&mut self, work: Work) {
         if self.settings.refresh(&self.project) {
+            self.renew_shims();
             self.read_locks();
             self.tell_all(Event::Reconsider);
             self.tend_spare(Chore::Tidy);

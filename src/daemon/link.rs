@@ -90,7 +90,8 @@ impl Core {
             env.set(vars::AGENT, &spec.agent);
             let (conversation, message) = (&conversation, message.as_deref());
             let (dir, inbox) = (&project.session_dir(id), &project.inbox(id));
-            let start = Start { profile, conversation, task: &task, message, dir, inbox };
+            let locks = &crate::lock::dir(&project);
+            let start = Start { profile, conversation, task: &task, message, dir, inbox, locks };
             let (program, args) = start.prepare(&mut env, &[&spec.worktree, &project.main])?;
             Ok(Launch {
                 program,

@@ -5,18 +5,15 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 
 use super::core::Core;
+use crate::lock::shim;
 use crate::process::{self, Env, vars};
 use crate::project::Project;
 use crate::worktree::Worktree;
 use crate::{files, text};
 
-fn bin_dir(project: &Project) -> PathBuf {
-    project.state.join("bin")
-}
-
 /// A path to the binary that stays right when it is moved or upgraded.
 pub fn binary(project: &Project) -> PathBuf {
-    bin_dir(project).join("spinney")
+    shim::dir(project).join("spinney")
 }
 
 /// Points [`binary`] at this program.
@@ -25,7 +22,7 @@ pub fn link_binary(project: &Project) -> Result<()> {
     if link.read_link().is_ok_and(|target| target == own) {
         return Ok(());
     }
-    files::create_private_dir(&bin_dir(project))?;
+    files::create_private_dir(&shim::dir(project))?;
     let fresh = link.with_extension("new");
     files::unless_missing(std::fs::remove_file(&fresh))?;
     std::os::unix::fs::symlink(own, &fresh)?;
@@ -33,6 +30,16 @@ pub fn link_binary(project: &Project) -> Result<()> {
 }
 
 impl Core {
+    /// Brings running sessions' shims in step with the config.
+    pub fn renew_shims(&self) {
+        let own = Env::of_user();
+        for env in self.sessions.values().map(|entry| &entry.user_env).chain([&own]) {
+            if let Err(error) = shim::install(&self.project, &self.settings.config, env) {
+                tracing::warn!("{error:#}");
+            }
+        }
+    }
+
     /// The session's worktree, with the session's environment.
     pub fn worktree_of(&self, id: u64) -> Result<Worktree> {
         let env = self.sessions.get(&id).map_or_else(Env::of_user, |entry| entry.user_env.clone());
@@ -50,15 +57,16 @@ impl Core {
         for (name, value) in &self.settings.config.env {
             env.set(name, text::fill(value, &values));
         }
+        shim::install(project, &self.settings.config, &env)?;
         env.set(vars::HOME, &project.home);
         env.set(vars::SESSION, spec.name.as_str());
         env.set(vars::WORKTREE, &spec.worktree);
         env.set(vars::MAIN, &project.main);
         env.set(vars::PORT, &port);
         env.set(vars::BIN, binary(project));
-        env.set(vars::SHIMS, bin_dir(project));
+        env.set(vars::SHIMS, shim::dir(project));
         env.set("PWD", &spec.worktree);
-        env.prepend("PATH", &bin_dir(project))?;
+        env.prepend("PATH", &shim::dir(project))?;
         worktree.env = env;
         Ok(worktree)
     }

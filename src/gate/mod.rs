@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 
 use crate::config::{Config, Gate};
+use crate::lock::shim;
 use crate::process::Cancel;
 use crate::script::{self, Ending, Script};
 use crate::session::event::{Failure, GateRule, GateRun, Progress};
@@ -43,7 +44,7 @@ pub fn run(
         args: Vec::new(),
         dir: worktree.path.clone(),
         env: worktree.env.clone(),
-        locks: gate.locks.clone(),
+        locks: locks(gate, config),
         timeout: Some(gate.timeout),
         log: log.clone(),
     };
@@ -86,6 +87,12 @@ pub fn run(
         duration: clock.total,
         log: Some(log),
     }))
+}
+
+/// The gate's `locks`, and those of the commands in its `run`, which a shim may not see.
+fn locks(gate: &Gate, config: &Config) -> Vec<String> {
+    let (rules, calls) = (shim::Rules::of(config), crate::shell::calls(&gate.run));
+    gate.locks.iter().cloned().chain(calls.iter().flat_map(|call| rules.lacked_by(call))).collect()
 }
 
 /// Counts the time that a gate runs, without the time that it waits.

@@ -7,6 +7,7 @@ mod keeper;
 pub mod ports;
 mod queue;
 mod record;
+pub mod shim;
 mod table;
 mod ticket;
 mod watch;
@@ -26,6 +27,11 @@ pub use watch::Watch;
 
 /// The exit status of a command that did not get its locks: `EX_TEMPFAIL`.
 pub const EXIT_NOT_LOCKED: u8 = 75;
+
+/// The folder in which locks are kept, which a sandbox must let commands write to.
+pub fn dir(project: &Project) -> std::path::PathBuf {
+    Table::of(project).dir
+}
 
 /// Every resource, idle or not. One that has left the config is listed while it is in use.
 pub fn status(project: &Project, config: &Config) -> Result<Vec<LockStatus>> {

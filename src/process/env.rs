@@ -30,6 +30,8 @@ pub mod vars {
     pub const PROMPT_FILE: &str = "SPINNEY_PROMPT_FILE";
     /// The `bin` folder that a session has first on its `PATH`.
     pub const SHIMS: &str = "SPINNEY_SHIMS";
+    /// Starts the names of the variables by which a shim knows that it is called back.
+    pub const VIA: &str = "SPINNEY_VIA";
     /// Marks every process of one run; see `process::tree`.
     pub const RUN: &str = "SPINNEY_RUN";
     /// A filter for the daemon's log, such as `debug`.

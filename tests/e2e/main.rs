@@ -11,6 +11,7 @@ mod refusals;
 mod restarts;
 mod scripts;
 mod sessions;
+mod shims;
 mod spare;
 mod status;
 mod support;
