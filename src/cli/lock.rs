@@ -10,7 +10,7 @@ use anyhow::{Error, Result, anyhow};
 
 use super::output::say;
 use crate::config::{self, Untrusted};
-use crate::lock::{self, Claim, Deadlock, Ticket};
+use crate::lock::{self, Claim, Deadlock, Ticket, Unavailable, Wrapper};
 use crate::project::Project;
 
 /// A lock is freed a moment after its command ends. A wait this short is not worth a message,
@@ -42,18 +42,22 @@ impl Lock {
         self.run_as(&Project::of_current_dir()?, command)
     }
 
-    /// Becomes `command`, and so returns only if that was not run.
-    pub fn run_as(self, project: &Project, mut command: Command) -> Result<ExitCode> {
+    /// Becomes `command`, or its wrapper if a lock is held in PostgreSQL.
+    pub fn run_as(self, project: &Project, command: Command) -> Result<ExitCode> {
+        match self.lock_and_run(project, command) {
+            Err(error) if error.is::<Deadlock>() || error.is::<Unavailable>() => {
+                say(&error.to_string());
+                Ok(lock::EXIT_NOT_LOCKED.into())
+            }
+            result => result,
+        }
+    }
+
+    fn lock_and_run(self, project: &Project, mut command: Command) -> Result<ExitCode> {
         let claims = Claim::on(project, &config::in_force(project)?, &self.resources)
             .map_err(|error| with_advice(project, error))?;
-        let mut ticket = match Ticket::join(project, claims, &self.command_line()) {
-            Err(error) if error.is::<Deadlock>() => {
-                say(&error.to_string());
-                return Ok(lock::EXIT_NOT_LOCKED.into());
-            }
-            ticket => ticket?,
-        };
-        ticket.keep_through_exec()?;
+        let mut ticket = Ticket::join(project, claims, &self.command_line())?;
+        let wrapper = Wrapper::keep(&ticket, say)?;
         ticket.wait(MOMENT)?;
         let left = self.timeout.unwrap_or(Duration::MAX).saturating_sub(MOMENT);
         if let Some(obstacle) = ticket.obstacle().filter(|_| !left.is_zero()) {
@@ -65,7 +69,8 @@ impl Lock {
             return Ok(lock::EXIT_NOT_LOCKED.into());
         }
         ticket.lend_to(&mut command);
-        Ok(exec(command))
+        let Some(wrapper) = wrapper else { return Ok(exec(command)) };
+        Ok(wrapper.run(ticket, &mut command).unwrap_or_else(|error| not_run(&command, &error)))
     }
 
     fn command_line(&self) -> String {
@@ -77,6 +82,10 @@ impl Lock {
 /// Returns only if `command` cannot be run, with the status that a shell would give.
 pub fn exec(mut command: Command) -> ExitCode {
     let error = command.exec();
+    not_run(&command, &error)
+}
+
+fn not_run(command: &Command, error: &io::Error) -> ExitCode {
     say(&format!("cannot run {}: {error}", command.get_program().display()));
     if error.kind() == io::ErrorKind::NotFound { 127 } else { 126 }.into()
 }

@@ -1,6 +1,7 @@
 //! Configuration: built-in profiles, under the user's file, under the repository's once trusted.
 
 mod extends;
+mod postgres_url;
 mod schema;
 mod source;
 mod validate;
@@ -12,6 +13,7 @@ use anyhow::{Result, anyhow};
 use crate::files;
 use crate::project::{self, Project};
 
+pub use postgres_url::{PostgresUrl, hide_passwords};
 pub use schema::*;
 use source::Source;
 pub use source::read_file;

@@ -156,11 +156,26 @@ pub struct Resource {
     pub slots: NonZeroU32,
     /// Programs and leading arguments that take the lock by themselves.
     pub commands: Vec<String>,
+    pub scope: Scope,
+    pub postgres: Option<super::PostgresUrl>,
+}
+
+/// Who on this machine shares a resource's queue.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Scope {
+    Repository,
+    Machine,
 }
 
 impl Default for Resource {
     fn default() -> Self {
-        Self { slots: NonZeroU32::MIN, commands: Vec::new() }
+        Self {
+            slots: NonZeroU32::MIN,
+            commands: Vec::new(),
+            scope: Scope::Repository,
+            postgres: None,
+        }
     }
 }
 

@@ -53,7 +53,7 @@ impl Source {
         let before = span.and_then(|span| self.text.get(..span.start)).unwrap_or_default();
         let number = before.matches('\n').count();
         let line = self.text.lines().nth(number).unwrap_or_default().trim();
-        let quoted: String = line.chars().take(100).collect();
+        let quoted: String = super::hide_passwords(line).chars().take(100).collect();
         anyhow!("{}, line {}: {message}\n    {quoted}", self.path.display(), number + 1)
     }
 }

@@ -42,7 +42,7 @@ pub fn start(file: &File, on_end: impl FnOnce()) -> io::Result<()> {
 }
 
 /// The child's pid in the parent, and `None` in the child.
-fn fork() -> io::Result<Option<Pid>> {
+pub fn fork() -> io::Result<Option<Pid>> {
     // SAFETY: the process has one thread, so the child inherits no lock that another holds.
     match unsafe { libc::fork() } {
         -1 => Err(io::Error::last_os_error()),

@@ -5,12 +5,14 @@
 
 mod keeper;
 pub mod ports;
+mod postgres;
 mod queue;
 mod record;
 pub mod shim;
 mod table;
 mod ticket;
 mod watch;
+mod wrapper;
 
 use anyhow::Result;
 
@@ -19,11 +21,13 @@ use crate::process::tree::Marker;
 use crate::project::Project;
 use crate::protocol::locks::LockStatus;
 
+pub use postgres::Unavailable;
 pub use record::Claim;
 use record::{Record, Resource};
 use table::Table;
 pub use ticket::{Deadlock, Obstacle, Ticket};
 pub use watch::Watch;
+pub use wrapper::Wrapper;
 
 /// The exit status of a command that did not get its locks: `EX_TEMPFAIL`.
 pub const EXIT_NOT_LOCKED: u8 = 75;
@@ -38,18 +42,23 @@ pub fn status(project: &Project, config: &Config) -> Result<Vec<LockStatus>> {
     let records = Table::of(project).read()?;
     let in_use = records.iter().flat_map(|record| &record.claims);
     let mut resources: std::collections::BTreeMap<_, _> = in_use
-        .filter(|claim| claim.resource == Resource::new(project, &claim.resource.name))
+        .filter(|claim| claim.resource == Resource::new(project, config, &claim.resource.name))
         .map(|claim| (&claim.resource.name, claim.slots))
         .collect();
     resources.extend(config.resources.iter().map(|(name, resource)| (name, resource.slots.get())));
     let describe = |(name, slots): (&String, u32)| {
-        let resource = Resource::new(project, name);
+        let resource = Resource::new(project, config, name);
         let user = |record: &Record| record.user.clone();
+        let is_at_server =
+            |record: &&Record| record.wanted_from_server().any(|claim| claim.resource == resource);
+        let (at_server, holders): (Vec<_>, _) =
+            queue::holders(&records, &resource).into_values().partition(is_at_server);
+        let queued = records.iter().filter(|record| record.wants(&resource));
         LockStatus {
             resource: name.clone(),
             slots,
-            holders: queue::holders(&records, &resource).into_values().map(user).collect(),
-            waiting: records.iter().filter(|record| record.wants(&resource)).map(user).collect(),
+            holders: holders.into_iter().map(user).collect(),
+            waiting: at_server.into_iter().chain(queued).map(user).collect(),
         }
     };
     Ok(resources.into_iter().map(describe).collect())
@@ -71,6 +80,7 @@ pub fn watch_run(
     Watch::start(Table::of(project), is_ours, move |ours| {
         let mut wanted = ours.iter().flat_map(Record::wanted);
         let awaited = wanted.find(|claim| queue::holders(ours, &claim.resource).is_empty());
+        let awaited = awaited.or(ours.iter().flat_map(Record::wanted_from_server).next());
         on_change(awaited.map(|claim| claim.resource.name.clone()));
     })
 }

@@ -131,7 +131,7 @@ mod tests {
         let claim = |index| {
             let mut enclosing = all.iter().filter(|record| within.contains(&record.id));
             let held = enclosing.find_map(|record| record.slot_of(&resource(index)));
-            Claim { resource: resource(index), slots: SLOTS[index], held }
+            Claim { resource: resource(index), slots: SLOTS[index], held, remote: None }
         };
         let claims = (0..SLOTS.len()).filter(|index| wanted >> index & 1 == 1).map(claim).collect();
         let since = jiff::Timestamp::UNIX_EPOCH;

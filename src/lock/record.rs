@@ -3,20 +3,23 @@
 use anyhow::{Result, bail};
 use serde::{Deserialize, Serialize};
 
-use crate::config::Config;
+use crate::config::{Config, PostgresUrl, Scope};
 use crate::project::Project;
 use crate::protocol::locks::LockUser;
 use crate::text;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Resource {
-    /// Tells one repository's `db` from another's.
+    /// Tells one repository's `db` from another's. Empty for a resource of the whole machine.
     pub scope: String,
     pub name: String,
 }
 
 impl Resource {
-    pub fn new(project: &Project, name: &str) -> Self {
+    pub fn new(project: &Project, config: &Config, name: &str) -> Self {
+        if config.resources.get(name).is_some_and(|resource| resource.scope == Scope::Machine) {
+            return Self { scope: String::new(), name: name.to_owned() };
+        }
         let scope = project.state.file_name().unwrap_or_default().to_string_lossy().into_owned();
         Self { scope, name: name.to_owned() }
     }
@@ -28,6 +31,14 @@ pub struct Claim {
     pub(super) resource: Resource,
     pub(super) slots: u32,
     pub(super) held: Option<u32>,
+    pub(super) remote: Option<Remote>,
+}
+
+/// The advisory lock that a claim needs once it has had its turn on this machine.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct Remote {
+    pub url: PostgresUrl,
+    pub held: Option<u32>,
 }
 
 impl Claim {
@@ -38,12 +49,22 @@ impl Claim {
             let Some(configured) = config.resources.get(name) else {
                 bail!(text::unknown("resource", name, config.resources.keys().map(String::as_str)));
             };
-            let resource = Resource::new(project, name);
+            let resource = Resource::new(project, config, name);
             if claims.iter().all(|claim| claim.resource != resource) {
-                claims.push(Self { resource, slots: configured.slots.get(), held: None });
+                let remote = configured.postgres.clone().map(|url| Remote { url, held: None });
+                claims.push(Self { resource, slots: configured.slots.get(), held: None, remote });
             }
         }
         Ok(claims)
+    }
+
+    pub(super) fn needs_server(&self) -> bool {
+        self.remote.as_ref().is_some_and(|remote| remote.held.is_none())
+    }
+
+    /// The slot that the command is to use. A server's is the one that other machines respect.
+    pub(super) fn slot(&self) -> Option<u32> {
+        self.remote.as_ref().map_or(self.held, |remote| remote.held)
     }
 }
 
@@ -63,6 +84,11 @@ impl Record {
     /// The claims that are not yet met.
     pub fn wanted(&self) -> impl Iterator<Item = &Claim> {
         self.claims.iter().filter(|claim| claim.held.is_none())
+    }
+
+    /// The claims that have had their turn on this machine, and now wait for a server.
+    pub fn wanted_from_server(&self) -> impl Iterator<Item = &Claim> {
+        self.claims.iter().filter(|claim| claim.held.is_some() && claim.needs_server())
     }
 
     pub fn wants(&self, resource: &Resource) -> bool {

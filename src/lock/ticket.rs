@@ -11,9 +11,11 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use jiff::Timestamp;
 
+use super::postgres::{Holder, News, Request, Server, Unavailable};
 use super::record::{Claim, Record};
 use super::table::Table;
 use super::{keeper, queue};
+use crate::config::hide_passwords;
 use crate::process::vars;
 use crate::project::Project;
 use crate::protocol::locks::LockUser;
@@ -31,6 +33,11 @@ pub struct Ticket {
     /// The requests whose end sends a message on `ended`.
     followed: HashSet<String>,
     ended: (Sender<io::Result<()>>, Receiver<io::Result<()>>),
+    /// The advisory locks to ask for once it is this request's turn on this machine.
+    requests: Vec<Request>,
+    holder: Option<Holder>,
+    news: Option<Receiver<News>>,
+    obstacle_at_server: Option<Obstacle>,
 }
 
 /// Why a request has to wait.
@@ -39,6 +46,15 @@ pub struct Obstacle {
     holders: Vec<LockUser>,
     ahead: usize,
     last_in_the_way: Vec<String>,
+    /// Who has the advisory lock, if that is what is in the way.
+    at_server: Option<String>,
+}
+
+impl Obstacle {
+    fn at_server(resource: String, holders: String) -> Self {
+        let at_server = Some(holders);
+        Self { resource, holders: Vec::new(), ahead: 0, last_in_the_way: Vec::new(), at_server }
+    }
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -60,7 +76,14 @@ impl Ticket {
         for claim in &mut claims {
             // Holding the slot too keeps it taken if this command outlives the outer one.
             claim.held = enclosing().find_map(|outer| outer.slot_of(&claim.resource));
+            if let Some(remote) = &mut claim.remote {
+                let outer = enclosing().flat_map(|outer| &outer.claims);
+                let mut same = outer.filter(|outer| outer.resource == claim.resource);
+                remote.held = same.find_map(|outer| outer.remote.as_ref()?.held);
+            }
         }
+        let requests = requests_for(&claims)?;
+        let command = hide_passwords(command);
         let mut record = Record {
             id: uuid::Uuid::new_v4().simple().to_string(),
             number: records.last().map_or(0, |last| last.number + 1),
@@ -84,15 +107,29 @@ impl Ticket {
         }
         let obstacle = take_turn(&records, &mut record);
         let file = table.add(&record)?;
-        Ok(Self { table, record, file, obstacle, followed: HashSet::new(), ended: mpsc::channel() })
+        let obstacle_at_server =
+            requests.first().map(|first| Obstacle::at_server(first.name.clone(), "others".into()));
+        Ok(Self {
+            table,
+            record,
+            file,
+            obstacle,
+            followed: HashSet::new(),
+            ended: mpsc::channel(),
+            requests,
+            holder: None,
+            news: None,
+            obstacle_at_server,
+        })
     }
 
     /// `None` once the resources are held.
     pub fn obstacle(&self) -> Option<&Obstacle> {
-        self.obstacle.as_ref()
+        self.obstacle.as_ref().or(self.obstacle_at_server.as_ref())
     }
 
-    /// Sleeps until the resources are held or `limit` has passed.
+    /// Sleeps until the resources are held or `limit` has passed. A server always gets the time
+    /// to answer once. The error may be [`Unavailable`].
     pub fn wait(&mut self, limit: Duration) -> Result<()> {
         let started = Instant::now();
         while let Some(obstacle) = &self.obstacle {
@@ -112,12 +149,95 @@ impl Ticket {
                 self.table.update(&self.record)?;
             }
         }
+        if self.obstacle.is_none() && self.needs_server() {
+            self.wait_for_servers(started, limit)?;
+        }
         Ok(())
+    }
+
+    pub(super) fn needs_server(&self) -> bool {
+        self.obstacle_at_server.is_some()
+    }
+
+    fn wait_for_servers(&mut self, started: Instant, limit: Duration) -> Result<()> {
+        let mut is_first_answer = self.holder.is_none();
+        if is_first_answer {
+            let who = [
+                Some("spinney".into()),
+                std::env::var("USER").ok(),
+                self.record.user.session.clone(),
+            ];
+            let who = who.into_iter().flatten().collect::<Vec<_>>().join(" ");
+            let (holder, news) = Holder::start(std::mem::take(&mut self.requests), who)?;
+            (self.holder, self.news) = (Some(holder), Some(news));
+        }
+        let news = self.news.as_ref().context("the lock is no longer followed")?;
+        let slots = loop {
+            let left = limit.saturating_sub(started.elapsed());
+            match news.recv_timeout(if is_first_answer { Duration::MAX } else { left }) {
+                Ok(News::Held(slots)) => break slots,
+                Ok(News::Taken { name, by }) => {
+                    self.obstacle_at_server = Some(Obstacle::at_server(name, by));
+                }
+                Ok(News::Failed(why)) => {
+                    return Err(Unavailable(format!("{why}. The command was not run")).into());
+                }
+                Err(mpsc::RecvTimeoutError::Timeout) => return Ok(()),
+                Err(error) => return Err(error).context("cannot wait for PostgreSQL"),
+            }
+            is_first_answer = false;
+        };
+        for claim in &mut self.record.claims {
+            let taken = slots.iter().find(|(name, _)| *name == claim.resource.name);
+            if let (Some(remote), Some((_, slot))) = (&mut claim.remote, taken) {
+                remote.held = Some(*slot);
+            }
+        }
+        self.obstacle_at_server = None;
+        self.record.user.since = Timestamp::now();
+        self.table.update(&self.record)
+    }
+
+    /// Calls `stop`, on another thread, if an advisory lock that is now held gets lost.
+    pub fn on_loss(&mut self, stop: impl FnOnce(Unavailable) + Send + 'static) {
+        let Some(news) = self.news.take() else { return };
+        std::thread::spawn(move || {
+            if let Ok(News::Failed(why)) = news.recv() {
+                stop(Unavailable(format!("{why}. The command was stopped")));
+            }
+        });
+    }
+
+    /// A command may end before a silent loss shows, and then its result proves nothing.
+    pub fn confirm(&self) -> Result<(), Unavailable> {
+        if self.holder.as_ref().is_none_or(Holder::still_holds) {
+            return Ok(());
+        }
+        Err(Unavailable("lost the PostgreSQL connection, so the result does not count".into()))
+    }
+
+    /// Waits for commands that took an advisory lock again, since they have no connection.
+    pub(super) fn outlast_borrowers(&self) {
+        let is_ours = |claim: &Claim| {
+            claim.remote.is_some() && self.record.slot_of(&claim.resource).is_some()
+        };
+        let borrows = |other: &Record| {
+            other.within.contains(&self.record.id) && other.claims.iter().any(is_ours)
+        };
+        while let Ok((guard, records)) = self.table.edit() {
+            let Some(borrower) = records.into_iter().find(borrows) else {
+                return self.table.remove(&self.record.id);
+            };
+            drop(guard);
+            let (ended, has_ended) = mpsc::channel();
+            let _ = self.table.when_ended(&borrower.id, move |result| drop(ended.send(result)));
+            let Ok(Ok(())) = has_ended.recv() else { return };
+        }
     }
 
     /// Makes the ticket last as long as this process, through an `exec` too.
     /// Call it before [`Self::wait`], while the process has one thread.
-    pub fn keep_through_exec(&self) -> Result<()> {
+    pub(super) fn keep_through_exec(&self) -> Result<()> {
         keeper::start(&self.file, || self.table.remove(&self.record.id))
             .context("cannot start the process that keeps the lock")
     }
@@ -126,7 +246,7 @@ impl Ticket {
     pub fn lend_to(&self, command: &mut Command) {
         let Record { id, within, claims, .. } = &self.record;
         command.env(vars::LOCKS, [within, std::slice::from_ref(id)].concat().join(","));
-        let slot = |claim: &Claim| claim.held.unwrap_or_default().to_string();
+        let slot = |claim: &Claim| claim.slot().unwrap_or_default().to_string();
         for claim in claims {
             let name = claim.resource.name.to_ascii_uppercase();
             let name = name.replace(|c: char| !c.is_ascii_alphanumeric(), "_");
@@ -146,6 +266,17 @@ impl Drop for Ticket {
     }
 }
 
+fn requests_for(claims: &[Claim]) -> Result<Vec<Request>> {
+    let mut requests = Vec::new();
+    for claim in claims.iter().filter(|claim| claim.needs_server()) {
+        let (name, Some(remote)) = (claim.resource.name.clone(), &claim.remote) else { continue };
+        let server = Server::at(&remote.url)
+            .with_context(|| format!("cannot use the `postgres` URL of {name}"))?;
+        requests.push(Request { name, slots: claim.slots, server });
+    }
+    Ok(requests)
+}
+
 /// Gives `record` its slots, or says what is in the way.
 fn take_turn(records: &[Record], record: &mut Record) -> Option<Obstacle> {
     match queue::turn(records, record) {
@@ -159,6 +290,7 @@ fn take_turn(records: &[Record], record: &mut Record) -> Option<Obstacle> {
             holders: line.holders.iter().map(|holder| holder.user.clone()).collect(),
             ahead: line.ahead.len(),
             last_in_the_way: line.last_in_the_way().map(|other| other.id.clone()).collect(),
+            at_server: None,
         }),
     }
 }
@@ -166,6 +298,9 @@ fn take_turn(records: &[Record], record: &mut Record) -> Option<Obstacle> {
 impl fmt::Display for Obstacle {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}", self.resource)?;
+        if let Some(holders) = &self.at_server {
+            return write!(f, ", held in PostgreSQL by {holders}");
+        }
         if !self.holders.is_empty() {
             let holders: Vec<_> = self.holders.iter().map(describe).collect();
             write!(f, ", held by {}", holders.join(" and "))?;

@@ -5,6 +5,8 @@
 
 use std::collections::HashSet;
 use std::ffi::OsString;
+use std::os::unix::process::ExitStatusExt;
+use std::process::ExitStatus;
 use std::time::{Duration, Instant};
 
 use rustix::process::{Pid, Signal};
@@ -13,6 +15,8 @@ use sysinfo::{ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, System, Upda
 
 use super::{Env, vars};
 
+/// Between TERM and KILL.
+pub const GRACE: Duration = Duration::from_secs(3);
 /// How long the kernel gets to take away processes that were sent SIGKILL.
 const KILL_WAIT: Duration = Duration::from_secs(5);
 
@@ -36,53 +40,83 @@ impl Marker {
     /// Returns when they are gone. `leader`, the id of a session that the caller started and has not
     /// reaped, also finds processes that cleared or overwrote their environment.
     pub fn end(&self, leader: Option<u32>, signal: Signal, grace: Duration) {
-        let started = Instant::now();
-        let mut known = HashSet::new();
-        let mut asked = HashSet::new();
-        let mut pause = Duration::from_millis(1);
-        while started.elapsed() < grace + KILL_WAIT {
-            known = self.members(leader, &known);
-            if known.is_empty() {
-                return;
-            }
-            for pid in known.iter().filter_map(|(pid, _)| Pid::from_raw(pid.as_u32() as i32)) {
-                // An error means that the process has just gone.
-                if asked.insert(pid) {
-                    let _ = rustix::process::kill_process(pid, signal);
-                    let _ = rustix::process::kill_process(pid, Signal::CONT);
-                } else if started.elapsed() >= grace {
-                    let _ = rustix::process::kill_process(pid, Signal::KILL);
-                }
-            }
-            // These are not our children, so there is nothing portable to wait on.
-            std::thread::sleep(pause);
-            pause = (pause * 2).min(Duration::from_millis(50));
-        }
-    }
-
-    /// Live processes that are marked, in the leader's session or `known`, and their descendants.
-    fn members(&self, leader: Option<u32>, known: &HashSet<Identity>) -> HashSet<Identity> {
         let entry = OsString::from(format!("{}={}", vars::RUN, self.0));
-        let Ok(mut system) = System::new() else { return HashSet::new() };
-        let details =
-            ProcessRefreshKind::nothing().without_tasks().with_environ(UpdateKind::Always);
-        system.refresh_processes_specifics(ProcessesToUpdate::All, true, details);
-        let identity = |process: &sysinfo::Process| (process.pid(), process.start_time());
-        let is_root = |process: &sysinfo::Process| {
+        end_trees(signal, grace, |process| {
             process.environ().contains(&entry)
-                || known.contains(&identity(process))
                 || leader.is_some_and(|id| process.session_id() == Some(sysinfo::Pid::from_u32(id)))
-        };
-        let parent = |process: &&sysinfo::Process| system.process(process.parent()?);
-        system
-            .processes()
-            .values()
-            .filter(|process| process.status() != ProcessStatus::Zombie)
-            .filter(|process| process.pid().as_u32() != std::process::id())
-            .filter(|process| std::iter::successors(Some(*process), parent).take(256).any(is_root))
-            .map(identity)
-            .collect()
+        });
     }
+}
+
+/// Ends `root`, unless it is this process, and its descendants: TERM, then KILL after [`GRACE`].
+pub fn end_below(root: u32) {
+    end_trees(Signal::TERM, GRACE, |process| process.pid().as_u32() == root);
+}
+
+fn end_trees(signal: Signal, grace: Duration, is_root: impl Fn(&sysinfo::Process) -> bool) {
+    let started = Instant::now();
+    let mut known = HashSet::new();
+    let mut asked = HashSet::new();
+    let mut pause = Duration::from_millis(1);
+    while started.elapsed() < grace + KILL_WAIT {
+        known = members(&is_root, &known);
+        if known.is_empty() {
+            return;
+        }
+        for pid in known.iter().filter_map(|(pid, _)| Pid::from_raw(pid.as_u32() as i32)) {
+            // An error means that the process has just gone.
+            if asked.insert(pid) {
+                let _ = rustix::process::kill_process(pid, signal);
+                let _ = rustix::process::kill_process(pid, Signal::CONT);
+            } else if started.elapsed() >= grace {
+                let _ = rustix::process::kill_process(pid, Signal::KILL);
+            }
+        }
+        // These are not our children, so there is nothing portable to wait on.
+        std::thread::sleep(pause);
+        pause = (pause * 2).min(Duration::from_millis(50));
+    }
+}
+
+/// Live processes that are roots or `known`, and their descendants.
+fn members(
+    is_root: impl Fn(&sysinfo::Process) -> bool,
+    known: &HashSet<Identity>,
+) -> HashSet<Identity> {
+    let Ok(mut system) = System::new() else { return HashSet::new() };
+    let details = ProcessRefreshKind::nothing().without_tasks().with_environ(UpdateKind::Always);
+    system.refresh_processes_specifics(ProcessesToUpdate::All, true, details);
+    let identity = |process: &sysinfo::Process| (process.pid(), process.start_time());
+    let is_root =
+        |process: &sysinfo::Process| is_root(process) || known.contains(&identity(process));
+    let parent = |process: &&sysinfo::Process| system.process(process.parent()?);
+    system
+        .processes()
+        .values()
+        .filter(|process| process.status() != ProcessStatus::Zombie)
+        .filter(|process| process.pid().as_u32() != std::process::id())
+        .filter(|process| std::iter::successors(Some(*process), parent).take(256).any(is_root))
+        .map(identity)
+        .collect()
+}
+
+/// Keeps a process that clears its environment and leaves the session among our descendants.
+pub fn adopt_orphans() {
+    #[cfg(target_os = "linux")]
+    let _ = rustix::process::set_child_subreaper(Some(rustix::process::getpid()));
+}
+
+/// Calls `on_end`, on another thread, when the child `pid` has ended. Adopted orphans are reaped
+/// too, or a script that waits for one to go would hang.
+pub fn reap(pid: u32, on_end: impl Fn(ExitStatus) + Send + 'static) {
+    std::thread::spawn(move || {
+        let reap = || rustix::process::wait(rustix::process::WaitOptions::empty());
+        while let Ok(Some((ended, status))) = rustix::io::retry_on_intr(reap) {
+            if ended.as_raw_pid() as u32 == pid {
+                on_end(ExitStatus::from_raw(status.as_raw()));
+            }
+        }
+    });
 }
 
 /// A pid and its start time.

@@ -96,7 +96,7 @@ pub fn run(
             Ok(Report::Progress(progress)) => on_progress(progress),
             Ok(Report::Ended(outcome)) => break outcome.map_err(anyhow::Error::msg),
             Err(_) => {
-                marker.end(Some(child.id()), Signal::TERM, supervisor::GRACE);
+                marker.end(Some(child.id()), Signal::TERM, process::tree::GRACE);
                 break Err(anyhow!("the command was stopped, because its supervisor died"));
             }
         }

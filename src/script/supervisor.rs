@@ -2,27 +2,27 @@
 //! closes its pipe or dies, it ends the script's processes before it lets go of them.
 
 use std::io::{self, Write};
-use std::os::unix::process::CommandExt;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Command, Stdio};
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use rustix::io::retry_on_intr;
-use rustix::process::{Signal, WaitOptions};
+use rustix::process::Signal;
 use serde::{Deserialize, Serialize};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
 use super::log::Log;
 use super::{Ending, Progress, Script};
-use crate::lock::{self, Claim, Ticket};
-use crate::process::{self, tree::Marker};
+use crate::lock::{self, Claim, Ticket, Unavailable};
+use crate::process::{
+    self,
+    tree::{self, GRACE, Marker},
+};
 use crate::project::Project;
 
 pub const ROLE: &str = "supervise";
-/// Between TERM and KILL.
-pub(super) const GRACE: Duration = Duration::from_secs(3);
 /// How long output may still come after the script's processes are gone. The pipe stays open if
 /// the script passed it to a server that is not its own.
 const LAST_OUTPUT: Duration = Duration::from_secs(1);
@@ -48,6 +48,7 @@ enum Event {
     /// What a `spinney lock` inside the command now waits for.
     Awaits(Option<String>),
     Ended(Ending),
+    Lost(Unavailable),
 }
 
 /// Reads a job from stdin, and reports on stdout.
@@ -76,29 +77,48 @@ struct Supervisor {
 impl Supervisor {
     fn run(&mut self) -> Result<Ending> {
         rustix::process::setsid().context("cannot leave the terminal")?;
-        adopt_orphans();
+        tree::adopt_orphans();
         self.listen_for_stop()?;
         let log = Log::create(&self.job.script.log)?;
-        let ticket = match self.take_locks()? {
+        let (output, mut writer) = io::pipe()?;
+        let (logged, is_logged) = mpsc::channel();
+        thread::spawn(move || logged.send(log.fill_from(output)));
+        let ending = match self.run_under_locks(&writer) {
+            Err(error) if error.is::<Unavailable>() => {
+                let _ = writeln!(writer, "spinney: {error}");
+                Ending::Code(lock::EXIT_NOT_LOCKED.into())
+            }
+            ending => ending?,
+        };
+        drop(writer);
+        is_logged.recv_timeout(LAST_OUTPUT).unwrap_or(Ok(()))?;
+        Ok(ending)
+    }
+
+    fn run_under_locks(&mut self, output: &io::PipeWriter) -> Result<Ending> {
+        let mut ticket = match self.take_locks()? {
             Ok(ticket) => ticket,
             Err(ending) => return Ok(ending),
         };
+        if let Some(ticket) = &mut ticket {
+            let sender = self.sender.clone();
+            ticket.on_loss(move |why| drop(sender.send(Event::Lost(why))));
+        }
         if self.job.may_lock {
             let sender = self.sender.clone();
             let on_change = move |resource| drop(sender.send(Event::Awaits(resource)));
             self.watch =
                 Some(lock::watch_run(&self.job.project, self.job.marker.clone(), on_change)?);
         }
-        let output = self.start(ticket.as_deref())?;
-        let (logged, is_logged) = mpsc::channel();
-        thread::spawn(move || logged.send(log.fill_from(output)));
+        self.start(ticket.as_deref(), output)?;
         let ending = self.follow();
         if may_have_descendants() {
             self.job.marker.end(Some(std::process::id()), Signal::TERM, GRACE);
         }
-        drop(ticket);
-        is_logged.recv_timeout(LAST_OUTPUT).unwrap_or(Ok(()))?;
-        Ok(ending)
+        if let (Some(ticket), Ok(Ending::Code(_))) = (ticket, &ending) {
+            ticket.confirm()?;
+        }
+        Ok(ending?)
     }
 
     /// Sends the event that `wait` returns, from a thread of its own.
@@ -134,42 +154,34 @@ impl Supervisor {
             match self.events.recv()? {
                 Event::Locked(ticket) => return Ok(Ok(Some(ticket?))),
                 Event::Ended(ending) => return Ok(Err(ending)),
-                Event::Awaits(_) => {}
+                Event::Awaits(_) | Event::Lost(_) => {}
             }
         }
     }
 
-    /// Starts the command, and returns its stdout and stderr as one stream.
-    fn start(&self, ticket: Option<&Ticket>) -> Result<io::PipeReader> {
+    /// Starts the command, with both stdout and stderr on `output`.
+    fn start(&self, ticket: Option<&Ticket>, output: &io::PipeWriter) -> Result<()> {
         let Script { command: text, args, dir, .. } = &self.job.script;
         ensure!(dir.is_dir(), "cannot run the command: the folder {} is gone", dir.display());
-        let (output, writer) = io::pipe()?;
         let mut command = Command::new("/bin/sh");
         command.args(["-c", text, "sh"]).args(args).current_dir(dir);
         // In a group of its own, so that a script's `kill 0` spares the supervisor.
-        command.process_group(0).stdin(Stdio::null()).stdout(writer.try_clone()?).stderr(writer);
+        command.process_group(0).stdin(Stdio::null());
+        command.stdout(output.try_clone()?).stderr(output.try_clone()?);
         if let Some(ticket) = ticket {
             ticket.lend_to(&mut command);
         }
         let shell = process::spawn(&mut command)?.id();
         let sender = self.sender.clone();
-        thread::spawn(move || {
-            // Adopted orphans are reaped too, or a script that waits for one to go would hang.
-            let reap = || rustix::process::wait(WaitOptions::empty());
-            while let Ok(Some((pid, status))) = retry_on_intr(reap) {
-                let signal = status.terminating_signal().map(Ending::Signal);
-                if pid.as_raw_nonzero().get() as u32 == shell
-                    && let Some(ending) = status.exit_status().map(Ending::Code).or(signal)
-                {
-                    let _ = sender.send(Event::Ended(ending));
-                }
-            }
+        tree::reap(shell, move |status| {
+            let signal = Ending::Signal(status.signal().unwrap_or_default());
+            let _ = sender.send(Event::Ended(status.code().map_or(signal, Ending::Code)));
         });
-        Ok(output)
+        Ok(())
     }
 
     /// Waits for the end, with the clock stopped while the command waits for a lock.
-    fn follow(&self) -> Ending {
+    fn follow(&self) -> Result<Ending, Unavailable> {
         let mut left = self.job.script.timeout.unwrap_or(Duration::MAX);
         let mut awaited = None;
         report(Report::Progress(Progress::Running));
@@ -181,23 +193,18 @@ impl Supervisor {
                 left = left.saturating_sub(since.elapsed());
             }
             match event {
-                Ok(Event::Ended(ending)) => return ending,
+                Ok(Event::Ended(ending)) => return Ok(ending),
+                Ok(Event::Lost(why)) => return Err(why),
                 Ok(Event::Awaits(resource)) if resource != awaited => {
                     awaited.clone_from(&resource);
                     let waiting = resource.map(|resource| Progress::Waiting { resource });
                     report(Report::Progress(waiting.unwrap_or(Progress::Running)));
                 }
                 Ok(_) => {}
-                Err(_) => return Ending::TimedOut,
+                Err(_) => return Ok(Ending::TimedOut),
             }
         }
     }
-}
-
-/// Keeps a process that clears its environment and leaves the session among our descendants.
-fn adopt_orphans() {
-    #[cfg(target_os = "linux")]
-    let _ = rustix::process::set_child_subreaper(Some(rustix::process::getpid()));
 }
 
 /// Where orphans are adopted, having no child saves a search through every process.

@@ -7,6 +7,7 @@ mod gates;
 mod landing;
 mod locks;
 mod pane;
+mod postgres;
 mod refusals;
 mod restarts;
 mod scripts;

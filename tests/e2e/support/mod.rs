@@ -2,6 +2,7 @@
 #![allow(dead_code)]
 
 pub mod model;
+pub mod postgres;
 pub mod real_agents;
 pub mod sessions;
 pub mod terminal;

@@ -1,0 +1,158 @@
+//! Runs a command under a lock that can be lost, which `exec` cannot: somebody has to stop the
+//! command and exit 75.
+//!
+//! The process that the user started stays in front, to pass on signals and the exit status. Its
+//! child holds the locks and runs the command, so killing the front frees nothing early.
+
+use std::io::{self, Read, Write};
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::ExitStatusExt;
+use std::process::{Command, ExitCode, ExitStatus, exit};
+use std::sync::mpsc;
+use std::thread;
+
+use anyhow::{Context, Result};
+use rustix::process::{Pid, Signal, WaitOptions};
+use serde::{Deserialize, Serialize};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
+use signal_hook::iterator::{SignalsInfo, exfiltrator::WithRawSiginfo};
+
+use super::{EXIT_NOT_LOCKED, Ticket, keeper};
+use crate::process::tree;
+
+#[derive(Serialize, Deserialize)]
+enum Message {
+    /// The front answers with a byte once it catches signals.
+    Ready,
+    Started(u32),
+    Ended(i32),
+    Lost(String),
+}
+
+/// The side that holds the locks.
+pub struct Wrapper {
+    front: UnixStream,
+    answers: mpsc::Receiver<()>,
+}
+
+impl Wrapper {
+    /// Makes `ticket` last as long as the command. With `None`, the caller is to `exec` it.
+    /// Call it before [`Ticket::wait`], while the process has one thread. Where a wrapper is needed
+    /// it returns in a child, and the original process exits as the command does.
+    pub fn keep(ticket: &Ticket, say: fn(&str)) -> Result<Option<Self>> {
+        if !ticket.needs_server() {
+            return ticket.keep_through_exec().map(|()| None);
+        }
+        let (front, back) = UnixStream::pair()?;
+        // SAFETY: no handler is installed. Were the signal ignored, no exit status would be kept.
+        unsafe { libc::signal(libc::SIGCHLD, libc::SIG_DFL) };
+        if let Some(child) =
+            keeper::fork().context("cannot start the process that keeps the lock")?
+        {
+            drop(front);
+            stand_in_front(back, child, say);
+        }
+        drop(back);
+        let (answered, answers) = mpsc::channel();
+        let mut listening = front.try_clone()?;
+        thread::spawn(move || match listening.read_exact(&mut [0]) {
+            Ok(()) => drop(answered.send(())),
+            // The front was killed while it waited, which gives up its place.
+            Err(_) => exit(EXIT_NOT_LOCKED.into()),
+        });
+        Ok(Some(Self { front, answers }))
+    }
+
+    /// An error means that the command was not started.
+    pub fn run(self, mut ticket: Ticket, command: &mut Command) -> io::Result<ExitCode> {
+        self.tell(&Message::Ready);
+        self.answers.recv().map_err(io::Error::other)?;
+        tree::adopt_orphans();
+        let pid = command.spawn()?.id();
+        self.tell(&Message::Started(pid));
+        // Out of reach of signals to the command's group, and no longer holding its pipes open.
+        let _ = rustix::process::setpgid(None, None);
+        if let Ok(null) = std::fs::File::open("/dev/null") {
+            use rustix::stdio::{dup2_stderr, dup2_stdin, dup2_stdout};
+            let _ = (dup2_stdin(&null), dup2_stdout(&null), dup2_stderr(&null));
+        }
+        let (ended, endings) = mpsc::channel();
+        let lost = ended.clone();
+        ticket.on_loss(move |why| drop(lost.send(Err(why))));
+        tree::reap(pid, move |status| drop(ended.send(Ok(status))));
+        let ending = endings.recv().map_err(io::Error::other)?;
+        match ending.and_then(|status| ticket.confirm().map(|()| status)) {
+            Ok(status) => {
+                self.tell(&Message::Ended(status.into_raw()));
+                ticket.outlast_borrowers();
+            }
+            Err(why) => {
+                tree::end_below(std::process::id());
+                self.tell(&Message::Lost(why.to_string()));
+            }
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+
+    /// A front that has been killed needs no news.
+    fn tell(&self, message: &Message) {
+        let _ = rmp_serde::encode::write(&mut &self.front, message);
+    }
+}
+
+fn stand_in_front(mut back: UnixStream, child: Pid, say: fn(&str)) -> ! {
+    let (mut signals, mut command) = (None, None);
+    let why = loop {
+        match rmp_serde::from_read(&back) {
+            Ok(Message::Ready) => {
+                let passed = [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2];
+                signals = SignalsInfo::<WithRawSiginfo>::new(passed).ok();
+                let _ = back.write_all(&[0]);
+            }
+            Ok(Message::Started(pid)) => {
+                command = Some(pid);
+                if let (Some(signals), Some(pid)) = (signals.take(), Pid::from_raw(pid as i32)) {
+                    thread::spawn(move || pass_on(signals, pid));
+                }
+            }
+            Ok(Message::Ended(status)) => exit_as(ExitStatus::from_raw(status)),
+            Ok(Message::Lost(why)) => break why,
+            Err(_) => match command {
+                Some(pid) => {
+                    tree::end_below(pid);
+                    break "the process that kept the lock died. The command was stopped".into();
+                }
+                // The command was not run, and the child has said why.
+                None => match rustix::process::waitpid(Some(child), WaitOptions::empty()) {
+                    Ok(Some((_, status))) => exit_as(ExitStatus::from_raw(status.as_raw())),
+                    _ => exit(EXIT_NOT_LOCKED.into()),
+                },
+            },
+        }
+    };
+    say(&why);
+    exit(EXIT_NOT_LOCKED.into())
+}
+
+fn pass_on(mut signals: SignalsInfo<WithRawSiginfo>, command: Pid) {
+    for info in signals.forever() {
+        // SAFETY: the kernel filled `info`; the pid is zero if no process sent the signal.
+        let is_from_kernel = unsafe { info.si_pid() } == 0;
+        // The terminal's keys reach the command directly.
+        let is_key = is_from_kernel && matches!(info.si_signo, SIGINT | SIGQUIT);
+        if let Some(signal) = Signal::from_named_raw(info.si_signo).filter(|_| !is_key) {
+            let _ = rustix::process::kill_process(command, signal);
+        }
+    }
+}
+
+fn exit_as(status: ExitStatus) -> ! {
+    if let Some(signal) = status.signal() {
+        // SAFETY: the default action runs none of this program's code.
+        unsafe {
+            libc::signal(signal, libc::SIG_DFL);
+            libc::raise(signal);
+        }
+    }
+    exit(status.code().unwrap_or(128 + status.signal().unwrap_or_default()))
+}
