@@ -67,9 +67,7 @@ impl Table {
     pub fn read(dir: &Path) -> Result<Self> {
         let path = dir.join(TABLE);
         let read = || anyhow::Ok(serde_json::from_slice(&std::fs::read(&path)?)?);
-        read().with_context(|| {
-            format!("cannot read {}. Run `spinney list` to renew it", path.display())
-        })
+        read().with_context(|| format!("cannot read {}", path.display()))
     }
 }
 

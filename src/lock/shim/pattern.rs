@@ -103,6 +103,7 @@ mod tests {
                 "./manage.py shell",
             ),
             ("./vendor/bin/pest", "pest|php -d a=1 vendor/bin/pest", "cat vendor/bin/pest"),
+            ("docker exec * *pest*", "docker exec app sh -c 'pest -p'", "docker exec app sh"),
             ("uv run *", "uv run x", "uv sync|x"),
             (
                 "docker exec * pest",

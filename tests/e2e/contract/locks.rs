@@ -27,6 +27,9 @@ fn sandboxed(program: Program) -> RealAgent {
         });
         write(&agent.settings_file(), &settings.to_string());
     }
+    for file in ["home/.bashrc", "home/.profile"] {
+        write(&agent.root.join(file), "export PATH=$TEST_ROOT/bin:$PATH\n");
+    }
     write_program(&agent.root.join("bin/suite"), SUITE);
     write_program(&agent.main.join("tools/suite"), SUITE);
     agent.commit("Add a suite");
