@@ -118,7 +118,8 @@ fn a_killed_caller_keeps_its_locks_until_the_command_is_gone() {
     // The caller is this same test, run again in a process that can be killed.
     if std::env::var_os("IS_CALLER").is_some() {
         let project = Project::of_current_dir().unwrap();
-        let command = "trap 'sleep 0.3; echo old >> order; exit' TERM; sleep 600 & touch up; wait";
+        let command =
+            "trap 'sleep 0.3; echo old >> order; exit' TERM; touch up; while :; do sleep 1; done";
         let path = vec![("PATH", std::env::var("PATH").unwrap())];
         let script = script_in(&project.main, path, command, &["db"]);
         script::run(&project, &config(), &script, &Cancel::default(), drop).unwrap();
