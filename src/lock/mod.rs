@@ -9,8 +9,10 @@ mod postgres;
 mod queue;
 mod record;
 pub mod shim;
+mod steer;
 mod table;
 mod ticket;
+mod times;
 mod watch;
 mod wrapper;
 
@@ -24,6 +26,7 @@ use crate::protocol::locks::LockStatus;
 pub use postgres::Unavailable;
 pub use record::Claim;
 use record::{Record, Resource};
+pub use steer::{end, put_first};
 use table::Table;
 pub use ticket::{Deadlock, Obstacle, Ticket};
 pub use watch::Watch;
@@ -39,7 +42,8 @@ pub fn dir(project: &Project) -> std::path::PathBuf {
 
 /// Every resource, idle or not. One that has left the config is listed while it is in use.
 pub fn status(project: &Project, config: &Config) -> Result<Vec<LockStatus>> {
-    let records = Table::of(project).read()?;
+    let table = Table::of(project);
+    let records = table.read()?;
     let in_use = records.iter().flat_map(|record| &record.claims);
     let mut resources: std::collections::BTreeMap<_, _> = in_use
         .filter(|claim| claim.resource == Resource::new(project, config, &claim.resource.name))
@@ -59,6 +63,7 @@ pub fn status(project: &Project, config: &Config) -> Result<Vec<LockStatus>> {
             slots,
             holders: holders.into_iter().map(user).collect(),
             waiting: at_server.into_iter().chain(queued).map(user).collect(),
+            usual_ms: times::usual_ms(&table, &resource),
         }
     };
     Ok(resources.into_iter().map(describe).collect())

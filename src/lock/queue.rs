@@ -1,4 +1,4 @@
-//! Whose turn it is: pure functions over the live requests, which are in order of arrival.
+//! Whose turn it is: pure functions over the live requests, which are in order of their numbers.
 //!
 //! A request gets all of its resources at once, so plain requests cannot deadlock.
 
@@ -14,7 +14,10 @@ pub fn holders<'a>(
     let mut holders = BTreeMap::new();
     for record in records {
         if let Some(slot) = record.slot_of(resource) {
-            holders.entry(slot).or_insert(record);
+            let holder = holders.entry(slot).or_insert(record);
+            if record.encloses(holder) {
+                *holder = record;
+            }
         }
     }
     holders
@@ -65,8 +68,19 @@ fn yields_to<'a>(records: &'a [Record], me: &Record) -> Vec<&'a Record> {
         }
         is_harmless
     };
-    let earlier = records.iter().filter(|other| other.number < me.number);
+    // The request may have been moved to the front since its owner wrote it.
+    let number = records.iter().find(|record| record.id == me.id).unwrap_or(me).number;
+    let earlier = records.iter().filter(|other| other.number < number);
     earlier.filter(|other| me.within.is_empty() || goes_first(other)).collect()
+}
+
+/// Moves the chosen waiters before all others, in the order that they had. Returns how many.
+pub fn put_first(records: &mut [Record], is_chosen: impl Fn(&Record) -> bool) -> usize {
+    let front = records.first().map_or(0, |first| first.number);
+    let chosen = records.iter_mut().filter(|it| it.wanted().next().is_some() && is_chosen(it));
+    let moved = chosen.rev().zip(1..).map(|(record, ahead)| record.number = front - ahead).count();
+    records.sort_by_key(|record| record.number);
+    moved
 }
 
 /// One step of a cycle: the resource waited for, and its holder.
@@ -136,7 +150,7 @@ mod tests {
         let claims = (0..SLOTS.len()).filter(|index| wanted >> index & 1 == 1).map(claim).collect();
         let since = jiff::Timestamp::UNIX_EPOCH;
         let user = LockUser { session: None, pid: 0, command: String::new(), since, run: None };
-        Record { id: number.to_string(), number: number as u64, user, within, claims }
+        Record { id: number.to_string(), number: number as i64, user, within, claims }
     }
 
     fn is_running(record: &Record) -> bool {
@@ -166,15 +180,16 @@ mod tests {
 
         #[test]
         fn every_request_that_is_let_in_is_served(
-            steps in prop::collection::vec((1..16u8, 0..6usize, prop::bool::weighted(0.3)), 1..40),
+            steps in prop::collection::vec((1..16u8, 0..6usize, prop::bool::weighted(0.3), 0..40usize), 1..40),
         ) {
             let mut records: Vec<Record> = Vec::new();
-            for (number, (wanted, outer, ends)) in steps.into_iter().enumerate() {
+            for (number, (wanted, outer, ends, favoured)) in steps.into_iter().enumerate() {
                 let outer = records.iter().filter(|record| is_running(record)).nth(outer);
                 records.push(request(number, wanted, outer, &records));
                 if cycle(&records, &records[records.len() - 1]).is_some() {
                     records.pop();
                 }
+                put_first(&mut records, |record| record.id == favoured.to_string());
                 if ends {
                     end_one(&mut records);
                 }

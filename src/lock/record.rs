@@ -72,8 +72,8 @@ impl Claim {
 pub struct Record {
     /// Never reused, so a variable left in a stray process cannot name a later holder.
     pub id: String,
-    /// Lower numbers came first.
-    pub number: u64,
+    /// Lower numbers go first.
+    pub number: i64,
     pub user: LockUser,
     /// The ids of the holders whose commands started this one.
     pub within: Vec<String>,

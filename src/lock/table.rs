@@ -2,15 +2,22 @@
 //!
 //! A file gains a line of JSON for each change, so its last whole line can be read at any time.
 
+use std::ffi::CString;
 use std::fs::{self, File, TryLockError};
 use std::io::{self, Read, Write};
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
+use std::sync::mpsc::Sender;
 
 use anyhow::{Context, Result};
 
 use super::record::Record;
+use super::times;
 use crate::files::{self, unless_missing};
 use crate::project::Project;
+
+/// The extension of the named pipe through which a waiter can be woken.
+const BELL: &str = "bell";
 
 #[derive(Clone)]
 pub struct Table {
@@ -29,7 +36,7 @@ impl Table {
         Self { dir: project.home.join("locks") }
     }
 
-    /// The live requests in order of arrival. It changes nothing and waits for nobody.
+    /// The live requests in the order of the queue. It changes nothing and waits for nobody.
     pub fn read(&self) -> Result<Vec<Record>> {
         self.scan(|_| ())
     }
@@ -37,14 +44,18 @@ impl Table {
     /// Like [`Self::read`], and nobody else adds or changes a request until the file is closed.
     pub fn edit(&self) -> Result<(File, Vec<Record>)> {
         let guard = lock_dir(&self.dir)?;
-        Ok((guard, self.scan(|ended| drop(fs::remove_file(ended)))?))
+        Ok((guard, self.scan(|ended| self.delete(ended))?))
     }
 
     fn scan(&self, on_ended: impl Fn(&Path)) -> Result<Vec<Record>> {
         let scan = || -> io::Result<Vec<Record>> {
             let mut records = Vec::new();
             for entry in unless_missing(fs::read_dir(&self.dir))?.into_iter().flatten() {
-                let path = entry?.path();
+                let entry = entry?;
+                if !entry.file_type()?.is_file() {
+                    continue;
+                }
+                let path = entry.path();
                 let Some(file) = unless_missing(File::open(&path))? else { continue };
                 match file.try_lock_shared() {
                     Ok(()) => on_ended(&path),
@@ -75,9 +86,51 @@ impl Table {
             .with_context(|| self.cannot_write())
     }
 
-    /// A file that cannot be removed is harmless once it is closed.
+    /// Takes out a request that has ended, and notes how long it held its resources.
     pub fn remove(&self, id: &str) {
-        let _ = fs::remove_file(self.dir.join(id));
+        if let Some(record) = self.record(id).filter(|record| record.wanted().next().is_none()) {
+            let held = jiff::Timestamp::now().duration_since(record.user.since);
+            let outer: Vec<_> = record.within.iter().filter_map(|id| self.record(id)).collect();
+            for resource in record.claims.iter().map(|claim| &claim.resource) {
+                if outer.iter().all(|outer| outer.slot_of(resource).is_none()) {
+                    let _ = times::note(self, resource, held.as_millis().try_into().unwrap_or(0));
+                }
+            }
+        }
+        self.delete(&self.dir.join(id));
+    }
+
+    fn record(&self, id: &str) -> Option<Record> {
+        File::open(self.dir.join(id)).and_then(last_record).ok()?
+    }
+
+    /// A file that cannot be removed is harmless once it is closed.
+    fn delete(&self, request: &Path) {
+        let _ = fs::remove_file(request.with_extension(BELL));
+        let _ = fs::remove_file(request);
+    }
+
+    /// Sends on `wake` after each [`Self::ring`], and once now in case one was missed.
+    pub fn when_rung(&self, id: &str, wake: Sender<io::Result<()>>) -> Result<()> {
+        let path = self.dir.join(id).with_extension(BELL);
+        let name = CString::new(path.as_os_str().as_encoded_bytes())?;
+        // SAFETY: `name` is a C string that outlives the call.
+        if unsafe { libc::mkfifo(name.as_ptr(), 0o600) } != 0 {
+            return Err(io::Error::last_os_error()).with_context(|| self.cannot_write());
+        }
+        // With a writer of its own, the pipe opens at once and never ends.
+        let mut bell = File::options().read(true).write(true).open(path)?;
+        let listen =
+            move || while wake.send(Ok(())).is_ok() && bell.read_exact(&mut [0]).is_ok() {};
+        std::thread::Builder::new().spawn(listen).context("cannot start a thread")?;
+        Ok(())
+    }
+
+    /// Has a waiter look at the queue again. One that does not listen yet is about to look.
+    pub fn ring(&self, id: &str) {
+        let path = self.dir.join(id).with_extension(BELL);
+        let bell = File::options().write(true).custom_flags(libc::O_NONBLOCK).open(path);
+        let _ = bell.and_then(|mut bell| bell.write_all(&[0]));
     }
 
     /// Calls `then` when the request has ended, from a thread that sleeps in the kernel until then.

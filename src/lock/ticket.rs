@@ -134,6 +134,9 @@ impl Ticket {
         let started = Instant::now();
         while let Some(obstacle) = &self.obstacle {
             let Some(left) = limit.checked_sub(started.elapsed()) else { break };
+            if self.followed.insert(self.record.id.clone()) {
+                self.table.when_rung(&self.record.id, self.ended.0.clone())?;
+            }
             for id in &obstacle.last_in_the_way {
                 if self.followed.insert(id.clone()) {
                     let ended = self.ended.0.clone();
@@ -313,6 +316,5 @@ impl fmt::Display for Obstacle {
 }
 
 fn describe(user: &LockUser) -> String {
-    let who = user.session.clone().unwrap_or_else(|| format!("pid {}", user.pid));
-    format!("{} (`{}`)", text::one_line(&who), user.command)
+    format!("{} (`{}`)", text::one_line(&user.who()), user.command)
 }

@@ -140,3 +140,8 @@ pub fn caller() -> Option<u32> {
         }
     }
 }
+
+/// Ends the processes that `is_root` picks and their descendants: TERM, then KILL after [`GRACE`].
+pub fn end_where(is_root: impl Fn(&sysinfo::Process) -> bool) {
+    end_trees(Signal::TERM, GRACE, is_root);
+}

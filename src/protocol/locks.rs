@@ -1,14 +1,23 @@
 //! Who holds each resource and who waits for it. This is also the form of `locks --json`.
 
+use std::time::Duration;
+
 use serde::{Deserialize, Serialize};
+
+/// A holder has run unusually long after this many times the usual, but never before the floor.
+const TIMES_USUAL: u32 = 3;
+const FLOOR: Duration = Duration::from_secs(60);
+const LONG_WITHOUT_HISTORY: Duration = Duration::from_secs(600);
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct LockStatus {
     pub resource: String,
     pub slots: u32,
     pub holders: Vec<LockUser>,
-    /// In order of arrival.
+    /// The next in line first.
     pub waiting: Vec<LockUser>,
+    /// How long its holders take, once a few have.
+    pub usual_ms: Option<u64>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -22,4 +31,37 @@ pub struct LockUser {
     pub since: jiff::Timestamp,
     /// The marker of the run that the command is part of.
     pub run: Option<String>,
+}
+
+impl LockStatus {
+    /// The holders, then the waiters.
+    pub fn users(&self) -> impl Iterator<Item = &LockUser> {
+        self.holders.iter().chain(&self.waiting)
+    }
+
+    pub fn occupancy(&self) -> String {
+        match (self.holders.len(), self.slots) {
+            (0, 1) => "free".into(),
+            (1, 1) => "held".into(),
+            (held, slots) => format!("{held} of {slots} slots held"),
+        }
+    }
+
+    pub fn usual(&self) -> Option<Duration> {
+        self.usual_ms.map(Duration::from_millis)
+    }
+
+    /// Whether `user` is a holder that has run unusually long.
+    pub fn is_overdue(&self, user: &LockUser, now: jiff::Timestamp) -> bool {
+        let limit = self.usual().map_or(LONG_WITHOUT_HISTORY, |it| FLOOR.max(it * TIMES_USUAL));
+        let held = Duration::try_from(now.duration_since(user.since)).unwrap_or_default();
+        held >= limit && self.holders.contains(user)
+    }
+}
+
+impl LockUser {
+    /// The session, or else the pid.
+    pub fn who(&self) -> String {
+        self.session.clone().unwrap_or_else(|| format!("pid {}", self.pid))
+    }
 }

@@ -23,6 +23,9 @@ pub enum Action {
     Discard,
     Restore,
     Trust,
+    Locks,
+    EndHolder,
+    PutFirst,
     NextForYou,
     /// Carries the number that was pressed.
     Jump(usize),
@@ -89,6 +92,8 @@ pub enum Scope {
     Reply,
     Editor,
     Discard,
+    Locks,
+    EndHolder,
     Trust,
     Search,
     Moving,
@@ -110,6 +115,7 @@ impl Scope {
             Self::Log => Some("Gate log"),
             Self::Approve => Some("Approving"),
             Self::Issues => Some("Choosing issues"),
+            Self::Locks => Some("Locks"),
             Self::Moving => Some("Moving"),
             Self::Screen => Some("Other"),
             _ => None,
@@ -159,6 +165,7 @@ pub const BINDINGS: &[Binding] = table! {
         [key!(u)] Restore, "", "Restore the session that was last discarded";
         [key!(t)] Trust, "trust", "Read the repository's config and trust it";
         [key!(i)] Details, "details", "Show all about the session";
+        [key!(shift-l)] Locks, "", "Show the locks, end a holder or reorder a queue";
         [DIGITS] Jump(1), "", "Go to a session by its number";
         [key!('/')] Filter, "filter", "Filter the list";
         [key!(esc)] ClearFilter, "", "Clear the filter";
@@ -220,6 +227,13 @@ pub const BINDINGS: &[Binding] = table! {
     }
     Discard {
         [key!(enter), key!(y)] Confirm, "discard", "Discard the session";
+    }
+    Locks {
+        [key!(x)] EndHolder, "end", "End the holder and all that it started";
+        [key!(f)] PutFirst, "to the front", "Move the session to the front of the queue";
+    }
+    EndHolder {
+        [key!(enter), key!(y)] Confirm, "end it", "End the command";
     }
     Trust {
         [key!(shift-t)] Confirm, "trust these settings", "Trust the settings on screen";

@@ -3,7 +3,7 @@
 use anyhow::{Context as _, Result};
 
 use super::actions::{Action, key_for};
-use super::dialogs::{Approval, Filter, NewSessions, Reply, sheets};
+use super::dialogs::{Approval, Filter, Locks, NewSessions, Reply, sheets};
 use super::home::{Grid, Typing};
 use super::layer::{Context, Flow};
 use super::logs::Logs;
@@ -25,7 +25,7 @@ pub fn refusal(action: Action, model: &Model) -> Option<String> {
     let hold = model.overview.hold.as_ref();
     let reason = match action {
         New | Review | Approve | Reply | Check | Stop | Resume | ResumeAll | Discard | Restore
-        | Trust
+        | Trust | Locks
             if !model.is_online() =>
         {
             "Waiting for the daemon; agents go on meanwhile"
@@ -45,6 +45,9 @@ pub fn refusal(action: Action, model: &Model) -> Option<String> {
             }
         },
         Trust if !matches!(hold, Some(Hold::Untrusted { .. })) => "There is nothing new to trust",
+        Locks if model.overview.locks.is_empty() => {
+            "There are no resources; declare one in spinney.toml, as [resources.db]"
+        }
         ResumeAll if model.cut_short() == 0 => "No session was cut short",
         NextForYou if model.next(is_for_you).is_none() => "No other session needs you",
         Filter if model.overview.sessions.is_empty() => "There are no sessions to filter",
@@ -95,6 +98,7 @@ pub fn perform(action: Action, cx: &mut Context) -> Flow {
         Action::Quit => return Flow::Quit,
         Action::New => return Flow::open(NewSessions::new(cx)),
         Action::Grid => return Flow::open(Grid::default()),
+        Action::Locks => return Flow::open(Locks::default()),
         Action::History => cx.pane.viewer().into_iter().for_each(Viewer::open_history),
         Action::Filter => return Flow::open(Filter::new(&cx.model)),
         Action::Trust => return sheets::trust(&cx.model).map_or(Flow::Stay, Flow::open),

@@ -15,6 +15,7 @@ use super::lines::{cut, plain};
 use super::live::LivePane;
 use super::model::Model;
 use super::theme::Theme;
+use crate::protocol::locks::{LockStatus, LockUser};
 use crate::session::view::SessionView;
 
 pub struct Look<'a> {
@@ -67,6 +68,24 @@ impl Look<'_> {
             (session.glyph(), session.word(), self.theme.of_session(session))
         } else {
             ('?', "unknown", self.theme.muted)
+        }
+    }
+
+    /// The glyph and the time of a holder or waiter. `remark` marks a holder that is overdue.
+    pub fn lock_user(
+        &self,
+        lock: &LockStatus,
+        user: &LockUser,
+        remark: &str,
+    ) -> (Span<'static>, Span<'static>) {
+        let time = self.stopwatch(user.since);
+        if lock.is_overdue(user, self.now) {
+            let style = self.theme.attention;
+            (plain("! ", style), plain(format!("{remark} {time}"), style))
+        } else if lock.holders.contains(user) {
+            (plain("● ", self.theme.busy), self.muted(time))
+        } else {
+            (self.muted("◌ "), self.muted(time))
         }
     }
 

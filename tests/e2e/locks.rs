@@ -1,5 +1,7 @@
 //! `spinney lock`, `spinney locks`, watching locks, and ports.
 
+mod steering;
+
 use std::io::{BufRead, BufReader, Read, Write};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Child, Command, Stdio};

@@ -6,6 +6,7 @@ use ratatui::style::Style;
 use ratatui::text::Line;
 
 use crate::protocol::daemon::{self, Hold, Trust};
+use crate::protocol::locks::LockUser;
 use crate::session::view::SessionView;
 use crate::tui::actions::{self, Action, Scope, key_for};
 use crate::tui::commands::{self, NOT_FOR_AGENTS, report};
@@ -169,6 +170,24 @@ pub fn discard(session: &SessionView) -> Sheet {
     };
     let scopes = &[Scope::Discard, Scope::Dialog];
     Sheet { width: 50, scopes, subject: Some(id), agreed: Some(Box::new(agreed)), ..sheet }
+}
+
+pub fn end_holder(resource: &str, holder: &LockUser) -> Sheet {
+    let (who, command, holder) = (holder.who(), &holder.command, holder.clone());
+    let text = format!(
+        "\n{command}\n\nThis command and all that it started are ended, and the next in line goes on.\n\n"
+    );
+    let done = format!("Ended `{command}` of {who}");
+    let title = format!("End {who}'s hold on {resource}?");
+    let sheet = Sheet::new(title, move |_, width| wrap(&text, width, Style::new()));
+    let agreed = move |cx: &mut Context| {
+        cx.jobs.run(
+            move |project| crate::lock::end(project, &holder),
+            |model, outcome| report(model, outcome.map(|()| done)),
+        );
+    };
+    let scopes = &[Scope::EndHolder, Scope::Dialog];
+    Sheet { width: 60, scopes, agreed: Some(Box::new(agreed)), ..sheet }
 }
 
 /// `None` if there is nothing to trust.

@@ -26,6 +26,12 @@ pub fn draw(frame: &mut Frame, area: Rect, look: &Look) -> Rect {
     lines::draw(frame, padded(inside), notices);
     let inside = look.panel(frame, lock_area, look.strong("Locks").into(), look.theme.border);
     lines::draw(frame, padded(inside), locks);
+    look.inset_right(
+        frame,
+        Rect { height: lock_area.height.min(1), ..lock_area },
+        look.offer(Action::Locks, "opens"),
+        9,
+    );
     rest
 }
 
@@ -82,17 +88,12 @@ fn one_lock(
     let resource = plain(format!("{} ", lock.resource), look.theme.label);
     let indent = look.text(" ".repeat(resource.width().min(width / 3)));
     let mut lines = Vec::new();
-    let holders = lock.holders.iter().map(|claim| (claim, plain("● ", look.theme.busy)));
-    let waiters =
-        lock.waiting.iter().filter(|_| name_waiters).map(|claim| (claim, look.muted("◌ ")));
-    for (claim, glyph) in holders.chain(waiters) {
+    let waiters = lock.waiting.iter().filter(|_| name_waiters);
+    for claim in lock.holders.iter().chain(waiters) {
+        let (glyph, time) = look.lock_user(lock, claim, "long");
         let start = if lines.is_empty() { &resource } else { &indent };
         let who = look.text(claim.session.as_deref().unwrap_or(&claim.command));
-        lines.push(spread(
-            vec![start.clone(), glyph, who],
-            look.muted(look.stopwatch(claim.since)),
-            width,
-        ));
+        lines.push(spread(vec![start.clone(), glyph, who], time, width));
     }
     if lines.is_empty() {
         lines.push(vec![resource, look.muted("free")].into());

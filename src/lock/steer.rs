@@ -1,0 +1,79 @@
+//! What the developer can do to a queue: end a holder, or let waiters go first.
+
+use std::cell::OnceCell;
+use std::fs;
+use std::path::Path;
+use std::sync::mpsc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+
+use super::queue;
+use super::table::Table;
+use crate::process::{tree, vars};
+use crate::project::Project;
+use crate::protocol::locks::LockUser;
+
+/// How long the lock may outlast the command, while a gate's other processes are ended.
+const RELEASE: Duration = Duration::from_secs(10);
+
+/// Ends the command of `holder` and all that it started. Returns when its locks are free.
+///
+/// The recorded pid is never used: it may come from a sandbox, and mean another process here.
+pub fn end(project: &Project, holder: &LockUser) -> Result<()> {
+    let table = Table::of(project);
+    let record = table.read()?.into_iter().find(|record| record.user == *holder);
+    let id = record.with_context(|| format!("`{}` has already ended", holder.command))?.id;
+    let prefix = format!("{}=", vars::LOCKS);
+    let is_inside = |process: &sysinfo::Process| {
+        let mut lists =
+            process.environ().iter().filter_map(|it| it.to_str()?.strip_prefix(&prefix));
+        lists.any(|list| list.split(',').any(|held| held == id))
+    };
+    let command = kept_process(&table.dir.join(&id));
+    // The pid alone could be reused while the rest of the tree is ending.
+    let started = OnceCell::new();
+    let is_command = |process: &sysinfo::Process| {
+        command == Some(process.pid().as_u32())
+            && *started.get_or_init(|| process.start_time()) == process.start_time()
+    };
+    tree::end_where(|process| is_command(process) || is_inside(process));
+
+    let (ended, has_ended) = mpsc::channel();
+    table.when_ended(&id, move |result| drop(ended.send(result)))?;
+    let result = has_ended.recv_timeout(RELEASE).ok().with_context(|| {
+        format!("`{}` is out of reach and keeps its lock. End it where it runs", holder.command)
+    })?;
+    Ok(result?)
+}
+
+/// The process whose end the keeper of `request` waits for, as the kernel names it to us.
+/// This finds a command that has cleared or overwritten its environment. It needs Linux's /proc.
+fn kept_process(request: &Path) -> Option<u32> {
+    let request = request.canonicalize().ok()?;
+    fs::read_dir("/proc").ok()?.flatten().find_map(|process| {
+        let open: Vec<_> = fs::read_dir(process.path().join("fd")).ok()?.flatten().collect();
+        let about = |descriptor: &fs::DirEntry| {
+            fs::read_to_string(process.path().join("fdinfo").join(descriptor.file_name())).ok()
+        };
+        // Waiters have the file open too, but not locked for writing.
+        open.iter()
+            .filter(|it| fs::read_link(it.path()).is_ok_and(|path| path == request))
+            .filter_map(about)
+            .find(|about| about.contains(" WRITE "))?;
+        let pid = |about: String| about.split_once("\nPid:")?.1.lines().next()?.trim().parse().ok();
+        open.iter().filter_map(about).find_map(pid)
+    })
+}
+
+/// Moves `waiters` to the front of every queue that they are in.
+pub fn put_first(project: &Project, waiters: &[LockUser]) -> Result<()> {
+    let table = Table::of(project);
+    let (_guard, mut records) = table.edit()?;
+    let moved = queue::put_first(&mut records, |record| waiters.contains(&record.user));
+    ensure!(moved > 0, "that command is no longer waiting");
+    let written = records[..moved].iter().try_for_each(|record| table.update(record));
+    // Each waiter sleeps until the one before it ends, and that may now be another.
+    records.iter().for_each(|record| table.ring(&record.id));
+    written
+}

@@ -1,0 +1,130 @@
+//! Every resource with its holders and its queue, where one can be ended or moved to the front.
+
+use ratatui::Frame;
+use ratatui::layout::Rect;
+use ratatui::style::Style;
+use ratatui::text::Line;
+
+use super::sheets;
+use crate::protocol::locks::{LockStatus, LockUser};
+use crate::tui::actions::{Action, Scope};
+use crate::tui::commands::{NOT_FOR_AGENTS, report};
+use crate::tui::layer::{Context, Flow, Layer};
+use crate::tui::lines::{self, plain, scrolled_to, spread};
+use crate::tui::look::{Look, dialog_width};
+use crate::tui::model::Model;
+use crate::{lock, text};
+
+const WIDTH: u16 = 76;
+const NAME_COLUMNS: usize = 22;
+
+#[derive(Default)]
+pub struct Locks {
+    /// The cursor stays with a command while the queue moves.
+    chosen: Option<LockUser>,
+    resource: String,
+    cursor: usize,
+    top: usize,
+    page: usize,
+}
+
+fn entries(model: &Model) -> impl Iterator<Item = (&LockStatus, &LockUser)> {
+    model.overview.locks.iter().flat_map(|lock| lock.users().map(move |user| (lock, user)))
+}
+
+impl Locks {
+    fn choose(&mut self, cursor: usize, model: &Model) {
+        self.cursor = cursor.min(entries(model).count().saturating_sub(1));
+        let entry = entries(model).nth(self.cursor);
+        self.chosen = entry.map(|(_, user)| user.clone());
+        self.resource = entry.map(|(lock, _)| lock.resource.clone()).unwrap_or_default();
+    }
+
+    fn is_chosen(&self, lock: &LockStatus, user: &LockUser) -> bool {
+        lock.resource == self.resource && self.chosen.as_ref() == Some(user)
+    }
+}
+
+impl Layer for Locks {
+    fn scopes(&self) -> &'static [Scope] {
+        &[Scope::Locks, Scope::Moving, Scope::Reading]
+    }
+
+    fn refusal(&self, action: Action, model: &Model) -> Option<String> {
+        let holds = entries(model).nth(self.cursor).map(|(lock, user)| lock.holders.contains(user));
+        let reason = match action {
+            Action::EndHolder | Action::PutFirst if model.run_by_agent => NOT_FOR_AGENTS,
+            Action::EndHolder if holds != Some(true) => "Choose a command that holds a resource",
+            Action::PutFirst if holds != Some(false) => "Choose a command that is waiting",
+            _ => return None,
+        };
+        Some(reason.to_owned())
+    }
+
+    fn act(&mut self, action: Action, cx: &mut Context) -> Option<Flow> {
+        if let Action::Move(motion) = action {
+            let last = entries(&cx.model).count().saturating_sub(1);
+            self.choose(motion.apply(self.cursor, self.page, last), &cx.model);
+            return Some(Flow::Stay);
+        }
+        let (status, user) = entries(&cx.model).nth(self.cursor)?;
+        match action {
+            Action::EndHolder => Some(Flow::open(sheets::end_holder(&status.resource, user))),
+            Action::PutFirst => {
+                let waiters = status.waiting.iter().filter(|other| other.who() == user.who());
+                let waiters: Vec<_> = waiters.cloned().collect();
+                let done = format!("{} is next in line for {}", user.who(), status.resource);
+                cx.jobs.run(
+                    move |project| lock::put_first(project, &waiters),
+                    |model, outcome| report(model, outcome.map(|()| done)),
+                );
+                Some(Flow::Stay)
+            }
+            _ => None,
+        }
+    }
+
+    fn refresh(&mut self, cx: &mut Context) {
+        let moved_to = entries(&cx.model).position(|(lock, user)| self.is_chosen(lock, user));
+        self.choose(moved_to.unwrap_or(self.cursor), &cx.model);
+    }
+
+    fn draw(&mut self, frame: &mut Frame, area: Rect, look: &Look) {
+        let width = dialog_width(area, WIDTH);
+        let (mut rows, mut cursor_row) = (Vec::new(), 0);
+        for lock in &look.model.overview.locks {
+            let usual = lock.usual().map(|time| format!("usually {}", text::duration(time)));
+            let name = plain(&lock.resource, look.theme.label);
+            let heading = look.dotted([name, look.muted(lock.occupancy())]);
+            rows.push(spread(heading, look.muted(usual.unwrap_or_default()), width));
+            for user in lock.users() {
+                if self.is_chosen(lock, user) {
+                    cursor_row = rows.len();
+                }
+                rows.push(row(lock, user, self.is_chosen(lock, user), width, look));
+            }
+        }
+        let title = look.strong("Locks").into();
+        let inside = look.dialog(frame, area, title, (WIDTH, rows.len()));
+        self.page = inside.height.into();
+        let top = if self.cursor == 0 { 0 } else { self.top };
+        self.top = scrolled_to(cursor_row, top, self.page, rows.len());
+        look.scrollbar(frame, Rect { width: inside.width + 1, ..inside }, self.top, rows.len());
+        lines::draw(frame, inside, rows.into_iter().skip(self.top));
+    }
+}
+
+fn row(
+    lock: &LockStatus,
+    user: &LockUser,
+    is_chosen: bool,
+    width: usize,
+    look: &Look,
+) -> Line<'static> {
+    let (glyph, time) = look.lock_user(lock, user, "unusually long");
+    let style = if is_chosen { look.theme.selected } else { Style::new() };
+    let mut left = Line::from(vec![look.cursor(is_chosen), glyph]);
+    left.extend(spread(plain(user.who(), style), "", NAME_COLUMNS));
+    left.push_span(look.muted(format!(" {}", user.command)));
+    spread(left, time, width)
+}
