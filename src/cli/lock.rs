@@ -54,7 +54,7 @@ impl Lock {
     }
 
     fn lock_and_run(self, project: &Project, mut command: Command) -> Result<ExitCode> {
-        let claims = Claim::on(project, &config::in_force(project)?, &self.resources)
+        let claims = Claim::on(project, &config::without_agents(project)?, &self.resources)
             .map_err(|error| with_advice(project, error))?;
         let mut ticket = Ticket::join(project, claims, &self.command_line())?;
         let wrapper = Wrapper::keep(&ticket, say)?;

@@ -36,7 +36,9 @@ struct Cli {
     command: Option<Command>,
 }
 
+// Deferred, so that a lock or a hook does not pay for the options of every other command.
 #[derive(Subcommand)]
+#[command(defer = true)]
 enum Command {
     /// Try spinney on a sample project, with a scripted agent that needs no account
     Demo {

@@ -48,6 +48,19 @@ pub fn in_force(project: &Project) -> Result<Config> {
     combine(&Source::read(&trusted_file(project))?)
 }
 
+/// [`in_force`] for a command that must start fast: the profiles are most of the work.
+pub fn without_agents(project: &Project) -> Result<Config> {
+    let (user, repository) = (Source::read(&user_file()?)?, Source::read(&trusted_file(project))?);
+    let mut table = user.table.clone();
+    overlay(&mut table, &repository.table, 0);
+    table.retain(|key, _| key != "agent" && key != "agents");
+    match table.try_into() {
+        Ok(config) if validate::validate(&config).is_ok() => Ok(config),
+        // The fault may only be a missing agent. If not, this names its line.
+        _ => layer(&user, &repository),
+    }
+}
+
 /// The repository's file, where it says something other than what the user last trusted.
 #[derive(Clone, Debug)]
 pub struct Untrusted {

@@ -13,7 +13,7 @@ use rustix::process::{self, Pid, WaitOptions};
 /// The caller must have one thread. `on_end` runs in the keeper, just before it closes `file`.
 pub fn start(file: &File, on_end: impl FnOnce()) -> io::Result<()> {
     let owner = Owner::this_process()?;
-    let Some(child) = fork()? else {
+    let child = start_go_between(|| {
         // Out of reach of the terminal's signals, and of those sent to the command's group.
         let _ = process::setsid();
         // A second fork, or a command that waits for all of its children would wait for ever.
@@ -29,7 +29,7 @@ pub fn start(file: &File, on_end: impl FnOnce()) -> io::Result<()> {
         // Closing on exit would come only after the process's memory is taken down.
         let _ = file.unlock();
         exit(0)
-    };
+    })?;
     match retry_on_intr(|| process::waitpid(Some(child), WaitOptions::empty())) {
         Ok(ended) => match ended.and_then(|(_, status)| status.exit_status()) {
             Some(0) => Ok(()),
@@ -48,6 +48,35 @@ pub fn fork() -> io::Result<Option<Pid>> {
         -1 => Err(io::Error::last_os_error()),
         pid => Ok(Pid::from_raw(pid)),
     }
+}
+
+/// Runs `work`, which must fork at once and exit, in a child that borrows this process's memory.
+/// That saves copying it, which is a tenth of the cost of a free lock.
+#[cfg(target_os = "linux")]
+fn start_go_between<F: FnOnce()>(work: F) -> io::Result<Pid> {
+    extern "C" fn run<F: FnOnce()>(work: *mut libc::c_void) -> libc::c_int {
+        // SAFETY: `work` is the variable below, whose owner is suspended.
+        unsafe { &mut *work.cast::<Option<F>>() }.take().into_iter().for_each(|work| work());
+        0
+    }
+    let mut stack = Vec::<u128>::with_capacity(1 << 16);
+    let (top, mut work) = (stack.spare_capacity_mut().as_mut_ptr_range().end, Some(work));
+    let flags = libc::CLONE_VM | libc::CLONE_VFORK | libc::SIGCHLD;
+    // SAFETY: the process's one thread is suspended until the child exits, so the two never touch
+    // the memory at once. The child has a stack of its own, aligned and 1 MiB deep.
+    let pid = unsafe { libc::clone(run::<F>, top.cast(), flags, (&raw mut work).cast()) };
+    Pid::from_raw(pid.max(0)).ok_or_else(io::Error::last_os_error)
+}
+
+#[cfg(not(target_os = "linux"))]
+fn start_go_between(work: impl FnOnce()) -> io::Result<Pid> {
+    fork()?.map_or_else(
+        || {
+            work();
+            exit(0)
+        },
+        Ok,
+    )
 }
 
 fn exit(code: i32) -> ! {
