@@ -1,20 +1,24 @@
 //! What the developer can do to a queue: end a holder, or let waiters go first.
 
 use std::cell::OnceCell;
+use std::ffi::OsString;
 use std::fs;
 use std::path::Path;
 use std::sync::mpsc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use rustix::process::{Pid, Signal, kill_process};
+use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System, UpdateKind};
 
 use super::queue;
 use super::table::Table;
 use crate::process::{tree, vars};
 use crate::project::Project;
 use crate::protocol::locks::LockUser;
+use crate::script::supervisor;
 
-/// How long the lock may outlast the command, while a gate's other processes are ended.
+/// Ample time for a supervisor to end its script.
 const RELEASE: Duration = Duration::from_secs(10);
 
 /// Ends the command of `holder` and all that it started. Returns when its locks are free.
@@ -24,20 +28,9 @@ pub fn end(project: &Project, holder: &LockUser) -> Result<()> {
     let table = Table::of(project);
     let record = table.read()?.into_iter().find(|record| record.user == *holder);
     let id = record.with_context(|| format!("`{}` has already ended", holder.command))?.id;
-    let prefix = format!("{}=", vars::LOCKS);
-    let is_inside = |process: &sysinfo::Process| {
-        let mut lists =
-            process.environ().iter().filter_map(|it| it.to_str()?.strip_prefix(&prefix));
-        lists.any(|list| list.split(',').any(|held| held == id))
-    };
-    let command = kept_process(&table.dir.join(&id));
-    // The pid alone could be reused while the rest of the tree is ending.
-    let started = OnceCell::new();
-    let is_command = |process: &sysinfo::Process| {
-        command == Some(process.pid().as_u32())
-            && *started.get_or_init(|| process.start_time()) == process.start_time()
-    };
-    tree::end_where(|process| is_command(process) || is_inside(process));
+    if !holder.run.as_deref().is_some_and(stop_script) {
+        end_command(&table, &id);
+    }
 
     let (ended, has_ended) = mpsc::channel();
     table.when_ended(&id, move |result| drop(ended.send(result)))?;
@@ -45,6 +38,41 @@ pub fn end(project: &Project, holder: &LockUser) -> Result<()> {
         format!("`{}` is out of reach and keeps its lock. End it where it runs", holder.command)
     })?;
     Ok(result?)
+}
+
+/// Has the supervisor end `run`, if that is a gate or another script. Signalled directly, a test
+/// runner that exits 0 on TERM would pass its gate.
+fn stop_script(run: &str) -> bool {
+    let entry = OsString::from(format!("{}={run}", vars::RUN));
+    let Ok(mut system) = System::new() else { return false };
+    let details = ProcessRefreshKind::nothing().without_tasks();
+    let details = details.with_environ(UpdateKind::Always).with_cmd(UpdateKind::Always);
+    system.refresh_processes_specifics(ProcessesToUpdate::All, true, details);
+    let is_supervisor = |process: &&sysinfo::Process| {
+        matches!(process.cmd(), [_, role] if role == supervisor::ROLE)
+            && process.session_id() == Some(process.pid())
+            && process.environ().contains(&entry)
+    };
+    let pid = system.processes().values().find(is_supervisor).map(|process| process.pid());
+    let pid = pid.and_then(|pid| Pid::from_raw(pid.as_u32() as i32));
+    pid.is_some_and(|pid| kill_process(pid, Signal::TERM).is_ok())
+}
+
+fn end_command(table: &Table, id: &str) {
+    let prefix = format!("{}=", vars::LOCKS);
+    let is_inside = |process: &sysinfo::Process| {
+        let mut lists =
+            process.environ().iter().filter_map(|it| it.to_str()?.strip_prefix(&prefix));
+        lists.any(|list| list.split(',').any(|held| held == id))
+    };
+    let command = kept_process(&table.dir.join(id));
+    // The pid alone could be reused while the rest of the tree is ending.
+    let started = OnceCell::new();
+    let is_command = |process: &sysinfo::Process| {
+        command == Some(process.pid().as_u32())
+            && *started.get_or_init(|| process.start_time()) == process.start_time()
+    };
+    tree::end_where(|process| is_command(process) || is_inside(process));
 }
 
 /// The process whose end the keeper of `request` waits for, as the kernel names it to us.
@@ -71,7 +99,10 @@ pub fn put_first(project: &Project, waiters: &[LockUser]) -> Result<()> {
     let table = Table::of(project);
     let (_guard, mut records) = table.edit()?;
     let moved = queue::put_first(&mut records, |record| waiters.contains(&record.user));
-    ensure!(moved > 0, "that command is no longer waiting");
+    ensure!(
+        moved > 0,
+        "that command is no longer waiting, or waits at PostgreSQL, which keeps its own order"
+    );
     let written = records[..moved].iter().try_for_each(|record| table.update(record));
     // Each waiter sleeps until the one before it ends, and that may now be another.
     records.iter().for_each(|record| table.ring(&record.id));

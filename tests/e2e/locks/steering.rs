@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use super::{User, is_free, repo, status};
 use crate::support::sessions::is_alive;
 use crate::support::terminal::Terminal;
-use crate::support::{Repo, assert_contains, stdout_of};
+use crate::support::{Repo, assert_contains, eventually};
 
 const NOTE: &str = "echo $SPINNEY_SESSION >> order";
 
@@ -48,7 +48,7 @@ fn ending_a_holder_ends_its_tree_and_not_the_pid_on_record() {
     assert_contains(&repo.refused(&["locks", "end", "pool"]), "more than one holds pool");
     repo.ok(&["locks", "end", "pool", "a"]);
     assert!(!is_alive(orphan));
-    assert_eq!([holder, waiter, other].map(User::finish), [None, Some(0), Some(0)]);
+    assert_eq!([holder, waiter, other].map(|user| user.finish() == Some(0)), [false, true, true]);
     assert!(bystander.wait().unwrap().success());
 }
 
@@ -62,6 +62,20 @@ fn a_holder_that_cleared_its_environment_and_ignores_term_is_ended() {
     repo.ok(&["locks", "end", "db"]);
     assert!(is_free(&repo, "db"));
     assert_eq!(holder.finish(), None);
+}
+
+#[test]
+fn a_gate_that_is_ended_does_not_pass_even_if_it_exits_0() {
+    let agent = "agent = 'writer'\nagents.writer.command = ['sh', '-c', 'echo > new.txt']\n";
+    // The gate is tried again, and then fails.
+    let run = "trap 'exit 0' TERM; mkdir $TEST_ROOT/began || exit 1; sleep 600 & wait";
+    let gate = format!("[resources.db]\n[[gates]]\nname = 'test'\nrun = \"{run}\"\nlocks = ['db']");
+    let repo = Repo::with_agent(&format!("max_fix_rounds = 0\n{agent}"), "", &gate);
+    repo.start("one", "");
+    eventually("the gate runs", || repo.root.join("began").exists());
+    repo.ok(&["locks", "end", "db", "one"]);
+    let session = repo.wait("one", "ready,needs-you");
+    assert_eq!(session["state"], "needs-you", "{session}");
 }
 
 #[test]
@@ -84,9 +98,9 @@ fn a_holder_is_long_against_the_usual_time_of_its_resource() {
     let is_long_after = |minutes| {
         let holder = User::join(&repo, "a", "db", "cat");
         rewrite(&repo, "since", minutes_ago(minutes));
-        let listing = stdout_of(&mut repo.spinney(&["locks"]));
+        let listing = repo.ok(&["locks"]);
         holder.finish();
-        crate::support::eventually("db is free", || status(&repo, "db").holders.is_empty());
+        eventually("db is free", || status(&repo, "db").holders.is_empty());
         listing.contains("unusually long")
     };
     assert_eq!([11, 2, 2, 2].map(is_long_after), [true, false, false, false]);
@@ -111,7 +125,8 @@ fn the_ui_points_out_a_long_holder_and_steers_the_queue() {
         ui.type_text(keys);
         ui.wait_for(expected);
     }
-    assert_eq!((holder.finish(), waiters.map(User::finish)), (None, [Some(0); 2]));
+    assert_ne!(holder.finish(), Some(0));
+    assert_eq!(waiters.map(User::finish), [Some(0); 2]);
     assert_eq!(repo.read("order"), "c\nb\n");
     repo.ok(&["shutdown"]);
 }
