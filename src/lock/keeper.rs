@@ -51,7 +51,7 @@ pub fn fork() -> io::Result<Option<Pid>> {
 }
 
 /// Runs `work`, which must fork at once and exit, in a child that borrows this process's memory.
-/// That saves copying it, which is a tenth of the cost of a free lock.
+/// That saves each lock one copy of it.
 #[cfg(target_os = "linux")]
 fn start_go_between<F: FnOnce()>(work: F) -> io::Result<Pid> {
     extern "C" fn run<F: FnOnce()>(work: *mut libc::c_void) -> libc::c_int {
