@@ -37,11 +37,21 @@ fn contract(spec: &Spec, config: &Config, profile: &Agent) -> String {
          not commit, and you must not push or merge: the developer reviews and lands what is on disk.\n",
         spec.branch
     );
-    if !config.gates.is_empty() {
+    let gates: Vec<_> =
+        config.gates.iter().filter(|gate| gate.name != crate::config::BUILT_IN_GATE).collect();
+    if !gates.is_empty() {
         rules += "\nWhen your turn ends these checks run, and failures come back to you \
                   (`spinney check` runs them now):\n";
-        for gate in &config.gates {
-            let _ = writeln!(rules, "- {}: `{}`", gate.name, gate.run.trim());
+        for gate in gates {
+            let what = match (&gate.run, &gate.forbid) {
+                (Some(command), _) => format!("`{}`", command.trim()),
+                (_, Some(pattern)) => format!(
+                    "no added line may match `{pattern}`. {}",
+                    gate.message.as_deref().unwrap_or_default()
+                ),
+                _ => "an independent review against the task".into(),
+            };
+            let _ = writeln!(rules, "- {}: {}", gate.name, what.trim_end());
         }
     }
     if !config.resources.is_empty() {

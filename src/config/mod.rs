@@ -1,6 +1,7 @@
 //! Configuration: built-in profiles, under the user's file, under the repository's once trusted.
 
 mod extends;
+mod gate;
 mod postgres_url;
 mod schema;
 mod source;
@@ -13,6 +14,7 @@ use anyhow::{Result, anyhow};
 use crate::files;
 use crate::project::{self, Project};
 
+pub use gate::{Allow, BUILT_IN_GATE, Gate, GateKind, When, globs};
 pub use postgres_url::{PostgresUrl, hide_passwords};
 pub use schema::*;
 use source::Source;
@@ -138,8 +140,11 @@ fn layer(user: &Source, repository: &Source) -> Result<Config> {
         "agents".into(),
         extends::resolve(&agents(&table), &built_in).map_err(locate)?.into(),
     );
-    let config: Config = table.try_into()?;
+    let mut config: Config = table.try_into()?;
     validate::validate(&config).map_err(locate)?;
+    if config.gates.iter().all(|gate| gate.name != BUILT_IN_GATE) {
+        config.gates.push(Gate { name: BUILT_IN_GATE.into(), ..Gate::default() });
+    }
     Ok(config)
 }
 

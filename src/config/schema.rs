@@ -24,7 +24,7 @@ pub struct Config {
     pub env: BTreeMap<String, String>,
     pub agents: BTreeMap<String, Agent>,
     pub resources: BTreeMap<String, Resource>,
-    pub gates: Vec<Gate>,
+    pub gates: Vec<super::Gate>,
     pub landing: Landing,
     pub issues: Issues,
 }
@@ -66,6 +66,8 @@ pub struct Worktree {
     pub setup: Option<String>,
     pub on_create: Option<String>,
     pub on_remove: Option<String>,
+    /// Serves the project on `$SPINNEY_PORT`.
+    pub serve: Option<String>,
     /// For each of the three commands.
     #[serde(with = "humantime_serde")]
     pub timeout: Duration,
@@ -81,6 +83,7 @@ impl Default for Worktree {
             setup: None,
             on_create: None,
             on_remove: None,
+            serve: None,
             timeout: default_timeout(),
         }
     }
@@ -95,6 +98,8 @@ pub struct Agent {
     pub program: Option<Vec<String>>,
     pub command: Vec<String>,
     pub resume: Option<Vec<String>>,
+    /// Reviews changes without being able to edit them: the prompt on stdin, the verdict on stdout.
+    pub review: Option<Vec<String>>,
     /// Added to both, in place of `{args}` or else after the program.
     pub args: Vec<String>,
     pub env: BTreeMap<String, String>,
@@ -156,6 +161,8 @@ pub struct Resource {
     pub slots: NonZeroU32,
     /// Programs and leading arguments that take the lock by themselves.
     pub commands: Vec<String>,
+    /// Variables for a holder; `{slot}` is its slot.
+    pub env: BTreeMap<String, String>,
     pub scope: Scope,
     pub postgres: Option<super::PostgresUrl>,
 }
@@ -173,37 +180,23 @@ impl Default for Resource {
         Self {
             slots: NonZeroU32::MIN,
             commands: Vec::new(),
+            env: BTreeMap::new(),
             scope: Scope::Repository,
             postgres: None,
         }
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Gate {
-    pub name: String,
-    pub run: String,
-    #[serde(default)]
-    pub locks: Vec<String>,
-    #[serde(default = "default_timeout", with = "humantime_serde")]
-    pub timeout: Duration,
-    #[serde(default = "yes")]
-    pub required: bool,
-}
-
-fn default_timeout() -> Duration {
+pub(super) fn default_timeout() -> Duration {
     Duration::from_secs(30 * 60)
-}
-
-fn yes() -> bool {
-    true
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Landing {
     pub strategy: Strategy,
+    /// Changes to these paths are flagged for the user.
+    pub protected: Vec<String>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]

@@ -12,7 +12,11 @@ pub struct Fault {
     pub message: String,
 }
 
-fn require(holds: bool, keys: &[&str], message: impl FnOnce() -> String) -> Result<(), Fault> {
+pub(super) fn require(
+    holds: bool,
+    keys: &[&str],
+    message: impl FnOnce() -> String,
+) -> Result<(), Fault> {
     if holds {
         return Ok(());
     }
@@ -20,7 +24,7 @@ fn require(holds: bool, keys: &[&str], message: impl FnOnce() -> String) -> Resu
 }
 
 /// Names become file names and parts of comma-separated lists.
-fn require_name(name: &str, keys: &[&str]) -> Result<(), Fault> {
+pub(super) fn require_name(name: &str, keys: &[&str]) -> Result<(), Fault> {
     let is_plain = |c: char| c.is_alphanumeric() || "-_.: ".contains(c);
     let holds = name.starts_with(char::is_alphanumeric) && name.chars().all(is_plain);
     require(holds && name.len() <= 64, keys, || {
@@ -73,7 +77,8 @@ pub fn validate(config: &Config) -> Result<(), Fault> {
             format!("`{name}` cannot be the name of a variable")
         })?;
     }
-    validate_gates(config)
+    super::gate::require_globs(&config.landing.protected, &["landing", "protected"])?;
+    super::gate::validate(config)
 }
 
 fn splices_prompt_into_script(command: &[String]) -> bool {
@@ -84,24 +89,4 @@ fn splices_prompt_into_script(command: &[String]) -> bool {
         .skip_while(|word| !crate::process::is_shell(word))
         .skip_while(|word| !takes_script(word));
     words.nth(1).is_some_and(|script| script.contains("{prompt}"))
-}
-
-fn validate_gates(config: &Config) -> Result<(), Fault> {
-    for (index, gate) in config.gates.iter().enumerate() {
-        let position = index.to_string();
-        let at = |key| ["gates", position.as_str(), key];
-        require_name(&gate.name, &at("name"))?;
-        let is_first = config.gates[..index].iter().all(|other| other.name != gate.name);
-        require(is_first, &at("name"), || format!("two gates are named `{}`", gate.name))?;
-        require(!gate.run.trim().is_empty(), &at("run"), || {
-            "an empty command would always pass".into()
-        })?;
-        require(!gate.timeout.is_zero(), &at("timeout"), || "the time-out is zero".into())?;
-        for lock in &gate.locks {
-            require(config.resources.contains_key(lock), &at("locks"), || {
-                text::unknown("resource", lock, config.resources.keys().map(String::as_str))
-            })?;
-        }
-    }
-    Ok(())
 }

@@ -156,6 +156,7 @@ impl Core {
             turn_timeout: self.settings.config.turn_timeout,
             agent: self.settings.config.agents.get(&session.spec.agent),
             gates: &self.settings.gates,
+            inspection: &self.settings.inspection,
             max_fix_rounds: self.settings.config.max_fix_rounds,
             hold: self.settings.hold.as_ref().map(Hold::message),
             may_land: self.is_next_to_land(session),

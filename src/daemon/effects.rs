@@ -44,6 +44,13 @@ impl Core {
             }
             Effect::StopAgent => self.send_to_host(id, ToHost::Stop),
             Effect::Snapshot { compare_with } => self.take_snapshot(id, compare_with),
+            Effect::Scan { snapshot, names } => {
+                let (worktree, config) = (self.worktree_of(id), self.settings.config.clone());
+                let inspect = move || crate::gate::inspect(&worktree?, &snapshot, &config, &names);
+                self.in_background(inspect, move |core, inspection| {
+                    core.tell(id, Event::Scanned(inspection.map_err(|error| format!("{error:#}"))));
+                });
+            }
             Effect::Run(job) => self.start_job(id, job),
             Effect::CancelJob => {
                 self.sessions.get(&id).into_iter().for_each(|entry| entry.cancel.cancel())
@@ -74,16 +81,21 @@ impl Core {
         let look = move || {
             let worktree = worktree?;
             let snapshot = worktree.snapshot()?;
-            let changed = match compare_with.filter(|tree| *tree != snapshot.tree) {
-                Some(tree) => worktree.changed_paths(&tree, &snapshot.tree)?,
-                None => Vec::new(),
-            };
-            let changed = changed.iter().map(|path| path.display().to_string()).collect();
-            Ok(Sighting { snapshot: Ok(snapshot), changed })
+            let (mut changed, mut altered) = (Vec::new(), Vec::new());
+            if let Some(tree) = compare_with.filter(|tree| *tree != snapshot.tree) {
+                for (path, is_new) in worktree.changed_and_new(&tree, &snapshot.tree)? {
+                    changed.push(path.display().to_string());
+                    altered.extend(changed.last().filter(|_| !is_new).cloned());
+                }
+            }
+            Ok(Sighting { snapshot: Ok(snapshot), changed, altered })
         };
         self.in_background(look, move |core, sighting| {
-            let failed =
-                |error| Sighting { snapshot: Err(format!("{error:#}")), changed: Vec::new() };
+            let failed = |error| Sighting {
+                snapshot: Err(format!("{error:#}")),
+                changed: Vec::new(),
+                altered: Vec::new(),
+            };
             core.tell(id, Event::Saw(sighting.unwrap_or_else(failed)));
         });
     }

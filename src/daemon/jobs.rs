@@ -9,6 +9,7 @@ use crate::git::TreeId;
 use crate::landing::{self, Combined, Published};
 use crate::process::Cancel;
 use crate::script::{self, Ending, Script};
+use crate::session::changes::Snapshot;
 use crate::session::event::{Job, Outcome, Progress};
 use crate::session::{Origin, Spec};
 use crate::worktree::{Claimed, Worktree};
@@ -52,7 +53,8 @@ impl Workshop<'_> {
                 worktree.restore()?;
                 self.furnish(Claimed::default())?
             }
-            Job::Gate { name, run, snapshot, .. } => self.gate(&name, run, snapshot.tree)?,
+            Job::Gate { name, run, snapshot, .. } => self.gate(&name, run, &snapshot)?,
+            Job::GateOnBase { .. } => bail!("gates cannot be run on the base yet"),
             Job::Combine { approved } => match landing::combine(worktree, &approved)? {
                 Combined::Ready { tree, onto } => Outcome::Combined { tree, onto },
                 Combined::Conflict { files } => Outcome::Conflict { files },
@@ -140,8 +142,8 @@ impl Workshop<'_> {
         self.worktree.copies_installed_from(Some(tree))
     }
 
-    fn gate(&self, name: &str, run: u64, tree: TreeId) -> Result<Outcome> {
-        if let Err(error) = self.set_up_for(tree) {
+    fn gate(&self, name: &str, run: u64, snapshot: &Snapshot) -> Result<Outcome> {
+        if let Err(error) = self.set_up_for(snapshot.tree.clone()) {
             return Ok(Outcome::SetupFailed(format!("{error:#}")));
         }
         let gate = self
@@ -152,8 +154,10 @@ impl Workshop<'_> {
             .context("it is no longer configured")?;
         let run_dir = |run: u64| self.dir().join("runs").join(run.to_string());
         files::unless_missing(std::fs::remove_dir_all(run_dir(run.saturating_sub(RUNS_KEPT))))?;
+        let Self { worktree, config, cancel, report, .. } = *self;
         let ran =
-            gate::run(gate, self.worktree, self.config, &run_dir(run), self.cancel, self.report)?;
+            gate::Run { gate, worktree, snapshot, config, dir: &run_dir(run), cancel, report }
+                .run()?;
         Ok(ran.map_or(Outcome::Cancelled, Outcome::GateRan))
     }
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 use serde_bytes::ByteBuf;
 
-use super::core::Core;
+use super::core::{Core, Entry};
 use super::handle::{Handle, blocking};
 use crate::protocol::daemon::{
     GetIssues, GetPatch, GetReview, IssueList, List, OpenIssue, Review, Show, Target, Wait,
@@ -17,14 +17,14 @@ use crate::session::view::SessionView;
 use crate::tracker::{self, Issue};
 use crate::worktree::Worktree;
 
-/// A host that is stopped or stuck delays an answer no longer than this.
-const CATCH_UP_PATIENCE: Duration = Duration::from_secs(2);
+/// A host that is stuck, or files that keep changing, delay an answer no longer than this.
+const PATIENCE: Duration = Duration::from_secs(2);
 
 /// Waits until the daemon has heard from the hosts that ran without it.
 pub async fn caught_up(core: &Handle) {
     let all_heard =
         core.until(|core| Ok(core.sessions.values().all(|entry| !entry.catching_up).then_some(())));
-    let _ = tokio::time::timeout(CATCH_UP_PATIENCE, all_heard).await;
+    let _ = tokio::time::timeout(PATIENCE, all_heard).await;
 }
 
 pub async fn resolve(core: &Handle, target: Target) -> Result<u64> {
@@ -32,27 +32,22 @@ pub async fn resolve(core: &Handle, target: Target) -> Result<u64> {
     core.with(move |core| core.resolve(&target)).await
 }
 
-/// Waits for the snapshots that are due and could take a pass away.
-async fn settled(core: &Handle, is_wanted: impl Fn(u64) -> bool + Send + 'static) -> Result<()> {
-    let due = move |core: &mut Core| {
-        let at_stake = core
-            .open_sessions()
-            .filter(|session| is_wanted(session.spec.id) && session.may_show_old_pass());
-        Ok(at_stake.map(|session| (session.spec.id, session.sight_mark())).collect())
-    };
-    seen(core, core.with(due).await?).await
-}
-
-async fn seen(core: &Handle, marks: Vec<(u64, u64)>) -> Result<()> {
-    core.until(move |core| {
-        let is_seen = |(id, mark): &(u64, u64)| {
-            core.sessions.get(id).is_none_or(|entry| {
-                entry.catching_up || !entry.is_stored() || entry.session.has_seen(*mark)
-            })
-        };
-        Ok(marks.iter().all(is_seen).then_some(()))
-    })
-    .await
+/// `read`, once the wanted sessions' files have been looked at since they last changed.
+async fn settled<T: Send + 'static>(
+    core: &Handle,
+    is_wanted: impl Fn(u64) -> bool + Send + 'static,
+    read: impl Fn(&Core) -> Result<T> + Clone + Send + 'static,
+) -> Result<T> {
+    let read_now = read.clone();
+    let when_settled = core.until(move |core| {
+        let is_settled =
+            core.open_sessions().all(|session| !is_wanted(session.spec.id) || session.is_settled());
+        is_settled.then(|| read(core)).transpose()
+    });
+    match tokio::time::timeout(PATIENCE, when_settled).await {
+        Ok(answer) => answer,
+        Err(_) => core.with(move |core| read_now(core)).await,
+    }
 }
 
 /// Returns when the session's snapshot is newer than this call.
@@ -61,29 +56,40 @@ pub async fn look(core: &Handle, id: u64) -> Result<()> {
         core.tell(id, Event::Look);
         Ok(core.session(id)?.sight_mark())
     });
-    seen(core, vec![(id, mark.await?)]).await
+    let mark = mark.await?;
+    core.until(move |core| {
+        let is_seen =
+            |entry: &Entry| entry.catching_up || !entry.is_stored() || entry.session.has_seen(mark);
+        Ok(core.sessions.get(&id).is_none_or(is_seen).then_some(()))
+    })
+    .await
 }
 
 pub async fn list(core: &Handle, List { finished_too }: List) -> Result<Vec<SessionView>> {
     caught_up(core).await;
-    settled(core, |_| true).await?;
-    core.with(move |core| {
-        if !finished_too {
-            return Ok(core.open_views());
-        }
-        let closed = core.store.closed_sessions()?;
-        let mut views: Vec<_> =
-            closed.iter().chain(core.open_sessions()).map(|session| core.view(session)).collect();
-        views.sort_by_key(|view| view.id);
-        Ok(views)
-    })
+    settled(
+        core,
+        |_| true,
+        move |core| {
+            if !finished_too {
+                return Ok(core.open_views());
+            }
+            let closed = core.store.closed_sessions()?;
+            let mut views: Vec<_> = closed
+                .iter()
+                .chain(core.open_sessions())
+                .map(|session| core.view(session))
+                .collect();
+            views.sort_by_key(|view| view.id);
+            Ok(views)
+        },
+    )
     .await
 }
 
 pub async fn show(core: &Handle, Show(target): Show) -> Result<SessionView> {
     let id = resolve(core, target).await?;
-    settled(core, move |other| other == id).await?;
-    view(core, id).await
+    settled(core, move |other| other == id, move |core| Ok(core.view(&*core.session(id)?))).await
 }
 
 pub async fn view(core: &Handle, id: u64) -> Result<SessionView> {
@@ -92,7 +98,6 @@ pub async fn view(core: &Handle, id: u64) -> Result<SessionView> {
 
 pub async fn wait(core: &Handle, Wait { target, until }: Wait) -> Result<SessionView> {
     let id = resolve(core, target).await?;
-    settled(core, move |other| other == id).await?;
     core.until(move |core| {
         let session = core.session(id)?;
         let view = core.view(&session);
@@ -100,7 +105,10 @@ pub async fn wait(core: &Handle, Wait { target, until }: Wait) -> Result<Session
             bail!("{} is {}", view.name, view.state);
         }
         let is_tidy = session.is_closed() || !view.state.is_finished();
-        Ok((until.contains(&view.state) && is_tidy).then_some(view))
+        Ok((until.contains(&view.state)
+            && is_tidy
+            && (session.is_settled() || view.state == session.state()))
+        .then_some(view))
     })
     .await
 }

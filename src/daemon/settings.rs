@@ -14,6 +14,7 @@ use crate::session::event::GateRule;
 pub struct Settings {
     pub config: Arc<Config>,
     pub gates: Vec<GateRule>,
+    pub inspection: String,
     pub hold: Option<Hold>,
     pub files: [PathBuf; 3],
     contents: [Option<String>; 3],
@@ -27,6 +28,7 @@ impl Settings {
         let config = config::in_force(project)?;
         Ok(Self {
             gates: gate::rules(&config),
+            inspection: gate::inspection_rules(&config),
             config: Arc::new(config),
             hold: hold(project),
             files,

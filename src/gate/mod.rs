@@ -1,110 +1,100 @@
-//! Runs one gate on a worktree and says how it went.
+//! Runs gates on a worktree and says how they went. Each kind has a module of its own.
 
-use std::path::Path;
-use std::time::{Duration, Instant};
+mod command;
 
-use anyhow::Result;
+use std::path::{Path, PathBuf};
 
-use crate::config::{Config, Gate};
-use crate::lock::shim;
+use anyhow::{Result, bail};
+
+use crate::config::{self, BUILT_IN_GATE, Config, Gate, GateKind};
 use crate::process::Cancel;
-use crate::script::{self, Ending, Script};
-use crate::session::event::{Failure, GateRule, GateRun, Progress};
-use crate::session::view::Cause;
-use crate::text;
+use crate::session::changes::Snapshot;
+use crate::session::event::{GateRule, GateRun, Inspection, Progress, Verdict};
 use crate::worktree::Worktree;
-
-const EXCERPT_LINES: usize = 40;
-/// `EX_TEMPFAIL`, which `spinney lock` also gives.
-const TRY_AGAIN: i32 = 75;
+use crate::{files, text};
 
 /// The gates of `config` as the state machine knows them.
 pub fn rules(config: &Config) -> Vec<GateRule> {
-    let rule = |gate: &Gate| GateRule {
-        name: gate.name.clone(),
-        definition: text::fingerprint(serde_json::json!([gate, config.env]).to_string()),
-        required: gate.required,
+    let rule = |gate: &Gate| {
+        let review =
+            gate.reviewer.as_ref().and_then(|name| config.agents.get(name)?.review.as_ref());
+        let serve = config.worktree.serve.as_ref().filter(|_| gate.serve);
+        GateRule {
+            name: gate.name.clone(),
+            definition: text::fingerprint(
+                serde_json::json!([gate, config.env, review, serve]).to_string(),
+            ),
+            required: gate.required,
+            when: gate.when(),
+            kind: gate.kind(),
+            reads_changes: gate.kind() != GateKind::Command || !gate.paths.is_empty(),
+            is_built_in: gate.name == BUILT_IN_GATE,
+        }
     };
     config.gates.iter().map(rule).collect()
 }
 
-/// Keeps the run's evidence in `dir`. `None` if it was cancelled.
-pub fn run(
-    gate: &Gate,
-    worktree: &Worktree,
-    config: &Config,
-    dir: &Path,
-    cancel: &Cancel,
-    report: &dyn Fn(Progress),
-) -> Result<Option<GateRun>> {
-    crate::files::create_private_dir(dir)?;
-    let log = dir.join("log");
-    let script = Script {
-        command: gate.run.clone(),
-        args: Vec::new(),
-        dir: worktree.path.clone(),
-        env: worktree.env.clone(),
-        locks: locks(gate, config),
-        timeout: Some(gate.timeout),
-        log: log.clone(),
-    };
-    let mut clock = Stopwatch::default();
-    let ending = script::run(&worktree.project, config, &script, cancel, |progress| {
-        let log = log.clone();
-        clock.set_running(matches!(progress, script::Progress::Running));
-        report(match progress {
-            script::Progress::Waiting { resource } => Progress::GateWaiting { resource, log },
-            script::Progress::Running => Progress::GateRunning { log },
-        });
-    })?;
-    clock.set_running(false);
-    let failure = match ending {
-        Ending::Cancelled => return Ok(None),
-        Ending::Code(0) => None,
-        Ending::Code(TRY_AGAIN) => {
-            Some((Cause::Infra, format!("exited with {TRY_AGAIN}, a temporary failure")))
+/// Stands for everything in the config that can change an inspection's flags.
+pub fn inspection_rules(config: &Config) -> String {
+    text::fingerprint(serde_json::json!([config.landing.protected, config.gates]).to_string())
+}
+
+/// One run of a command or a reviewer.
+pub struct Run<'a> {
+    pub gate: &'a Gate,
+    pub worktree: &'a Worktree,
+    pub snapshot: &'a Snapshot,
+    pub config: &'a Config,
+    /// Where the run keeps its evidence.
+    pub dir: &'a Path,
+    pub cancel: &'a Cancel,
+    pub report: &'a (dyn Fn(Progress) + Sync),
+}
+
+impl Run<'_> {
+    /// `None` if it was cancelled.
+    pub fn run(&self) -> Result<Option<GateRun>> {
+        let paths = self.matching_paths()?;
+        if paths.is_empty() && !self.gate.paths.is_empty() {
+            return Ok(Some(GateRun::of(Verdict::Skipped)));
         }
-        Ending::Code(126 | 127) => Some((Cause::Infra, "could not start its command".into())),
-        Ending::Code(code) => Some((Cause::Code, format!("exited with {code}"))),
-        Ending::Signal(signal @ (libc::SIGKILL | libc::SIGTERM | libc::SIGHUP | libc::SIGINT)) => {
-            Some((Cause::Infra, format!("was killed by signal {signal}")))
+        files::create_private_dir(self.dir)?;
+        match self.gate.kind() {
+            GateKind::Command => command::run(self, &paths),
+            GateKind::Reviewer => bail!("reviewers cannot be run yet"),
+            GateKind::Scan => bail!("a scan is part of an inspection"),
         }
-        Ending::Signal(signal) => Some((Cause::Code, format!("crashed with signal {signal}"))),
-        Ending::TimedOut => Some((
-            Cause::Timeout,
-            format!("timed out after {}", humantime::format_duration(gate.timeout)),
-        )),
-    };
-    let failure = failure.map(|(cause, detail)| Failure {
-        cause,
-        detail,
-        excerpt: script::tail(&log, EXCERPT_LINES),
-    });
-    Ok(Some(GateRun {
-        failure,
-        tests: None,
-        findings: Vec::new(),
-        duration: clock.total,
-        log: Some(log),
-    }))
-}
-
-/// The gate's `locks`, and those of the commands in its `run`, which a shim may not see.
-fn locks(gate: &Gate, config: &Config) -> Vec<String> {
-    let (rules, calls) = (shim::Rules::of(config), crate::shell::calls(&gate.run));
-    gate.locks.iter().cloned().chain(calls.iter().flat_map(|call| rules.lacked_by(call))).collect()
-}
-
-/// Counts the time that a gate runs, without the time that it waits.
-#[derive(Default)]
-struct Stopwatch {
-    total: Duration,
-    started: Option<Instant>,
-}
-
-impl Stopwatch {
-    fn set_running(&mut self, running: bool) {
-        self.total += self.started.map(|started| started.elapsed()).unwrap_or_default();
-        self.started = running.then(Instant::now);
     }
+
+    /// The changed paths that the gate's `paths` name, deleted ones included.
+    fn matching_paths(&self) -> Result<Vec<PathBuf>> {
+        if self.gate.paths.is_empty() {
+            return Ok(Vec::new());
+        }
+        let wanted = config::globs(&self.gate.paths)?;
+        let changed = self.worktree.changed_paths(&self.snapshot.base_tree, &self.snapshot.tree)?;
+        Ok(changed.into_iter().filter(|path| wanted.is_match(path)).collect())
+    }
+}
+
+/// Reads the changes once: for these scans, for flags, and for their size.
+pub fn inspect(
+    worktree: &Worktree,
+    snapshot: &Snapshot,
+    _config: &Config,
+    scans: &[String],
+) -> Result<Inspection> {
+    let mut inspection = Inspection::default();
+    if scans.iter().any(|name| name == BUILT_IN_GATE) {
+        let files = worktree.files_with_markers(snapshot)?;
+        let detail = format!("found conflict markers in {}", text::listed(&files));
+        let failure = crate::session::event::Failure {
+            cause: crate::session::view::Cause::Code,
+            detail,
+            excerpt: String::new(),
+        };
+        let verdict = if files.is_empty() { Verdict::Passed } else { Verdict::Failed(failure) };
+        inspection.runs.insert(BUILT_IN_GATE.into(), GateRun::of(verdict));
+    }
+    Ok(inspection)
 }

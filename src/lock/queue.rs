@@ -145,7 +145,13 @@ mod tests {
         let claim = |index| {
             let mut enclosing = all.iter().filter(|record| within.contains(&record.id));
             let held = enclosing.find_map(|record| record.slot_of(&resource(index)));
-            Claim { resource: resource(index), slots: SLOTS[index], held, remote: None }
+            Claim {
+                resource: resource(index),
+                slots: SLOTS[index],
+                held,
+                remote: None,
+                env: Default::default(),
+            }
         };
         let claims = (0..SLOTS.len()).filter(|index| wanted >> index & 1 == 1).map(claim).collect();
         let since = jiff::Timestamp::UNIX_EPOCH;

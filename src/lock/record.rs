@@ -32,6 +32,9 @@ pub struct Claim {
     pub(super) slots: u32,
     pub(super) held: Option<u32>,
     pub(super) remote: Option<Remote>,
+    /// For the holder alone: it may hold passwords.
+    #[serde(skip)]
+    pub(super) env: std::collections::BTreeMap<String, String>,
 }
 
 /// The advisory lock that a claim needs once it has had its turn on this machine.
@@ -52,7 +55,13 @@ impl Claim {
             let resource = Resource::new(project, config, name);
             if claims.iter().all(|claim| claim.resource != resource) {
                 let remote = configured.postgres.clone().map(|url| Remote { url, held: None });
-                claims.push(Self { resource, slots: configured.slots.get(), held: None, remote });
+                claims.push(Self {
+                    resource,
+                    slots: configured.slots.get(),
+                    held: None,
+                    remote,
+                    env: configured.env.clone(),
+                });
             }
         }
         Ok(claims)

@@ -254,6 +254,9 @@ impl Ticket {
             let name = claim.resource.name.to_ascii_uppercase();
             let name = name.replace(|c: char| !c.is_ascii_alphanumeric(), "_");
             command.env(format!("{}_{name}", vars::SLOT), slot(claim));
+            for (name, value) in &claim.env {
+                command.env(name, text::fill(value, &[("slot", &slot(claim))]));
+            }
         }
         // A resource with one slot must not hide the slot that picks an outer holder's database.
         let telling = claims.iter().find(|claim| claim.slots > 1);

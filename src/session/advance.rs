@@ -18,17 +18,17 @@ impl Session {
         let job = self.job_effect(rules);
         let agent = self.agent_effect(rules);
         self.set_alarms(rules);
-        [job, self.dialog_effect(), agent, self.usage_effect(), self.snapshot_effect(rules)]
-            .into_iter()
-            .flatten()
-            .collect()
-    }
-
-    fn snapshot_effect(&mut self, rules: &Rules) -> Option<Effect> {
-        let may_look = self.has_worktree() && !self.is_rewriting_files() && !rules.closing_down;
-        (may_look && self.live.sight.begin()).then(|| Effect::Snapshot {
-            compare_with: self.live.unconfirmed.as_ref().map(|result| result.tree.clone()),
-        })
+        [
+            job,
+            self.dialog_effect(),
+            agent,
+            self.usage_effect(),
+            self.snapshot_effect(rules),
+            self.scan_effect(rules),
+        ]
+        .into_iter()
+        .flatten()
+        .collect()
     }
 
     pub(super) fn admit(&mut self, admission: Admission) {

@@ -62,6 +62,10 @@ impl Session {
         self.live.alarms.settle = Some(rules.clock + SETTLE);
     }
 
+    pub(super) fn stop_settling(&mut self) {
+        self.live.alarms.settle = None;
+    }
+
     pub(super) fn restart_turn_clock(&mut self) {
         (self.live.alarms.worked, self.live.alarms.working_since) = (Duration::ZERO, None);
     }

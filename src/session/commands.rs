@@ -1,12 +1,12 @@
 //! What the user can tell a session, and when that is refused.
 
 use super::Session;
-use super::checks::listed;
-use super::event::{Command, Rules};
+use super::event::{Command, Failure, Rules, Verdict};
 use super::jobs::conflict_message;
 use super::phase::{Approval, End, Next, Phase, Stage};
-use super::view::{Reason, State};
+use super::view::{Cause, Reason, State};
 use crate::git::TreeId;
+use crate::text::listed;
 
 const LONGEST_MESSAGE: usize = 1 << 20;
 const MOST_UNSENT: usize = 100;
@@ -191,7 +191,17 @@ impl Session {
             Next::Queue => self.phase = Phase::Queued,
             Next::Prepare => self.phase = Phase::Preparing,
             Next::Restore => self.phase = Phase::Restoring,
-            Next::Check => self.begin_check(),
+            Next::Check => {
+                // The user has heard that the base fails too, and wants it mended here.
+                for result in &mut self.results {
+                    if let Verdict::Failed(failure @ Failure { cause: Cause::Base, .. }) =
+                        &mut result.run.verdict
+                    {
+                        failure.cause = Cause::Code;
+                    }
+                }
+                self.begin_check();
+            }
             Next::Turn => {
                 let conflict = self
                     .conflict

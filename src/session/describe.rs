@@ -2,10 +2,11 @@
 
 use super::Session;
 use super::agent::Process;
-use super::event::{GateRule, Job, Rules};
+use super::event::{GateRule, Job, Rules, Verdict};
 use super::jobs::{RunningJob, Step};
 use super::phase::{End, Next, Phase, Stage};
 use super::view::{GateStatus, GateView, SessionView, State};
+use crate::config::When;
 
 impl Session {
     pub fn view(&self, rules: &Rules) -> SessionView {
@@ -16,6 +17,9 @@ impl Session {
             Phase::Landing(approval) => (None, approval.forced),
             _ => (None, false),
         };
+        let inspected = self.inspected.as_ref();
+        let checks =
+            |gate: &GateRule| gate.required && !gate.is_built_in && gate.when != When::Land;
         let state = match self.phase {
             Phase::Ready if self.is_unverified() => State::Checking,
             // Its agent may not start, so nobody should wait for it to.
@@ -35,9 +39,11 @@ impl Session {
             base: spec.base.clone(),
             worktree: spec.worktree.clone(),
             tree: self.tree().cloned(),
-            gates: rules.gates.iter().map(|gate| self.gate_view(gate)).collect(),
+            gates: rules.gates.iter().filter_map(|gate| self.gate_view(gate)).collect(),
+            flags: inspected.map(|it| it.flags.clone()).unwrap_or_default(),
+            lines: inspected.map(|it| (it.added, it.removed)),
             conflicts: self.conflict.iter().cloned().collect(),
-            unchecked: !rules.gates.iter().any(|gate| gate.required),
+            unchecked: !rules.gates.iter().any(checks),
             id: spec.id,
             port: spec.port,
             fix_round: self.fix_rounds,
@@ -53,20 +59,25 @@ impl Session {
         }
     }
 
-    /// Its files may have changed while no daemon ran, and nobody has looked yet.
+    /// Its files have changed, or may have while no daemon ran, and nobody has looked yet.
     fn is_unverified(&self) -> bool {
-        self.has_worktree() && !self.live.sight.has_ever_seen()
+        self.has_worktree() && self.live.sight.is_in_doubt() && !self.is_rewriting_files()
     }
 
-    /// Whether its view could still be overturned by a snapshot that is due.
-    pub fn may_show_old_pass(&self) -> bool {
-        self.results.iter().any(|result| Some(&result.tree) == self.tree())
-            || self.phase == Phase::Ready
+    /// No snapshot or scan is about to change its view. In a turn that is never worth the wait.
+    pub fn is_settled(&self) -> bool {
+        self.phase.is_in_turn() || !(self.is_unverified() || self.live.scanning.is_some())
     }
 
     fn detail(&self, rules: &Rules) -> Option<String> {
         if let Some(RunningJob { step: Step::Doing(what), .. }) = &self.live.job {
             return Some(what.clone());
+        }
+        if let Some(RunningJob { job: Job::GateOnBase { name, .. }, .. }) = &self.live.job {
+            return Some(format!(
+                "running {name} on {} to see if it fails there too",
+                self.spec.base
+            ));
         }
         let hold = || rules.hold.map(str::to_owned);
         let setback = || self.setback.as_ref().map(|why| format!("not landed: {why}"));
@@ -102,9 +113,11 @@ impl Session {
         }
     }
 
-    fn gate_view(&self, gate: &GateRule) -> GateView {
-        let current = self.tree().and_then(|tree| self.result_on(gate, tree));
-        let current = current.filter(|_| !self.is_unverified());
+    fn gate_view(&self, gate: &GateRule) -> Option<GateView> {
+        let current = self.result(gate).filter(|_| !self.is_unverified());
+        if gate.is_built_in && current.is_none_or(|result| result.lets_through()) {
+            return None;
+        }
         let last = current.or_else(|| self.results.iter().rfind(|result| result.name == gate.name));
         let mut view = GateView {
             name: gate.name.clone(),
@@ -114,6 +127,9 @@ impl Session {
             attempts: current.map_or(0, |result| result.attempts),
             tests: None,
             findings: Vec::new(),
+            criteria: Vec::new(),
+            artifacts: Vec::new(),
+            at_landing: gate.when == When::Land && current.is_none() && !self.is_verifying(),
             log: last.and_then(|result| result.run.log.clone()),
             detail: None,
             since: None,
@@ -136,14 +152,20 @@ impl Session {
             view.status = GateStatus::Running;
             view.log = result.run.log.clone();
         } else if let Some(result) = current {
-            let failure = result.run.failure.as_ref();
-            view.status = if failure.is_some() { GateStatus::Failed } else { GateStatus::Passed };
-            view.cause = failure.map(|failure| failure.cause);
-            view.detail = failure.map(|failure| failure.detail.clone());
+            (view.status, view.detail) = match &result.run.verdict {
+                Verdict::Passed => (GateStatus::Passed, None),
+                Verdict::Skipped => (GateStatus::Skipped, Some("none of its paths changed".into())),
+                Verdict::Failed(failure) => (GateStatus::Failed, Some(failure.detail.clone())),
+                Verdict::Rejected(why) => (GateStatus::Failed, Some(why.clone())),
+                Verdict::NeedsHuman(why) => (GateStatus::NeedsHuman, Some(why.clone())),
+            };
+            view.cause = result.cause();
+            view.criteria = result.run.criteria.clone();
+            view.artifacts = result.run.artifacts.clone();
             view.tests = result.run.tests;
             view.findings = result.run.findings.clone();
             view.duration_ms = Some(result.run.duration.as_millis() as u64);
         }
-        view
+        Some(view)
     }
 }

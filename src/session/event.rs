@@ -7,8 +7,9 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::changes::Snapshot;
-use super::view::{Cause, Finding, TestCounts, Usage};
+use super::view::{Cause, Criterion, Finding, Flag, TestCounts, Usage};
 use super::{Conversation, Reporting};
+use crate::config::{GateKind, When};
 use crate::git::{CommitId, TreeId};
 use crate::process::tree::Marker;
 use crate::protocol::host::Numbered;
@@ -22,6 +23,8 @@ pub struct Rules<'a> {
     pub turn_timeout: Duration,
     pub agent: Option<&'a crate::config::Agent>,
     pub gates: &'a [GateRule],
+    /// Stands for the settings on which flags depend.
+    pub inspection: &'a str,
     pub max_fix_rounds: u32,
     /// Why no agent may start and nothing may land.
     pub hold: Option<&'a str>,
@@ -38,6 +41,12 @@ pub struct GateRule {
     /// Stands for everything in the config that can change the result.
     pub definition: String,
     pub required: bool,
+    pub when: When,
+    pub kind: GateKind,
+    /// Its result depends on what differs from the base, and not on the files alone.
+    pub reads_changes: bool,
+    /// Shown only when it fails, and no reason to call a session checked.
+    pub is_built_in: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -49,6 +58,7 @@ pub enum Event {
     /// Nothing is to be decided before a snapshot that starts after now.
     Look,
     Saw(Sighting),
+    Scanned(Result<Inspection, String>),
     Progress(Progress),
     JobEnded(Outcome),
     Admission(Admission),
@@ -144,6 +154,18 @@ pub struct Sighting {
     pub snapshot: Result<Snapshot, String>,
     /// The paths that differ from the tree that [`Effect::Snapshot`] named.
     pub changed: Vec<String>,
+    /// Those of them that were in that tree.
+    pub altered: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Inspection {
+    /// By the name of the scan.
+    pub runs: std::collections::HashMap<String, GateRun>,
+    pub flags: Vec<Flag>,
+    /// Lines.
+    pub added: usize,
+    pub removed: usize,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -167,6 +189,10 @@ pub enum Effect {
     Snapshot {
         compare_with: Option<TreeId>,
     },
+    Scan {
+        snapshot: Snapshot,
+        names: Vec<String>,
+    },
     Run(Job),
     /// The job still ends with an outcome.
     CancelJob,
@@ -177,9 +203,26 @@ pub enum Effect {
 pub enum Job {
     Prepare,
     Restore,
-    Gate { name: String, definition: String, snapshot: Snapshot, run: u64 },
-    Combine { approved: TreeId },
-    Publish { tree: TreeId, onto: CommitId, message: String },
+    Gate {
+        name: String,
+        definition: String,
+        snapshot: Snapshot,
+        run: u64,
+    },
+    /// Finds out whether the gate also fails at the snapshot's merge base.
+    GateOnBase {
+        name: String,
+        definition: String,
+        snapshot: Snapshot,
+    },
+    Combine {
+        approved: TreeId,
+    },
+    Publish {
+        tree: TreeId,
+        onto: CommitId,
+        message: String,
+    },
     Remove,
 }
 
@@ -207,6 +250,9 @@ pub enum Outcome {
     },
     SetupFailed(String),
     GateRan(GateRun),
+    BaseTried {
+        fails: bool,
+    },
     Combined {
         tree: TreeId,
         onto: CommitId,
@@ -228,12 +274,49 @@ pub enum Outcome {
 /// One run of one gate.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct GateRun {
-    /// `None` if it passed.
-    pub failure: Option<Failure>,
+    pub verdict: Verdict,
     pub tests: Option<TestCounts>,
     pub findings: Vec<Finding>,
+    pub criteria: Vec<Criterion>,
+    pub artifacts: Vec<PathBuf>,
     pub duration: Duration,
     pub log: Option<PathBuf>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Verdict {
+    Passed,
+    /// None of its `paths` changed.
+    Skipped,
+    Failed(Failure),
+    /// A reviewer holds that no patch will do. With why.
+    Rejected(String),
+    NeedsHuman(String),
+}
+
+impl GateRun {
+    pub fn of(verdict: Verdict) -> Self {
+        let (findings, criteria, artifacts) = Default::default();
+        Self {
+            verdict,
+            tests: None,
+            findings,
+            criteria,
+            artifacts,
+            duration: Duration::ZERO,
+            log: None,
+        }
+    }
+
+    pub fn could_not_run(why: &str) -> Self {
+        Self::of(Verdict::Failed(Failure::infra(format!("could not run: {why}"))))
+    }
+}
+
+impl Failure {
+    pub fn infra(detail: String) -> Self {
+        Self { cause: Cause::Infra, detail, excerpt: String::new() }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

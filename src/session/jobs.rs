@@ -4,11 +4,13 @@ use std::path::PathBuf;
 
 use jiff::Timestamp;
 
-use super::checks::{GateResult, listed};
-use super::event::{Effect, Failure, GateRun, Job, Outcome, Progress, Rules};
+use super::event::{Effect, GateRule, GateRun, Job, Outcome, Progress, Rules};
 use super::phase::{Approval, Candidate, End, Next, Phase, Stage};
-use super::view::{Cause, Conflict, Reason};
+use super::results::GateResult;
+use super::view::{Conflict, Reason};
 use super::{Origin, Session};
+use crate::config::{GateKind, When};
+use crate::text::listed;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct RunningJob {
@@ -17,6 +19,8 @@ pub struct RunningJob {
     pub step: Step,
     /// The gate's command has started.
     pub has_run: bool,
+    /// It was started on the watcher's word that nothing had changed, and no snapshot has agreed yet.
+    pub is_hasty: bool,
     pub since: Timestamp,
     pub log: Option<PathBuf>,
 }
@@ -32,12 +36,15 @@ pub enum Step {
 impl Session {
     /// A job is changing the worktree, so a snapshot would show a state that means nothing.
     pub(super) fn is_rewriting_files(&self) -> bool {
-        self.live.job.as_ref().is_some_and(|running| !matches!(running.job, Job::Gate { .. }))
+        self.live.job.as_ref().is_some_and(|running| {
+            !matches!(running.job, Job::Gate { .. } | Job::GateOnBase { .. })
+        })
     }
 
     pub(super) fn job_effect(&mut self, rules: &Rules) -> Option<Effect> {
         if let Some(running) = &self.live.job {
             if running.cancelled || (self.still_wants(running, rules) && !rules.closing_down) {
+                self.live.job.as_mut()?.is_hasty &= !self.live.sight.is_current();
                 return None;
             }
             self.live.job.as_mut()?.cancelled = true;
@@ -45,7 +52,7 @@ impl Session {
         }
         let job = self.next_job(rules).filter(|_| !rules.closing_down)?;
         match job {
-            Job::Gate { run, .. } => self.last_run = run,
+            Job::Gate { run, .. } => (self.last_run, self.live.spoilt_by) = (run, Vec::new()),
             Job::Combine { .. } => self.set_stage(Stage::Combine),
             _ => {}
         }
@@ -55,13 +62,20 @@ impl Session {
             cancelled: false,
             step,
             has_run: false,
+            is_hasty: !self.live.sight.is_current(),
             since,
             log: None,
         });
         Some(Effect::Run(job))
     }
 
-    fn wants_gates(&self) -> bool {
+    fn wants(&self, gate: &GateRule) -> bool {
+        let follows_edits = gate.when == When::Change && self.follows_agent();
+        self.wants_gates()
+            || (follows_edits && self.snapshot.as_ref().is_some_and(|it| it.has_changes()))
+    }
+
+    pub(super) fn wants_gates(&self) -> bool {
         match &self.phase {
             Phase::Landing(approval) => {
                 matches!(approval.stage, Stage::Verify(_)) && !approval.forced
@@ -77,11 +91,13 @@ impl Session {
             Job::Prepare => self.phase == Phase::Preparing,
             Job::Gate { definition, snapshot, .. } => {
                 // Once it runs, the changes may be its own temporary files.
-                let is_queued = matches!(running.step, Step::WaitingFor(_)) && !running.has_run;
-                let is_outdated = is_queued && self.tree() != Some(&snapshot.tree);
-                let is_defined = rules.gates.iter().any(|gate| gate.definition == *definition);
-                self.wants_gates() && is_defined && !is_outdated
+                let is_outdated = !running.has_run && self.tree() != Some(&snapshot.tree);
+                let gate = rules.gates.iter().find(|gate| gate.definition == *definition);
+                // It may have started before the snapshot that its turn's end asked for.
+                let was_hasty = running.is_hasty && self.tree() != Some(&snapshot.tree);
+                gate.is_some_and(|gate| self.wants(gate)) && !is_outdated && !was_hasty
             }
+            Job::GateOnBase { .. } => self.phase == Phase::Checking,
             Job::Publish { .. } => !self.live.stop_requested,
             Job::Restore | Job::Combine { .. } | Job::Remove => true,
         }
@@ -110,15 +126,25 @@ impl Session {
             _ => {
                 let is_left_alone =
                     !(self.is_drafting() || self.is_settling()) || self.live.check_requested;
-                if !self.wants_gates() || !self.live.sight.is_current() || !is_left_alone {
+                let snapshot =
+                    self.snapshot.clone().filter(|_| self.has_worktree() && is_left_alone)?;
+                // The snapshot after the run decides whether it counts, so the one before can wait.
+                let is_unchanged = self.phase == Phase::Checking
+                    && snapshot.has_changes()
+                    && !self.live.sight.is_in_doubt()
+                    && self.live.unconfirmed.is_none();
+                let is_ours = |gate: &&GateRule| gate.kind != GateKind::Scan && self.wants(gate);
+                let due = self.due_gates(rules).into_iter().find(is_ours);
+                let may_hurry =
+                    is_unchanged && due.is_some_and(|gate| gate.kind == GateKind::Command);
+                if !self.live.sight.is_current() && !may_hurry {
                     return None;
                 }
-                let gate = self.next_gate(rules)?;
-                Some(Job::Gate {
-                    name: gate.name.clone(),
-                    definition: gate.definition.clone(),
-                    snapshot: self.snapshot.clone()?,
-                    run: self.last_run + 1,
+                let GateRule { name, definition, .. } =
+                    due.or_else(|| self.gate_to_try_on_base(rules))?.clone();
+                Some(match due {
+                    Some(_) => Job::Gate { name, definition, snapshot, run: self.last_run + 1 },
+                    None => Job::GateOnBase { name, definition, snapshot },
                 })
             }
         }
@@ -156,23 +182,25 @@ impl Session {
                 self.setback = Some("it was stopped".into());
                 self.phase = Phase::Paused(Next::Check);
             }
-            (Job::Prepare | Job::Gate { .. } | Job::Publish { .. }, _) if cancelled => {}
+            (Job::Prepare | Job::Gate { .. } | Job::GateOnBase { .. } | Job::Publish { .. }, _)
+                if cancelled => {}
             (_, Outcome::Cancelled) => {}
             (job @ (Job::Prepare | Job::Restore), outcome) => self.finish_preparing(&job, outcome),
             (Job::Gate { name, definition, snapshot, .. }, outcome) => {
                 let run = match outcome {
                     Outcome::GateRan(run) => run,
                     Outcome::SetupFailed(why) => return self.fail_setup(why),
-                    Outcome::Failed(why) => could_not_run(&why),
+                    Outcome::Failed(why) => GateRun::could_not_run(&why),
                     _ => return,
                 };
-                let tree = snapshot.tree;
-                let is_earlier = |old: &&GateResult| {
-                    old.name == name && old.definition == definition && old.tree == tree
-                };
-                let attempts =
-                    self.results.iter().find(is_earlier).map_or(1, |old| old.attempts + 1);
-                self.live.unconfirmed = Some(GateResult { name, definition, tree, attempts, run });
+                self.live.unconfirmed = Some(GateResult::new(&name, &definition, &snapshot, run));
+            }
+            (Job::GateOnBase { name, snapshot, .. }, outcome) => {
+                self.note_base(
+                    &name,
+                    &snapshot.tree,
+                    matches!(outcome, Outcome::BaseTried { fails: true }),
+                );
             }
             (Job::Combine { .. } | Job::Publish { .. }, outcome) => {
                 self.finish_stage(outcome, rules)
@@ -284,10 +312,4 @@ pub fn conflict_message(base: &str, files: &[String]) -> String {
          Resolve them so that the intent of both sides is kept, and remove the conflict markers.",
         files.join("\n")
     )
-}
-
-fn could_not_run(why: &str) -> GateRun {
-    let detail = format!("could not run: {why}");
-    let failure = Some(Failure { cause: Cause::Infra, detail, excerpt: String::new() });
-    GateRun { failure, tests: None, findings: Vec::new(), duration: Default::default(), log: None }
 }

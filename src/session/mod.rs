@@ -18,6 +18,8 @@ mod own_lock;
 mod phase;
 #[cfg(test)]
 mod properties;
+mod results;
+mod sight;
 mod signals;
 mod turn;
 pub mod view;
@@ -33,10 +35,10 @@ pub use name::SessionName;
 
 use agent::{Message, Process};
 use changes::Snapshot;
-use checks::GateResult;
 use event::{Effect, Event, Rules};
 use jobs::RunningJob;
 use phase::Phase;
+use results::{GateResult, Inspected};
 use view::{Conflict, State};
 
 /// What is settled when a session is made.
@@ -100,8 +102,8 @@ pub struct Session {
     /// Names each run's folder.
     last_run: u64,
     fix_rounds: u32,
-    /// The tree whose failures the agent was last sent.
-    sent_back: Option<crate::git::TreeId>,
+    inspected: Option<Inspected>,
+    sent_back: Option<checks::SentBack>,
     /// The user, not a turn, caused this check, so failures are theirs and do not wake the agent.
     checks_for_user: bool,
     /// The resource that the agent has been found to keep from its own gates.
@@ -118,7 +120,11 @@ pub struct Session {
 #[derive(Clone, Debug, Default, PartialEq)]
 struct Live {
     job: Option<RunningJob>,
-    sight: checks::Sight,
+    sight: sight::Sight,
+    /// The inspection under way: its snapshot, its scans and its rules.
+    scanning: Option<(Snapshot, Vec<event::GateRule>, String)>,
+    /// Files that changed while the gate ran.
+    spoilt_by: Vec<String>,
     alarms: alarms::Alarms,
     /// The transcript has grown.
     usage_is_due: bool,
@@ -162,6 +168,7 @@ impl Session {
             results: Vec::new(),
             last_run: 0,
             fix_rounds: 0,
+            inspected: None,
             sent_back: None,
             checks_for_user: false,
             kept_lock: None,
@@ -180,6 +187,7 @@ impl Session {
             Event::Touched => self.live.sight.touch(),
             Event::Look => self.live.sight.demand(),
             Event::Saw(sighting) => self.see(sighting, rules),
+            Event::Scanned(outcome) => self.note_scans(outcome),
             Event::Progress(progress) => self.note_progress(progress, rules.now),
             Event::JobEnded(outcome) => self.finish_job(outcome, rules),
             Event::Admission(admission) => self.admit(admission),
@@ -211,7 +219,7 @@ impl Session {
 
     /// No job or snapshot is under way.
     pub fn is_at_rest(&self) -> bool {
-        self.live.job.is_none() && !self.live.sight.is_looking()
+        self.live.job.is_none() && !self.live.sight.is_looking() && self.live.scanning.is_none()
     }
 
     pub fn has_process(&self) -> bool {

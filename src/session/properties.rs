@@ -10,6 +10,7 @@ use super::changes::Snapshot;
 use super::event::*;
 use super::view::{Cause, GateStatus, State};
 use super::{Reporting, Session, SessionName, Spec};
+use crate::config::{GateKind, When};
 use crate::git::{CommitId, TreeId};
 use crate::process::tree::Marker;
 use crate::protocol::host::{Exit, HostEvent, Numbered};
@@ -73,6 +74,7 @@ struct World {
     disk: u8,
     job: Option<Job>,
     looking: bool,
+    scanning: bool,
     /// The number of the host's last event, while there is a host.
     host: Option<u64>,
     for_host: Vec<Effect>,
@@ -99,11 +101,20 @@ impl World {
         };
         Self {
             session: Session::new(spec, "talk".into(), Timestamp::UNIX_EPOCH),
-            gates: [GateRule { name: "test".into(), definition: "1".into(), required: true }],
+            gates: [GateRule {
+                name: "test".into(),
+                definition: "1".into(),
+                required: true,
+                when: When::Stop,
+                kind: GateKind::Command,
+                reads_changes: false,
+                is_built_in: false,
+            }],
             clock: Duration::ZERO,
             disk: 0,
             job: None,
             looking: false,
+            scanning: false,
             host: None,
             for_host: Vec::new(),
             passed: HashSet::new(),
@@ -124,6 +135,7 @@ impl World {
             turn_timeout: Duration::from_secs(3600),
             agent: None,
             gates: &gates,
+            inspection: "",
             max_fix_rounds: 2,
             hold: None,
             may_land: true,
@@ -160,6 +172,7 @@ impl World {
                 assert!(self.job.replace(job).is_none(), "two jobs at once");
             }
             Effect::Snapshot { .. } => assert!(!std::mem::replace(&mut self.looking, true)),
+            Effect::Scan { .. } => assert!(!std::mem::replace(&mut self.scanning, true)),
             Effect::Launch { .. } => {
                 assert!(self.host.replace(0).is_none(), "two agents at once");
                 self.for_host = vec![effect];
@@ -196,7 +209,13 @@ impl World {
                 merge_base: CommitId::new("c"),
                 base_tree: tree(0),
             };
-            self.step(Event::Saw(Sighting { snapshot: Ok(snapshot), changed: Vec::new() }));
+            self.step(Event::Saw(Sighting {
+                snapshot: Ok(snapshot),
+                changed: Vec::new(),
+                altered: Vec::new(),
+            }));
+        } else if std::mem::take(&mut self.scanning) {
+            self.step(Event::Scanned(Ok(Inspection::default())));
         } else if let Some(effect) = self.for_host.pop() {
             match effect {
                 Effect::Deliver { id, .. } => self.host_says(HostEvent::Delivered { id }),
@@ -222,6 +241,7 @@ impl World {
         match job {
             _ if luck < 10 => Outcome::Failed("bad luck".into()),
             Job::Prepare | Job::Restore => Outcome::Prepared { notes: Vec::new() },
+            Job::GateOnBase { .. } => Outcome::BaseTried { fails: luck < 100 },
             Job::Remove => Outcome::Removed { notes: Vec::new() },
             Job::Gate { definition, .. } => {
                 // It judges what is on disk, whatever it was started for.
@@ -229,14 +249,11 @@ impl World {
                 self.passed.extend(passes.then(|| (definition, tree(self.disk))));
                 let failure =
                     Failure { cause: Cause::Code, detail: "failed".into(), excerpt: String::new() };
-                let failure = (!passes).then_some(failure);
-                Outcome::GateRan(GateRun {
-                    failure,
-                    tests: None,
-                    findings: Vec::new(),
-                    duration: Duration::ZERO,
-                    log: None,
-                })
+                Outcome::GateRan(GateRun::of(if passes {
+                    Verdict::Passed
+                } else {
+                    Verdict::Failed(failure)
+                }))
             }
             Job::Combine { .. } => match &mut self.approval {
                 Some((trees, _)) if trees.contains(&tree(self.disk)) => {
@@ -286,7 +303,8 @@ impl World {
             Move::RestartDaemon | Move::PowerCut => {
                 self.session =
                     serde_json::from_str(&serde_json::to_string(&self.session).unwrap()).unwrap();
-                (self.job, self.looking, self.for_host) = (None, false, Vec::new());
+                (self.job, self.looking, self.scanning, self.for_host) =
+                    (None, false, false, Vec::new());
                 self.host = self.host.filter(|_| matches!(next, Move::RestartDaemon));
                 self.connect();
             }

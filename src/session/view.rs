@@ -27,6 +27,11 @@ pub struct SessionView {
     pub tree: Option<TreeId>,
     pub gates: Vec<GateView>,
     pub conflicts: Vec<Conflict>,
+    /// What the user should look at whatever the gates say.
+    #[serde(default)]
+    pub flags: Vec<Flag>,
+    /// Lines added and removed, once the changes have been read.
+    pub lines: Option<(usize, usize)>,
     /// No required gate is configured, so `ready` says nothing about the work.
     pub unchecked: bool,
     /// Never reused within a repository.
@@ -60,6 +65,13 @@ pub struct GateView {
     pub attempts: u32,
     pub tests: Option<TestCounts>,
     pub findings: Vec<Finding>,
+    #[serde(default)]
+    pub criteria: Vec<Criterion>,
+    #[serde(default)]
+    pub artifacts: Vec<PathBuf>,
+    /// It runs when the session lands, and so is not yet in the way.
+    #[serde(default)]
+    pub at_landing: bool,
     pub log: Option<PathBuf>,
     /// One line: how it failed, or the resource that it waits for.
     pub detail: Option<String>,
@@ -115,6 +127,40 @@ pub struct Finding {
     pub path: String,
     pub line: Option<u32>,
     pub message: String,
+}
+
+impl fmt::Display for Finding {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.line {
+            _ if self.path.is_empty() => f.write_str(&self.message),
+            Some(line) => write!(f, "{}:{line}: {}", self.path, self.message),
+            None => write!(f, "{}: {}", self.path, self.message),
+        }
+    }
+}
+
+/// A reviewer's answer to one acceptance criterion.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Criterion {
+    pub text: String,
+    pub met: bool,
+    pub evidence: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Flag {
+    pub kind: FlagKind,
+    pub path: String,
+    /// Such as "lockfile" or "2 tests deleted".
+    pub why: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum FlagKind {
+    Protected,
+    /// The checks themselves changed.
+    Weakened,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -215,7 +261,9 @@ impl GateStatus {
 impl GateView {
     /// Whether it keeps the session from landing.
     pub fn blocks(&self) -> bool {
-        self.required && !matches!(self.status, GateStatus::Passed | GateStatus::Skipped)
+        self.required
+            && !self.at_landing
+            && !matches!(self.status, GateStatus::Passed | GateStatus::Skipped)
     }
 }
 

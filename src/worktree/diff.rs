@@ -76,9 +76,16 @@ impl Worktree {
 
     /// Every path that differs between two trees. A rename gives both of its names.
     pub fn changed_paths(&self, from: &TreeId, to: &TreeId) -> Result<Vec<PathBuf>> {
+        Ok(self.changed_and_new(from, to)?.into_iter().map(|(path, _)| path).collect())
+    }
+
+    /// [`Self::changed_paths`], each with whether `from` lacks it.
+    pub fn changed_and_new(&self, from: &TreeId, to: &TreeId) -> Result<Vec<(PathBuf, bool)>> {
         let repo = self.objects()?;
-        let diff = diff_trees(&repo, from, to)?;
-        Ok(diff.deltas().filter_map(|delta| Some(delta.new_file().path()?.to_owned())).collect())
+        let describe = |delta: git2::DiffDelta| {
+            Some((delta.new_file().path()?.to_owned(), delta.status() == git2::Delta::Added))
+        };
+        Ok(diff_trees(&repo, from, to)?.deltas().filter_map(describe).collect())
     }
 
     /// Linked paths that were replaced by something other than the main checkout's file.

@@ -268,3 +268,19 @@ fn an_agent_that_keeps_the_lock_from_its_own_gate_is_told_once() {
     repo.release("go");
     repo.wait("a", "ready");
 }
+
+#[test]
+fn a_resource_sets_variables_for_its_slot_also_after_a_wait() {
+    let resource = "[resources.db]\nslots = 2\nenv.DB = 'test_{slot}'\n";
+    let note = gate(&format!("echo $DB >> \"$TEST_ROOT/used\"; {}", held_until("go")));
+    let repo = Repo::with_agent(ONE_SHOT, "", &format!("{resource}{note}locks = ['db']"));
+    for (name, used) in [("a", "test_0\n"), ("b", "test_0\ntest_1\n")] {
+        repo.start(name, "touch x");
+        eventually("its gate has a database", || repo.root_file("used") == used);
+    }
+    repo.start("c", "touch x");
+    repo.wait_for("c", "/gates/0/status", "waiting");
+    repo.release("go");
+    repo.wait("c", "ready");
+    assert_eq!(repo.root_file("used").matches("test_").count(), 3);
+}

@@ -42,16 +42,19 @@ fn making(file: &str) -> [Step; 2] {
 fn choose(pane: &Terminal, option: &str) {
     pane.wait_for(option);
     let mut pressed: Option<Instant> = None;
-    eventually(&format!("{option:?} is selected"), || {
-        let is_selected =
-            pane.screen().lines().any(|line| line.contains(option) && line.contains(['❯', '›']));
-        if !is_selected && pressed.is_none_or(|time| time.elapsed() > Duration::from_secs(1)) {
-            pane.type_text("\x1b[B");
+    let mut has_confirmed = false;
+    eventually(&format!("{option:?} is taken"), || {
+        let screen = pane.screen();
+        let Some(line) = screen.lines().find(|line| line.contains(option)) else {
+            return has_confirmed;
+        };
+        if pressed.is_none_or(|time| time.elapsed() > Duration::from_secs(1)) {
+            has_confirmed = line.contains(['❯', '›']);
+            pane.type_text(if has_confirmed { "\r" } else { "\x1b[B" });
             pressed = Some(Instant::now());
         }
-        is_selected
+        false
     });
-    pane.type_text("\r");
 }
 
 impl RealAgent {

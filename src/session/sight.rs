@@ -1,0 +1,124 @@
+//! Snapshots: when one is due, and what a new one changes.
+
+use super::Session;
+use super::event::{Effect, Job, Rules, Sighting};
+use super::phase::{Next, Phase};
+use super::view::Reason;
+use crate::git::TreeId;
+
+/// How current the snapshot is. Each reason to look takes the next stamp.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Sight {
+    latest: u64,
+    /// Decisions wait until a snapshot with this stamp has come.
+    needed: u64,
+    /// Files are known to have changed since any snapshot with a lower stamp.
+    touched: u64,
+    looking: Option<u64>,
+    seen: u64,
+    pub error: Option<String>,
+}
+
+/// Anything may have happened while no daemon watched.
+impl Default for Sight {
+    fn default() -> Self {
+        Self { latest: 1, needed: 1, touched: 1, looking: None, seen: 0, error: None }
+    }
+}
+
+impl Sight {
+    pub fn touch(&mut self) {
+        self.latest += 1;
+        self.touched = self.latest;
+    }
+
+    pub fn demand(&mut self) {
+        self.latest += 1;
+        self.needed = self.latest;
+    }
+
+    pub fn is_current(&self) -> bool {
+        self.seen >= self.needed
+    }
+
+    /// Files have changed, and nobody has looked yet.
+    pub fn is_in_doubt(&self) -> bool {
+        self.seen < self.touched
+    }
+
+    pub fn is_looking(&self) -> bool {
+        self.looking.is_some()
+    }
+}
+
+impl Session {
+    /// A mark for [`Self::has_seen`]: every change that is known by now.
+    pub fn sight_mark(&self) -> u64 {
+        self.live.sight.latest
+    }
+
+    pub fn has_seen(&self, mark: u64) -> bool {
+        // In a turn the files may never hold still for long enough to be scanned.
+        let is_scanned = self.live.scanning.is_none() || self.phase.is_in_turn();
+        (self.live.sight.seen >= mark && is_scanned)
+            || !self.has_worktree()
+            || self.is_rewriting_files()
+    }
+
+    /// Why the last snapshot failed.
+    pub fn snapshot_error(&self) -> Option<&str> {
+        self.live.sight.error.as_deref()
+    }
+
+    pub(super) fn tree(&self) -> Option<&TreeId> {
+        self.snapshot.as_ref().map(|snapshot| &snapshot.tree)
+    }
+
+    pub(super) fn snapshot_effect(&mut self, rules: &Rules) -> Option<Effect> {
+        let sight = &self.live.sight;
+        let is_due = sight.looking.is_none() && sight.seen < sight.latest;
+        if !is_due || !self.has_worktree() || self.is_rewriting_files() || rules.closing_down {
+            return None;
+        }
+        self.live.sight.looking = Some(self.live.sight.latest);
+        let running = match self.live.job.as_ref().map(|running| &running.job) {
+            Some(Job::Gate { snapshot, .. }) => Some(&snapshot.tree),
+            _ => None,
+        };
+        let ended = self.live.unconfirmed.as_ref().map(|result| &result.tree);
+        Some(Effect::Snapshot { compare_with: ended.or(running).cloned() })
+    }
+
+    pub(super) fn see(&mut self, Sighting { snapshot, changed, altered }: Sighting, rules: &Rules) {
+        let sight = &mut self.live.sight;
+        // The snapshot that a turn's end asks for is expected to differ. A later one is not.
+        let is_late = sight.is_current() || self.live.unconfirmed.is_some();
+        sight.seen = sight.looking.take().unwrap_or(sight.seen);
+        let had_failed = std::mem::replace(&mut sight.error, snapshot.clone().err()).is_some();
+        if !self.has_worktree() {
+            return;
+        }
+        let before = std::mem::replace(&mut self.snapshot, snapshot.ok());
+        if before != self.snapshot && (is_late || self.phase.is_in_turn()) {
+            self.let_files_settle(rules);
+        }
+        // An edit that is taken back before the run ends has still spoilt it. New files may be its own.
+        if self.live.job.as_ref().is_some_and(|running| running.has_run) && !altered.is_empty() {
+            self.live.spoilt_by = altered;
+        }
+        if self.live.sight.is_current()
+            && let Some(result) = self.live.unconfirmed.take()
+        {
+            self.confirm(result, changed);
+        }
+        let could_not_see = had_failed || before.is_none();
+        let has_news = match self.phase {
+            Phase::NeedsYou { reason: Reason::NoChanges, .. } => before != self.snapshot,
+            Phase::NeedsYou { reason: Reason::Blocked, next: Next::Check, .. } => could_not_see,
+            _ => false,
+        };
+        if has_news && self.snapshot.is_some() {
+            self.phase = Phase::Checking;
+        }
+    }
+}
