@@ -83,7 +83,7 @@ impl Show {
             facts.into_iter().filter_map(|(name, value)| Some([format!("  {name}"), value?]));
         let parts = [
             format!("{}\n{}", output::status(&session), output::table(facts)),
-            output::gates(&session.gates),
+            output::checks(&session),
             session.notes.join("\n"),
             session.summary.unwrap_or_default(),
         ];

@@ -1,6 +1,7 @@
 //! The command line.
 
 mod adopt;
+mod approve;
 mod for_agents;
 mod inspect;
 mod lock;
@@ -77,7 +78,7 @@ enum Command {
     /// Run the gates that have no result for the session's files; exit 0 if the required ones pass
     Check(steer::Check),
     /// Land a session's changes on its base branch
-    Approve(steer::Approve),
+    Approve(approve::Approve),
     /// Send a session's changes back to its agent
     Reject(steer::Reject),
     /// Stop a session's agent and gates

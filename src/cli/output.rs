@@ -7,7 +7,7 @@ use anyhow::Result;
 use serde::Serialize;
 use unicode_width::UnicodeWidthStr;
 
-use crate::session::view::{GateStatus, GateView, SessionView};
+use crate::session::view::{Cause, GateStatus, GateView, SessionView};
 use crate::text;
 
 /// The reader has what it wanted, as with `| head`.
@@ -74,13 +74,17 @@ pub fn status(session: &SessionView) -> String {
     format!("{}: {}{}", session.name, session.word(), detail.unwrap_or_default())
 }
 
-pub fn gates(gates: &[GateView]) -> String {
+/// The gates, what they found, and the flags.
+pub fn checks(session: &SessionView) -> String {
     let row = |gate: &GateView| {
         let time = gate.duration_ms.map(|ms| text::duration(Duration::from_millis(ms)));
         let log = gate.log.as_ref().filter(|_| gate.status == GateStatus::Failed);
         let remarks = [
             (!gate.required).then(|| "advisory".to_owned()),
+            gate.at_landing.then(|| "runs as it lands".to_owned()),
+            gate.tests.map(|tests| tests.to_string()),
             gate.detail.clone(),
+            (gate.cause == Some(Cause::Base)).then(|| format!("fails on {} too", session.base)),
             log.map(|log| format!("log: {}", log.display())),
         ];
         let remarks = remarks.into_iter().flatten().collect::<Vec<_>>().join("; ");
@@ -91,5 +95,19 @@ pub fn gates(gates: &[GateView]) -> String {
             remarks,
         ]
     };
-    table(gates.iter().map(row))
+    let mut lines = table(session.gates.iter().map(row));
+    for gate in &session.gates {
+        lines.extend(gate.findings.iter().map(|finding| format!("  {finding}\n")));
+        lines.extend(
+            gate.criteria
+                .iter()
+                .map(|it| format!("  {} {}: {}\n", it.status().glyph(), it.text, it.evidence)),
+        );
+        lines.extend(gate.artifacts.iter().map(|file| format!("  kept {}\n", file.display())));
+    }
+    lines + &flags(session)
+}
+
+pub fn flags(session: &SessionView) -> String {
+    session.flags.iter().map(|flag| format!("⚑ {}: {}\n", flag.path, flag.why)).collect()
 }

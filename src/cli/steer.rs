@@ -2,8 +2,7 @@
 
 use anyhow::{Result, bail, ensure};
 
-use super::{Which, output, refuse_agents};
-use crate::git::TreeId;
+use super::{Which, output};
 use crate::process::Env;
 use crate::project::Project;
 use crate::protocol::client;
@@ -89,12 +88,16 @@ impl Check {
     pub fn run(self, project: &Project) -> Result<()> {
         let session = self.which.act(project, Action::Check { again: self.again })?;
         let mut report = String::new();
-        for gate in session.gates.iter().filter(|gate| gate.status == GateStatus::Failed) {
+        for gate in session
+            .gates
+            .iter()
+            .filter(|gate| gate.status == GateStatus::Failed && gate.findings.is_empty())
+        {
             let tail =
                 gate.log.as_ref().map(|log| script::tail(log, FAILURE_LINES)).unwrap_or_default();
             report += &format!("── {} ──\n{}\n\n", gate.name, tail.trim_end());
         }
-        report += &output::gates(&session.gates);
+        report += &output::checks(&session);
         if session.unchecked {
             report += "unchecked: no required gate is configured";
         }
@@ -104,42 +107,6 @@ impl Check {
             bail!("not every required gate passed; {}", output::status(&session));
         }
         Ok(())
-    }
-}
-
-#[derive(clap::Args)]
-pub struct Approve {
-    #[command(flatten)]
-    which: Which,
-    /// Refuse unless the changes are still this tree, as `show` printed it
-    #[arg(long, value_name = "ID")]
-    tree: Option<String>,
-    /// Land it whatever the gates say; this goes on record
-    #[arg(long)]
-    force: bool,
-    /// The commit message
-    #[arg(short, long, allow_hyphen_values = true)]
-    message: Option<String>,
-    /// Return once it is in the merge queue
-    #[arg(long)]
-    no_wait: bool,
-}
-
-impl Approve {
-    pub fn run(self, project: &Project) -> Result<()> {
-        refuse_agents("approve")?;
-        let action = Action::Approve {
-            tree: self.tree.map(TreeId::new),
-            force: self.force,
-            message: self.message,
-        };
-        let session = client::ask(
-            project,
-            Act { target: self.which.target()?, action, wait: !self.no_wait },
-        )?;
-        let Some(commit) = &session.commit else { return output::line(&output::status(&session)) };
-        session.notes.iter().for_each(|note| output::say(note));
-        output::line(&format!("{}: landed on {} as {}", session.name, session.base, commit.short()))
     }
 }
 

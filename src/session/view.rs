@@ -129,6 +129,22 @@ pub struct Finding {
     pub message: String,
 }
 
+impl fmt::Display for TestCounts {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.failed {
+            0 => f.write_str(&crate::text::count(self.passed as usize, "test"))?,
+            failed => write!(f, "{failed} of {} tests", failed.saturating_add(self.passed))?,
+        }
+        if self.skipped > 0 { write!(f, ", {} skipped", self.skipped) } else { Ok(()) }
+    }
+}
+
+impl Criterion {
+    pub fn status(&self) -> GateStatus {
+        if self.met { GateStatus::Passed } else { GateStatus::Failed }
+    }
+}
+
 impl fmt::Display for Finding {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.line {

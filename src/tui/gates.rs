@@ -5,9 +5,9 @@ use std::time::Duration;
 use ratatui::text::{Line, Span};
 use unicode_width::UnicodeWidthStr;
 
-use super::lines::{plain, spread};
+use super::lines::{plain, spread, wrap};
 use super::look::Look;
-use crate::session::view::{Cause, GateStatus, GateView, SessionView};
+use crate::session::view::{Cause, Flag, GateStatus, GateView, SessionView};
 use crate::text;
 
 const LONGEST_NAME: usize = 20;
@@ -59,12 +59,11 @@ fn evidence(gate: &GateView, session: &SessionView, look: &Look) -> String {
         (GateStatus::Waiting, None) => {
             lead.extend(gate.detail.iter().map(|on| format!(" for {on}")))
         }
-        (GateStatus::Stale | GateStatus::Pending, _) => {}
+        (GateStatus::Stale | GateStatus::Pending, _) => {
+            facts.extend(gate.at_landing.then(|| "runs as it lands".into()))
+        }
         _ => {
-            facts.extend(gate.tests.map(|tests| match tests.failed {
-                0 => text::count(tests.passed as usize, "test"),
-                failed => format!("{failed} of {} tests", failed + tests.passed),
-            }));
+            facts.extend(gate.tests.map(|tests| tests.to_string()));
             facts.extend(gate.detail.as_deref().map(text::one_line));
             facts.extend((gate.cause == Some(Cause::Base)).then(|| "fails on the base too".into()));
         }
@@ -107,4 +106,47 @@ pub fn findings(session: &SessionView, look: &Look) -> Vec<Line<'static>> {
         Line::from(vec![place, look.text(&finding.message)])
     });
     findings.collect()
+}
+
+/// What the user should look at whatever the gates say.
+pub fn flags(session: &SessionView, look: &Look) -> Vec<Line<'static>> {
+    let line = |flag: &Flag| {
+        Line::from(vec![
+            plain(format!("⚑ {} ", flag.path), look.theme.attention),
+            look.text(&flag.why),
+        ])
+    };
+    session.flags.iter().map(line).collect()
+}
+
+/// The reviewers' answers to the acceptance criteria, and the files that the runs kept.
+pub fn criteria_and_artifacts(
+    session: &SessionView,
+    look: &Look,
+    width: usize,
+) -> Vec<Line<'static>> {
+    let mut rows = Vec::new();
+    for gate in session.gates.iter().filter(|gate| gate.status != GateStatus::Stale) {
+        if !gate.criteria.is_empty() || !gate.artifacts.is_empty() {
+            rows.extend([Line::default(), look.strong(format!("From {}", gate.name)).into()]);
+        }
+        for criterion in &gate.criteria {
+            let status = criterion.status();
+            rows.extend(wrap(
+                &format!("{} {}", status.glyph(), criterion.text),
+                width,
+                look.theme.of_gate(status),
+            ));
+            for mut line in wrap(&criterion.evidence, width.saturating_sub(2), look.theme.muted) {
+                line.spans.insert(0, "  ".into());
+                rows.push(line);
+            }
+        }
+        rows.extend(
+            gate.artifacts
+                .iter()
+                .flat_map(|file| wrap(&file.to_string_lossy(), width, look.theme.label)),
+        );
+    }
+    rows
 }

@@ -3,6 +3,7 @@
 mod contract;
 mod copy_on_write;
 mod demo;
+mod gate_rules;
 mod gates;
 mod landing;
 mod locks;

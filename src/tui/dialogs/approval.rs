@@ -96,6 +96,15 @@ impl Approval {
         let warning = wrap(&warning.unwrap_or_default(), width, look.theme.attention);
         checks = first_rows(checks, height / 2);
         checks.extend(warning);
+        // Flags come before the list of files, and those that still do not fit are counted.
+        let mut flags = gates::flags(&session, look);
+        let room = height.saturating_sub(checks.len() + 5).max(2);
+        if flags.len() > room {
+            let more = format!("⚑ and {} more; the review lists them all", flags.len() + 1 - room);
+            flags.truncate(room - 1);
+            flags.push(lines::plain(more, look.theme.attention).into());
+        }
+        checks.extend(flags);
 
         let room = height.saturating_sub(checks.len() + 4).clamp(1, 12);
         let shown = if changed.len() > room { room - 1 } else { room };

@@ -77,6 +77,11 @@ fn rows(
     let mut second = vec![look.cursor(is_selected), look.text("    ")];
     second.extend(session.gates.iter().take(MOST_GLYPHS).map(|gate| gates::glyph(gate, look)));
     second.extend((session.gates.len() > MOST_GLYPHS).then(|| look.muted("… ")));
+    second.extend((!session.flags.is_empty()).then(|| plain("⚑ ", look.theme.attention)));
+    if let Some((added, removed)) = session.lines.filter(|lines| *lines != (0, 0)) {
+        second.push(plain(format!("+{added} "), look.theme.added));
+        second.push(plain(format!("−{removed} "), look.theme.removed));
+    }
     second.push(match session.conflicts.first() {
         Some(conflict) => plain(format!("overlaps {}", conflict.with), look.theme.attention),
         None => look.muted(&session.title),

@@ -134,5 +134,6 @@ pub fn draw_gates(frame: &mut Frame, area: Rect, session: &SessionView, look: &L
     let top = scrolled_to(urgent.unwrap_or(0), 0, height.saturating_sub(rows.len()), gates.len());
     look.scrollbar(frame, inside, top, gates.len() + rows.len());
     rows.extend(gates.into_iter().skip(top).chain(gates::findings(session, look)));
+    rows.extend(gates::flags(session, look));
     lines::draw(frame, padded(inside), rows);
 }

@@ -86,6 +86,8 @@ impl ReviewScreen {
         let mut rows = wrap(&session.title, width, look.theme.strong);
         rows.extend(gates::lines(session, look, width));
         rows.extend(gates::findings(session, look));
+        rows.extend(gates::flags(session, look));
+        rows.extend(gates::criteria_and_artifacts(session, look, width));
         if let Some(summary) = &session.summary {
             rows.extend([Line::default(), look.strong("The agent says").into()]);
             rows.extend(wrap(summary.trim(), width, Style::new()));

@@ -1,0 +1,88 @@
+//! `spinney approve`.
+
+use anyhow::{Result, ensure};
+
+use super::{Which, output, refuse_agents};
+use crate::git::TreeId;
+use crate::project::Project;
+use crate::protocol::client;
+use crate::protocol::daemon::{Act, Action, List, Target};
+use crate::session::view::{SessionView, State};
+use crate::text;
+
+#[derive(clap::Args)]
+pub struct Approve {
+    #[command(flatten)]
+    which: Which,
+    /// Refuse unless the changes are still this tree, as `show` printed it
+    #[arg(long, value_name = "ID")]
+    tree: Option<String>,
+    /// Land it whatever the gates say; this goes on record
+    #[arg(long)]
+    force: bool,
+    /// The commit message
+    #[arg(short, long, allow_hyphen_values = true)]
+    message: Option<String>,
+    /// Every ready session that passed its gates and has no flags
+    #[arg(long, conflicts_with_all = ["session", "tree", "force", "message"])]
+    all: bool,
+    /// Return once it is in the merge queue
+    #[arg(long)]
+    no_wait: bool,
+}
+
+impl Approve {
+    pub fn run(self, project: &Project) -> Result<()> {
+        refuse_agents("approve")?;
+        let wait = !self.no_wait;
+        if self.all {
+            return approve_all(project, wait);
+        }
+        let action = Action::Approve {
+            tree: self.tree.map(TreeId::new),
+            force: self.force,
+            message: self.message,
+        };
+        report(&client::ask(project, Act { target: self.which.target()?, action, wait })?)
+    }
+}
+
+fn approve_all(project: &Project, wait: bool) -> Result<()> {
+    let sessions = client::ask(project, List { finished_too: false })?;
+    let ready: Vec<_> =
+        sessions.into_iter().filter(|session| session.state == State::Ready).collect();
+    ensure!(!ready.is_empty(), "no session is ready");
+    let mut failures = 0;
+    for session in ready {
+        if session.unchecked || !session.flags.is_empty() {
+            let why = if session.unchecked { "nothing has checked it" } else { "it has flags" };
+            output::line(&format!(
+                "{}: left out, since {why}\n{}",
+                session.name,
+                output::flags(&session)
+            ))?;
+            continue;
+        }
+        let action = Action::Approve { tree: session.tree, force: false, message: None };
+        match client::ask(project, Act { target: Target::Id(session.id), action, wait }) {
+            Ok(session) => report(&session)?,
+            Err(error) => {
+                output::say(&format!("{error:#}"));
+                failures += 1;
+            }
+        }
+    }
+    ensure!(failures == 0, "{} did not land", text::count(failures, "session"));
+    Ok(())
+}
+
+fn report(session: &SessionView) -> Result<()> {
+    let outcome = match &session.commit {
+        Some(commit) => {
+            session.notes.iter().for_each(|note| output::say(note));
+            format!("{}: landed on {} as {}", session.name, session.base, commit.short())
+        }
+        None => output::status(session),
+    };
+    output::line(&(output::flags(session) + &outcome))
+}

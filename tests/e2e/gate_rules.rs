@@ -1,0 +1,117 @@
+//! When gates run, what spoils a run, and what flags do to approval.
+
+use serde_json::json;
+
+use crate::support::sessions::{ONE_SHOT, held_until};
+use crate::support::terminal::Terminal;
+use crate::support::{Repo, assert_contains, eventually, write};
+
+#[test]
+fn a_gate_whose_paths_did_not_change_is_skipped() {
+    let gate = "[[gates]]\nname = 'sql'\nrun = 'false'\npaths = ['*.sql']";
+    let repo = Repo::with_agent(ONE_SHOT, "max_fix_rounds = 0", gate);
+    repo.start("a", "touch notes.md");
+    assert_eq!(repo.wait("a", "ready")["gates"][0]["status"], "skipped");
+    repo.start("b", "mkdir db; touch db/new.sql");
+    assert_eq!(repo.wait("b", "needs-you")["gates"][0]["status"], "failed");
+}
+
+#[test]
+fn a_gate_for_landing_runs_only_then_and_can_stop_it() {
+    let repo = Repo::with_agent(
+        ONE_SHOT,
+        "max_fix_rounds = 0",
+        "[[gates]]\nname = 'slow'\nrun = 'test -f good'\nwhen = 'land'",
+    );
+    repo.start("a", "touch x");
+    let session = repo.wait("a", "ready");
+    assert_eq!(
+        (&session["gates"][0]["status"], &session["unchecked"]),
+        (&json!("pending"), &json!(true))
+    );
+    assert_contains(&repo.refused(&["approve", "a"]), "slow failed");
+    assert_eq!(repo.wait("a", "needs-you")["reason"], "gates-failed");
+    write(&repo.worktree("a").join("good"), "");
+    repo.ok(&["approve", "a"]);
+    assert_eq!(repo.show("a")["gates"][0]["status"], "passed");
+}
+
+#[test]
+fn a_gate_for_changes_runs_during_the_turn() {
+    let repo =
+        Repo::with_agent(ONE_SHOT, "", "[[gates]]\nname = 'types'\nrun = 'false'\nwhen = 'change'");
+    repo.start("a", &format!("touch x; {}", held_until("go")));
+    repo.wait_for("a", "/gates/0/status", "failed");
+    assert_eq!(repo.show("a")["state"], "working");
+}
+
+#[test]
+fn an_edit_that_is_taken_back_still_voids_the_run() {
+    let run = format!(
+        "touch \"$TEST_ROOT/begun\"; {}; grep -q good file; code=$?; touch \"$TEST_ROOT/read\"; {}; exit $code",
+        held_until("edited"),
+        held_until("undone")
+    );
+    let repo = Repo::with_agent(
+        ONE_SHOT,
+        "max_fix_rounds = 0",
+        &format!("[[gates]]\nname = 'test'\nrun = '{run}'"),
+    );
+    repo.start("a", "echo bad > file");
+    repo.wait_for("a", "/gates/0/status", "running");
+    eventually("the gate has begun", || repo.root.join("begun").exists());
+    assert_contains(&repo.ok(&["diff", "a"]), "+bad");
+    write(&repo.worktree("a").join("file"), "good\n");
+    assert_contains(&repo.ok(&["diff", "a"]), "+good");
+    repo.release("edited");
+    eventually("the gate has read it", || repo.root.join("read").exists());
+    write(&repo.worktree("a").join("file"), "bad\n");
+    repo.release("undone");
+    let session = repo.wait("a", "ready,needs-you");
+    assert_eq!(session["reason"], "gates-failed");
+    assert_contains(&session["notes"].to_string(), "Files changed while `test` ran: file");
+}
+
+#[test]
+fn approval_names_each_flag_and_approving_all_leaves_flagged_work_out() {
+    let config = "[landing]\nprotected = ['migrations/**']\n[[gates]]\nname = 'test'\nrun = 'true'";
+    let repo = Repo::with_agent(ONE_SHOT, "", config);
+    for (name, script) in
+        [("flagged", "mkdir migrations; touch migrations/1.sql yarn.lock"), ("plain", "touch x")]
+    {
+        repo.start(name, script);
+        repo.wait(name, "ready");
+    }
+    let said = repo.ok(&["approve", "--all"]);
+    assert_contains(&said, "flagged: left out");
+    assert_contains(&said, "plain: landed");
+
+    let tui = Terminal::spawn(&repo.spinney(&[]), 80, 24);
+    tui.wait_for("flagged");
+    tui.type_text("a");
+    tui.wait_for("Commit message");
+    assert_contains(&tui.screen(), "⚑ migrations/1.sql");
+    let said = repo.ok(&["approve", "flagged"]);
+    ["⚑ migrations/1.sql", "⚑ yarn.lock", "landed"]
+        .iter()
+        .for_each(|part| assert_contains(&said, part));
+}
+
+#[test]
+fn a_key_of_another_kind_of_gate_is_an_error() {
+    let repo = Repo::new();
+    for (gate, message) in [
+        ("", "one of `run`, `forbid` and `reviewer`"),
+        ("run = 'x'\nforbid = 'y'", "one of `run`, `forbid` and `reviewer`"),
+        ("forbid = 'x'\nmin_tests = 3", "line 4: `min_tests` goes with `run`"),
+        ("forbid = '('", "line 3:"),
+        ("forbid = 'x'\nallow = [{ path = 'a' }]", "line 4: missing field `reason`"),
+        ("forbid = 'x'\nallow = [{ path = 'a', reason = ' ' }]", "needs a reason"),
+        ("run = 'x'\nmatrix.TZ = []", "a matrix must"),
+        ("run = 'x'\nserve = true", "no `serve` command"),
+        ("reviewer = 'nobody'", "unknown agent with a `review` command"),
+    ] {
+        repo.write("spinney.toml", &format!("[[gates]]\nname = 'a'\n{gate}"));
+        assert_contains(&repo.refused(&["trust", "--yes"]), message);
+    }
+}
