@@ -32,8 +32,7 @@ pub struct Claim {
     pub(super) slots: u32,
     pub(super) held: Option<u32>,
     pub(super) remote: Option<Remote>,
-    /// For the holder alone: it may hold passwords.
-    #[serde(skip)]
+    /// It may hold passwords, so it is never written to the table.
     pub(super) env: std::collections::BTreeMap<String, String>,
 }
 

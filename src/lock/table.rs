@@ -79,7 +79,9 @@ impl Table {
     }
 
     pub fn update(&self, record: &Record) -> Result<()> {
-        let line = serde_json::to_string(record)? + "\n";
+        let mut record = record.clone();
+        record.claims.iter_mut().for_each(|claim| claim.env.clear());
+        let line = serde_json::to_string(&record)? + "\n";
         // Opened anew, because macOS tells watchers of a write only when the file is closed.
         let file = File::options().append(true).open(self.dir.join(&record.id));
         file.and_then(|mut file| file.write_all(line.as_bytes()))
