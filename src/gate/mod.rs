@@ -1,6 +1,7 @@
 //! Runs gates on a worktree and says how they went. Each kind has a module of its own.
 
 mod command;
+pub mod counts;
 
 use std::path::{Path, PathBuf};
 

@@ -1,0 +1,244 @@
+//! Adds up the summaries that test runners print.
+
+use std::collections::HashMap;
+use std::io::{self, BufRead};
+use std::mem::take;
+use std::sync::LazyLock;
+
+use regex::{Regex, RegexSet};
+
+use super::{FAILED, NONE, PASSED, SKIPPED, sum};
+use crate::session::view::TestCounts;
+
+#[derive(Clone, Copy)]
+enum Line {
+    /// Names each outcome with its number.
+    Outcomes,
+    Nothing,
+    Cargo,
+    NextestStart,
+    NextestEnd,
+    FailedFiles,
+    UnittestRan,
+    UnittestEnd,
+    /// Opens a summary with one outcome per line.
+    Heading,
+    Row,
+    GoTest,
+    GoPassed,
+    GoFailed,
+    /// Gives a total, of which the tests that are not named passed.
+    Total,
+    RspecFinished,
+    Rspec,
+}
+
+/// The first match decides.
+const LINES: &[(Line, &str)] = &[
+    (Line::Cargo, r"^test result: (ok|FAILED)\. \d+ passed; "),
+    (Line::NextestStart, r"^ *Starting \d+ tests? across \d+ binar"),
+    (Line::NextestEnd, r"^ *Summary \[ *[\d.]+s\] +[\d/]+ tests? run: "),
+    // pytest
+    (Line::Nothing, r"^(=+ )?(no tests ran|(no|[\d/]+) tests? collected[^,]*) in [\d.]+s"),
+    (
+        Line::Outcomes,
+        r"^(=+ )?(\d+ [a-z ]+, )*\d+ (subtests )?(x?passed|x?failed|skipped|deselected|warnings?|errors?|rerun) in [\d.]+s( \([\d:]+\))?( =+)?$",
+    ),
+    (Line::UnittestRan, r"^Ran \d+ tests? in [\d.]+s$"),
+    (Line::UnittestEnd, r"^(OK|FAILED|NO TESTS RAN)( \([a-z =,\d]+=\d+\))?$"),
+    // Jest and Pest, then Vitest
+    (Line::FailedFiles, r"^(Test Suites:| *Test Files) +\d+ failed"),
+    (Line::Outcomes, r"^ *Tests: +\d+ [a-z]+(, \d+ [a-z]+)*( \(\d+ assertions?\))?$"),
+    (Line::Nothing, r"^(No tests found(, exiting with code \d|\.| related to .*)?)$"),
+    (Line::Nothing, r"^ *INFO +No tests found\.$"),
+    (Line::Outcomes, r"^ *Tests  +\d+ [a-z ]+(\| \d+ [a-z ]+)*\(\d+\)$"),
+    (Line::Outcomes, r"^ +Errors  \d+ errors?$"),
+    (Line::Nothing, r"^( *Tests  +no tests$|No test files found)"),
+    // node:test
+    (Line::Heading, r"^[#ℹ] tests \d+$"),
+    (Line::Row, r"^[#ℹ] (suites|pass|fail|cancelled|skipped|todo) \d+$"),
+    (Line::GoTest, r"^ *--- (PASS|FAIL|SKIP): \S+ \([\d.]+s\)$"),
+    (Line::Nothing, r"^(\? +\t\S+\t\[no test files\]|ok +\t.*\[no tests to run\])"),
+    (Line::Nothing, r"^\t\S+\t+coverage: 0\.0% of statements$"),
+    (Line::GoPassed, r"^ok +\t\S+\t([\d.]+s|\(cached\))"),
+    (Line::GoFailed, r"^FAIL\t\S+(\t[\d.]+s| \[(build|setup) failed\])"),
+    // PHPUnit
+    (Line::Total, r"^(OK \(\d+ tests?, \d+ assertions?\)$|Tests: \d+, Assertions: \d+)"),
+    (Line::Nothing, r"^No tests executed!$"),
+    (Line::RspecFinished, r"^Finished in .* \(files took "),
+    (Line::Rspec, r"^\d+ examples?, \d+ failures?"),
+    // dotnet
+    (Line::Outcomes, r"^(Passed|Failed|Skipped)! +- Failed: +\d+, Passed: "),
+    (Line::Outcomes, r"^Test summary: total: \d+, failed: "),
+    (Line::Heading, r"^(Total tests: \d+$|Test run summary: )"),
+    (Line::Row, r"^ +(?i-u:total|passed|succeeded|failed|skipped): \d+$"),
+    (Line::Nothing, r"^No test (is available in|matches the given testcase filter) "),
+];
+
+fn regex(pattern: &str) -> Regex {
+    Regex::new(pattern).expect("the pattern is valid")
+}
+
+static KINDS: LazyLock<RegexSet> = LazyLock::new(|| {
+    RegexSet::new(LINES.iter().map(|(_, pattern)| pattern.replace(r"\d", "[0-9]")))
+        .expect("the patterns are valid")
+});
+static STYLE: LazyLock<Regex> = LazyLock::new(|| regex(r"\x1b(\[[0-?]*[ -/]*[@-~]|\(B)|\x0f"));
+/// What Turborepo, Lerna, pnpm, concurrently and Docker Compose put before a package's output.
+static LABEL: LazyLock<Regex> = LazyLock::new(|| regex(r"^((\S+ )?\S+:|\[\S+\]:?|\S+ +\|) "));
+static NUMBER: LazyLock<Regex> = LazyLock::new(|| regex("[0-9]+"));
+
+/// `None` if no runner spoke.
+pub fn count(log: impl BufRead) -> io::Result<Option<TestCounts>> {
+    // Packages run side by side, so each label's lines are read apart from the others'.
+    let mut readers = HashMap::<String, Reader>::new();
+    for line in log.split(b'\n') {
+        let line = line?;
+        let line = String::from_utf8_lossy(&line);
+        let line = STYLE.replace_all(&line, "");
+        // A progress line is overwritten by what follows its carriage return.
+        let line = line.trim_end().rsplit('\r').next().unwrap_or_default();
+        let read_from = |start: usize| {
+            let index = KINDS.matches(&line[start..]).into_iter().next()?;
+            Some((LINES[index].0, line.split_at(start)))
+        };
+        let known = read_from(0).or_else(|| read_from(LABEL.find(line)?.end()));
+        if let Some((kind, (label, line))) = known {
+            readers.entry(label.into()).or_default().read(kind, line);
+        }
+    }
+    Ok(readers.into_values().filter_map(Reader::finish).reduce(sum))
+}
+
+#[derive(Default)]
+struct Reader {
+    total: Option<TestCounts>,
+    /// nextest passes on the libtest summary of each test that it runs.
+    in_nextest: bool,
+    in_rows: bool,
+    /// parallel_tests repeats RSpec's summaries as a total, which no "Finished" precedes.
+    rspec_finished: bool,
+    /// A file that cannot load fails without a failed test.
+    failed_files: u64,
+    unittest_ran: Option<u64>,
+    /// The indent and outcome of each test of the current Go package.
+    go_tests: Vec<(usize, TestCounts)>,
+}
+
+impl Reader {
+    fn read(&mut self, kind: Line, line: &str) {
+        let in_rows = take(&mut self.in_rows);
+        match kind {
+            Line::Cargo if self.in_nextest => {}
+            Line::Outcomes | Line::Cargo => self.add(outcomes(line)),
+            Line::Nothing => self.add(NONE),
+            Line::NextestStart => self.in_nextest = true,
+            Line::NextestEnd => {
+                self.in_nextest = false;
+                self.add(outcomes(line));
+            }
+            Line::FailedFiles => self.failed_files = first_number(line),
+            Line::UnittestRan => self.unittest_ran = Some(first_number(line)),
+            Line::UnittestEnd => {
+                if let Some(total) = self.unittest_ran.take() {
+                    self.add(out_of(total, line));
+                }
+            }
+            Line::Heading => self.in_rows = true,
+            Line::Row if in_rows => {
+                self.in_rows = true;
+                self.add(outcomes(line));
+            }
+            Line::Row => {}
+            Line::GoTest => self.read_go_test(line),
+            Line::GoPassed => {
+                let tests = self.take_go_tests();
+                self.add(tests.unwrap_or(PASSED));
+            }
+            Line::GoFailed => {
+                let tests = self.take_go_tests().unwrap_or(NONE);
+                self.add(TestCounts { failed: tests.failed.max(1), ..tests });
+            }
+            Line::Total => self.add(out_of(first_number(line), line)),
+            Line::RspecFinished => self.rspec_finished = true,
+            Line::Rspec if take(&mut self.rspec_finished) => {
+                self.add(out_of(first_number(line), line));
+            }
+            Line::Rspec => {}
+        }
+    }
+
+    fn add(&mut self, counts: TestCounts) {
+        let failed = counts.failed.max(take(&mut self.failed_files));
+        self.total = Some(sum(self.total.unwrap_or(NONE), TestCounts { failed, ..counts }));
+    }
+
+    /// Subtests count in place of their parent, which passes even if it skips them all.
+    fn read_go_test(&mut self, line: &str) {
+        let result = line.trim_start();
+        let indent = line.len() - result.len();
+        self.go_tests.pop_if(|(parent, _)| *parent < indent);
+        let outcome = match result.get(4..8) {
+            Some("PASS") => PASSED,
+            Some("SKIP") => SKIPPED,
+            _ => FAILED,
+        };
+        self.go_tests.push((indent, outcome));
+    }
+
+    fn take_go_tests(&mut self) -> Option<TestCounts> {
+        self.go_tests.drain(..).map(|(_, outcome)| outcome).reduce(sum)
+    }
+
+    /// A Go test binary that is run directly prints no line for its package.
+    fn finish(mut self) -> Option<TestCounts> {
+        self.take_go_tests().into_iter().chain(self.total).reduce(sum)
+    }
+}
+
+/// Reads `2 passed`, `Passed: 2`, `pass 2` and `skipped=2`, in a list with any usual separator.
+fn outcomes(line: &str) -> TestCounts {
+    static ITEM: LazyLock<Regex> = LazyLock::new(|| {
+        regex(
+            r"([A-Za-z][A-Za-z ]*)(?:: +|=)([0-9]+)(?:[,.)]|$)|^[#ℹ] ([a-z]+) ([0-9]+)|([0-9]+) ((?:expected |subtests |exec )?[a-z]+)",
+        )
+    });
+    let item = |found: regex::Captures| {
+        let (_, [first, second]) = found.extract();
+        let starts_with_number = first.starts_with(|letter: char| letter.is_ascii_digit());
+        let (number, name) = if starts_with_number { (first, second) } else { (second, first) };
+        let number = first_number(number);
+        match name.to_ascii_lowercase().as_str() {
+            "passed" | "pass" | "succeeded" | "xpassed" => TestCounts { passed: number, ..NONE },
+            // Pest names these in place of "passed".
+            "risky" | "deprecated" | "warning" | "warnings" | "notice" | "notices"
+                if starts_with_number && line.trim_start().starts_with("Tests:") =>
+            {
+                TestCounts { passed: number, ..NONE }
+            }
+            "failed"
+            | "fail"
+            | "failure"
+            | "failures"
+            | "error"
+            | "errors"
+            | "cancelled"
+            | "timed"
+            | "exec failed"
+            | "unexpected successes" => TestCounts { failed: number, ..NONE },
+            "skipped" | "ignored" | "pending" | "todo" | "todos" | "incomplete" | "xfailed"
+            | "expected fail" | "expected failures" => TestCounts { skipped: number, ..NONE },
+            _ => NONE,
+        }
+    };
+    ITEM.captures_iter(line).map(item).fold(NONE, sum)
+}
+
+fn out_of(total: u64, line: &str) -> TestCounts {
+    let named = outcomes(line);
+    TestCounts { passed: total.saturating_sub(named.failed).saturating_sub(named.skipped), ..named }
+}
+
+fn first_number(text: &str) -> u64 {
+    NUMBER.find(text).map_or(0, |number| number.as_str().parse().unwrap_or(u64::MAX))
+}
