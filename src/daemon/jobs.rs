@@ -55,11 +55,13 @@ impl Workshop<'_> {
             }
             Job::Gate { name, run, snapshot, .. } => self.gate(&name, run, &snapshot)?,
             Job::GateOnBase { .. } => bail!("gates cannot be run on the base yet"),
-            Job::Combine { approved } => match landing::combine(worktree, &approved)? {
-                Combined::Ready { tree, onto } => Outcome::Combined { tree, onto },
-                Combined::Conflict { files } => Outcome::Conflict { files },
-                Combined::Edited => Outcome::Edited,
-            },
+            Job::Combine { approved } => {
+                match landing::combine(worktree, &approved, &self.config.gates)? {
+                    Combined::Ready { tree, onto } => Outcome::Combined { tree, onto },
+                    Combined::Conflict { files } => Outcome::Conflict { files },
+                    Combined::Edited => Outcome::Edited,
+                }
+            }
             Job::Publish { tree, onto, message } => {
                 // A step may fail after the base has moved.
                 let published = landing::publish(worktree, &tree, &onto, &message, self.cancel)

@@ -2,6 +2,9 @@
 
 mod command;
 pub mod counts;
+mod flags;
+mod inspect;
+mod scan;
 
 use std::path::{Path, PathBuf};
 
@@ -10,9 +13,12 @@ use anyhow::{Result, bail};
 use crate::config::{self, BUILT_IN_GATE, Config, Gate, GateKind};
 use crate::process::Cancel;
 use crate::session::changes::Snapshot;
-use crate::session::event::{GateRule, GateRun, Inspection, Progress, Verdict};
+use crate::session::event::{GateRule, GateRun, Progress, Verdict};
 use crate::worktree::Worktree;
 use crate::{files, text};
+
+pub use inspect::inspect;
+pub use scan::files_with_markers;
 
 /// The gates of `config` as the state machine knows them.
 pub fn rules(config: &Config) -> Vec<GateRule> {
@@ -76,26 +82,4 @@ impl Run<'_> {
         let changed = self.worktree.changed_paths(&self.snapshot.base_tree, &self.snapshot.tree)?;
         Ok(changed.into_iter().filter(|path| wanted.is_match(path)).collect())
     }
-}
-
-/// Reads the changes once: for these scans, for flags, and for their size.
-pub fn inspect(
-    worktree: &Worktree,
-    snapshot: &Snapshot,
-    _config: &Config,
-    scans: &[String],
-) -> Result<Inspection> {
-    let mut inspection = Inspection::default();
-    if scans.iter().any(|name| name == BUILT_IN_GATE) {
-        let files = worktree.files_with_markers(snapshot)?;
-        let detail = format!("found conflict markers in {}", text::listed(&files));
-        let failure = crate::session::event::Failure {
-            cause: crate::session::view::Cause::Code,
-            detail,
-            excerpt: String::new(),
-        };
-        let verdict = if files.is_empty() { Verdict::Passed } else { Verdict::Failed(failure) };
-        inspection.runs.insert(BUILT_IN_GATE.into(), GateRun::of(verdict));
-    }
-    Ok(inspection)
 }

@@ -7,6 +7,8 @@ use anyhow::{Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 
 use super::{Combined, Journal};
+use crate::config::Gate;
+use crate::gate;
 use crate::git::{CommitId, TreeId};
 use crate::worktree::plumbing::{Head, as_path, path_list, records};
 use crate::worktree::{Staged, Worktree, disk};
@@ -27,7 +29,7 @@ pub(super) struct Merge {
 
 /// Brings the worktree to the `approved` changes on top of the base's tip, after a checkpoint.
 /// Nothing may be running in it. It can be called again with the same tree whenever the base moves.
-pub fn combine(worktree: &Worktree, approved: &TreeId) -> Result<Combined> {
+pub fn combine(worktree: &Worktree, approved: &TreeId, gates: &[Gate]) -> Result<Combined> {
     let _turn = worktree.exclusive()?;
     let mut journal = Journal::recover(worktree)?;
     if let Some(commit) = &journal.landed {
@@ -61,7 +63,7 @@ pub fn combine(worktree: &Worktree, approved: &TreeId) -> Result<Combined> {
                 }
             }
             _ if snapshot.tree == *approved => {
-                let files = worktree.files_with_markers(snapshot)?;
+                let files = gate::files_with_markers(worktree, snapshot, gates)?;
                 if !files.is_empty() {
                     return Ok(Combined::Conflict { files });
                 }

@@ -9,7 +9,6 @@ use git2::{Delta, Diff, DiffFile, DiffFindOptions, DiffOptions, FileMode, Oid, P
 
 use super::Worktree;
 use super::disk;
-use super::plumbing::{as_path, records};
 use crate::git::{CommitId, TreeId};
 use crate::session::changes::{ChangeKind, Content, FileChange, Hunk, Line, Snapshot};
 
@@ -32,7 +31,8 @@ impl Worktree {
         let repo = self.objects()?;
         let mut diff = diff_trees(&repo, &snapshot.base_tree, &snapshot.tree)?;
         let mut budget = listing_budget(&diff)?;
-        self.fetch_missing_blobs(&repo, &diff)?;
+        let files = diff.deltas().flat_map(|delta| [delta.old_file(), delta.new_file()]);
+        self.fetch_missing_blobs(&repo, files.filter(is_blob).map(|file| file.id()))?;
         let mut moved_bytes = 0;
         for delta in diff.deltas().filter(|d| matches!(d.status(), Delta::Added | Delta::Deleted)) {
             moved_bytes += size(&repo, &delta.old_file())? + size(&repo, &delta.new_file())?;
@@ -81,11 +81,8 @@ impl Worktree {
 
     /// [`Self::changed_paths`], each with whether `from` lacks it.
     pub fn changed_and_new(&self, from: &TreeId, to: &TreeId) -> Result<Vec<(PathBuf, bool)>> {
-        let repo = self.objects()?;
-        let describe = |delta: git2::DiffDelta| {
-            Some((delta.new_file().path()?.to_owned(), delta.status() == git2::Delta::Added))
-        };
-        Ok(diff_trees(&repo, from, to)?.deltas().filter_map(describe).collect())
+        let entries = self.entries(from, to, "--no-renames")?.into_iter();
+        Ok(entries.filter_map(|it| Some((it.to.or(it.from.clone())?, it.from.is_none()))).collect())
     }
 
     /// Linked paths that were replaced by something other than the main checkout's file.
@@ -116,41 +113,26 @@ impl Worktree {
         Ok(change)
     }
 
-    /// Files that hold a conflict marker which the changes brought in.
-    pub(crate) fn files_with_markers(&self, snapshot: &Snapshot) -> Result<Vec<String>> {
-        const MARKER: &str = "^(<{7,}|>{7,}) ";
-        let diff = ["diff-tree", "-r", "-z", "-M", "--text", "--name-only", "--diff-filter=d"];
-        let search = self.shared_git().args(diff).args(["-G", MARKER]);
-        let touched = search.args([&snapshot.base_tree, &snapshot.tree]).bytes()?;
-        let marker = regex::bytes::Regex::new(&format!("(?m){MARKER}"))?;
-        let repo = self.objects()?;
-        let tree = repo.find_tree(oid(snapshot.tree.as_str())?)?;
-        let mut files = Vec::new();
-        for path in records(&touched).map(as_path) {
-            if marker.is_match(repo.find_blob(tree.get_path(path)?.id())?.content()) {
-                files.push(path.to_string_lossy().into_owned());
-            }
-        }
-        Ok(files)
-    }
-
     pub(crate) fn tree_of(&self, commit: &CommitId) -> Result<TreeId> {
         let tree = self.objects()?.find_commit(oid(commit.as_str())?)?.tree_id();
         Ok(TreeId::new(tree.to_string()))
     }
 
     /// The repository as a store of objects. git2 cannot read every kind of index, so it gets none.
-    fn objects(&self) -> Result<Repository> {
+    pub(super) fn objects(&self) -> Result<Repository> {
         let repo = Repository::open_bare(&self.project.git_dir)?;
         repo.set_index(&mut git2::Index::new_ext(repo.object_format())?)?;
         Ok(repo)
     }
 
     /// In a partial clone, git fetches an object when it is asked about it.
-    fn fetch_missing_blobs(&self, repo: &Repository, diff: &Diff) -> Result<()> {
+    pub(super) fn fetch_missing_blobs(
+        &self,
+        repo: &Repository,
+        blobs: impl Iterator<Item = Oid>,
+    ) -> Result<()> {
         let odb = repo.odb()?;
-        let files = diff.deltas().flat_map(|delta| [delta.old_file(), delta.new_file()]);
-        let blobs: BTreeSet<Oid> = files.filter(is_blob).map(|file| file.id()).collect();
+        let blobs: BTreeSet<Oid> = blobs.collect();
         let missing: String =
             blobs.into_iter().filter(|id| !odb.exists(*id)).map(|id| format!("{id}\n")).collect();
         if !missing.is_empty() {
@@ -161,7 +143,7 @@ impl Worktree {
     }
 }
 
-fn oid(hex: &str) -> Result<Oid> {
+pub(super) fn oid(hex: &str) -> Result<Oid> {
     Ok(Oid::from_bytes(&hex::decode(hex)?)?)
 }
 
@@ -214,9 +196,12 @@ fn is_readable(summary: &FileChange) -> bool {
     matches!(summary.content, Content::TooLarge { bytes } if bytes <= MAX_FILE_BYTES)
 }
 
+pub(super) fn is_binary(content: &[u8]) -> bool {
+    content[..content.len().min(8000)].contains(&0)
+}
+
 /// Fills in a summary from the two contents alone, so that no attribute can hide a line.
 fn compare(change: &mut FileChange, old: &[u8], new: &[u8], budget: &mut usize) -> Result<()> {
-    let is_binary = |content: &[u8]| content[..content.len().min(8000)].contains(&0);
     if is_binary(old) || is_binary(new) {
         let side = if change.kind == ChangeKind::Deleted { old } else { new };
         change.content = Content::Binary { bytes: side.len() as u64 };

@@ -6,6 +6,7 @@ mod create;
 mod deps;
 mod diff;
 pub(crate) mod disk;
+mod edits;
 mod furnish;
 mod harness;
 mod index;
@@ -28,6 +29,7 @@ use crate::project::Project;
 
 pub use adopt::adoptable;
 pub use deps::is_lockfile;
+pub use edits::{Edit, Lines, MAX_EDIT_BYTES};
 pub use furnish::Furnished;
 pub use record::Provided;
 pub use remove::empty_trash;

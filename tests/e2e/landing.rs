@@ -76,7 +76,7 @@ impl Scene {
 
     #[track_caller]
     fn combine(&self) -> Combined {
-        landing::combine(&self.tree, &self.tree.snapshot().unwrap().tree).unwrap()
+        landing::combine(&self.tree, &self.tree.snapshot().unwrap().tree, &[]).unwrap()
     }
 
     #[track_caller]
@@ -240,15 +240,15 @@ fn a_squash_keeps_newer_commits_and_the_users_uncommitted_work() {
         let snapshot = scene.tree.snapshot().unwrap();
         assert_eq!(scene.tree.changes(&snapshot).unwrap().len(), 2);
         scene.commit_on_main("b.txt", "first\n");
-        let first = landing::combine(&scene.tree, &snapshot.tree).unwrap();
+        let first = landing::combine(&scene.tree, &snapshot.tree, &[]).unwrap();
         scene.commit_on_main("docs/d.txt", "second\n");
         assert_eq!(scene.publish(first, &Cancel::default()).unwrap(), Published::BaseMoved);
 
         repo.write("src/c.txt", "staged\n");
         repo.git(&["add", "src/c.txt"]);
         repo.write("src/c.txt", "unstaged\n");
-        let second = landing::combine(&scene.tree, &snapshot.tree).unwrap();
-        assert_eq!(landing::combine(&scene.tree, &snapshot.tree).unwrap(), second);
+        let second = landing::combine(&scene.tree, &snapshot.tree, &[]).unwrap();
+        assert_eq!(landing::combine(&scene.tree, &snapshot.tree, &[]).unwrap(), second);
         assert_eq!(landing::landed(&scene.tree).unwrap(), None);
         let landed = scene.publish(second.clone(), &Cancel::default()).unwrap();
         assert_eq!(scene.publish(second, &Cancel::default()).unwrap(), landed);
@@ -270,7 +270,7 @@ fn an_edit_after_approval_stops_the_landing() {
     scene.write("a.txt", "approved\n");
     let (approved, combined) = (scene.tree.snapshot().unwrap().tree, scene.combine());
     scene.write("a.txt", "edited\n");
-    assert_eq!(landing::combine(&scene.tree, &approved).unwrap(), Combined::Edited);
+    assert_eq!(landing::combine(&scene.tree, &approved, &[]).unwrap(), Combined::Edited);
     assert_eq!(scene.publish(combined, &Cancel::default()).unwrap(), Published::Edited);
 }
 
@@ -415,8 +415,8 @@ fn a_merge_that_dies_on_its_way_to_the_disk_is_finished() {
         "filter.die.smudge",
         scene.repo.main.join(".git/smudge").to_str().unwrap(),
     ]);
-    landing::combine(&scene.tree, &approved).unwrap_err();
-    let combined = landing::combine(&scene.tree, &approved).unwrap();
+    landing::combine(&scene.tree, &approved, &[]).unwrap_err();
+    let combined = landing::combine(&scene.tree, &approved, &[]).unwrap();
     assert!(matches!(combined, Combined::Ready { .. }), "{combined:?}");
     assert_eq!(scene.changed(), ["new.txt"]);
 }

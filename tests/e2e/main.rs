@@ -11,6 +11,7 @@ mod pane;
 mod postgres;
 mod refusals;
 mod restarts;
+mod scans;
 mod scripts;
 mod sessions;
 mod shims;

@@ -1,0 +1,52 @@
+//! Reads a snapshot's changes once: for scans, for flags, and for their size.
+
+use std::time::Instant;
+
+use anyhow::Result;
+
+use super::flags::Flagger;
+use super::scan::Scan;
+use crate::config::{Config, GateKind};
+use crate::session::changes::Snapshot;
+use crate::session::event::{GateRun, Inspection};
+use crate::worktree::Worktree;
+
+/// Gives a run for each scan in `names`.
+pub fn inspect(
+    worktree: &Worktree,
+    snapshot: &Snapshot,
+    config: &Config,
+    names: &[String],
+) -> Result<Inspection> {
+    let started = Instant::now();
+    let mut inspection = Inspection::default();
+    let mut scans = Vec::new();
+    for gate in &config.gates {
+        if gate.kind() == GateKind::Scan && names.contains(&gate.name) {
+            match Scan::of(gate) {
+                Ok(scan) => scans.push((&gate.name, scan)),
+                // One pattern that is too large to compile must not take the flags with it.
+                Err(why) => {
+                    let run = GateRun::could_not_run(&format!("{why:#}"));
+                    inspection.runs.insert(gate.name.clone(), run);
+                }
+            }
+        }
+    }
+    let flagger = Flagger::new(config)?;
+    let files = worktree.read_edits(snapshot, |edit| {
+        let hits: Vec<_> = scans.iter().map(|(_, scan)| scan.read(edit)).collect();
+        let size = if edit.is_binary { (0, 0) } else { (edit.added.count(), edit.removed.count()) };
+        (hits, flagger.read(edit), size)
+    })?;
+    for (place, (name, scan)) in scans.iter().enumerate() {
+        let run = scan.conclude(files.iter().filter_map(|(hits, ..)| hits[place].as_ref()));
+        inspection.runs.insert((*name).clone(), GateRun { duration: started.elapsed(), ..run });
+    }
+    for (_, flags, (added, removed)) in files {
+        inspection.flags.extend(flags);
+        inspection.added += added;
+        inspection.removed += removed;
+    }
+    Ok(inspection)
+}
