@@ -2,6 +2,7 @@
 
 mod contract;
 mod copy_on_write;
+mod counts;
 mod demo;
 mod gate_rules;
 mod gates;

@@ -85,7 +85,7 @@ static KINDS: LazyLock<RegexSet> = LazyLock::new(|| {
 });
 static STYLE: LazyLock<Regex> = LazyLock::new(|| regex(r"\x1b(\[[0-?]*[ -/]*[@-~]|\(B)|\x0f"));
 /// What Turborepo, Lerna, pnpm, concurrently and Docker Compose put before a package's output.
-static LABEL: LazyLock<Regex> = LazyLock::new(|| regex(r"^((\S+ )?\S+:|\[\S+\]:?|\S+ +\|) "));
+static LABEL: LazyLock<Regex> = LazyLock::new(|| regex(r"^(\[\S+\]:?|\S+ +\||\S+:|\S+ \S+:) "));
 static NUMBER: LazyLock<Regex> = LazyLock::new(|| regex("[0-9]+"));
 
 /// `None` if no runner spoke.

@@ -1,0 +1,158 @@
+//! Test counts from what real runners print and write, and the runs that they fail.
+
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
+use proptest::prelude::*;
+use proptest::test_runner::{Config, RngSeed};
+use spinney::config::Gate;
+use spinney::gate::counts::{Judged, judge};
+
+use crate::support::{assert_contains, write};
+
+/// Passed, failed, skipped.
+type Counts = [u64; 3];
+
+fn fixtures() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/runners")
+}
+
+fn fixture(name: &str) -> String {
+    fs::read_to_string(fixtures().join(name)).unwrap()
+}
+
+/// Every log, with the counts of the suite that it ran.
+fn logs() -> Vec<(String, Counts)> {
+    let expected = |name: &str| match name.trim_end_matches(".log").split_once('-').unwrap() {
+        ("cargo", "pass") => [3, 0, 1],
+        ("go", "quiet") | ("phpunit", "ok") => [1, 0, 0],
+        ("go", "quiet-fail") => [0, 1, 0],
+        ("nextest", "empty") => [0, 0, 3],
+        (_, "pass" | "uncaptured") => [2, 0, 1],
+        (_, "fail" | "verbose" | "terminal" | "platform") => [1, 1, 1],
+        (_, "unloadable") => [2, 1, 1],
+        (_, "skipped") => [0, 0, 1],
+        (_, "empty" | "deselected" | "collected" | "no-files") => [0, 0, 0],
+        _ => panic!("no counts for {name}"),
+    };
+    let files = ignore::Walk::new(fixtures()).flatten().map(|entry| entry.into_path());
+    let mut logs: Vec<_> = files
+        .filter(|path| path.extension().is_some_and(|extension| extension == "log"))
+        .map(|path| {
+            let name = path.file_name().unwrap().to_str().unwrap();
+            (fs::read_to_string(&path).unwrap(), expected(name))
+        })
+        .collect();
+    assert!(logs.len() > 40);
+    logs.sort();
+    logs
+}
+
+fn gate(keys: &str) -> Gate {
+    toml::from_str(keys).unwrap()
+}
+
+fn judge_log(keys: &str, log: impl AsRef<[u8]>) -> Judged {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    fs::write(&file, log).unwrap();
+    judge(&gate(keys), Path::new("."), file.path(), SystemTime::now(), true)
+}
+
+fn counts(judged: &Judged) -> Option<Counts> {
+    judged.tests.map(|tests| [tests.passed, tests.failed, tests.skipped])
+}
+
+#[test]
+fn every_runner_is_counted_once() {
+    let wrong = logs().into_iter().filter_map(|(log, expected)| {
+        let judged = judge_log("", &log);
+        let passes = expected[0] > 0 && expected[1] == 0;
+        (counts(&judged) != Some(expected) || judged.fault.is_none() != passes)
+            .then(|| format!("{log}\n{judged:?}, not {expected:?}\n"))
+    });
+    let wrong: String = wrong.collect();
+    assert!(wrong.is_empty(), "{wrong}");
+}
+
+#[test]
+fn each_fault_says_what_is_wrong() {
+    for (keys, log, fault) in [
+        ("", "jest-empty.log", Some("ran no tests")),
+        ("", "go-skipped.log", Some("skipped every test (1)")),
+        ("", "pytest-fail.log", Some("exited with 0, but 1 test failed")),
+        ("min_tests = 3", "node-pass.log", Some("ran 2 tests, and `min_tests` is 3")),
+        ("max_skipped = 0", "node-pass.log", Some("skipped 1 test, and `max_skipped` is 0")),
+        ("min_tests = 2\nmax_skipped = 1", "node-pass.log", None),
+    ] {
+        assert_eq!(judge_log(keys, fixture(log)).fault.as_deref(), fault);
+    }
+}
+
+#[test]
+fn a_linter_has_no_count_and_fails_only_a_limit() {
+    let log = "OK\nFound 2 errors in 1 file\n3 warnings\n  failed: 2\nAll checks passed!\n";
+    assert_eq!(judge_log("", log), Judged::default());
+    for keys in ["min_tests = 1", "max_skipped = 1"] {
+        assert_contains(&judge_log(keys, log).fault.unwrap(), "printed no test count");
+    }
+}
+
+#[test]
+fn only_whole_reports_of_this_run_count() {
+    let dir = tempfile::tempdir().unwrap();
+    let started = SystemTime::now() - Duration::from_secs(60);
+    let run = |pattern: &str| {
+        let gate = gate(&format!("junit = '{pattern}'"));
+        judge(&gate, dir.path(), &fixtures().join("cargo-pass.log"), started, true)
+    };
+    assert_eq!(run("out").fault.unwrap(), "wrote no JUnit report at `out`");
+
+    let old = dir.path().join("out/old.xml");
+    write(&old, &fixture("pytest.xml"));
+    File::open(&old).unwrap().set_modified(started - Duration::from_secs(1)).unwrap();
+    assert_contains(&run("out").fault.unwrap(), "older than this run");
+
+    write(&dir.path().join(".gitignore"), "out\n");
+    write(&dir.path().join("out/notes.txt"), "not a report");
+    for name in ["pytest.xml", "phpunit.xml", "vitest.xml", "node.xml"] {
+        write(&dir.path().join("out").join(name), &format!("\u{feff}{}", fixture(name)));
+        assert_eq!(counts(&run(name)), Some([1, 1, 1]), "{name}");
+    }
+    for pattern in ["out", "./out/", "/out/*.xml", "**/out/*", "*.xml"] {
+        assert_eq!(counts(&run(pattern)), Some([4, 4, 4]), "{pattern}");
+    }
+    for (report, fault) in [
+        ("<testsuites/>", "ran no tests"),
+        ("<testsuite errors='1'/>", "1 test failed"),
+        ("<testsuite><testcase/>", "broken JUnit report, new.xml"),
+        ("<coverage/>", "its root is <coverage>"),
+    ] {
+        write(&dir.path().join("new.xml"), report);
+        assert_contains(&run("new.xml").fault.unwrap(), fault);
+    }
+}
+
+proptest! {
+    #![proptest_config(Config {
+        cases: 48, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default()
+    })]
+
+    #[test]
+    fn summaries_add_up_whatever_surrounds_them(
+        parts in prop::collection::vec((
+            prop::sample::select(logs()),
+            prop::sample::select(&["", "web:test: ", "packages/a test: ", "[0] ", "app-1  | "][..]),
+            prop::sample::select(&["\n", "\r\n", "\x1b[0m\r\n"][..]),
+            prop::collection::vec(any::<u8>(), 0..40),
+        ), 1..5),
+    ) {
+        let (mut whole, mut total) = (Vec::new(), [0; 3]);
+        for ((log, counts), label, end, noise) in parts {
+            whole.extend(log.lines().flat_map(|line| format!("{label}{line}{end}").into_bytes()));
+            whole.extend(noise.into_iter().chain(*b"\n"));
+            total = std::array::from_fn(|index| total[index] + counts[index]);
+        }
+        prop_assert_eq!(counts(&judge_log("", whole)), Some(total));
+    }
+}
