@@ -95,6 +95,11 @@ impl Project {
         self.session_dir(id).join("task.md")
     }
 
+    /// The plan of one session, if it has one.
+    pub fn plan_file(&self, id: u64) -> PathBuf {
+        self.session_dir(id).join("plan.md")
+    }
+
     /// Where the agent of one session leaves its reports.
     pub fn inbox(&self, id: u64) -> PathBuf {
         self.session_dir(id).join("inbox")

@@ -3,6 +3,7 @@
 pub mod hook;
 pub mod inbox;
 pub mod prompt;
+pub mod pushing;
 mod refusal;
 pub mod usage;
 
@@ -51,7 +52,7 @@ pub fn check_installed(config: &Config, name: &str, env: &Env, dir: &Path) -> Re
     find_program(&profile(config, name)?.command, env, &[dir]).map(drop)
 }
 
-fn find_program(command: &[String], env: &Env, dirs: &[&Path]) -> Result<PathBuf> {
+pub fn find_program(command: &[String], env: &Env, dirs: &[&Path]) -> Result<PathBuf> {
     let program = command.first().context("the agent's command is empty")?;
     dirs.iter().find_map(|dir| env.find_program(program, dir)).with_context(|| {
         format!("the agent's program `{program}` was not found. Install it, or pick another agent")
@@ -119,14 +120,7 @@ impl Start<'_> {
             ("locks", &*locks),
             ("conversation", &**id),
         ];
-        for (name, content) in &self.profile.files {
-            files::write_atomic(&files_dir.join(name), content)?;
-        }
-        let mut defaults = self.profile.default_env.clone();
-        defaults.retain(|name, _| env.get(name).is_none());
-        for (name, value) in defaults.iter().chain(&self.profile.env) {
-            env.set(name, text::fill(value, &places));
-        }
+        furnish(self.profile, &files_dir, &places, env)?;
         env.set(vars::INBOX, self.inbox);
         env.set(vars::PROMPT_FILE, &prompt_file);
         let values = [&places[..], &[("prompt", &prompt)]].concat();
@@ -137,6 +131,24 @@ impl Start<'_> {
         let args = words.into_iter().map(|word| text::fill(word, &values)).collect();
         Ok((find_program(template, env, dirs)?, args))
     }
+}
+
+/// Writes the profile's `files` and sets its variables.
+pub fn furnish(
+    profile: &Agent,
+    files_dir: &Path,
+    places: &[(&str, &str)],
+    env: &mut Env,
+) -> Result<()> {
+    for (name, content) in &profile.files {
+        files::write_atomic(&files_dir.join(name), content)?;
+    }
+    let mut defaults = profile.default_env.clone();
+    defaults.retain(|name, _| env.get(name).is_none());
+    for (name, value) in defaults.iter().chain(&profile.env) {
+        env.set(name, text::fill(value, places));
+    }
+    Ok(())
 }
 
 fn as_argument(prompt: String, file: &Path) -> String {

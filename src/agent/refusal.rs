@@ -12,11 +12,46 @@ use crate::shell::{self, Call};
 /// Gives the reason, for the model, why a script with these calls must not run.
 type Rule = fn(script: &str, calls: &[Call]) -> Result<Option<String>>;
 
-const RULES: &[Rule] = &[misses_a_lock];
+const RULES: &[Rule] = &[publishes, misses_a_lock];
 
 pub fn reason(script: &str) -> Result<Option<String>> {
     let calls = shell::calls(script);
     RULES.iter().find_map(|rule| rule(script, &calls).transpose()).transpose()
+}
+
+fn publishes(_: &str, calls: &[Call]) -> Result<Option<String>> {
+    let reason = "Nothing was run: agents cannot push, or open, approve or merge pull requests; \
+                  the developer publishes. Leave your changes in the worktree and end your turn.";
+    Ok(calls.iter().any(|call| is_publishing(&call.words)).then(|| reason.into()))
+}
+
+fn is_publishing(words: &[String]) -> bool {
+    const VALUED: &str = "-C -c --git-dir --work-tree --namespace -P --prefix -R --repo";
+    fn next(words: &[String]) -> (&str, &[String]) {
+        let rest = shell::past_options(words, VALUED).split_first();
+        rest.map_or(("", &[]), |(word, rest)| (word, rest))
+    }
+    let (program, rest) = next(words);
+    let (command, arguments) = next(rest);
+    match (program.rsplit('/').next().unwrap_or_default(), command, next(arguments).0) {
+        ("git" | "hub", "push" | "send-pack" | "http-push" | "pull-request", _)
+        | ("git", "subtree" | "lfs", "push")
+        | ("gh", "pr", "create" | "new" | "merge" | "ready" | "reopen" | "update-branch")
+        | ("glab", "mr", "create" | "new" | "merge" | "accept" | "approve" | "reopen")
+        | ("gh" | "glab", "release", "create" | "new" | "upload") => true,
+        ("gh", "pr", "review") => arguments.iter().any(|word| word == "-a" || word == "--approve"),
+        ("gh" | "glab", "api", _) => writes_to_a_pull_request(&arguments.join(" ")),
+        _ => false,
+    }
+}
+
+fn writes_to_a_pull_request(arguments: &str) -> bool {
+    let has = |pattern| regex::Regex::new(pattern).is_ok_and(|it| it.is_match(arguments));
+    let writes = has(r"(^| )(-[XfF]|--(method|field|raw-field|input))")
+        && !has(r"(-X|--method)[ =]?(?i:get)\b");
+    writes
+        && has(r"/(pulls|merge_requests)(/\d+/(merge|reviews|approve))?( |$)|/merges\b|/git/refs")
+        || has(r"\b(create|merge)PullRequest\b|enablePullRequestAutoMerge")
 }
 
 fn misses_a_lock(script: &str, calls: &[Call]) -> Result<Option<String>> {

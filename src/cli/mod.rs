@@ -193,7 +193,8 @@ impl Which {
 fn refuse_agents(command: &str) -> Result<()> {
     ensure!(
         std::env::var_os(vars::AGENT).is_none(),
-        "`spinney {command}` is for the developer, not for an agent. End your turn, and they will decide"
+        "`spinney {command}` is for the developer, not for an agent: the developer publishes \
+         and decides. End your turn to hand over"
     );
     Ok(())
 }

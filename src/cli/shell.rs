@@ -26,7 +26,10 @@ pub struct Shell {
 impl Shell {
     pub fn run(self, project: &Project) -> Result<()> {
         let request = daemon::GetShell { target: self.which.target()?, env: Env::of_user() };
-        let shell = client::ask(project, request)?;
+        let mut shell = client::ask(project, request)?;
+        if std::env::var_os(vars::AGENT).is_some() {
+            crate::agent::pushing::forbid(&shell.dir, &mut shell.env)?;
+        }
         let mut words = self.command.into_iter();
         let program = words.next().unwrap_or(shell.program.into());
         let inherited = INHERITED.iter().filter_map(|name| Some((name, std::env::var_os(name)?)));

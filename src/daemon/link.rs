@@ -84,6 +84,7 @@ impl Core {
             let task = prompt::first(
                 &spec,
                 &std::fs::read_to_string(project.task_file(id))?,
+                prompt::role(&project, &spec.base, "engineer")?.as_deref(),
                 &config,
                 profile,
             );
@@ -93,6 +94,7 @@ impl Core {
             let locks = &crate::lock::dir(&project);
             let start = Start { profile, conversation, task: &task, message, dir, inbox, locks };
             let (program, args) = start.prepare(&mut env, &[&spec.worktree, &project.main])?;
+            agent::pushing::forbid(&spec.worktree, &mut env)?;
             Ok(Launch {
                 program,
                 args,

@@ -4,6 +4,7 @@ mod command;
 pub mod counts;
 mod flags;
 mod inspect;
+mod reviewer;
 mod scan;
 
 use std::path::{Path, PathBuf};
@@ -68,7 +69,7 @@ impl Run<'_> {
         files::create_private_dir(self.dir)?;
         match self.gate.kind() {
             GateKind::Command => command::run(self, &paths),
-            GateKind::Reviewer => bail!("reviewers cannot be run yet"),
+            GateKind::Reviewer => reviewer::run(self),
             GateKind::Scan => bail!("a scan is part of an inspection"),
         }
     }

@@ -34,6 +34,8 @@ pub mod vars {
     pub const VIA: &str = "SPINNEY_VIA";
     /// Marks every process of one run; see `process::tree`.
     pub const RUN: &str = "SPINNEY_RUN";
+    /// Which of the `GIT_CONFIG_KEY_n` are spinney's, as `START END`.
+    pub const GIT_SETTINGS: &str = "SPINNEY_GIT_SETTINGS";
     /// A filter for the daemon's log, such as `debug`.
     pub const LOG: &str = "SPINNEY_LOG";
 }
@@ -65,6 +67,7 @@ impl Env {
                 env.set("PATH", path);
             }
         }
+        env.remove_git_settings();
         env.0.retain(|name, _| {
             let name = name.to_string_lossy();
             let is_sessions =
@@ -72,6 +75,40 @@ impl Env {
             !is_sessions && !GIT_LOCATION_VARS.contains(&&*name)
         });
         env
+    }
+
+    /// Adds settings for every git that runs with this environment, after the user's own.
+    pub fn add_git_settings(&mut self, settings: Vec<(String, String)>) {
+        let mut all = self.take_git_settings();
+        let start = all.len();
+        all.extend(settings.into_iter().map(|(key, value)| (key.into(), value.into())));
+        self.set(vars::GIT_SETTINGS, format!("{start} {}", all.len()));
+        self.put_git_settings(all);
+    }
+
+    fn remove_git_settings(&mut self) {
+        let range = self.get(vars::GIT_SETTINGS).and_then(|range| {
+            let (start, end) = range.to_str()?.split_once(' ')?;
+            Some(start.parse::<usize>().ok()?..end.parse().ok()?)
+        });
+        let Some(ours) = range else { return };
+        let all = self.take_git_settings().into_iter().enumerate();
+        self.put_git_settings(all.filter(|(n, _)| !ours.contains(n)).map(|(_, it)| it).collect());
+    }
+
+    fn take_git_settings(&mut self) -> Vec<(OsString, OsString)> {
+        let mut take = |name: String| self.0.remove(OsStr::new(&format!("GIT_CONFIG_{name}")));
+        let count = take("COUNT".into()).and_then(|count| count.to_str()?.parse().ok());
+        let setting = |n: usize| Some((take(format!("KEY_{n}"))?, take(format!("VALUE_{n}"))?));
+        (0..count.unwrap_or(0)).map_while(setting).collect()
+    }
+
+    fn put_git_settings(&mut self, settings: Vec<(OsString, OsString)>) {
+        for (n, (key, value)) in settings.into_iter().enumerate() {
+            self.set(format!("GIT_CONFIG_KEY_{n}"), key);
+            self.set(format!("GIT_CONFIG_VALUE_{n}"), value);
+            self.set("GIT_CONFIG_COUNT", (n + 1).to_string());
+        }
     }
 
     pub fn get(&self, name: &str) -> Option<&OsStr> {

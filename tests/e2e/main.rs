@@ -12,6 +12,7 @@ mod pane;
 mod postgres;
 mod refusals;
 mod restarts;
+mod reviewer;
 mod scans;
 mod scripts;
 mod sessions;

@@ -3,6 +3,7 @@
 mod conversations;
 mod locks;
 mod messages;
+mod reviewing;
 mod status;
 
 use std::time::{Duration, Instant};

@@ -1,0 +1,111 @@
+//! Finds the verdict in what a reviewer printed, and says what it means for the gate.
+
+use anyhow::{Context, Result, ensure};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::input::Input;
+use crate::session::event::{Failure, GateRun, Verdict};
+use crate::session::view::{Cause, Criterion, Finding};
+use crate::text;
+
+/// How many lines that open an object are tried, from the last one back.
+const MOST_STARTS: usize = 256;
+
+#[derive(Deserialize)]
+struct Answer {
+    verdict: Word,
+    #[serde(default)]
+    findings: Vec<Remark>,
+    #[serde(default)]
+    criteria: Vec<Criterion>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "kebab-case")]
+enum Word {
+    Pass,
+    Patch,
+    NeedsHuman,
+    Fail,
+}
+
+#[derive(Deserialize)]
+#[serde(untagged)]
+enum Remark {
+    Plain(String),
+    Placed { path: Option<String>, line: Option<u32>, message: String },
+}
+
+impl From<Remark> for Finding {
+    fn from(remark: Remark) -> Self {
+        match remark {
+            Remark::Plain(message) => Self { path: String::new(), line: None, message },
+            Remark::Placed { path, line, message } => {
+                Self { path: path.unwrap_or_default(), line, message }
+            }
+        }
+    }
+}
+
+/// In the strict form that OpenAI asks for: every key is required, and no other is allowed.
+pub fn schema() -> Value {
+    let object = |properties: Value| {
+        let keys: Vec<_> = properties.as_object().into_iter().flat_map(|map| map.keys()).collect();
+        json!({"type": "object", "properties": properties, "required": keys, "additionalProperties": false})
+    };
+    let list = |properties| json!({"type": "array", "items": object(properties)});
+    let text = json!({"type": "string"});
+    object(json!({
+        "criteria": list(json!({"text": text, "met": {"type": "boolean"}, "evidence": text})),
+        "findings": list(json!({"path": text, "line": {"type": ["integer", "null"]}, "message": text})),
+        "verdict": {"type": "string", "enum": ["pass", "patch", "needs-human", "fail"]},
+    }))
+}
+
+/// An error says why `output` holds no valid verdict.
+pub fn judge(output: &str, input: &Input) -> Result<GateRun> {
+    let Answer { verdict, findings, criteria } = read(output, &input.prompt)?;
+    let unmet = criteria.iter().filter(|criterion| !criterion.met);
+    let unmet: Vec<_> =
+        unmet.map(|it| Remark::Plain(format!("Not met: {} ({})", it.text, it.evidence))).collect();
+    let is_all_met = unmet.is_empty();
+    let findings: Vec<Finding> = findings.into_iter().chain(unmet).map(Into::into).collect();
+    let why = findings.first().map(|finding| text::title(&finding.to_string()));
+    let why = why.unwrap_or("the reviewer gave no reason".into());
+    let verdict = match verdict {
+        Word::Pass if is_all_met => {
+            let answered = criteria.iter().filter(|it| !it.evidence.trim().is_empty()).count();
+            let asked = input.criteria.max(criteria.len());
+            ensure!(answered >= asked, "it has evidence for {answered} of {asked} criteria");
+            Verdict::Passed
+        }
+        Word::Pass | Word::Patch => {
+            ensure!(!findings.is_empty(), "it asks for a patch and names nothing to change");
+            let detail = format!("asked for {}", text::count(findings.len(), "change"));
+            Verdict::Failed(Failure { cause: Cause::Code, detail, excerpt: String::new() })
+        }
+        Word::NeedsHuman => Verdict::NeedsHuman(why),
+        Word::Fail => Verdict::Rejected(why),
+    };
+    Ok(GateRun { findings, criteria, ..GateRun::of(verdict) })
+}
+
+/// Only an object that starts a line and ends the output counts, so a quoted one does not.
+fn read(output: &str, prompt: &str) -> Result<Answer> {
+    let output = output.trim().trim_end_matches("```").trim_end();
+    let starts = output.rmatch_indices("\n{").map(|(at, _)| at + 1).take(MOST_STARTS).chain([0]);
+    let (source, mut value) = starts
+        .map(|at| &output[at..])
+        .find_map(|source| Some((source, serde_json::from_str::<Value>(source).ok()?)))
+        .filter(|(_, value)| value.is_object())
+        .context("its output does not end with a JSON object")?;
+    ensure!(!prompt.contains(source), "it only repeated a part of its input");
+    // Claude Code wraps the answer, and reports success even when there is none.
+    if value["type"] == "result" {
+        ensure!(value["is_error"] != true, "it reported an error");
+        value = value["structured_output"].take();
+        ensure!(value.is_object(), "it answered in words only");
+    }
+    Ok(serde_json::from_value(value)?)
+}

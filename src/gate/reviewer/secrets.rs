@@ -1,0 +1,80 @@
+//! Keeps the values in `.env` files out of a reviewer's input.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
+use std::path::Path;
+
+use anyhow::Result;
+use regex::{Captures, Regex};
+
+use crate::git::Git;
+use crate::worktree::Worktree;
+use crate::worktree::plumbing::{as_path, records};
+
+/// Shorter values, such as `true` or `3000`, are all over any code.
+const SHORTEST: usize = 8;
+/// For a value whose name says that it is a secret.
+const SHORTEST_SECRET: usize = 4;
+const ASSIGNMENT: &str = r#"(?m)^[\s\u{feff}]*(?:export\s+)?([\w.-]+)[ \t]*=[ \t]*(?:"((?:\\.|[^"\\])*)"|'([^']*)'|(.*?)(?:[ \t]+#.*)?$)"#;
+
+pub fn is_env_file(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+    let is_sample =
+        [".example", ".sample", ".template", ".dist"].iter().any(|end| name.ends_with(end));
+    (name.starts_with(".env.") || name.ends_with(".env")) && !is_sample
+}
+
+/// `text` with each value replaced by its name.
+pub fn mask(worktree: &Worktree, text: &str) -> Result<String> {
+    let names = names_by_value(worktree)?;
+    if names.is_empty() {
+        return Ok(text.to_owned());
+    }
+    let mut values: Vec<_> = names.keys().map(|value| regex::escape(value)).collect();
+    values.sort_by_key(|value| Reverse(value.len()));
+    // The error would quote the values.
+    let any = Regex::new(&values.join("|"))
+        .map_err(|_| anyhow::anyhow!("the .env files are too large to keep from the reviewer"))?;
+    let name = |found: &Captures| format!("[.env value of {}]", names[&found[0]]);
+    Ok(any.replace_all(text, name).into_owned())
+}
+
+fn names_by_value(worktree: &Worktree) -> Result<BTreeMap<String, String>> {
+    let assignment = Regex::new(ASSIGNMENT)?;
+    let secret = Regex::new("(?i)secret|pass|token|key")?;
+    let mut names = BTreeMap::new();
+    for content in env_files(worktree)? {
+        for found in assignment.captures_iter(&content) {
+            let name = &found[1];
+            let shortest = if secret.is_match(name) { SHORTEST_SECRET } else { SHORTEST };
+            // Line by line, as a diff would show it.
+            let lines = found.iter().skip(2).flatten().flat_map(|value| value.as_str().lines());
+            let values = lines.map(str::trim).filter(|value| value.len() >= shortest);
+            names.extend(values.map(|value| (value.to_owned(), name.to_owned())));
+        }
+    }
+    Ok(names)
+}
+
+/// Their contents, in the worktree and the main checkout, outside ignored folders.
+fn env_files(worktree: &Worktree) -> Result<Vec<String>> {
+    let list = |which: &[&str]| {
+        Git::new(&worktree.path).args(["ls-files", "-z", "--exclude-standard"]).args(which).bytes()
+    };
+    let listings = [list(&["-co"])?, list(&["-oi", "--directory"])?];
+    let paths = listings.iter().flat_map(|listing| records(listing)).map(as_path);
+    let mut folders: BTreeSet<_> =
+        paths.filter(|path| is_env_file(path)).filter_map(Path::parent).collect();
+    folders.insert(Path::new(""));
+    let mut contents = Vec::new();
+    for root in [&worktree.path, &worktree.project.main] {
+        let entries = folders.iter().flat_map(|folder| fs::read_dir(root.join(folder))).flatten();
+        for path in entries.flatten().map(|entry| entry.path()) {
+            if is_env_file(&path) && path.is_file() {
+                contents.push(String::from_utf8_lossy(&fs::read(path)?).into_owned());
+            }
+        }
+    }
+    Ok(contents)
+}
