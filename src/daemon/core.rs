@@ -121,6 +121,7 @@ impl Core {
     pub fn recover(&mut self) {
         self.read_locks();
         for id in self.ids() {
+            self.clear_scratch(id);
             self.adopt(id);
         }
         self.empty_trash();

@@ -106,6 +106,7 @@ impl Core {
         entry.cancel = Cancel::default();
         let (spec, cancel) = (entry.session.spec.clone(), entry.cancel.clone());
         let (config, handle) = (self.settings.config.clone(), self.handle.clone());
+        let user_env = entry.user_env.clone();
         let prepares = matches!(job, Job::Prepare);
         if prepares {
             self.begin_preparing();
@@ -116,6 +117,7 @@ impl Core {
             Workshop {
                 worktree: &worktree?,
                 spec: &spec,
+                user_env: &user_env,
                 config: &config,
                 cancel: &cancel,
                 report: &report,

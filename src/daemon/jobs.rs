@@ -4,13 +4,14 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
 
-use crate::config::Config;
+use crate::config::{Config, Gate, GateKind};
 use crate::git::TreeId;
 use crate::landing::{self, Combined, Published};
-use crate::process::Cancel;
+use crate::process::{Cancel, Env};
 use crate::script::{self, Ending, Script};
 use crate::session::changes::Snapshot;
-use crate::session::event::{Job, Outcome, Progress};
+use crate::session::event::{Job, Outcome, Progress, Verdict};
+use crate::session::view::Cause;
 use crate::session::{Origin, Spec};
 use crate::worktree::{Claimed, Worktree};
 use crate::{files, gate, lock};
@@ -21,6 +22,8 @@ const RUNS_KEPT: u64 = 200;
 pub struct Workshop<'a> {
     pub worktree: &'a Worktree,
     pub spec: &'a Spec,
+    /// Without the session's variables.
+    pub user_env: &'a Env,
     pub config: &'a Config,
     pub cancel: &'a Cancel,
     pub report: &'a (dyn Fn(Progress) + Sync),
@@ -53,8 +56,12 @@ impl Workshop<'_> {
                 worktree.restore()?;
                 self.furnish(Claimed::default())?
             }
-            Job::Gate { name, run, snapshot, .. } => self.gate(&name, run, &snapshot)?,
-            Job::GateOnBase { .. } => bail!("gates cannot be run on the base yet"),
+            Job::Gate { name, definition, run, snapshot } => {
+                self.gate(&name, &definition, run, &snapshot)?
+            }
+            Job::GateOnBase { name, definition, snapshot } => {
+                self.gate_on_base(&name, &definition, &snapshot)?
+            }
             Job::Combine { approved } => {
                 match landing::combine(worktree, &approved, &self.config.gates)? {
                     Combined::Ready { tree, onto } => Outcome::Combined { tree, onto },
@@ -83,15 +90,15 @@ impl Workshop<'_> {
     }
 
     fn dir(&self) -> PathBuf {
-        self.worktree.project.session_dir(self.spec.id)
+        self.worktree.project.session_dir(self.worktree.id)
     }
 
     /// Exists from when `on_create` has succeeded until `on_remove` has run.
-    fn created_mark(&self) -> PathBuf {
+    pub(super) fn created_mark(&self) -> PathBuf {
         self.dir().join("created")
     }
 
-    fn furnish(&self, spare: Claimed) -> Result<Outcome> {
+    pub(super) fn furnish(&self, spare: Claimed) -> Result<Outcome> {
         let progress = |what| (self.report)(Progress::Doing(what));
         let carried = self.worktree.put_down_changes()?;
         let mut notes =
@@ -130,7 +137,7 @@ impl Workshop<'_> {
     }
 
     /// Makes sure that what a gate runs is `tree`, down to its dependencies.
-    fn set_up_for(&self, tree: TreeId) -> Result<()> {
+    pub(super) fn set_up_for(&self, tree: TreeId) -> Result<()> {
         if !self.worktree.has_outdated_copies(&tree)? {
             return self.set_up_if_due();
         }
@@ -144,28 +151,41 @@ impl Workshop<'_> {
         self.worktree.copies_installed_from(Some(tree))
     }
 
-    fn gate(&self, name: &str, run: u64, snapshot: &Snapshot) -> Result<Outcome> {
-        if let Err(error) = self.set_up_for(snapshot.tree.clone()) {
-            return Ok(Outcome::SetupFailed(format!("{error:#}")));
-        }
-        let gate = self
-            .config
+    pub(super) fn gate_named(&self, name: &str) -> Result<&Gate> {
+        self.config
             .gates
             .iter()
             .find(|gate| gate.name == name)
-            .context("it is no longer configured")?;
+            .context("it is no longer configured")
+    }
+
+    fn gate(&self, name: &str, definition: &str, run: u64, snapshot: &Snapshot) -> Result<Outcome> {
+        if let Err(error) = self.set_up_for(snapshot.tree.clone()) {
+            return Ok(Outcome::SetupFailed(format!("{error:#}")));
+        }
+        let gate = self.gate_named(name)?;
         let run_dir = |run: u64| self.dir().join("runs").join(run.to_string());
         files::unless_missing(std::fs::remove_dir_all(run_dir(run.saturating_sub(RUNS_KEPT))))?;
         let Self { worktree, config, cancel, report, .. } = *self;
-        let ran =
+        let mut ran =
             gate::Run { gate, worktree, snapshot, config, dir: &run_dir(run), cancel, report }
                 .run()?;
+        if let Some(Verdict::Failed(failure)) = ran.as_mut().map(|run| &mut run.verdict)
+            && failure.cause == Cause::Code
+            && gate.kind() == GateKind::Command
+            && gate.paths.is_empty()
+            && gate::BaseAnswer::of(&worktree.project, definition, &snapshot.base_tree).fails()
+                == Some(true)
+        {
+            failure.cause = Cause::Base;
+        }
         Ok(ran.map_or(Outcome::Cancelled, Outcome::GateRan))
     }
 
     fn remove(&self) -> Result<Outcome> {
         super::shell::end(&self.worktree.project, self.spec.id)?;
         let mut notes = Vec::new();
+        notes.extend(self.clear_scratch().err().map(|error| format!("{error:#}")));
         if self.created_mark().exists() {
             let cleaned = self.run_step("on_remove", &self.config.worktree.on_remove);
             if cleaned.is_err() && self.cancel.is_cancelled() {
@@ -187,7 +207,7 @@ impl Workshop<'_> {
     }
 
     /// Runs one of the `[worktree]` commands, if it is configured.
-    fn run_step(&self, name: &str, command: &Option<String>) -> Result<()> {
+    pub(super) fn run_step(&self, name: &str, command: &Option<String>) -> Result<()> {
         let Some(command) = command else { return Ok(()) };
         let log = self.dir().join(format!("{name}.log"));
         let Worktree { project, path, env, .. } = self.worktree;

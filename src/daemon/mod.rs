@@ -1,6 +1,7 @@
 //! The one process per repository that owns the sessions' state and carries out their effects.
 
 mod actions;
+mod base;
 mod connection;
 mod core;
 mod create;

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 
 use super::core::Core;
+use crate::config::Config;
 use crate::lock::shim;
 use crate::process::{self, Env, vars};
 use crate::project::Project;
@@ -47,27 +48,39 @@ impl Core {
     }
 
     /// The session's worktree, with the session's variables laid over a user's `env`.
-    pub fn worktree_for(&self, id: u64, mut env: Env) -> Result<Worktree> {
-        let (project, spec) = (&self.project, &self.session(id)?.spec);
-        let mut worktree = Worktree::of(project, spec, Env::default());
-        worktree.relocate_env(&mut env);
-        worktree.take_detours(&mut env)?;
-        let (port, path) = (spec.port.to_string(), spec.worktree.to_string_lossy());
-        let values = [("name", spec.name.as_str()), ("port", &port), ("worktree", &path)];
-        for (name, value) in &self.settings.config.env {
-            env.set(name, text::fill(value, &values));
-        }
-        shim::install(project, &self.settings.config, &env)?;
-        env.set(vars::HOME, &project.home);
-        env.set(vars::SESSION, spec.name.as_str());
-        env.set(vars::WORKTREE, &spec.worktree);
-        env.set(vars::MAIN, &project.main);
-        env.set(vars::PORT, &port);
-        env.set(vars::BIN, binary(project));
-        env.set(vars::SHIMS, shim::dir(project));
-        env.set("PWD", &spec.worktree);
-        env.prepend("PATH", &shim::dir(project))?;
-        worktree.env = env;
-        Ok(worktree)
+    pub fn worktree_for(&self, id: u64, env: Env) -> Result<Worktree> {
+        let spec = &self.session(id)?.spec;
+        let worktree = Worktree::of(&self.project, spec, env);
+        surround(worktree, &self.settings.config, spec.name.as_str(), spec.port)
     }
+}
+
+/// Lays a session's variables over the user's environment that `worktree` has.
+pub fn surround(
+    mut worktree: Worktree,
+    config: &Config,
+    name: &str,
+    port: u16,
+) -> Result<Worktree> {
+    let mut env = std::mem::take(&mut worktree.env);
+    let project = &worktree.project;
+    worktree.relocate_env(&mut env);
+    worktree.take_detours(&mut env)?;
+    let (port, path) = (port.to_string(), worktree.path.to_string_lossy());
+    let values = [("name", name), ("port", &port), ("worktree", &path)];
+    for (name, value) in &config.env {
+        env.set(name, text::fill(value, &values));
+    }
+    shim::install(project, config, &env)?;
+    env.set(vars::HOME, &project.home);
+    env.set(vars::SESSION, name);
+    env.set(vars::WORKTREE, &worktree.path);
+    env.set(vars::MAIN, &project.main);
+    env.set(vars::PORT, &port);
+    env.set(vars::BIN, binary(project));
+    env.set(vars::SHIMS, shim::dir(project));
+    env.set("PWD", &worktree.path);
+    env.prepend("PATH", &shim::dir(project))?;
+    worktree.env = env;
+    Ok(worktree)
 }

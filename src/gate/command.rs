@@ -1,67 +1,175 @@
-//! A gate that is a shell command.
+//! A gate that is a shell command: each of its runs, and what their endings mean.
 
-use std::path::PathBuf;
-use std::time::{Duration, Instant};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::Result;
+use jiff::Timestamp;
+use regex::RegexSetBuilder;
 
-use super::Run;
+use super::artifacts::Artifacts;
+use super::inputs::{self, Input};
+use super::{Run, counts, excerpt};
 use crate::config::{Config, Gate};
+use crate::files;
 use crate::lock::shim;
+use crate::script::server::{self, NotUp};
 use crate::script::{self, Ending, Script};
 use crate::session::event::{Failure, GateRun, Progress, Verdict};
 use crate::session::view::Cause;
 
-const EXCERPT_LINES: usize = 40;
 /// `EX_TEMPFAIL`, which `spinney lock` also gives.
 const TRY_AGAIN: i32 = 75;
 
-pub fn run(run: &Run, _changed: &[PathBuf]) -> Result<Option<GateRun>> {
-    let Run { gate, worktree, config, dir, cancel, report, .. } = *run;
+/// Runs the command on each of its inputs, up to the first failure. `None` if it was cancelled.
+pub fn run(run: &Run, changed: &[PathBuf]) -> Result<Option<GateRun>> {
+    let inputs = inputs::of(run.gate, &run.worktree.path, changed);
+    let mut artifacts = Artifacts::of(run.gate, &run.worktree.path)?;
+    let mut whole = GateRun::of(Verdict::Passed);
+    for (index, input) in inputs.iter().enumerate() {
+        let dir = match inputs.len() {
+            1 => run.dir.to_owned(),
+            _ => run.dir.join((index + 1).to_string()),
+        };
+        let (before, started) = (artifacts.survey(), Timestamp::now());
+        let Some(mut part) = run_once(run, input, &dir)? else { return Ok(None) };
+        let kept = artifacts.keep_written_since(&before, &dir.join("artifacts"));
+        if let (Verdict::Failed(failure), Some(label)) = (&mut part.verdict, input.label()) {
+            failure.detail += &format!(" ({label})");
+        }
+        let evidence = serde_json::json!({
+            "gate": run.gate.name,
+            "command": run.gate.run,
+            "folder": run.worktree.path.to_string_lossy(),
+            "tree": run.snapshot.tree,
+            "base_tree": run.snapshot.base_tree,
+            "variables": input.variables,
+            "arguments": input.files.iter().map(|file| file.to_string_lossy()).collect::<Vec<_>>(),
+            "started": started,
+            "ended": Timestamp::now(),
+            "running_ms": part.duration.as_millis() as u64,
+            "verdict": part.verdict,
+            "tests": part.tests,
+            "artifacts_left_out": kept.left_out,
+        });
+        files::write_atomic(&dir.join("run.json"), serde_json::to_vec_pretty(&evidence)?)?;
+        whole.artifacts.extend(kept.copies);
+        whole.duration += part.duration;
+        whole.tests = [whole.tests, part.tests].into_iter().flatten().reduce(counts::sum);
+        (whole.verdict, whole.log) = (part.verdict, part.log);
+        if whole.verdict != Verdict::Passed {
+            break;
+        }
+    }
+    Ok(Some(whole))
+}
+
+fn run_once(run: &Run, input: &Input, dir: &Path) -> Result<Option<GateRun>> {
+    let Run { gate, config, cancel, report, .. } = *run;
+    let mut worktree = run.worktree.clone();
+    input.variables.iter().for_each(|(name, value)| worktree.env.set(name, value));
+    let tell = |progress, log: &Path| {
+        let log = log.to_owned();
+        report(match progress {
+            script::Progress::Waiting { resource } => Progress::GateWaiting { resource, log },
+            script::Progress::Running => Progress::GateRunning { log },
+        })
+    };
+
+    let serve_log = dir.join("serve.log");
+    let start = || {
+        let on_progress = |progress| tell(progress, &serve_log);
+        server::start(&worktree, config, &serve_log, gate.timeout, cancel, on_progress)
+    };
+    let server = match gate.serve.then(start).transpose()?.transpose() {
+        Ok(server) => server,
+        Err(why) => {
+            return server_fault(why, gate).map(|it| failed(gate, it, &serve_log)).transpose();
+        }
+    };
+
     let log = dir.join("log");
     let script = Script {
         command: gate.run.clone().unwrap_or_default(),
-        args: Vec::new(),
+        args: input.files.clone(),
         dir: worktree.path.clone(),
         env: worktree.env.clone(),
         locks: locks(gate, config),
         timeout: Some(gate.timeout),
         log: log.clone(),
     };
-    let mut clock = Stopwatch::default();
+    let (mut clock, started) = (Stopwatch::default(), SystemTime::now());
     let ending = script::run(&worktree.project, config, &script, cancel, |progress| {
-        let log = log.clone();
         clock.set_running(matches!(progress, script::Progress::Running));
-        report(match progress {
-            script::Progress::Waiting { resource } => Progress::GateWaiting { resource, log },
-            script::Progress::Running => Progress::GateRunning { log },
-        });
+        tell(progress, &log);
     })?;
     clock.set_running(false);
-    let failure = match ending {
-        Ending::Cancelled => return Ok(None),
-        Ending::Code(0) => None,
+    let server_ending = server.map(server::Server::stop).transpose()?.flatten();
+    if ending == Ending::Cancelled {
+        return Ok(None);
+    }
+
+    let judged = counts::judge(gate, &worktree.path, &log, started, ending == Ending::Code(0));
+    let outcome = if let Some(ending) = server_ending {
+        let (cause, how) = meaning(ending, gate);
+        failed(gate, (cause, format!("lost its server, which {how}")), &serve_log)?
+    } else if ending != Ending::Code(0) {
+        failed(gate, meaning(ending, gate), &log)?
+    } else if let Some(fault) = judged.fault {
+        failed(gate, (Cause::Code, fault), &log)?
+    } else {
+        GateRun { log: Some(log), ..GateRun::of(Verdict::Passed) }
+    };
+    Ok(Some(GateRun { duration: clock.total, tests: judged.tests, ..outcome }))
+}
+
+/// Whose fault it is that a command ended so, and words for how it did.
+fn meaning(ending: Ending, gate: &Gate) -> (Cause, String) {
+    match ending {
         Ending::Code(TRY_AGAIN) => {
-            Some((Cause::Infra, format!("exited with {TRY_AGAIN}, a temporary failure")))
+            (Cause::Infra, format!("exited with {TRY_AGAIN}, a temporary failure"))
         }
-        Ending::Code(126 | 127) => Some((Cause::Infra, "could not start its command".into())),
-        Ending::Code(code) => Some((Cause::Code, format!("exited with {code}"))),
+        Ending::Code(126 | 127) => (Cause::Infra, "could not start its command".into()),
+        Ending::Code(code) => (Cause::Code, format!("exited with {code}")),
         Ending::Signal(signal @ (libc::SIGKILL | libc::SIGTERM | libc::SIGHUP | libc::SIGINT)) => {
-            Some((Cause::Infra, format!("was killed by signal {signal}")))
+            (Cause::Infra, format!("was killed by signal {signal}"))
         }
-        Ending::Signal(signal) => Some((Cause::Code, format!("crashed with signal {signal}"))),
-        Ending::TimedOut => Some((
+        Ending::Signal(signal) => (Cause::Code, format!("crashed with signal {signal}")),
+        Ending::TimedOut => (
             Cause::Timeout,
             format!("timed out after {}", humantime::format_duration(gate.timeout)),
+        ),
+        Ending::Cancelled => (Cause::Infra, "was stopped".into()),
+    }
+}
+
+/// `None` if it was cancelled.
+fn server_fault(why: NotUp, gate: &Gate) -> Option<(Cause, String)> {
+    match why {
+        NotUp::Ended(Ending::Cancelled) => None,
+        NotUp::Ended(ending) => {
+            let (cause, how) = meaning(ending, gate);
+            Some((cause, format!("got no answer from its server, which {how}")))
+        }
+        NotUp::PortTaken(port) => Some((
+            Cause::Infra,
+            format!("needs port {port}, where another server answers. Stop it, then check again"),
         )),
-    };
-    let failure = failure.map(|(cause, detail)| Failure {
-        cause,
-        detail,
-        excerpt: script::tail(&log, EXCERPT_LINES),
-    });
-    let verdict = failure.map_or(Verdict::Passed, Verdict::Failed);
-    Ok(Some(GateRun { duration: clock.total, log: Some(log), ..GateRun::of(verdict) }))
+    }
+}
+
+fn failed(gate: &Gate, (mut cause, mut detail): (Cause, String), log: &Path) -> Result<GateRun> {
+    let output = script::plain_text(log);
+    if cause == Cause::Code {
+        let infra = RegexSetBuilder::new(&gate.infra).multi_line(true).build()?;
+        if let Some(index) = infra.matches(&output).iter().next() {
+            cause = Cause::Infra;
+            detail += &format!(", and its output matches `{}`", gate.infra[index]);
+        }
+    }
+    let failure = Failure { cause, detail, excerpt: excerpt::of(&output) };
+    let log = log.exists().then(|| log.to_owned());
+    Ok(GateRun { log, ..GateRun::of(Verdict::Failed(failure)) })
 }
 
 /// The gate's `locks`, and those of the commands in its `run`, which a shim may not see.

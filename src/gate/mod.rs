@@ -1,8 +1,12 @@
 //! Runs gates on a worktree and says how they went. Each kind has a module of its own.
 
+mod artifacts;
+mod base;
 mod command;
 pub mod counts;
+mod excerpt;
 mod flags;
+mod inputs;
 mod inspect;
 mod reviewer;
 mod scan;
@@ -18,6 +22,7 @@ use crate::session::event::{GateRule, GateRun, Progress, Verdict};
 use crate::worktree::Worktree;
 use crate::{files, text};
 
+pub use base::BaseAnswer;
 pub use inspect::inspect;
 pub use scan::files_with_markers;
 

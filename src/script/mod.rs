@@ -2,6 +2,7 @@
 //! and a log, and leaves none of their processes behind.
 
 mod log;
+pub mod server;
 pub mod supervisor;
 mod tail;
 
@@ -23,7 +24,7 @@ use crate::process::{self, Cancel, Env, vars};
 use crate::project::Project;
 
 use supervisor::{Job, Report};
-pub use tail::{long_tail, tail};
+pub use tail::{long_tail, plain_text, tail};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Script {

@@ -22,6 +22,11 @@ pub fn long_tail(log: &Path, lines: usize) -> String {
     last_lines(&read_end(log).unwrap_or_default(), lines)
 }
 
+/// All of it.
+pub fn plain_text(log: &Path) -> String {
+    last_lines(&std::fs::read(log).unwrap_or_default(), usize::MAX)
+}
+
 fn read_end(log: &Path) -> io::Result<Vec<u8>> {
     let mut file = File::open(log)?;
     file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(READ)))?;

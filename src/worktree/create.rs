@@ -109,7 +109,7 @@ impl Worktree {
     }
 
     /// The slow half of `git worktree add`, which need not queue.
-    fn check_out(&self, token: &str) -> Result<()> {
+    pub(super) fn check_out(&self, token: &str) -> Result<()> {
         let git = || Git::with_env(&self.path, &self.env);
         let head = git().args(["rev-parse", "HEAD"]).text()?;
         let spare = self.claimed_spare();
@@ -167,7 +167,7 @@ impl Worktree {
     }
 
     /// The link goes last, since it is the proof of whose folder this is.
-    fn empty_unfinished(&self) -> Result<()> {
+    pub(super) fn empty_unfinished(&self) -> Result<()> {
         for entry in fs::read_dir(&self.path)? {
             let entry = entry?;
             if entry.file_name() != ".git" {

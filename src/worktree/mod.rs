@@ -15,6 +15,7 @@ pub(crate) mod plumbing;
 mod record;
 mod remove;
 mod restore;
+mod scratch;
 mod snapshot;
 mod spare;
 mod submodules;

@@ -28,14 +28,18 @@ fn a_failure_goes_back_to_the_agent_until_it_is_fixed() {
 
 #[test]
 fn the_loop_ends_when_the_rounds_run_out_or_nothing_changes() {
-    let repo = Repo::with_agent(ONE_SHOT, "max_fix_rounds = 2", &gate("cat advice; exit 1"));
+    let repo = Repo::with_agent(ONE_SHOT, "max_fix_rounds = 2", &gate("! cat advice"));
     repo.start("tries", "echo 'do: echo x >> file' > advice");
     let session = repo.wait("tries", "needs-you");
     assert_eq!(
         (&session["reason"], &session["detail"]),
         (&json!("gates-failed"), &json!("test failed after 2 fix rounds"))
     );
-    assert_eq!((&session["gates"][0]["cause"], runs(&repo)), (&json!("code"), 3));
+    assert_eq!(
+        (&session["gates"][0]["cause"], runs(&repo)),
+        (&json!("code"), 4),
+        "one run is on the base"
+    );
     assert_contains(
         &std::fs::read_to_string(session["gates"][0]["log"].as_str().unwrap()).unwrap(),
         "do: echo x",
@@ -46,7 +50,7 @@ fn the_loop_ends_when_the_rounds_run_out_or_nothing_changes() {
         repo.wait("gives-up", "needs-you")["detail"],
         "test failed, and the agent changed nothing"
     );
-    assert_eq!(runs(&repo), 4);
+    assert_eq!(runs(&repo), 5);
 }
 
 #[test]

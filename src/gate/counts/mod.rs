@@ -67,7 +67,7 @@ const PASSED: TestCounts = TestCounts { passed: 1, ..NONE };
 const FAILED: TestCounts = TestCounts { failed: 1, ..NONE };
 const SKIPPED: TestCounts = TestCounts { skipped: 1, ..NONE };
 
-fn sum(a: TestCounts, b: TestCounts) -> TestCounts {
+pub(super) fn sum(a: TestCounts, b: TestCounts) -> TestCounts {
     TestCounts {
         passed: a.passed.saturating_add(b.passed),
         failed: a.failed.saturating_add(b.failed),

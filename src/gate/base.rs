@@ -1,0 +1,60 @@
+//! What is known of a gate on a base tree. All of a project's sessions share it.
+
+use std::fs::{self, File, TryLockError};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::Result;
+
+use crate::git::TreeId;
+use crate::process::Cancel;
+use crate::project::Project;
+use crate::{files, text};
+
+const ANSWERS_KEPT: usize = 200;
+const PATIENCE: Duration = Duration::from_millis(100);
+
+pub struct BaseAnswer {
+    dir: PathBuf,
+}
+
+impl BaseAnswer {
+    pub fn of(project: &Project, definition: &str, tree: &TreeId) -> Self {
+        let key = text::fingerprint(format!("{definition} {}", tree.as_str()));
+        Self { dir: project.state.join("base").join(key) }
+    }
+
+    /// Whether the gate fails there, if that is known.
+    pub fn fails(&self) -> Option<bool> {
+        fs::read_to_string(self.dir.join("fails")).ok()?.parse().ok()
+    }
+
+    pub fn keep(&self, fails: bool) -> Result<()> {
+        files::write_atomic(&self.dir.join("fails"), fails.to_string())?;
+        let mut all: Vec<_> = fs::read_dir(self.dir.with_file_name(""))?.flatten().collect();
+        all.sort_by_cached_key(|answer| answer.metadata().and_then(|it| it.modified()).ok());
+        for old in all.iter().rev().skip(ANSWERS_KEPT) {
+            files::unless_missing(fs::remove_dir_all(old.path()))?;
+        }
+        Ok(())
+    }
+
+    /// Where the run keeps its evidence.
+    pub fn run_dir(&self) -> PathBuf {
+        self.dir.join("run")
+    }
+
+    /// Waits until no other session is finding the answer. `None` if it was cancelled.
+    pub fn take_turn(&self, cancel: &Cancel) -> Result<Option<File>> {
+        files::create_private_dir(&self.dir)?;
+        let turn = File::create(self.dir.join("lock"))?;
+        while !cancel.is_cancelled() {
+            match turn.try_lock() {
+                Ok(()) => return Ok(Some(turn)),
+                Err(TryLockError::WouldBlock) => std::thread::sleep(PATIENCE),
+                Err(TryLockError::Error(error)) => return Err(error.into()),
+            }
+        }
+        Ok(None)
+    }
+}
