@@ -9,7 +9,8 @@ use proptest::test_runner::{Config, RngSeed};
 use spinney::config::Gate;
 use spinney::gate::counts::{Judged, judge};
 
-use crate::support::{assert_contains, write};
+use crate::support::sessions::ONE_SHOT;
+use crate::support::{Repo, assert_contains, write};
 
 /// Passed, failed, skipped.
 type Counts = [u64; 3];
@@ -131,6 +132,17 @@ fn only_whole_reports_of_this_run_count() {
         write(&dir.path().join("new.xml"), report);
         assert_contains(&run("new.xml").fault.unwrap(), fault);
     }
+}
+
+#[test]
+fn a_session_whose_gate_ran_no_tests_is_not_ready() {
+    let gate = "[[gates]]\nname = 'test'\nrun = 'cat output'\n";
+    let repo = Repo::with_agent(ONE_SHOT, "max_fix_rounds = 0", gate);
+    let copy = |name| format!("cp '{}' output", fixtures().join(name).display());
+    repo.start("none", &copy("cargo-empty.log"));
+    assert_contains(&repo.wait("none", "needs-you").to_string(), "ran no tests");
+    repo.start("some", &copy("cargo-pass.log"));
+    assert_eq!(repo.wait("some", "ready")["gates"][0]["tests"]["passed"], 3);
 }
 
 proptest! {
