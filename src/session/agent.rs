@@ -165,7 +165,7 @@ impl Session {
         self.phase = Phase::Working;
         self.live.stop_requested = false;
         self.live.check_requested = false;
-        self.live.void_runs = 0;
+        self.live.void_runs.clear();
         self.setback = None;
     }
 

@@ -59,6 +59,9 @@ impl Session {
             self.judge_landing(rules);
         }
         let is_complete = self.is_check_complete(rules);
+        if is_complete {
+            self.live.void_runs.clear();
+        }
         self.live.check_requested &= !is_complete && self.snapshot.is_some();
         if !matches!(self.phase, Phase::Checking | Phase::Ready) {
             return;

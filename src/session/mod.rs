@@ -24,6 +24,7 @@ mod signals;
 mod turn;
 pub mod view;
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use jiff::Timestamp;
@@ -131,7 +132,7 @@ struct Live {
     /// A run that ended and counts only if the files are still the same.
     unconfirmed: Option<GateResult>,
     /// Runs in a row that were void because files changed.
-    void_runs: u32,
+    void_runs: BTreeMap<String, u32>,
     /// The user asked for a check, which runs the gates in any state.
     check_requested: bool,
     /// The agent was asked to stop.

@@ -149,7 +149,7 @@ impl Session {
     pub(super) fn forget_accidents(&mut self) {
         self.results
             .retain(|result| !matches!(result.cause(), Some(Cause::Timeout | Cause::Infra)));
-        self.live.void_runs = 0;
+        self.live.void_runs.clear();
     }
 
     /// Merging the base in cleanly leaves the patch as it was reviewed.
@@ -179,7 +179,7 @@ impl Session {
         let spoilt_by = std::mem::take(&mut self.live.spoilt_by);
         let Some(Snapshot { tree, base_tree, .. }) = self.snapshot.clone() else { return };
         if result.tree == tree && spoilt_by.is_empty() {
-            self.live.void_runs = 0;
+            self.live.void_runs.remove(&result.name);
             return self.record(result);
         }
         if self.phase.is_in_turn() && !self.live.check_requested {
@@ -189,14 +189,28 @@ impl Session {
         let note = format!("Files changed while `{}` ran: ", result.name);
         self.notes.retain(|old| !old.starts_with(&note));
         self.notes.push(note + &changed);
-        self.live.void_runs += 1;
-        if self.live.void_runs >= MOST_VOID_RUNS {
-            self.live.void_runs = 0;
+        self.carry_void_failures_over(&result.tree, &tree);
+        let void_runs = self.live.void_runs.entry(result.name.clone()).or_default();
+        *void_runs += 1;
+        if *void_runs >= MOST_VOID_RUNS {
             let detail = format!(
                 "saw files change each time it ran ({changed}); if it writes them, add them to .gitignore"
             );
             result.run.verdict = Verdict::Failed(Failure::infra(detail));
             self.record(GateResult { tree, base_tree, attempts: MOST_VOID_RUNS, ..result });
+        }
+    }
+
+    /// Or two gates that write files would each make the other due again, without end.
+    fn carry_void_failures_over(&mut self, from: &TreeId, to: &TreeId) {
+        let is_given_up = |result: &&GateResult| {
+            result.tree == *from
+                && self.live.void_runs.get(&result.name).is_some_and(|&runs| runs >= MOST_VOID_RUNS)
+                && result.cause() == Some(Cause::Infra)
+        };
+        let failures: Vec<_> = self.results.iter().filter(is_given_up).cloned().collect();
+        for failure in failures {
+            self.record(GateResult { tree: to.clone(), ..failure });
         }
     }
 
