@@ -6,6 +6,7 @@ use super::core::Core;
 use super::handle::Handle;
 use super::queries::{caught_up, look, resolve, view};
 use crate::config::Untrusted;
+use crate::gate::BaseAnswer;
 use crate::protocol::daemon::{Act, ActOnAll, Action, SetPaneSize, Shutdown, Trust};
 use crate::protocol::host::ToHost;
 use crate::session::event::{Command, Event};
@@ -51,7 +52,15 @@ impl Core {
         let (command, env) = match action {
             Action::Send { text, env } => (Command::Send(text), Some(env)),
             Action::Reject { text, env } => (Command::Reject(text), Some(env)),
-            Action::Check { again } => (Command::Check { again }, None),
+            Action::Check { again } => {
+                if let Some(snapshot) = self.session(id)?.snapshot().filter(|_| again) {
+                    for gate in &self.settings.gates {
+                        BaseAnswer::of(&self.project, &gate.definition, &snapshot.base_tree)
+                            .forget()?;
+                    }
+                }
+                (Command::Check { again }, None)
+            }
             Action::Approve { tree, force, message } => {
                 let message = message.unwrap_or(self.session(id)?.spec.commit_message());
                 (Command::Approve { tree, force, message }, None)

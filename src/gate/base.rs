@@ -29,6 +29,11 @@ impl BaseAnswer {
         fs::read_to_string(self.dir.join("fails")).ok()?.parse().ok()
     }
 
+    /// For when the failure may have been the machine's, such as a database that was down.
+    pub fn forget(&self) -> Result<()> {
+        Ok(files::unless_missing(fs::remove_file(self.dir.join("fails"))).map(drop)?)
+    }
+
     pub fn keep(&self, fails: bool) -> Result<()> {
         files::write_atomic(&self.dir.join("fails"), fails.to_string())?;
         let mut all: Vec<_> = fs::read_dir(self.dir.with_file_name(""))?.flatten().collect();

@@ -6,7 +6,7 @@ use super::Session;
 use super::changes::Snapshot;
 use super::event::{Effect, Failure, GateRule, GateRun, Inspection, Rules, Verdict};
 use super::phase::{Phase, Stage};
-use super::view::{Cause, Flag};
+use super::view::{Cause, Flag, FlagKind};
 use crate::config::{GateKind, When};
 use crate::git::TreeId;
 use crate::text::listed;
@@ -261,7 +261,15 @@ impl Session {
     pub(super) fn note_scans(&mut self, outcome: Result<Inspection, String>) {
         let Some((snapshot, gates, rules)) = self.live.scanning.take() else { return };
         let why = outcome.as_ref().err().cloned().unwrap_or_default();
-        let Inspection { mut runs, flags, added, removed } = outcome.unwrap_or_default();
+        let unread = |why| {
+            let flag = Flag {
+                kind: FlagKind::Protected,
+                path: ".".into(),
+                why: format!("could not be read for flags: {why}"),
+            };
+            Inspection { flags: vec![flag], ..Inspection::default() }
+        };
+        let Inspection { mut runs, flags, added, removed } = outcome.unwrap_or_else(unread);
         for gate in gates {
             let run = runs.remove(&gate.name).unwrap_or_else(|| GateRun::could_not_run(&why));
             self.record(GateResult::new(&gate.name, &gate.definition, &snapshot, run));

@@ -133,7 +133,7 @@ impl fmt::Display for TestCounts {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.failed {
             0 => f.write_str(&crate::text::count(self.passed as usize, "test"))?,
-            failed => write!(f, "{failed} of {} tests", failed.saturating_add(self.passed))?,
+            failed => write!(f, "{failed} of {} failing", failed.saturating_add(self.passed))?,
         }
         if self.skipped > 0 { write!(f, ", {} skipped", self.skipped) } else { Ok(()) }
     }

@@ -159,6 +159,17 @@ fn a_new_turn_cancels_the_run() {
 }
 
 #[test]
+fn checking_again_forgets_that_the_base_failed() {
+    let repo =
+        Repo::with_agent(ONE_SHOT, "", &gate("test -e \"$TEST_ROOT/database\" && test ! -e x"));
+    repo.start("a", "touch x");
+    assert_eq!(repo.wait("a", "needs-you")["gates"][0]["cause"], "base");
+    repo.release("database");
+    repo.refused(&["check", "a", "--again"]);
+    assert_eq!(repo.show("a")["gates"][0]["cause"], "code");
+}
+
+#[test]
 fn an_advisory_gate_blocks_nothing() {
     let advisory = "[[gates]]\nname = 'style'\nrun = 'false'\nrequired = false\n";
     let repo = Repo::with_agent(ONE_SHOT, "", &format!("{advisory}{}", gate("true")));

@@ -133,7 +133,12 @@ pub fn draw_gates(frame: &mut Frame, area: Rect, session: &SessionView, look: &L
     let urgent = (0..session.gates.len()).min_by_key(|at| urgency(session.gates[*at].status));
     let top = scrolled_to(urgent.unwrap_or(0), 0, height.saturating_sub(rows.len()), gates.len());
     look.scrollbar(frame, inside, top, gates.len() + rows.len());
-    rows.extend(gates.into_iter().skip(top).chain(gates::findings(session, look)));
-    rows.extend(gates::flags(session, look));
+    rows.extend(gates.into_iter().skip(top));
+    if !session.flags.is_empty() {
+        let paths: Vec<_> = session.flags.iter().map(|flag| &flag.path).collect();
+        let flags = format!("⚑ {}: {}", text::count(paths.len(), "flag"), text::listed(&paths));
+        rows.push(plain(flags, look.theme.attention).into());
+    }
+    rows.extend(gates::findings(session, look));
     lines::draw(frame, padded(inside), rows);
 }
