@@ -95,6 +95,7 @@ impl Advance {
             || contains.args([&self.commit, &tip]).optional()?.is_some()
         {
             journal.landed = Some(self.commit.clone());
+            journal.before = Some(self.onto.clone());
             Ok(Published::Landed { commit: self.commit.clone() })
         } else if let (true, Err(why)) = (tip == self.onto, moved) {
             if let Some(checkout) = base_checkout(worktree)?

@@ -47,6 +47,8 @@ struct Journal {
     /// The base is being moved.
     advancing: Option<advance::Advance>,
     landed: Option<CommitId>,
+    /// The base's tip just before it moved to `landed`.
+    before: Option<CommitId>,
 }
 
 impl Journal {
@@ -68,4 +70,11 @@ impl Journal {
 pub fn landed(worktree: &Worktree) -> Result<Option<CommitId>> {
     let _turn = worktree.exclusive()?;
     Ok(Journal::recover(worktree)?.landed)
+}
+
+/// The base's tip just before the session landed, if it has. Under any strategy, the landing is
+/// the commits from there to [`landed`].
+pub fn before(worktree: &Worktree) -> Result<Option<CommitId>> {
+    let _turn = worktree.exclusive()?;
+    Ok(Journal::recover(worktree)?.before)
 }
