@@ -84,6 +84,7 @@ impl Show {
         let parts = [
             format!("{}\n{}", output::status(&session), output::table(facts)),
             output::checks(&session),
+            output::conflicts(&session),
             session.notes.join("\n"),
             session.summary.unwrap_or_default(),
         ];

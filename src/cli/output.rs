@@ -108,6 +108,11 @@ pub fn checks(session: &SessionView) -> String {
     lines + &flags(session)
 }
 
+pub fn conflicts(session: &SessionView) -> String {
+    let conflicts = session.conflicts.iter().map(|other| format!("conflicts with {other}\n"));
+    conflicts.chain(session.overlaps.iter().map(|other| format!("overlaps {other}\n"))).collect()
+}
+
 pub fn flags(session: &SessionView) -> String {
     session.flags.iter().map(|flag| format!("⚑ {}: {}\n", flag.path, flag.why)).collect()
 }

@@ -7,6 +7,7 @@ use anyhow::{Context, Result, anyhow};
 use jiff::Timestamp;
 use tokio::sync::watch;
 
+use super::conflicts::Forecast;
 use super::handle::{Handle, Waiter, Work};
 use super::link::Link;
 use super::notify::Calls;
@@ -33,6 +34,7 @@ pub struct Core {
     pub settings: Settings,
     pub sessions: BTreeMap<u64, Entry>,
     pub watcher: Watcher,
+    pub forecast: Forecast,
     pub waiters: Vec<Waiter>,
     pub overview: watch::Sender<Overview>,
     pub pane_size: PaneSize,
@@ -97,6 +99,7 @@ impl Core {
         Ok(Self {
             sessions: store.open_sessions()?.into_iter().map(entry).collect(),
             watcher: Watcher::start(handle.clone(), &settings.files),
+            forecast: Forecast::start(&project.git_dir, handle.clone()),
             _lock_watch: lock::watch(&project, move || on_locks.post(Self::read_locks)).ok(),
             default_base: None,
             waiters: Vec::new(),
@@ -167,7 +170,7 @@ impl Core {
     }
 
     pub fn view(&self, session: &Session) -> SessionView {
-        session.view(&self.rules(session))
+        self.forecast.add_to(session.view(&self.rules(session)))
     }
 
     /// Gives a session an event that it cannot refuse.
@@ -278,6 +281,7 @@ impl Core {
             self.apply(id, effect);
         }
         self.set_alarm(id);
+        self.follow_changes(id);
         if self.sessions.get(&id).is_some_and(|entry| entry.session.is_closed()) {
             self.sessions.remove(&id);
             self.empty_trash();

@@ -2,6 +2,7 @@
 
 mod actions;
 mod base;
+mod conflicts;
 mod connection;
 mod core;
 mod create;

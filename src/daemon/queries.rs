@@ -32,17 +32,21 @@ pub async fn resolve(core: &Handle, target: Target) -> Result<u64> {
     core.with(move |core| core.resolve(&target)).await
 }
 
-/// `read`, once the wanted sessions' files have been looked at since they last changed.
+/// `read`, once the wanted sessions' files have been looked at since they last changed, and
+/// conflicts predicted from that.
 async fn settled<T: Send + 'static>(
     core: &Handle,
     is_wanted: impl Fn(u64) -> bool + Send + 'static,
     read: impl Fn(&Core) -> Result<T> + Clone + Send + 'static,
 ) -> Result<T> {
     let read_now = read.clone();
+    let mut mark = None;
     let when_settled = core.until(move |core| {
         let is_settled =
             core.open_sessions().all(|session| !is_wanted(session.spec.id) || session.is_settled());
-        is_settled.then(|| read(core)).transpose()
+        let is_predicted =
+            is_settled && core.forecast.covers(*mark.get_or_insert(core.forecast.mark()));
+        is_predicted.then(|| read(core)).transpose()
     });
     match tokio::time::timeout(PATIENCE, when_settled).await {
         Ok(answer) => answer,

@@ -6,6 +6,7 @@
 mod advance;
 mod combine;
 mod hooked;
+pub mod predict;
 mod publish;
 
 use anyhow::Result;

@@ -43,6 +43,7 @@ impl Session {
             flags: inspected.map(|it| it.flags.clone()).unwrap_or_default(),
             lines: inspected.map(|it| (it.added, it.removed)),
             conflicts: self.conflict.iter().cloned().collect(),
+            overlaps: Vec::new(),
             unchecked: !rules.gates.iter().any(checks),
             id: spec.id,
             port: spec.port,

@@ -26,7 +26,11 @@ pub struct SessionView {
     pub worktree: PathBuf,
     pub tree: Option<TreeId>,
     pub gates: Vec<GateView>,
+    /// Where merging with the base or another session fails.
     pub conflicts: Vec<Conflict>,
+    /// Files that they change too, and that merge cleanly.
+    #[serde(default)]
+    pub overlaps: Vec<Conflict>,
     /// What the user should look at whatever the gates say.
     #[serde(default)]
     pub flags: Vec<Flag>,
@@ -184,6 +188,13 @@ pub struct Conflict {
     /// A session, or the base branch.
     pub with: String,
     pub files: Vec<String>,
+}
+
+/// `main in a.rs, b.rs`.
+impl fmt::Display for Conflict {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} in {}", self.with, crate::text::listed(&self.files))
+    }
 }
 
 /// An enum whose public words are written once, for JSON, the command line and the screen.

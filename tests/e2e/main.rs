@@ -1,6 +1,7 @@
 //! Drives the real binary against real git and PTYs. One test program, so that it links once.
 
 mod command_gates;
+mod conflicts;
 mod contract;
 mod copy_on_write;
 mod counts;

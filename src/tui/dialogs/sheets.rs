@@ -121,9 +121,9 @@ pub fn details(session: &SessionView) -> Sheet {
     let id = session.id;
     let content = move |look: &Look, width: usize| {
         let Some(session) = look.model.session(id) else { return Vec::new() };
-        let conflicts = session.conflicts.iter();
-        let conflicts =
-            conflicts.map(|other| format!("{}: {}\n", other.with, other.files.join(", ")));
+        let files = |other: &crate::session::view::Conflict| {
+            format!("{}: {}\n", other.with, other.files.join(", "))
+        };
         let facts = [
             ("Task", session.title.clone()),
             (
@@ -136,7 +136,8 @@ pub fn details(session: &SessionView) -> Sheet {
             ("Branch", format!("{}, from {}", session.branch, session.base)),
             ("Worktree", session.worktree.display().to_string()),
             ("Ports", format!("from {}", session.port)),
-            ("Overlaps", conflicts.collect()),
+            ("Conflicts", session.conflicts.iter().map(files).collect()),
+            ("Overlaps", session.overlaps.iter().map(files).collect()),
             ("Notes", session.notes.join("\n")),
         ];
         let mut rows = Vec::new();

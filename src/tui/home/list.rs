@@ -1,11 +1,14 @@
 //! The list of sessions, two rows each.
 
+use std::collections::BTreeSet;
+
 use ratatui::Frame;
 use ratatui::layout::{Position, Rect};
 use ratatui::style::Style;
 use ratatui::text::Line;
 
-use crate::session::view::SessionView;
+use crate::session::view::{Conflict, SessionView};
+use crate::text::listed;
 use crate::tui::actions::Action;
 use crate::tui::gates;
 use crate::tui::lines::{self, plain, scrolled_to, spread};
@@ -59,6 +62,13 @@ impl SessionList {
     }
 }
 
+/// The names come first, since a narrow list cuts the end off.
+fn whom_and_where(others: &[Conflict]) -> String {
+    let names: Vec<_> = others.iter().map(|other| &other.with).collect();
+    let files: BTreeSet<_> = others.iter().flat_map(|other| &other.files).collect();
+    format!("{}: {}", listed(&names), listed(&Vec::from_iter(files)))
+}
+
 fn rows(
     session: &SessionView,
     at: usize,
@@ -82,9 +92,12 @@ fn rows(
         second.push(plain(format!("+{added} "), look.theme.added));
         second.push(plain(format!("−{removed} "), look.theme.removed));
     }
-    second.push(match session.conflicts.first() {
-        Some(conflict) => plain(format!("overlaps {}", conflict.with), look.theme.attention),
-        None => look.muted(&session.title),
+    second.push(match (&session.conflicts[..], &session.overlaps[..]) {
+        (all @ [_, ..], _) => {
+            plain(format!("conflicts {}", whom_and_where(all)), look.theme.attention)
+        }
+        (_, all @ [_, ..]) => look.muted(format!("overlaps {}", whom_and_where(all))),
+        _ => look.muted(&session.title),
     });
     let band = Style { bg: emphasis.bg, ..Style::new() };
     [

@@ -1,0 +1,221 @@
+//! Foresees conflicts between sessions and with their base, by merges in git's objects alone.
+
+use std::collections::{BTreeSet, HashMap};
+use std::hash::Hash;
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+
+use crate::git::{CommitId, Git, TreeId};
+use crate::session::changes::Snapshot;
+use crate::session::view::Conflict;
+use crate::worktree::Worktree;
+use crate::worktree::plumbing::records;
+
+/// A session's changes.
+#[derive(Clone, PartialEq)]
+pub struct Work {
+    pub id: u64,
+    pub name: String,
+    pub snapshot: Snapshot,
+}
+
+#[derive(Clone, Default)]
+pub struct Prediction {
+    pub conflicts: Vec<Conflict>,
+    /// Files that both change, and that merge cleanly.
+    pub overlaps: Vec<Conflict>,
+}
+
+impl Prediction {
+    fn note(&mut self, with: &str, conflicts: &[String], shared: &[String]) {
+        let overlaps = shared.iter().filter(|file| conflicts.binary_search(file).is_err());
+        let overlaps = overlaps.cloned().collect();
+        for (list, files) in
+            [(&mut self.conflicts, conflicts.to_vec()), (&mut self.overlaps, overlaps)]
+        {
+            list.extend((!files.is_empty()).then(|| Conflict { with: with.into(), files }));
+        }
+    }
+}
+
+/// A tree, as a change to a commit.
+type Side = (TreeId, CommitId);
+
+/// Predicts for the sessions of one base, and asks git only about what is new since the last time.
+#[derive(Default)]
+pub struct Predictor {
+    paths: Memo<(String, String), Arc<Paths>>,
+    commits: Memo<Side, CommitId>,
+    trials: Memo<[CommitId; 2], Trial>,
+}
+
+impl Predictor {
+    /// One prediction for each of `works`. `repository` is the worktree of any of them.
+    pub fn predict(&mut self, repository: &Worktree, works: &[Work]) -> Result<Vec<Prediction>> {
+        let tip = repository.base_tip()?;
+        let mut predictions = vec![Prediction::default(); works.len()];
+        let side = |work: &Work| (work.snapshot.tree.clone(), work.snapshot.merge_base.clone());
+        let mut sides: Vec<Side> = works.iter().map(side).collect();
+
+        let (mut behind, mut merges) = (Vec::new(), Vec::new());
+        for (at, side) in sides.iter().enumerate().filter(|(_, side)| side.1 != tip) {
+            let ours = self.paths(repository, &side.1, side.0.as_str())?;
+            if let Some(shared) = ours.meet(&*self.paths(repository, &side.1, tip.as_str())?) {
+                behind.push((at, shared));
+                merges.push([self.commit(repository, side)?, tip.clone()]);
+            }
+        }
+        for ((at, shared), trial) in behind.into_iter().zip(self.merge(repository, &tip, &merges)?)
+        {
+            predictions[at].note(&repository.base, &trial.conflicts, &shared);
+            // Or a session that has the base's commits would be blamed for conflicts with them.
+            sides[at] = (trial.tree, tip.clone());
+        }
+
+        let paths = sides.iter().map(|(tree, from)| self.paths(repository, from, tree.as_str()));
+        let paths = paths.collect::<Result<Vec<_>>>()?;
+        let (mut pairs, mut merges) = (Vec::new(), Vec::new());
+        for (a, b) in (0..works.len()).flat_map(|b| (0..b).map(move |a| (a, b))) {
+            if let Some(shared) = paths[a].meet(&paths[b]) {
+                pairs.push((a, b, shared));
+                merges.push([
+                    self.commit(repository, &sides[a])?,
+                    self.commit(repository, &sides[b])?,
+                ]);
+            }
+        }
+        for ((a, b, shared), trial) in pairs.into_iter().zip(self.merge(repository, &tip, &merges)?)
+        {
+            predictions[a].note(&works[b].name, &trial.conflicts, &shared);
+            predictions[b].note(&works[a].name, &trial.conflicts, &shared);
+        }
+        self.paths.forget_unused();
+        self.commits.forget_unused();
+        self.trials.forget_unused();
+        Ok(predictions)
+    }
+
+    fn paths(&mut self, repository: &Worktree, from: &CommitId, to: &str) -> Result<Arc<Paths>> {
+        let read = || Paths::between(repository, from.as_str(), to).map(Arc::new);
+        self.paths.get_or_make((from.to_string(), to.into()), read)
+    }
+
+    fn commit(&mut self, repository: &Worktree, side: &Side) -> Result<CommitId> {
+        let make = || repository.record_commit(&side.0, [&side.1], "Try a merge");
+        self.commits.get_or_make(side.clone(), make)
+    }
+
+    /// One git process makes all the merges that are not known yet.
+    fn merge(
+        &mut self,
+        repository: &Worktree,
+        tip: &CommitId,
+        merges: &[[CommitId; 2]],
+    ) -> Result<Vec<Trial>> {
+        let new: Vec<_> = merges.iter().filter(|pair| self.trials.get(pair).is_none()).collect();
+        if !new.is_empty() {
+            let input: String = new.iter().map(|[a, b]| format!("{a} {b}\n")).collect();
+            let merge = ["merge-tree", "--stdin", "-z", "--name-only", "--no-messages"];
+            let git = git(repository).env("GIT_ATTR_SOURCE", tip);
+            let answers = git.args(merge).input(input).text()?;
+            for (pair, answer) in new.into_iter().zip(answers.split_terminator("\0\0")) {
+                self.trials.used.insert(pair.clone(), Trial::parse(answer, pair)?);
+            }
+        }
+        let trial = |pair| self.trials.get(pair).context("git merge-tree left out a merge");
+        merges.iter().map(trial).collect()
+    }
+}
+
+fn git(repository: &Worktree) -> Git {
+    repository.plumbing_in(&repository.project.git_dir)
+}
+
+#[derive(Clone)]
+struct Trial {
+    /// With markers where there are conflicts.
+    tree: TreeId,
+    /// Sorted.
+    conflicts: Vec<String>,
+}
+
+impl Trial {
+    fn parse(answer: &str, pair: &[CommitId; 2]) -> Result<Self> {
+        let mut fields = answer.split('\0');
+        let is_clean = fields.next() == Some("1");
+        let tree = TreeId::new(fields.next().context("git merge-tree named no tree")?);
+        // Git renames a file that is in a folder's way to `PATH~COMMIT`.
+        let original = |path: &str| match path.rsplit_once('~') {
+            Some((path, side)) if pair.iter().any(|it| it.as_str() == side) => path.to_owned(),
+            _ => path.to_owned(),
+        };
+        let mut conflicts: BTreeSet<_> = fields.map(original).collect();
+        conflicts.extend((conflicts.is_empty() && !is_clean).then(|| ".".to_owned()));
+        Ok(Self { tree, conflicts: conflicts.into_iter().collect() })
+    }
+}
+
+/// What one side changes.
+#[derive(Default)]
+struct Paths {
+    files: BTreeSet<String>,
+    folders: BTreeSet<String>,
+    removed_folders: BTreeSet<String>,
+}
+
+impl Paths {
+    fn between(repository: &Worktree, from: &str, to: &str) -> Result<Self> {
+        let diff = ["diff-tree", "-r", "-t", "-z", "--raw", "--no-renames", from, to];
+        let output = git(repository).args(diff).bytes()?;
+        let mut fields = records(&output).map(String::from_utf8_lossy);
+        let mut paths = Self::default();
+        while let (Some(header), Some(path)) = (fields.next(), fields.next()) {
+            if header.starts_with(":040000 000000") {
+                paths.removed_folders.insert(path.to_string());
+            }
+            let is_folder = header.split([':', ' ']).any(|mode| mode == "040000");
+            if is_folder { &mut paths.folders } else { &mut paths.files }.insert(path.into());
+        }
+        Ok(paths)
+    }
+
+    /// The files that both change, or `None` if they cannot conflict. They can without sharing a
+    /// file, when one replaces or moves a folder in which the other works.
+    fn meet(&self, other: &Self) -> Option<Vec<String>> {
+        let shared: Vec<_> = self.files.intersection(&other.files).cloned().collect();
+        let undermines = |a: &Self, b: &Self| {
+            !a.files.is_disjoint(&b.folders) || !a.removed_folders.is_disjoint(&b.folders)
+        };
+        (!shared.is_empty() || undermines(self, other) || undermines(other, self)).then_some(shared)
+    }
+}
+
+/// Keeps what the last prediction used, so it stays as small as the sessions are few.
+struct Memo<K, V> {
+    used: HashMap<K, V>,
+    earlier: HashMap<K, V>,
+}
+
+impl<K, V> Default for Memo<K, V> {
+    fn default() -> Self {
+        Self { used: HashMap::new(), earlier: HashMap::new() }
+    }
+}
+
+impl<K: Eq + Hash, V: Clone> Memo<K, V> {
+    fn get(&mut self, key: &K) -> Option<V> {
+        self.used.extend(self.earlier.remove_entry(key));
+        self.used.get(key).cloned()
+    }
+
+    fn get_or_make(&mut self, key: K, make: impl FnOnce() -> Result<V>) -> Result<V> {
+        let value = self.get(&key).map_or_else(make, Ok)?;
+        self.used.insert(key, value.clone());
+        Ok(value)
+    }
+
+    fn forget_unused(&mut self) {
+        self.earlier = std::mem::take(&mut self.used);
+    }
+}
