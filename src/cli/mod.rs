@@ -81,6 +81,8 @@ enum Command {
     Approve(approve::Approve),
     /// Send a session's changes back to its agent
     Reject(steer::Reject),
+    /// Merge the base into a session's worktree; a conflict goes to its agent
+    Sync(steer::Sync),
     /// Stop a session's agent and gates
     Stop(steer::Stop),
     /// Continue a paused session's conversation, or try again after a failure
@@ -156,6 +158,7 @@ fn run(command: Option<Command>) -> Result<ExitCode> {
         Command::Check(command) => command.run(&project()?),
         Command::Approve(command) => command.run(&project()?),
         Command::Reject(command) => command.run(&project()?),
+        Command::Sync(command) => command.run(&project()?),
         Command::Stop(command) => command.run(&project()?),
         Command::Resume(command) => command.run(&project()?),
         Command::Discard(command) => command.run(&project()?),

@@ -111,6 +111,18 @@ impl Check {
 }
 
 #[derive(clap::Args)]
+pub struct Sync {
+    #[command(flatten)]
+    which: Which,
+}
+
+impl Sync {
+    pub fn run(self, project: &Project) -> Result<()> {
+        output::line(&self.which.act(project, Action::Sync { env: Env::of_user() })?.sync_report())
+    }
+}
+
+#[derive(clap::Args)]
 struct OneOrAll {
     #[command(flatten)]
     which: Which,

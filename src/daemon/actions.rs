@@ -17,6 +17,9 @@ pub async fn act(core: &Handle, Act { target, action, wait }: Act) -> Result<Ses
     if let Action::Approve { .. } = action {
         look(core, id).await?;
     }
+    if matches!(action, Action::Sync { .. }) && has_all_of_base(core, id).await? {
+        return view(core, id).await;
+    }
     let given = action.clone();
     core.with(move |core| core.act(id, given)).await?;
     if wait {
@@ -24,6 +27,20 @@ pub async fn act(core: &Handle, Act { target, action, wait }: Act) -> Result<Ses
     } else {
         view(core, id).await
     }
+}
+
+/// If so, there is no reason to stop its agent for a merge.
+async fn has_all_of_base(core: &Handle, id: u64) -> Result<bool> {
+    look(core, id).await?;
+    let read = core.with(move |core| {
+        let session = core.session(id)?;
+        let Some(snapshot) = session.snapshot().filter(|_| session.has_worktree()) else {
+            return Ok(None);
+        };
+        Ok(Some((core.worktree_of(id)?, snapshot.merge_base.clone())))
+    });
+    let Some((worktree, merge_base)) = read.await? else { return Ok(false) };
+    super::handle::blocking(move || Ok(worktree.base_tip()? == merge_base)).await
 }
 
 pub async fn act_on_all(core: &Handle, ActOnAll(action): ActOnAll) -> Result<Vec<SessionView>> {
@@ -65,6 +82,7 @@ impl Core {
                 let message = message.unwrap_or(self.session(id)?.spec.commit_message());
                 (Command::Approve { tree, force, message }, None)
             }
+            Action::Sync { env } => (Command::Sync, Some(env)),
             Action::Stop => (Command::Stop, None),
             Action::Resume { env } => (Command::Resume, Some(env)),
             Action::Discard => (Command::Discard, None),
@@ -86,6 +104,10 @@ impl Core {
             (Action::Discard, State::Discarded) => session.is_closed(),
             (Action::Discard, _) => bail!("{}: {}", view.name, setback()),
             (Action::Check { .. }, _) => !session.is_check_due(),
+            (Action::Sync { .. }, _) => match session.sync_failure() {
+                Some(why) => bail!("{} was not merged into {}: {why}", view.base, view.name),
+                None => !session.is_syncing(),
+            },
             (Action::Stop, _) => session.has_stopped(),
             _ => !view.is_starting(),
         };

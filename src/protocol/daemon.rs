@@ -189,6 +189,10 @@ pub enum Action {
         force: bool,
         message: Option<String>,
     },
+    /// Merges the base into the worktree.
+    Sync {
+        env: Env,
+    },
     Stop,
     /// Goes on after a pause, or tries again after a failure.
     Resume {

@@ -1,6 +1,7 @@
 //! What the user can tell a session, and when that is refused.
 
 use super::Session;
+use super::changes::Snapshot;
 use super::event::{Command, Failure, Rules, Verdict};
 use super::jobs::conflict_message;
 use super::phase::{Approval, End, Next, Phase, Stage};
@@ -28,6 +29,11 @@ impl Session {
             _ if self.phase.is_publishing() && !may_interrupt => {
                 Err(self.refusal("is landing right now"))
             }
+            _ if self.is_syncing() && !matches!(command, Command::Stop | Command::Discard) => {
+                Err(self
+                    .refusal(&format!("is merging {} in; try again in a moment", self.spec.base)))
+            }
+            Command::Sync => self.sync(rules),
             Command::Send(text) => self.send(text, rules),
             Command::Reject(text) if text.trim().is_empty() => self.send(text, rules),
             Command::Reject(text) => self.send(
@@ -49,7 +55,7 @@ impl Session {
         }
     }
 
-    fn refusal(&self, what: &str) -> Refusal {
+    pub(super) fn refusal(&self, what: &str) -> Refusal {
         format!("{} {what}", self.spec.name)
     }
 
@@ -95,6 +101,18 @@ impl Session {
         Ok(())
     }
 
+    /// The files, unless the agent is still changing them.
+    pub(super) fn snapshot_between_turns(&self) -> Result<&Snapshot, Refusal> {
+        if self.phase.is_in_turn() {
+            let name = &self.spec.name;
+            return Err(self
+                .refusal(&format!("is in a turn; wait for it to end, or `spinney stop {name}`")));
+        }
+        self.snapshot.as_ref().filter(|_| self.has_worktree()).ok_or_else(|| {
+            self.live.sight.error.clone().unwrap_or(self.refusal("has no worktree yet"))
+        })
+    }
+
     fn approve(
         &mut self,
         tree: Option<TreeId>,
@@ -107,18 +125,7 @@ impl Session {
         if let Phase::Landing(_) = self.phase {
             return Err(self.refusal("is already approved"));
         }
-        if self.phase.is_in_turn() {
-            return Err(self
-                .refusal(&format!("is in a turn; wait for it to end, or `spinney stop {name}`")));
-        }
-        let Some(snapshot) = self.snapshot.as_ref().filter(|_| self.has_worktree()) else {
-            return Err(self
-                .live
-                .sight
-                .error
-                .clone()
-                .unwrap_or(self.refusal("has no worktree yet")));
-        };
+        let snapshot = self.snapshot_between_turns()?;
         if !snapshot.has_changes() {
             return Err(self.refusal("has no changes to land"));
         }
@@ -239,6 +246,6 @@ impl Session {
     }
 }
 
-fn require_no_hold(rules: &Rules) -> Result<(), Refusal> {
+pub(super) fn require_no_hold(rules: &Rules) -> Result<(), Refusal> {
     rules.hold.map_or(Ok(()), |why| Err(why.to_owned()))
 }

@@ -108,6 +108,7 @@ impl Session {
                 Stage::Verify(_) => Some(format!("checking it together with {}", self.spec.base)),
                 Stage::Publish(_) => say("committing"),
             }),
+            Phase::Syncing { .. } => Some(format!("merging {} in", self.spec.base)),
             Phase::Closing(_) => say("removing the worktree"),
             Phase::Closed(End::Landed { forced: true, .. }) => say("approved with --force"),
             _ => setback(),

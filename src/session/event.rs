@@ -72,6 +72,7 @@ pub enum Command {
     Reject(String),
     Check { again: bool },
     Approve { tree: Option<TreeId>, force: bool, message: String },
+    Sync,
     Stop,
     Resume,
     Discard,

@@ -108,6 +108,9 @@ impl Session {
         match &self.phase {
             Phase::Preparing => Some(Job::Prepare),
             Phase::Restoring => Some(Job::Restore),
+            Phase::Syncing { tree, .. } => {
+                is_undisturbed.then(|| Job::Combine { approved: tree.clone() })
+            }
             Phase::Closing(_) => is_undisturbed.then_some(Job::Remove),
             Phase::Landing(Approval { stage: Stage::Queued | Stage::Combine, tree, .. }) => {
                 let may_start = is_undisturbed && rules.may_land && rules.hold.is_none();
@@ -243,6 +246,9 @@ impl Session {
     }
 
     fn finish_stage(&mut self, outcome: Outcome, rules: &Rules) {
+        if let Phase::Syncing { before, .. } = self.phase.clone() {
+            return self.finish_sync(*before, outcome, rules);
+        }
         if !matches!(self.phase, Phase::Landing(_)) {
             return;
         }
@@ -261,7 +267,7 @@ impl Session {
         }
     }
 
-    fn send_back_conflict(&mut self, files: Vec<String>, rules: &Rules) {
+    pub(super) fn send_back_conflict(&mut self, files: Vec<String>, rules: &Rules) {
         let base = self.spec.base.clone();
         let detail = format!("it conflicts with {base} in {}", listed(&files));
         self.setback = Some(detail.clone());

@@ -21,6 +21,7 @@ mod properties;
 mod results;
 mod sight;
 mod signals;
+mod sync;
 mod turn;
 pub mod view;
 
@@ -141,6 +142,7 @@ struct Live {
     stop_requested: bool,
     /// What the host was last told about dialogs.
     dialog_told: Option<bool>,
+    sync_failure: Option<String>,
     /// Why `queued` is queued.
     queued_for: Option<String>,
 }

@@ -20,6 +20,11 @@ pub enum Phase {
         next: Next,
     },
     Paused(Next),
+    /// The base is being merged into `tree`.
+    Syncing {
+        tree: TreeId,
+        before: Box<Phase>,
+    },
     Landing(Approval),
     /// Finished, but for stopping the agent and removing the worktree.
     Closing(End),
@@ -83,7 +88,7 @@ impl Phase {
             Self::Queued => State::Queued,
             Self::Preparing | Self::Restoring => State::Preparing,
             Self::Working => State::Working,
-            Self::Checking => State::Checking,
+            Self::Checking | Self::Syncing { .. } => State::Checking,
             Self::Ready => State::Ready,
             Self::NeedsYou { .. } => State::NeedsYou,
             Self::Paused(_) => State::Paused,

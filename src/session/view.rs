@@ -190,6 +190,23 @@ pub struct Conflict {
     pub files: Vec<String>,
 }
 
+impl SessionView {
+    /// What a `sync` that has just ended came to.
+    pub fn sync_report(&self) -> String {
+        let Self { name, base, .. } = self;
+        let is_handed_over = self.state == State::Working || self.reason == Some(Reason::Conflict);
+        match self.conflicts.iter().find(|other| other.with == *base && is_handed_over) {
+            Some(conflict) if self.state == State::Working => {
+                format!("{name} conflicts with {conflict}; its agent resolves that")
+            }
+            Some(conflict) => {
+                format!("{name} conflicts with {conflict}; resuming hands that to its agent")
+            }
+            None => format!("{name} is up to date with {base}"),
+        }
+    }
+}
+
 /// `main in a.rs, b.rs`.
 impl fmt::Display for Conflict {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

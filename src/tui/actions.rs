@@ -15,6 +15,7 @@ pub enum Action {
     Approve,
     Reply,
     Check,
+    Sync,
     Log,
     Details,
     Stop,
@@ -160,6 +161,7 @@ pub const BINDINGS: &[Binding] = table! {
         [key!(shift-p)] ResumeAll, "resume all", "Resume every session that was cut short";
         [key!(l)] Log, "log", "Read the logs of the gates";
         [key!(c)] Check, "check", "Run the gates";
+        [key!(m)] Sync, "", "Merge the base into the session";
         [key!(s)] Stop, "stop", "Stop the agent and keep its work";
         [key!(x)] Discard, "discard", "Discard the session";
         [key!(u)] Restore, "", "Restore the session that was last discarded";

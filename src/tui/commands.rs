@@ -24,8 +24,8 @@ pub fn refusal(action: Action, model: &Model) -> Option<String> {
     use Action::*;
     let hold = model.overview.hold.as_ref();
     let reason = match action {
-        New | Review | Approve | Reply | Check | Stop | Resume | ResumeAll | Discard | Restore
-        | Trust | Locks
+        New | Review | Approve | Reply | Check | Sync | Stop | Resume | ResumeAll | Discard
+        | Restore | Trust | Locks
             if !model.is_online() =>
         {
             "Waiting for the daemon; agents go on meanwhile"
@@ -51,8 +51,8 @@ pub fn refusal(action: Action, model: &Model) -> Option<String> {
         ResumeAll if model.cut_short() == 0 => "No session was cut short",
         NextForYou if model.next(is_for_you).is_none() => "No other session needs you",
         Filter if model.overview.sessions.is_empty() => "There are no sessions to filter",
-        Type | Zoom | Shell | History | Review | Approve | Reply | Check | Log | Details | Stop
-        | Resume | Discard => {
+        Type | Zoom | Shell | History | Review | Approve | Reply | Check | Sync | Log | Details
+        | Stop | Resume | Discard => {
             let Some(session) = model.selected() else {
                 return Some(format!("No session is selected; {} starts one", key_for(New)));
             };
@@ -69,11 +69,11 @@ fn obstacle(action: Action, session: &SessionView) -> Option<&'static str> {
     let has_logs = session.setup_log.is_some() || session.gates.iter().any(|g| g.log.is_some());
     Some(match (action, session.state) {
         (
-            Type | Zoom | Shell | History | Review | Approve | Check,
+            Type | Zoom | Shell | History | Review | Approve | Check | Sync,
             State::Queued | State::Preparing,
         ) => "has not started yet",
-        (Type | Zoom | Approve | Reply | Check | Discard, State::Landing) => "is landing",
-        (Approve, State::Working) => "is still working",
+        (Type | Zoom | Approve | Reply | Check | Sync | Discard, State::Landing) => "is landing",
+        (Approve | Sync, State::Working) => "is still working",
         (Approve, _) if session.reason == Some(Reason::NoChanges) => "has no changes",
         (Check, _) if session.gates.is_empty() => "has no gates; add [[gates]] to spinney.toml",
         (Log, _) if !has_logs => "has no logs yet",
@@ -134,6 +134,12 @@ fn perform_on(session: &SessionView, action: Action, cx: &mut Context) -> Flow {
         Action::Log => return Flow::open(Logs::new(session)),
         Action::Details => return Flow::open(sheets::details(session)),
         Action::Discard => return Flow::open(sheets::discard(session)),
+        Action::Sync => {
+            let request =
+                Act { wait: true, ..act(id, daemon::Action::Sync { env: Env::of_user() }) };
+            cx.jobs.ask(request, |model, synced| report(model, synced.map(|it| it.sync_report())));
+            return Flow::Stay;
+        }
         Action::Check => (daemon::Action::Check { again: true }, format!("Checking {name}")),
         Action::Stop => (daemon::Action::Stop, format!("Stopped {name}; its work is kept")),
         Action::Resume => {

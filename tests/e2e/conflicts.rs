@@ -1,20 +1,21 @@
-//! Conflicts are foreseen while agents work.
+//! Conflicts are foreseen while agents work, and the base can be brought into a session.
 
 use serde_json::json;
 
-use crate::support::sessions::{ONE_SHOT, held_until};
-use crate::support::{Repo, assert_contains, write};
+use crate::support::sessions::{ONE_SHOT, RESIDENT, held_until};
+use crate::support::terminal::Terminal;
+use crate::support::{Repo, assert_contains, eventually, write};
 
 /// Nine lines, with `text` for line `at`.
 fn list(at: usize, text: &str) -> String {
     (1..=9).map(|line| if line == at { format!("{text}\n") } else { format!("{line}\n") }).collect()
 }
 
-fn with_list(repo: Repo, tables: &str) -> Repo {
+fn with_list(repo: Repo) -> Repo {
     repo.write("list.txt", &list(0, ""));
     repo.write("lib/one.txt", "one\n");
     repo.commit("Add a list");
-    repo.configure(&format!("{ONE_SHOT}\n{tables}"));
+    repo.configure(ONE_SHOT);
     repo
 }
 
@@ -35,7 +36,7 @@ fn in_list(with: &str) -> serde_json::Value {
 
 #[test]
 fn a_conflict_is_told_from_an_overlap_while_the_agent_works() {
-    let repo = with_list(Repo::new(), "");
+    let repo = with_list(Repo::new());
     start_editing(&repo, "a", 1);
     start_editing(&repo, "b", 9);
     repo.start("c", &format!("echo x > other.txt; {}", held_until("end")));
@@ -61,7 +62,7 @@ fn a_commit_on_the_base_is_noticed_however_refs_are_stored() {
     let has_reftable = String::from_utf8_lossy(&has_reftable.stdout).contains("ref-format");
     let reftable = has_reftable.then(|| Repo::init(&["--ref-format=reftable"]));
     for repo in [Repo::new()].into_iter().chain(reftable) {
-        let repo = with_list(repo, "");
+        let repo = with_list(repo);
         start_editing(&repo, "a", 1);
         repo.git(&["pack-refs", "--all"]);
         commit_on_base(&repo, 9);
@@ -74,7 +75,7 @@ fn a_commit_on_the_base_is_noticed_however_refs_are_stored() {
 
 #[test]
 fn a_newer_session_is_not_blamed_for_a_conflict_with_the_base() {
-    let repo = with_list(Repo::new(), "");
+    let repo = with_list(Repo::new());
     start_editing(&repo, "a", 1);
     commit_on_base(&repo, 1);
     repo.start("b", "echo 10 >> list.txt");
@@ -85,8 +86,56 @@ fn a_newer_session_is_not_blamed_for_a_conflict_with_the_base() {
 
 #[test]
 fn folders_conflict_without_a_shared_file() {
-    let repo = with_list(Repo::new(), "");
+    let repo = with_list(Repo::new());
     repo.start("a", "mv lib src; echo a > notes");
     repo.start("b", "echo two > lib/two.txt; mkdir notes; echo b > notes/b");
     repo.wait_for("a", "/conflicts", json!([{"with": "b", "files": ["notes", "src/two.txt"]}]));
+}
+
+#[test]
+fn one_key_brings_the_base_in_and_the_gates_follow() {
+    let gate = r#"gates = [{ name = "test", run = 'cp list.txt "$TEST_ROOT/checked"' }]"#;
+    let repo = with_list(Repo::new());
+    repo.configure(&format!("{gate}\n{ONE_SHOT}"));
+    start_editing(&repo, "a", 1);
+    commit_on_base(&repo, 9);
+    let base = repo.git(&["rev-parse", "main"]);
+    let ui = Terminal::spawn(&repo.spinney(&[]), 200, 30);
+    ui.wait_for("overlaps main");
+    ui.type_text("m");
+    ui.wait_for("a is up to date with main");
+    assert_eq!(repo.wait("a", "ready")["overlaps"], json!([]));
+    assert_eq!(repo.root_file("checked"), list(1, "a").replace('9', "base"));
+    assert_eq!(repo.git(&["rev-parse", "main"]), base);
+    assert_contains(&repo.git(&["for-each-ref", "refs/spinney"]), "checkpoints");
+    assert_contains(&repo.ok(&["sync", "a"]), "up to date");
+    repo.ok(&["approve", "a"]);
+    assert_eq!(repo.read("list.txt"), repo.root_file("checked"));
+}
+
+#[test]
+fn sync_hands_a_conflict_to_the_agent() {
+    let repo = Repo::with_agent(RESIDENT, "", "");
+    start_editing(&repo, "a", 1);
+    commit_on_base(&repo, 1);
+    assert_contains(&repo.ok(&["sync", "a"]), "a conflicts with main in list.txt");
+    eventually("the agent is told", || repo.agent_log("a").contains("These files have conflicts"));
+    repo.wait("a", "needs-you");
+    write(&repo.worktree("a").join("list.txt"), &list(1, "both"));
+    assert_eq!(repo.wait("a", "ready")["conflicts"], json!([]));
+    assert_eq!(repo.read("list.txt"), list(1, "base"));
+}
+
+#[test]
+fn sync_is_refused_in_a_turn_and_leaves_a_paused_session_paused() {
+    let repo = with_list(Repo::new());
+    repo.start("a", &format!("echo x > half.txt; {}", held_until("end")));
+    eventually("the agent has begun", || repo.worktree("a").join("half.txt").exists());
+    commit_on_base(&repo, 1);
+    assert_contains(&repo.refused(&["sync", "a"]), "is in a turn");
+    repo.ok(&["stop", "a"]);
+    repo.ok(&["sync", "a"]);
+    assert_eq!(repo.show("a")["state"], "paused");
+    let read = |file| std::fs::read_to_string(repo.worktree("a").join(file)).unwrap();
+    assert_eq!((read("list.txt"), read("half.txt")), (list(1, "base"), "x\n".into()));
 }
