@@ -195,6 +195,8 @@ pub(super) fn default_timeout() -> Duration {
 #[serde(default, deny_unknown_fields)]
 pub struct Landing {
     pub strategy: Strategy,
+    /// Runs in the main checkout after a landing.
+    pub on_land: Option<String>,
     /// Changes to these paths are flagged for the user.
     pub protected: Vec<String>,
 }
@@ -204,6 +206,8 @@ pub struct Landing {
 pub enum Strategy {
     #[default]
     Squash,
+    Merge,
+    Rebase,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]

@@ -1,11 +1,11 @@
 //! The slow work of a session, as straight-line code on a thread of its own.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 
 use crate::config::{Config, Gate, GateKind};
-use crate::git::TreeId;
+use crate::git::{CommitId, TreeId};
 use crate::landing::{self, Combined, Published};
 use crate::process::{Cancel, Env};
 use crate::script::{self, Ending, Script};
@@ -35,7 +35,7 @@ impl Workshop<'_> {
         if matches!(job, Job::Combine { .. } | Job::Publish { .. })
             && let Some(commit) = landing::landed(worktree)?
         {
-            return Ok(Outcome::Landed(commit));
+            return Ok(self.follow_up(commit));
         }
         Ok(match job {
             Job::Prepare | Job::Restore if self.is_adopted() => {
@@ -70,23 +70,37 @@ impl Workshop<'_> {
                 }
             }
             Job::Publish { tree, onto, message } => {
+                let strategy = self.config.landing.strategy;
                 // A step may fail after the base has moved.
-                let published = landing::publish(worktree, &tree, &onto, &message, self.cancel)
-                    .or_else(|error| {
-                        landing::landed(worktree)
-                            .ok()
-                            .flatten()
-                            .map(|commit| Published::Landed { commit })
-                            .ok_or(error)
-                    });
+                let published =
+                    landing::publish_by(strategy, worktree, &tree, &onto, &message, self.cancel)
+                        .or_else(|error| {
+                            landing::landed(worktree)
+                                .ok()
+                                .flatten()
+                                .map(|commit| Published::Landed { commit })
+                                .ok_or(error)
+                        });
                 match published? {
-                    Published::Landed { commit } => Outcome::Landed(commit),
+                    Published::Landed { commit } => self.follow_up(commit),
                     Published::BaseMoved => Outcome::BaseMoved,
                     Published::Edited => Outcome::Edited,
                 }
             }
             Job::Remove => self.remove()?,
         })
+    }
+
+    /// Part of the landing's job, so that the next in the queue does not move the base under it.
+    fn follow_up(&self, commit: CommitId) -> Outcome {
+        if let Some(command) = &self.config.landing.on_land {
+            // The session's variables would point it at the session's port and database.
+            let main = &self.worktree.project.main;
+            let on_land = || self.run_in("on_land", command, main, self.user_env);
+            // It has landed even if the journal cannot be written.
+            let _ = landing::follow_up(self.worktree, on_land);
+        }
+        Outcome::Landed(commit)
     }
 
     fn dir(&self) -> PathBuf {
@@ -184,7 +198,7 @@ impl Workshop<'_> {
 
     fn remove(&self) -> Result<Outcome> {
         super::shell::end(&self.worktree.project, self.spec.id)?;
-        let mut notes = Vec::new();
+        let mut notes = landing::notes(self.worktree).unwrap_or_default();
         notes.extend(self.clear_scratch().err().map(|error| format!("{error:#}")));
         if self.created_mark().exists() {
             let cleaned = self.run_step("on_remove", &self.config.worktree.on_remove);
@@ -209,12 +223,17 @@ impl Workshop<'_> {
     /// Runs one of the `[worktree]` commands, if it is configured.
     pub(super) fn run_step(&self, name: &str, command: &Option<String>) -> Result<()> {
         let Some(command) = command else { return Ok(()) };
-        let log = self.dir().join(format!("{name}.log"));
         let Worktree { project, path, env, .. } = self.worktree;
+        self.run_in(name, command, if path.is_dir() { path } else { &project.main }, env)
+    }
+
+    fn run_in(&self, name: &str, command: &str, dir: &Path, env: &Env) -> Result<()> {
+        let log = self.dir().join(format!("{name}.log"));
+        let project = &self.worktree.project;
         let script = Script {
-            command: command.clone(),
+            command: command.into(),
             args: Vec::new(),
-            dir: if path.is_dir() { path } else { &project.main }.clone(),
+            dir: dir.into(),
             env: env.clone(),
             locks: Vec::new(),
             timeout: Some(self.config.worktree.timeout),

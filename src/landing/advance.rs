@@ -198,7 +198,7 @@ fn is_git_running_in(dir: &Path) -> Result<bool> {
     Ok(system.processes().values().any(|it| it.name() == "git" && it.cwd() == Some(dir)))
 }
 
-fn base_checkout(worktree: &Worktree) -> Result<Option<PathBuf>> {
+pub(super) fn base_checkout(worktree: &Worktree) -> Result<Option<PathBuf>> {
     let name = Some(format!("refs/heads/{}", worktree.base));
     let all = git::checkouts(&worktree.project.git_dir)?.into_iter();
     let mut paths = all.filter(|it| it.branch == name && it.path.exists()).map(|it| it.path);

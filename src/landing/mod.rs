@@ -4,10 +4,13 @@
 //! back by the next call.
 
 mod advance;
+mod afterwards;
 mod combine;
+mod credit;
 mod hooked;
 pub mod predict;
 mod publish;
+mod series;
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
@@ -15,8 +18,9 @@ use serde::{Deserialize, Serialize};
 use crate::git::{CommitId, TreeId};
 use crate::worktree::Worktree;
 
+pub use afterwards::{follow_up, notes};
 pub use combine::combine;
-pub use publish::publish;
+pub use publish::{publish, publish_by};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Combined {
@@ -50,6 +54,9 @@ struct Journal {
     landed: Option<CommitId>,
     /// The base's tip just before it moved to `landed`.
     before: Option<CommitId>,
+    /// `on_land` has had its one chance.
+    followed_up: bool,
+    notes: Vec<String>,
 }
 
 impl Journal {

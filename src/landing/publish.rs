@@ -1,9 +1,13 @@
-//! Makes the user's commit of a checked tree, and has the base moved to it.
+//! Makes the user's commits of a checked tree, and has the base moved to them.
 
-use anyhow::{Context, Result, anyhow, ensure};
+use std::fmt;
+
+use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 
-use super::{Journal, Published, advance, hooked};
+use super::series::{Draft, Goal, Series};
+use super::{Journal, Published, advance, credit, hooked};
+use crate::config::Strategy;
 use crate::files;
 use crate::git::{self, CommitId, TreeId};
 use crate::process::Cancel;
@@ -17,12 +21,26 @@ pub(super) struct Committing {
     head: Head,
     /// Whether the branch moves with `HEAD` meanwhile.
     on_branch: bool,
+    /// What the index goes back to, if it holds other trees meanwhile.
+    index: Option<TreeId>,
     marker: Marker,
 }
 
-/// Lands `tree`, which the worktree holds, as one commit on `onto`. After an error nothing has
-/// been lost and the session can go on.
+/// [`publish_by`] the default strategy.
 pub fn publish(
+    worktree: &Worktree,
+    tree: &TreeId,
+    onto: &CommitId,
+    message: &str,
+    cancel: &Cancel,
+) -> Result<Published> {
+    publish_by(Strategy::default(), worktree, tree, onto, message, cancel)
+}
+
+/// Lands `tree`, which the worktree holds, on `onto`. After an error nothing has been lost and the
+/// session can go on.
+pub fn publish_by(
+    strategy: Strategy,
     worktree: &Worktree,
     tree: &TreeId,
     onto: &CommitId,
@@ -44,6 +62,7 @@ pub fn publish(
     }
     let base = &worktree.base;
     ensure!(staged.snapshot.has_changes(), "there is nothing to land: {base} has all of it");
+    let message = &credit::removed_from(message);
     ensure!(!message.trim().is_empty(), "the commit message is empty; nothing has landed");
     advance::refuse_if_busy(worktree)?;
 
@@ -53,19 +72,24 @@ pub fn publish(
     if on_branch && head.commit != *onto {
         worktree.keep_commit("checkpoints", &head.commit)?;
     }
-    let committing = Committing { head, on_branch, marker: Marker::unique() };
+    let index = (strategy != Strategy::Squash).then(|| tree.clone());
+    let committing = Committing { head, on_branch, index, marker: Marker::unique() };
     journal.committing = Some(committing.clone());
+    journal.notes.clear();
     journal.save(worktree)?;
     staged.install_index()?;
     // A hook may ask for a snapshot.
     drop(staged);
-    let made = commit(worktree, onto, message, &committing, cancel);
+    let goal = Goal { worktree, tree, onto, message };
+    let made =
+        Committer { goal, committing: &committing, cancel }.all(strategy, &mut journal.notes);
     put_head_back(worktree, &mut journal)?;
-    let commit = made.map_err(|why| anyhow!("nothing has landed, because {why:#}"))?;
-
-    let parents = worktree.shared_git().args(["rev-parse", &format!("{commit}^@")]).text()?;
-    let is_checked = worktree.tree_of(&commit)? == *tree && parents == onto.as_str();
-    if !is_checked || worktree.snapshot()?.tree != *tree {
+    let commit = match made {
+        Ok(commit) => commit,
+        Err(why) if why.is::<Altered>() => return Ok(Published::Edited),
+        Err(why) => bail!("nothing has landed, because {why:#}"),
+    };
+    if worktree.tree_of(&commit)? != *tree || worktree.snapshot()?.tree != *tree {
         return Ok(Published::Edited);
     }
     worktree.keep_commit("commits", &commit)?;
@@ -73,23 +97,83 @@ pub fn publish(
     advance::advance(worktree, &mut journal, onto, &commit)
 }
 
-fn commit(
-    worktree: &Worktree,
-    onto: &CommitId,
-    message: &str,
-    committing: &Committing,
-    cancel: &Cancel,
-) -> Result<CommitId> {
-    let branch = committing.on_branch.then(|| worktree.branch.clone());
-    worktree.set_head(&Head { branch, commit: onto.clone(), merging: Vec::new() })?;
-    // Git would take the author from a cherry-pick that the agent left open.
-    worktree.plumbing().args(["cherry-pick", "--quit"]).run()?;
-    let file = worktree.project.session_dir(worktree.id).join("commit-message");
-    files::write_atomic(&file, message)?;
-    let file = file.to_str().context("the path of spinney's state is not UTF-8")?;
-    let args = ["commit", "--quiet", "--cleanup=whitespace", "--file", file];
-    hooked::run(&worktree.path, &worktree.env, &committing.marker, &args, cancel)?;
-    Ok(worktree.head()?.commit)
+/// A commit came out other than it was drafted.
+#[derive(Debug)]
+struct Altered;
+
+impl fmt::Display for Altered {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        out.write_str("a hook changed a commit")
+    }
+}
+
+/// Makes commits in the worktree as the user would. The files on disk stay as they were checked.
+struct Committer<'a> {
+    goal: Goal<'a>,
+    committing: &'a Committing,
+    cancel: &'a Cancel,
+}
+
+impl Committer<'_> {
+    /// Returns the base's next tip.
+    fn all(&self, strategy: Strategy, notes: &mut Vec<String>) -> Result<CommitId> {
+        let goal = &self.goal;
+        let kept = match strategy {
+            Strategy::Squash => Ok(None),
+            _ => goal.as_commits(strategy, &self.committing.head),
+        };
+        let tip = match kept.and_then(|series| series.map(|it| self.line(it)).transpose()) {
+            Ok(Some(tip)) => tip,
+            Err(why) if self.cancel.is_cancelled() => return Err(why),
+            other => {
+                let note = |why| format!("Its commits were squashed into one, because {why:#}");
+                notes.extend(other.err().map(note));
+                self.line(goal.as_one_commit())?
+            }
+        };
+        match strategy {
+            Strategy::Merge => self.one(&goal.approved(goal.tree), goal.onto, Some(tip)),
+            _ => Ok(tip),
+        }
+    }
+
+    fn line(&self, series: Series) -> Result<CommitId> {
+        series.drafts.iter().try_fold(series.start, |tip, draft| self.one(draft, &tip, None))
+    }
+
+    fn one(&self, draft: &Draft, parent: &CommitId, merged: Option<CommitId>) -> Result<CommitId> {
+        let (worktree, committing) = (self.goal.worktree, self.committing);
+        let branch = committing.on_branch.then(|| worktree.branch.clone());
+        let head = Head { branch, commit: parent.clone(), merging: Vec::from_iter(merged) };
+        // Git would take the author from a cherry-pick that the agent left open.
+        worktree.plumbing().args(["cherry-pick", "--quit"]).run()?;
+        worktree.set_head(&head)?;
+        if !head.merging.is_empty() {
+            // Without it, git drops a parent that the other one contains.
+            files::write_atomic(&worktree.admin_dir()?.join("MERGE_MODE"), "no-ff")?;
+        }
+        if committing.index.is_some() {
+            set_index(worktree, &draft.tree)?;
+        }
+        let file = worktree.project.session_dir(worktree.id).join("commit-message");
+        files::write_atomic(&file, &draft.message)?;
+        let file = file.to_str().context("the path of spinney's state is not UTF-8")?;
+        let mut args = vec!["commit", "--quiet", "--cleanup=whitespace", "--file", file];
+        if let Some((author, date)) = &draft.author {
+            args.extend(["--author", author, "--date", date]);
+        }
+        hooked::run(&worktree.path, &worktree.env, &committing.marker, &args, self.cancel)?;
+
+        let commit = worktree.head()?.commit;
+        let parents = worktree.shared_git().args(["rev-parse", &format!("{commit}^@")]).text()?;
+        let expected = std::iter::once(parent).chain(&head.merging).map(CommitId::as_str);
+        ensure!(parents.lines().eq(expected) && worktree.tree_of(&commit)? == draft.tree, Altered);
+        Ok(commit)
+    }
+}
+
+fn set_index(worktree: &Worktree, tree: &TreeId) -> Result<()> {
+    worktree.plumbing().args(["read-tree", "--reset"]).arg(tree).run()
 }
 
 /// Takes back a commit that was cut short.
@@ -100,7 +184,7 @@ pub(super) fn recover(worktree: &Worktree, journal: &mut Journal) -> Result<()> 
 }
 
 fn put_head_back(worktree: &Worktree, journal: &mut Journal) -> Result<()> {
-    if let Some(Committing { mut head, on_branch, .. }) = journal.committing.take()
+    if let Some(Committing { mut head, on_branch, index, .. }) = journal.committing.take()
         && worktree.admin_dir().is_ok()
     {
         // The user's branch was free meanwhile. If it moved, going back on it would rewind it.
@@ -112,6 +196,7 @@ fn put_head_back(worktree: &Worktree, journal: &mut Journal) -> Result<()> {
         }
         worktree.clear_own_locks()?;
         worktree.set_head(&head)?;
+        index.map_or(Ok(()), |tree| set_index(worktree, &tree))?;
     }
     journal.save(worktree)
 }

@@ -29,6 +29,9 @@ const SETTINGS: [&str; 11] = [
     "submodule.recurse=false",
 ];
 
+/// Marks the commits that spinney makes for its own use.
+pub(crate) const OWN_EMAIL: &str = "spinney@localhost";
+
 /// Where a worktree's `HEAD` is.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Head {
@@ -156,7 +159,7 @@ impl Worktree {
         let mut commit = self.shared_git().args(["commit-tree", "--no-gpg-sign", "-m", message]);
         for role in ["AUTHOR", "COMMITTER"] {
             commit = commit.env(&format!("GIT_{role}_NAME"), "spinney");
-            commit = commit.env(&format!("GIT_{role}_EMAIL"), "spinney@localhost");
+            commit = commit.env(&format!("GIT_{role}_EMAIL"), OWN_EMAIL);
         }
         let parents = parents.into_iter().flat_map(|parent| ["-p", parent.as_str()]);
         Ok(CommitId::new(commit.args(parents).arg(tree).text()?))

@@ -21,6 +21,7 @@ mod sessions;
 mod shims;
 mod spare;
 mod status;
+mod strategies;
 mod support;
 mod tui;
 mod worktrees;
