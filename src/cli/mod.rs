@@ -12,6 +12,7 @@ mod shell;
 mod shim;
 mod steer;
 mod trust;
+mod undo;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -91,6 +92,8 @@ enum Command {
     Discard(steer::Discard),
     /// Bring a discarded session back
     Restore(steer::Restore),
+    /// Take a landing back and restore its session
+    Undo(undo::Undo),
     /// Pause every session and end the daemon
     Shutdown,
     /// Run a command while holding shared resources
@@ -163,6 +166,7 @@ fn run(command: Option<Command>) -> Result<ExitCode> {
         Command::Resume(command) => command.run(&project()?),
         Command::Discard(command) => command.run(&project()?),
         Command::Restore(command) => command.run(&project()?),
+        Command::Undo(command) => command.run(&project()?),
         Command::Shutdown => client::shut_down(&project()?).and_then(|()| {
             output::line("Every agent has stopped. `spinney resume --all` goes on.")
         }),

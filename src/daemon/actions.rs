@@ -87,6 +87,7 @@ impl Core {
             Action::Resume { env } => (Command::Resume, Some(env)),
             Action::Discard => (Command::Discard, None),
             Action::Restore { env } => (Command::Restore, Some(env)),
+            Action::Undo { env } => (Command::Undo, Some(env)),
         };
         self.command(id, command, env)
     }
@@ -103,6 +104,10 @@ impl Core {
             (Action::Approve { .. }, _) => bail!("{} did not land: {}", view.name, setback()),
             (Action::Discard, State::Discarded) => session.is_closed(),
             (Action::Discard, _) => bail!("{}: {}", view.name, setback()),
+            (Action::Undo { .. }, State::Landed) if session.is_closed() => {
+                bail!("{}: {}", view.name, setback())
+            }
+            (Action::Undo { .. }, State::Landed) => false,
             (Action::Check { .. }, _) => !session.is_check_due(),
             (Action::Sync { .. }, _) => match session.sync_failure() {
                 Some(why) => bail!("{} was not merged into {}: {why}", view.base, view.name),

@@ -40,6 +40,7 @@ impl Workshop<'_> {
         Ok(match job {
             Job::Prepare | Job::Restore if self.is_adopted() => {
                 ensure!(worktree.path.is_dir(), "{} is no longer there", worktree.path.display());
+                landing::reopen(worktree)?;
                 self.set_up(vec![format!(
                     "Adopted {}; spinney will not remove it",
                     worktree.path.display()
@@ -54,6 +55,7 @@ impl Workshop<'_> {
             Job::Restore => {
                 (self.report)(Progress::Doing("restoring".into()));
                 worktree.restore()?;
+                landing::reopen(worktree)?;
                 self.furnish(Claimed::default())?
             }
             Job::Gate { name, definition, run, snapshot } => {
@@ -88,6 +90,10 @@ impl Workshop<'_> {
                 }
             }
             Job::Remove => self.remove()?,
+            Job::Undo => Outcome::Undone(landing::undo(worktree).inspect_err(|_| {
+                // The session closes again.
+                let _ = lock::ports::release(&worktree.project, self.spec.id);
+            })?),
         })
     }
 

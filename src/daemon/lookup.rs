@@ -22,6 +22,7 @@ impl Core {
     pub fn resolve(&self, target: &Target) -> Result<u64> {
         match target {
             Target::Id(id) => Ok(*id),
+            Target::LastLanded => self.last_landed(),
             Target::Around(dir) => self.session_around(dir),
             Target::Named(name) => self.session_called(name),
         }
@@ -29,6 +30,13 @@ impl Core {
 
     pub fn open_sessions(&self) -> impl Iterator<Item = &Session> {
         self.sessions.values().map(|entry| &entry.session)
+    }
+
+    fn last_landed(&self) -> Result<u64> {
+        let closed = self.store.closed_sessions()?;
+        let all = closed.iter().chain(self.open_sessions()).map(|session| self.view(session));
+        let last = all.filter(|view| view.commit.is_some()).max_by_key(|view| view.since);
+        Ok(last.context("no session has landed, so there is nothing to undo")?.id)
     }
 
     fn session_around(&self, dir: &Path) -> Result<u64> {

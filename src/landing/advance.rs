@@ -1,5 +1,5 @@
-//! Moves the base to a commit: by fast-forward where it is checked out, by compare-and-swap where
-//! it is not. The only code that changes the user's checkout.
+//! Moves the base to a commit: through its checkout where it has one, by compare-and-swap where
+//! it has none. The only code that changes the user's checkout.
 
 use std::fs;
 use std::os::unix::ffi::OsStringExt;
@@ -21,8 +21,17 @@ use crate::worktree::{Worktree, disk};
 /// Longer than an editor with a git library of its own holds a lock.
 const LOCK_PATIENCE: Duration = Duration::from_millis(500);
 
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub(super) enum Purpose {
+    Land,
+    Revert,
+    /// The one move that goes backwards.
+    Rewind,
+}
+
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Advance {
+    purpose: Purpose,
     onto: CommitId,
     commit: CommitId,
     marker: Marker,
@@ -36,9 +45,24 @@ pub(super) fn advance(
     onto: &CommitId,
     commit: &CommitId,
 ) -> Result<Published> {
+    advance_for(Purpose::Land, worktree, journal, onto, commit)
+}
+
+pub(super) fn advance_for(
+    purpose: Purpose,
+    worktree: &Worktree,
+    journal: &mut Journal,
+    onto: &CommitId,
+    commit: &CommitId,
+) -> Result<Published> {
     let started = tempfile::tempfile_in(&worktree.project.git_dir)?.metadata()?.modified()?;
-    let step =
-        Advance { onto: onto.clone(), commit: commit.clone(), marker: Marker::unique(), started };
+    let step = Advance {
+        purpose,
+        onto: onto.clone(),
+        commit: commit.clone(),
+        marker: Marker::unique(),
+        started,
+    };
     journal.advancing = Some(step.clone());
     journal.save(worktree)?;
     let moved = step.move_base(worktree);
@@ -59,13 +83,27 @@ pub(super) fn recover(worktree: &Worktree, journal: &mut Journal) -> Result<()> 
 impl Advance {
     /// Does nothing unless the base is at `onto`.
     fn move_base(&self, worktree: &Worktree) -> Result<()> {
+        // An undo does not wait in the merge queue.
+        let turn = fs::File::create(worktree.project.state.join("base.lock"))?;
+        turn.lock()?;
         refuse_if_busy(worktree)?;
         let checkout = base_checkout(worktree)?;
         if worktree.base_tip()? != self.onto {
             return Ok(());
         }
         let (name, commit) = (format!("refs/heads/{}", worktree.base), self.commit.as_str());
+        let reason = if self.purpose == Purpose::Land { "spinney: land" } else { "spinney: undo" };
         let args: &[&str] = match checkout {
+            // `reset --keep` would unstage the user's work and overwrite ignored files.
+            Some(_) if self.purpose == Purpose::Rewind => &[
+                "switch",
+                "--quiet",
+                "--no-overwrite-ignore",
+                "--no-recurse-submodules",
+                "--force-create",
+                &worktree.base,
+                commit,
+            ],
             Some(_) => &[
                 "merge",
                 "--quiet",
@@ -75,7 +113,7 @@ impl Advance {
                 "--no-autostash",
                 commit,
             ],
-            None => &["update-ref", "-m", "spinney: land", &name, commit, self.onto.as_str()],
+            None => &["update-ref", "-m", reason, &name, commit, self.onto.as_str()],
         };
         let dir = checkout.as_ref().unwrap_or(&worktree.project.git_dir);
         // Cancelling half-way would leave the checkout between two commits.
@@ -90,24 +128,31 @@ impl Advance {
         moved: Result<()>,
     ) -> Result<Published> {
         let tip = worktree.base_tip()?;
-        let contains = worktree.shared_git().args(["merge-base", "--is-ancestor"]);
-        let outcome = if tip == self.commit
-            || contains.args([&self.commit, &tip]).optional()?.is_some()
-        {
-            journal.landed = Some(self.commit.clone());
-            journal.before = Some(self.onto.clone());
+        let has_moved = contains(worktree, &tip, &self.commit)?
+            && !(self.purpose == Purpose::Rewind && contains(worktree, &tip, &self.onto)?);
+        let (work, command, nothing) = match self.purpose {
+            Purpose::Land => ("landing", "approve", "nothing has landed"),
+            _ => ("undo", "undo", "nothing was undone"),
+        };
+        let outcome = if has_moved {
+            if self.purpose == Purpose::Land {
+                journal.landed = Some(self.commit.clone());
+                journal.before = Some(self.onto.clone());
+            } else {
+                journal.undone = Some(self.commit.clone());
+            }
             Ok(Published::Landed { commit: self.commit.clone() })
         } else if let (true, Err(why)) = (tip == self.onto, moved) {
             if let Some(checkout) = base_checkout(worktree)?
                 && !self.written_files(worktree, &checkout)?.is_empty()
             {
                 bail!(
-                    "the landing stopped half-way in {}. Nothing is lost; put this right and approve \
+                    "the {work} stopped half-way in {}. Nothing is lost; put this right and {command} \
                      again to finish it: {why:#}",
                     checkout.display()
                 );
             }
-            Err(anyhow!("nothing has landed and your checkout is as it was, because {why:#}"))
+            Err(anyhow!("{nothing} and your checkout is as it was, because {why:#}"))
         } else {
             Ok(Published::BaseMoved)
         };
@@ -190,6 +235,11 @@ impl Advance {
     }
 }
 
+pub(super) fn contains(worktree: &Worktree, tip: &CommitId, commit: &CommitId) -> Result<bool> {
+    let query = worktree.shared_git().args(["merge-base", "--is-ancestor"]);
+    Ok(tip == commit || query.args([commit, tip]).optional()?.is_some())
+}
+
 fn is_git_running_in(dir: &Path) -> Result<bool> {
     let mut system = System::new()?;
     let details = ProcessRefreshKind::nothing().without_tasks().with_cwd(UpdateKind::Always);
@@ -222,7 +272,7 @@ pub(super) fn refuse_if_busy(worktree: &Worktree) -> Result<()> {
             let names = fs::read_to_string(dir.join(file)).unwrap_or_default();
             ensure!(
                 !names.lines().any(|name| name.strip_prefix("refs/heads/").unwrap_or(name) == base),
-                "a {work} of {base} is under way. Finish or abort it, then approve again"
+                "a {work} of {base} is under way. Finish or abort it, then try again"
             );
         }
     }

@@ -11,6 +11,7 @@ mod hooked;
 pub mod predict;
 mod publish;
 mod series;
+mod undo;
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
@@ -21,6 +22,7 @@ use crate::worktree::Worktree;
 pub use afterwards::{follow_up, notes};
 pub use combine::combine;
 pub use publish::{publish, publish_by};
+pub use undo::{reopen, undo};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Combined {
@@ -57,6 +59,8 @@ struct Journal {
     /// `on_land` has had its one chance.
     followed_up: bool,
     notes: Vec<String>,
+    /// Where the base went when the landing was taken back.
+    undone: Option<CommitId>,
 }
 
 impl Journal {

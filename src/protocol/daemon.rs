@@ -68,6 +68,8 @@ pub enum Target {
     /// The session whose worktree holds this folder.
     Around(PathBuf),
     Id(u64),
+    /// The one that landed last.
+    LastLanded,
 }
 
 /// Answered now and after every change. A slow client gets only the newest.
@@ -200,6 +202,10 @@ pub enum Action {
     },
     Discard,
     Restore {
+        env: Env,
+    },
+    /// Takes a landing back, then restores the session.
+    Undo {
         env: Env,
     },
 }

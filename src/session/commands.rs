@@ -17,10 +17,11 @@ type Refusal = String;
 
 impl Session {
     pub(super) fn obey(&mut self, command: Command, rules: &Rules) -> Result<(), Refusal> {
-        let is_over = matches!(self.phase, Phase::Closing(_) | Phase::Closed(_));
+        let is_over = self.is_over();
         let may_interrupt = matches!(command, Command::Stop);
         match command {
             Command::Restore => self.restore(rules),
+            Command::Undo => self.undo(rules),
             _ if is_over && self.state() == State::Discarded => Err(self.refusal(&format!(
                 "was discarded; `spinney restore {}` brings it back",
                 self.spec.name

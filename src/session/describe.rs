@@ -13,6 +13,7 @@ impl Session {
         let spec = &self.spec;
         let (commit, forced) = match &self.phase {
             Phase::Closing(End::Landed { commit, forced })
+            | Phase::Undoing(End::Landed { commit, forced })
             | Phase::Closed(End::Landed { commit, forced }) => (Some(commit.clone()), *forced),
             Phase::Landing(approval) => (None, approval.forced),
             _ => (None, false),
@@ -109,7 +110,9 @@ impl Session {
                 Stage::Publish(_) => say("committing"),
             }),
             Phase::Syncing { .. } => Some(format!("merging {} in", self.spec.base)),
+            Phase::Undoing(_) => say("taking the landing back"),
             Phase::Closing(_) => say("removing the worktree"),
+            Phase::Closed(End::Landed { .. }) if self.setback.is_some() => self.setback.clone(),
             Phase::Closed(End::Landed { forced: true, .. }) => say("approved with --force"),
             _ => setback(),
         }

@@ -77,6 +77,7 @@ pub enum Command {
     Resume,
     Discard,
     Restore,
+    Undo,
 }
 
 /// What the queue says to a session that has not started.
@@ -225,6 +226,7 @@ pub enum Job {
         message: String,
     },
     Remove,
+    Undo,
 }
 
 #[derive(Clone, Debug)]
@@ -265,6 +267,8 @@ pub enum Outcome {
     /// The files are no longer the approved ones.
     Edited,
     Landed(CommitId),
+    /// With what became of the base.
+    Undone(String),
     Removed {
         notes: Vec<String>,
     },

@@ -99,7 +99,7 @@ impl Session {
             }
             Job::GateOnBase { .. } => self.phase == Phase::Checking,
             Job::Publish { .. } => !self.live.stop_requested,
-            Job::Restore | Job::Combine { .. } | Job::Remove => true,
+            Job::Restore | Job::Combine { .. } | Job::Remove | Job::Undo => true,
         }
     }
 
@@ -111,6 +111,7 @@ impl Session {
             Phase::Syncing { tree, .. } => {
                 is_undisturbed.then(|| Job::Combine { approved: tree.clone() })
             }
+            Phase::Undoing(_) => Some(Job::Undo),
             Phase::Closing(_) => is_undisturbed.then_some(Job::Remove),
             Phase::Landing(Approval { stage: Stage::Queued | Stage::Combine, tree, .. }) => {
                 let may_start = is_undisturbed && rules.may_land && rules.hold.is_none();
@@ -209,6 +210,7 @@ impl Session {
                 self.finish_stage(outcome, rules)
             }
             (Job::Remove, outcome) => self.finish_removal(outcome),
+            (Job::Undo, outcome) => self.finish_undo(outcome),
         }
     }
 
@@ -218,7 +220,7 @@ impl Session {
         match outcome {
             Outcome::Prepared { notes } if is_wanted => {
                 self.prepared = true;
-                self.notes = notes;
+                self.notes = self.undone.take().into_iter().chain(notes).collect();
                 let has_task = self.spec.origin != Origin::Adopted { has_task: false };
                 match job {
                     Job::Prepare if has_task || !self.outbox.is_empty() => {

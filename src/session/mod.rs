@@ -23,6 +23,7 @@ mod sight;
 mod signals;
 mod sync;
 mod turn;
+mod undo;
 pub mod view;
 
 use std::collections::BTreeMap;
@@ -113,6 +114,8 @@ pub struct Session {
     conflict: Option<Conflict>,
     /// Why the last approval did not land.
     setback: Option<String>,
+    /// What the last undo did to the base, until the session is back to say so.
+    undone: Option<String>,
 
     #[serde(skip)]
     live: Live,
@@ -177,6 +180,7 @@ impl Session {
             kept_lock: None,
             conflict: None,
             setback: None,
+            undone: None,
             live: Live::default(),
         }
     }
@@ -216,8 +220,12 @@ impl Session {
         matches!(self.phase, Phase::Closed(_))
     }
 
+    fn is_over(&self) -> bool {
+        matches!(self.phase, Phase::Closing(_) | Phase::Closed(_) | Phase::Undoing(_))
+    }
+
     pub fn has_worktree(&self) -> bool {
-        self.prepared && !matches!(self.phase, Phase::Closing(_) | Phase::Closed(_))
+        self.prepared && !self.is_over()
     }
 
     /// No job or snapshot is under way.

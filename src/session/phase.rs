@@ -29,6 +29,8 @@ pub enum Phase {
     /// Finished, but for stopping the agent and removing the worktree.
     Closing(End),
     Closed(End),
+    /// Still landed, until the base has been taken back.
+    Undoing(End),
 }
 
 /// What `resume` does.
@@ -93,7 +95,7 @@ impl Phase {
             Self::NeedsYou { .. } => State::NeedsYou,
             Self::Paused(_) => State::Paused,
             Self::Landing(_) | Self::Closing(End::Landed { .. }) => State::Landing,
-            Self::Closed(End::Landed { .. }) => State::Landed,
+            Self::Closed(End::Landed { .. }) | Self::Undoing(_) => State::Landed,
             Self::Closing(End::Discarded) | Self::Closed(End::Discarded) => State::Discarded,
         }
     }

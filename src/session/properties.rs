@@ -46,6 +46,7 @@ fn moves() -> impl Strategy<Value = Vec<Move>> {
         Command::Resume,
         Command::Discard,
         Command::Restore,
+        Command::Undo,
     ];
     let exit =
         |code| HostEvent::Exited(Exit { code, message_unread: false, last_lines: String::new() });
@@ -243,6 +244,10 @@ impl World {
             Job::Prepare | Job::Restore => Outcome::Prepared { notes: Vec::new() },
             Job::GateOnBase { .. } => Outcome::BaseTried { fails: luck < 100 },
             Job::Remove => Outcome::Removed { notes: Vec::new() },
+            Job::Undo => {
+                self.landings -= 1;
+                Outcome::Undone(String::new())
+            }
             Job::Gate { definition, .. } => {
                 // It judges what is on disk, whatever it was started for.
                 let passes = self.disk != 4 && luck > 30;

@@ -94,6 +94,7 @@ pub enum Scope {
     Editor,
     Discard,
     Locks,
+    Undo,
     EndHolder,
     Trust,
     Search,
@@ -164,7 +165,7 @@ pub const BINDINGS: &[Binding] = table! {
         [key!(m)] Sync, "", "Merge the base into the session";
         [key!(s)] Stop, "stop", "Stop the agent and keep its work";
         [key!(x)] Discard, "discard", "Discard the session";
-        [key!(u)] Restore, "", "Restore the session that was last discarded";
+        [key!(u)] Restore, "", "Restore the last discard or undo the last landing";
         [key!(t)] Trust, "trust", "Read the repository's config and trust it";
         [key!(i)] Details, "details", "Show all about the session";
         [key!(shift-l)] Locks, "", "Show the locks, end a holder or reorder a queue";
@@ -229,6 +230,9 @@ pub const BINDINGS: &[Binding] = table! {
     }
     Discard {
         [key!(enter), key!(y)] Confirm, "discard", "Discard the session";
+    }
+    Undo {
+        [key!(enter), key!(y)] Confirm, "undo", "Take the landing back";
     }
     Locks {
         [key!(x)] EndHolder, "end", "End the holder and all that it started";

@@ -130,6 +130,8 @@ impl App {
             self.offered.clone_from(&cx.model.overview.hold);
             layers.extend(sheets::trust(&cx.model).map(|sheet| Box::new(sheet) as _));
         }
+        let undo_offer = cx.model.undo_offer.take().filter(|_| !typing);
+        layers.extend(undo_offer.map(|session| Box::new(sheets::undo(&session)) as _));
         let is_shell_over = !typing && cx.pane.shows_shell() && !cx.pane.is_running();
         cx.model.shell = cx.model.shell().filter(|_| !is_shell_over);
         let cover =

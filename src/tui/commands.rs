@@ -108,9 +108,12 @@ pub fn perform(action: Action, cx: &mut Context) -> Flow {
             cx.model.next(is_for_you).into_iter().for_each(|id| cx.model.select(id))
         }
         Action::ResumeAll => resume_all(cx),
-        Action::Restore => cx.jobs.run(restore_last, |model, restored| {
-            restored.iter().for_each(|session| model.select_when_listed(session.id));
-            report(model, restored.map(|session| format!("Restored {}", session.name)));
+        Action::Restore => cx.jobs.run(take_back_last, |model, last| match last {
+            Ok(session) if session.state == State::Landed => model.undo_offer = Some(session),
+            restored => {
+                restored.iter().for_each(|session| model.select_when_listed(session.id));
+                report(model, restored.map(|session| format!("Restored {}", session.name)));
+            }
         }),
         _ => {
             if let Some(session) = cx.model.selected().cloned() {
@@ -175,11 +178,15 @@ fn resume_all(cx: &mut Context) {
 }
 
 /// Asks the daemon which that is, so that it works after a restart and after `spinney discard`.
-fn restore_last(project: &Project) -> Result<SessionView> {
+/// A landed session is returned as it is, for the user to confirm.
+fn take_back_last(project: &Project) -> Result<SessionView> {
     let sessions = client::ask(project, List { finished_too: true })?;
-    let discarded = sessions.iter().filter(|session| session.state == State::Discarded);
-    let last = discarded.max_by_key(|session| session.since).context("No session was discarded")?;
-    client::ask(project, act(last.id, daemon::Action::Restore { env: Env::of_user() }))
+    let finished = sessions.into_iter().filter(|session| session.state.is_finished());
+    let last = finished.max_by_key(|session| session.since);
+    match last.context("No session was discarded or has landed")? {
+        last if last.state == State::Landed => Ok(last),
+        last => client::ask(project, act(last.id, daemon::Action::Restore { env: Env::of_user() })),
+    }
 }
 
 pub fn act(id: u64, action: daemon::Action) -> Act {

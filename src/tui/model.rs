@@ -20,6 +20,8 @@ pub struct Model {
     pub drafts: HashMap<Draft, String>,
     /// The shell that is on view in place of its session's agent.
     pub shell: Option<Shell>,
+    /// A landed session whose undo is yet to be offered for confirmation.
+    pub undo_offer: Option<SessionView>,
     selected: Option<u64>,
     /// A session to select as soon as it is listed.
     awaited: Option<u64>,

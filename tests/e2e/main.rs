@@ -24,4 +24,5 @@ mod status;
 mod strategies;
 mod support;
 mod tui;
+mod undo;
 mod worktrees;

@@ -61,8 +61,9 @@ impl Layer for Sheet {
     }
 
     fn refusal(&self, action: Action, model: &Model) -> Option<String> {
-        let is_trusting = action == Action::Confirm && self.scopes.contains(&Scope::Trust);
-        (is_trusting && model.run_by_agent).then(|| NOT_FOR_AGENTS.to_owned())
+        let decides = self.scopes.iter().any(|scope| matches!(scope, Scope::Trust | Scope::Undo));
+        (action == Action::Confirm && decides && model.run_by_agent)
+            .then(|| NOT_FOR_AGENTS.to_owned())
     }
 
     fn act(&mut self, action: Action, cx: &mut Context) -> Option<Flow> {
@@ -171,6 +172,28 @@ pub fn discard(session: &SessionView) -> Sheet {
     };
     let scopes = &[Scope::Discard, Scope::Dialog];
     Sheet { width: 50, scopes, subject: Some(id), agreed: Some(Box::new(agreed)), ..sheet }
+}
+
+pub fn undo(session: &SessionView) -> Sheet {
+    let (id, name, base) = (session.id, session.name.clone(), &session.base);
+    let text = format!(
+        "\n{base} is moved back, or gets a revert if the commit was pushed or built on.\n\
+         The session comes back with its changes.\n\n"
+    );
+    let title = format!("Undo the landing of {name}?");
+    let sheet = Sheet::new(title, move |_, width| wrap(&text, width, Style::new()));
+    let agreed = move |cx: &mut Context| {
+        let action = daemon::Action::Undo { env: crate::process::Env::of_user() };
+        cx.jobs.ask(
+            daemon::Act { wait: true, ..commands::act(id, action) },
+            move |model, answer| {
+                answer.iter().for_each(|_| model.select_when_listed(id));
+                report(model, answer.map(|_| format!("Took back the landing of {name}")));
+            },
+        );
+    };
+    let scopes = &[Scope::Undo, Scope::Dialog];
+    Sheet { width: 60, scopes, agreed: Some(Box::new(agreed)), ..sheet }
 }
 
 pub fn end_holder(resource: &str, holder: &LockUser) -> Sheet {

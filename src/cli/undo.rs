@@ -1,0 +1,24 @@
+//! `spinney undo`.
+
+use anyhow::Result;
+
+use super::{refuse_agents, steer};
+use crate::process::Env;
+use crate::project::Project;
+use crate::protocol::client;
+use crate::protocol::daemon::{Act, Action, Target};
+
+#[derive(clap::Args)]
+pub struct Undo {
+    /// The session's name, a unique prefix or its issue [default: the one that landed last]
+    session: Option<String>,
+}
+
+impl Undo {
+    pub fn run(self, project: &Project) -> Result<()> {
+        refuse_agents("undo")?;
+        let target = self.session.map_or(Target::LastLanded, Target::Named);
+        let action = Action::Undo { env: Env::of_user() };
+        steer::report_start(&[client::ask(project, Act { target, action, wait: true })?], true)
+    }
+}

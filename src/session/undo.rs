@@ -1,0 +1,37 @@
+//! Takes a landed session back: first the base, then the worktree.
+
+use super::Session;
+use super::commands::require_no_hold;
+use super::event::{Outcome, Rules};
+use super::phase::{End, Phase};
+
+impl Session {
+    pub(super) fn undo(&mut self, rules: &Rules) -> Result<(), String> {
+        let end = match &self.phase {
+            Phase::Closed(end @ End::Landed { .. }) => end.clone(),
+            Phase::Closing(End::Landed { .. }) => return Err(self.refusal("is still landing")),
+            Phase::Undoing(_) => return Err(self.refusal("is already being taken back")),
+            _ => return Err(self.refusal("has not landed, so there is nothing to undo")),
+        };
+        require_no_hold(rules)?;
+        self.phase = Phase::Undoing(end);
+        self.setback = None;
+        Ok(())
+    }
+
+    pub(super) fn finish_undo(&mut self, outcome: Outcome) {
+        let Phase::Undoing(end) = self.phase.clone() else { return };
+        match outcome {
+            Outcome::Undone(what) => {
+                (self.prepared, self.has_saved_work) = (false, true);
+                self.undone = Some(what);
+                self.phase = Phase::Restoring;
+            }
+            Outcome::Failed(why) => {
+                self.setback = Some(why);
+                self.phase = Phase::Closed(end);
+            }
+            _ => {}
+        }
+    }
+}
