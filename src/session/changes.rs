@@ -19,7 +19,7 @@ impl Snapshot {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct FileChange {
     pub path: String,
     pub kind: ChangeKind,
@@ -30,7 +30,7 @@ pub struct FileChange {
     pub content: Content,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum ChangeKind {
     Added,
     Modified,
@@ -38,7 +38,7 @@ pub enum ChangeKind {
     Renamed { from: String },
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Content {
     Text(Vec<Hunk>),
     Binary {
@@ -50,7 +50,7 @@ pub enum Content {
     },
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Hunk {
     pub old_start: u32,
     pub new_start: u32,
@@ -60,7 +60,7 @@ pub struct Hunk {
 }
 
 /// A line without its line end.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Line {
     Context(String),
     Added(String),

@@ -42,6 +42,16 @@ pub enum Action {
     Previous,
     NextHunk,
     PreviousHunk,
+    Viewed,
+    SideBySide,
+    Find,
+    OpenEditor,
+    Fold,
+    NextFinding,
+    PreviousFinding,
+    NextMatch,
+    PreviousMatch,
+    EndFind,
     Reload,
     Confirm,
     Force,
@@ -86,6 +96,7 @@ pub enum Scope {
     History,
     Grid,
     Review,
+    Find,
     Log,
     Approve,
     Issues,
@@ -191,10 +202,23 @@ pub const BINDINGS: &[Binding] = table! {
         [key!(r)] Reply, "send back", "Send the work back with a message";
         [key!(']'), key!(tab)] Next, "next file", "Next file";
         [key!('['), key!(shift-backtab)] Previous, "", "Previous file";
-        [key!(n), key!('}')] NextHunk, "next hunk", "Next hunk";
-        [key!(shift-n), key!('{')] PreviousHunk, "", "Previous hunk";
+        [key!(v)] Viewed, "viewed", "Mark the file as viewed and go on, or unmark it";
+        [key!(s)] SideBySide, "split", "Switch between unified and side by side";
+        [key!('/')] Find, "search", "Search the changes";
+        [key!(e)] OpenEditor, "edit", "Open the file at this line in your editor";
+        [key!(enter)] Fold, "fold", "Fold or unfold the file";
+        [key!('}')] NextHunk, "next hunk", "Next hunk";
+        [key!('{')] PreviousHunk, "", "Previous hunk";
+        [key!(f)] NextFinding, "finding", "Next finding";
+        [key!(shift-f)] PreviousFinding, "", "Previous finding";
+        [key!(n)] NextMatch, "", "Next match, or hunk if there is no search";
+        [key!(shift-n)] PreviousMatch, "", "Previous match, or hunk";
+        [key!(esc)] EndFind, "", "End the search, or go back";
         [key!(right), key!(l)] Right, "", "Scroll right";
         [key!(left), key!(h)] Left, "", "Scroll left";
+    }
+    Find {
+        [key!(enter)] Confirm, "search", "Search";
     }
     Log {
         [key!(tab), key!(']')] Next, "next log", "Next log";

@@ -28,13 +28,13 @@ use crossterm::event::{Event, MouseEventKind};
 use ratatui::layout::Rect;
 
 use crate::pane::Terminal;
-use crate::process::vars;
+use crate::process::{self, vars};
 use crate::project::Project;
 use crate::text;
 pub use actions::key_reference;
 use app::App;
 use jobs::{Exit, Jobs, Message};
-use model::Model;
+use model::{Model, Tone};
 
 /// A flood of messages still gets a frame this often.
 const LONGEST_BATCH: Duration = Duration::from_millis(16);
@@ -54,17 +54,20 @@ pub fn run(project: Project, options: Options) -> Result<()> {
     let model = Model::new(project.name(), options, std::env::var_os(vars::AGENT).is_some());
     let (sender, messages) = mpsc::channel();
     let jobs = Jobs::new(project, sender);
-    let input = jobs.clone();
-    let mut terminal = Terminal::enter(move |event| match event {
-        Some(Event::Mouse(mouse)) if mouse.kind == MouseEventKind::Moved => {}
-        Some(event) => _ = input.post(Message::Input(event)),
-        None => _ = input.post(Message::Exit(Exit::Quit)),
-    })?;
-    terminal.share_colors(&jobs.project.daemon_socket());
+    let mut terminal = take_terminal(&jobs)?;
     jobs.watch_daemon();
     let size = terminal.size()?;
     let mut app = App::new(model, jobs, Rect::new(0, 0, size.columns, size.rows));
-    let exit = event_loop(&mut app, &mut terminal, &messages)?;
+    let exit = loop {
+        if let Some(exit) = event_loop(&mut app, &mut terminal, &messages)? {
+            break exit;
+        }
+        drop(terminal);
+        run_editor(&mut app.cx.model);
+        terminal = take_terminal(&app.cx.jobs)?;
+        let size = terminal.size()?;
+        app.handle(Message::Input(Event::Resize(size.columns, size.rows)));
+    };
     drop(terminal);
     match exit {
         Exit::Quit => {}
@@ -74,11 +77,33 @@ pub fn run(project: Project, options: Options) -> Result<()> {
     Ok(())
 }
 
+fn take_terminal(jobs: &Jobs) -> Result<Terminal> {
+    let input = jobs.clone();
+    let terminal = Terminal::enter(move |event| match event {
+        Some(Event::Mouse(mouse)) if mouse.kind == MouseEventKind::Moved => {}
+        Some(event) => _ = input.post(Message::Input(event)),
+        None => _ = input.post(Message::Exit(Exit::Quit)),
+    })?;
+    terminal.share_colors(&jobs.project.daemon_socket());
+    Ok(terminal)
+}
+
+fn run_editor(model: &mut Model) {
+    let Some(mut editor) = model.editor.take() else { return };
+    let failure = match process::spawn(&mut editor).and_then(|mut child| Ok(child.wait()?)) {
+        Ok(status) if status.success() => return,
+        Ok(status) => format!("The editor ended with {status}"),
+        Err(error) => format!("{error:#}; set VISUAL or EDITOR to your editor"),
+    };
+    model.say(Tone::Failed, failure);
+}
+
+/// Returns `None` when an editor needs the terminal.
 fn event_loop(
     app: &mut App,
     terminal: &mut Terminal,
     messages: &Receiver<Message>,
-) -> Result<Exit> {
+) -> Result<Option<Exit>> {
     let mut next_frame: Option<Instant> = None;
     // Nothing has happened but typing into a pane, and its echo.
     let mut is_echo = false;
@@ -107,7 +132,10 @@ fn event_loop(
         for message in first.into_iter().chain(messages.try_iter()) {
             is_echo &= matches!(message, Message::Wake | Message::Input(Event::Key(_)));
             if let Some(exit) = app.handle(message) {
-                return Ok(exit);
+                return Ok(Some(exit));
+            }
+            if app.cx.model.editor.is_some() {
+                return Ok(None);
             }
             is_echo &= app.typed_pane().is_some();
             if started.elapsed() > LONGEST_BATCH {

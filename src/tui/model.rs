@@ -1,6 +1,7 @@
 //! What the screen shows, as plain data.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
+use std::process::Command;
 
 use super::Options;
 use crate::protocol::daemon::Overview;
@@ -22,6 +23,11 @@ pub struct Model {
     pub shell: Option<Shell>,
     /// A landed session whose undo is yet to be offered for confirmation.
     pub undo_offer: Option<SessionView>,
+    /// The files that are marked as viewed, each by its session and the fingerprint of its change.
+    pub viewed: HashSet<(u64, u64)>,
+    pub side_by_side: bool,
+    /// An editor that is about to get the terminal.
+    pub editor: Option<Command>,
     selected: Option<u64>,
     /// A session to select as soon as it is listed.
     awaited: Option<u64>,

@@ -29,7 +29,8 @@ macro_rules! roles {
 
 roles! {
     text, muted, strong, accent, border, selected, key, good, bad, attention, busy, label, added,
-    removed, hunk
+    removed, hunk, unchanged, added_word, removed_word, found, keyword, string, constant, comment,
+    function, type_name
 }
 
 impl Default for Theme {

@@ -1,111 +1,162 @@
-//! A unified diff as rows. Rows only point into the changes; text is laid out when it is on screen.
+//! Lays out the rows of a diff.
+
+use std::collections::HashSet;
+use std::ops::Range;
 
 use indicatif::HumanBytes;
 use ratatui::style::Style;
-use ratatui::text::Line;
+use ratatui::text::{Line, Span};
+use regex::Regex;
 
+use super::document::Document;
 use super::files;
+use super::outline::{Row, Side, code, hunks};
+use super::paint::Painter;
 use crate::session::changes::{self, ChangeKind, Content, FileChange, Hunk};
-use crate::tui::lines::{plain, split_at_width};
+use crate::tui::actions::{Action, key_for};
+use crate::tui::lines::{cut, keep_end, plain, split_at_width};
 use crate::tui::look::Look;
 
-#[derive(Clone, Copy)]
-pub struct Row {
-    pub file: usize,
-    pub part: Part,
+pub struct Pen<'a> {
+    pub document: &'a Document,
+    pub painter: &'a mut Painter,
+    pub search: Option<&'a Regex>,
+    /// The files and lines that have a finding.
+    pub noted: HashSet<(usize, u32)>,
+    /// How many columns of code are scrolled off to the left.
+    pub shift: usize,
+    pub width: usize,
+    pub look: &'a Look<'a>,
 }
 
-#[derive(Clone, Copy, PartialEq)]
-pub enum Part {
-    Title,
-    Remark,
-    Hunk(usize),
-    Line { hunk: usize, line: usize, old: u32, new: u32 },
-    Gap,
-}
-
-pub fn rows(files: &[FileChange]) -> Vec<Row> {
-    let mut rows = Vec::new();
-    for (index, file) in files.iter().enumerate() {
-        let mut push = |part| rows.push(Row { file: index, part });
-        push(Part::Title);
-        if !remark(file).is_empty() {
-            push(Part::Remark);
-        }
-        for (hunk, Hunk { old_start, new_start, lines, .. }) in hunks(file).iter().enumerate() {
-            push(Part::Hunk(hunk));
-            let (mut old, mut new) = (*old_start, *new_start);
-            for (line, content) in lines.iter().enumerate() {
-                push(Part::Line { hunk, line, old, new });
-                old += u32::from(!matches!(content, changes::Line::Added(_)));
-                new += u32::from(!matches!(content, changes::Line::Removed(_)));
+impl Pen<'_> {
+    pub fn row(&mut self, index: usize, row: Row) -> Line<'static> {
+        let (look, file) = (self.look, &self.document.loaded.review.files[index]);
+        let last_number =
+            |hunk: &Hunk| hunk.old_start.max(hunk.new_start) as usize + hunk.lines.len();
+        let digits = hunks(file).last().map_or(0, last_number).to_string().len().max(3);
+        let is_split = self.document.is_split(index);
+        match row {
+            Row::Title => self.title(index, file),
+            Row::Gap => Line::default(),
+            Row::Hunk(hunk) => {
+                let gutter = format!("{:>digits$} ", "⋯").repeat(if is_split { 1 } else { 2 });
+                vec![look.muted(gutter), plain(&hunks(file)[hunk].heading, look.theme.hunk)].into()
+            }
+            Row::Code { hunk, old, new } => {
+                let is_noted = new.is_some_and(|side| self.noted.contains(&(index, side.number)));
+                let number = |side: Option<Side>, changed: Style, is_noted: bool| {
+                    let text = side.map(|side| side.number.to_string()).unwrap_or_default();
+                    let is_context = old.map(|side| side.index) == new.map(|side| side.index);
+                    let style = if is_context { look.theme.muted } else { changed };
+                    let (mark, style) =
+                        if is_noted { ('⚑', look.theme.attention) } else { (' ', style) };
+                    plain(format!("{text:>digits$}{mark}"), style)
+                };
+                let mut line = Line::from(number(old, look.theme.removed, false));
+                if is_split {
+                    let half = self.width.saturating_sub(1) / 2;
+                    line.extend(self.code(index, hunk, old, half));
+                    line = cut(line, half);
+                    line.push_span(" ".repeat(half.saturating_sub(line.width())));
+                    line.push_span(plain("│", look.theme.border));
+                }
+                line.push_span(number(new, look.theme.added, is_noted));
+                line.extend(self.code(
+                    index,
+                    hunk,
+                    if is_split { new } else { new.or(old) },
+                    self.width,
+                ));
+                line
             }
         }
-        push(Part::Gap);
     }
-    rows
-}
 
-fn hunks(file: &FileChange) -> &[Hunk] {
-    if let Content::Text(hunks) = &file.content { hunks } else { &[] }
+    fn title(&self, index: usize, file: &FileChange) -> Line<'static> {
+        let (look, loaded) = (self.look, &self.document.loaded);
+        let mut facts = facts(file);
+        let is_folded = self.document.is_folded(index);
+        if loaded.is_viewed(index, look.model) {
+            facts.push("✔ viewed".into());
+        } else if is_folded {
+            let why = loaded.outlines[index].noise.unwrap_or("folded");
+            facts.push(format!("{why}, {} unfolds", key_for(Action::Fold)));
+        }
+        let facts: String = facts.iter().map(|fact| format!(" · {fact}")).collect();
+        let facts = plain(facts, look.theme.label);
+        let room = self.width.saturating_sub(facts.width().min(self.width / 2));
+        let mut title = Line::from(files::letter(file, look));
+        let size = Line::from(files::counts(file.added, file.removed, look));
+        title.push_span(keep_end(look.strong(&file.path), room.saturating_sub(size.width() + 2)));
+        title.extend(size);
+        title.push_span(facts);
+        if let rest @ 1.. = self.width.saturating_sub(title.width() + 1) {
+            let rule = if is_folded { "┄" } else { "─" }.repeat(rest);
+            title.push_span(plain(format!(" {rule}"), look.theme.border));
+        }
+        title
+    }
+
+    /// A line's sign and at least `width` columns of its code.
+    fn code(
+        &mut self,
+        file: usize,
+        hunk: usize,
+        side: Option<Side>,
+        width: usize,
+    ) -> Vec<Span<'static>> {
+        let Some(Side { index, .. }) = side else { return Vec::new() };
+        let line = &hunks(&self.document.loaded.review.files[file])[hunk].lines[index];
+        let theme = self.look.theme;
+        let (sign, base, word) = match line {
+            changes::Line::Context(_) => (' ', theme.unchanged, Style::new()),
+            changes::Line::Added(_) => ('+', theme.added, theme.added_word),
+            changes::Line::Removed(_) => ('-', theme.removed, theme.removed_word),
+        };
+        // A character has at most four bytes, so the rest of a huge line is never touched.
+        let code = &code(line)[..code(line).floor_char_boundary((self.shift + width) * 4)];
+        let marks = self.painter.marks(file, hunk, index);
+        let mut styles = vec![base; code.len()];
+        let mut apply = |range: Range<usize>, style: Style| {
+            let covered = styles.iter_mut().take(range.end).skip(range.start);
+            covered.for_each(|byte| *byte = byte.patch(style));
+        };
+        marks.tokens.into_iter().for_each(|(range, token)| apply(range, token(theme)));
+        marks.words.into_iter().for_each(|range| apply(range, word));
+        for found in self.search.iter().flat_map(|pattern| pattern.find_iter(code)) {
+            apply(found.range(), theme.found);
+        }
+        let (mut spans, mut at, mut to_hide, mut edge) = (Vec::new(), 0, self.shift, ' ');
+        for run in styles.chunk_by(|a, b| a == b) {
+            let span = plain(code.get(at..at + run.len()).unwrap_or_default(), run[0]);
+            let (hidden, visible) = split_at_width(&span.content, to_hide);
+            edge = if hidden.trim().is_empty() { edge } else { '…' };
+            spans.push(Span::styled(visible.to_owned(), span.style));
+            to_hide = to_hide.saturating_sub(span.width());
+            at += run.len();
+        }
+        spans.insert(0, plain(format!("{sign}{edge}"), base));
+        spans
+    }
 }
 
 /// What the lines of a file's diff do not say.
-fn remark(file: &FileChange) -> String {
+fn facts(file: &FileChange) -> Vec<String> {
     let mut facts = Vec::new();
-    if let ChangeKind::Renamed { from } = &file.kind {
-        facts.push(format!("renamed from {from}"));
-    }
     facts.extend(file.modes.map(|(old, new)| format!("mode {old:o} → {new:o}")));
     match &file.content {
         Content::Binary { bytes } => facts.push(format!("binary, {}", HumanBytes(*bytes))),
         Content::TooLarge { bytes } => {
             facts.push(format!("too large to show, {}", HumanBytes(*bytes)))
         }
-        Content::Text(hunks) if hunks.is_empty() && facts.is_empty() => facts.push("empty".into()),
         Content::Text(_) => {}
     }
-    facts.join(" · ")
-}
-
-/// One row in `width` columns, without the first `shift` columns of its code.
-pub fn line(
-    row: Row,
-    all: &[FileChange],
-    shift: usize,
-    width: usize,
-    look: &Look,
-) -> Line<'static> {
-    let (file, theme) = (&all[row.file], look.theme);
-    let last_number = |hunk: &Hunk| hunk.old_start.max(hunk.new_start) as usize + hunk.lines.len();
-    let digits = hunks(file).last().map_or(0, last_number).to_string().len().max(3);
-    match row.part {
-        Part::Title => {
-            let (mut title, size) = files::parts(file, theme.strong, look, width);
-            title.extend(size);
-            let rule = "─".repeat(width.saturating_sub(title.width() + 1));
-            title.push_span(plain(format!(" {rule}"), theme.border));
-            title
-        }
-        Part::Remark => plain(format!("  {}", remark(file)), theme.label).into(),
-        Part::Hunk(hunk) => {
-            let gutter = format!("{0:>digits$} {0:>digits$} ", "⋯");
-            vec![look.muted(gutter), plain(&hunks(file)[hunk].heading, theme.hunk)].into()
-        }
-        Part::Line { hunk, line, old, new } => {
-            let (old, new, blank) = (old.to_string(), new.to_string(), String::new());
-            let (old, new, sign, style, code) = match &hunks(file)[hunk].lines[line] {
-                changes::Line::Context(code) => (old, new, " ", Style::new(), code),
-                changes::Line::Added(code) => (blank, new, "+", theme.added, code),
-                changes::Line::Removed(code) => (old, blank, "-", theme.removed, code),
-            };
-            // A character has at most four bytes, so the rest of a huge line is never touched.
-            let code = plain(&code[..code.floor_char_boundary((shift + width) * 4)], style);
-            let (hidden, visible) = split_at_width(&code.content, shift);
-            let edge = if hidden.trim().is_empty() { " " } else { "…" };
-            let gutter = look.muted(format!("{old:>digits$} {new:>digits$} "));
-            Line::from(vec![gutter, plain(format!("{sign}{edge}{visible}"), style)])
-        }
-        Part::Gap => Line::default(),
+    if let ChangeKind::Renamed { from } = &file.kind {
+        facts.push(format!("renamed from {from}"));
     }
+    if facts.is_empty() && hunks(file).is_empty() {
+        facts.push("empty".into());
+    }
+    facts
 }

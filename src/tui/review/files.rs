@@ -1,6 +1,5 @@
 //! Changed files as lines of text.
 
-use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 
 use crate::session::changes::{ChangeKind, Content, FileChange};
@@ -17,34 +16,31 @@ pub fn totals(files: &[FileChange], look: &Look) -> Line<'static> {
     line
 }
 
-fn counts(added: usize, removed: usize, look: &Look) -> Vec<Span<'static>> {
+pub fn counts(added: usize, removed: usize, look: &Look) -> Vec<Span<'static>> {
     let added = (added > 0).then(|| plain(format!(" +{added}"), look.theme.added));
     let removed = (removed > 0).then(|| plain(format!(" −{removed}"), look.theme.removed));
     added.into_iter().chain(removed).collect()
 }
 
 pub fn line(file: &FileChange, look: &Look, width: usize) -> Line<'static> {
-    let (name, size) = parts(file, Style::new(), look, width);
-    spread(name, size, width)
+    let size = size(file, look);
+    let path = keep_end(look.text(&file.path), width.saturating_sub(size.width() + 3));
+    spread(vec![letter(file, look), path], size, width)
 }
 
-/// The kind of change with the path, and its size. Together they fit in `width`.
-pub fn parts(
-    file: &FileChange,
-    style: Style,
-    look: &Look,
-    width: usize,
-) -> (Line<'static>, Line<'static>) {
-    let letter = match file.kind {
+/// The kind of change.
+pub fn letter(file: &FileChange, look: &Look) -> Span<'static> {
+    match file.kind {
         ChangeKind::Added => plain("A ", look.theme.added),
         ChangeKind::Modified => plain("M ", look.theme.busy),
         ChangeKind::Deleted => plain("D ", look.theme.removed),
         ChangeKind::Renamed { .. } => plain("R ", look.theme.label),
-    };
-    let size = match file.content {
+    }
+}
+
+pub fn size(file: &FileChange, look: &Look) -> Line<'static> {
+    match file.content {
         Content::Binary { .. } => Line::from(look.muted(" binary")),
         _ => Line::from(counts(file.added, file.removed, look)),
-    };
-    let path = keep_end(plain(&file.path, style), width.saturating_sub(size.width() + 3));
-    (Line::from(vec![letter, path]), size)
+    }
 }

@@ -1,8 +1,17 @@
 //! The review screen: the case for approval, then the diff.
 
 mod diff;
+mod document;
+mod editor;
 pub mod files;
+mod outline;
+mod paint;
+mod reader;
+mod search;
 mod source;
+mod syntax;
+mod tree;
+mod words;
 
 use crossterm::event::{Event, MouseButton, MouseEventKind};
 use ratatui::Frame;
@@ -13,29 +22,32 @@ use ratatui::text::Line;
 
 use super::actions::{Action, Scope};
 use super::dialogs::Approval;
+use super::field::Field;
 use super::gates;
 use super::jobs::Jobs;
 use super::layer::{Context, Flow, Layer, Shape};
-use super::lines::{self, plain, scrolled_to, spread, wrap};
+use super::lines::{self, plain, scrolled_to, wrap};
 use super::look::{Look, padded, padded_right};
-use super::model::Model;
+use super::model::{Model, Tone};
 use crate::session::view::SessionView;
-use diff::{Part, Row};
+use diff::Pen;
+use reader::Reader;
+use search::Search;
 pub use source::{Loaded, Source};
 
 const SIDEBAR_FROM: u16 = 120;
 const PROSE_WIDTH: usize = 100;
-const SHIFT_STEP: usize = 16;
 
 pub struct ReviewScreen {
     source: Source,
     /// The task, wrapped to this width.
     task: (usize, Vec<Line<'static>>),
-    /// How many rows come before the diff.
-    lead: usize,
-    top: usize,
-    page: usize,
-    shift: usize,
+    reader: Option<Reader>,
+    /// The search that is being typed.
+    query: Option<Field>,
+    /// The file to go back to after a reload.
+    resume_at: Option<String>,
+    body: Rect,
     sidebar: Rect,
     sidebar_top: usize,
 }
@@ -45,31 +57,29 @@ impl ReviewScreen {
         Self {
             source: Source::load(id, jobs),
             task: (0, Vec::new()),
-            lead: 0,
-            top: 0,
-            page: 0,
-            shift: 0,
+            reader: None,
+            query: None,
+            resume_at: None,
+            body: Rect::ZERO,
             sidebar: Rect::ZERO,
             sidebar_top: 0,
         }
     }
 
-    fn rows(&self) -> &[Row] {
-        self.source.loaded().map_or(&[], |loaded| &loaded.rows)
+    fn current_path(&self) -> Option<String> {
+        let reader = self.reader.as_ref()?;
+        Some(reader.document.loaded.review.files[reader.file()?].path.clone())
     }
 
-    fn jump(&mut self, forward: bool, wanted: impl Fn(&Row) -> bool) {
-        let stops = self.rows().iter().enumerate().filter(|(_, row)| wanted(row));
-        let mut stops = stops.map(|(at, _)| at + self.lead);
-        self.top = if forward {
-            stops.find(|at| *at > self.top).unwrap_or(self.top)
-        } else {
-            stops.take_while(|at| *at < self.top).last().unwrap_or(0)
-        };
-    }
-
-    fn current_file(&self) -> Option<usize> {
-        Some(self.rows().get(self.top.checked_sub(self.lead)?)?.file)
+    fn start_search(&mut self, cx: &mut Context) {
+        let (Some(query), Some(reader)) = (self.query.take(), &mut self.reader) else { return };
+        reader.search = None;
+        if !query.is_blank() {
+            match Search::start(query.text(), reader.document.loaded.clone(), &cx.jobs) {
+                Ok(search) => reader.search = Some(search),
+                Err(_) => cx.model.say(Tone::Failed, "That text is too long to search for"),
+            }
+        }
     }
 
     fn case(
@@ -101,20 +111,48 @@ impl ReviewScreen {
     }
 
     fn draw_sidebar(&mut self, frame: &mut Frame, area: Rect, loaded: &Loaded, look: &Look) {
-        let (changed, current) = (&loaded.review.files, self.current_file());
+        let (changed, tree) = (&loaded.review.files, &loaded.tree);
+        let current = self.reader.as_ref().and_then(Reader::file).map(|file| tree.places[file]);
         self.sidebar = look.panel(frame, area, files::totals(changed, look), look.theme.border);
-        let (width, height) = (padded_right(self.sidebar).width.into(), self.sidebar.height.into());
-        self.sidebar_top =
-            scrolled_to(current.unwrap_or(0), self.sidebar_top, height, changed.len());
-        let rows = changed.iter().enumerate().skip(self.sidebar_top).map(|(at, file)| {
+        let width = usize::from(padded_right(self.sidebar).width).saturating_sub(1);
+        let (height, length) = (self.sidebar.height.into(), tree.entries.len());
+        self.sidebar_top = scrolled_to(current.unwrap_or(0), self.sidebar_top, height, length);
+        let rows = (self.sidebar_top..length).map(|at| {
             let style = if current == Some(at) { look.theme.selected } else { Style::new() };
-            let (mut name, size) = files::parts(file, style, look, usize::saturating_sub(width, 1));
-            name.spans.insert(0, look.cursor(current == Some(at)));
-            spread(name, size, width)
+            let mut line = tree_line(loaded, at, style, look, width);
+            line.spans.insert(0, look.cursor(current == Some(at)));
+            line
         });
         lines::draw(frame, self.sidebar, rows);
-        look.scrollbar(frame, self.sidebar, self.sidebar_top, changed.len());
+        look.scrollbar(frame, self.sidebar, self.sidebar_top, length);
     }
+
+    fn draw_footer(&mut self, frame: &mut Frame, area: Rect, loaded: &Loaded, look: &Look) {
+        let Some(reader) = &self.reader else { return };
+        if let Some(query) = &mut self.query {
+            let row = padded(area).rows().next_back().unwrap_or_default();
+            look.clear(frame, row);
+            query.draw_after("/", frame, padded(row), look);
+        } else if loaded.is_outdated(look.model) {
+            look.footer(frame, area, plain(Source::outdated(), look.theme.attention).into());
+        } else {
+            let count = loaded.outlines.len();
+            let search =
+                reader.search.as_ref().map(|search| plain(search.status(), look.theme.accent));
+            let place = reader.file().map(|at| {
+                look.muted(format!("{}/{count} {}", at + 1, loaded.review.files[at].path))
+            });
+            let viewed = (0..count).filter(|file| loaded.is_viewed(*file, look.model)).count();
+            let viewed = (viewed > 0).then(|| look.muted(format!("{viewed} of {count} viewed")));
+            look.footer(frame, area, look.dotted([search, place, viewed].into_iter().flatten()));
+        }
+    }
+}
+
+fn tree_line(loaded: &Loaded, at: usize, style: Style, look: &Look, width: usize) -> Line<'static> {
+    let Some(entry) = loaded.tree.entries.get(at) else { return Line::default() };
+    let is_viewed = loaded.is_viewed(entry.file, look.model);
+    entry.line(&loaded.review.files[entry.file], is_viewed, style, look, width)
 }
 
 impl Layer for ReviewScreen {
@@ -123,6 +161,9 @@ impl Layer for ReviewScreen {
     }
 
     fn scopes(&self) -> &'static [Scope] {
+        if self.query.is_some() {
+            return &[Scope::Find, Scope::Dialog];
+        }
         &[Scope::Review, Scope::Moving, Scope::Reading, Scope::Screen]
     }
 
@@ -133,7 +174,9 @@ impl Layer for ReviewScreen {
     fn refusal(&self, action: Action, model: &Model) -> Option<String> {
         match (action, self.source.loaded()) {
             (Action::Reload, _) => self.source.refuse_reload(model),
-            (Action::Approve, None) => Some("The changes are not on screen yet".into()),
+            (Action::Approve | Action::Find, None) => {
+                Some("The changes are not on screen yet".into())
+            }
             (Action::Approve, Some(loaded)) => loaded.is_outdated(model).then(Source::outdated),
             _ => None,
         }
@@ -141,43 +184,55 @@ impl Layer for ReviewScreen {
 
     fn act(&mut self, action: Action, cx: &mut Context) -> Option<Flow> {
         match action {
-            Action::Move(motion) => {
-                // A jump may have gone further than scrolling does.
-                let last = (self.lead + self.rows().len()).saturating_sub(self.page).max(self.top);
-                self.top = motion.apply(self.top, self.page.saturating_sub(2), last);
+            Action::Find => self.query = Some(Field::line("", "text in the changes, or a path")),
+            Action::Confirm => self.start_search(cx),
+            Action::Close if self.query.is_some() => self.query = None,
+            Action::EndFind => {
+                if self.reader.as_mut().and_then(|reader| reader.search.take()).is_none() {
+                    return Some(Flow::Close);
+                }
             }
-            Action::Next | Action::Previous => {
-                self.jump(action == Action::Next, |row| row.part == Part::Title);
+            Action::Reload => {
+                *self =
+                    Self { resume_at: self.current_path(), ..Self::new(self.source.id, &cx.jobs) };
             }
-            Action::NextHunk | Action::PreviousHunk => {
-                let starts_hunk = |row: &Row| matches!(row.part, Part::Title | Part::Hunk(1..));
-                self.jump(action == Action::NextHunk, starts_hunk);
-            }
-            Action::Right => self.shift += SHIFT_STEP,
-            Action::Left => self.shift = self.shift.saturating_sub(SHIFT_STEP),
-            Action::Reload => *self = Self::new(self.source.id, &cx.jobs),
             // Keys can arrive before the changes have been drawn.
-            Action::Approve if self.lead == 0 => {}
+            Action::Approve if self.reader.as_ref().is_none_or(|reader| reader.lead == 0) => {}
             Action::Approve => return Some(Flow::open(Approval::of_review(self.source.share()?))),
-            _ => return None,
+            _ => return self.reader.as_mut()?.act(action, &mut cx.model).then_some(Flow::Stay),
         }
         Some(Flow::Stay)
     }
 
     fn input(&mut self, event: Event, _: &mut Context) -> Flow {
-        if let Event::Mouse(mouse) = event
+        if let Some(query) = &mut self.query {
+            query.input(event);
+        } else if let (Event::Mouse(mouse), Some(reader)) = (event, &mut self.reader)
             && mouse.kind == MouseEventKind::Down(MouseButton::Left)
-            && self.sidebar.contains(Position::new(mouse.column, mouse.row))
         {
-            let file = self.sidebar_top + usize::from(mouse.row - self.sidebar.y);
-            let start = self.rows().iter().position(|row| row.file == file);
-            self.top = start.map_or(self.top, |start| start + self.lead);
+            let row_in = |area: Rect| {
+                area.contains(Position::new(mouse.column, mouse.row))
+                    .then(|| usize::from(mouse.row - area.y))
+            };
+            let entries = &reader.document.loaded.tree.entries;
+            if let Some(entry) =
+                row_in(self.sidebar).and_then(|row| entries.get(self.sidebar_top + row))
+            {
+                reader.go_to_file(entry.file);
+            } else if let Some(row) = row_in(self.body) {
+                reader.cursor = reader.last().min(reader.top + row);
+            }
         }
         Flow::Stay
     }
 
-    fn refresh(&mut self, _: &mut Context) {
+    fn refresh(&mut self, cx: &mut Context) {
         self.source.refresh();
+        let Some(loaded) = self.source.loaded() else { return };
+        let reader = self.reader.get_or_insert_with(|| Reader::new(loaded.clone(), cx));
+        if reader.search.as_mut().is_some_and(Search::refresh) {
+            reader.go_to_match(true);
+        }
     }
 
     fn draw(&mut self, frame: &mut Frame, area: Rect, look: &Look) {
@@ -200,32 +255,47 @@ impl Layer for ReviewScreen {
 
         let mut case = self.case(&loaded.review.task, &session, width.min(PROSE_WIDTH), look);
         // Without a sidebar, the files are listed between the case and the diff.
-        let listed = if sidebar.is_empty() { changed.len() + 1 } else { 0 };
+        let listed = if sidebar.is_empty() { loaded.tree.entries.len() + 1 } else { 0 };
         case.extend((listed > 0 || changed.is_empty()).then(|| files::totals(changed, look)));
         let lead = case.len() + listed;
-        if self.top >= self.lead && self.lead > 0 {
-            self.top = self.top - self.lead + lead;
+        let Some(reader) = &mut self.reader else { return };
+        for at in [&mut reader.top, &mut reader.cursor] {
+            *at = match at.checked_sub(reader.lead).filter(|_| reader.lead > 0) {
+                Some(row) => lead + row,
+                None => (*at).min(lead - 1),
+            };
         }
-        (self.lead, self.page) = (lead, inside.height.into());
-        let length = lead + loaded.rows.len();
-        let row = |at: usize| match (at.checked_sub(case.len()), at.checked_sub(lead)) {
-            (_, Some(at)) => diff::line(loaded.rows[at], changed, self.shift, width, look),
-            (Some(at), _) => {
-                changed.get(at).map(|file| files::line(file, look, width)).unwrap_or_default()
-            }
-            _ => case[at].clone(),
+        (reader.lead, reader.listed, reader.page) = (lead, listed, inside.height.into());
+        if let Some(file) = self.resume_at.take().and_then(|path| loaded.file_at(&path)) {
+            reader.go_to_file(file);
+        }
+        reader.top = scrolled_to(reader.cursor, reader.top, reader.page, usize::MAX);
+        let (top, length) = (reader.top, reader.last() + 1);
+        let notes = reader::notes(&loaded, &session).into_iter();
+        let mut pen = Pen {
+            document: &reader.document,
+            painter: &mut reader.painter,
+            search: reader.search.as_ref().map(|search| &search.pattern),
+            noted: notes.filter_map(|(file, line, _)| Some((file, line?))).collect(),
+            shift: reader.shift,
+            width,
+            look,
         };
-        lines::draw(frame, padded(inside), (self.top..length).map(row));
-        look.scrollbar(frame, inside, self.top, length);
+        let rows = (top..length).map(|at| {
+            let in_diff = at.checked_sub(lead).and_then(|at| reader.document.get(at));
+            let mut line = match (in_diff, case.get(at)) {
+                (Some((file, row)), _) => pen.row(file, row),
+                (_, Some(line)) => line.clone(),
+                _ => tree_line(&loaded, at - case.len(), Style::new(), look, width),
+            };
+            line.spans.insert(0, look.cursor(at == reader.cursor));
+            line
+        });
+        lines::draw(frame, padded_right(inside), rows);
+        reader.painter.order_missing();
+        self.body = inside;
+        look.scrollbar(frame, inside, top, length);
         self.draw_sidebar(frame, sidebar, &loaded, look);
-        if loaded.is_outdated(look.model) {
-            look.footer(frame, main, plain(Source::outdated(), look.theme.attention).into());
-        } else if let Some(at) = self.current_file() {
-            look.footer(
-                frame,
-                main,
-                look.muted(format!("{}/{} {}", at + 1, changed.len(), changed[at].path)).into(),
-            );
-        }
+        self.draw_footer(frame, main, &loaded, look);
     }
 }

@@ -1,11 +1,13 @@
 //! A session's changes at one moment, fetched in the background.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use anyhow::Result;
 use ratatui::text::Line;
 
-use super::diff::{self, Row};
+use super::outline::Outline;
+use super::tree::Tree;
 use crate::protocol::client;
 use crate::protocol::daemon::{GetReview, Review, Target};
 use crate::session::view::{SessionView, State};
@@ -28,14 +30,16 @@ enum Stage {
 
 pub struct Loaded {
     pub review: Review,
-    pub rows: Vec<Row>,
+    /// One for each file.
+    pub(super) outlines: Vec<Outline>,
+    pub(super) tree: Tree,
+    by_path: HashMap<String, usize>,
 }
 
 impl Source {
     pub fn load(id: u64, jobs: &Jobs) -> Self {
         let task = jobs.spawn(move |jobs| {
-            let review = client::ask(&jobs.project, GetReview(Target::Id(id)))?;
-            Ok(Loaded { rows: diff::rows(&review.files), review })
+            client::ask(&jobs.project, GetReview(Target::Id(id))).map(Loaded::new)
         });
         Self { id, stage: Stage::Loading(task) }
     }
@@ -82,6 +86,28 @@ impl Source {
 }
 
 impl Loaded {
+    fn new(review: Review) -> Self {
+        let files = &review.files;
+        Self {
+            outlines: files.iter().map(|file| Outline::of(file, &review.tree)).collect(),
+            tree: Tree::of(files),
+            by_path: files.iter().map(|file| file.path.clone()).zip(0..).collect(),
+            review,
+        }
+    }
+
+    pub fn file_at(&self, path: &str) -> Option<usize> {
+        self.by_path.get(path.trim_start_matches("./")).copied()
+    }
+
+    pub fn viewed_mark(&self, file: usize) -> (u64, u64) {
+        (self.review.session.id, self.outlines[file].fingerprint)
+    }
+
+    pub fn is_viewed(&self, file: usize, model: &Model) -> bool {
+        model.viewed.contains(&self.viewed_mark(file))
+    }
+
     /// The overview may lag behind the review, so only a third tree counts as a change.
     pub fn is_outdated(&self, model: &Model) -> bool {
         let tree = model.session(self.review.session.id).and_then(|live| live.tree.as_ref());

@@ -1,0 +1,118 @@
+//! All files' rows as one list, with some files folded.
+
+use std::sync::Arc;
+
+use super::Loaded;
+use super::outline::{Row, Spot};
+
+pub struct Document {
+    pub loaded: Arc<Loaded>,
+    split: bool,
+    folded: Vec<bool>,
+    /// Each file's first row, and then the end.
+    starts: Vec<usize>,
+}
+
+impl Document {
+    pub fn new(loaded: Arc<Loaded>, split: bool, folded: Vec<bool>) -> Self {
+        let mut document = Self { loaded, split, folded, starts: Vec::new() };
+        document.count_rows();
+        document
+    }
+
+    fn count_rows(&mut self) {
+        let mut starts = vec![0];
+        for file in 0..self.folded.len() {
+            starts.push(starts[file] + self.rows(file).len());
+        }
+        self.starts = starts;
+    }
+
+    fn rows(&self, file: usize) -> &[Row] {
+        if self.folded[file] { &[Row::Title] } else { self.loaded.outlines[file].rows(self.split) }
+    }
+
+    pub fn len(&self) -> usize {
+        self.starts[self.folded.len()]
+    }
+
+    pub fn start(&self, file: usize) -> usize {
+        self.starts[file]
+    }
+
+    pub fn is_split(&self, file: usize) -> bool {
+        self.split && self.loaded.outlines[file].has_sides()
+    }
+
+    pub fn set_split(&mut self, split: bool) {
+        self.split = split;
+        self.count_rows();
+    }
+
+    pub fn is_folded(&self, file: usize) -> bool {
+        self.folded[file]
+    }
+
+    pub fn set_folded(&mut self, file: usize, folded: bool) {
+        self.folded[file] = folded;
+        self.count_rows();
+    }
+
+    /// A row with its file.
+    pub fn get(&self, at: usize) -> Option<(usize, Row)> {
+        let file = self.starts.partition_point(|start| *start <= at) - 1;
+        (at < self.len()).then(|| (file, self.rows(file)[at - self.starts[file]]))
+    }
+
+    pub fn spot(&self, at: usize) -> Option<Spot> {
+        let (file, row) = self.get(at)?;
+        let line = match row {
+            Row::Title => None,
+            Row::Hunk(hunk) => Some((hunk, 0)),
+            Row::Code { hunk, old, new } => Some((hunk, new.or(old)?.index)),
+            Row::Gap => return self.spot(at - 1),
+        };
+        Some(Spot { file, line })
+    }
+
+    /// The row that shows `spot`, unfolding its file if need be.
+    pub fn reveal(&mut self, spot: Spot) -> usize {
+        match spot.line {
+            Some(line) => self.reveal_where(spot.file, |row| row.shows(line)),
+            None => self.start(spot.file),
+        }
+    }
+
+    /// Unfolds `file` and returns the first such row, or else its title.
+    pub fn reveal_where(&mut self, file: usize, wanted: impl Fn(Row) -> bool) -> usize {
+        self.set_folded(file, false);
+        self.start(file) + self.rows(file).iter().position(|row| wanted(*row)).unwrap_or(0)
+    }
+
+    /// The nearest such row after `from`, or before it. `None` is above the first row.
+    pub fn seek(
+        &self,
+        from: Option<usize>,
+        forward: bool,
+        wanted: fn(Row) -> bool,
+    ) -> Option<usize> {
+        let found = |file: usize| {
+            let rows = self.rows(file).iter().enumerate();
+            rows.filter(move |(_, row)| wanted(**row)).map(move |(at, _)| self.starts[file] + at)
+        };
+        let here = from.and_then(|at| self.get(at)).map(|(file, _)| file);
+        if forward {
+            (here.unwrap_or(0)..self.folded.len()).flat_map(found).find(|at| Some(*at) > from)
+        } else {
+            (0..=here?).flat_map(found).rfind(|at| Some(*at) < from)
+        }
+    }
+
+    /// The line of the new file that is nearest to a row.
+    pub fn line_near(&self, at: usize) -> Option<u32> {
+        let (file, _) = self.get(at)?;
+        let rows = self.loaded.outlines[file].rows(self.split);
+        let (before, after) = rows.split_at(at - self.start(file));
+        after.iter().chain(before.iter().rev()).find_map(|row| row.number())
+    }
+}

@@ -1,0 +1,30 @@
+//! The command that opens a file at a line in the user's editor.
+
+use std::path::Path;
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+
+pub fn command(worktree: &Path, path: &str, line: u32) -> Result<Command> {
+    // An absolute path is never taken for an option.
+    let file = std::path::absolute(worktree.join(path))?;
+    ensure!(file.exists(), "{path} is not in the worktree, so there is nothing to open");
+    let is_set = |name| std::env::var(name).ok().filter(|value| !value.trim().is_empty());
+    let editor = ["VISUAL", "EDITOR"].into_iter().find_map(is_set).unwrap_or_else(|| "vi".into());
+    let words = shlex::split(&editor).unwrap_or_default();
+    let (program, options) = words
+        .split_first()
+        .with_context(|| format!("`{editor}` is not a command; correct VISUAL or EDITOR"))?;
+    let mut command = Command::new(program);
+    command.args(options);
+    let mut place = file.clone().into_os_string();
+    place.push(format!(":{line}"));
+    match program.rsplit('/').next().unwrap_or_default() {
+        "code" | "code-insiders" | "codium" | "cursor" | "windsurf" => {
+            command.arg("--goto").arg(place)
+        }
+        "hx" | "helix" | "subl" | "zed" => command.arg(place),
+        _ => command.arg(format!("+{line}")).arg(file),
+    };
+    Ok(command)
+}

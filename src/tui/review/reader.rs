@@ -1,0 +1,219 @@
+//! The user's place in the changes, and every way of moving it.
+
+use std::sync::Arc;
+
+use super::document::Document;
+use super::outline::{LOCKFILE, Row};
+use super::paint::Painter;
+use super::search::Search;
+use super::{Loaded, editor};
+use crate::session::view::{GateStatus, SessionView};
+use crate::tui::actions::{Action, Motion};
+use crate::tui::layer::Context;
+use crate::tui::model::{Model, Tone};
+
+const SHIFT_STEP: usize = 16;
+
+/// `cursor` and `top` count the rows of the case and then those of the document.
+pub struct Reader {
+    pub document: Document,
+    pub painter: Painter,
+    pub search: Option<Search>,
+    /// How many rows come before the document.
+    pub lead: usize,
+    /// How many of those, at their end, are the file tree and the gap below it.
+    pub listed: usize,
+    pub cursor: usize,
+    pub top: usize,
+    pub page: usize,
+    pub shift: usize,
+    last_note: Option<usize>,
+}
+
+/// A finding or a flag: its file, its line and what it says.
+pub type Note<'a> = (usize, Option<u32>, &'a str);
+
+pub fn notes<'a>(loaded: &Loaded, session: &'a SessionView) -> Vec<Note<'a>> {
+    let gates = session.gates.iter().filter(|gate| gate.status != GateStatus::Stale);
+    let findings = gates.flat_map(|gate| &gate.findings).map(|it| (&it.path, it.line, &it.message));
+    let all = findings.chain(session.flags.iter().map(|flag| (&flag.path, None, &flag.why)));
+    all.filter_map(|(path, line, text)| Some((loaded.file_at(path)?, line, text.as_str())))
+        .collect()
+}
+
+impl Reader {
+    pub fn new(loaded: Arc<Loaded>, cx: &Context) -> Self {
+        let session = loaded.session(&cx.model);
+        let mut folded: Vec<_> = loaded.outlines.iter().map(|file| file.noise.is_some()).collect();
+        for (file, line, _) in notes(&loaded, &session) {
+            // Every lockfile has a flag, which is no reason to read it.
+            folded[file] &= line.is_none() && loaded.outlines[file].noise == Some(LOCKFILE);
+        }
+        for (file, folded) in folded.iter_mut().enumerate() {
+            *folded |= loaded.is_viewed(file, &cx.model);
+        }
+        Self {
+            painter: Painter::start(loaded.clone(), &cx.jobs),
+            document: Document::new(loaded, cx.model.side_by_side, folded),
+            search: None,
+            lead: 0,
+            listed: 0,
+            cursor: 0,
+            top: 0,
+            page: 0,
+            shift: 0,
+            last_note: None,
+        }
+    }
+
+    /// The cursor's row in the document.
+    fn row(&self) -> Option<usize> {
+        self.cursor.checked_sub(self.lead)
+    }
+
+    pub fn file(&self) -> Option<usize> {
+        Some(self.document.get(self.row()?)?.0)
+    }
+
+    /// The file under the cursor, in the diff or in the tree above it.
+    fn pointed_file(&self) -> Option<usize> {
+        let entry =
+            self.cursor.checked_sub(self.lead - self.listed).filter(|_| self.row().is_none());
+        self.file().or_else(|| Some(self.document.loaded.tree.entries.get(entry?)?.file))
+    }
+
+    pub fn last(&self) -> usize {
+        (self.lead + self.document.len()).saturating_sub(1)
+    }
+
+    pub fn go_to_file(&mut self, file: usize) {
+        self.cursor = self.lead + self.document.start(file);
+        self.top = self.cursor;
+    }
+
+    /// Scrolls only if the row is out of sight, and then shows what leads up to it.
+    fn go_to_row(&mut self, row: usize) {
+        self.cursor = self.lead + row;
+        if !(self.top..self.top + self.page).contains(&self.cursor) {
+            self.top = self.cursor.saturating_sub(self.page / 3);
+        }
+    }
+
+    /// False if the action is not one of its own.
+    pub fn act(&mut self, action: Action, model: &mut Model) -> bool {
+        use Action::*;
+        match action {
+            Move(motion) => self.step(motion),
+            Next | Previous => self.jump(action == Next, |row| row == Row::Title),
+            NextMatch | PreviousMatch if self.search.is_some() => {
+                self.go_to_match(action == NextMatch)
+            }
+            NextHunk | PreviousHunk | NextMatch | PreviousMatch => {
+                let forward = matches!(action, NextHunk | NextMatch);
+                self.jump(forward, |row| matches!(row, Row::Title | Row::Hunk(1..)));
+            }
+            NextFinding | PreviousFinding => self.go_to_note(action == NextFinding, model),
+            Right => self.shift += SHIFT_STEP,
+            Left => self.shift = self.shift.saturating_sub(SHIFT_STEP),
+            SideBySide => self.switch_layout(model),
+            Fold | Viewed | OpenEditor => match self.pointed_file() {
+                None => model.say(Tone::Plain, "Move the cursor to a file first"),
+                Some(file) if action == Fold => self.fold(file),
+                Some(file) if action == Viewed => self.mark_viewed(file, model),
+                Some(file) => self.edit(file, model),
+            },
+            _ => return false,
+        }
+        true
+    }
+
+    fn step(&mut self, motion: Motion) {
+        let page = self.page.saturating_sub(2);
+        self.cursor = motion.apply(self.cursor, page, self.last());
+        if matches!(motion, Motion::PageDown | Motion::PageUp) {
+            // A jump may have gone further than scrolling does.
+            let last = (self.last() + 1).saturating_sub(self.page).max(self.top);
+            self.top = motion.apply(self.top, page, last);
+        }
+    }
+
+    fn jump(&mut self, forward: bool, wanted: fn(Row) -> bool) {
+        self.cursor = match self.document.seek(self.row(), forward, wanted) {
+            Some(row) => self.lead + row,
+            None if forward => return,
+            None => 0,
+        };
+        self.top = self.cursor;
+    }
+
+    pub fn go_to_match(&mut self, forward: bool) {
+        let (row, Some(search)) = (self.row(), &self.search) else { return };
+        let spot = row.and_then(|row| self.document.spot(row));
+        let Some((index, spot)) = search.step(row, spot, forward) else { return };
+        let row = self.document.reveal(spot);
+        self.search.iter_mut().for_each(|search| search.current = Some((index, row)));
+        self.go_to_row(row);
+    }
+
+    fn go_to_note(&mut self, forward: bool, model: &mut Model) {
+        let session = self.document.loaded.session(model);
+        let mut notes = notes(&self.document.loaded, &session);
+        notes.sort_unstable();
+        let count = notes.len();
+        if count == 0 {
+            return model.say(Tone::Plain, "There are no findings in these files");
+        }
+        let index = if forward {
+            self.last_note.map_or(0, |last| last + 1)
+        } else {
+            self.last_note.unwrap_or(0) + count - 1
+        } % count;
+        let (file, line, text) = notes[index];
+        let row = self.document.reveal_where(file, |row| line.is_some() && row.number() == line);
+        self.last_note = Some(index);
+        self.go_to_row(row);
+        let line = line.map(|line| format!(", line {line}")).unwrap_or_default();
+        model.say(Tone::Plain, format!("Finding {} of {count}{line}: {text}", index + 1));
+    }
+
+    fn switch_layout(&mut self, model: &mut Model) {
+        let spot = self.row().and_then(|row| self.document.spot(row));
+        let height = self.cursor.saturating_sub(self.top);
+        model.side_by_side ^= true;
+        self.document.set_split(model.side_by_side);
+        if let Some(spot) = spot {
+            self.cursor = self.lead + self.document.reveal(spot);
+            self.top = self.cursor.saturating_sub(height);
+        }
+    }
+
+    fn fold(&mut self, file: usize) {
+        if self.row().is_none() {
+            self.document.set_folded(file, false);
+            return self.go_to_file(file);
+        }
+        self.document.set_folded(file, !self.document.is_folded(file));
+        self.go_to_row(self.document.start(file));
+    }
+
+    fn mark_viewed(&mut self, file: usize, model: &mut Model) {
+        let loaded = self.document.loaded.clone();
+        let mark = loaded.viewed_mark(file);
+        let is_viewed = !model.viewed.remove(&mark) && model.viewed.insert(mark);
+        self.document.set_folded(file, is_viewed);
+        if self.row().is_some() {
+            let mut round = (file..loaded.outlines.len()).chain(0..file);
+            let next = round.find(|file| !loaded.is_viewed(*file, model));
+            self.go_to_file(next.unwrap_or(file));
+        }
+    }
+
+    fn edit(&self, file: usize, model: &mut Model) {
+        let review = &self.document.loaded.review;
+        let line = self.row().and_then(|row| self.document.line_near(row)).unwrap_or(1);
+        match editor::command(&review.session.worktree, &review.files[file].path, line) {
+            Ok(command) => model.editor = Some(command),
+            Err(error) => model.say(Tone::Failed, format!("{error:#}")),
+        }
+    }
+}

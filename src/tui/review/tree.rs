@@ -1,0 +1,106 @@
+//! The changed files under their folders.
+
+use std::collections::HashMap;
+
+use ratatui::style::Style;
+use ratatui::text::Line;
+
+use super::files;
+use crate::session::changes::FileChange;
+use crate::tui::lines::{keep_end, plain, spread};
+use crate::tui::look::Look;
+
+pub struct Tree {
+    pub entries: Vec<Entry>,
+    /// Each file's entry.
+    pub places: Vec<usize>,
+}
+
+pub struct Entry {
+    /// For a folder, the first in it.
+    pub file: usize,
+    depth: usize,
+    name: String,
+    folder: Option<Sum>,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Sum {
+    files: usize,
+    added: usize,
+    removed: usize,
+}
+
+impl Tree {
+    pub fn of(changed: &[FileChange]) -> Self {
+        let mut sums = HashMap::<&str, Sum>::new();
+        for file in changed {
+            for folder in folders(&file.path) {
+                let sum = sums.entry(folder).or_default();
+                sum.files += 1;
+                sum.added += file.added;
+                sum.removed += file.removed;
+            }
+        }
+        let (mut entries, mut places, mut open) = (Vec::new(), Vec::new(), Vec::new());
+        for (file, change) in changed.iter().enumerate() {
+            // A folder that holds only another shares its row.
+            let mut above: Vec<_> = folders(&change.path).rev().collect();
+            above.dedup_by_key(|folder| sums[folder].files);
+            above.reverse();
+            let mut parent = 0;
+            for (depth, path) in above.iter().copied().chain([change.path.as_str()]).enumerate() {
+                if open.get(depth) != Some(&path) {
+                    let (name, folder) = (path[parent..].to_owned(), sums.get(path).copied());
+                    entries.push(Entry { file, depth, name, folder });
+                }
+                parent = path.len();
+            }
+            places.push(entries.len() - 1);
+            open = above;
+        }
+        Self { entries, places }
+    }
+}
+
+/// From the outermost, each with its closing slash.
+fn folders(path: &str) -> impl DoubleEndedIterator<Item = &str> {
+    path.match_indices('/').map(|(at, _)| &path[..=at])
+}
+
+impl Entry {
+    /// `change` and `is_viewed` are about [`Self::file`].
+    pub fn line(
+        &self,
+        change: &FileChange,
+        is_viewed: bool,
+        style: Style,
+        look: &Look,
+        width: usize,
+    ) -> Line<'static> {
+        let mut line = Line::from(" ".repeat((self.depth * 2).min(width / 3)));
+        let (size, style) = match self.folder {
+            Some(sum) => {
+                let counts = files::counts(sum.added, sum.removed, look).into_iter();
+                (
+                    counts.map(|count| count.patch_style(look.theme.muted)).collect(),
+                    look.theme.muted,
+                )
+            }
+            None => {
+                line.push_span(if is_viewed {
+                    plain("✔ ", look.theme.good)
+                } else {
+                    files::letter(change, look)
+                });
+                (
+                    files::size(change, look),
+                    if is_viewed { style.patch(look.theme.muted) } else { style },
+                )
+            }
+        };
+        let room = width.saturating_sub(line.width() + size.width() + 1);
+        line.push_span(keep_end(plain(&self.name, style), room));
+        spread(line, size, width)
+    }
+}

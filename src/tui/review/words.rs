@@ -1,0 +1,87 @@
+//! Which words of a changed line differ from the line that it replaces or that replaces it.
+
+use std::ops::Range;
+
+use similar::{Algorithm, DiffTag, capture_diff_slices};
+
+use super::outline::{blocks, code};
+use super::syntax::LONGEST_LINE;
+use crate::session::changes::Line;
+
+/// How many lines from the opposite one a line's counterpart may be.
+const REACH: usize = 4;
+/// Lines that share less of their text are different lines, not an edit.
+const LEAST_LIKENESS: f32 = 0.55;
+
+/// The changed bytes of each of the `wanted` lines.
+pub fn changed(lines: &[Line], wanted: Range<usize>) -> Vec<Vec<Range<usize>>> {
+    let mut all = vec![Vec::new(); wanted.len()];
+    let blocks = blocks(lines).take_while(|(old, _)| old.start < wanted.end);
+    for (old, new) in blocks.filter(|(old, new)| old != new) {
+        for at in old.start.max(wanted.start)..new.end.min(wanted.end) {
+            let (own, other) = if old.contains(&at) { (&old, &new) } else { (&new, &old) };
+            let best = counterpart(lines, at, own, other);
+            // Each must be the other's best, or one old line would explain several new ones.
+            let is_mutual = |partner| {
+                counterpart(lines, partner, other, own).is_some_and(|(back, _)| back == at)
+            };
+            if let Some((_, words)) = best.filter(|(partner, _)| is_mutual(*partner)) {
+                all[at - wanted.start] = words;
+            }
+        }
+    }
+    all
+}
+
+/// The line of `other` that is most like the one `at`, and what the latter does not share with it.
+fn counterpart(
+    lines: &[Line],
+    at: usize,
+    own: &Range<usize>,
+    other: &Range<usize>,
+) -> Option<(usize, Vec<Range<usize>>)> {
+    let opposite = other.start + at - own.start;
+    let near = opposite.saturating_sub(REACH).max(other.start)..other.end.min(opposite + REACH + 1);
+    let compared = near.filter_map(|to| Some((to, compare(code(&lines[at]), code(&lines[to]))?)));
+    let (partner, (_, words)) = compared.max_by(|(a, (likeness_a, _)), (b, (likeness_b, _))| {
+        likeness_a.total_cmp(likeness_b).then(b.abs_diff(opposite).cmp(&a.abs_diff(opposite)))
+    })?;
+    Some((partner, words))
+}
+
+/// How alike two lines are, and the bytes of `own` that `other` lacks.
+fn compare(own: &str, other: &str) -> Option<(f32, Vec<Range<usize>>)> {
+    if own.len().max(other.len()) > LONGEST_LINE {
+        return None;
+    }
+    let own_words = words(own);
+    let (mut at, mut shared, mut changed) = (0, 0, Vec::<Range<usize>>::new());
+    for step in capture_diff_slices(Algorithm::Myers, &own_words, &words(other)) {
+        let start = at;
+        at += own_words[step.old_range()].iter().map(|word| word.len()).sum::<usize>();
+        match changed.last_mut() {
+            _ if step.tag() == DiffTag::Equal => shared += ink(&own[start..at]),
+            _ if start == at => {}
+            Some(last) if ink(&own[last.end..start]) == 0 => last.end = at,
+            _ => changed.push(start..at),
+        }
+    }
+    let likeness = (2 * shared + 1) as f32 / (ink(own) + ink(other) + 1) as f32;
+    (likeness >= LEAST_LIKENESS).then_some((likeness, changed))
+}
+
+fn ink(text: &str) -> usize {
+    text.split_whitespace().map(str::len).sum()
+}
+
+/// Runs of letters and digits, and every other character alone.
+fn words(mut text: &str) -> Vec<&str> {
+    let mut words = Vec::new();
+    while !text.is_empty() {
+        let run = text.find(|c: char| !c.is_alphanumeric() && c != '_').unwrap_or(text.len());
+        let (word, rest) = text.split_at(run.max(text.ceil_char_boundary(1)));
+        words.push(word);
+        text = rest;
+    }
+    words
+}
