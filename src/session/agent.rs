@@ -171,6 +171,7 @@ impl Session {
 
     pub(super) fn agent_effect(&mut self, rules: &Rules) -> Option<Effect> {
         let must_stop = self.live.stop_requested || !self.follows_agent();
+        let must_wait = self.awaits_retry || self.is_users_turn();
         match &mut self.process {
             Process::None => {
                 // A commit that is under way is cancelled by this flag.
@@ -206,7 +207,7 @@ impl Session {
                     running.signals.activity,
                     Activity::Unknown | Activity::Done | Activity::Idle | Activity::Failed(_)
                 );
-                if !is_listening || running.drafting || running.delivering || self.awaits_retry {
+                if !is_listening || running.drafting || running.delivering || must_wait {
                     return None;
                 }
                 running.delivering = true;

@@ -22,6 +22,8 @@ const SILENCE_AFTER_COMMAND: Duration = Duration::from_secs(1);
 const SETTLE: Duration = Duration::from_millis(1500);
 /// A command that the agent left behind gets this long to finish before its own gate minds.
 const OWN_LOCK: Duration = Duration::from_secs(5);
+/// An agent gets this long to take up what the user sent, before a message may follow it.
+const AFTER_USER: Duration = Duration::from_secs(1);
 const FIRST_RETRY: Duration = Duration::from_secs(30);
 const LONGEST_RETRY: Duration = Duration::from_secs(30 * 60);
 /// With the defaults these span six hours, which outlasts a five-hour usage window.
@@ -37,6 +39,7 @@ pub struct Alarms {
     retry: Option<Duration>,
     settle: Option<Duration>,
     own_lock: Option<Duration>,
+    after_user: Option<Duration>,
 }
 
 pub fn is_rate_limit(error: &str) -> bool {
@@ -50,8 +53,8 @@ pub fn is_rate_limit(error: &str) -> bool {
 impl Session {
     /// When it next wants [`super::event::Event::Reconsider`].
     pub fn next_alarm(&self) -> Option<Duration> {
-        let Alarms { stall, silence, retry, settle, own_lock, .. } = self.live.alarms;
-        [stall, silence, retry, settle, own_lock].into_iter().flatten().min()
+        let Alarms { stall, silence, retry, settle, own_lock, after_user, .. } = self.live.alarms;
+        [stall, silence, retry, settle, own_lock, after_user].into_iter().flatten().min()
     }
 
     pub(super) fn is_settling(&self) -> bool {
@@ -60,6 +63,14 @@ impl Session {
 
     pub(super) fn let_files_settle(&mut self, rules: &Rules) {
         self.live.alarms.settle = Some(rules.clock + SETTLE);
+    }
+
+    pub(super) fn let_user_go_first(&mut self, rules: &Rules) {
+        self.live.alarms.after_user = Some(rules.clock + AFTER_USER);
+    }
+
+    pub(super) fn is_users_turn(&self) -> bool {
+        self.live.alarms.after_user.is_some()
     }
 
     pub(super) fn stop_settling(&mut self) {
@@ -88,6 +99,7 @@ impl Session {
         let has_rung =
             |alarm: &mut Option<Duration>| alarm.take_if(|due| *due <= rules.clock).is_some();
         has_rung(&mut self.live.alarms.settle);
+        has_rung(&mut self.live.alarms.after_user);
         if has_rung(&mut self.live.alarms.own_lock) {
             self.give_up_on_own_lock(rules);
         }

@@ -109,6 +109,9 @@ impl Session {
                     running.signals.activity = Activity::Working;
                 }
                 self.restart_turn_clock();
+                if reporting == Reporting::Status {
+                    self.let_user_go_first(rules);
+                }
                 if !self.phase.is_in_turn() && self.follows_agent() {
                     self.hand_to_user();
                     if reporting != Reporting::Status {

@@ -187,7 +187,7 @@ fn a_gate_waits_off_the_clock_and_fails_as_infra_without_its_server() {
 fn sslmode_is_honoured_and_the_password_stays_hidden() {
     let server = Postgres::start();
     let repo = machine(&format!("postgres://app:$PW@$HOST:{}/postgres?${{TLS}}", server.port), "");
-    let script = r#"ps -eww -o args; cat "$SPINNEY_HOME"/locks/*"#;
+    let script = r#"ps -eww -o args; grep -r "" "$SPINNEY_HOME"/locks"#;
     let roots = format!("sslrootcert={}", server.certificate().display());
     for (host, tls, password, code) in [
         ("127.0.0.1", "sslmode=require".to_owned(), PASSWORD, 0),

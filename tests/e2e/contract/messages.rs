@@ -42,10 +42,11 @@ fn a_message_waits_out_a_draft(program: Program) {
     agent.wait_until_made("cart", "x");
     let pane = agent.attach("cart");
     pane.wait_for("Made x");
-    pane.type_text("My own");
+    // Pasted, because Codex takes an Enter right after a burst of keys for a line break.
+    pane.type_text("\x1b[200~My own\x1b[201~");
     pane.wait_for("My own");
     agent.ok(&["send", "cart", "Also add z"]);
-    pane.type_text(" words");
+    pane.type_text("\x1b[200~ words\x1b[201~");
     pane.wait_for("My own words");
     assert_eq!(agent.show("cart")["unsent"], 1);
 
