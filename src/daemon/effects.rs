@@ -8,6 +8,7 @@ use crate::files;
 use crate::git::TreeId;
 use crate::process::Cancel;
 use crate::protocol::host::ToHost;
+use crate::session::changes::Snapshot;
 use crate::session::event::{AgentEvent, Effect, Event, Job, Outcome, Sighting};
 
 impl Core {
@@ -43,7 +44,9 @@ impl Core {
                 });
             }
             Effect::StopAgent => self.send_to_host(id, ToHost::Stop),
-            Effect::Snapshot { compare_with } => self.take_snapshot(id, compare_with),
+            Effect::Snapshot { compare_with, quick_from } => {
+                self.take_snapshot(id, compare_with, quick_from)
+            }
             Effect::Scan { snapshot, names } => {
                 let (worktree, config) = (self.worktree_of(id), self.settings.config.clone());
                 let inspect = move || crate::gate::inspect(&worktree?, &snapshot, &config, &names);
@@ -76,11 +79,22 @@ impl Core {
         }
     }
 
-    fn take_snapshot(&mut self, id: u64, compare_with: Option<TreeId>) {
+    fn take_snapshot(
+        &mut self,
+        id: u64,
+        compare_with: Option<TreeId>,
+        quick_from: Option<Snapshot>,
+    ) {
+        // A full snapshot covers the named paths too.
+        let start = quick_from.zip(self.watcher.take_named(id));
         let worktree = self.worktree_of(id);
         let look = move || {
             let worktree = worktree?;
-            let snapshot = worktree.snapshot()?;
+            // What makes a quick one fail, a full one gets past or reports.
+            let quick =
+                start.and_then(|(last, named)| worktree.quick_snapshot(&last, &named).ok()?);
+            let is_quick = quick.is_some();
+            let snapshot = quick.map_or_else(|| worktree.snapshot(), Ok)?;
             let (mut changed, mut altered) = (Vec::new(), Vec::new());
             if let Some(tree) = compare_with.filter(|tree| *tree != snapshot.tree) {
                 for (path, is_new) in worktree.changed_and_new(&tree, &snapshot.tree)? {
@@ -88,13 +102,14 @@ impl Core {
                     altered.extend(changed.last().filter(|_| !is_new).cloned());
                 }
             }
-            Ok(Sighting { snapshot: Ok(snapshot), changed, altered })
+            Ok(Sighting { snapshot: Ok(snapshot), changed, altered, is_quick })
         };
         self.in_background(look, move |core, sighting| {
             let failed = |error| Sighting {
                 snapshot: Err(format!("{error:#}")),
                 changed: Vec::new(),
                 altered: Vec::new(),
+                is_quick: false,
             };
             core.tell(id, Event::Saw(sighting.unwrap_or_else(failed)));
         });

@@ -1,7 +1,7 @@
 //! Tells the core when files change: in worktrees, inboxes and the config. It only makes updates
 //! prompt; every decision takes a snapshot of its own.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::time::{Duration, Instant};
@@ -12,7 +12,7 @@ use notify::{EventKind, EventKindMask, RecommendedWatcher, RecursiveMode, Watche
 use super::handle::Handle;
 use crate::files;
 use crate::session::event::Event;
-use crate::worktree::Visible;
+use crate::worktree::{MAX_QUICK_PATHS, Visible};
 
 /// How often things are looked at when the system gives no more watches.
 const POLL: Duration = Duration::from_secs(2);
@@ -22,6 +22,33 @@ const POLL_NOTICE: &str = "The system's limit on watched folders is used up, so 
 pub struct Watcher {
     orders: Sender<Order>,
     watched: HashSet<u64>,
+    /// What has changed since each session's last snapshot started.
+    named: HashMap<u64, Named>,
+}
+
+/// Changed paths, relative to a worktree. `None` if there are too many, or some may be missing.
+struct Named(Option<BTreeSet<PathBuf>>);
+
+impl Default for Named {
+    fn default() -> Self {
+        Self(Some(BTreeSet::new()))
+    }
+}
+
+impl Named {
+    const UNKNOWN: Self = Self(None);
+
+    fn one(path: &Path, worktree: &Path) -> Self {
+        let inside = path.strip_prefix(worktree).ok().filter(|_| path != worktree);
+        Self(inside.map(|path| [path.into()].into()))
+    }
+
+    fn add(&mut self, more: Self) {
+        self.0 = self.0.take().zip(more.0).and_then(|(mut paths, more)| {
+            paths.extend(more);
+            (paths.len() <= MAX_QUICK_PATHS).then_some(paths)
+        });
+    }
 }
 
 enum Order {
@@ -51,7 +78,12 @@ impl Watcher {
             };
             watches.run(&received);
         });
-        Self { orders, watched: HashSet::new() }
+        Self { orders, watched: HashSet::new(), named: HashMap::new() }
+    }
+
+    /// The paths that changed since the last call, if all of them are known.
+    pub fn take_named(&mut self, id: u64) -> Option<BTreeSet<PathBuf>> {
+        self.named.remove(&id).unwrap_or_default().0
     }
 
     /// Watches a session while it has a worktree.
@@ -60,7 +92,10 @@ impl Watcher {
             Some(worktree) if self.watched.insert(id) => {
                 Order::Watch { id, worktree: worktree.into(), inbox }
             }
-            None if self.watched.remove(&id) => Order::Forget(id),
+            None if self.watched.remove(&id) => {
+                self.named.remove(&id);
+                Order::Forget(id)
+            }
             _ => return,
         };
         let _ = self.orders.send(order);
@@ -85,7 +120,7 @@ struct Watched {
 /// What one burst of events came to.
 #[derive(Default)]
 struct News {
-    touched: HashSet<u64>,
+    touched: HashMap<u64, Named>,
     letters: HashSet<u64>,
     config: bool,
 }
@@ -117,7 +152,7 @@ impl Watches {
                 // The core looks at the config before any work.
                 self.handle.post(move |core| {
                     news.letters.into_iter().for_each(|id| core.collect_letters(id));
-                    news.touched.into_iter().for_each(|id| core.touch(id));
+                    news.touched.into_iter().for_each(|(id, named)| core.touch(id, named));
                 });
             }
         }
@@ -137,7 +172,7 @@ impl Watches {
                 self.sessions.insert(id, watched);
                 self.watch_below(id, &worktree);
                 news.letters.insert(id);
-                news.touched.insert(id);
+                news.touched.insert(id, Named::UNKNOWN);
             }
             Order::Forget(id) => {
                 let (Some(watched), Some(notify)) = (self.sessions.remove(&id), &mut self.notify)
@@ -168,7 +203,7 @@ impl Watches {
     }
 
     fn suspect_everything(&self, news: &mut News) {
-        news.touched.extend(self.sessions.keys());
+        news.touched.extend(self.sessions.keys().map(|id| (*id, Named::UNKNOWN)));
         news.letters.extend(self.sessions.keys());
         news.config = true;
     }
@@ -186,6 +221,7 @@ impl Watches {
             news.letters.insert(id);
             return;
         }
+        let named = Named::one(path, &watched.worktree);
         let is_folder = path.symlink_metadata().is_ok_and(|entry| entry.is_dir());
         if path.ends_with(".gitignore") {
             watched.visible = Visible::of(&watched.worktree);
@@ -197,7 +233,7 @@ impl Watches {
         } else if !is_folder {
             watched.folders.remove(path);
         }
-        news.touched.insert(id);
+        news.touched.entry(id).or_default().add(named);
     }
 
     fn watch_below(&mut self, id: u64, top: &Path) {
@@ -245,7 +281,10 @@ impl Watches {
 }
 
 impl super::core::Core {
-    fn touch(&mut self, id: u64) {
+    fn touch(&mut self, id: u64, named: Named) {
+        if self.watcher.watched.contains(&id) {
+            self.watcher.named.entry(id).or_default().add(named);
+        }
         if self.sessions.get(&id).is_some_and(|entry| !entry.catching_up) {
             self.tell(id, Event::Touched);
         }

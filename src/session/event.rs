@@ -158,6 +158,8 @@ pub struct Sighting {
     pub changed: Vec<String>,
     /// Those of them that were in that tree.
     pub altered: Vec<String>,
+    /// Only the paths that the watcher named were read.
+    pub is_quick: bool,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -190,6 +192,8 @@ pub enum Effect {
     },
     Snapshot {
         compare_with: Option<TreeId>,
+        /// It may be a quick one: this snapshot, with the paths that the watcher has named since.
+        quick_from: Option<Snapshot>,
     },
     Scan {
         snapshot: Snapshot,

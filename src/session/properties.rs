@@ -75,6 +75,11 @@ struct World {
     disk: u8,
     job: Option<Job>,
     looking: bool,
+    /// What the snapshot under way finds, if it is a quick one.
+    quick: Option<TreeId>,
+    /// The last edit that the watcher saw since a snapshot started.
+    noticed: Option<TreeId>,
+    saw_quickly: bool,
     scanning: bool,
     /// The number of the host's last event, while there is a host.
     host: Option<u64>,
@@ -115,6 +120,9 @@ impl World {
             disk: 0,
             job: None,
             looking: false,
+            quick: None,
+            noticed: None,
+            saw_quickly: false,
             scanning: false,
             host: None,
             for_host: Vec::new(),
@@ -150,6 +158,8 @@ impl World {
         };
         effects.into_iter().for_each(|effect| self.begin(effect));
         let view = self.session.view(&rules);
+        let became_ready = view.state == State::Ready && before.state() != State::Ready;
+        assert!(!(became_ready && self.saw_quickly), "ready on the watcher's word");
         let is_green = view.gates[0].status == GateStatus::Passed;
         assert!(!is_green || self.has_passed(view.tree.as_ref().unwrap()), "a false green");
         assert!(
@@ -172,7 +182,11 @@ impl World {
                 assert!(!needs_quiet || self.host.is_none(), "the agent still runs");
                 assert!(self.job.replace(job).is_none(), "two jobs at once");
             }
-            Effect::Snapshot { .. } => assert!(!std::mem::replace(&mut self.looking, true)),
+            Effect::Snapshot { quick_from, .. } => {
+                assert!(!std::mem::replace(&mut self.looking, true));
+                let noticed = self.noticed.take();
+                self.quick = quick_from.map(|last| noticed.unwrap_or(last.tree));
+            }
             Effect::Scan { .. } => assert!(!std::mem::replace(&mut self.scanning, true)),
             Effect::Launch { .. } => {
                 assert!(self.host.replace(0).is_none(), "two agents at once");
@@ -205,8 +219,9 @@ impl World {
         if self.session.state() == State::Queued {
             self.step(Event::Admission(Admission::Start));
         } else if std::mem::take(&mut self.looking) {
+            self.saw_quickly = self.quick.is_some();
             let snapshot = Snapshot {
-                tree: tree(self.disk),
+                tree: self.quick.take().unwrap_or(tree(self.disk)),
                 merge_base: CommitId::new("c"),
                 base_tree: tree(0),
             };
@@ -214,6 +229,7 @@ impl World {
                 snapshot: Ok(snapshot),
                 changed: Vec::new(),
                 altered: Vec::new(),
+                is_quick: self.saw_quickly,
             }));
         } else if std::mem::take(&mut self.scanning) {
             self.step(Event::Scanned(Ok(Inspection::default())));
@@ -294,6 +310,7 @@ impl World {
             Move::Edit { .. } if self.session.live.unconfirmed.is_some() => {}
             Move::Edit { tree, noticed } => {
                 self.disk = tree;
+                self.noticed = noticed.then(|| self::tree(tree)).or(self.noticed.take());
                 self.step(if noticed { Event::Touched } else { Event::Reconsider });
             }
             Move::Host(event) => self.host_says(event),

@@ -1,9 +1,10 @@
 //! Snapshots: when one is due, and what a new one changes.
 
 use super::Session;
-use super::event::{Effect, Job, Rules, Sighting};
+use super::event::{Effect, GateRule, Job, Rules, Sighting};
 use super::phase::{Next, Phase};
 use super::view::Reason;
+use crate::config::{GateKind, When};
 use crate::git::TreeId;
 
 /// How current the snapshot is. Each reason to look takes the next stamp.
@@ -16,13 +17,23 @@ pub struct Sight {
     touched: u64,
     looking: Option<u64>,
     seen: u64,
+    /// The last snapshot rests on the watcher's word, so nothing is decided by it.
+    is_quick: bool,
     pub error: Option<String>,
 }
 
 /// Anything may have happened while no daemon watched.
 impl Default for Sight {
     fn default() -> Self {
-        Self { latest: 1, needed: 1, touched: 1, looking: None, seen: 0, error: None }
+        Self {
+            latest: 1,
+            needed: 1,
+            touched: 1,
+            looking: None,
+            seen: 0,
+            is_quick: false,
+            error: None,
+        }
     }
 }
 
@@ -38,6 +49,10 @@ impl Sight {
     }
 
     pub fn is_current(&self) -> bool {
+        self.has_met_demand() && !self.is_quick
+    }
+
+    fn has_met_demand(&self) -> bool {
         self.seen >= self.needed
     }
 
@@ -59,8 +74,8 @@ impl Session {
 
     pub fn has_seen(&self, mark: u64) -> bool {
         // In a turn the files may never hold still for long enough to be scanned.
-        let is_scanned = self.live.scanning.is_none() || self.phase.is_in_turn();
-        (self.live.sight.seen >= mark && is_scanned)
+        let is_final = self.live.scanning.is_none() && !self.live.sight.is_quick;
+        (self.live.sight.seen >= mark && (is_final || self.phase.is_in_turn()))
             || !self.has_worktree()
             || self.is_rewriting_files()
     }
@@ -76,24 +91,41 @@ impl Session {
 
     pub(super) fn snapshot_effect(&mut self, rules: &Rules) -> Option<Effect> {
         let sight = &self.live.sight;
-        let is_due = sight.looking.is_none() && sight.seen < sight.latest;
+        let must_confirm = sight.is_quick && self.may_decide(rules);
+        let is_due = sight.looking.is_none() && (sight.seen < sight.latest || must_confirm);
         if !is_due || !self.has_worktree() || self.is_rewriting_files() || rules.closing_down {
             return None;
         }
+        let may_be_quick = sight.has_met_demand()
+            && !must_confirm
+            && self.live.job.is_none()
+            && !matches!(self.phase, Phase::Landing(_));
+        let quick_from = self.snapshot.clone().filter(|_| may_be_quick);
         self.live.sight.looking = Some(self.live.sight.latest);
         let running = match self.live.job.as_ref().map(|running| &running.job) {
             Some(Job::Gate { snapshot, .. }) => Some(&snapshot.tree),
             _ => None,
         };
         let ended = self.live.unconfirmed.as_ref().map(|result| &result.tree);
-        Some(Effect::Snapshot { compare_with: ended.or(running).cloned() })
+        Some(Effect::Snapshot { compare_with: ended.or(running).cloned(), quick_from })
     }
 
-    pub(super) fn see(&mut self, Sighting { snapshot, changed, altered }: Sighting, rules: &Rules) {
+    /// Whether anything but scans and line counts may follow from the snapshot.
+    fn may_decide(&self, rules: &Rules) -> bool {
+        let runs_on_edits =
+            |gate: &GateRule| gate.kind != GateKind::Scan && gate.when == When::Change;
+        !self.phase.is_in_turn()
+            || self.live.check_requested
+            || rules.gates.iter().any(runs_on_edits)
+    }
+
+    pub(super) fn see(&mut self, sighting: Sighting, rules: &Rules) {
+        let Sighting { snapshot, changed, altered, is_quick } = sighting;
         let sight = &mut self.live.sight;
         // The snapshot that a turn's end asks for is expected to differ. A later one is not.
-        let is_late = sight.is_current() || self.live.unconfirmed.is_some();
+        let is_late = sight.has_met_demand() || self.live.unconfirmed.is_some();
         sight.seen = sight.looking.take().unwrap_or(sight.seen);
+        sight.is_quick = is_quick;
         let had_failed = std::mem::replace(&mut sight.error, snapshot.clone().err()).is_some();
         if !self.has_worktree() {
             return;

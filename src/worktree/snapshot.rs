@@ -69,7 +69,7 @@ impl Worktree {
         Ok(Staged { worktree: self, snapshot, head, base_tip, index, _turn: turn })
     }
 
-    fn merge_base(&self, base_tip: &CommitId, head: &Head) -> Result<CommitId> {
+    pub(super) fn merge_base(&self, base_tip: &CommitId, head: &Head) -> Result<CommitId> {
         if head.commit == *base_tip || head.merging.contains(base_tip) {
             return Ok(base_tip.clone());
         }
@@ -139,6 +139,17 @@ impl Worktree {
         let entries: Vec<u8> = removed.chain(adopted).flat_map(line).collect();
 
         base.copy_to(index)?;
+        self.update_index(index, merge_base, entries, present)
+    }
+
+    /// Enters `entries`, which are for `--index-info`, and then hashes the files `present`.
+    pub(super) fn update_index(
+        &self,
+        index: &Path,
+        merge_base: &CommitId,
+        entries: Vec<u8>,
+        present: Vec<&Path>,
+    ) -> Result<()> {
         for (source, input) in [("--index-info", entries), ("--stdin", path_list(present))] {
             if !input.is_empty() {
                 let update = ["update-index", "--add", "--remove", "--replace", "-z", source];

@@ -12,6 +12,7 @@ mod landing;
 mod locks;
 mod pane;
 mod postgres;
+mod quick_snapshots;
 mod refusals;
 mod restarts;
 mod reviewer;

@@ -19,7 +19,7 @@ use spinney::worktree::{self, Worktree};
 use crate::support::{Repo, write};
 
 /// The worktree that session `id` would get.
-fn planned(repo: &Repo, id: u64) -> Worktree {
+pub fn planned(repo: &Repo, id: u64) -> Worktree {
     let project = repo.project();
     let mut env = Env::default();
     repo.env().into_iter().for_each(|(name, value)| env.set(name, value));
