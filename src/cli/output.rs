@@ -114,5 +114,6 @@ pub fn conflicts(session: &SessionView) -> String {
 }
 
 pub fn flags(session: &SessionView) -> String {
-    session.flags.iter().map(|flag| format!("⚑ {}: {}\n", flag.path, flag.why)).collect()
+    let flags = crate::session::flags::folded(&session.flags);
+    flags.iter().map(|flag| format!("⚑ {}: {}\n", flag.path, flag.why)).collect()
 }

@@ -12,6 +12,7 @@ mod commands;
 mod commit_message;
 mod describe;
 pub mod event;
+pub mod flags;
 mod jobs;
 pub mod name;
 mod own_lock;

@@ -116,7 +116,7 @@ pub fn flags(session: &SessionView, look: &Look) -> Vec<Line<'static>> {
             look.text(&flag.why),
         ])
     };
-    session.flags.iter().map(line).collect()
+    crate::session::flags::folded(&session.flags).iter().map(line).collect()
 }
 
 /// The reviewers' answers to the acceptance criteria, and the files that the runs kept.

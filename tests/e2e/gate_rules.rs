@@ -98,6 +98,33 @@ fn approval_names_each_flag_and_approving_all_leaves_flagged_work_out() {
 }
 
 #[test]
+fn the_flags_of_a_deleted_suite_are_folded() {
+    let repo = Repo::with_agent(ONE_SHOT, "", "");
+    for number in 1..=8 {
+        repo.write(&format!("tests/{number}.py"), &"def test_a():\n  assert a\n".repeat(number));
+    }
+    repo.commit("Add tests");
+    let flags = |name, work| {
+        repo.start(name, work);
+        repo.wait(name, "ready");
+        let shown = repo.ok(&["show", name]);
+        shown.lines().filter(|line| line.starts_with('⚑')).collect::<Vec<_>>().join("\n")
+    };
+    assert_eq!(
+        flags("one", "rm tests/2.py"),
+        "⚑ tests/2.py: 2 tests deleted, 2 assertions removed"
+    );
+    let files = "(tests/1.py, tests/2.py, tests/3.py, tests/4.py, tests/5.py and 3 more)";
+    assert_eq!(
+        flags("all", "rm tests/*; touch yarn.lock"),
+        format!(
+            "⚑ 8 files: 36 assertions removed {files}\n⚑ 8 files: 36 tests deleted {files}\n\
+             ⚑ yarn.lock: lockfile"
+        )
+    );
+}
+
+#[test]
 fn a_key_of_another_kind_of_gate_is_an_error() {
     let repo = Repo::new();
     for (gate, message) in [
