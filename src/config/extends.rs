@@ -36,7 +36,7 @@ fn profile(name: &str, agents: &Table, built_in: &Table, depth: usize) -> Result
         }
     }
     for (key, value) in own {
-        match (key == "args", merged.get_mut(&key), value) {
+        match (key == "args" || key == "review_args", merged.get_mut(&key), value) {
             (true, Some(Value::Array(args)), Value::Array(more)) => args.extend(more),
             (_, Some(Value::Table(table)), Value::Table(more)) => table.extend(more),
             (.., value) => drop(merged.insert(key, value)),

@@ -100,8 +100,10 @@ pub struct Agent {
     pub resume: Option<Vec<String>>,
     /// Reviews changes without being able to edit them: the prompt on stdin, the verdict on stdout.
     pub review: Option<Vec<String>>,
-    /// Added to both, in place of `{args}` or else after the program.
+    /// Added to `command` and `resume`, in place of `{args}` or else after the program.
     pub args: Vec<String>,
+    /// Added to `review` in the same way.
+    pub review_args: Vec<String>,
     pub env: BTreeMap<String, String>,
     /// Like `env`, for variables that the user has not set.
     pub default_env: BTreeMap<String, String>,

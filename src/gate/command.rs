@@ -1,7 +1,7 @@
 //! A gate that is a shell command: each of its runs, and what their endings mean.
 
 use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant, SystemTime};
+use std::time::SystemTime;
 
 use anyhow::Result;
 use jiff::Timestamp;
@@ -9,17 +9,15 @@ use regex::RegexSetBuilder;
 
 use super::artifacts::Artifacts;
 use super::inputs::{self, Input};
+use super::watch::meaning;
 use super::{Run, counts, excerpt};
 use crate::config::{Config, Gate};
 use crate::files;
 use crate::lock::shim;
 use crate::script::server::{self, NotUp};
 use crate::script::{self, Ending, Script};
-use crate::session::event::{Failure, GateRun, Progress, Verdict};
+use crate::session::event::{Failure, GateRun, Verdict};
 use crate::session::view::Cause;
-
-/// `EX_TEMPFAIL`, which `spinney lock` also gives.
-const TRY_AGAIN: i32 = 75;
 
 /// Runs the command on each of its inputs, up to the first failure. `None` if it was cancelled.
 pub fn run(run: &Run, changed: &[PathBuf]) -> Result<Option<GateRun>> {
@@ -65,20 +63,13 @@ pub fn run(run: &Run, changed: &[PathBuf]) -> Result<Option<GateRun>> {
 }
 
 fn run_once(run: &Run, input: &Input, dir: &Path) -> Result<Option<GateRun>> {
-    let Run { gate, config, cancel, report, .. } = *run;
+    let Run { gate, config, cancel, .. } = *run;
     let mut worktree = run.worktree.clone();
     input.variables.iter().for_each(|(name, value)| worktree.env.set(name, value));
-    let tell = |progress, log: &Path| {
-        let log = log.to_owned();
-        report(match progress {
-            script::Progress::Waiting { resource } => Progress::GateWaiting { resource, log },
-            script::Progress::Running => Progress::GateRunning { log },
-        })
-    };
 
     let serve_log = dir.join("serve.log");
     let start = || {
-        let on_progress = |progress| tell(progress, &serve_log);
+        let on_progress = |progress| run.tell(progress, &serve_log);
         server::start(&worktree, config, &serve_log, gate.timeout, cancel, on_progress)
     };
     let server = match gate.serve.then(start).transpose()?.transpose() {
@@ -89,6 +80,7 @@ fn run_once(run: &Run, input: &Input, dir: &Path) -> Result<Option<GateRun>> {
     };
 
     let log = dir.join("log");
+    let _go_settings = counts::go::ask_for_names(&mut worktree.env, dir)?;
     let script = Script {
         command: gate.run.clone().unwrap_or_default(),
         args: input.files.clone(),
@@ -98,12 +90,8 @@ fn run_once(run: &Run, input: &Input, dir: &Path) -> Result<Option<GateRun>> {
         timeout: Some(gate.timeout),
         log: log.clone(),
     };
-    let (mut clock, started) = (Stopwatch::default(), SystemTime::now());
-    let ending = script::run(&worktree.project, config, &script, cancel, |progress| {
-        clock.set_running(matches!(progress, script::Progress::Running));
-        tell(progress, &log);
-    })?;
-    clock.set_running(false);
+    let started = SystemTime::now();
+    let (ending, duration) = run.watch(&script)?;
     let server_ending = server.map(server::Server::stop).transpose()?.flatten();
     if ending == Ending::Cancelled {
         return Ok(None);
@@ -120,27 +108,7 @@ fn run_once(run: &Run, input: &Input, dir: &Path) -> Result<Option<GateRun>> {
     } else {
         GateRun { log: Some(log), ..GateRun::of(Verdict::Passed) }
     };
-    Ok(Some(GateRun { duration: clock.total, tests: judged.tests, ..outcome }))
-}
-
-/// Whose fault it is that a command ended so, and words for how it did.
-fn meaning(ending: Ending, gate: &Gate) -> (Cause, String) {
-    match ending {
-        Ending::Code(TRY_AGAIN) => {
-            (Cause::Infra, format!("exited with {TRY_AGAIN}, a temporary failure"))
-        }
-        Ending::Code(126 | 127) => (Cause::Infra, "could not start its command".into()),
-        Ending::Code(code) => (Cause::Code, format!("exited with {code}")),
-        Ending::Signal(signal @ (libc::SIGKILL | libc::SIGTERM | libc::SIGHUP | libc::SIGINT)) => {
-            (Cause::Infra, format!("was killed by signal {signal}"))
-        }
-        Ending::Signal(signal) => (Cause::Code, format!("crashed with signal {signal}")),
-        Ending::TimedOut => (
-            Cause::Timeout,
-            format!("timed out after {}", humantime::format_duration(gate.timeout)),
-        ),
-        Ending::Cancelled => (Cause::Infra, "was stopped".into()),
-    }
+    Ok(Some(GateRun { duration, tests: judged.tests, ..outcome }))
 }
 
 /// `None` if it was cancelled.
@@ -177,18 +145,4 @@ fn locks(gate: &Gate, config: &Config) -> Vec<String> {
     let (rules, calls) =
         (shim::Rules::of(config), crate::shell::calls(gate.run.as_deref().unwrap_or_default()));
     gate.locks.iter().cloned().chain(calls.iter().flat_map(|call| rules.lacked_by(call))).collect()
-}
-
-/// Counts the time that a gate runs, without the time that it waits.
-#[derive(Default)]
-struct Stopwatch {
-    total: Duration,
-    started: Option<Instant>,
-}
-
-impl Stopwatch {
-    fn set_running(&mut self, running: bool) {
-        self.total += self.started.map(|started| started.elapsed()).unwrap_or_default();
-        self.started = running.then(Instant::now);
-    }
 }

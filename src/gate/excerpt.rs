@@ -32,8 +32,17 @@ pub fn of(output: &str) -> String {
     let mut choice = Choice { lines: &lines, chosen: BTreeSet::new(), length: 0 };
     let from_end = || (0..lines.len()).rev();
     choice.take(from_end().take(END_LINES), LONGEST_END);
+    // `go test -v` prints what a test says under its name, long before its result.
+    let failed: BTreeSet<_> = (lines.iter())
+        .filter_map(|line| line.trim_start().strip_prefix("--- FAIL: ")?.split(' ').next())
+        .collect();
+    let opens_failure = |line: &str| {
+        line.starts_with("=== ") && line.rsplit(' ').next().is_some_and(|it| failed.contains(it))
+    };
     let with_sign = |sign: &Regex| -> Vec<usize> {
-        (0..lines.len()).filter(|&at| sign.is_match(lines[at])).collect()
+        (0..lines.len())
+            .filter(|&at| sign.is_match(lines[at]) || opens_failure(lines[at]))
+            .collect()
     };
     match SIGNS.iter().map(with_sign).find(|found| !found.is_empty()) {
         Some(found) => {

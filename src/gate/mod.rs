@@ -10,6 +10,7 @@ mod inputs;
 mod inspect;
 mod reviewer;
 mod scan;
+mod watch;
 
 use std::path::{Path, PathBuf};
 
@@ -24,13 +25,14 @@ use crate::{files, text};
 
 pub use base::BaseAnswer;
 pub use inspect::inspect;
+pub use reviewer::read_verdict;
 pub use scan::files_with_markers;
 
 /// The gates of `config` as the state machine knows them.
 pub fn rules(config: &Config) -> Vec<GateRule> {
     let rule = |gate: &Gate| {
         let review =
-            gate.reviewer.as_ref().and_then(|name| config.agents.get(name)?.review.as_ref());
+            gate.reviewer.as_ref().and_then(|name| reviewer::words(config.agents.get(name)?));
         let serve = config.worktree.serve.as_ref().filter(|_| gate.serve);
         GateRule {
             name: gate.name.clone(),

@@ -94,6 +94,15 @@ fn the_agent_is_shown_a_failure_from_the_middle_of_the_log() {
 }
 
 #[test]
+fn the_agent_is_shown_what_a_verbose_go_test_said_before_it_failed() {
+    let command = "test -e fixed && exit; seq 5000; echo '=== RUN   TestA'; echo 'do: touch fixed'; \
+        seq 50; echo '--- FAIL: TestA (0.00s)'; seq 5000; exit 1";
+    let repo = Repo::with_agent(ONE_SHOT, "max_fix_rounds = 1", &gate(command, ""));
+    repo.start("a", "touch x");
+    assert_eq!(result(&repo, "a", "ready,needs-you")["status"], "passed");
+}
+
+#[test]
 #[ignore = "the server and the client of the test below"]
 fn peer() {
     let (Ok(role), Ok(port)) = (std::env::var("ROLE"), std::env::var("SPINNEY_PORT")) else {

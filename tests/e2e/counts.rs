@@ -27,14 +27,19 @@ fn fixture(name: &str) -> String {
 fn logs() -> Vec<(String, Counts)> {
     let expected = |name: &str| match name.trim_end_matches(".log").split_once('-').unwrap() {
         ("cargo", "pass") => [3, 0, 1],
-        ("go", "quiet") | ("phpunit", "ok") => [1, 0, 0],
+        ("phpunit", "ok") | ("go", "bench") => [1, 0, 0],
+        ("node", hollow) if hollow.starts_with("hollow") => [0, 0, 3],
+        ("node", mixed) if mixed.starts_with("mixed") => [2, 0, 0],
+        ("go", "json") => [0, 0, 1],
         ("go", "quiet-fail") => [0, 1, 0],
         ("nextest", "empty") => [0, 0, 3],
         (_, "pass" | "uncaptured") => [2, 0, 1],
         (_, "fail" | "verbose" | "terminal" | "platform") => [1, 1, 1],
         (_, "unloadable") => [2, 1, 1],
         (_, "skipped") => [0, 0, 1],
-        (_, "empty" | "deselected" | "collected" | "no-files") => [0, 0, 0],
+        (_, "empty" | "deselected" | "collected" | "no-files" | "filtered" | "no-methods") => {
+            [0, 0, 0]
+        }
         _ => panic!("no counts for {name}"),
     };
     let files = ignore::Walk::new(fixtures()).flatten().map(|entry| entry.into_path());
@@ -88,6 +93,57 @@ fn each_fault_says_what_is_wrong() {
     ] {
         assert_eq!(judge_log(keys, fixture(log)).fault.as_deref(), fault);
     }
+}
+
+#[test]
+fn a_go_package_line_is_no_proof() {
+    let judged = judge_log("", fixture("go-quiet.txt"));
+    assert_eq!(judged.tests, None);
+    assert_contains(&judged.fault.unwrap(), "named no Go test that ran");
+}
+
+#[test]
+fn reports_count_no_empty_file_suite_or_class() {
+    for (report, expected) in [
+        ("node-hollow.xml", [0; 3]),
+        ("node-mixed.xml", [2, 0, 0]),
+        ("phpunit-no-methods.xml", [0; 3]),
+    ] {
+        let dir = tempfile::tempdir().unwrap();
+        write(&dir.path().join("out.xml"), &fixture(report));
+        let (gate, log) = (gate("junit = 'out.xml'"), Path::new("none"));
+        let judged = judge(&gate, dir.path(), log, SystemTime::UNIX_EPOCH, true);
+        assert_eq!(counts(&judged), Some(expected), "{report}");
+    }
+}
+
+#[test]
+#[ignore = "needs Go"]
+fn plain_go_test_is_counted_and_keeps_the_users_flags() {
+    let cache = std::process::Command::new("go").args(["env", "GOCACHE"]).output().unwrap().stdout;
+    let tables = format!(
+        "[env]\nCGO_ENABLED = '0'\nGOCACHE = '{}'\n\
+         [[gates]]\nname = 'test'\nrun = 'go test ./...'\nmatrix.GOFLAGS = ['', '-tags=mine']",
+        String::from_utf8_lossy(&cache).trim()
+    );
+    let repo = Repo::with_agent(ONE_SHOT, "max_fix_rounds = 0", &tables);
+    repo.provide("go");
+    let store = ["env", "-w", "GOFLAGS=-tags=mine"];
+    let mut go = std::process::Command::new(repo.root.join("bin/go"));
+    crate::support::stdout_of(go.env_clear().envs(repo.env()).args(store));
+    repo.write("go.mod", "module sample\n");
+    repo.commit("Add a module");
+    let run = |name: &str, body: &str, state| {
+        let head = "//go:build mine\n\npackage a\nimport \"testing\"\n";
+        write(&repo.root.join(name), &format!("{head}func TestA(t *testing.T) {{ {body} }}"));
+        repo.start(name, &format!("cp \"$TEST_ROOT/{name}\" a_test.go"));
+        let session = repo.wait(name, "ready,needs-you");
+        assert_eq!(session["state"], state, "{session}");
+        session["gates"][0].clone()
+    };
+    assert_contains(&run("skips", "t.Skip()", "needs-you").to_string(), "skipped every test (1)");
+    let three = r#"for i := 0; i < 3; i++ { t.Run("x", func(*testing.T) {}) }"#;
+    assert_eq!(run("passes", three, "ready")["tests"]["passed"], 6);
 }
 
 #[test]

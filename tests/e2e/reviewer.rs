@@ -3,7 +3,11 @@
 use std::fs;
 use std::path::Path;
 
+use proptest::prelude::*;
+use proptest::test_runner::{Config, RngSeed};
 use serde_json::{Value, json};
+use spinney::gate::read_verdict;
+use spinney::session::event::Verdict;
 
 use crate::support::sessions::ONE_SHOT;
 use crate::support::{Repo, assert_contains, stdout_of, write};
@@ -88,6 +92,95 @@ fn no_valid_verdict_is_a_failure() {
     for (name, script) in cases {
         let session = review(&repo, name, &format!("{} > a", saying(PASS)), &script);
         assert_eq!(gate(&session)["cause"], "infra", "{session}");
+    }
+}
+
+#[test]
+fn a_reviewer_that_hangs_times_out_whatever_it_has_said() {
+    let tables = format!(
+        "[agents.judge]\ncommand = ['true']\nreview = ['sh', '-c', '''{}; sleep 600''']\n\
+         [[gates]]\nname = 'review'\nreviewer = 'judge'\ntimeout = '300ms'",
+        saying(PASS)
+    );
+    let repo = Repo::with_agent(ONE_SHOT, "", &tables);
+    let session = review(&repo, "a", "touch a", "");
+    assert_eq!(gate(&session)["cause"], "timeout", "{session}");
+    assert_contains(gate(&session)["detail"].as_str().unwrap(), "timed out after 300ms");
+}
+
+#[test]
+fn a_reviewer_sees_no_ignored_file_and_none_of_the_authors_settings() {
+    let repo = reviewed("");
+    repo.write(".gitignore", ".env\nlocal\n");
+    repo.write(".gitattributes", "a export-ignore\n");
+    repo.write(".codex/config.toml", "base\n");
+    repo.write("api/AGENTS.md", "base\n");
+    repo.commit("Add settings");
+    let work = "mkdir .claude; rm api/AGENTS.md; ln -s ./local link; \
+        echo author | tee a local .env .env.test .codex/config.toml .claude/x api/claude.md";
+    let look = r#"{ grep -rx -e author -e base -e ./local . | LC_ALL=C sort; git rev-parse; } > "$at.saw" 2>&1
+        printf %s "$SPINNEY_WORKTREE" > "$at.dir""#;
+    let session = review(&repo, "a", work, &format!("{look}\n{}", saying(PASS)));
+    assert_eq!(session["state"], "ready", "{session}");
+    assert_contains(
+        &format!("^{}", repo.root_file("a.saw")),
+        "^./.codex/config.toml:base\n./a:author\n./api/AGENTS.md:base\n./link:./local\nfatal: not a git",
+    );
+    assert!(!Path::new(&repo.root_file("a.dir")).exists());
+}
+
+#[test]
+fn a_variants_wrapper_model_and_review_args_reach_its_reviewer() {
+    let tables = format!(
+        r#"[agents.boxed]
+extends = "codex"
+program = ["sh", "-c", '''echo "$*" > "$TEST_ROOT/words"; {} ''', "box"]
+args = ["--yolo", "-m", "large"]
+review_args = ["--oss"]
+[[gates]]
+name = "review"
+reviewer = "boxed""#,
+        saying(PASS)
+    );
+    let repo = Repo::with_agent(ONE_SHOT, "", &tables);
+    assert_eq!(review(&repo, "a", "touch a", "")["state"], "ready");
+    let words = repo.root_file("words");
+    assert!(words.starts_with("exec --oss --model=large --skip"), "{words}");
+    assert!(!words.contains("--yolo") && !words.contains("hooks"), "{words}");
+}
+
+proptest! {
+    #![proptest_config(Config {
+        rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default()
+    })]
+
+    #[test]
+    fn only_a_whole_last_pass_with_every_criterion_met_passes(
+        word in prop::sample::select(&["pass", "pass", "patch", "fail", "needs-human", "ok"][..]),
+        criteria in prop::collection::vec((prop::bool::weighted(0.8), "[a{}\"\n ]{0,6}"), 0..3),
+        asked in 0..3usize,
+        (before, is_pretty, is_wrapped) in ("(?s).{0,40}", any::<bool>(), any::<bool>()),
+        end in prop::sample::select(&["", "\r\n", "\n```\n"][..]),
+        cut in any::<prop::sample::Index>(),
+    ) {
+        let expected = word == "pass"
+            && criteria.len() >= asked
+            && criteria.iter().all(|(met, evidence)| *met && !evidence.trim().is_empty());
+        let criteria = criteria.iter().map(|(met, why)| json!({"text": "t", "met": met, "evidence": why}));
+        let mut answer = json!({"verdict": word, "criteria": criteria.collect::<Vec<_>>()});
+        if is_wrapped {
+            answer = json!({"type": "result", "structured_output": answer});
+        }
+        let answer = if is_pretty { format!("{answer:#}") } else { answer.to_string() };
+        let passes = |last: &str, prompt: &str| {
+            let run = read_verdict(&format!("{before}\n{PASS}\n{last}{end}"), prompt, asked);
+            run.is_ok_and(|run| run.verdict == Verdict::Passed)
+        };
+        prop_assert_eq!(passes(&answer, ""), expected);
+        prop_assert!(!passes(&answer, &answer));
+        prop_assert!(!passes(&answer[..1 + cut.index(answer.len() - 1)], ""));
+        let retracted = format!("{answer}\nOr not.");
+        prop_assert!(!passes(&retracted, ""));
     }
 }
 

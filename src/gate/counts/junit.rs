@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 use ignore::WalkBuilder;
 use roxmltree::{Document, Node};
 
-use super::{FAILED, NONE, PASSED, SKIPPED, sum};
+use super::{FAILED, NONE, PASSED, SKIPPED, node, sum};
 use crate::session::view::TestCounts;
 use crate::{config, files};
 
@@ -70,7 +70,24 @@ fn read(report: &Path) -> Result<TestCounts> {
     let document = Document::parse(&text)?;
     let root = document.root_element().tag_name().name();
     ensure!(matches!(root, "testsuites" | "testsuite"), "its root is <{root}>, not a test suite");
-    Ok(document.descendants().map(outcome).fold(NONE, sum))
+    let counts = document.descendants().map(outcome).fold(NONE, sum);
+    let most = passed_by_node(document.root_element()).unwrap_or(u64::MAX);
+    Ok(TestCounts { passed: counts.passed.min(most), ..counts })
+}
+
+/// node:test writes a case for an empty suite, which its closing comments do not count.
+fn passed_by_node(root: Node) -> Option<u64> {
+    let mut comments = root.children().filter(Node::is_comment).filter_map(|it| it.text());
+    let claimed: u64 = comments.find_map(|text| text.trim().strip_prefix("pass ")?.parse().ok())?;
+    let files = root.children().filter(|case| is_node_file(*case) && outcome(*case) == NONE);
+    Some(claimed.saturating_sub(files.count() as u64))
+}
+
+/// The case that node:test writes for a file in which no test ran.
+fn is_node_file(case: Node) -> bool {
+    case.attribute("classname") == Some("test")
+        && case.parent().is_some_and(|parent| parent.has_tag_name("testsuites"))
+        && case.attribute("name").is_some_and(node::is_file)
 }
 
 fn outcome(node: Node) -> TestCounts {
@@ -81,6 +98,9 @@ fn outcome(node: Node) -> TestCounts {
         "testcase" if (has("failure") || has("error")) && !is_todo() => FAILED,
         "testcase" if has("skipped") => SKIPPED,
         "testcase" if matches!(node.attribute("status"), Some("notrun" | "disabled")) => SKIPPED,
+        "testcase" if is_node_file(node) => NONE,
+        // PHPUnit 9 writes one for a class without tests.
+        "testcase" if has("warning") && node.attribute("name") == Some("Warning") => NONE,
         "testcase" => PASSED,
         // A suite that could not load has no case to carry its failure.
         "testsuite" if has("error") || has("failure") => FAILED,

@@ -1,6 +1,8 @@
 //! Whether tests really ran: counts them, and holds the count against the gate's limits.
 
+pub(super) mod go;
 mod junit;
+mod node;
 mod summaries;
 
 use std::fs::File;
@@ -30,7 +32,14 @@ pub fn judge(
         Some(pattern) => junit::count(pattern, worktree, junit::file_time(started, log)).map(Some),
         None => File::open(log)
             .and_then(|log| summaries::count(BufReader::new(log)))
-            .map_err(|error| format!("left a log that cannot be read: {error}")),
+            .map_err(|error| format!("left a log that cannot be read: {error}"))
+            .and_then(|summary| match summary.tests {
+                Some(NONE) if summary.has_silent_package => {
+                    Err("named no Go test that ran; give `go test` the flag `-v`, or set `junit`"
+                        .into())
+                }
+                tests => Ok(tests),
+            }),
     };
     let (tests, fault) = match counted {
         Ok(tests) => (tests, fault(gate, tests)),

@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 
 use regex::{Regex, RegexSet};
 
-use super::{FAILED, NONE, PASSED, SKIPPED, sum};
+use super::{NONE, go, node, sum};
 use crate::session::view::TestCounts;
 
 #[derive(Clone, Copy)]
@@ -24,6 +24,7 @@ enum Line {
     /// Opens a summary with one outcome per line.
     Heading,
     Row,
+    NodeResult,
     GoTest,
     GoPassed,
     GoFailed,
@@ -55,9 +56,11 @@ const LINES: &[(Line, &str)] = &[
     (Line::Outcomes, r"^ +Errors  \d+ errors?$"),
     (Line::Nothing, r"^( *Tests  +no tests$|No test files found)"),
     // node:test
+    (Line::NodeResult, r"^ *([✔✖﹣▶⚠] .* \([\d.]+ms\)( # .*)?$|(not )?ok \d+ - )"),
     (Line::Heading, r"^[#ℹ] tests \d+$"),
     (Line::Row, r"^[#ℹ] (suites|pass|fail|cancelled|skipped|todo) \d+$"),
     (Line::GoTest, r"^ *--- (PASS|FAIL|SKIP): \S+ \([\d.]+s\)$"),
+    (Line::GoTest, r"^Benchmark\S* *\t *\d+\t *[\d.]+ ns/op"),
     (Line::Nothing, r"^(\? +\t\S+\t\[no test files\]|ok +\t.*\[no tests to run\])"),
     (Line::Nothing, r"^\t\S+\t+coverage: 0\.0% of statements$"),
     (Line::GoPassed, r"^ok +\t\S+\t([\d.]+s|\(cached\))"),
@@ -88,8 +91,14 @@ static STYLE: LazyLock<Regex> = LazyLock::new(|| regex(r"\x1b(\[[0-?]*[ -/]*[@-~
 static LABEL: LazyLock<Regex> = LazyLock::new(|| regex(r"^(\[\S+\]:?|\S+ +\||\S+:|\S+ \S+:) "));
 static NUMBER: LazyLock<Regex> = LazyLock::new(|| regex("[0-9]+"));
 
-/// `None` if no runner spoke.
-pub fn count(log: impl BufRead) -> io::Result<Option<TestCounts>> {
+pub struct Summary {
+    /// `None` if no runner spoke.
+    pub tests: Option<TestCounts>,
+    /// A Go package passed without naming a test.
+    pub has_silent_package: bool,
+}
+
+pub fn count(log: impl BufRead) -> io::Result<Summary> {
     // Packages run side by side, so each label's lines are read apart from the others'.
     let mut readers = HashMap::<String, Reader>::new();
     for line in log.split(b'\n') {
@@ -98,16 +107,20 @@ pub fn count(log: impl BufRead) -> io::Result<Option<TestCounts>> {
         let line = STYLE.replace_all(&line, "");
         // A progress line is overwritten by what follows its carriage return.
         let line = line.trim_end().rsplit('\r').next().unwrap_or_default();
+        let event = go::json_output(line);
+        let (package, line) = event.as_ref().map_or(("", line), |it| (&it.0, it.1.trim_end()));
         let read_from = |start: usize| {
             let index = KINDS.matches(&line[start..]).into_iter().next()?;
             Some((LINES[index].0, line.split_at(start)))
         };
         let known = read_from(0).or_else(|| read_from(LABEL.find(line)?.end()));
         if let Some((kind, (label, line))) = known {
-            readers.entry(label.into()).or_default().read(kind, line);
+            readers.entry([package, label].concat()).or_default().read(kind, line);
         }
     }
-    Ok(readers.into_values().filter_map(Reader::finish).reduce(sum))
+    let has_silent_package = readers.values().any(|reader| reader.has_silent_package);
+    let tests = readers.into_values().filter_map(Reader::finish).reduce(sum);
+    Ok(Summary { tests, has_silent_package })
 }
 
 #[derive(Default)]
@@ -121,8 +134,9 @@ struct Reader {
     /// A file that cannot load fails without a failed test.
     failed_files: u64,
     unittest_ran: Option<u64>,
-    /// The indent and outcome of each test of the current Go package.
-    go_tests: Vec<(usize, TestCounts)>,
+    go_tests: go::Package,
+    has_silent_package: bool,
+    node_results: node::Results,
 }
 
 impl Reader {
@@ -147,17 +161,28 @@ impl Reader {
             Line::Heading => self.in_rows = true,
             Line::Row if in_rows => {
                 self.in_rows = true;
-                self.add(outcomes(line));
+                let mut counts = outcomes(line);
+                if line.contains(" pass ") {
+                    counts.passed = take(&mut self.node_results).passed(counts.passed);
+                }
+                self.add(counts);
             }
             Line::Row => {}
-            Line::GoTest => self.read_go_test(line),
+            Line::NodeResult => self.node_results.read(line),
+            Line::GoTest => self.go_tests.read(line),
             Line::GoPassed => {
-                let tests = self.take_go_tests();
-                self.add(tests.unwrap_or(PASSED));
+                let tests = self.go_tests.take();
+                self.has_silent_package |= tests.is_none();
+                self.add(tests.unwrap_or(NONE));
             }
             Line::GoFailed => {
-                let tests = self.take_go_tests().unwrap_or(NONE);
+                let tests = self.go_tests.take().unwrap_or(NONE);
                 self.add(TestCounts { failed: tests.failed.max(1), ..tests });
+            }
+            // PHPUnit 9 reports a class without tests as a test with a warning.
+            Line::Total if line.contains("Assertions: 0,") => {
+                let warnings = line.split_once(", Warnings: ").map_or(0, |it| first_number(it.1));
+                self.add(out_of(first_number(line).saturating_sub(warnings), line));
             }
             Line::Total => self.add(out_of(first_number(line), line)),
             Line::RspecFinished => self.rspec_finished = true,
@@ -173,26 +198,9 @@ impl Reader {
         self.total = Some(sum(self.total.unwrap_or(NONE), TestCounts { failed, ..counts }));
     }
 
-    /// Subtests count in place of their parent, which passes even if it skips them all.
-    fn read_go_test(&mut self, line: &str) {
-        let result = line.trim_start();
-        let indent = line.len() - result.len();
-        self.go_tests.pop_if(|(parent, _)| *parent < indent);
-        let outcome = match result.get(4..8) {
-            Some("PASS") => PASSED,
-            Some("SKIP") => SKIPPED,
-            _ => FAILED,
-        };
-        self.go_tests.push((indent, outcome));
-    }
-
-    fn take_go_tests(&mut self) -> Option<TestCounts> {
-        self.go_tests.drain(..).map(|(_, outcome)| outcome).reduce(sum)
-    }
-
     /// A Go test binary that is run directly prints no line for its package.
     fn finish(mut self) -> Option<TestCounts> {
-        self.take_go_tests().into_iter().chain(self.total).reduce(sum)
+        self.go_tests.take().into_iter().chain(self.total).reduce(sum)
     }
 }
 

@@ -4,7 +4,6 @@ use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::input::Input;
 use crate::session::event::{Failure, GateRun, Verdict};
 use crate::session::view::{Cause, Criterion, Finding};
 use crate::text;
@@ -63,9 +62,9 @@ pub fn schema() -> Value {
     }))
 }
 
-/// An error says why `output` holds no valid verdict.
-pub fn judge(output: &str, input: &Input) -> Result<GateRun> {
-    let Answer { verdict, findings, criteria } = read(output, &input.prompt)?;
+/// An error says why `output` holds no valid verdict. `listed` is the task's number of criteria.
+pub fn read_verdict(output: &str, prompt: &str, listed: usize) -> Result<GateRun> {
+    let Answer { verdict, findings, criteria } = read(output, prompt)?;
     let unmet = criteria.iter().filter(|criterion| !criterion.met);
     let unmet: Vec<_> =
         unmet.map(|it| Remark::Plain(format!("Not met: {} ({})", it.text, it.evidence))).collect();
@@ -76,7 +75,7 @@ pub fn judge(output: &str, input: &Input) -> Result<GateRun> {
     let verdict = match verdict {
         Word::Pass if is_all_met => {
             let answered = criteria.iter().filter(|it| !it.evidence.trim().is_empty()).count();
-            let asked = input.criteria.max(criteria.len());
+            let asked = listed.max(criteria.len());
             ensure!(answered >= asked, "it has evidence for {answered} of {asked} criteria");
             Verdict::Passed
         }
