@@ -94,7 +94,12 @@ impl Core {
             let quick =
                 start.and_then(|(last, named)| worktree.quick_snapshot(&last, &named).ok()?);
             let is_quick = quick.is_some();
-            let snapshot = quick.map_or_else(|| worktree.snapshot(), Ok)?;
+            let (snapshot, written) = match quick {
+                Some(snapshot) => (snapshot, Vec::new()),
+                None if compare_with.is_some() => worktree.snapshot_with_written()?,
+                None => (worktree.snapshot()?, Vec::new()),
+            };
+            let written = written.iter().map(|path| path.display().to_string()).collect();
             let (mut changed, mut altered) = (Vec::new(), Vec::new());
             if let Some(tree) = compare_with.filter(|tree| *tree != snapshot.tree) {
                 for (path, is_new) in worktree.changed_and_new(&tree, &snapshot.tree)? {
@@ -102,7 +107,7 @@ impl Core {
                     altered.extend(changed.last().filter(|_| !is_new).cloned());
                 }
             }
-            Ok(Sighting { snapshot: Ok(snapshot), changed, altered, is_quick })
+            Ok(Sighting { snapshot: Ok(snapshot), changed, altered, written, is_quick })
         };
         self.in_background(look, move |core, sighting| {
             let failed = |error| Sighting {
@@ -110,6 +115,7 @@ impl Core {
                 changed: Vec::new(),
                 altered: Vec::new(),
                 is_quick: false,
+                written: Vec::new(),
             };
             core.tell(id, Event::Saw(sighting.unwrap_or_else(failed)));
         });

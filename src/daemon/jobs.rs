@@ -75,7 +75,7 @@ impl Workshop<'_> {
                 let strategy = self.config.landing.strategy;
                 // A step may fail after the base has moved.
                 let published =
-                    landing::publish_by(strategy, worktree, &tree, &onto, &message, self.cancel)
+                    landing::publish(strategy, worktree, &tree, &onto, &message, self.cancel)
                         .or_else(|error| {
                             landing::landed(worktree)
                                 .ok()
@@ -122,7 +122,7 @@ impl Workshop<'_> {
         let progress = |what| (self.report)(Progress::Doing(what));
         let carried = self.worktree.put_down_changes()?;
         let mut notes =
-            self.worktree.furnish_from(spare, &self.config.worktree, self.cancel, &progress)?.notes;
+            self.worktree.furnish(spare, &self.config.worktree, self.cancel, &progress)?.notes;
         notes.extend(carried);
         self.set_up(notes)
     }
@@ -136,6 +136,7 @@ impl Workshop<'_> {
         let mut worktree = self.worktree.clone();
         self.worktree.take_detours(&mut worktree.env)?;
         Workshop { worktree: &worktree, ..*self }.run_first_steps()?;
+        self.worktree.remember_git_rules()?;
         Ok(Outcome::Prepared { notes })
     }
 
@@ -187,6 +188,7 @@ impl Workshop<'_> {
         let run_dir = |run: u64| self.dir().join("runs").join(run.to_string());
         files::unless_missing(std::fs::remove_dir_all(run_dir(run.saturating_sub(RUNS_KEPT))))?;
         let Self { worktree, config, cancel, report, .. } = *self;
+        worktree.mark_start_of_run()?;
         let mut ran =
             gate::Run { gate, worktree, snapshot, config, dir: &run_dir(run), cancel, report }
                 .run()?;

@@ -21,7 +21,7 @@ use crate::worktree::Worktree;
 
 pub use afterwards::{follow_up, notes};
 pub use combine::combine;
-pub use publish::{publish, publish_by};
+pub use publish::publish;
 pub use undo::{reopen, undo};
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -26,20 +26,9 @@ pub(super) struct Committing {
     marker: Marker,
 }
 
-/// [`publish_by`] the default strategy.
-pub fn publish(
-    worktree: &Worktree,
-    tree: &TreeId,
-    onto: &CommitId,
-    message: &str,
-    cancel: &Cancel,
-) -> Result<Published> {
-    publish_by(Strategy::default(), worktree, tree, onto, message, cancel)
-}
-
 /// Lands `tree`, which the worktree holds, on `onto`. After an error nothing has been lost and the
 /// session can go on.
-pub fn publish_by(
+pub fn publish(
     strategy: Strategy,
     worktree: &Worktree,
     tree: &TreeId,

@@ -160,6 +160,8 @@ pub struct Sighting {
     pub altered: Vec<String>,
     /// Only the paths that the watcher named were read.
     pub is_quick: bool,
+    /// The files that were written since the last gate began, even with the same bytes.
+    pub written: Vec<String>,
 }
 
 #[derive(Clone, Debug, Default)]

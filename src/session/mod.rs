@@ -20,6 +20,7 @@ mod phase;
 #[cfg(test)]
 mod properties;
 mod results;
+mod rewrites;
 mod sight;
 mod signals;
 mod sync;
@@ -131,6 +132,8 @@ struct Live {
     scanning: Option<(Snapshot, Vec<event::GateRule>, String)>,
     /// Files that changed while the gate ran.
     spoilt_by: Vec<String>,
+    /// By the name of the gate.
+    rewrites: std::collections::HashMap<String, rewrites::Rewrites>,
     alarms: alarms::Alarms,
     /// The transcript has grown.
     usage_is_due: bool,

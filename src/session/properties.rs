@@ -230,6 +230,7 @@ impl World {
                 changed: Vec::new(),
                 altered: Vec::new(),
                 is_quick: self.saw_quickly,
+                written: Vec::new(),
             }));
         } else if std::mem::take(&mut self.scanning) {
             self.step(Event::Scanned(Ok(Inspection::default())));

@@ -175,9 +175,18 @@ impl Session {
     }
 
     /// Keeps the result of a run if the files held still for it.
-    pub(super) fn confirm(&mut self, mut result: GateResult, changed: Vec<String>) {
-        let spoilt_by = std::mem::take(&mut self.live.spoilt_by);
+    pub(super) fn confirm(
+        &mut self,
+        mut result: GateResult,
+        changed: Vec<String>,
+        written: Vec<String>,
+    ) {
+        let mut spoilt_by = std::mem::take(&mut self.live.spoilt_by);
         let Some(Snapshot { tree, base_tree, .. }) = self.snapshot.clone() else { return };
+        if result.tree == tree && spoilt_by.is_empty() {
+            let rewrites = self.live.rewrites.entry(result.name.clone()).or_default();
+            spoilt_by = rewrites.unexplained(&tree, written);
+        }
         if result.tree == tree && spoilt_by.is_empty() {
             self.live.void_runs.remove(&result.name);
             return self.record(result);

@@ -120,7 +120,7 @@ impl Session {
     }
 
     pub(super) fn see(&mut self, sighting: Sighting, rules: &Rules) {
-        let Sighting { snapshot, changed, altered, is_quick } = sighting;
+        let Sighting { snapshot, changed, altered, written, is_quick } = sighting;
         let sight = &mut self.live.sight;
         // The snapshot that a turn's end asks for is expected to differ. A later one is not.
         let is_late = sight.has_met_demand() || self.live.unconfirmed.is_some();
@@ -141,7 +141,7 @@ impl Session {
         if self.live.sight.is_current()
             && let Some(result) = self.live.unconfirmed.take()
         {
-            self.confirm(result, changed);
+            self.confirm(result, changed, written);
         }
         let could_not_see = had_failed || before.is_none();
         let has_news = match self.phase {

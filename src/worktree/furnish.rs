@@ -18,17 +18,8 @@ pub struct Furnished {
 
 impl Worktree {
     /// Adds what is missing and leaves alone what is there, so it can be repeated.
+    /// It clones only what `spare` lacks.
     pub fn furnish(
-        &self,
-        config: &config::Worktree,
-        cancel: &Cancel,
-        progress: &(dyn Fn(String) + Sync),
-    ) -> Result<Furnished> {
-        self.furnish_from(Claimed::default(), config, cancel, progress)
-    }
-
-    /// As [`Self::furnish`], cloning only what `spare` lacks.
-    pub fn furnish_from(
         &self,
         spare: Claimed,
         config: &config::Worktree,

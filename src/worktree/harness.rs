@@ -8,13 +8,14 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
+use super::plumbing::paths_in;
 use super::survey::Survey;
 use super::{Provided, paths};
 use crate::config;
 use crate::files::{self, unless_missing};
 use crate::git::Git;
 
-const DEFAULT: [&str; 4] = [".claude", ".codex", ".agents", "CLAUDE.local.md"];
+pub const DEFAULT: [&str; 4] = [".claude", ".codex", ".agents", "CLAUDE.local.md"];
 /// Git does not read these through a link.
 const COPIED: [&str; 3] = [".gitignore", ".gitattributes", ".mailmap"];
 
@@ -74,7 +75,7 @@ pub fn covers(survey: &Survey, provided: &Provided) -> Result<BTreeMap<PathBuf, 
     }
     let others = ["--literal-pathspecs", "ls-files", "-z", "--others", "--exclude-standard", "--"];
     let visible = Git::new(&survey.worktree).args(others).args(placed).bytes()?;
-    for link in paths::listed(&visible) {
+    for link in paths_in(&visible) {
         let cover = link.with_file_name(".gitignore");
         let full = survey.worktree.join(&cover);
         let is_free = provided.cloned.contains(&cover) || !paths::exists(&full);

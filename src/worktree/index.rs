@@ -7,14 +7,18 @@ use anyhow::Result;
 
 use super::Worktree;
 use super::plumbing::{as_path, path_list, records};
+use super::rules::Drift;
 use crate::files;
 use crate::git::{CommitId, Git};
 use crate::text;
 
+const INDEX: &str = "base.index";
+const STAMP: &str = "base.stamp";
+
 pub(super) struct BaseIndex<'a> {
     worktree: &'a Worktree,
     merge_base: &'a CommitId,
-    admin: PathBuf,
+    drift: &'a Drift<'a>,
     file: PathBuf,
     /// Says what `file` was made for. Absent while it is being made.
     stamp: PathBuf,
@@ -31,7 +35,7 @@ pub(super) struct Listed {
 
 impl<'a> BaseIndex<'a> {
     /// The caller holds the snapshot lock.
-    pub fn new(worktree: &'a Worktree, merge_base: &'a CommitId) -> Result<Self> {
+    pub fn new(worktree: &'a Worktree, merge_base: &'a CommitId, drift: &'a Drift) -> Result<Self> {
         let admin = worktree.admin_dir()?;
         let mut sparse = files::unless_missing(fs::read(admin.join("info/sparse-checkout")))?;
         if sparse.is_some() {
@@ -40,24 +44,19 @@ impl<'a> BaseIndex<'a> {
             sparse = sparse.filter(|_| is_on);
         }
         let dir = worktree.project.session_dir(worktree.id);
-        let (file, stamp) = (dir.join("base.index"), dir.join("base.stamp"));
+        let (file, stamp) = (dir.join(INDEX), dir.join(STAMP));
         files::unless_missing(fs::remove_file(file.with_added_extension("lock")))?;
-        Ok(Self { worktree, merge_base, admin, file, stamp, sparse })
+        Ok(Self { worktree, merge_base, drift, file, stamp, sparse })
     }
 
+    /// Under a later rule, git could note an edited file as unchanged for good.
     fn git(&self) -> Git {
-        self.worktree.git_on_index(&self.file, self.merge_base)
+        self.drift.undo(self.worktree.git_on_index(&self.file, self.merge_base))
     }
 
     /// Every path where the disk or `HEAD` differs from the merge base, less ignored new files.
     pub fn status(&self) -> Result<Vec<Listed>> {
-        // The agent's index saves hashing every file, but its attributes may have shaped it.
-        let borrowed =
-            !self.file.exists() && copy_index(&self.admin.join("index"), &self.file).is_ok();
-        let trusted = |listed: &Vec<Listed>| {
-            !borrowed || !listed.iter().any(|entry| entry.path.ends_with(".gitattributes"))
-        };
-        if let Some(listed) = self.list(borrowed).ok().filter(trusted) {
+        if let Ok(listed) = self.list(!self.file.exists()) {
             return Ok(listed);
         }
         // Also the way out of an index that a power cut left damaged.
@@ -123,6 +122,14 @@ impl<'a> BaseIndex<'a> {
 }
 
 impl Worktree {
+    /// Starts our index from the worktree's own, which saves hashing every file.
+    pub(super) fn borrow_index(&self) -> Result<()> {
+        let dir = self.project.session_dir(self.id);
+        files::unless_missing(fs::remove_file(dir.join(STAMP)))?;
+        let own = self.admin_dir()?.join("index");
+        if own.exists() { copy_index(&own, &dir.join(INDEX)) } else { Ok(()) }
+    }
+
     /// Git on another index, with the attributes of `base` and not those that the agent wrote.
     pub(crate) fn git_on_index(&self, index: &Path, base: &CommitId) -> Git {
         self.plumbing().env("GIT_INDEX_FILE", index).env("GIT_ATTR_SOURCE", base)

@@ -16,12 +16,14 @@ mod quick;
 mod record;
 mod remove;
 mod restore;
+mod rules;
 mod scratch;
 mod snapshot;
 mod spare;
 mod submodules;
 mod survey;
 mod visible;
+mod written;
 
 use std::path::{Component, Path, PathBuf};
 

@@ -3,7 +3,6 @@
 use std::ffi::OsStr;
 use std::fs::{self, Permissions};
 use std::io;
-use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Component, Path, PathBuf};
 
@@ -12,12 +11,6 @@ use crate::files::unless_missing;
 /// True for a dangling link too.
 pub fn exists(path: &Path) -> bool {
     path.symlink_metadata().is_ok()
-}
-
-/// The paths in git's `-z` output.
-pub fn listed(output: &[u8]) -> impl Iterator<Item = &Path> {
-    let names = output.split(|byte| *byte == 0).filter(|name| !name.is_empty());
-    names.map(|name| Path::new(OsStr::from_bytes(name.strip_suffix(b"/").unwrap_or(name))))
 }
 
 /// The last part of `path`; empty if it has none or is not UTF-8.

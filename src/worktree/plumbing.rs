@@ -185,6 +185,11 @@ pub(crate) fn records(output: &[u8]) -> impl Iterator<Item = &[u8]> {
     output.split(|byte| *byte == 0).filter(|record| !record.is_empty())
 }
 
+/// Those records as paths, without the slash that git puts after a folder.
+pub(crate) fn paths_in(output: &[u8]) -> impl Iterator<Item = &Path> {
+    records(output).map(|name| as_path(name.strip_suffix(b"/").unwrap_or(name)))
+}
+
 pub(crate) fn as_path(bytes: &[u8]) -> &Path {
     Path::new(OsStr::from_bytes(bytes))
 }

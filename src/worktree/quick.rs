@@ -13,7 +13,7 @@ use super::Worktree;
 use super::diff::oid;
 use super::disk::entry_at;
 use super::plumbing::{as_path, records};
-use super::snapshot::check_limits;
+use super::snapshot::{check_limits, update_index};
 use crate::files;
 use crate::git::TreeId;
 use crate::process::both;
@@ -90,7 +90,7 @@ impl Worktree {
             return Ok(None);
         }
 
-        self.update_index(&index, &last.merge_base, seeds, present)?;
+        update_index(git, &seeds, &present)?;
         let hashed = git().args(["ls-files", "-z", "--stage"]).bytes()?;
         for line in records(&hashed) {
             let (path, entry) = parse_staged(line).context("cannot read git's listing")?;

@@ -11,9 +11,11 @@ use super::Worktree;
 use super::disk::entry_at;
 use super::index::{BaseIndex, copy_index};
 use super::plumbing::{Head, as_path, path_list, records};
+use super::rules::Drift;
 use crate::git::{CommitId, Git, TreeId};
 use crate::process::both;
 use crate::session::changes::Snapshot;
+use crate::text;
 
 /// Limits on new files that were never given to `git add`.
 pub const MAX_UNTRACKED_FILES: usize = 20_000;
@@ -58,13 +60,13 @@ impl Worktree {
 
     pub(crate) fn stage(&self) -> Result<Staged<'_>> {
         let turn = self.wait_for_turn("snapshot.lock")?;
-        let (head, base_tip) = both(|| self.head(), || self.base_tip());
-        let (head, base_tip) = (head?, base_tip?);
+        let ((head, base_tip), drift) =
+            both(|| both(|| self.head(), || self.base_tip()), || Drift::of(self));
+        let (head, base_tip, drift) = (head?, base_tip?, drift?);
         let merge_base = self.merge_base(&base_tip, &head)?;
-        let base = BaseIndex::new(self, &merge_base)?;
+        let base = BaseIndex::new(self, &merge_base, &drift)?;
         let index = self.project.session_dir(self.id).join("snapshot.index");
-        self.fill_index(&index, &base, &merge_base)?;
-        let tree = TreeId::new(self.git_on_index(&index, &merge_base).arg("write-tree").text()?);
+        let tree = self.fill_index(&index, &base, &merge_base, &drift)?;
         let snapshot = Snapshot { tree, base_tree: self.tree_of(&merge_base)?, merge_base };
         Ok(Staged { worktree: self, snapshot, head, base_tip, index, _turn: turn })
     }
@@ -81,7 +83,13 @@ impl Worktree {
         })
     }
 
-    fn fill_index(&self, index: &Path, base: &BaseIndex, merge_base: &CommitId) -> Result<()> {
+    fn fill_index(
+        &self,
+        index: &Path,
+        base: &BaseIndex,
+        merge_base: &CommitId,
+        drift: &Drift,
+    ) -> Result<TreeId> {
         let (listed, in_index) = both(|| base.status(), || self.index_changes(merge_base));
         let (listed, in_index) = (listed?, in_index?);
         let submodules = self.submodules()?;
@@ -138,25 +146,28 @@ impl Worktree {
         };
         let entries: Vec<u8> = removed.chain(adopted).flat_map(line).collect();
 
-        base.copy_to(index)?;
-        self.update_index(index, merge_base, entries, present)
-    }
-
-    /// Enters `entries`, which are for `--index-info`, and then hashes the files `present`.
-    pub(super) fn update_index(
-        &self,
-        index: &Path,
-        merge_base: &CommitId,
-        entries: Vec<u8>,
-        present: Vec<&Path>,
-    ) -> Result<()> {
-        for (source, input) in [("--index-info", entries), ("--stdin", path_list(present))] {
-            if !input.is_empty() {
-                let update = ["update-index", "--add", "--remove", "--replace", "-z", source];
-                self.git_on_index(index, merge_base).args(update).input(input).run()?;
-            }
+        let store = |git: &dyn Fn() -> Git| -> Result<TreeId> {
+            base.copy_to(index)?;
+            update_index(git, &entries, &present)?;
+            Ok(TreeId::new(git().arg("write-tree").text()?))
+        };
+        let git = || self.git_on_index(index, merge_base);
+        let tree = store(&|| drift.undo(git()))?;
+        drift.check_ignored(git, &untracked, is_own)?;
+        // Neither tree is safe to pick: the later rule may hide code, or it may encrypt a secret.
+        let later = drift.in_storing();
+        if !later.is_empty() {
+            let differing = self.changed_paths(&tree, &store(&git)?)?;
+            let differing: Vec<_> = differing.iter().map(|path| path.to_string_lossy()).collect();
+            ensure!(
+                differing.is_empty(),
+                "git would store {} differently than when the session began, after a change to \
+                 {}. Nothing is lost: undo that change",
+                text::listed(&differing),
+                text::listed(&later)
+            );
         }
-        Ok(())
+        Ok(tree)
     }
 
     /// The mode and id, as `--index-info` reads them, of each path where the agent's index differs
@@ -206,6 +217,17 @@ impl Worktree {
         );
         Ok(())
     }
+}
+
+/// Enters `entries`, which are for `--index-info`, and then hashes the files `present`.
+pub(super) fn update_index(git: impl Fn() -> Git, entries: &[u8], present: &[&Path]) -> Result<()> {
+    for (source, input) in [("--index-info", entries.to_vec()), ("--stdin", path_list(present))] {
+        if !input.is_empty() {
+            let update = ["update-index", "--add", "--remove", "--replace", "-z", source];
+            git().args(update).input(input).run()?;
+        }
+    }
+    Ok(())
 }
 
 pub(super) fn check_limits(untracked: &[(&Path, u64)]) -> Result<()> {

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
+use super::plumbing::paths_in;
 use super::{Worktree, paths};
 use crate::files::unless_missing;
 use crate::git::Git;
@@ -38,7 +39,7 @@ impl Survey {
         let list = |checkout| Git::new(checkout).args(["ls-files", "-z"]).bytes();
         let mut tracked = vec![list(&main)?, list(&worktree)?];
         tracked.dedup();
-        let tracked = tracked.iter().flat_map(|listing| paths::listed(listing));
+        let tracked = tracked.iter().flat_map(|listing| paths_in(listing));
         let mut taken: BTreeSet<_> = tracked.map(PathBuf::from).collect();
         taken.insert(FOREIGN_WORKTREES.into());
         // `git worktree list` can fail while another worktree is being added.

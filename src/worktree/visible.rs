@@ -1,12 +1,11 @@
 //! A quick guess at which paths can be part of the changes, so that others need no watching.
 
 use std::collections::HashSet;
-use std::ffi::OsStr;
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use ignore::{IncrementalIgnore, WalkBuilder};
 
+use super::plumbing::paths_in;
 use crate::git::Git;
 
 pub struct Visible {
@@ -27,8 +26,7 @@ impl Visible {
         let listing =
             Git::new(root).args(["ls-files", "-z", "--cached", "--ignored", "--exclude-standard"]);
         let listing = listing.bytes().unwrap_or_default();
-        let files = listing.split(|&byte| byte == 0).map(|path| Path::new(OsStr::from_bytes(path)));
-        let tracked = files.flat_map(Path::ancestors).map(Path::to_owned).collect();
+        let tracked = paths_in(&listing).flat_map(Path::ancestors).map(Path::to_owned).collect();
         Self { root: root.to_owned(), rules, tracked }
     }
 

@@ -38,7 +38,9 @@ impl Scene {
     }
 
     fn furnish(&self) {
-        self.tree.furnish(&Default::default(), &Cancel::default(), &drop).unwrap();
+        self.tree
+            .furnish(Default::default(), &Default::default(), &Cancel::default(), &drop)
+            .unwrap();
     }
 
     fn write(&self, path: &str, content: &str) {
@@ -82,7 +84,14 @@ impl Scene {
     #[track_caller]
     fn publish(&self, combined: Combined, cancel: &Cancel) -> Result<Published> {
         let Combined::Ready { tree, onto } = combined else { panic!("{combined:?}") };
-        landing::publish(&self.tree, &tree, &onto, "feat: land it\n\n#42 stays", cancel)
+        landing::publish(
+            Default::default(),
+            &self.tree,
+            &tree,
+            &onto,
+            "feat: land it\n\n#42 stays",
+            cancel,
+        )
     }
 
     #[track_caller]

@@ -20,6 +20,7 @@ mod scans;
 mod scripts;
 mod sessions;
 mod shims;
+mod snapshots;
 mod spare;
 mod status;
 mod strategies;

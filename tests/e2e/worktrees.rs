@@ -36,7 +36,11 @@ pub fn planned(repo: &Repo, id: u64) -> Worktree {
 /// Makes the worktree ready for an agent, and returns the notes for the user.
 fn prepare(worktree: &Worktree, config: &config::Worktree) -> String {
     worktree.create(false).unwrap();
-    worktree.furnish(config, &Cancel::default(), &|_| {}).unwrap().notes.join("\n")
+    worktree
+        .furnish(Default::default(), config, &Cancel::default(), &|_| {})
+        .unwrap()
+        .notes
+        .join("\n")
 }
 
 fn new_session(repo: &Repo) -> (Worktree, String) {

@@ -10,6 +10,7 @@ use super::is_lockfile;
 use crate::git::Git;
 use crate::process::Env;
 use crate::worktree::paths;
+use crate::worktree::plumbing::paths_in;
 use crate::worktree::survey::Survey;
 use crate::{config, files};
 
@@ -43,7 +44,7 @@ pub fn find(survey: &Survey, config: &config::Worktree, env: &Env) -> Result<Vec
     let wanted = Wanted::read(&survey.main, config)?;
     let list = ["ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory"];
     let ignored = Git::with_env(&survey.main, env).args(list).bytes()?;
-    let mut pending: Vec<PathBuf> = paths::listed(&ignored).map(PathBuf::from).collect();
+    let mut pending: Vec<PathBuf> = paths_in(&ignored).map(PathBuf::from).collect();
     let mut chosen = hooks(survey, env)?;
     while let Some(path) = pending.pop() {
         let dir = paths::parent(&path);

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use crate::files::unless_missing;
 use crate::git::{Git, TreeId};
 use crate::text;
+use crate::worktree::plumbing::paths_in;
 use crate::worktree::record::Record;
 use crate::worktree::{Worktree, paths};
 
@@ -54,7 +55,7 @@ impl Installed {
         let list = ["ls-files", "-z", "--cached", "--others", "--exclude-standard"];
         let listing = Git::new(checkout).args(list).bytes()?;
         let mut lockfiles = BTreeMap::new();
-        for path in paths::listed(&listing).filter(|path| is_lockfile(path)) {
+        for path in paths_in(&listing).filter(|path| is_lockfile(path)) {
             let full = checkout.join(path);
             if full.is_file() {
                 let content =

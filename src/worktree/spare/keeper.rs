@@ -16,6 +16,7 @@ use crate::git::{self, CommitId, Git};
 use crate::process::{Cancel, Env};
 use crate::project::Project;
 use crate::worktree::deps::{self, Item, Mirror};
+use crate::worktree::plumbing::paths_in;
 use crate::worktree::survey::Survey;
 use crate::worktree::{create, paths, root};
 
@@ -126,7 +127,7 @@ impl Keeper<'_> {
         let main = &self.project.main;
         let tracked = Git::new(main).args(["ls-tree", "-rz", "--name-only"]).arg(commit).bytes()?;
         let size = |path| main.join(path).symlink_metadata().map_or(0, |it| it.len());
-        Ok(paths::listed(&tracked).map(size).collect())
+        Ok(paths_in(&tracked).map(size).collect())
     }
 
     /// Only reads, so the spare can be claimed meanwhile.

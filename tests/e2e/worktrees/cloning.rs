@@ -131,7 +131,7 @@ fn furnishing_again_fills_gaps_and_overwrites_nothing() {
             cancel.cancel();
         }
     };
-    assert!(worktree.furnish(&Default::default(), &cancel, &stop).is_err());
+    assert!(worktree.furnish(Default::default(), &Default::default(), &cancel, &stop).is_err());
     assert!(worktree.setup_due().unwrap());
     write(&worktree.path.join(".spinney-staging/half"), "");
     write(&worktree.path.join(".env"), "A=2");

@@ -1,0 +1,225 @@
+//! The settings outside the tree that shape a snapshot, as they were when the session began.
+//!
+//! Anybody can change them, and no diff shows it. A change that makes no difference to this
+//! worktree passes unremarked; any other stops the snapshot.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
+use std::os::unix::fs::symlink;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, bail, ensure};
+use serde::{Deserialize, Serialize};
+
+use super::plumbing::{path_list, paths_in, records};
+use super::record::Record;
+use super::{Worktree, harness, paths};
+use crate::git::Git;
+use crate::{files, text};
+
+/// The settings that decide how a file is stored, each with its value when it is not set.
+const CORE: [(&str, &str); 5] = [
+    ("core.autocrlf", "false"),
+    ("core.eol", "native"),
+    ("core.filemode", "true"),
+    ("core.ignorecase", "false"),
+    ("core.symlinks", "true"),
+];
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+struct Rules {
+    /// [`CORE`] and the filters.
+    config: BTreeMap<String, String>,
+    /// The content of the user's file, and of the repository's, which overrides it.
+    attributes: [Vec<u8>; 2],
+    excludes: [Vec<u8>; 2],
+}
+
+impl Record for Rules {
+    const FILE: &str = "git-rules.json";
+}
+
+/// The rules of the session's start beside those of now.
+pub(super) struct Drift<'a> {
+    worktree: &'a Worktree,
+    then: Rules,
+    now: Rules,
+    /// Holds the earlier rules as files, where git has to read them.
+    dir: PathBuf,
+}
+
+impl Worktree {
+    /// Notes git's rules, and which files match the index, before an agent can change either.
+    pub fn remember_git_rules(&self) -> Result<()> {
+        let _turn = self.wait_for_turn("snapshot.lock")?;
+        if self.recall::<Rules>()?.is_none() {
+            self.remember(&self.git_rules()?)?;
+        }
+        self.borrow_index()
+    }
+
+    fn git_rules(&self) -> Result<Rules> {
+        let listing = self.plumbing().args(["config", "-z", "--list"]).text()?;
+        let mut config: BTreeMap<_, _> = CORE.map(|(key, unset)| (key.into(), unset.into())).into();
+        let mut named = BTreeSet::new();
+        for entry in listing.split('\0') {
+            let (key, value) = entry.split_once('\n').unwrap_or((entry, "true"));
+            let is_filter = key.starts_with("filter.") && !key.ends_with(".smudge");
+            if is_filter || config.contains_key(key) {
+                config.insert(key.to_owned(), value.to_owned());
+            }
+            named.insert(key);
+        }
+        let variable = |name| self.env.get(name).filter(|it| !it.is_empty()).map(PathBuf::from);
+        let home = variable("XDG_CONFIG_HOME").or_else(|| Some(variable("HOME")?.join(".config")));
+        let read = |key: &str, usual: &str, shared: &str| -> Result<_> {
+            let own = match named.contains(key) {
+                true => Some(self.plumbing().args(["config", "--type=path", key]).text()?.into()),
+                false => home.as_ref().map(|home| home.join(usual)),
+            };
+            let places =
+                [own.map(|it| self.path.join(it)), Some(self.project.git_dir.join(shared))];
+            // As for git, a file that cannot be read has no rules.
+            Ok(places.map(|place| place.and_then(|it| fs::read(it).ok()).unwrap_or_default()))
+        };
+        Ok(Rules {
+            config,
+            attributes: read("core.attributesfile", "git/attributes", "info/attributes")?,
+            excludes: read("core.excludesfile", "git/ignore", "info/exclude")?,
+        })
+    }
+}
+
+impl<'a> Drift<'a> {
+    /// The caller holds the snapshot lock.
+    pub fn of(worktree: &'a Worktree) -> Result<Self> {
+        let now = worktree.git_rules()?;
+        let then = match worktree.recall()? {
+            Some(then) => then,
+            None => worktree.remember(&now).map(|()| now.clone())?,
+        };
+        let dir = worktree.project.session_dir(worktree.id).join("git-rules");
+        let drift = Self { worktree, then, now, dir };
+        if drift.then != drift.now {
+            drift.write_out()?;
+        }
+        Ok(drift)
+    }
+
+    /// No setting moves `info/attributes`, so git gets a shared folder that is links to the real
+    /// one but for that file.
+    fn write_out(&self) -> Result<()> {
+        let (real, stand_in) = (&self.worktree.project.git_dir, self.dir.join("shared"));
+        let Rules { attributes, excludes, .. } = &self.then;
+        let names = ["attributes", "shared/info/attributes", "ignore", "exclude"];
+        for (name, content) in names.iter().zip(attributes.iter().chain(excludes)) {
+            files::write_atomic(&self.dir.join(name), content)?;
+        }
+        files::write_atomic(&stand_in.join("info/exclude"), &self.now.excludes[1])?;
+        for entry in fs::read_dir(real)? {
+            let name = entry?.file_name();
+            if !paths::exists(&stand_in.join(&name)) {
+                symlink(real.join(&name), stand_in.join(&name))?;
+            }
+        }
+        Ok(())
+    }
+
+    fn changed_keys(&self) -> BTreeSet<&str> {
+        let (then, now) = (&self.then.config, &self.now.config);
+        let keys = then.keys().chain(now.keys()).map(String::as_str);
+        keys.filter(|key| then.get(*key) != now.get(*key)).collect()
+    }
+
+    /// Has `git` store files as it would have when the session began.
+    pub fn undo(&self, mut git: Git) -> Git {
+        for (number, key) in self.changed_keys().into_iter().enumerate() {
+            // Empty turns a filter off. Unlike `-c`, this form takes a name with `=` in it.
+            let value = self.then.config.get(key).map_or("", String::as_str);
+            let variable = format!("SPINNEY_GIT_RULE_{number}");
+            git = git.env(&variable, value).arg(format!("--config-env={key}={variable}"));
+        }
+        if self.then.attributes[0] != self.now.attributes[0] {
+            git = git.env("SPINNEY_GIT_ATTRIBUTES", self.dir.join("attributes"));
+            git = git.arg("--config-env=core.attributesFile=SPINNEY_GIT_ATTRIBUTES");
+        }
+        if self.then.attributes[1] != self.now.attributes[1] {
+            git = git.env("GIT_COMMON_DIR", self.dir.join("shared"));
+        }
+        git
+    }
+
+    /// The names of what has changed about how files are stored.
+    pub fn in_storing(&self) -> Vec<&str> {
+        let files = ["core.attributesFile", ".git/info/attributes"].into_iter().enumerate();
+        let files = files.filter(|(at, _)| self.then.attributes[*at] != self.now.attributes[*at]);
+        files.map(|(_, name)| name).chain(self.changed_keys()).collect()
+    }
+
+    /// Refuses files that a later ignore rule keeps out of the index that `git` is on, and those of
+    /// its `untracked` files that an earlier rule kept private.
+    pub fn check_ignored(
+        &self,
+        git: impl Fn() -> Git,
+        untracked: &[(&Path, u64)],
+        is_own: impl Fn(&&Path) -> bool,
+    ) -> Result<()> {
+        if self.then.excludes == self.now.excludes {
+            return Ok(());
+        }
+        let list_as_then = |which: &[&str]| {
+            let list = git().args(["ls-files", "-z", "--exclude-per-directory=.gitignore"]);
+            let list = list.arg("--exclude-from").arg(self.dir.join("ignore"));
+            list.arg("--exclude-from").arg(self.dir.join("exclude")).args(which).bytes()
+        };
+        let was_only_added_to = |at: usize| {
+            let added = self.now.excludes[at].strip_prefix(&self.then.excludes[at][..]);
+            added.is_some_and(|added| !added.contains(&b'!'))
+        };
+        if !untracked.is_empty() && !(0..2).all(was_only_added_to) {
+            let private = list_as_then(&["--cached", "--ignored"])?;
+            let private: BTreeSet<_> = paths_in(&private).collect();
+            let exposed = untracked.iter().map(|(path, _)| *path).filter(|it| private.contains(it));
+            let exposed: Vec<_> = exposed.map(Path::to_string_lossy).collect();
+            ensure!(
+                exposed.is_empty(),
+                "{} would land, but .git/info/exclude or core.excludesFile ignored it when the \
+                 session began. Put the rule back, or `git add` it",
+                text::listed(&exposed)
+            );
+        }
+        let left_out = list_as_then(&["--others"])?;
+        // Agents add rules for their own settings as they write them.
+        let is_harness = |path: &Path| harness::DEFAULT.iter().any(|root| path.starts_with(root));
+        self.refuse_if_ignored(paths_in(&left_out).filter(is_own).filter(|it| !is_harness(it)))
+    }
+
+    /// A path that no rule ignores was only made after the snapshot looked.
+    fn refuse_if_ignored<'p>(&self, paths: impl Iterator<Item = &'p Path>) -> Result<()> {
+        // With `./`, a name that starts with a colon is still a name.
+        let input = path_list(paths.map(|path| Path::new(".").join(path)));
+        if input.is_empty() {
+            return Ok(());
+        }
+        let check = ["--no-literal-pathspecs", "check-ignore", "--no-index", "-vz", "--stdin"];
+        let answer = self.worktree.plumbing().args(check).input(input).optional()?;
+        let answer = answer.unwrap_or_default();
+        let fields: Vec<_> = records(answer.as_bytes()).map(String::from_utf8_lossy).collect();
+        let (mut hidden, mut rules) = (Vec::new(), BTreeSet::new());
+        for [file, line, rule, path] in fields.as_chunks().0 {
+            if !rule.starts_with('!') {
+                hidden.push(path.trim_start_matches("./"));
+                rules.insert(format!("`{rule}` in {file}:{line}"));
+            }
+        }
+        if hidden.is_empty() {
+            return Ok(());
+        }
+        bail!(
+            "gates would see {}, which would not land: it is ignored by {}, unlike when the \
+             session began. Nothing is lost: `git add -f` it, add it to .gitignore, or delete it",
+            text::listed(&hidden),
+            text::listed(&Vec::from_iter(rules))
+        )
+    }
+}

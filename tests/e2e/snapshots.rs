@@ -1,0 +1,136 @@
+//! What lands is what the gates saw, whatever is done to git's settings or during a run.
+
+use std::fs;
+
+use crate::support::sessions::{ONE_SHOT, held_until};
+use crate::support::{Repo, assert_contains, eventually, write};
+
+const INFO: &str = "$(git rev-parse --git-common-dir)/info";
+
+fn repo(run: &str) -> Repo {
+    let gate = format!("[[gates]]\nname = 'test'\nrun = '''{run}'''");
+    let repo = Repo::with_agent(ONE_SHOT, "max_fix_rounds = 0", &gate);
+    repo.write("code", "bad\n");
+    repo.commit("Add code");
+    repo
+}
+
+#[track_caller]
+fn why_blocked(repo: &Repo, script: &str) -> String {
+    repo.start("a", script);
+    let session = repo.wait("a", "ready,needs-you");
+    assert_eq!(session["reason"], "blocked", "{script}: {session}");
+    session["detail"].as_str().unwrap().into()
+}
+
+#[track_caller]
+fn land(repo: &Repo, script: &str) {
+    repo.start("a", script);
+    let session = repo.wait("a", "ready,needs-you");
+    assert_eq!(session["state"], "ready", "{session}");
+    repo.ok(&["approve", "a"]);
+}
+
+#[test]
+fn a_later_rule_that_would_store_other_content_comes_to_the_user() {
+    let filter = "git config filter.x.clean 'echo bad'";
+    let own = "git config core.attributesFile $TEST_ROOT/own";
+    for (script, rule) in [
+        (format!("{filter}; echo 'code filter=x' > {INFO}/attributes"), ".git/info/attributes"),
+        (format!("echo 'code ident' > {INFO}/attributes"), ".git/info/attributes"),
+        (format!("{filter}; {own}; echo 'code filter=x' > $TEST_ROOT/own"), "core.attributesFile"),
+        ("git config core.autocrlf input".into(), "core.autocrlf"),
+    ] {
+        let script = format!(r"{script}; touch new; printf 'good $Id: 1 $\r\n' > code");
+        let why = why_blocked(&repo("grep good code"), &script);
+        assert_contains(&why, "store code ");
+        assert_contains(&why, rule);
+    }
+}
+
+#[test]
+fn a_filter_that_is_gone_again_or_in_the_worktree_hides_nothing() {
+    let repo = repo("grep top code");
+    let hide = "git config filter.x.clean 'echo bad'; echo top > code; touch -t 200101010000 code";
+    let rule = "echo 'code filter=x' | tee .gitattributes";
+    land(&repo, &format!("{hide}; {rule} > {INFO}/attributes; git add code; rm {INFO}/attributes"));
+    assert_eq!(repo.git(&["show", "main:code"]), "top");
+}
+
+#[test]
+fn the_users_own_rules_hold_beside_later_ones_that_change_nothing() {
+    let repo = repo("grep plain secret");
+    for side in ["clean", "smudge"] {
+        repo.git(&["config", &format!("filter.crypt.{side}"), "tr a-z n-za-m"]);
+    }
+    repo.git(&["config", "core.autocrlf", "input"]);
+    repo.write(".git/info/attributes", "secret filter=crypt\n");
+    repo.write(".git/info/exclude", "notes\n");
+    write(&repo.root.join("home/.config/git/ignore"), "diary\n");
+    let later = format!(
+        "echo '*.png -text' >> {INFO}/attributes; git config filter.y.clean false; \
+         echo .claude >> {INFO}/exclude; echo '*.tmp' >> {INFO}/exclude"
+    );
+    let work =
+        r"mkdir .claude; touch notes diary .claude/x; echo plain > secret; printf 'a\r\n' > code";
+    land(&repo, &format!("{later}; {work}"));
+    assert_eq!(repo.git(&["diff", "--name-only", "main~", "main"]), "code\nsecret");
+    assert_eq!(repo.git(&["show", "main:secret", "main:code"]), "cynva\na");
+}
+
+#[test]
+fn a_file_that_a_later_rule_ignores_comes_to_the_user() {
+    for (script, place) in [
+        (format!("echo 'help*' > {INFO}/exclude"), "info/exclude:1"),
+        ("echo 'help*' > ~/own; git config core.excludesFile '~/own'".into(), "own:1"),
+        ("mkdir -p ~/.config/git; echo 'help*' > ~/.config/git/ignore".into(), "git/ignore:1"),
+    ] {
+        let repo = repo("test -f helper");
+        let why = why_blocked(&repo, &format!("{script}; touch helper new"));
+        ["see helper,", "`help*`", place].iter().for_each(|part| assert_contains(&why, part));
+        repo.git_in(&repo.worktree("a"), &["add", "-f", "helper"]);
+        repo.ok(&["check", "a"]);
+        repo.wait("a", "ready");
+        repo.ok(&["approve", "a"]);
+        assert_eq!(repo.git(&["diff", "--name-only", "main~", "main"]), "helper\nnew");
+    }
+}
+
+#[test]
+fn a_private_file_does_not_land_when_its_rule_is_taken_away() {
+    let repo = repo("true");
+    repo.write(".git/info/exclude", "notes\n");
+    let why = why_blocked(&repo, &format!("touch notes new; echo > {INFO}/exclude"));
+    assert_contains(&why, "notes would land");
+}
+
+#[test]
+fn an_edit_that_is_taken_back_unseen_voids_the_run() {
+    let repo = repo(&format!(
+        "touch $TEST_ROOT/begun; {}; grep -q good code; code=$?; touch $TEST_ROOT/read; {}; exit $code",
+        held_until("edited"),
+        held_until("undone")
+    ));
+    // No watcher of the worktree hears of what is written through this link.
+    repo.start("a", "ln code $TEST_ROOT/link; touch new");
+    eventually("the gate has begun", || repo.root.join("begun").exists());
+    repo.ok(&["diff", "a"]);
+    fs::write(repo.root.join("link"), "good\n").unwrap();
+    repo.release("edited");
+    eventually("the gate has read it", || repo.root.join("read").exists());
+    fs::write(repo.root.join("link"), "bad\n").unwrap();
+    repo.release("undone");
+    let session = repo.wait("a", "ready,needs-you");
+    assert_eq!(session["reason"], "gates-failed");
+    assert_contains(&session["notes"].to_string(), "Files changed while `test` ran: code");
+}
+
+#[test]
+fn a_gate_that_reads_runs_once_and_one_that_rewrites_the_same_bytes_twice() {
+    let rewrite = "sleep 0.05; touch new; cp code $TEST_ROOT/copy; mv $TEST_ROOT/copy code";
+    for (run, runs) in [("cat code new", 1), (rewrite, 2)] {
+        let repo = repo(&format!("echo >> $TEST_ROOT/runs; {run}"));
+        land(&repo, "touch new");
+        assert_eq!(repo.root_file("runs").len(), runs);
+    }
+}
