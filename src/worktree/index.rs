@@ -56,7 +56,12 @@ impl<'a> BaseIndex<'a> {
 
     /// Every path where the disk or `HEAD` differs from the merge base, less ignored new files.
     pub fn status(&self) -> Result<Vec<Listed>> {
-        if let Ok(listed) = self.list(!self.file.exists()) {
+        // An index that was just borrowed may have been shaped by the branch's own attributes.
+        let borrowed = self.file.exists() && !self.stamp.exists();
+        let trusted = |listed: &Vec<Listed>| {
+            !borrowed || !listed.iter().any(|entry| entry.path.ends_with(".gitattributes"))
+        };
+        if let Some(listed) = self.list(!self.file.exists()).ok().filter(trusted) {
             return Ok(listed);
         }
         // Also the way out of an index that a power cut left damaged.

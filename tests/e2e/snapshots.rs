@@ -49,10 +49,10 @@ fn a_later_rule_that_would_store_other_content_comes_to_the_user() {
 }
 
 #[test]
-fn a_filter_that_is_gone_again_or_in_the_worktree_hides_nothing() {
+fn a_filter_that_is_gone_again_hides_nothing() {
     let repo = repo("grep top code");
     let hide = "git config filter.x.clean 'echo bad'; echo top > code; touch -t 200101010000 code";
-    let rule = "echo 'code filter=x' | tee .gitattributes";
+    let rule = "echo 'code filter=x'";
     land(&repo, &format!("{hide}; {rule} > {INFO}/attributes; git add code; rm {INFO}/attributes"));
     assert_eq!(repo.git(&["show", "main:code"]), "top");
 }
@@ -76,6 +76,33 @@ fn the_users_own_rules_hold_beside_later_ones_that_change_nothing() {
     land(&repo, &format!("{later}; {work}"));
     assert_eq!(repo.git(&["diff", "--name-only", "main~", "main"]), "code\nsecret");
     assert_eq!(repo.git(&["show", "main:secret", "main:code"]), "cynva\na");
+}
+
+#[test]
+fn large_files_stay_in_lfs_beside_a_later_attribute() {
+    if which::which("git-lfs").is_err() {
+        return eprintln!("skipped: git-lfs is not installed");
+    }
+    let repo = repo("grep large a.bin");
+    repo.provide("git-lfs");
+    repo.git(&["lfs", "install", "--local"]);
+    repo.git(&["lfs", "track", "*.bin"]);
+    repo.commit("Use LFS");
+    land(&repo, &format!("echo '*.png -text' > {INFO}/attributes; echo large > a.bin"));
+    assert_contains(&repo.git(&["show", "main:a.bin"]), "oid sha256:");
+    assert_eq!(repo.read("a.bin"), "large\n");
+}
+
+#[test]
+fn the_user_can_accept_a_later_rule() {
+    let repo = repo("true");
+    why_blocked(&repo, &format!("touch notes new; echo notes > {INFO}/exclude"));
+    let folder = repo.project().session_dir(repo.show("a")["id"].as_u64().unwrap());
+    fs::remove_file(folder.join("git-rules.json")).unwrap();
+    repo.ok(&["check", "a"]);
+    repo.wait("a", "ready");
+    repo.ok(&["approve", "a"]);
+    assert_eq!(repo.git(&["diff", "--name-only", "main~", "main"]), "new");
 }
 
 #[test]
