@@ -14,7 +14,7 @@ use crate::session::view::{SessionView, State};
 
 pub async fn act(core: &Handle, Act { target, action, wait }: Act) -> Result<SessionView> {
     let id = resolve(core, target).await?;
-    if let Action::Approve { .. } = action {
+    if let Action::Approve { .. } | Action::Rewrite { .. } = action {
         look(core, id).await?;
     }
     if matches!(action, Action::Sync { .. }) && has_all_of_base(core, id).await? {
@@ -83,6 +83,7 @@ impl Core {
                 (Command::Approve { tree, force, message }, None)
             }
             Action::Sync { env } => (Command::Sync, Some(env)),
+            Action::Rewrite { rewrite, env } => (Command::Rewrite(rewrite), Some(env)),
             Action::Stop => (Command::Stop, None),
             Action::Resume { env } => (Command::Resume, Some(env)),
             Action::Discard => (Command::Discard, None),
@@ -112,6 +113,10 @@ impl Core {
             (Action::Sync { .. }, _) => match session.sync_failure() {
                 Some(why) => bail!("{} was not merged into {}: {why}", view.base, view.name),
                 None => !session.is_syncing(),
+            },
+            (Action::Rewrite { .. }, _) => match session.sync_failure() {
+                Some(why) => bail!("{}: {why}", view.name),
+                None => !session.is_rewriting(),
             },
             (Action::Stop, _) => session.has_stopped(),
             _ => !view.is_starting(),

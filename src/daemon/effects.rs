@@ -54,6 +54,16 @@ impl Core {
                     core.tell(id, Event::Scanned(inspection.map_err(|error| format!("{error:#}"))));
                 });
             }
+            Effect::Checkpoint { snapshot, label } => {
+                let worktree = self.worktree_of(id);
+                let save = move || crate::checkpoint::TURNS.add(&worktree?, &snapshot, &label);
+                self.in_background(save, move |core, saved| {
+                    if let Err(error) = saved {
+                        tracing::warn!("no checkpoint was taken: {error:#}");
+                    }
+                    core.tell(id, Event::Checkpointed);
+                });
+            }
             Effect::Run(job) => self.start_job(id, job),
             Effect::CancelJob => {
                 self.sessions.get(&id).into_iter().for_each(|entry| entry.cancel.cancel())

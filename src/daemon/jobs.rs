@@ -89,6 +89,12 @@ impl Workshop<'_> {
                     Published::Edited => Outcome::Edited,
                 }
             }
+            Job::Rewrite { rewrite, asked } => {
+                match crate::checkpoint::rewrite(worktree, &rewrite, asked)? {
+                    true => Outcome::Rewritten,
+                    false => Outcome::Edited,
+                }
+            }
             Job::Remove => self.remove()?,
             Job::Undo => Outcome::Undone(landing::undo(worktree).inspect_err(|_| {
                 // The session closes again.

@@ -1,7 +1,7 @@
 //! Merges the base's tip into a session's worktree.
 
 use std::collections::{BTreeSet, HashSet};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Result, bail, ensure};
 use serde::{Deserialize, Serialize};
@@ -120,48 +120,72 @@ fn check_out(
     merge: Merge,
     journal: &mut Journal,
 ) -> Result<()> {
-    set_aside_obstacles(worktree, staged, &merge.to)?;
-    let git = || worktree.git_on_index(&staged.index, &merge.onto);
-    git().args(["update-index", "-q", "--refresh"]).output()?;
-    git().args(["read-tree", "-m", "-u"]).args([&staged.snapshot.tree, &merge.to]).run()?;
+    write_tree(worktree, staged, &merge.to, &merge.onto)?;
     // A sparse checkout would leave some of the files to be resolved off the disk.
     let hidden = merge.conflicts.iter().filter(|path| !worktree.path.join(path).exists());
     let hidden = path_list(hidden);
     if !hidden.is_empty() {
         let write = ["checkout-index", "-q", "--ignore-skip-worktree-bits", "-z", "--stdin"];
-        git().args(write).input(hidden).output()?;
+        worktree.git_on_index(&staged.index, &merge.onto).args(write).input(hidden).output()?;
     }
     staged.install_index()?;
     worktree.set_head(&merge.head)?;
-    if !worktree.submodules()?.is_empty() {
-        let update = ["submodule", "update", "--quiet", "--checkout", "--recursive"];
-        crate::git::Git::with_env(&worktree.path, &worktree.env).args(update).run()?;
-    }
+    update_submodules(worktree)?;
     journal.merge = Some(Merge { on_disk: true, ..merge });
     journal.save(worktree)
 }
 
+/// Takes the disk and the staged index to `to`, under the attributes of `base`.
+pub(crate) fn write_tree(
+    worktree: &Worktree,
+    staged: &Staged,
+    to: &TreeId,
+    base: &CommitId,
+) -> Result<()> {
+    set_aside_obstacles(worktree, staged, to)?;
+    let git = || worktree.git_on_index(&staged.index, base);
+    git().args(["update-index", "-q", "--refresh"]).output()?;
+    git().args(["read-tree", "-m", "-u"]).args([&staged.snapshot.tree, to]).run()
+}
+
+pub(crate) fn update_submodules(worktree: &Worktree) -> Result<()> {
+    if !worktree.submodules()?.is_empty() {
+        let update = ["submodule", "update", "--quiet", "--checkout", "--recursive"];
+        crate::git::Git::with_env(&worktree.path, &worktree.env).args(update).run()?;
+    }
+    Ok(())
+}
+
 /// Git overwrites an ignored file or a link where the merge adds a path, and no checkpoint holds
-/// those. They go to the session's `displaced` folder.
-fn set_aside_obstacles(worktree: &Worktree, staged: &Staged, to: &TreeId) -> Result<()> {
+/// those.
+pub(crate) fn obstacles(
+    worktree: &Worktree,
+    staged: &Staged,
+    to: &TreeId,
+) -> Result<BTreeSet<PathBuf>> {
     let from = &staged.snapshot.tree;
     let diff = ["diff-tree", "-r", "-z", "--name-only", "--diff-filter=A"];
     let added = worktree.plumbing().args(diff).args([from, to]).bytes()?;
     let changed: HashSet<PathBuf> = worktree.changed_paths(from, to)?.into_iter().collect();
-    let mut obstacles = BTreeSet::<&Path>::new();
+    let mut obstacles = BTreeSet::new();
     for path in records(&added).map(as_path) {
         // A changed path above an added one is a tracked file that becomes a folder.
         for above in path.ancestors().filter(|above| *above == path || !changed.contains(*above)) {
             if disk::entry_at(&worktree.path, above)?
                 .is_some_and(|it| above == path || !it.is_dir())
             {
-                obstacles.insert(above);
+                obstacles.insert(above.to_owned());
             }
         }
     }
+    Ok(obstacles)
+}
+
+/// Moves them to the session's `displaced` folder.
+fn set_aside_obstacles(worktree: &Worktree, staged: &Staged, to: &TreeId) -> Result<()> {
     let displaced = worktree.project.session_dir(worktree.id).join("displaced");
     let displaced = displaced.join(uuid::Uuid::new_v4().simple().to_string());
-    for path in obstacles {
+    for path in &obstacles(worktree, staged, to)? {
         let obstacle = worktree.path.join(path);
         ensure!(
             !obstacle.join(".git").exists() || obstacle.is_symlink(),

@@ -21,6 +21,7 @@ use crate::worktree::Worktree;
 
 pub use afterwards::{follow_up, notes};
 pub use combine::combine;
+pub(crate) use combine::{obstacles, update_submodules, write_tree};
 pub use publish::publish;
 pub use undo::{reopen, undo};
 

@@ -195,6 +195,11 @@ pub enum Action {
     Sync {
         env: Env,
     },
+    /// Changes the files between turns, after a checkpoint.
+    Rewrite {
+        rewrite: crate::session::event::Rewrite,
+        env: Env,
+    },
     Stop,
     /// Goes on after a pause, or tries again after a failure.
     Resume {

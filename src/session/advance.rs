@@ -12,11 +12,20 @@ impl Session {
         if self.phase == Phase::Working && self.has_gone_quiet() && !self.uses_lock(rules) {
             self.end_turn();
         }
+        self.follow_turn();
+        let checkpoint = self.checkpoint_effect(rules);
         if self.has_worktree() {
             self.judge(rules);
         }
         let job = self.job_effect(rules);
+        self.follow_turn();
+        self.attach_asides();
         let agent = self.agent_effect(rules);
+        if let Some(Effect::Launch { message: Some(text), .. } | Effect::Deliver { text, .. }) =
+            &agent
+        {
+            self.label_turn(Some(text));
+        }
         self.set_alarms(rules);
         [
             job,
@@ -25,6 +34,7 @@ impl Session {
             self.usage_effect(),
             self.snapshot_effect(rules),
             self.scan_effect(rules),
+            checkpoint,
         ]
         .into_iter()
         .flatten()

@@ -34,6 +34,10 @@ impl Session {
                 Err(self
                     .refusal(&format!("is merging {} in; try again in a moment", self.spec.base)))
             }
+            _ if self.is_rewriting() && !matches!(command, Command::Stop | Command::Discard) => {
+                Err(self.refusal("is having its files changed; try again in a moment"))
+            }
+            Command::Rewrite(rewrite) => self.rewrite(rewrite, rules),
             Command::Sync => self.sync(rules),
             Command::Send(text) => self.send(text, rules),
             Command::Reject(text) if text.trim().is_empty() => self.send(text, rules),

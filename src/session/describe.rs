@@ -110,6 +110,7 @@ impl Session {
                 Stage::Publish(_) => say("committing"),
             }),
             Phase::Syncing { .. } => Some(format!("merging {} in", self.spec.base)),
+            Phase::Rewriting { .. } => say("changing its files"),
             Phase::Undoing(_) => say("taking the landing back"),
             Phase::Closing(_) => say("removing the worktree"),
             Phase::Closed(End::Landed { .. }) if self.setback.is_some() => self.setback.clone(),

@@ -59,6 +59,8 @@ pub enum Event {
     Look,
     Saw(Sighting),
     Scanned(Result<Inspection, String>),
+    /// [`Effect::Checkpoint`] has ended, however it went.
+    Checkpointed,
     Progress(Progress),
     JobEnded(Outcome),
     Admission(Admission),
@@ -73,11 +75,23 @@ pub enum Command {
     Check { again: bool },
     Approve { tree: Option<TreeId>, force: bool, message: String },
     Sync,
+    Rewrite(Rewrite),
     Stop,
     Resume,
     Discard,
     Restore,
     Undo,
+}
+
+/// Makes the worktree's files the tree `to`, provided that they are still `from`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Rewrite {
+    pub from: TreeId,
+    pub to: TreeId,
+    /// Of the checkpoint that keeps `from`.
+    pub label: String,
+    /// For the agent, with its next message.
+    pub note: String,
 }
 
 /// What the queue says to a session that has not started.
@@ -201,6 +215,10 @@ pub enum Effect {
         snapshot: Snapshot,
         names: Vec<String>,
     },
+    Checkpoint {
+        snapshot: Snapshot,
+        label: String,
+    },
     Run(Job),
     /// The job still ends with an outcome.
     CancelJob,
@@ -225,6 +243,11 @@ pub enum Job {
     },
     Combine {
         approved: TreeId,
+    },
+    Rewrite {
+        rewrite: Rewrite,
+        /// Tells it from an earlier one between the same trees.
+        asked: Timestamp,
     },
     Publish {
         tree: TreeId,
@@ -269,6 +292,7 @@ pub enum Outcome {
     Conflict {
         files: Vec<String>,
     },
+    Rewritten,
     BaseMoved,
     /// The files are no longer the approved ones.
     Edited,

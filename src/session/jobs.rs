@@ -99,7 +99,9 @@ impl Session {
             }
             Job::GateOnBase { .. } => self.phase == Phase::Checking,
             Job::Publish { .. } => !self.live.stop_requested,
-            Job::Restore | Job::Combine { .. } | Job::Remove | Job::Undo => true,
+            Job::Restore | Job::Combine { .. } | Job::Rewrite { .. } | Job::Remove | Job::Undo => {
+                true
+            }
         }
     }
 
@@ -111,6 +113,8 @@ impl Session {
             Phase::Syncing { tree, .. } => {
                 is_undisturbed.then(|| Job::Combine { approved: tree.clone() })
             }
+            Phase::Rewriting { rewrite, asked, .. } => (is_undisturbed && !self.live.is_saving)
+                .then(|| Job::Rewrite { rewrite: rewrite.clone(), asked: *asked }),
             Phase::Undoing(_) => Some(Job::Undo),
             Phase::Closing(_) => is_undisturbed.then_some(Job::Remove),
             Phase::Landing(Approval { stage: Stage::Queued | Stage::Combine, tree, .. }) => {
@@ -209,6 +213,7 @@ impl Session {
             (Job::Combine { .. } | Job::Publish { .. }, outcome) => {
                 self.finish_stage(outcome, rules)
             }
+            (Job::Rewrite { rewrite, .. }, outcome) => self.finish_rewrite(rewrite, outcome),
             (Job::Remove, outcome) => self.finish_removal(outcome),
             (Job::Undo, outcome) => self.finish_undo(outcome),
         }

@@ -7,6 +7,7 @@ mod advance;
 mod agent;
 mod alarms;
 pub mod changes;
+mod checkpoints;
 mod checks;
 mod commands;
 mod commit_message;
@@ -21,6 +22,7 @@ mod phase;
 mod properties;
 mod results;
 mod rewrites;
+mod rewriting;
 mod sight;
 mod signals;
 mod sync;
@@ -93,6 +95,11 @@ pub struct Session {
     retired: Option<crate::process::tree::Marker>,
     outbox: Vec<Message>,
     last_message: u64,
+    /// What the agent is told with its next message.
+    #[serde(default)]
+    asides: Vec<String>,
+    #[serde(default)]
+    turns: checkpoints::Turns,
     /// By conversation.
     usage: std::collections::BTreeMap<String, view::Usage>,
     /// Tries in a row that a rate limit cut short.
@@ -150,6 +157,8 @@ struct Live {
     /// What the host was last told about dialogs.
     dialog_told: Option<bool>,
     sync_failure: Option<String>,
+    /// A checkpoint is being written.
+    is_saving: bool,
     /// Why `queued` is queued.
     queued_for: Option<String>,
 }
@@ -169,6 +178,8 @@ impl Session {
             retired: None,
             outbox: Vec::new(),
             last_message: 0,
+            asides: Vec::new(),
+            turns: Default::default(),
             usage: Default::default(),
             retries: 0,
             awaits_retry: false,
@@ -199,6 +210,7 @@ impl Session {
             Event::Look => self.live.sight.demand(),
             Event::Saw(sighting) => self.see(sighting, rules),
             Event::Scanned(outcome) => self.note_scans(outcome),
+            Event::Checkpointed => self.note_checkpoint(),
             Event::Progress(progress) => self.note_progress(progress, rules.now),
             Event::JobEnded(outcome) => self.finish_job(outcome, rules),
             Event::Admission(admission) => self.admit(admission),
@@ -234,7 +246,10 @@ impl Session {
 
     /// No job or snapshot is under way.
     pub fn is_at_rest(&self) -> bool {
-        self.live.job.is_none() && !self.live.sight.is_looking() && self.live.scanning.is_none()
+        self.live.job.is_none()
+            && !self.live.sight.is_looking()
+            && self.live.scanning.is_none()
+            && !self.live.is_saving
     }
 
     pub fn has_process(&self) -> bool {

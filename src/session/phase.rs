@@ -31,6 +31,12 @@ pub enum Phase {
     Closed(End),
     /// Still landed, until the base has been taken back.
     Undoing(End),
+    /// The files are being changed for the user.
+    Rewriting {
+        rewrite: super::event::Rewrite,
+        asked: Timestamp,
+        before: Box<Phase>,
+    },
 }
 
 /// What `resume` does.
@@ -90,7 +96,7 @@ impl Phase {
             Self::Queued => State::Queued,
             Self::Preparing | Self::Restoring => State::Preparing,
             Self::Working => State::Working,
-            Self::Checking | Self::Syncing { .. } => State::Checking,
+            Self::Checking | Self::Syncing { .. } | Self::Rewriting { .. } => State::Checking,
             Self::Ready => State::Ready,
             Self::NeedsYou { .. } => State::NeedsYou,
             Self::Paused(_) => State::Paused,

@@ -25,6 +25,8 @@ enum Move {
     },
     Host(HostEvent),
     Report,
+    /// The user has the files on screen made this tree.
+    Rewrite(u8),
     /// Whatever is under way ends, with luck that picks among its outcomes.
     Finish(u8),
     RestartDaemon,
@@ -58,6 +60,7 @@ fn moves() -> impl Strategy<Value = Vec<Move>> {
         3 => (0..5u8, any::<bool>()).prop_map(|(tree, noticed)| Move::Edit { tree, noticed }),
         4 => prop::sample::select(host).prop_map(Move::Host),
         2 => Just(Move::Report),
+        1 => (0..5u8).prop_map(Move::Rewrite),
         24 => any::<u8>().prop_map(Move::Finish),
         1 => prop::sample::select(vec![Move::RestartDaemon, Move::PowerCut, Move::RedefineGate]),
     ];
@@ -81,6 +84,9 @@ struct World {
     noticed: Option<TreeId>,
     saw_quickly: bool,
     scanning: bool,
+    saving: bool,
+    /// Notes of rewrites that no message has carried yet.
+    untold: Vec<String>,
     /// The number of the host's last event, while there is a host.
     host: Option<u64>,
     for_host: Vec<Effect>,
@@ -124,6 +130,8 @@ impl World {
             noticed: None,
             saw_quickly: false,
             scanning: false,
+            saving: false,
+            untold: Vec::new(),
             host: None,
             for_host: Vec::new(),
             passed: HashSet::new(),
@@ -170,6 +178,12 @@ impl World {
     }
 
     fn begin(&mut self, effect: Effect) {
+        if let Effect::Launch { message: Some(text), .. } | Effect::Deliver { text, .. } = &effect {
+            assert!(
+                self.untold.drain(..).all(|note| text.contains(&note)),
+                "the agent is not told"
+            );
+        }
         match effect {
             Effect::Run(job) => {
                 if let Job::Publish { tree, .. } = &job {
@@ -177,8 +191,10 @@ impl World {
                     assert!(trees.contains(tree), "landing other changes than the approved ones");
                     assert!(*forced || self.has_passed(tree), "landing unchecked changes");
                 }
-                let needs_quiet =
-                    matches!(job, Job::Combine { .. } | Job::Publish { .. } | Job::Remove);
+                let needs_quiet = matches!(
+                    job,
+                    Job::Combine { .. } | Job::Rewrite { .. } | Job::Publish { .. } | Job::Remove
+                );
                 assert!(!needs_quiet || self.host.is_none(), "the agent still runs");
                 assert!(self.job.replace(job).is_none(), "two jobs at once");
             }
@@ -188,6 +204,7 @@ impl World {
                 self.quick = quick_from.map(|last| noticed.unwrap_or(last.tree));
             }
             Effect::Scan { .. } => assert!(!std::mem::replace(&mut self.scanning, true)),
+            Effect::Checkpoint { .. } => assert!(!std::mem::replace(&mut self.saving, true)),
             Effect::Launch { .. } => {
                 assert!(self.host.replace(0).is_none(), "two agents at once");
                 self.for_host = vec![effect];
@@ -234,6 +251,8 @@ impl World {
             }));
         } else if std::mem::take(&mut self.scanning) {
             self.step(Event::Scanned(Ok(Inspection::default())));
+        } else if std::mem::take(&mut self.saving) {
+            self.step(Event::Checkpointed);
         } else if let Some(effect) = self.for_host.pop() {
             match effect {
                 Effect::Deliver { id, .. } => self.host_says(HostEvent::Delivered { id }),
@@ -285,6 +304,12 @@ impl World {
                 }
                 _ => Outcome::Edited,
             },
+            Job::Rewrite { rewrite, .. } if rewrite.from != tree(self.disk) => Outcome::Edited,
+            Job::Rewrite { rewrite, .. } => {
+                self.disk = rewrite.to.as_str().parse().unwrap();
+                self.untold.push(rewrite.note);
+                Outcome::Rewritten
+            }
             Job::Publish { tree: wanted, .. } if wanted != tree(self.disk) => Outcome::Edited,
             Job::Publish { .. } if luck < 60 => Outcome::BaseMoved,
             Job::Publish { .. } => {
@@ -314,6 +339,15 @@ impl World {
                 self.noticed = noticed.then(|| self::tree(tree)).or(self.noticed.take());
                 self.step(if noticed { Event::Touched } else { Event::Reconsider });
             }
+            Move::Rewrite(to) => {
+                let from = self.session.tree().cloned().unwrap_or(tree(0));
+                let rewrite =
+                    Rewrite { from, to: tree(to), label: "l".into(), note: format!("now {to}") };
+                let is_busy =
+                    self.session.phase.is_in_turn() || self.session.state() == State::Landing;
+                let is_taken = self.step(Event::Command(Command::Rewrite(rewrite)));
+                assert!(!(is_taken && is_busy), "files change under a turn or an approval");
+            }
             Move::Host(event) => self.host_says(event),
             Move::Report => {
                 _ = self.step(Event::Agent(AgentEvent::Said(Said::Done { summary: None })))
@@ -328,6 +362,7 @@ impl World {
                     serde_json::from_str(&serde_json::to_string(&self.session).unwrap()).unwrap();
                 (self.job, self.looking, self.scanning, self.for_host) =
                     (None, false, false, Vec::new());
+                self.saving = false;
                 self.host = self.host.filter(|_| matches!(next, Move::RestartDaemon));
                 self.connect();
             }
@@ -345,6 +380,7 @@ proptest! {
         prop_assert!((0..100).any(|_| !world.finish(255)), "it never comes to rest");
         let is_stuck = matches!(world.session.state(), State::Preparing | State::Checking | State::Landing);
         prop_assert!(!is_stuck, "nothing is under way for {:?}", world.session);
+        prop_assert!(!world.session.is_checkpoint_due(), "a checkpoint is never taken");
         prop_assert!(world.landings <= 1);
     }
 }

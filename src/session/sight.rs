@@ -115,6 +115,7 @@ impl Session {
         let runs_on_edits =
             |gate: &GateRule| gate.kind != GateKind::Scan && gate.when == When::Change;
         !self.phase.is_in_turn()
+            || self.is_checkpoint_due()
             || self.live.check_requested
             || rules.gates.iter().any(runs_on_edits)
     }

@@ -19,19 +19,25 @@ impl Session {
     }
 
     pub(super) fn finish_sync(&mut self, before: Phase, outcome: Outcome, rules: &Rules) {
+        let Outcome::Conflict { files } = outcome else {
+            return self.go_on_with_new_files(before, outcome);
+        };
+        self.live.sight.touch();
+        self.hand_to_user();
+        self.send_back_conflict(files, rules);
+        self.setback = None;
+    }
+
+    /// After a merge or a rewrite, which began in the phase `before`.
+    pub(super) fn go_on_with_new_files(&mut self, before: Phase, outcome: Outcome) {
         self.live.sight.touch();
         match outcome {
-            Outcome::Conflict { files } => {
-                self.hand_to_user();
-                self.send_back_conflict(files, rules);
-                self.setback = None;
-            }
             // Work that was cut short or waits for an answer does not become ready by a merge.
-            Outcome::Combined { .. } if is_unfinished(&before) => {
+            Outcome::Combined { .. } | Outcome::Rewritten if is_unfinished(&before) => {
                 self.phase = before;
                 self.live.check_requested = true;
             }
-            Outcome::Combined { .. } => self.check_for_user(),
+            Outcome::Combined { .. } | Outcome::Rewritten => self.check_for_user(),
             outcome => {
                 self.live.sync_failure = Some(match outcome {
                     Outcome::Failed(why) => why,
@@ -46,7 +52,7 @@ impl Session {
         matches!(self.phase, Phase::Syncing { .. })
     }
 
-    /// Why the last `sync` did not bring the base in.
+    /// Why the last `sync` or rewrite did not happen.
     pub fn sync_failure(&self) -> Option<&str> {
         self.live.sync_failure.as_deref()
     }

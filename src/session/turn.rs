@@ -163,6 +163,7 @@ impl Session {
     fn hear_said(&mut self, said: Said) {
         match said {
             Said::Done { summary } => {
+                self.label_turn(summary.as_deref());
                 self.summary = summary.or(self.summary.take());
                 self.blocked_on = None;
                 self.end_reported_turn();
@@ -200,6 +201,7 @@ impl Session {
         self.conversation.transcript = transcript.or(self.conversation.transcript.take());
         self.usage.extend(usage.map(|usage| (conversation, usage)));
         if let HookEvent::Stopped { summary, .. } = &event {
+            self.label_turn(summary.as_deref());
             self.summary = summary.clone().or(self.summary.take());
             self.live.usage_is_due = true;
         }
@@ -281,6 +283,7 @@ impl Session {
     }
 
     pub(super) fn end_turn(&mut self) {
+        self.close_turn();
         self.retries = 0;
         if !self.outbox.is_empty() {
             self.phase = Phase::Working;

@@ -79,7 +79,7 @@ impl Worktree {
         self.wait_for_turn("change.lock")
     }
 
-    pub(super) fn wait_for_turn(&self, lock: &str) -> Result<File> {
+    pub(crate) fn wait_for_turn(&self, lock: &str) -> Result<File> {
         let dir = self.project.session_dir(self.id);
         files::create_private_dir(&dir)?;
         let file = File::create(dir.join(lock)).and_then(|file| file.lock().map(|()| file));

@@ -1,0 +1,96 @@
+//! Earlier states of a session's files: one for each turn, and those that the user has looked at.
+//!
+//! Each is a commit of the files on top of their merge base, kept by a ref and by nothing else.
+
+mod rewrite;
+
+use anyhow::{Context, Result};
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::git::{CommitId, TreeId};
+use crate::session::changes::Snapshot;
+use crate::worktree::Worktree;
+
+pub use rewrite::rewrite;
+
+const LONGEST_LABEL: usize = 200;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Checkpoint {
+    /// Counts from 1, and is never used twice in a session.
+    pub number: u32,
+    pub time: Timestamp,
+    pub label: String,
+    pub commit: CommitId,
+    pub tree: TreeId,
+    pub merge_base: CommitId,
+}
+
+impl Checkpoint {
+    pub fn holds(&self, snapshot: &Snapshot) -> bool {
+        self.tree == snapshot.tree && self.merge_base == snapshot.merge_base
+    }
+}
+
+/// Numbered checkpoints under `refs/spinney/ID/KIND/NUMBER/`, of which the newest are kept.
+#[derive(Clone, Copy)]
+pub struct Series {
+    kind: &'static str,
+    pub kept: usize,
+}
+
+pub const TURNS: Series = Series { kind: "turns", kept: 100 };
+
+impl Series {
+    fn prefix(self, worktree: &Worktree) -> String {
+        format!("refs/spinney/{}/{}/", worktree.id, self.kind)
+    }
+
+    /// Oldest first.
+    pub fn list(self, worktree: &Worktree) -> Result<Vec<Checkpoint>> {
+        let prefix = self.prefix(worktree);
+        let format = "--format=%(refname) %(tree) %(parent) %(committerdate:unix) %(subject)";
+        let listing = worktree.shared_git().args(["for-each-ref", format, &prefix]).text()?;
+        let parse = |line: &str| {
+            let (number, rest) = line.strip_prefix(&prefix)?.split_once('/')?;
+            let mut fields = rest.splitn(5, ' ');
+            Some(Checkpoint {
+                number: number.parse().ok()?,
+                commit: CommitId::new(fields.next()?),
+                tree: TreeId::new(fields.next()?),
+                merge_base: CommitId::new(fields.next()?),
+                time: Timestamp::from_second(fields.next()?.parse().ok()?).ok()?,
+                label: fields.next()?.into(),
+            })
+        };
+        let mut all: Vec<_> = listing.lines().filter_map(parse).collect();
+        all.sort_by_key(|checkpoint| checkpoint.number);
+        Ok(all)
+    }
+
+    /// Adds `snapshot`, unless the newest one holds it already.
+    pub fn add(self, worktree: &Worktree, snapshot: &Snapshot, label: &str) -> Result<()> {
+        let _turn = worktree.wait_for_turn("checkpoint.lock")?;
+        let all = self.list(worktree)?;
+        if all.last().is_some_and(|last| last.holds(snapshot)) {
+            return Ok(());
+        }
+        let number = all.last().map_or(0, |last| last.number).checked_add(1);
+        let number = number.context("there are too many checkpoints")?;
+        let commit =
+            worktree.record_commit(&snapshot.tree, [&snapshot.merge_base], &shortened(label))?;
+        worktree.keep_commit(&format!("{}/{number}", self.kind), &commit)?;
+        for old in &all[..(all.len() + 1).saturating_sub(self.kept)] {
+            let name = format!("{}{}/{}", self.prefix(worktree), old.number, old.commit);
+            worktree.shared_git().args(["update-ref", "-d", &name]).run()?;
+        }
+        Ok(())
+    }
+}
+
+/// The start of `text`, on one line.
+pub fn shortened(text: &str) -> String {
+    let start: String = text.trim().chars().take(LONGEST_LABEL).collect();
+    crate::text::one_line(&start)
+}

@@ -1,0 +1,77 @@
+//! Makes a worktree's files another tree, after a checkpoint. `HEAD` stays where it is.
+
+use std::path::PathBuf;
+
+use anyhow::{Result, ensure};
+use jiff::Timestamp;
+
+use super::TURNS;
+use crate::git::TreeId;
+use crate::session::event::Rewrite;
+use crate::worktree::plumbing::records;
+use crate::worktree::{Staged, Worktree};
+use crate::{files, landing, text};
+
+/// False if the files are no longer `from`. A call with the same `asked` finishes one that was cut
+/// short. Nothing may be running in the worktree.
+pub fn rewrite(worktree: &Worktree, rewrite: &Rewrite, asked: Timestamp) -> Result<bool> {
+    let _turn = worktree.exclusive()?;
+    worktree.clear_own_locks()?;
+    let staged = worktree.stage()?;
+    let begun = worktree.project.session_dir(worktree.id).join("rewrite");
+    let to = if files::read_text(&begun, 1 << 10)? == Some(asked.to_string()) {
+        // It may have been edited while no daemon ran.
+        staged.save("checkpoints")?;
+        rest_of(worktree, &staged, rewrite)?
+    } else if staged.snapshot.tree == rewrite.from {
+        refuse_obstacles(worktree, &staged, &rewrite.to)?;
+        TURNS.add(worktree, &staged.snapshot, &rewrite.label)?;
+        let (merge_base, label) = (&staged.snapshot.merge_base, &rewrite.label);
+        let target = worktree.record_commit(&rewrite.to, [merge_base], &super::shortened(label))?;
+        worktree.keep_commit("checkpoints", &target)?;
+        files::write_durable(&begun, asked.to_string())?;
+        rewrite.to.clone()
+    } else {
+        return Ok(false);
+    };
+    landing::write_tree(worktree, &staged, &to, &staged.snapshot.merge_base)?;
+    staged.install_index()?;
+    landing::update_submodules(worktree)?;
+    Ok(true)
+}
+
+fn refuse_obstacles(worktree: &Worktree, staged: &Staged, to: &TreeId) -> Result<()> {
+    // A folder that becomes a file is set aside with all that it holds.
+    let is_file = |path: &&PathBuf| {
+        worktree.path.join(path).symlink_metadata().is_ok_and(|found| !found.is_dir())
+    };
+    let obstacles = landing::obstacles(worktree, staged, to)?;
+    let names: Vec<_> = obstacles.iter().filter(is_file).map(|it| it.to_string_lossy()).collect();
+    ensure!(
+        names.is_empty(),
+        "that would overwrite {}, which git ignores and no checkpoint holds. Nothing has changed; \
+         move that away and try again",
+        text::listed(&names)
+    );
+    Ok(())
+}
+
+/// What is on disk, with every path that the rewrite changes as it is to be.
+fn rest_of(worktree: &Worktree, staged: &Staged, rewrite: &Rewrite) -> Result<TreeId> {
+    let diff = ["diff-tree", "-r", "-z", "--no-renames", "--ignore-submodules=none"];
+    let diff = worktree.plumbing().args(diff).args([&rewrite.from, &rewrite.to]).bytes()?;
+    let (mut records, mut entries) = (records(&diff), Vec::new());
+    while let (Some(header), Some(path)) = (records.next(), records.next()) {
+        if let [_, mode, _, id, _] = header.split(|byte| *byte == b' ').collect::<Vec<_>>()[..] {
+            entries.extend([mode, b" ", id, b"\t", path, b"\0"].concat());
+        }
+    }
+    let folder = tempfile::tempdir_in(worktree.project.session_dir(worktree.id))?;
+    let git = || worktree.git_on_index(&folder.path().join("index"), &staged.snapshot.merge_base);
+    git().arg("read-tree").arg(&staged.snapshot.tree).run()?;
+    git()
+        .args(["update-index", "--add", "--replace", "-z", "--index-info"])
+        .input(entries)
+        .run()?;
+    Ok(TreeId::new(git().arg("write-tree").text()?))
+}

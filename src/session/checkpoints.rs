@@ -1,0 +1,84 @@
+//! When a turn's files become a checkpoint, and under which label.
+
+use serde::{Deserialize, Serialize};
+
+use super::Session;
+use super::changes::Snapshot;
+use super::event::{Effect, Rules};
+use crate::checkpoint::shortened;
+use crate::git::TreeId;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Turns {
+    is_open: bool,
+    /// The files as the latest turn found them.
+    from: Option<TreeId>,
+    /// The agent's summary, or else the message that began the turn.
+    label: Option<String>,
+    /// The label and `from` of a turn that has ended, until its files have been seen.
+    ended: Option<(String, Option<TreeId>)>,
+    unsaved: Option<(Snapshot, String)>,
+}
+
+impl Session {
+    pub(super) fn label_turn(&mut self, text: Option<&str>) {
+        let Some(label) = text.map(shortened).filter(|label| !label.is_empty()) else { return };
+        match &mut self.turns.ended {
+            // A summary may come just after the end.
+            Some((ended, _)) if !self.turns.is_open => *ended = label,
+            _ if self.phase.is_in_turn() => self.turns.label = Some(label),
+            _ => {}
+        }
+    }
+
+    pub(super) fn follow_turn(&mut self) {
+        if !self.phase.is_in_turn() {
+            self.close_turn();
+        } else if !std::mem::replace(&mut self.turns.is_open, true) {
+            self.turns.from = self.tree().cloned();
+        }
+    }
+
+    pub(super) fn close_turn(&mut self) {
+        let turns = &mut self.turns;
+        if std::mem::take(&mut turns.is_open) {
+            let first = turns.from.is_none().then(|| self.spec.title.clone());
+            let label = turns.label.take().or(first).unwrap_or("A turn begun in the pane".into());
+            let from = turns.ended.take().map_or(turns.from.clone(), |(_, from)| from);
+            turns.ended = Some((label, from));
+            self.live.sight.demand();
+        }
+    }
+
+    /// It uses the snapshot that the gates use, and nothing of theirs waits for it.
+    pub(super) fn checkpoint_effect(&mut self, rules: &Rules) -> Option<Effect> {
+        if !self.has_worktree() {
+            (self.turns.ended, self.turns.unsaved) = (None, None);
+        }
+        let is_seen = self.live.sight.is_current() && !self.live.stopping;
+        if is_seen
+            && self.turns.unsaved.is_none()
+            && let Some((label, from)) = self.turns.ended.take()
+            && let Some(snapshot) = &self.snapshot
+        {
+            let has_changed = *from.as_ref().unwrap_or(&snapshot.base_tree) != snapshot.tree;
+            self.turns.unsaved = has_changed.then(|| (snapshot.clone(), label));
+            self.turns.from = Some(snapshot.tree.clone());
+        }
+        if self.live.is_saving || rules.closing_down {
+            return None;
+        }
+        let (snapshot, label) = self.turns.unsaved.clone()?;
+        self.live.is_saving = true;
+        Some(Effect::Checkpoint { snapshot, label })
+    }
+
+    pub(super) fn note_checkpoint(&mut self) {
+        (self.live.is_saving, self.turns.unsaved) = (false, None);
+    }
+
+    /// The last turn's checkpoint is about to appear.
+    pub fn is_checkpoint_due(&self) -> bool {
+        self.turns.ended.is_some() || self.turns.unsaved.is_some()
+    }
+}
