@@ -20,10 +20,10 @@ pub struct Approve {
     /// Land it whatever the gates say; this goes on record
     #[arg(long)]
     force: bool,
-    /// The commit message
+    /// The commit message, in place of the one that `draft` prints
     #[arg(short, long, allow_hyphen_values = true)]
     message: Option<String>,
-    /// Every ready session that passed its gates and has no flags
+    /// Every ready session that passed its gates and has no flags or unsent comments
     #[arg(long, conflicts_with_all = ["session", "tree", "force", "message"])]
     all: bool,
     /// Return once it is in the merge queue
@@ -54,8 +54,12 @@ fn approve_all(project: &Project, wait: bool) -> Result<()> {
     ensure!(!ready.is_empty(), "no session is ready");
     let mut failures = 0;
     for session in ready {
-        if session.unchecked || !session.flags.is_empty() {
-            let why = if session.unchecked { "nothing has checked it" } else { "it has flags" };
+        if session.unchecked || !session.flags.is_empty() || session.comments > 0 {
+            let why = match session.comments {
+                _ if session.unchecked => "nothing has checked it",
+                0 => "it has flags",
+                _ => "it has unsent comments",
+            };
             output::line(&format!(
                 "{}: left out, since {why}\n{}",
                 session.name,
@@ -77,6 +81,10 @@ fn approve_all(project: &Project, wait: bool) -> Result<()> {
 }
 
 fn report(session: &SessionView) -> Result<()> {
+    if session.comments > 0 {
+        let (count, name) = (text::count(session.comments, "unsent comment"), &session.name);
+        output::say(&format!("approved with {count}; see `spinney comments {name}`"));
+    }
     let outcome = match &session.commit {
         Some(commit) => {
             session.notes.iter().for_each(|note| output::say(note));

@@ -45,6 +45,10 @@ impl List {
                 Some(reason) => format!("{}: {reason}", session.state),
                 None => session.word().to_owned(),
             };
+            let state = match session.comments {
+                0 => state,
+                count => format!("{state}, {}", text::count(count, "comment")),
+            };
             let name = format!("{} {}", session.glyph(), session.name);
             [name, state, gates.collect::<Vec<_>>().join(" "), session.title.clone()]
         };
@@ -77,6 +81,7 @@ impl Show {
             ("worktree", Some(session.worktree.display().to_string())),
             ("port", Some(session.port.to_string())),
             ("tree", session.tree.as_ref().map(ToString::to_string)),
+            ("comments", (session.comments > 0).then(|| format!("{} unsent", session.comments))),
             ("commit", session.commit.as_ref().map(ToString::to_string)),
         ];
         let facts =

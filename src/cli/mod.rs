@@ -2,6 +2,7 @@
 
 mod adopt;
 mod approve;
+mod comments;
 mod for_agents;
 mod inspect;
 mod lock;
@@ -80,7 +81,13 @@ enum Command {
     Check(steer::Check),
     /// Land a session's changes on its base branch
     Approve(approve::Approve),
-    /// Send a session's changes back to its agent
+    /// Comment on a changed file or some of its lines; `reject` sends the comments
+    Comment(comments::Comment),
+    /// List, edit or delete a session's unsent comments
+    Comments(comments::Comments),
+    /// Print or set the commit message that `approve` uses
+    Draft(comments::Draft),
+    /// Send a session's changes back to its agent, with your comments
     Reject(steer::Reject),
     /// Merge the base into a session's worktree; a conflict goes to its agent
     Sync(steer::Sync),
@@ -160,6 +167,9 @@ fn run(command: Option<Command>) -> Result<ExitCode> {
         Command::Send(command) => command.run(&project()?),
         Command::Check(command) => command.run(&project()?),
         Command::Approve(command) => command.run(&project()?),
+        Command::Comment(command) => command.run(&project()?),
+        Command::Comments(command) => command.run(&project()?),
+        Command::Draft(command) => command.run(&project()?),
         Command::Reject(command) => command.run(&project()?),
         Command::Sync(command) => command.run(&project()?),
         Command::Stop(command) => command.run(&project()?),

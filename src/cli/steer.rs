@@ -63,15 +63,17 @@ impl Send {
 pub struct Reject {
     #[command(flatten)]
     which: Which,
-    /// What has to change
+    /// What has to change; needed unless there are comments
     #[arg(short, long, allow_hyphen_values = true)]
-    message: String,
+    message: Option<String>,
 }
 
 impl Reject {
     pub fn run(self, project: &Project) -> Result<()> {
-        self.which
-            .act_and_report(project, Action::Reject { text: self.message, env: Env::of_user() })
+        self.which.act_and_report(
+            project,
+            Action::Reject { text: self.message.unwrap_or_default(), env: Env::of_user() },
+        )
     }
 }
 

@@ -7,7 +7,9 @@ use super::handle::Handle;
 use super::queries::{caught_up, look, resolve, view};
 use crate::config::Untrusted;
 use crate::gate::BaseAnswer;
-use crate::protocol::daemon::{Act, ActOnAll, Action, SetPaneSize, Shutdown, Trust};
+use crate::protocol::daemon::{
+    Act, ActOnAll, Action, GetComments, SetPaneSize, Shutdown, Target, Trust,
+};
 use crate::protocol::host::ToHost;
 use crate::session::event::{Command, Event};
 use crate::session::view::{SessionView, State};
@@ -16,6 +18,10 @@ pub async fn act(core: &Handle, Act { target, action, wait }: Act) -> Result<Ses
     let id = resolve(core, target).await?;
     if let Action::Approve { .. } | Action::Rewrite { .. } = action {
         look(core, id).await?;
+    }
+    if let Action::Reject { .. } = action {
+        // Files that cannot be read are no reason to hold back comments, which quote their lines.
+        _ = super::desk::comments(core, GetComments(Target::Id(id))).await;
     }
     if matches!(action, Action::Sync { .. }) && has_all_of_base(core, id).await? {
         return view(core, id).await;
@@ -79,7 +85,7 @@ impl Core {
                 (Command::Check { again }, None)
             }
             Action::Approve { tree, force, message } => {
-                let message = message.unwrap_or(self.session(id)?.spec.commit_message());
+                let message = message.unwrap_or(self.session(id)?.commit_message());
                 (Command::Approve { tree, force, message }, None)
             }
             Action::Sync { env } => (Command::Sync, Some(env)),

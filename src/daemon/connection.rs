@@ -10,7 +10,7 @@ use tokio::net::UnixStream;
 use tokio::net::unix::OwnedWriteHalf;
 
 use super::handle::{Handle, SHUT_DOWN};
-use super::{actions, create, queries, shell};
+use super::{actions, create, desk, queries, shell};
 use crate::protocol::daemon::{Answer, Ask, GetEvents, Request, VERSION};
 use crate::protocol::wire;
 
@@ -43,6 +43,8 @@ async fn converse(stream: UnixStream, core: &Handle) -> Result<()> {
         Request::New(_)
             | Request::Act(_)
             | Request::ActOnAll(_)
+            | Request::ChangeDesk(_)
+            | Request::AddComment(_)
             | Request::OpenShell(_)
             | Request::Shutdown(_)
     );
@@ -62,6 +64,9 @@ async fn answer(request: Request, mut client: Client, core: &Handle) -> Result<(
         Request::Wait(request) => client.reply(queries::wait, core, request).await,
         Request::GetReview(request) => client.reply(queries::review, core, request).await,
         Request::GetPatch(request) => client.reply(queries::patch, core, request).await,
+        Request::ChangeDesk(request) => client.reply(desk::change, core, request).await,
+        Request::AddComment(request) => client.reply(desk::add_comment, core, request).await,
+        Request::GetComments(request) => client.reply(desk::comments, core, request).await,
         Request::GetIssues(request) => client.reply(queries::issues, core, request).await,
         Request::New(request) => client.reply(create::sessions, core, request).await,
         Request::Act(request) => client.reply(actions::act, core, request).await,

@@ -323,6 +323,7 @@ impl Core {
         Overview {
             base: config.base.clone().or(self.default_base.clone()),
             sessions: self.open_views(),
+            desks: self.open_sessions().map(|it| (it.spec.id, it.desk().clone())).collect(),
             locks: self.locks.clone(),
             agents,
             hold: self.settings.hold.clone(),

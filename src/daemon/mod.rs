@@ -6,6 +6,7 @@ mod conflicts;
 mod connection;
 mod core;
 mod create;
+mod desk;
 mod effects;
 mod handle;
 mod jobs;

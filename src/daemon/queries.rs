@@ -118,7 +118,7 @@ pub async fn wait(core: &Handle, Wait { target, until }: Wait) -> Result<Session
 }
 
 /// The changes as they are now, or as they were when the session finished.
-async fn changes_of(
+pub async fn changes_of(
     core: &Handle,
     target: Target,
 ) -> Result<(Session, SessionView, Worktree, Snapshot)> {
@@ -146,7 +146,8 @@ pub async fn review(core: &Handle, GetReview(target): GetReview) -> Result<Revie
             task: std::fs::read_to_string(worktree.project.task_file(worktree.id))?,
             files: worktree.changes(&snapshot)?,
             tree: snapshot.tree,
-            commit_message: session.spec.commit_message(),
+            commit_message: session.commit_message(),
+            default_message: session.spec.commit_message(),
         })
     })
     .await

@@ -39,6 +39,7 @@ pub fn rules(config: &Config) -> Vec<GateRule> {
             definition: text::fingerprint(
                 serde_json::json!([gate, config.env, review, serve]).to_string(),
             ),
+            command: gate.run.clone(),
             required: gate.required,
             when: gate.when(),
             kind: gate.kind(),

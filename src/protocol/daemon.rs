@@ -1,5 +1,6 @@
 //! What clients and the daemon say to each other. A connection carries one request.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use jiff::Timestamp;
@@ -11,6 +12,8 @@ use crate::git::TreeId;
 use crate::process::Env;
 use crate::session::SessionName;
 use crate::session::changes::FileChange;
+use crate::session::comment::{Comment, Version};
+use crate::session::desk::{Desk, DeskChange};
 use crate::session::view::{Reason, SessionView, State};
 
 pub const VERSION: u32 = 1;
@@ -51,6 +54,9 @@ requests! {
     Wait -> SessionView,
     GetReview -> Review,
     GetPatch -> serde_bytes::ByteBuf,
+    ChangeDesk -> Desk,
+    AddComment -> Desk,
+    GetComments -> Vec<Comment>,
     GetIssues -> IssueList,
     GetEvents -> Vec<TimelineEntry>,
     GetShell -> Shell,
@@ -81,6 +87,8 @@ pub struct Overview {
     pub base: Option<String>,
     /// The unfinished ones, oldest first.
     pub sessions: Vec<SessionView>,
+    /// By session.
+    pub desks: BTreeMap<u64, Desk>,
     pub locks: Vec<LockStatus>,
     /// The agents that have a profile, the default first.
     pub agents: Vec<String>,
@@ -238,10 +246,34 @@ pub struct Review {
     pub tree: TreeId,
     pub files: Vec<FileChange>,
     pub commit_message: String,
+    /// The commit message if no draft were stored.
+    pub default_message: String,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct GetPatch(pub Target);
+
+/// Answered once the change is stored.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct ChangeDesk {
+    pub target: Target,
+    pub change: DeskChange,
+}
+
+/// A comment on a changed file as it is now, whose lines the daemon quotes.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct AddComment {
+    pub target: Target,
+    pub path: String,
+    /// The first and the last.
+    pub lines: Option<(u32, u32)>,
+    pub side: Version,
+    pub text: String,
+}
+
+/// Also moves each comment to where its lines are now.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct GetComments(pub Target);
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct GetIssues;

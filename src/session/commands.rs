@@ -27,6 +27,7 @@ impl Session {
                 self.spec.name
             ))),
             _ if is_over => Err(self.refusal("has already landed")),
+            Command::Desk(change) => self.desk.change(change),
             _ if self.phase.is_publishing() && !may_interrupt => {
                 Err(self.refusal("is landing right now"))
             }
@@ -40,11 +41,7 @@ impl Session {
             Command::Rewrite(rewrite) => self.rewrite(rewrite, rules),
             Command::Sync => self.sync(rules),
             Command::Send(text) => self.send(text, rules),
-            Command::Reject(text) if text.trim().is_empty() => self.send(text, rules),
-            Command::Reject(text) => self.send(
-                format!("The developer reviewed your changes and sent them back:\n\n{text}"),
-                rules,
-            ),
+            Command::Reject(remark) => self.reject(&remark, rules),
             Command::Check { again } => self.check(again),
             Command::Approve { tree, force, message } => self.approve(tree, force, message, rules),
             Command::Stop => {
@@ -82,6 +79,16 @@ impl Session {
         self.forget_accidents();
         self.post(text);
         self.setback = was_approved.then(|| "it was sent back to the agent".into());
+        Ok(())
+    }
+
+    fn reject(&mut self, remark: &str, rules: &Rules) -> Result<(), Refusal> {
+        let message = super::comment::rejection(&self.desk.comments, remark);
+        if message.is_empty() {
+            return Err(self.refusal("has no comments to send, and the message is empty"));
+        }
+        self.send(message, rules)?;
+        self.desk.comments.clear();
         Ok(())
     }
 

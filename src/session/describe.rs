@@ -54,6 +54,7 @@ impl Session {
             notes: self.notes.clone(),
             setup_log: self.setup_log.clone(),
             unsent: self.outbox.len(),
+            comments: self.desk.comments.len(),
             usage: self.usage.values().copied().reduce(super::view::Usage::plus),
             since: self.since,
             commit,
@@ -127,6 +128,7 @@ impl Session {
         let last = current.or_else(|| self.results.iter().rfind(|result| result.name == gate.name));
         let mut view = GateView {
             name: gate.name.clone(),
+            command: gate.command.clone(),
             required: gate.required,
             status: if last.is_some() { GateStatus::Stale } else { GateStatus::Pending },
             cause: None,

@@ -40,6 +40,7 @@ pub struct GateRule {
     pub name: String,
     /// Stands for everything in the config that can change the result.
     pub definition: String,
+    pub command: Option<String>,
     pub required: bool,
     pub when: When,
     pub kind: GateKind,
@@ -71,9 +72,17 @@ pub enum Event {
 #[derive(Clone, Debug)]
 pub enum Command {
     Send(String),
+    /// With the comments that wait.
     Reject(String),
-    Check { again: bool },
-    Approve { tree: Option<TreeId>, force: bool, message: String },
+    Desk(super::desk::DeskChange),
+    Check {
+        again: bool,
+    },
+    Approve {
+        tree: Option<TreeId>,
+        force: bool,
+        message: String,
+    },
     Sync,
     Rewrite(Rewrite),
     Stop,

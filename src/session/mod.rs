@@ -10,8 +10,10 @@ pub mod changes;
 mod checkpoints;
 mod checks;
 mod commands;
+pub mod comment;
 mod commit_message;
 mod describe;
+pub mod desk;
 pub mod event;
 pub mod flags;
 mod jobs;
@@ -125,6 +127,8 @@ pub struct Session {
     setback: Option<String>,
     /// What the last undo did to the base, until the session is back to say so.
     undone: Option<String>,
+    #[serde(default)]
+    desk: desk::Desk,
 
     #[serde(skip)]
     live: Live,
@@ -196,6 +200,7 @@ impl Session {
             conflict: None,
             setback: None,
             undone: None,
+            desk: Default::default(),
             live: Live::default(),
         }
     }

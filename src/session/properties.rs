@@ -116,6 +116,7 @@ impl World {
             gates: [GateRule {
                 name: "test".into(),
                 definition: "1".into(),
+                command: None,
                 required: true,
                 when: When::Stop,
                 kind: GateKind::Command,

@@ -51,6 +51,9 @@ pub struct SessionView {
     pub setup_log: Option<PathBuf>,
     /// Messages that wait for the agent.
     pub unsent: usize,
+    /// Review comments that have not been sent.
+    #[serde(default)]
+    pub comments: usize,
     /// Over all of its conversations, where the agent reports it.
     pub usage: Option<Usage>,
     /// When it entered its state.
@@ -63,6 +66,9 @@ pub struct SessionView {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct GateView {
     pub name: String,
+    /// What it runs, if it is a command.
+    #[serde(default)]
+    pub command: Option<String>,
     pub required: bool,
     pub status: GateStatus,
     pub cause: Option<Cause>,

@@ -43,6 +43,12 @@ pub enum Action {
     NextHunk,
     PreviousHunk,
     Viewed,
+    Comment,
+    Range,
+    Comments,
+    ShowComment(u32),
+    DeleteComment,
+    EditMessage,
     SideBySide,
     Find,
     OpenEditor,
@@ -97,6 +103,8 @@ pub enum Scope {
     Grid,
     Review,
     Find,
+    Comment,
+    Comments,
     Log,
     Approve,
     Issues,
@@ -125,6 +133,7 @@ impl Scope {
             Self::History => Some("In the history"),
             Self::Grid => Some("In the grid"),
             Self::Review => Some("Review"),
+            Self::Comments => Some("The list of comments"),
             Self::Log => Some("Gate log"),
             Self::Approve => Some("Approving"),
             Self::Issues => Some("Choosing issues"),
@@ -199,13 +208,17 @@ pub const BINDINGS: &[Binding] = table! {
     Review {
         [key!(shift-r)] Reload, "reload", "Show the changes as they are now";
         [key!(a)] Approve, "approve", "Approve the changes on screen";
-        [key!(r)] Reply, "send back", "Send the work back with a message";
+        [key!(r)] Reply, "send back", "Send the work back with your comments and a message";
+        [key!(c)] Comment, "comment", "Comment on the line, range or file, or edit a comment";
         [key!(']'), key!(tab)] Next, "next file", "Next file";
         [key!('['), key!(shift-backtab)] Previous, "", "Previous file";
         [key!(v)] Viewed, "viewed", "Mark the file as viewed and go on, or unmark it";
         [key!(s)] SideBySide, "split", "Switch between unified and side by side";
         [key!('/')] Find, "search", "Search the changes";
         [key!(e)] OpenEditor, "edit", "Open the file at this line in your editor";
+        [key!(shift-v)] Range, "range", "Start a range of lines, or end it and comment";
+        [key!(shift-c)] Comments, "comments", "List the unsent comments";
+        [key!(m)] EditMessage, "message", "Edit the commit message";
         [key!(enter)] Fold, "fold", "Fold or unfold the file";
         [key!('}')] NextHunk, "next hunk", "Next hunk";
         [key!('{')] PreviousHunk, "", "Previous hunk";
@@ -219,6 +232,16 @@ pub const BINDINGS: &[Binding] = table! {
     }
     Find {
         [key!(enter)] Confirm, "search", "Search";
+    }
+    Comment {
+        [key!(enter)] Confirm, "save", "Save the comment";
+        [key!(tab)] Switch, "side", "Switch between the new lines, the old ones and the file";
+        [key!(alt-enter), key!(shift-enter), key!(ctrl-j)] NewLine, "new line", "New line";
+    }
+    Comments {
+        [key!(enter)] Confirm, "go to", "Go to the comment";
+        [key!(c), key!(e)] Comment, "edit", "Edit the comment";
+        [key!(x)] DeleteComment, "delete", "Delete the comment";
     }
     Log {
         [key!(tab), key!(']')] Next, "next log", "Next log";

@@ -260,6 +260,11 @@ impl App {
                 return self.follow(flow);
             }
             Flow::Home => self.layers.clear(),
+            Flow::HomeThen(action) => {
+                self.layers.clear();
+                let flow = self.act(action);
+                return self.follow(flow);
+            }
             Flow::Quit => return true,
         }
         false

@@ -207,6 +207,7 @@ pub fn report_or_keep(model: &mut Model, outcome: Result<String>, draft: Draft, 
         Draft::Prompt => Action::New,
         Draft::Reply(_) => Action::Reply,
         Draft::CommitMessage(_) => Action::Approve,
+        Draft::Comment(..) => Action::Comment,
     });
     model.say(Tone::Failed, format!("{error:#}\nYour text is kept; {key} shows it again."));
     let newer = model.draft(draft);

@@ -36,6 +36,7 @@ pub enum Exit {
 pub struct Jobs {
     pub project: Project,
     messages: Sender<Message>,
+    in_turn: Sender<Box<dyn FnOnce() + Send>>,
 }
 
 /// A value that is on its way to whoever holds this.
@@ -50,7 +51,9 @@ impl<T> Task<T> {
 
 impl Jobs {
     pub fn new(project: Project, messages: Sender<Message>) -> Self {
-        Self { project, messages }
+        let (in_turn, queue) = mpsc::channel::<Box<dyn FnOnce() + Send>>();
+        thread::spawn(move || queue.into_iter().for_each(|work| work()));
+        Self { project, messages, in_turn }
     }
 
     /// False once the UI has closed.
@@ -96,6 +99,19 @@ impl Jobs {
         then: impl FnOnce(&mut Model, Result<A::Reply>) + Send + 'static,
     ) {
         self.run(|project| client::ask(project, request), then);
+    }
+
+    /// [`Self::ask`] for requests that must not overtake each other.
+    pub fn ask_in_turn<A: Ask<Reply: Send + 'static> + Send + 'static>(
+        &self,
+        request: A,
+        then: impl FnOnce(&mut Model, Result<A::Reply>) + Send + 'static,
+    ) {
+        let jobs = self.clone();
+        _ = self.in_turn.send(Box::new(move || {
+            let answer = client::ask(&jobs.project, request);
+            jobs.post(Message::Apply(Box::new(|model| then(model, answer))));
+        }));
     }
 
     /// Tells the daemon each size in turn, skipping those that a newer one has overtaken.

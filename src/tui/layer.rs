@@ -38,6 +38,8 @@ pub enum Flow {
     CloseThen(Action),
     /// Closes everything above the session list.
     Home,
+    /// [`Self::Home`], and lets the session list act.
+    HomeThen(Action),
     Quit,
 }
 

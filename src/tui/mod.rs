@@ -4,6 +4,7 @@ mod actions;
 mod app;
 mod chrome;
 mod commands;
+mod desk;
 mod dialogs;
 mod field;
 mod gates;

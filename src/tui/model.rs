@@ -25,6 +25,8 @@ pub struct Model {
     pub undo_offer: Option<SessionView>,
     /// The files that are marked as viewed, each by its session and the fingerprint of its change.
     pub viewed: HashSet<(u64, u64)>,
+    /// Those that were set or taken off, of which the daemon has not been told.
+    pub unsaved_marks: Vec<(u64, u64)>,
     pub side_by_side: bool,
     /// An editor that is about to get the terminal.
     pub editor: Option<Command>,
@@ -54,6 +56,8 @@ pub enum Draft {
     Prompt,
     Reply(u64),
     CommitMessage(u64),
+    /// A new comment in a session, or an edit of one.
+    Comment(u64, Option<u32>),
 }
 
 /// The outcome of the last action. It stays until the next key.
@@ -76,6 +80,11 @@ impl Model {
 
     pub fn update(&mut self, overview: Overview) {
         let row = self.row();
+        // From then on, this UI's marks are ahead of the stored ones.
+        for (id, desk) in overview.desks.iter().filter(|it| !self.overview.desks.contains_key(it.0))
+        {
+            self.viewed.extend(desk.viewed.iter().map(|mark| (*id, *mark)));
+        }
         (self.overview, self.link) = (overview, Link::Up);
         self.keep_selection_near(row);
     }

@@ -74,6 +74,20 @@ impl Worktree {
         git.args(diff).args([&snapshot.base_tree, &snapshot.tree]).bytes()
     }
 
+    /// A file's text, unless it is missing, binary or too large to show.
+    pub fn text_in(&self, tree: &TreeId, path: &str) -> Result<Option<String>> {
+        let repo = self.objects()?;
+        let entry = repo.find_tree(oid(tree.as_str())?)?.get_path(Path::new(path)).ok();
+        let Some(entry) = entry.filter(|it| it.kind() == Some(git2::ObjectType::Blob)) else {
+            return Ok(None);
+        };
+        if repo.odb()?.read_header(entry.id())?.0 as u64 > MAX_FILE_BYTES {
+            return Ok(None);
+        }
+        let blob = repo.find_blob(entry.id())?;
+        Ok((!is_binary(blob.content())).then(|| String::from_utf8_lossy(blob.content()).into()))
+    }
+
     /// Every path that differs between two trees. A rename gives both of its names.
     pub fn changed_paths(&self, from: &TreeId, to: &TreeId) -> Result<Vec<PathBuf>> {
         Ok(self.changed_and_new(from, to)?.into_iter().map(|(path, _)| path).collect())

@@ -63,9 +63,9 @@ fn a_failed_gate_turns_green_and_the_fix_lands_from_the_keyboard() {
     terminal.wait_for("2-add-discounts · ready");
     terminal.wait_for("✔ test");
     terminal.type_text("d");
-    terminal.wait_for("2 files");
+    terminal.wait_for("$ sh test.sh");
     terminal.type_text("a");
-    terminal.wait_for("Commit message");
+    terminal.wait_for("Land 2-add-discounts");
     terminal.type_text("\r");
     terminal.wait_for("Landed 2-add-discounts on main");
 

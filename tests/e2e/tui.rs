@@ -1,5 +1,6 @@
 //! The terminal UI through a PTY: here over the real daemon, and in `screens` over plain data.
 
+mod comments;
 mod panes;
 mod review;
 mod screens;
@@ -61,7 +62,8 @@ fn marked_issues_become_sessions_that_land_from_the_keyboard() {
     press(&ui, "a", "Land 2-fix-login on main?");
     press(&ui, ENTER, "Landed 2-fix-login on main");
     ui.wait_for("1 ready");
-    press(&ui, "a", "A 3-fix-logout.txt");
+    ui.wait_for("Review · 3-fix-logout · ready");
+    press(&ui, "a", "Land 3-fix-logout on main?");
     press(&ui, ENTER, "No sessions yet");
     assert_eq!(repo.read("2-fix-login.txt"), "first try\n");
     assert_eq!(repo.read("3-fix-logout.txt"), "first try\n");

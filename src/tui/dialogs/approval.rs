@@ -13,6 +13,7 @@ use crate::session::view::{SessionView, State};
 use crate::text;
 use crate::tui::actions::{Action, Scope, key_for};
 use crate::tui::commands::{self, report, report_or_keep};
+use crate::tui::desk;
 use crate::tui::field::Field;
 use crate::tui::gates;
 use crate::tui::jobs::Jobs;
@@ -46,16 +47,12 @@ impl Approval {
         Draft::CommitMessage(self.source.id)
     }
 
-    fn message<'a>(&self, loaded: &'a Loaded, model: &'a Model) -> &'a str {
-        model.drafts.get(&self.draft()).unwrap_or(&loaded.review.commit_message)
-    }
-
-    fn edit(&mut self, model: &mut Model) -> Option<()> {
+    fn edit(&mut self, cx: &mut Context) -> Option<()> {
+        let review = &self.source.loaded()?.review;
         match self.editor.take() {
-            Some(field) if field.is_blank() => drop(model.drafts.remove(&self.draft())),
-            Some(field) => drop(model.drafts.insert(self.draft(), field.text())),
+            Some(field) => desk::save_commit_message(review, field.text(), cx),
             None => {
-                let message = self.message(self.source.loaded()?, model);
+                let message = cx.model.commit_message(review);
                 self.editor = Some(Field::paragraph(message.trim_end(), "Commit message"));
             }
         }
@@ -64,8 +61,8 @@ impl Approval {
 
     fn land(&self, force: bool, cx: &mut Context) -> Option<Flow> {
         let (review, draft) = (&self.source.loaded()?.review, self.draft());
+        let message = Some(cx.model.commit_message(review).to_owned());
         let edited = cx.model.drafts.remove(&draft);
-        let message = Some(edited.clone().unwrap_or_else(|| review.commit_message.clone()));
         let action = daemon::Action::Approve { tree: Some(review.tree.clone()), force, message };
         cx.model.say(Tone::Plain, format!("Landing {}…", review.session.name));
         cx.jobs.ask(
@@ -75,8 +72,10 @@ impl Approval {
                 None => report(model, answer.and_then(outcome)),
             },
         );
-        cx.model.next(|state| state == State::Ready).into_iter().for_each(|id| cx.model.select(id));
-        Some(Flow::Home)
+        let next = cx.model.next(|state| state == State::Ready);
+        next.into_iter().for_each(|id| cx.model.select(id));
+        let reviews_next = self.over_review && next.is_some();
+        Some(if reviews_next { Flow::HomeThen(Action::Review) } else { Flow::Home })
     }
 
     /// What lands and how it was checked, in about `height` rows.
@@ -96,6 +95,11 @@ impl Approval {
         let warning = wrap(&warning.unwrap_or_default(), width, look.theme.attention);
         checks = first_rows(checks, height / 2);
         checks.extend(warning);
+        if let count @ 1.. = look.model.comments(session.id).len() {
+            let unsent = text::count(count, "unsent comment");
+            let warning = format!("✎ {unsent} will not reach the agent if this lands.");
+            checks.extend(wrap(&warning, width, look.theme.attention));
+        }
         // Flags come before the list of files, and those that still do not fit are counted.
         let mut flags = gates::flags(&session, look);
         let room = height.saturating_sub(checks.len() + 5).max(2);
@@ -180,7 +184,7 @@ impl Layer for Approval {
             Action::Confirm | Action::Force => return self.land(action == Action::Force, cx),
             Action::Reload if self.over_review => return Some(Flow::CloseThen(Action::Reload)),
             Action::Reload => *self = Self::of_session(self.source.id, &cx.jobs),
-            Action::Edit => self.edit(&mut cx.model)?,
+            Action::Edit => self.edit(cx)?,
             Action::NewLine => self.editor.as_mut()?.insert("\n"),
             _ => return None,
         }
@@ -209,7 +213,8 @@ impl Layer for Approval {
             return lines::draw(frame, inside, rows);
         };
         self.was_seen = true;
-        let message = wrap(self.message(loaded, look.model).trim_end(), width, Style::new());
+        let message =
+            wrap(look.model.commit_message(&loaded.review).trim_end(), width, Style::new());
         let message = first_rows(message, MESSAGE_ROWS);
         let message_rows = if self.editor.is_some() { MESSAGE_ROWS } else { message.len() };
         let case = self.case(

@@ -8,7 +8,9 @@ use ratatui::layout::{Layout, Rect};
 use crate::process::Env;
 use crate::protocol::daemon;
 use crate::session::SessionName;
+use crate::session::comment::Comment;
 use crate::session::view::{Reason, SessionView, State};
+use crate::text;
 use crate::tui::actions::{Action, Scope};
 use crate::tui::commands::{self, report_or_keep};
 use crate::tui::field::Field;
@@ -25,6 +27,8 @@ pub struct Reply {
     id: u64,
     name: SessionName,
     field: Field,
+    /// The comments go along whatever the session is doing.
+    from_review: bool,
 }
 
 fn is_rejection(session: &SessionView) -> bool {
@@ -33,20 +37,40 @@ fn is_rejection(session: &SessionView) -> bool {
 
 impl Reply {
     pub fn new(session: &SessionView, model: &Model) -> Self {
-        let hint = if is_rejection(session) { "What should change?" } else { "Your message" };
+        Self::open(session, false, model)
+    }
+
+    pub fn with_comments(session: &SessionView, model: &Model) -> Self {
+        Self::open(session, true, model)
+    }
+
+    fn open(session: &SessionView, from_review: bool, model: &Model) -> Self {
+        let hint = match (from_review || is_rejection(session), model.comments(session.id)) {
+            (true, []) => "What should change?",
+            (true, _) => "A closing remark, if you have one",
+            (false, _) => "Your message",
+        };
         let field = Field::paragraph(model.draft(Draft::Reply(session.id)), hint);
-        Self { id: session.id, name: session.name.clone(), field }
+        Self { id: session.id, name: session.name.clone(), field, from_review }
+    }
+
+    fn sends_back(&self, model: &Model) -> bool {
+        self.from_review || model.session(self.id).is_some_and(is_rejection)
+    }
+
+    fn comments<'a>(&self, model: &'a Model) -> &'a [Comment] {
+        if self.sends_back(model) { model.comments(self.id) } else { &[] }
     }
 
     fn send(&self, cx: &mut Context) {
         let (draft, text, env) = (Draft::Reply(self.id), self.field.text(), Env::of_user());
-        let (action, done) = if cx.model.session(self.id).is_some_and(is_rejection) {
+        let (action, done) = if self.sends_back(&cx.model) {
             (daemon::Action::Reject { text: text.clone(), env }, format!("Sent {} back", self.name))
         } else {
             (daemon::Action::Send { text: text.clone(), env }, format!("Sent to {}", self.name))
         };
         cx.model.drafts.remove(&draft);
-        cx.jobs.ask(commands::act(self.id, action), move |model, answer| {
+        cx.jobs.ask_in_turn(commands::act(self.id, action), move |model, answer| {
             report_or_keep(model, answer.map(|_| done), draft, text);
         });
     }
@@ -60,7 +84,7 @@ impl Layer for Reply {
     fn act(&mut self, action: Action, cx: &mut Context) -> Option<Flow> {
         match action {
             Action::NewLine => self.field.insert("\n"),
-            Action::Confirm if !self.field.is_blank() => {
+            Action::Confirm if !self.field.is_blank() || !self.comments(&cx.model).is_empty() => {
                 self.send(cx);
                 return Some(Flow::Home);
             }
@@ -80,13 +104,19 @@ impl Layer for Reply {
 
     fn draw(&mut self, frame: &mut Frame, area: Rect, look: &Look) {
         let session = look.model.session(self.id);
-        let title = match session {
-            Some(session) if is_rejection(session) => format!("Send {} back", self.name),
-            _ => format!("Reply to {}", self.name),
+        let comments = self.comments(look.model);
+        let title = match comments.len() {
+            _ if !self.sends_back(look.model) => format!("Reply to {}", self.name),
+            0 => format!("Send {} back", self.name),
+            count => format!("Send {} back with {}", self.name, text::count(count, "comment")),
         };
         let said = session.and_then(|session| session.detail.as_ref().or(session.summary.as_ref()));
         let said =
             wrap(said.map_or("", String::as_str), dialog_width(area, WIDTH), look.theme.muted);
+        let entry = |it: &Comment| {
+            look.muted(format!("✎ {}: {}", it.place(), text::one_line(&it.text))).into()
+        };
+        let said = if comments.is_empty() { said } else { comments.iter().map(entry).collect() };
         let said = first_rows(said, 6);
         let above = said.len() + said.len().min(1);
         let inside =

@@ -88,6 +88,8 @@ fn rows(
     second.extend(session.gates.iter().take(MOST_GLYPHS).map(|gate| gates::glyph(gate, look)));
     second.extend((session.gates.len() > MOST_GLYPHS).then(|| look.muted("… ")));
     second.extend((!session.flags.is_empty()).then(|| plain("⚑ ", look.theme.attention)));
+    let comments = plain(format!("✎{} ", session.comments), look.theme.accent);
+    second.extend((session.comments > 0).then_some(comments));
     if let Some((added, removed)) = session.lines.filter(|lines| *lines != (0, 0)) {
         second.push(plain(format!("+{added} "), look.theme.added));
         second.push(plain(format!("−{removed} "), look.theme.removed));

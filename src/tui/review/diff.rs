@@ -38,6 +38,7 @@ impl Pen<'_> {
         let is_split = self.document.is_split(index);
         match row {
             Row::Title => self.title(index, file),
+            Row::Remark(part) => self.document.remarks.line(part, look),
             Row::Gap => Line::default(),
             Row::Hunk(hunk) => {
                 let gutter = format!("{:>digits$} ", "⋯").repeat(if is_split { 1 } else { 2 });
@@ -77,6 +78,10 @@ impl Pen<'_> {
         let (look, loaded) = (self.look, &self.document.loaded);
         let mut facts = facts(file);
         let is_folded = self.document.is_folded(index);
+        let comments = self.document.remarks.comments.iter().filter(|it| it.path == file.path);
+        if let count @ 1.. = comments.count() {
+            facts.push(crate::text::count(count, "comment"));
+        }
         if loaded.is_viewed(index, look.model) {
             facts.push("✔ viewed".into());
         } else if is_folded {

@@ -4,9 +4,12 @@ use std::sync::Arc;
 
 use super::Loaded;
 use super::outline::{Row, Spot};
+use super::remarks::Remarks;
+use crate::session::comment::Comment;
 
 pub struct Document {
     pub loaded: Arc<Loaded>,
+    pub remarks: Remarks,
     split: bool,
     folded: Vec<bool>,
     /// Each file's first row, and then the end.
@@ -15,7 +18,8 @@ pub struct Document {
 
 impl Document {
     pub fn new(loaded: Arc<Loaded>, split: bool, folded: Vec<bool>) -> Self {
-        let mut document = Self { loaded, split, folded, starts: Vec::new() };
+        let mut document =
+            Self { loaded, split, folded, starts: Vec::new(), remarks: Remarks::default() };
         document.count_rows();
         document
     }
@@ -29,7 +33,21 @@ impl Document {
     }
 
     fn rows(&self, file: usize) -> &[Row] {
-        if self.folded[file] { &[Row::Title] } else { self.loaded.outlines[file].rows(self.split) }
+        if self.folded[file] { &[Row::Title] } else { self.unfolded_rows(file) }
+    }
+
+    fn unfolded_rows(&self, file: usize) -> &[Row] {
+        self.remarks.rows.get(&file).map_or(self.loaded.outlines[file].rows(self.split), |it| it)
+    }
+
+    pub fn set_comments(&mut self, comments: Vec<Comment>, width: usize) {
+        self.remarks = Remarks::new(comments, width, &self.loaded, self.split);
+        self.count_rows();
+    }
+
+    /// The first such row of `file` that is not folded away.
+    pub fn find(&self, file: usize, wanted: impl Fn(Row) -> bool) -> Option<usize> {
+        Some(self.start(file) + self.rows(file).iter().position(|row| wanted(*row))?)
     }
 
     pub fn len(&self) -> usize {
@@ -46,7 +64,7 @@ impl Document {
 
     pub fn set_split(&mut self, split: bool) {
         self.split = split;
-        self.count_rows();
+        self.set_comments(self.remarks.comments.clone(), self.remarks.width);
     }
 
     pub fn is_folded(&self, file: usize) -> bool {
@@ -70,7 +88,10 @@ impl Document {
             Row::Title => None,
             Row::Hunk(hunk) => Some((hunk, 0)),
             Row::Code { hunk, old, new } => Some((hunk, new.or(old)?.index)),
-            Row::Gap => return self.spot(at - 1),
+            Row::Gap | Row::Remark(_) => {
+                let is_code = |at: &usize| !matches!(self.get(*at), Some((_, Row::Remark(_))));
+                return self.spot((0..at).rfind(is_code)?);
+            }
         };
         Some(Spot { file, line })
     }
@@ -86,7 +107,7 @@ impl Document {
     /// Unfolds `file` and returns the first such row, or else its title.
     pub fn reveal_where(&mut self, file: usize, wanted: impl Fn(Row) -> bool) -> usize {
         self.set_folded(file, false);
-        self.start(file) + self.rows(file).iter().position(|row| wanted(*row)).unwrap_or(0)
+        self.find(file, wanted).unwrap_or(self.start(file))
     }
 
     /// The nearest such row after `from`, or before it. `None` is above the first row.
@@ -111,7 +132,7 @@ impl Document {
     /// The line of the new file that is nearest to a row.
     pub fn line_near(&self, at: usize) -> Option<u32> {
         let (file, _) = self.get(at)?;
-        let rows = self.loaded.outlines[file].rows(self.split);
+        let rows = self.unfolded_rows(file);
         let (before, after) = rows.split_at(at - self.start(file));
         after.iter().chain(before.iter().rev()).find_map(|row| row.number())
     }

@@ -1,5 +1,9 @@
 //! The review screen: the case for approval, then the diff.
 
+mod case;
+mod comment_list;
+mod commenting;
+mod compose;
 mod diff;
 mod document;
 mod editor;
@@ -7,6 +11,7 @@ pub mod files;
 mod outline;
 mod paint;
 mod reader;
+mod remarks;
 mod search;
 mod source;
 mod syntax;
@@ -23,13 +28,11 @@ use ratatui::text::Line;
 use super::actions::{Action, Scope};
 use super::dialogs::Approval;
 use super::field::Field;
-use super::gates;
 use super::jobs::Jobs;
 use super::layer::{Context, Flow, Layer, Shape};
-use super::lines::{self, plain, scrolled_to, wrap};
+use super::lines::{self, plain, scrolled_to};
 use super::look::{Look, padded, padded_right};
 use super::model::{Model, Tone};
-use crate::session::view::SessionView;
 use diff::Pen;
 use reader::Reader;
 use search::Search;
@@ -40,8 +43,7 @@ const PROSE_WIDTH: usize = 100;
 
 pub struct ReviewScreen {
     source: Source,
-    /// The task, wrapped to this width.
-    task: (usize, Vec<Line<'static>>),
+    case: case::Case,
     reader: Option<Reader>,
     /// The search that is being typed.
     query: Option<Field>,
@@ -56,7 +58,7 @@ impl ReviewScreen {
     pub fn new(id: u64, jobs: &Jobs) -> Self {
         Self {
             source: Source::load(id, jobs),
-            task: (0, Vec::new()),
+            case: Default::default(),
             reader: None,
             query: None,
             resume_at: None,
@@ -82,34 +84,6 @@ impl ReviewScreen {
         }
     }
 
-    fn case(
-        &mut self,
-        task: &str,
-        session: &SessionView,
-        width: usize,
-        look: &Look,
-    ) -> Vec<Line<'static>> {
-        if self.task.0 != width {
-            let body = lines::without_title(task, &session.title);
-            self.task = (width, wrap(body, width, Style::new()));
-        }
-        let mut rows = wrap(&session.title, width, look.theme.strong);
-        rows.extend(gates::lines(session, look, width));
-        rows.extend(gates::findings(session, look));
-        rows.extend(gates::flags(session, look));
-        rows.extend(gates::criteria_and_artifacts(session, look, width));
-        if let Some(summary) = &session.summary {
-            rows.extend([Line::default(), look.strong("The agent says").into()]);
-            rows.extend(wrap(summary.trim(), width, Style::new()));
-        }
-        if !self.task.1.is_empty() {
-            rows.extend([Line::default(), look.strong("The task").into()]);
-            rows.extend(self.task.1.iter().cloned());
-        }
-        rows.push(Line::default());
-        rows
-    }
-
     fn draw_sidebar(&mut self, frame: &mut Frame, area: Rect, loaded: &Loaded, look: &Look) {
         let (changed, tree) = (&loaded.review.files, &loaded.tree);
         let current = self.reader.as_ref().and_then(Reader::file).map(|file| tree.places[file]);
@@ -133,6 +107,8 @@ impl ReviewScreen {
             let row = padded(area).rows().next_back().unwrap_or_default();
             look.clear(frame, row);
             query.draw_after("/", frame, padded(row), look);
+        } else if let Some(status) = reader.range_status() {
+            look.footer(frame, area, plain(status, look.theme.attention).into());
         } else if loaded.is_outdated(look.model) {
             look.footer(frame, area, plain(Source::outdated(), look.theme.attention).into());
         } else {
@@ -183,6 +159,10 @@ impl Layer for ReviewScreen {
     }
 
     fn act(&mut self, action: Action, cx: &mut Context) -> Option<Flow> {
+        let reader = self.reader.as_mut().filter(|_| self.query.is_none());
+        if let Some(flow) = reader.and_then(|reader| reader.annotate(action, cx)) {
+            return Some(flow);
+        }
         match action {
             Action::Find => self.query = Some(Field::line("", "text in the changes, or a path")),
             Action::Confirm => self.start_search(cx),
@@ -227,6 +207,7 @@ impl Layer for ReviewScreen {
     }
 
     fn refresh(&mut self, cx: &mut Context) {
+        super::desk::save_marks(cx);
         self.source.refresh();
         let Some(loaded) = self.source.loaded() else { return };
         let reader = self.reader.get_or_insert_with(|| Reader::new(loaded.clone(), cx));
@@ -253,7 +234,7 @@ impl Layer for ReviewScreen {
         let inside = look.panel(frame, main, title, look.theme.accent);
         let width = usize::from(padded(inside).width);
 
-        let mut case = self.case(&loaded.review.task, &session, width.min(PROSE_WIDTH), look);
+        let mut case = self.case.rows(&loaded.review, &session, width.min(PROSE_WIDTH), look);
         // Without a sidebar, the files are listed between the case and the diff.
         let listed = if sidebar.is_empty() { loaded.tree.entries.len() + 1 } else { 0 };
         case.extend((listed > 0 || changed.is_empty()).then(|| files::totals(changed, look)));
@@ -266,11 +247,13 @@ impl Layer for ReviewScreen {
             };
         }
         (reader.lead, reader.listed, reader.page) = (lead, listed, inside.height.into());
+        reader.show_comments(look.model.comments(session.id), width);
         if let Some(file) = self.resume_at.take().and_then(|path| loaded.file_at(&path)) {
             reader.go_to_file(file);
         }
         reader.top = scrolled_to(reader.cursor, reader.top, reader.page, usize::MAX);
         let (top, length) = (reader.top, reader.last() + 1);
+        let range = reader.range();
         let notes = reader::notes(&loaded, &session).into_iter();
         let mut pen = Pen {
             document: &reader.document,
@@ -288,7 +271,9 @@ impl Layer for ReviewScreen {
                 (_, Some(line)) => line.clone(),
                 _ => tree_line(&loaded, at - case.len(), Style::new(), look, width),
             };
-            line.spans.insert(0, look.cursor(at == reader.cursor));
+            let is_chosen = range.as_ref().is_some_and(|range| range.contains(&at));
+            let mark = look.cursor(is_chosen || at == reader.cursor);
+            line.spans.insert(0, if is_chosen { mark.style(look.theme.attention) } else { mark });
             line
         });
         lines::draw(frame, padded_right(inside), rows);

@@ -34,6 +34,8 @@ pub enum Row {
         new: Option<Side>,
     },
     Gap,
+    /// A part of a comment.
+    Remark(usize),
 }
 
 #[derive(Clone, Copy, PartialEq)]

@@ -3,10 +3,11 @@
 use std::sync::Arc;
 
 use super::document::Document;
-use super::outline::{LOCKFILE, Row};
+use super::outline::{LOCKFILE, Row, Spot};
 use super::paint::Painter;
 use super::search::Search;
 use super::{Loaded, editor};
+use crate::protocol::daemon::{GetComments, Target};
 use crate::session::view::{GateStatus, SessionView};
 use crate::tui::actions::{Action, Motion};
 use crate::tui::layer::Context;
@@ -27,6 +28,7 @@ pub struct Reader {
     pub top: usize,
     pub page: usize,
     pub shift: usize,
+    pub range_start: Option<Spot>,
     last_note: Option<usize>,
 }
 
@@ -52,6 +54,10 @@ impl Reader {
         for (file, folded) in folded.iter_mut().enumerate() {
             *folded |= loaded.is_viewed(file, &cx.model);
         }
+        if !cx.model.comments(session.id).is_empty() {
+            // The overview brings their new places; until then, those that moved show their quotes.
+            cx.jobs.ask(GetComments(Target::Id(session.id)), |_, _| ());
+        }
         Self {
             painter: Painter::start(loaded.clone(), &cx.jobs),
             document: Document::new(loaded, cx.model.side_by_side, folded),
@@ -62,6 +68,7 @@ impl Reader {
             top: 0,
             page: 0,
             shift: 0,
+            range_start: None,
             last_note: None,
         }
     }
@@ -200,6 +207,7 @@ impl Reader {
         let loaded = self.document.loaded.clone();
         let mark = loaded.viewed_mark(file);
         let is_viewed = !model.viewed.remove(&mark) && model.viewed.insert(mark);
+        model.unsaved_marks.push(mark);
         self.document.set_folded(file, is_viewed);
         if self.row().is_some() {
             let mut round = (file..loaded.outlines.len()).chain(0..file);

@@ -29,7 +29,7 @@ fn every_screen_fits_a_small_and_a_large_terminal() {
         ("waiting", "3", "next in line"),
         ("review", "2d", "The agent says"),
         ("diff", "]", "1/2 src/login.js"),
-        ("approve", "a", "Commit message"),
+        ("approve", "a", "Land 51"),
         ("reject", "\x03r", "What should change?"),
         ("issues", "\x03qn", "Receipts show only"),
         ("palette", "\x03:res", ": res"),
@@ -59,7 +59,7 @@ fn no_size_of_terminal_breaks_a_screen() {
     let layers = [
         ("2", "212 tests"),
         ("d", "The agent says"),
-        ("a", "Commit message"),
+        ("a", "Land 51"),
         ("\x03qn", "Receipts"),
         ("\x14", "What should"),
         ("\x03:", "Commands"),

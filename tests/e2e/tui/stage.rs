@@ -83,6 +83,12 @@ fn serve(mut client: UnixStream, shared: &Mutex<Shared>) -> anyhow::Result<()> {
         Request::SetPaneSize(_) => answer(&mut client, ()),
         Request::GetIssues(_) => answer(&mut client, issues()),
         Request::GetReview(_) => answer(&mut client, review()),
+        Request::ChangeDesk(request) => {
+            let Shared { overview, watchers, .. } = &mut *shared;
+            overview.desks.entry(ready().id).or_default().change(request.change).unwrap();
+            watchers.iter_mut().for_each(|watcher| _ = answer(watcher, &*overview));
+            answer(&mut client, &overview.desks[&ready().id])
+        }
         other => {
             shared.refused.push(other);
             wire::send(&mut client, &Answer::<()>::Err(REFUSAL.into()))
@@ -125,7 +131,9 @@ fn lint() -> Value {
 }
 
 fn ready() -> SessionView {
-    let tests = json!({"duration_ms": 8200, "tests": {"passed": 212, "failed": 0, "skipped": 0}});
+    let tests = json!({
+        "duration_ms": 8200, "tests": {"passed": 212, "failed": 0, "skipped": 0}, "command": "npm test",
+    });
     session(
         2,
         "51-rate-limit",
@@ -206,6 +214,7 @@ fn review() -> Review {
     let review = json!({
         "session": ready(), "task": "Limit login attempts\n\nGuessing passwords must be slow.",
         "tree": "9f2c", "commit_message": "feat: limit login attempts\n",
+        "default_message": "feat: limit login attempts\n",
         "files": [
             {"path": "src/login.js", "kind": "Modified", "added": 2, "removed": 1, "content": {"Text": [hunk]}},
             {"path": "static/wait.png", "kind": {"Renamed": {"from": "wait.png"}}, "added": 0, "removed": 0,

@@ -1,0 +1,109 @@
+//! Requests about a session's comments, viewed marks and drafts.
+
+use anyhow::{Context, Result, ensure};
+
+use super::handle::{Handle, blocking};
+use super::queries::{changes_of, resolve};
+use crate::protocol::daemon::{AddComment, ChangeDesk, GetComments, Target};
+use crate::session::changes::{ChangeKind, FileChange, Snapshot};
+use crate::session::comment::{Comment, Quote, Version};
+use crate::session::desk::{Desk, DeskChange};
+use crate::session::event::Command;
+use crate::text;
+use crate::worktree::Worktree;
+
+pub async fn change(core: &Handle, ChangeDesk { target, change }: ChangeDesk) -> Result<Desk> {
+    let id = resolve(core, target).await?;
+    core.with(move |core| {
+        core.command(id, Command::Desk(change), None)?;
+        Ok(core.session(id)?.desk().clone())
+    })
+    .await
+}
+
+pub async fn add_comment(core: &Handle, request: AddComment) -> Result<Desk> {
+    let AddComment { target, path, lines, side, text } = request;
+    let (session, _, worktree, snapshot) = changes_of(core, target).await?;
+    let comment = blocking(move || {
+        let files = Files::read(worktree, snapshot)?;
+        let known = files.changed.iter().map(|file| file.path.as_str());
+        let file =
+            files.find(&path).with_context(|| text::unknown("changed file", &path, known))?;
+        let quote = |(first, last)| {
+            let content = files.text(&file.path, side)?.with_context(|| {
+                let side = if side == Version::Old { "old" } else { "new" };
+                format!(
+                    "{path} has no {side} text to quote; leave the lines out, or try the other side"
+                )
+            })?;
+            let all: Vec<_> = content.lines().collect();
+            ensure!(0 < first && first <= last, "lines count from 1, and a range goes upwards");
+            Quote::of(side, (first, last), 1, &all)
+                .with_context(|| format!("{path} has only {}", text::count(all.len(), "line")))
+        };
+        let lines = lines.map(quote).transpose()?;
+        Ok(DeskChange::Comment { path: file.path.clone(), lines, text })
+    });
+    change(core, ChangeDesk { target: Target::Id(session.spec.id), change: comment.await? }).await
+}
+
+/// The comments, after following their lines to where those are now.
+pub async fn comments(core: &Handle, GetComments(target): GetComments) -> Result<Vec<Comment>> {
+    let id = resolve(core, target).await?;
+    let stored = core.with(move |core| {
+        let session = core.session(id)?;
+        Ok((session.desk().comments.clone(), session.has_worktree()))
+    });
+    let (comments, has_worktree) = stored.await?;
+    if comments.is_empty() || !has_worktree {
+        return Ok(comments);
+    }
+    let (_, _, worktree, snapshot) = changes_of(core, Target::Id(id)).await?;
+    let moved = blocking(move || {
+        let files = Files::read(worktree, snapshot)?;
+        comments.into_iter().map(|comment| files.follow(comment)).collect()
+    });
+    let request = ChangeDesk { target: Target::Id(id), change: DeskChange::Move(moved.await?) };
+    Ok(change(core, request).await?.comments)
+}
+
+struct Files {
+    worktree: Worktree,
+    snapshot: Snapshot,
+    changed: Vec<FileChange>,
+}
+
+fn old_path(file: &FileChange) -> &str {
+    if let ChangeKind::Renamed { from } = &file.kind { from } else { &file.path }
+}
+
+impl Files {
+    fn read(worktree: Worktree, snapshot: Snapshot) -> Result<Self> {
+        Ok(Self { changed: worktree.changes(&snapshot)?, worktree, snapshot })
+    }
+
+    fn find(&self, path: &str) -> Option<&FileChange> {
+        let named = self.changed.iter().find(|file| file.path == path);
+        named.or_else(|| self.changed.iter().find(|file| old_path(file) == path))
+    }
+
+    fn text(&self, path: &str, side: Version) -> Result<Option<String>> {
+        let (tree, path) = match side {
+            Version::Old => (&self.snapshot.base_tree, self.find(path).map_or(path, old_path)),
+            Version::New => (&self.snapshot.tree, path),
+        };
+        self.worktree.text_in(tree, path)
+    }
+
+    fn follow(&self, mut comment: Comment) -> Result<Comment> {
+        let file = self.find(&comment.path);
+        comment.path = file.map_or(comment.path, |file| file.path.clone());
+        comment.outdated = file.is_none();
+        if let Some(quote) = &mut comment.lines {
+            let content = self.text(&comment.path, quote.side)?.unwrap_or_default();
+            let found = quote.find_in(&content.lines().collect::<Vec<_>>());
+            comment.outdated = found.map(|found| *quote = found).is_none();
+        }
+        Ok(comment)
+    }
+}

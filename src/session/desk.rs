@@ -1,0 +1,142 @@
+//! What a review leaves with a session: unsent comments, viewed marks and drafts.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::Session;
+use super::comment::{Comment, MOST_LINES, Quote};
+
+const MOST_COMMENTS: usize = 200;
+const MOST_COMMENT_BYTES: usize = 256 << 10;
+const LONGEST_COMMENT: usize = 8 << 10;
+const LONGEST_DRAFT: usize = 64 << 10;
+const MOST_VIEWED: usize = 10_000;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Desk {
+    /// By path and line.
+    pub comments: Vec<Comment>,
+    last_comment: u32,
+    /// The fingerprints of the files' changes, oldest first.
+    pub viewed: Vec<u64>,
+    pub drafts: BTreeMap<DraftKind, String>,
+}
+
+/// A text that is published when the session lands.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum DraftKind {
+    CommitMessage,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum DeskChange {
+    Comment {
+        path: String,
+        lines: Option<Quote>,
+        text: String,
+    },
+    Reword {
+        id: u32,
+        text: String,
+    },
+    Delete(u32),
+    /// Where these comments belong now. Their text is ignored.
+    Move(Vec<Comment>),
+    Viewed {
+        mark: u64,
+        is_viewed: bool,
+    },
+    /// A blank text brings the default back.
+    Draft {
+        kind: DraftKind,
+        text: String,
+    },
+}
+
+impl Desk {
+    /// A refusal leaves it as it was.
+    pub fn change(&mut self, change: DeskChange) -> Result<(), String> {
+        match change {
+            DeskChange::Comment { path, lines, text } => {
+                if self.comments.len() >= MOST_COMMENTS {
+                    return Err(format!("{MOST_COMMENTS} comments are waiting; send them first"));
+                }
+                if lines.as_ref().is_some_and(|quote| quote.code.len() > MOST_LINES) {
+                    return Err(format!(
+                        "a comment covers at most {MOST_LINES} lines; comment on the whole file"
+                    ));
+                }
+                let id = self.last_comment + 1;
+                self.put(Comment { id, path, lines, text, outdated: false })?;
+                self.last_comment = id;
+            }
+            DeskChange::Reword { id, text } => {
+                self.put(Comment { text, ..self.comments[self.position(id)?].clone() })?;
+            }
+            DeskChange::Delete(id) => drop(self.comments.remove(self.position(id)?)),
+            DeskChange::Move(moved) => {
+                for comment in moved {
+                    let Ok(at) = self.position(comment.id) else { continue };
+                    let text = std::mem::take(&mut self.comments[at].text);
+                    self.comments[at] = Comment { text, ..comment };
+                }
+            }
+            DeskChange::Viewed { mark, is_viewed } => {
+                self.viewed.retain(|other| *other != mark);
+                self.viewed.extend(is_viewed.then_some(mark));
+                self.viewed.drain(..self.viewed.len().saturating_sub(MOST_VIEWED));
+            }
+            DeskChange::Draft { text, .. } if text.len() > LONGEST_DRAFT => {
+                return Err(format!("the text is over the limit of {} KiB", LONGEST_DRAFT >> 10));
+            }
+            DeskChange::Draft { kind, text } if text.trim().is_empty() => {
+                self.drafts.remove(&kind);
+            }
+            DeskChange::Draft { kind, text } => drop(self.drafts.insert(kind, text)),
+        }
+        let order = |it: &Comment| (it.path.clone(), it.lines.as_ref().map(|it| it.first), it.id);
+        self.comments.sort_by_cached_key(order);
+        Ok(())
+    }
+
+    fn position(&self, id: u32) -> Result<usize, String> {
+        let position = self.comments.iter().position(|comment| comment.id == id);
+        position
+            .ok_or_else(|| format!("there is no comment {id}; it may have been sent or deleted"))
+    }
+
+    fn put(&mut self, mut comment: Comment) -> Result<(), String> {
+        comment.text = comment.text.trim_end().replace("\r\n", "\n");
+        if comment.text.is_empty() {
+            return Err("the comment is empty".into());
+        }
+        if comment.text.len() > LONGEST_COMMENT {
+            return Err(format!("the comment is over the limit of {} KiB", LONGEST_COMMENT >> 10));
+        }
+        let others = self.comments.iter().filter(|other| other.id != comment.id);
+        if others.chain([&comment]).map(Comment::bytes).sum::<usize>() > MOST_COMMENT_BYTES {
+            return Err(format!(
+                "the comments and their code would be over {} KiB; send those that wait first",
+                MOST_COMMENT_BYTES >> 10
+            ));
+        }
+        self.comments.retain(|other| other.id != comment.id);
+        self.comments.push(comment);
+        Ok(())
+    }
+}
+
+impl Session {
+    pub fn desk(&self) -> &Desk {
+        &self.desk
+    }
+
+    /// The one that an approval uses unless it brings its own.
+    pub fn commit_message(&self) -> String {
+        let draft = self.desk.drafts.get(&DraftKind::CommitMessage);
+        draft.cloned().unwrap_or_else(|| self.spec.commit_message())
+    }
+}

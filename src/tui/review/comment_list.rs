@@ -1,0 +1,94 @@
+//! The list of a session's unsent comments.
+
+use ratatui::Frame;
+use ratatui::layout::Rect;
+use ratatui::text::Line;
+
+use super::compose::Compose;
+use crate::session::comment::Comment;
+use crate::session::desk::DeskChange;
+use crate::text;
+use crate::tui::actions::{Action, Scope, key_for};
+use crate::tui::commands::report;
+use crate::tui::desk;
+use crate::tui::layer::{Context, Flow, Layer};
+use crate::tui::lines::{self, keep_end, plain, scrolled_to, spread};
+use crate::tui::look::{Look, dialog_width};
+
+const WIDTH: u16 = 90;
+const ROWS_EACH: usize = 2;
+
+pub struct CommentList {
+    session: u64,
+    cursor: usize,
+    top: usize,
+    page: usize,
+}
+
+impl CommentList {
+    pub fn new(session: u64) -> Self {
+        Self { session, cursor: 0, top: 0, page: 0 }
+    }
+}
+
+fn rows(comment: &Comment, is_here: bool, width: usize, look: &Look) -> [Line<'static>; ROWS_EACH] {
+    let state = plain(if comment.outdated { "outdated" } else { "" }, look.theme.attention);
+    let place = plain(comment.place(), look.theme.label);
+    let place = keep_end(place, width.saturating_sub(state.width() + 2));
+    let text = look.text(format!("  {}", text::one_line(&comment.text)));
+    [
+        spread(vec![look.cursor(is_here), place], state, width),
+        vec![look.cursor(is_here), text].into(),
+    ]
+}
+
+impl Layer for CommentList {
+    fn scopes(&self) -> &'static [Scope] {
+        &[Scope::Comments, Scope::Moving, Scope::Reading]
+    }
+
+    fn subject(&self) -> Option<u64> {
+        Some(self.session)
+    }
+
+    fn refresh(&mut self, cx: &mut Context) {
+        self.cursor = self.cursor.min(cx.model.comments(self.session).len().saturating_sub(1));
+    }
+
+    fn act(&mut self, action: Action, cx: &mut Context) -> Option<Flow> {
+        let comments = cx.model.comments(self.session);
+        let comment = comments.get(self.cursor)?;
+        match action {
+            Action::Move(motion) => {
+                self.cursor = motion.apply(self.cursor, self.page, comments.len() - 1);
+            }
+            Action::Confirm => return Some(Flow::CloseThen(Action::ShowComment(comment.id))),
+            Action::Comment => {
+                return Some(Flow::open(Compose::edit(self.session, comment, &cx.model)));
+            }
+            Action::DeleteComment => {
+                let done = format!("Deleted the comment on {}", comment.place());
+                desk::change(self.session, DeskChange::Delete(comment.id), cx, |model, outcome| {
+                    report(model, outcome.map(|()| done));
+                });
+            }
+            _ => return None,
+        }
+        Some(Flow::Stay)
+    }
+
+    fn draw(&mut self, frame: &mut Frame, area: Rect, look: &Look) {
+        let (comments, width) = (look.model.comments(self.session), dialog_width(area, WIDTH));
+        let title = look.strong(text::count(comments.len(), "unsent comment")).into();
+        let inside = look.dialog(frame, area, title, (WIDTH, (comments.len() * ROWS_EACH).max(1)));
+        if comments.is_empty() {
+            let advice = format!("In the diff, {} comments on a line.", key_for(Action::Comment));
+            return lines::draw(frame, inside, [look.muted(advice).into()]);
+        }
+        self.page = usize::from(inside.height) / ROWS_EACH;
+        self.top = scrolled_to(self.cursor, self.top, self.page, comments.len());
+        let shown = comments.iter().enumerate().skip(self.top);
+        let shown = shown.flat_map(|(at, comment)| rows(comment, at == self.cursor, width, look));
+        lines::draw(frame, inside, shown);
+    }
+}

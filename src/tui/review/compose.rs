@@ -1,0 +1,163 @@
+//! The dialogs in which a comment or the commit message is written.
+
+use std::sync::Arc;
+
+use crossterm::event::Event;
+use ratatui::Frame;
+use ratatui::layout::Constraint::{Fill, Length};
+use ratatui::layout::{Layout, Rect};
+use ratatui::text::Line;
+
+use super::Loaded;
+use crate::session::comment::{self, Comment, Quote};
+use crate::session::desk::DeskChange;
+use crate::tui::actions::{Action, Scope};
+use crate::tui::commands::report_or_keep;
+use crate::tui::desk;
+use crate::tui::field::Field;
+use crate::tui::layer::{Context, Flow, Layer};
+use crate::tui::lines::{self, first_rows, keep_end};
+use crate::tui::look::{Look, dialog_width};
+use crate::tui::model::{Draft, Model};
+
+const WIDTH: u16 = 76;
+const QUOTED_ROWS: usize = 6;
+const COMMENT_ROWS: usize = 5;
+const MESSAGE_ROWS: usize = 10;
+
+/// Stays open if its session goes, so that the rest of a sentence is not taken for commands.
+pub struct Compose {
+    session: u64,
+    /// The comment that is being edited.
+    id: Option<u32>,
+    path: String,
+    /// What the comment can be about, the chosen one first.
+    choices: Vec<Option<Quote>>,
+    field: Field,
+}
+
+impl Compose {
+    pub fn new(session: u64, path: &str, quotes: Vec<Quote>, model: &Model) -> Self {
+        let field = Field::paragraph(model.draft(Draft::Comment(session, None)), "Your comment");
+        let choices = quotes.into_iter().map(Some).chain([None]).collect();
+        Self { session, id: None, path: path.into(), choices, field }
+    }
+
+    pub fn edit(session: u64, comment: &Comment, model: &Model) -> Self {
+        let id = Some(comment.id);
+        let text = model.drafts.get(&Draft::Comment(session, id)).filter(|text| !text.is_empty());
+        let field = Field::paragraph(text.unwrap_or(&comment.text), "Save it empty to delete it");
+        Self {
+            session,
+            id,
+            path: comment.path.clone(),
+            choices: vec![comment.lines.clone()],
+            field,
+        }
+    }
+
+    fn save(&self, cx: &mut Context) {
+        let (draft, text) = (Draft::Comment(self.session, self.id), self.field.text());
+        cx.model.drafts.remove(&draft);
+        let (change, done) = match (self.id, self.field.is_blank()) {
+            (None, true) => return,
+            (Some(id), true) => (DeskChange::Delete(id), "Deleted the comment"),
+            (Some(id), false) => {
+                (DeskChange::Reword { id, text: text.clone() }, "Saved the comment")
+            }
+            (None, false) => {
+                let (path, lines) = (self.path.clone(), self.choices[0].clone());
+                (DeskChange::Comment { path, lines, text: text.clone() }, "Saved the comment")
+            }
+        };
+        desk::change(self.session, change, cx, move |model, outcome| {
+            report_or_keep(model, outcome.map(|()| done.into()), draft, text);
+        });
+    }
+}
+
+impl Layer for Compose {
+    fn scopes(&self) -> &'static [Scope] {
+        &[Scope::Comment, Scope::Dialog]
+    }
+
+    fn refusal(&self, action: Action, _: &Model) -> Option<String> {
+        (action == Action::Switch && self.choices.len() == 1)
+            .then(|| "This comment has no other side".into())
+    }
+
+    fn act(&mut self, action: Action, cx: &mut Context) -> Option<Flow> {
+        match action {
+            Action::NewLine => self.field.insert("\n"),
+            Action::Switch => self.choices.rotate_left(1),
+            Action::Confirm => self.save(cx),
+            Action::Close => {
+                cx.model.drafts.insert(Draft::Comment(self.session, self.id), self.field.text());
+            }
+            _ => {}
+        }
+        Some(if matches!(action, Action::Confirm | Action::Close) {
+            Flow::Close
+        } else {
+            Flow::Stay
+        })
+    }
+
+    fn input(&mut self, event: Event, _: &mut Context) -> Flow {
+        self.field.input(event);
+        Flow::Stay
+    }
+
+    fn draw(&mut self, frame: &mut Frame, area: Rect, look: &Look) {
+        let quote = self.choices[0].as_ref();
+        let place = look.strong(comment::place(&self.path, quote));
+        let place = keep_end(place, dialog_width(area, WIDTH).saturating_sub(12));
+        let numbered = quote.iter().flat_map(|quote| (quote.first..).zip(&quote.code));
+        let code = numbered.map(|(number, code)| look.muted(format!("{number:>4}  {code}")).into());
+        let code: Vec<Line> = first_rows(code.collect(), QUOTED_ROWS);
+        let above = code.len() + code.len().min(1);
+        let title = vec![look.strong("Comment on "), place].into();
+        let inside = look.dialog(frame, area, title, (WIDTH, above + COMMENT_ROWS));
+        let [quoted, field] = inside.layout(&Layout::vertical([Length(above as u16), Fill(1)]));
+        lines::draw(frame, quoted, code);
+        self.field.draw(frame, field, look);
+    }
+}
+
+pub struct MessageEditor {
+    loaded: Arc<Loaded>,
+    field: Field,
+}
+
+impl MessageEditor {
+    pub fn new(loaded: Arc<Loaded>, model: &Model) -> Self {
+        let message = model.commit_message(&loaded.review).trim_end();
+        Self { field: Field::paragraph(message, "Leave it empty for the default"), loaded }
+    }
+}
+
+impl Layer for MessageEditor {
+    fn scopes(&self) -> &'static [Scope] {
+        &[Scope::Editor]
+    }
+
+    fn act(&mut self, action: Action, cx: &mut Context) -> Option<Flow> {
+        if action == Action::NewLine {
+            self.field.insert("\n");
+            return Some(Flow::Stay);
+        }
+        desk::save_commit_message(&self.loaded.review, self.field.text(), cx);
+        Some(Flow::Close)
+    }
+
+    fn input(&mut self, event: Event, _: &mut Context) -> Flow {
+        self.field.input(event);
+        Flow::Stay
+    }
+
+    fn draw(&mut self, frame: &mut Frame, area: Rect, look: &Look) {
+        let title = look.strong("Edit the commit message").into();
+        let inside = look.dialog(frame, area, title, (WIDTH, MESSAGE_ROWS));
+        self.field.draw(frame, inside, look);
+    }
+}
