@@ -2,6 +2,7 @@
 
 mod adopt;
 mod approve;
+mod clean;
 mod comments;
 mod for_agents;
 mod inspect;
@@ -101,6 +102,8 @@ enum Command {
     Restore(steer::Restore),
     /// Take a landing back and restore its session
     Undo(undo::Undo),
+    /// Show what is kept for `restore` and `undo`, or free it
+    Clean(clean::Clean),
     /// Pause every session and end the daemon
     Shutdown,
     /// Run a command while holding shared resources
@@ -177,6 +180,7 @@ fn run(command: Option<Command>) -> Result<ExitCode> {
         Command::Discard(command) => command.run(&project()?),
         Command::Restore(command) => command.run(&project()?),
         Command::Undo(command) => command.run(&project()?),
+        Command::Clean(command) => command.run(&project()?),
         Command::Shutdown => client::shut_down(&project()?).and_then(|()| {
             output::line("Every agent has stopped. `spinney resume --all` goes on.")
         }),
@@ -191,7 +195,7 @@ fn run(command: Option<Command>) -> Result<ExitCode> {
     .map(|()| ExitCode::SUCCESS)
 }
 
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 struct Which {
     /// The session's name, a unique prefix or its issue
     #[arg(value_name = "SESSION")]

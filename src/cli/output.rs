@@ -3,7 +3,7 @@
 use std::io::{self, IsTerminal, Write};
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use serde::Serialize;
 use unicode_width::UnicodeWidthStr;
 
@@ -29,6 +29,16 @@ pub fn line(line: &str) -> Result<()> {
 
 pub fn json(value: &impl Serialize) -> Result<()> {
     bytes((serde_json::to_string_pretty(value)? + "\n").as_bytes())
+}
+
+/// Fails with `otherwise` unless the user answers yes.
+pub fn confirm(question: &str, otherwise: &str) -> Result<()> {
+    ensure!(io::stdin().is_terminal(), "{otherwise}: there is no terminal to ask on. Pass --yes");
+    bytes(format!("{question} [y/N] ").as_bytes())?;
+    let mut answer = String::new();
+    io::stdin().read_line(&mut answer)?;
+    ensure!(matches!(&*answer.trim().to_lowercase(), "y" | "yes"), "{otherwise}");
+    Ok(())
 }
 
 /// A message on stderr. One that is closed must not stop the command.

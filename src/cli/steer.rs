@@ -6,7 +6,7 @@ use super::{Which, output};
 use crate::process::Env;
 use crate::project::Project;
 use crate::protocol::client;
-use crate::protocol::daemon::{Act, ActOnAll, Action};
+use crate::protocol::daemon::{AcceptGitRules, Act, ActOnAll, Action};
 use crate::script;
 use crate::session::view::{GateStatus, Reason, SessionView};
 
@@ -84,10 +84,17 @@ pub struct Check {
     /// Run every gate, also those that have a result
     #[arg(long)]
     again: bool,
+    /// First accept git's ignore rules, attributes and filters as they now are
+    #[arg(long)]
+    accept_git_rules: bool,
 }
 
 impl Check {
     pub fn run(self, project: &Project) -> Result<()> {
+        if self.accept_git_rules {
+            super::refuse_agents("check --accept-git-rules")?;
+            client::ask(project, AcceptGitRules(self.which.clone().target()?))?;
+        }
         let session = self.which.act(project, Action::Check { again: self.again })?;
         let mut report = String::new();
         for gate in session
@@ -193,6 +200,6 @@ pub struct Restore {
 
 impl Restore {
     pub fn run(self, project: &Project) -> Result<()> {
-        self.which.act_and_report(project, Action::Restore { env: Env::of_user() })
+        report_start(&[self.which.act(project, Action::Restore { env: Env::of_user() })?], true)
     }
 }

@@ -1,8 +1,6 @@
 //! `spinney trust`.
 
-use std::io::{self, IsTerminal};
-
-use anyhow::{Result, ensure};
+use anyhow::Result;
 
 use super::{output, refuse_agents};
 use crate::config::Untrusted;
@@ -27,14 +25,7 @@ impl Trust {
         ));
         if !self.yes {
             shown?;
-            ensure!(
-                io::stdin().is_terminal(),
-                "nothing was trusted: there is no terminal to ask on. Pass --yes"
-            );
-            output::bytes(b"Its commands will run as you. Trust it? [y/N] ")?;
-            let mut answer = String::new();
-            io::stdin().read_line(&mut answer)?;
-            ensure!(matches!(&*answer.trim().to_lowercase(), "y" | "yes"), "nothing was trusted");
+            output::confirm("Its commands will run as you. Trust it?", "nothing was trusted")?;
         }
         untrusted.trust(project)?;
         output::line("Trusted.")

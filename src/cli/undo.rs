@@ -12,13 +12,16 @@ use crate::protocol::daemon::{Act, Action, Target};
 pub struct Undo {
     /// The session's name, a unique prefix or its issue [default: the one that landed last]
     session: Option<String>,
+    /// Commit a revert without running the gates on it
+    #[arg(long)]
+    force: bool,
 }
 
 impl Undo {
     pub fn run(self, project: &Project) -> Result<()> {
         refuse_agents("undo")?;
         let target = self.session.map_or(Target::LastLanded, Target::Named);
-        let action = Action::Undo { env: Env::of_user() };
+        let action = Action::Undo { force: self.force, env: Env::of_user() };
         steer::report_start(&[client::ask(project, Act { target, action, wait: true })?], true)
     }
 }

@@ -8,7 +8,7 @@ use super::queries::{caught_up, look, resolve, view};
 use crate::config::Untrusted;
 use crate::gate::BaseAnswer;
 use crate::protocol::daemon::{
-    Act, ActOnAll, Action, GetComments, SetPaneSize, Shutdown, Target, Trust,
+    AcceptGitRules, Act, ActOnAll, Action, GetComments, SetPaneSize, Shutdown, Target, Trust,
 };
 use crate::protocol::host::ToHost;
 use crate::session::event::{Command, Event};
@@ -94,7 +94,7 @@ impl Core {
             Action::Resume { env } => (Command::Resume, Some(env)),
             Action::Discard => (Command::Discard, None),
             Action::Restore { env } => (Command::Restore, Some(env)),
-            Action::Undo { env } => (Command::Undo, Some(env)),
+            Action::Undo { force, env } => (Command::Undo { force }, Some(env)),
         };
         self.command(id, command, env)
     }
@@ -129,6 +129,17 @@ impl Core {
         };
         Ok(is_over.then_some(view))
     }
+}
+
+pub async fn accept_git_rules(core: &Handle, AcceptGitRules(target): AcceptGitRules) -> Result<()> {
+    let id = resolve(core, target).await?;
+    let worktree = core.with(move |core| {
+        let session = core.session(id)?;
+        ensure!(session.has_worktree(), "{} has no worktree", session.spec.name);
+        core.worktree_of(id)
+    });
+    let worktree = worktree.await?;
+    super::handle::blocking(move || worktree.accept_git_rules()).await
 }
 
 pub async fn trust(core: &Handle, Trust { fingerprint }: Trust) -> Result<()> {

@@ -62,12 +62,12 @@ impl Workshop<'_> {
     }
 
     /// Its steps go unreported, since their logs do not outlast it.
-    fn in_scratch<'a>(&'a self, worktree: &'a Worktree) -> Workshop<'a> {
+    pub(super) fn in_scratch<'a>(&'a self, worktree: &'a Worktree) -> Workshop<'a> {
         Workshop { worktree, report: &drop, ..*self }
     }
 
     /// With a name and ports of its own, so that it shares no server or database with the session.
-    fn scratch(&self) -> Result<Worktree> {
+    pub(super) fn scratch(&self) -> Result<Worktree> {
         let (project, id) = (&self.worktree.project, self.worktree.scratch_id());
         files::create_private_dir(&project.session_dir(id))?;
         let port = lock::ports::claim(project, id)?;
@@ -86,7 +86,7 @@ impl Workshop<'_> {
         self.clear_scratch_now()
     }
 
-    fn clear_scratch_now(&self) -> Result<()> {
+    pub(super) fn clear_scratch_now(&self) -> Result<()> {
         if !has_scratch(self.worktree) {
             return Ok(());
         }

@@ -45,6 +45,7 @@ async fn converse(stream: UnixStream, core: &Handle) -> Result<()> {
             | Request::ActOnAll(_)
             | Request::ChangeDesk(_)
             | Request::AddComment(_)
+            | Request::Free(_)
             | Request::OpenShell(_)
             | Request::Shutdown(_)
     );
@@ -73,6 +74,11 @@ async fn answer(request: Request, mut client: Client, core: &Handle) -> Result<(
         Request::ActOnAll(request) => client.reply(actions::act_on_all, core, request).await,
         Request::GetShell(request) => client.reply(shell::describe, core, request).await,
         Request::OpenShell(request) => client.reply(shell::open, core, request).await,
+        Request::GetKept(request) => client.reply(super::kept::list, core, request).await,
+        Request::Free(request) => client.reply(super::kept::free, core, request).await,
+        Request::AcceptGitRules(request) => {
+            client.reply(actions::accept_git_rules, core, request).await
+        }
         Request::Trust(request) => client.reply(actions::trust, core, request).await,
         Request::SetPaneSize(request) => client.reply(actions::set_pane_size, core, request).await,
         Request::Shutdown(request) => {

@@ -65,7 +65,9 @@ impl Workshop<'_> {
                 self.gate_on_base(&name, &definition, &snapshot)?
             }
             Job::Combine { approved } => {
-                match landing::combine(worktree, &approved, &self.config.gates)? {
+                let combined = landing::combine(worktree, &approved, &self.config.gates);
+                landing::displaced(worktree).map(Progress::Note).into_iter().for_each(self.report);
+                match combined? {
                     Combined::Ready { tree, onto } => Outcome::Combined { tree, onto },
                     Combined::Conflict { files } => Outcome::Conflict { files },
                     Combined::Edited => Outcome::Edited,
@@ -96,10 +98,7 @@ impl Workshop<'_> {
                 }
             }
             Job::Remove => self.remove()?,
-            Job::Undo => Outcome::Undone(landing::undo(worktree).inspect_err(|_| {
-                // The session closes again.
-                let _ = lock::ports::release(&worktree.project, self.spec.id);
-            })?),
+            Job::Undo { force } => self.undo(force)?,
         })
     }
 
@@ -139,6 +138,7 @@ impl Workshop<'_> {
 
     fn set_up(&self, mut notes: Vec<String>) -> Result<Outcome> {
         notes.extend(self.worktree.plan_detours()?);
+        notes.extend(landing::displaced(self.worktree));
         let mut worktree = self.worktree.clone();
         self.worktree.take_detours(&mut worktree.env)?;
         Workshop { worktree: &worktree, ..*self }.run_first_steps()?;
@@ -213,6 +213,7 @@ impl Workshop<'_> {
     fn remove(&self) -> Result<Outcome> {
         super::shell::end(&self.worktree.project, self.spec.id)?;
         let mut notes = landing::notes(self.worktree).unwrap_or_default();
+        notes.extend(landing::displaced(self.worktree));
         notes.extend(self.clear_scratch().err().map(|error| format!("{error:#}")));
         if self.created_mark().exists() {
             let cleaned = self.run_step("on_remove", &self.config.worktree.on_remove);

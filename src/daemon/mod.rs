@@ -10,6 +10,7 @@ mod desk;
 mod effects;
 mod handle;
 mod jobs;
+mod kept;
 mod link;
 mod lookup;
 mod notify;
@@ -19,6 +20,7 @@ mod settings;
 mod shell;
 mod spare;
 mod surroundings;
+mod undo;
 mod watcher;
 
 use std::fs::{File, TryLockError};
@@ -71,6 +73,7 @@ async fn serve(project: Project, detached: bool) -> Result<()> {
     let mut terminate = signal(SignalKind::terminate())?;
     start_log(&project, detached)?;
     core.recover();
+    tokio::spawn(kept::sweep_regularly(handle.clone(), project.clone()));
 
     let mut clients = JoinSet::new();
     while !core.has_closed_down() {

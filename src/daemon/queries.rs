@@ -126,6 +126,7 @@ pub async fn changes_of(
     look(core, id).await?;
     core.with(move |core| {
         let session = core.session(id)?.into_owned();
+        session.require_kept().map_err(anyhow::Error::msg)?;
         let missing = || {
             session
                 .snapshot_error()

@@ -10,6 +10,7 @@ use anyhow::{Result, anyhow, bail, ensure};
 use serde::{Deserialize, Serialize};
 use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System, UpdateKind};
 
+use super::rewind::rewind;
 use super::{Journal, Published, hooked};
 use crate::files;
 use crate::git::{self, CommitId};
@@ -93,18 +94,16 @@ impl Advance {
         }
         let (name, commit) = (format!("refs/heads/{}", worktree.base), self.commit.as_str());
         let reason = if self.purpose == Purpose::Land { "spinney: land" } else { "spinney: undo" };
-        let args: &[&str] = match checkout {
-            // `reset --keep` would unstage the user's work and overwrite ignored files.
-            Some(_) if self.purpose == Purpose::Rewind => &[
-                "switch",
-                "--quiet",
-                "--no-overwrite-ignore",
-                "--no-recurse-submodules",
-                "--force-create",
-                &worktree.base,
-                commit,
-            ],
-            Some(_) => &[
+        let dir = checkout.as_ref().unwrap_or(&worktree.project.git_dir);
+        // Cancelling half-way would leave the checkout between two commits.
+        let git =
+            |args: &[&str]| hooked::run(dir, &worktree.env, &self.marker, args, &Cancel::default());
+        let swap = || git(&["update-ref", "-m", reason, &name, commit, self.onto.as_str()]);
+        match checkout {
+            Some(_) if self.purpose == Purpose::Rewind => {
+                rewind(worktree, dir, (&self.onto, &self.commit), &self.marker, swap)
+            }
+            Some(_) => git(&[
                 "merge",
                 "--quiet",
                 "--ff-only",
@@ -112,12 +111,9 @@ impl Advance {
                 "--no-overwrite-ignore",
                 "--no-autostash",
                 commit,
-            ],
-            None => &["update-ref", "-m", reason, &name, commit, self.onto.as_str()],
-        };
-        let dir = checkout.as_ref().unwrap_or(&worktree.project.git_dir);
-        // Cancelling half-way would leave the checkout between two commits.
-        hooked::run(dir, &worktree.env, &self.marker, args, &Cancel::default())
+            ]),
+            None => swap(),
+        }
     }
 
     /// Reads the outcome from the base itself, since git can fail after it has acted.

@@ -34,3 +34,11 @@ pub fn notes(worktree: &Worktree) -> Result<Vec<String>> {
     let journal: Journal = worktree.read_journal()?;
     Ok(journal.landed.map(|_| journal.notes).unwrap_or_default())
 }
+
+/// Says where ignored files went that were in the way of a merge of the base, if any were.
+pub fn displaced(worktree: &Worktree) -> Option<String> {
+    let (folder, base) =
+        (worktree.project.session_dir(worktree.id).join("displaced"), &worktree.base);
+    let note = format!("Ignored files in the way of those on {base} went to {}", folder.display());
+    folder.exists().then_some(note)
+}

@@ -33,17 +33,6 @@ pub(super) fn run(
     args: &[&str],
     cancel: &Cancel,
 ) -> Result<()> {
-    output(dir, env, marker, args, cancel).map(drop)
-}
-
-/// Like [`run`], and returns the end of what it printed.
-pub(super) fn output(
-    dir: &Path,
-    env: &Env,
-    marker: &Marker,
-    args: &[&str],
-    cancel: &Cancel,
-) -> Result<String> {
     let mut env = env.clone();
     marker.mark(&mut env);
     // Through these, a passphrase prompt would reach the terminal that created the session.
@@ -79,7 +68,7 @@ pub(super) fn output(
     log.take(QUOTED_BYTES).read_to_end(&mut said)?;
     let said = String::from_utf8_lossy(&said);
     let outcome = match end {
-        Ok(End::Exited) if status.success() => return Ok(said.into_owned()),
+        Ok(End::Exited) if status.success() => return Ok(()),
         Ok(End::Exited) => "failed".to_owned(),
         Ok(End::Cancelled) => "was cancelled".to_owned(),
         Err(_) => format!("was stopped after {}", humantime::format_duration(TIME_LIMIT)),

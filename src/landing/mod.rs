@@ -10,6 +10,7 @@ mod credit;
 mod hooked;
 pub mod predict;
 mod publish;
+mod rewind;
 mod series;
 mod undo;
 
@@ -19,11 +20,11 @@ use serde::{Deserialize, Serialize};
 use crate::git::{CommitId, TreeId};
 use crate::worktree::Worktree;
 
-pub use afterwards::{follow_up, notes};
+pub use afterwards::{displaced, follow_up, notes};
 pub use combine::combine;
 pub(crate) use combine::{obstacles, update_submodules, write_tree};
 pub use publish::publish;
-pub use undo::{reopen, undo};
+pub use undo::{Revert, reopen, undo};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Combined {

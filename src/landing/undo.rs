@@ -10,12 +10,14 @@ use super::{Journal, hooked};
 use crate::git::{CommitId, TreeId};
 use crate::process::Cancel;
 use crate::process::tree::Marker;
+use crate::session::changes::Snapshot;
 use crate::worktree::plumbing::{Head, records};
 use crate::worktree::{Worktree, disk};
 use crate::{files, text};
 
 /// Removes the landed changes from the base and says how. A second call only says it again.
-pub fn undo(worktree: &Worktree) -> Result<String> {
+/// Where that takes a revert, `commit` makes it.
+pub fn undo(worktree: &Worktree, commit: impl Fn(&Revert) -> Result<CommitId>) -> Result<String> {
     let _turn = worktree.exclusive()?;
     let mut journal = Journal::recover(worktree)?;
     let landing = journal.before.clone().zip(journal.landed.clone());
@@ -36,62 +38,101 @@ pub fn undo(worktree: &Worktree) -> Result<String> {
         );
         let (to, purpose) = if tip == landed && !is_elsewhere(worktree, &before, &landed)? {
             (before.clone(), Purpose::Rewind)
+        } else if let Some(revert) = Revert::of(worktree, &before, &landed, &tip)? {
+            let commit = commit(&revert)?;
+            worktree.keep_commit("commits", &commit)?;
+            (commit, Purpose::Revert)
         } else {
-            (revert(worktree, &before, &landed, &tip)?, Purpose::Revert)
+            (tip.clone(), Purpose::Revert)
         };
         advance::advance_for(purpose, worktree, &mut journal, &tip, &to)?;
     }
 }
 
-/// Whether another branch has some of the landing, and would bring it back to a rewound base.
+/// Whether another branch, a tag or a discarded session has some of the landing, and would bring it back to a rewound base.
 fn is_elsewhere(worktree: &Worktree, before: &CommitId, landed: &CommitId) -> Result<bool> {
     let range = format!("{before}..{landed}");
     let commits = worktree.shared_git().args(["rev-list", "--first-parent", &range]).text()?;
     let first = commits.lines().last().unwrap_or(landed.as_str());
     let query = ["for-each-ref", "--format=%(refname)", "--contains", first];
-    let holders = worktree.shared_git().args(query).args(["refs/heads", "refs/remotes"]).text()?;
+    let kinds = ["refs/heads", "refs/remotes", "refs/tags", "refs/spinney"];
+    let holders = worktree.shared_git().args(query).args(kinds).text()?;
     let own = [&worktree.base, &worktree.branch].map(|name| format!("refs/heads/{name}"));
-    Ok(holders.lines().any(|name| !own.iter().any(|own| own == name)))
+    let kept = worktree.ref_prefix();
+    Ok(holders.lines().any(|name| !own.iter().any(|own| own == name) && !name.starts_with(&kept)))
 }
 
-/// The user's commit on `tip` without the landed changes, or `tip` if it has none of them left.
-fn revert(
-    worktree: &Worktree,
-    before: &CommitId,
-    landed: &CommitId,
-    tip: &CommitId,
-) -> Result<CommitId> {
-    let git = worktree.shared_git().env("GIT_ATTR_SOURCE", tip);
-    let merge = ["merge-tree", "--write-tree", "-z", "--name-only", "--no-messages"];
-    let output = git.args(merge).arg("--merge-base").args([landed, tip, before]).output()?;
-    let mut answer = records(&output.stdout).map(|it| String::from_utf8_lossy(it).into_owned());
-    let tree = match (output.status.code(), answer.next()) {
-        (Some(0), Some(tree)) => TreeId::new(tree),
-        (Some(1), Some(_)) => bail!(
-            "a revert conflicts with later commits on {} in {}. Nothing was changed; \
+/// A commit that is yet to be made: the base's tip without the landed changes.
+pub struct Revert {
+    pub snapshot: Snapshot,
+    message: String,
+}
+
+impl Revert {
+    /// `None` if `tip` has none of the changes left.
+    fn of(
+        worktree: &Worktree,
+        before: &CommitId,
+        landed: &CommitId,
+        tip: &CommitId,
+    ) -> Result<Option<Self>> {
+        let git = worktree.shared_git().env("GIT_ATTR_SOURCE", tip);
+        let merge = ["merge-tree", "--write-tree", "-z", "--name-only", "--no-messages"];
+        let output = git.args(merge).arg("--merge-base").args([landed, tip, before]).output()?;
+        let mut answer = records(&output.stdout).map(|it| String::from_utf8_lossy(it).into_owned());
+        let tree = match (output.status.code(), answer.next()) {
+            (Some(0), Some(tree)) => TreeId::new(tree),
+            (Some(1), Some(_)) => bail!(
+                "a revert conflicts with later commits on {} in {}. Nothing was changed; \
              use `git revert` to resolve that by hand",
-            worktree.base,
-            text::listed(&answer.collect::<Vec<_>>())
-        ),
-        _ => bail!("cannot revert it: {}", String::from_utf8_lossy(&output.stderr).trim()),
-    };
-    if tree == worktree.tree_of(tip)? {
-        return Ok(tip.clone());
+                worktree.base,
+                text::listed(&answer.collect::<Vec<_>>())
+            ),
+            _ => bail!("cannot revert it: {}", String::from_utf8_lossy(&output.stderr).trim()),
+        };
+        let base_tree = worktree.tree_of(tip)?;
+        if tree == base_tree {
+            return Ok(None);
+        }
+        let log = ["log", "-1", "--no-show-signature", "--format=%s"];
+        let subject = worktree.shared_git().args(log).arg(landed).text()?;
+        let message = format!("revert: {subject}\n\nThis reverts {before}..{landed}.");
+        Ok(Some(Self { snapshot: Snapshot { tree, merge_base: tip.clone(), base_tree }, message }))
     }
-    let log = ["log", "-1", "--no-show-signature", "--format=%s"];
-    let subject = worktree.shared_git().args(log).arg(landed).text()?;
-    let message = format!("revert: {subject}\n\nThis reverts {before}..{landed}.");
-    let mut args = vec!["commit-tree", "-p", tip.as_str(), "-m", &message, tree.as_str()];
-    // `commit-tree` does not read this setting.
-    let signs = worktree.shared_git().args(["config", "--type=bool", "commit.gpgSign"]);
-    if signs.optional()?.as_deref() == Some("true") {
-        args.insert(1, "-S");
+
+    /// Stages it in `scratch`, which is at the base's tip.
+    pub fn check_out(&self, scratch: &Worktree) -> Result<()> {
+        scratch.plumbing().args(["read-tree", "--reset", "-u"]).arg(&self.snapshot.tree).run()
     }
-    let (main, marker) = (&worktree.project.main, Marker::unique());
-    let said = hooked::output(main, &worktree.env, &marker, &args, &Cancel::default())?;
-    let commit = CommitId::new(said.lines().last().unwrap_or_default());
-    worktree.keep_commit("commits", &commit)?;
-    Ok(commit)
+
+    /// Commits it in `scratch` as the user would, with their hooks and signature.
+    pub fn commit(&self, scratch: &Worktree, cancel: &Cancel) -> Result<CommitId> {
+        let args = ["commit", "--quiet", "--cleanup=whitespace", "--message", &self.message];
+        hooked::run(&scratch.path, &scratch.env, &Marker::unique(), &args, cancel)?;
+        let commit = scratch.head()?.commit;
+        let parents = scratch.shared_git().args(["rev-parse", &format!("{commit}^@")]).text()?;
+        let Snapshot { tree, merge_base, .. } = &self.snapshot;
+        ensure!(
+            parents == merge_base.as_str() && scratch.tree_of(&commit)? == *tree,
+            "a hook changed the revert; use `git revert` by hand"
+        );
+        self.require_on_disk(scratch, "a hook or `setup`")?;
+        Ok(commit)
+    }
+
+    /// Fails if `culprit`, which has just run, changed one of its files.
+    pub fn require_on_disk(&self, scratch: &Worktree, culprit: &str) -> Result<()> {
+        let diff =
+            ["diff", "--name-only", "-z", "--ignore-submodules", self.snapshot.tree.as_str()];
+        let changed = scratch.plumbing().args(diff).arg("--").bytes()?;
+        let changed: Vec<_> = records(&changed).map(String::from_utf8_lossy).collect();
+        ensure!(
+            changed.is_empty(),
+            "{culprit} changed {} in the revert; use `git revert` by hand",
+            text::listed(&changed)
+        );
+        Ok(())
+    }
 }
 
 /// Makes the changes of an undone landing show again in its restored worktree. Does nothing for

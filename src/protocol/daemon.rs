@@ -61,6 +61,9 @@ requests! {
     GetEvents -> Vec<TimelineEntry>,
     GetShell -> Shell,
     OpenShell -> u32,
+    GetKept -> Vec<Kept>,
+    Free -> (),
+    AcceptGitRules -> (),
     Trust -> (),
     SetPaneSize -> (),
     Shutdown -> (),
@@ -219,6 +222,7 @@ pub enum Action {
     },
     /// Takes a landing back, then restores the session.
     Undo {
+        force: bool,
         env: Env,
     },
 }
@@ -310,6 +314,30 @@ pub struct TimelineEntry {
     pub reason: Option<Reason>,
     pub detail: Option<String>,
 }
+
+/// What is kept of these finished sessions, or of all if none is named.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct GetKept(pub Vec<Target>);
+
+/// One entry of `spinney clean --json`.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Kept {
+    pub id: u64,
+    pub name: SessionName,
+    pub state: State,
+    pub bytes: u64,
+    pub expires: Option<Timestamp>,
+    /// Why it does not expire.
+    pub kept_because: Option<String>,
+}
+
+/// Deletes what is kept of the finished session with this id.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Free(pub u64);
+
+/// From now on, the session's files are read with git's rules as they now are.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct AcceptGitRules(pub Target);
 
 /// Allows the repository's config, if it is still the one that [`Hold::Untrusted`] described.
 #[derive(Debug, Serialize, Deserialize)]

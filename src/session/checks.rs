@@ -106,7 +106,7 @@ impl Session {
             return self.revoke_for_edit();
         }
         let Stage::Verify(candidate) = approval.stage else { return };
-        self.carry_reviews_over(&approval.tree, rules);
+        self.carry_reviews_over(&approval.tree, &approval.base_tree, rules);
         let is_complete = self.is_check_complete(rules);
         let failed: Vec<_> =
             self.unpassed(rules).iter().map(|(gate, _)| gate.name.clone()).collect();

@@ -17,11 +17,12 @@ type Refusal = String;
 
 impl Session {
     pub(super) fn obey(&mut self, command: Command, rules: &Rules) -> Result<(), Refusal> {
+        self.require_kept()?;
         let is_over = self.is_over();
         let may_interrupt = matches!(command, Command::Stop);
         match command {
             Command::Restore => self.restore(rules),
-            Command::Undo => self.undo(rules),
+            Command::Undo { force } => self.undo(force, rules),
             _ if is_over && self.state() == State::Discarded => Err(self.refusal(&format!(
                 "was discarded; `spinney restore {}` brings it back",
                 self.spec.name

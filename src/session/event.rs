@@ -89,7 +89,9 @@ pub enum Command {
     Resume,
     Discard,
     Restore,
-    Undo,
+    Undo {
+        force: bool,
+    },
 }
 
 /// Makes the worktree's files the tree `to`, provided that they are still `from`.
@@ -264,12 +266,16 @@ pub enum Job {
         message: String,
     },
     Remove,
-    Undo,
+    Undo {
+        force: bool,
+    },
 }
 
 #[derive(Clone, Debug)]
 pub enum Progress {
     Doing(String),
+    /// Something that the user should know, however the job ends.
+    Note(String),
     /// One of the repository's set-up commands has begun to write here.
     SettingUp {
         what: String,

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use jiff::Timestamp;
 
 use super::event::{Effect, GateRule, GateRun, Job, Outcome, Progress, Rules};
+use super::keeping::{Keeping, WORKTREE_IS_LEFT};
 use super::phase::{Approval, Candidate, End, Next, Phase, Stage};
 use super::results::GateResult;
 use super::view::{Conflict, Reason};
@@ -99,9 +100,11 @@ impl Session {
             }
             Job::GateOnBase { .. } => self.phase == Phase::Checking,
             Job::Publish { .. } => !self.live.stop_requested,
-            Job::Restore | Job::Combine { .. } | Job::Rewrite { .. } | Job::Remove | Job::Undo => {
-                true
-            }
+            Job::Restore
+            | Job::Combine { .. }
+            | Job::Rewrite { .. }
+            | Job::Remove
+            | Job::Undo { .. } => true,
         }
     }
 
@@ -115,7 +118,7 @@ impl Session {
             }
             Phase::Rewriting { rewrite, asked, .. } => (is_undisturbed && !self.live.is_saving)
                 .then(|| Job::Rewrite { rewrite: rewrite.clone(), asked: *asked }),
-            Phase::Undoing(_) => Some(Job::Undo),
+            Phase::Undoing(_) => Some(Job::Undo { force: self.undo_is_forced }),
             Phase::Closing(_) => is_undisturbed.then_some(Job::Remove),
             Phase::Landing(Approval { stage: Stage::Queued | Stage::Combine, tree, .. }) => {
                 let may_start = is_undisturbed && rules.may_land && rules.hold.is_none();
@@ -163,6 +166,8 @@ impl Session {
         running.since = now;
         match progress {
             Progress::Doing(what) => running.step = Step::Doing(what),
+            Progress::Note(note) if self.notes.contains(&note) => {}
+            Progress::Note(note) => self.notes.push(note),
             Progress::SettingUp { what, log } => {
                 running.step = Step::Doing(what);
                 self.setup_log = Some(log);
@@ -214,8 +219,8 @@ impl Session {
                 self.finish_stage(outcome, rules)
             }
             (Job::Rewrite { rewrite, .. }, outcome) => self.finish_rewrite(rewrite, outcome),
-            (Job::Remove, outcome) => self.finish_removal(outcome),
-            (Job::Undo, outcome) => self.finish_undo(outcome),
+            (Job::Remove, outcome) => self.finish_removal(outcome, rules.now),
+            (Job::Undo { .. }, outcome) => self.finish_undo(outcome),
         }
     }
 
@@ -286,7 +291,7 @@ impl Session {
         self.conflict = Some(Conflict { with: base, files });
     }
 
-    fn finish_removal(&mut self, outcome: Outcome) {
+    fn finish_removal(&mut self, outcome: Outcome, now: Timestamp) {
         let Phase::Closing(end) = self.phase.clone() else { return };
         match (outcome, &end) {
             (Outcome::Failed(why), End::Discarded) => {
@@ -300,10 +305,11 @@ impl Session {
                 self.phase = Phase::needs_you(Reason::Blocked, why, next);
                 return;
             }
-            (Outcome::Failed(why), _) => self.notes = vec![format!("The worktree is left: {why}")],
+            (Outcome::Failed(why), _) => self.notes = vec![format!("{WORKTREE_IS_LEFT}: {why}")],
             (Outcome::Removed { notes }, _) => self.notes = notes,
             _ => {}
         }
+        self.keeping = Keeping::starting(now);
         self.phase = Phase::Closed(end);
     }
 

@@ -17,6 +17,7 @@ pub mod desk;
 pub mod event;
 pub mod flags;
 mod jobs;
+mod keeping;
 pub mod name;
 mod own_lock;
 mod phase;
@@ -40,6 +41,7 @@ use serde::{Deserialize, Serialize};
 
 pub use agent::{Conversation, Reporting};
 pub use commands::GO_ON;
+pub use keeping::Keeping;
 pub use name::SessionName;
 
 use agent::{Message, Process};
@@ -129,6 +131,11 @@ pub struct Session {
     undone: Option<String>,
     #[serde(default)]
     desk: desk::Desk,
+    /// The undo under way runs no gates.
+    #[serde(default)]
+    undo_is_forced: bool,
+    #[serde(default)]
+    pub keeping: Keeping,
 
     #[serde(skip)]
     live: Live,
@@ -201,6 +208,8 @@ impl Session {
             setback: None,
             undone: None,
             desk: Default::default(),
+            undo_is_forced: false,
+            keeping: Keeping::Undated,
             live: Live::default(),
         }
     }

@@ -48,7 +48,8 @@ fn moves() -> impl Strategy<Value = Vec<Move>> {
         Command::Resume,
         Command::Discard,
         Command::Restore,
-        Command::Undo,
+        Command::Undo { force: false },
+        Command::Sync,
     ];
     let exit =
         |code| HostEvent::Exited(Exit { code, message_unread: false, last_lines: String::new() });
@@ -281,7 +282,7 @@ impl World {
             Job::Prepare | Job::Restore => Outcome::Prepared { notes: Vec::new() },
             Job::GateOnBase { .. } => Outcome::BaseTried { fails: luck < 100 },
             Job::Remove => Outcome::Removed { notes: Vec::new() },
-            Job::Undo => {
+            Job::Undo { .. } => {
                 self.landings -= 1;
                 Outcome::Undone(String::new())
             }
@@ -296,6 +297,15 @@ impl World {
                 } else {
                     Verdict::Failed(failure)
                 }))
+            }
+            Job::Combine { .. } if luck < 25 => Outcome::Conflict { files: vec!["file".into()] },
+            // No approval covers what a sync makes.
+            Job::Combine { approved } if self.session.is_syncing() => {
+                if approved != tree(self.disk) {
+                    return Outcome::Edited;
+                }
+                self.disk = 7 + luck % 2;
+                Outcome::Combined { tree: tree(self.disk), onto: CommitId::new("c") }
             }
             Job::Combine { .. } => match &mut self.approval {
                 Some((trees, _)) if trees.contains(&tree(self.disk)) => {

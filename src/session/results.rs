@@ -153,12 +153,13 @@ impl Session {
     }
 
     /// Merging the base in cleanly leaves the patch as it was reviewed.
-    pub(super) fn carry_reviews_over(&mut self, approved: &TreeId, rules: &Rules) {
+    pub(super) fn carry_reviews_over(&mut self, approved: &TreeId, base: &TreeId, rules: &Rules) {
         let Some(snapshot) = self.snapshot.clone() else { return };
         for gate in rules.gates.iter().filter(|gate| gate.kind == GateKind::Reviewer) {
             let is_it = |result: &&GateResult| {
                 result.definition == gate.definition
                     && result.tree == *approved
+                    && result.base_tree == *base
                     && result.lets_through()
             };
             if let Some(review) =

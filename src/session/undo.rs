@@ -6,7 +6,7 @@ use super::event::{Outcome, Rules};
 use super::phase::{End, Phase};
 
 impl Session {
-    pub(super) fn undo(&mut self, rules: &Rules) -> Result<(), String> {
+    pub(super) fn undo(&mut self, force: bool, rules: &Rules) -> Result<(), String> {
         let end = match &self.phase {
             Phase::Closed(end @ End::Landed { .. }) => end.clone(),
             Phase::Closing(End::Landed { .. }) => return Err(self.refusal("is still landing")),
@@ -15,6 +15,7 @@ impl Session {
         };
         require_no_hold(rules)?;
         self.phase = Phase::Undoing(end);
+        self.undo_is_forced = force;
         self.setback = None;
         Ok(())
     }

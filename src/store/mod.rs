@@ -75,6 +75,12 @@ impl Store {
         self.documents("SELECT data FROM sessions WHERE closed ORDER BY id", [])
     }
 
+    /// The closed sessions of which something is still on disk.
+    pub fn kept_sessions(&self) -> Result<Vec<Session>> {
+        let query = "SELECT data FROM sessions WHERE closed AND data ->> 'keeping' IS NOT 'Freed' ORDER BY id";
+        self.documents(query, [])
+    }
+
     pub fn session(&self, id: u64) -> Result<Option<Session>> {
         Ok(self.documents("SELECT data FROM sessions WHERE id = ?1", [id as i64])?.pop())
     }

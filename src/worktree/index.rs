@@ -12,7 +12,7 @@ use crate::files;
 use crate::git::{CommitId, Git};
 use crate::text;
 
-const INDEX: &str = "base.index";
+pub(super) const INDEX: &str = "base.index";
 const STAMP: &str = "base.stamp";
 
 pub(super) struct BaseIndex<'a> {

@@ -10,6 +10,7 @@ mod edits;
 mod furnish;
 mod harness;
 mod index;
+mod kept;
 mod paths;
 pub(crate) mod plumbing;
 mod quick;

@@ -173,7 +173,7 @@ impl Worktree {
         let packs = self.project.git_dir.join("objects/pack/pack");
         self.shared_git().args(pack).arg(packs).input(format!("{commit}\n{known}")).run()?;
         // Named for its content, so that no later call can overwrite it.
-        let name = format!("refs/spinney/{}/{kind}/{commit}", self.id);
+        let name = format!("{}{kind}/{commit}", self.ref_prefix());
         let lock = self.project.git_dir.join(&name).with_added_extension("lock");
         let _ = fs::remove_file(lock);
         self.shared_git().args(["update-ref", &name]).arg(commit).run()

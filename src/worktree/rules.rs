@@ -26,6 +26,10 @@ const CORE: [(&str, &str); 5] = [
     ("core.symlinks", "true"),
 ];
 
+/// Ends each message about a changed rule.
+pub(super) const WAY_OUT: &str =
+    "The developer can accept the new rules with `spinney check --accept-git-rules`";
+
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 struct Rules {
     /// [`CORE`] and the filters.
@@ -56,6 +60,14 @@ impl Worktree {
             self.remember(&self.git_rules()?)?;
         }
         self.borrow_index()
+    }
+
+    /// Takes the rules as they now are for those of the session's start.
+    pub fn accept_git_rules(&self) -> Result<()> {
+        let _turn = self.wait_for_turn("snapshot.lock")?;
+        // It says which files were unchanged under the earlier rules.
+        super::disk::delete(&self.project.session_dir(self.id).join(super::index::INDEX))?;
+        self.remember(&self.git_rules()?)
     }
 
     fn git_rules(&self) -> Result<Rules> {
@@ -184,7 +196,7 @@ impl<'a> Drift<'a> {
             ensure!(
                 exposed.is_empty(),
                 "{} would land, but .git/info/exclude or core.excludesFile ignored it when the \
-                 session began. Put the rule back, or `git add` it",
+                 session began. Put the rule back, or `git add` it. {WAY_OUT}",
                 text::listed(&exposed)
             );
         }
@@ -217,7 +229,8 @@ impl<'a> Drift<'a> {
         }
         bail!(
             "gates would see {}, which would not land: it is ignored by {}, unlike when the \
-             session began. Nothing is lost: `git add -f` it, add it to .gitignore, or delete it",
+             session began. Nothing is lost: `git add -f` it, add it to .gitignore, or delete it. \
+             {WAY_OUT}",
             text::listed(&hidden),
             text::listed(&Vec::from_iter(rules))
         )

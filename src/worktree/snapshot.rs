@@ -11,7 +11,7 @@ use super::Worktree;
 use super::disk::entry_at;
 use super::index::{BaseIndex, copy_index};
 use super::plumbing::{Head, as_path, path_list, records};
-use super::rules::Drift;
+use super::rules::{Drift, WAY_OUT};
 use crate::git::{CommitId, Git, TreeId};
 use crate::process::both;
 use crate::session::changes::Snapshot;
@@ -162,7 +162,7 @@ impl Worktree {
             ensure!(
                 differing.is_empty(),
                 "git would store {} differently than when the session began, after a change to \
-                 {}. Nothing is lost: undo that change",
+                 {}. Nothing is lost: undo that change. {WAY_OUT}",
                 text::listed(&differing),
                 text::listed(&later)
             );

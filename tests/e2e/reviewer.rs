@@ -60,6 +60,18 @@ fn a_patch_goes_back_to_the_author_and_a_pass_keeps_its_evidence() {
 }
 
 #[test]
+fn the_review_of_an_unchanged_patch_is_reused_after_the_base_moves() {
+    let repo = reviewed("");
+    let script = format!("echo ran >> \"$at.runs\"; {}", saying(PASS));
+    assert_eq!(review(&repo, "a", "touch a", &script)["state"], "ready");
+    repo.write("later", "later\n");
+    repo.commit("Move on");
+    repo.ok(&["approve", "a"]);
+    assert_eq!(repo.git(&["diff", "--name-only", "main~2", "main"]), "a\nlater");
+    assert_eq!(repo.root_file("a.runs"), "ran\n");
+}
+
+#[test]
 fn other_verdicts_come_to_the_developer() {
     let repo = reviewed("max_fix_rounds = 0");
     for (word, reason) in [("fail", "gates-failed"), ("needs-human", "needs-human")] {

@@ -96,10 +96,11 @@ fn large_files_stay_in_lfs_beside_a_later_attribute() {
 #[test]
 fn the_user_can_accept_a_later_rule() {
     let repo = repo("true");
-    why_blocked(&repo, &format!("touch notes new; echo notes > {INFO}/exclude"));
-    let folder = repo.project().session_dir(repo.show("a")["id"].as_u64().unwrap());
-    fs::remove_file(folder.join("git-rules.json")).unwrap();
-    repo.ok(&["check", "a"]);
+    let why = why_blocked(&repo, &format!("touch notes new; echo notes > {INFO}/exclude"));
+    assert_contains(&why, "spinney check --accept-git-rules");
+    let accept = ["check", "a", "--accept-git-rules"];
+    assert_contains(&repo.refused_to_agent(&accept), "not for an agent");
+    repo.ok(&accept);
     repo.wait("a", "ready");
     repo.ok(&["approve", "a"]);
     assert_eq!(repo.git(&["diff", "--name-only", "main~", "main"]), "new");

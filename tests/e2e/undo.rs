@@ -1,6 +1,6 @@
 //! Taking a landing back, and a seeded run of everything that could lose work.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 
@@ -53,6 +53,12 @@ fn commit_on_main(repo: &Repo, file: &str, content: &str) {
     repo.git(&["commit", "-q", "-m", "By hand", file]);
 }
 
+fn set_hook(repo: &Repo, name: &str, script: &str) {
+    let hook = repo.main.join(".git/hooks").join(name);
+    write(&hook, &format!("#!/bin/sh\n{script}\n"));
+    fs::set_permissions(hook, fs::Permissions::from_mode(0o755)).unwrap();
+}
+
 #[track_caller]
 fn assert_lands_again(repo: &Repo) {
     assert!(!repo.main.join("a.txt").exists());
@@ -70,8 +76,7 @@ fn the_latest_landing_is_undone_by_moving_the_base_back() {
     let (before, work) = (tip(&repo), users_work(&repo));
     land(&repo, "a", "echo one > a.txt; echo kept > ignored");
 
-    let by_agent = repo.spinney(&["undo"]).env(spinney::process::vars::AGENT, "1").output();
-    assert_contains(&String::from_utf8_lossy(&by_agent.unwrap().stderr), "not for an agent");
+    assert_contains(&repo.refused_to_agent(&["undo"]), "not for an agent");
     assert_contains(&repo.ok(&["undo"]), "Moved main back");
     assert_eq!((tip(&repo), users_work(&repo)), (before, work));
     assert_eq!(fs::read_to_string(repo.worktree("a").join("ignored")).unwrap(), "kept\n");
@@ -81,7 +86,8 @@ fn the_latest_landing_is_undone_by_moving_the_base_back() {
 
 #[test]
 fn a_landing_that_was_pushed_or_built_on_is_reverted_as_the_user() {
-    let sequels: [fn(&Repo); 3] = [
+    let sequels: [fn(&Repo); 4] = [
+        |repo| drop(repo.git(&["tag", "v1"])),
         |repo| commit_on_main(repo, "later", "later\n"),
         |repo| drop(repo.git(&["update-ref", "refs/remotes/origin/main", "main"])),
         |repo| drop(repo.git(&["branch", "built-on-it"])),
@@ -96,6 +102,60 @@ fn a_landing_that_was_pushed_or_built_on_is_reverted_as_the_user() {
         assert_eq!(users_work(&repo), work);
         assert_lands_again(&repo);
     }
+}
+
+#[test]
+fn a_revert_must_pass_the_hooks_and_unless_forced_the_gates() {
+    let repo = dirty_repo();
+    commit_on_main(&repo, "old.txt", "bad\n");
+    land(&repo, "a", "echo good > old.txt");
+    commit_on_main(&repo, "later", "later\n");
+    let before = tip(&repo);
+    assert_contains(&repo.refused(&["undo"]), "`test` exited with 1");
+    for (script, why) in [
+        ("echo not today; exit 1", "not today"),
+        ("echo more >> later; git add later", "a hook changed"),
+        ("echo good > old.txt", "changed old.txt"),
+    ] {
+        set_hook(&repo, "pre-commit", script);
+        assert_contains(&repo.refused(&["undo", "--force"]), why);
+    }
+    assert_eq!(tip(&repo), before);
+    set_hook(&repo, "pre-commit", "true");
+    set_hook(&repo, "commit-msg", "echo Hooked >> \"$1\"");
+    repo.ok(&["undo", "--force"]);
+    assert_eq!(repo.read("old.txt"), "bad\n");
+    assert_contains(&repo.git(&["log", "-1", "--format=%B"]), "Hooked");
+    assert_eq!(repo.git(&["worktree", "list"]).lines().count(), 2);
+}
+
+#[test]
+fn a_commit_made_while_the_base_is_moved_back_stays_on_it() {
+    let repo = dirty_repo();
+    land(&repo, "a", "echo one > a.txt");
+    let work = users_work(&repo);
+    let racing = repo.git(&["commit-tree", "-p", "main", "-m", "Racing", "main^{tree}"]);
+    // Git runs this hook once the files have gone back, and before the branch follows.
+    let race = format!("[ $1 = 1 ] || exit 0; rm \"$0\"; git update-ref refs/heads/main {racing}");
+    set_hook(&repo, "post-index-change", &race);
+    assert_contains(&repo.ok(&["undo"]), "Reverted");
+    assert_eq!((repo.git(&["rev-parse", "main~"]), users_work(&repo)), (racing, work));
+    assert_lands_again(&repo);
+}
+
+#[test]
+fn an_ignored_file_that_makes_way_for_the_base_is_told_of() {
+    let repo = dirty_repo();
+    repo.write(".git/info/exclude", "ignored\nnotes\n");
+    repo.start("a", "echo one > a.txt; echo private > notes");
+    repo.wait("a", "ready");
+    repo.write("notes", "public\n");
+    repo.git(&["add", "-f", "notes"]);
+    repo.git(&["commit", "-qm", "Track notes", "notes"]);
+    repo.ok(&["sync", "a"]);
+    assert_contains(&repo.show("a")["notes"].to_string(), "/displaced");
+    repo.ok(&["discard", "a"]);
+    assert_contains(&repo.ok(&["restore", "a"]), "/displaced");
 }
 
 #[test]
@@ -153,11 +213,9 @@ fn an_undo_that_a_crash_cuts_short_is_done_once() {
         if is_pushed {
             repo.git(&["update-ref", "refs/remotes/origin/main", "main"]);
         }
-        let hook = repo.main.join(".git/hooks/reference-transaction");
         let is_due = format!("[ $1 = {moment} ] && grep -q refs/heads/main");
         let hold = format!("rm \"$0\"; echo yes > \"$TEST_ROOT/held\"; {}", held_until("never"));
-        write(&hook, &format!("#!/bin/sh\n{is_due} || exit 0\n{hold}\n"));
-        fs::set_permissions(hook, fs::Permissions::from_mode(0o755)).unwrap();
+        set_hook(&repo, "reference-transaction", &format!("{is_due} || exit 0\n{hold}"));
         let mut undo = repo.spinney(&["undo"]).stderr(std::process::Stdio::null()).spawn().unwrap();
         eventually("the hook runs", || !repo.root_file("held").is_empty());
         repo.kill_daemon();
@@ -199,82 +257,94 @@ struct Written {
 
 #[test]
 fn random_work_loses_no_byte_and_lands_only_what_passed() {
-    std::thread::scope(|scope| {
-        for seed in [1, 2, 3] {
+    let played: BTreeSet<_> = std::thread::scope(|scope| {
+        let games = [1, 2, 3].map(|seed| {
             let thread = std::thread::Builder::new().name(format!("seed {seed}"));
-            thread.spawn_scoped(scope, move || play(seed)).unwrap();
-        }
+            thread.spawn_scoped(scope, move || play(seed)).unwrap()
+        });
+        games.into_iter().flat_map(|game| game.join().unwrap()).collect()
     });
+    let all = ["approve", "commit", "discard", "edit", "refusal", "restore", "revert", "rewind"];
+    assert_eq!(played, all.into());
 }
 
-fn play(mut seed: u64) {
+/// Returns the kinds of move that it made.
+fn play(mut seed: u64) -> BTreeSet<&'static str> {
     let mut below = |limit: u64| {
         seed = seed.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
         (seed >> 33) % limit
     };
     let repo = dirty_repo();
-    let (start, work) = (tip(&repo), users_work(&repo));
+    let (mut by_hand, mut played) = (Vec::new(), BTreeSet::new());
+    let start = tip(&repo);
     let mut sessions = BTreeMap::new();
     for name in ["a", "b"] {
         repo.start(name, &format!("echo first > {name}.txt; echo first > ignored"));
         repo.wait(name, "ready");
         sessions.insert(name, Written { life: Life::Open, text: "first\n".into() });
     }
-    let (mut by_hand, mut undos) = (Vec::new(), 0);
     for step in 0..30 {
+        repo.write(USERS_FILES[step % USERS_FILES.len()], &format!("mine at {step}\n"));
+        let work = users_work(&repo);
         let name = ["a", "b"][below(2) as usize];
         let Written { life, text } = sessions.get_mut(name).unwrap();
-        match (*life, below(8)) {
+        played.insert(match (*life, below(8)) {
             (_, 0) => {
                 commit_on_main(&repo, &format!("hand-{step}"), "by hand\n");
                 by_hand.push(format!("hand-{step}"));
+                "commit"
             }
             (Life::Open, edit @ 1..=3) => {
                 *text = format!("{} {step}\n", if edit == 1 { "bad" } else { "good" });
                 for file in [&format!("{name}.txt"), "ignored"] {
                     write(&repo.worktree(name).join(file), text);
                 }
+                "edit"
             }
             (Life::Open, 4) => {
                 repo.ok(&["discard", name]);
                 *life = Life::Discarded;
+                "discard"
             }
             (Life::Open, _) if text.contains("bad") => {
                 repo.refused(&["check", name]);
                 assert_contains(&repo.refused(&["approve", name]), "has not passed");
+                "refusal"
             }
             (Life::Open, _) => {
                 repo.ok(&["check", name]);
                 repo.ok(&["approve", name]);
                 *life = Life::Landed;
+                "approve"
             }
-            (Life::Discarded | Life::Landed, _) => {
-                undos += usize::from(*life == Life::Landed);
-                bring_back(&repo, name, life);
-            }
-        }
+            (Life::Discarded | Life::Landed, _) => bring_back(&repo, name, life),
+        });
         assert_eq!(users_work(&repo), work, "after step {step}");
         by_hand.iter().for_each(|file| assert_eq!(repo.read(file), "by hand\n"));
         sessions.iter().for_each(|(name, written)| assert_kept(&repo, name, written));
         let log = repo.git(&["log", "--format=%T %s", &format!("{start}..main")]);
         for (tree, subject) in log.lines().filter_map(|line| line.split_once(' ')) {
-            if subject != "By hand" && !subject.starts_with("revert: ") {
+            if subject != "By hand" {
                 assert_contains(&repo.root_file("passed"), tree);
             }
         }
     }
-    assert!(undos > 0, "this seed never reaches an undo");
     for (name, written) in &mut sessions {
         bring_back(&repo, name, &mut written.life);
         assert_kept(&repo, name, written);
     }
+    played
 }
 
-fn bring_back(repo: &Repo, name: &str, life: &mut Life) {
+fn bring_back(repo: &Repo, name: &str, life: &mut Life) -> &'static str {
     match std::mem::replace(life, Life::Open) {
-        Life::Open => {}
-        Life::Discarded => drop(repo.ok(&["restore", name])),
-        Life::Landed => drop(repo.ok(&["undo", name])),
+        Life::Open => "nothing",
+        Life::Discarded => {
+            repo.ok(&["restore", name]);
+            "restore"
+        }
+        Life::Landed if repo.ok(&["undo", name]).contains("Reverted") => "revert",
+        Life::Landed => "rewind",
     }
 }
 

@@ -183,7 +183,7 @@ pub fn undo(session: &SessionView) -> Sheet {
     let title = format!("Undo the landing of {name}?");
     let sheet = Sheet::new(title, move |_, width| wrap(&text, width, Style::new()));
     let agreed = move |cx: &mut Context| {
-        let action = daemon::Action::Undo { env: crate::process::Env::of_user() };
+        let action = daemon::Action::Undo { force: false, env: crate::process::Env::of_user() };
         cx.jobs.ask(
             daemon::Act { wait: true, ..commands::act(id, action) },
             move |model, answer| {

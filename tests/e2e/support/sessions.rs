@@ -69,6 +69,14 @@ impl Repo {
         eventually(&what, || self.show(name).pointer(pointer) == Some(&expected));
     }
 
+    /// The error that an agent gets for this command.
+    #[track_caller]
+    pub fn refused_to_agent(&self, args: &[&str]) -> String {
+        let output = self.spinney(args).env(spinney::process::vars::AGENT, "1").output().unwrap();
+        assert!(!output.status.success());
+        String::from_utf8_lossy(&output.stderr).into_owned()
+    }
+
     pub fn worktree(&self, name: &str) -> PathBuf {
         self.root.join("shop.worktrees").join(name)
     }

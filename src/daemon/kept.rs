@@ -1,0 +1,149 @@
+//! Lists and frees what is kept of finished sessions, when it expires or the user asks.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use jiff::{SignedDuration, Timestamp};
+
+use super::core::Core;
+use super::handle::{Handle, blocking};
+use crate::files;
+use crate::process::Env;
+use crate::project::Project;
+use crate::protocol::daemon::{Free, GetKept, Kept};
+use crate::session::{Keeping, Session};
+use crate::worktree::{self, Worktree};
+
+/// Lets the command that started the daemon go first.
+const FIRST_SWEEP: Duration = Duration::from_secs(1);
+const BETWEEN_SWEEPS: Duration = Duration::from_secs(3600);
+/// The time that a wrong clock has to be put right.
+const CLOCK_GRACE: SignedDuration = SignedDuration::from_hours(24);
+
+pub async fn list(core: &Handle, GetKept(targets): GetKept) -> Result<Vec<Kept>> {
+    let sessions = core.with(move |core| {
+        let all = core.kept_sessions()?;
+        if targets.is_empty() {
+            return Ok(all);
+        }
+        let ids = targets.iter().map(|it| core.resolve(it)).collect::<Result<Vec<_>>>()?;
+        ids.iter().try_for_each(|&id| core.freeable(id).map(drop))?;
+        Ok(all.into_iter().filter(|(session, _)| ids.contains(&session.spec.id)).collect())
+    });
+    let sessions = sessions.await?;
+    let describe = |(session, worktree): (Session, Worktree)| {
+        let objection = session.objection_to_freeing().map(String::from);
+        let kept_because = objection.or_else(|| worktree.reason_to_keep());
+        let expires = match session.keeping {
+            Keeping::Until(time) if kept_because.is_none() => Some(time),
+            _ => None,
+        };
+        let (state, bytes) = (session.state(), worktree.kept_bytes());
+        Kept { id: session.spec.id, name: session.spec.name, state, bytes, expires, kept_because }
+    };
+    blocking(move || Ok(sessions.into_iter().map(describe).collect())).await
+}
+
+pub async fn free(core: &Handle, Free(id): Free) -> Result<()> {
+    let worktree = core.with(move |core| core.begin_freeing(core.freeable(id)?)).await?;
+    finish_freeing(core, worktree).await
+}
+
+async fn finish_freeing(core: &Handle, worktree: Worktree) -> Result<()> {
+    let id = worktree.id;
+    blocking(move || worktree.free_kept().and_then(|()| worktree::empty_trash(&worktree.project)))
+        .await?;
+    core.with(move |core| core.set_keeping(&mut core.freeable(id)?, Keeping::Freed)).await
+}
+
+/// This is no duty: the next daemon finishes what this one began.
+pub async fn sweep_regularly(core: Handle, project: Project) {
+    tokio::time::sleep(FIRST_SWEEP).await;
+    loop {
+        if let Err(error) = sweep(&core, &project).await {
+            tracing::warn!("cannot free what has expired: {error:#}");
+        }
+        tokio::time::sleep(BETWEEN_SWEEPS).await;
+    }
+}
+
+async fn sweep(core: &Handle, project: &Project) -> Result<()> {
+    let sessions = core.with(Core::kept_sessions).await?;
+    let confirmed = confirmed_time(project)?;
+    for (session, worktree) in sessions {
+        let is_due = match session.keeping {
+            Keeping::Until(time) => confirmed.is_some_and(|confirmed| time <= confirmed),
+            keeping => keeping == Keeping::Freeing,
+        };
+        if is_due && let Err(error) = expire(core, &session, worktree).await {
+            tracing::info!("{} is still kept: {error:#}", session.spec.name);
+        }
+    }
+    Ok(())
+}
+
+async fn expire(core: &Handle, session: &Session, worktree: Worktree) -> Result<()> {
+    let (id, keeping) = (session.spec.id, session.keeping);
+    if !session.is_freed()
+        && let Some(why) = blocking(move || Ok(worktree.reason_to_keep())).await?
+    {
+        bail!(why);
+    }
+    let begun = core.with(move |core| {
+        let session = core.freeable(id)?;
+        anyhow::ensure!(session.keeping == keeping, "it has changed meanwhile");
+        core.begin_freeing(session)
+    });
+    finish_freeing(core, begun.await?).await
+}
+
+/// What the clock said a day or more ago, once a day. Going by that, a clock that has just jumped
+/// ahead frees nothing early.
+fn confirmed_time(project: &Project) -> Result<Option<Timestamp>> {
+    let (file, now) = (project.state.join("swept-at"), Timestamp::now());
+    let earlier = files::read_text(&file, 1 << 10)?.and_then(|text| text.parse().ok());
+    let earlier = earlier.filter(|earlier: &Timestamp| *earlier <= now);
+    if earlier.is_some_and(|earlier| now.duration_since(earlier) < CLOCK_GRACE) {
+        return Ok(None);
+    }
+    files::write_atomic(&file, now.to_string())?;
+    Ok(earlier)
+}
+
+impl Core {
+    /// Gives a date to those that have none.
+    fn kept_sessions(&mut self) -> Result<Vec<(Session, Worktree)>> {
+        let mut sessions = self.store.kept_sessions()?;
+        let mut dated = Vec::new();
+        for session in sessions.iter_mut().filter(|it| it.keeping == Keeping::Undated) {
+            session.keeping = Keeping::starting(Timestamp::now());
+            dated.push((&*session, None));
+        }
+        self.store.save(&dated)?;
+        let env = Env::of_user();
+        let with_worktree = |session: Session| {
+            let worktree = Worktree::of(&self.project, &session.spec, env.clone());
+            (session, worktree)
+        };
+        Ok(sessions.into_iter().map(with_worktree).collect())
+    }
+
+    fn freeable(&self, id: u64) -> Result<Session> {
+        let session = self.session(id)?.into_owned();
+        match session.objection_to_freeing() {
+            Some(why) => bail!("nothing of {} was freed: {why}", session.spec.name),
+            None => Ok(session),
+        }
+    }
+
+    /// The core does one thing at a time, so a restore comes wholly before this or is refused.
+    fn begin_freeing(&mut self, mut session: Session) -> Result<Worktree> {
+        self.set_keeping(&mut session, Keeping::Freeing)?;
+        Ok(Worktree::of(&self.project, &session.spec, Env::of_user()))
+    }
+
+    fn set_keeping(&mut self, session: &mut Session, keeping: Keeping) -> Result<()> {
+        session.keeping = keeping;
+        self.store.save(&[(session, None)]).context("cannot store the session")
+    }
+}

@@ -1,0 +1,84 @@
+//! The job of an undo. A revert is committed and checked in a scratch worktree.
+
+use anyhow::{Context, Result, bail};
+
+use super::jobs::Workshop;
+use crate::config::{Gate, GateKind};
+use crate::git::CommitId;
+use crate::landing::{self, Revert};
+use crate::session::event::{GateRun, Outcome, Verdict};
+use crate::worktree::{Claimed, Worktree};
+use crate::{files, gate, lock};
+
+impl Workshop<'_> {
+    pub(super) fn undo(&self, force: bool) -> Result<Outcome> {
+        let commit = |revert: &Revert| {
+            let _in_use = self.worktree.take_scratch_turn()?;
+            self.clear_scratch_now()?;
+            let commit = self.commit_revert(revert, force);
+            self.clear_scratch_now().unwrap_or_else(|error| tracing::warn!("{error:#}"));
+            commit.context("nothing was undone")
+        };
+        match landing::undo(self.worktree, commit) {
+            Ok(what) => Ok(Outcome::Undone(what)),
+            // The next daemon starts over.
+            Err(_) if self.cancel.is_cancelled() => Ok(Outcome::Cancelled),
+            Err(error) => {
+                // The session closes again.
+                let _ = lock::ports::release(&self.worktree.project, self.spec.id);
+                Err(error)
+            }
+        }
+    }
+
+    fn commit_revert(&self, revert: &Revert, force: bool) -> Result<CommitId> {
+        let scratch = self.scratch()?;
+        scratch.create_scratch(&revert.snapshot.merge_base)?;
+        revert.check_out(&scratch)?;
+        // Hooks need the dependencies as much as gates do.
+        self.in_scratch(&scratch).furnish(Claimed::default())?;
+        let scratch = &self.scratch()?;
+        let commit = revert.commit(scratch, self.cancel)?;
+        if !force {
+            self.check_revert(scratch, revert)?;
+        }
+        Ok(commit)
+    }
+
+    /// A reviewer judges work against its task, which a revert undoes on purpose.
+    fn check_revert(&self, worktree: &Worktree, revert: &Revert) -> Result<()> {
+        let Self { config, cancel, report, .. } = *self;
+        let snapshot = &revert.snapshot;
+        let of_kind = |kind| config.gates.iter().filter(move |it| it.required && it.kind() == kind);
+        let scans: Vec<_> = of_kind(GateKind::Scan).map(|gate| gate.name.clone()).collect();
+        let mut scanned = gate::inspect(worktree, snapshot, config, &scans)?.runs;
+        for gate in of_kind(GateKind::Scan) {
+            self.require_pass(gate, scanned.remove(&gate.name))?;
+        }
+        let runs = worktree.project.session_dir(self.spec.id).join("revert");
+        files::unless_missing(std::fs::remove_dir_all(&runs))?;
+        for (number, gate) in of_kind(GateKind::Command).enumerate() {
+            self.in_scratch(worktree).set_up_for(snapshot.tree.clone())?;
+            let dir = &runs.join(number.to_string());
+            let run = gate::Run { gate, worktree, snapshot, config, dir, cancel, report }.run()?;
+            self.require_pass(gate, run)?;
+            revert.require_on_disk(worktree, &format!("`{}`", gate.name))?;
+        }
+        Ok(())
+    }
+
+    fn require_pass(&self, gate: &Gate, run: Option<GateRun>) -> Result<()> {
+        let run = run.with_context(|| format!("`{}` did not finish", gate.name))?;
+        let how = match &run.verdict {
+            Verdict::Passed | Verdict::Skipped => return Ok(()),
+            Verdict::Failed(failure) => &failure.detail,
+            Verdict::Rejected(why) | Verdict::NeedsHuman(why) => why,
+        };
+        let log = run.log.map(|log| format!(" (log: {})", log.display())).unwrap_or_default();
+        bail!(
+            "on the revert, `{}` {how}{log}. `spinney undo {} --force` overrides the gates",
+            gate.name,
+            self.spec.name
+        )
+    }
+}
