@@ -62,6 +62,7 @@ fn a_failed_gate_turns_green_and_the_fix_lands_from_the_keyboard() {
     terminal.wait_for("✘ test");
     terminal.wait_for("2-add-discounts · ready");
     terminal.wait_for("✔ test");
+    terminal.wait_for("3 ready");
     terminal.type_text("d");
     terminal.wait_for("$ sh test.sh");
     terminal.type_text("a");
@@ -72,7 +73,8 @@ fn a_failed_gate_turns_green_and_the_fix_lands_from_the_keyboard() {
     let shop = demo.folders()[0].join("shop");
     assert_contains(&demo.repo.git_in(&shop, &["show", "main:src/discount.sh"]), "(100 - $2)");
     demo.leaves_nothing_after(|terminal| {
-        terminal.type_text("q");
+        // The first closes the review of the next ready session.
+        terminal.type_text("qq");
         assert_eq!(terminal.wait_exit(), 0);
     });
 }
