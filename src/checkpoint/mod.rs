@@ -2,6 +2,7 @@
 //!
 //! Each is a commit of the files on top of their merge base, kept by a ref and by nothing else.
 
+mod compare;
 mod rewrite;
 
 use anyhow::{Context, Result};
@@ -12,6 +13,7 @@ use crate::git::{CommitId, TreeId};
 use crate::session::changes::Snapshot;
 use crate::worktree::Worktree;
 
+pub use compare::{Since, note_look, plan_rewind};
 pub use rewrite::rewrite;
 
 const LONGEST_LABEL: usize = 200;
@@ -28,7 +30,7 @@ pub struct Checkpoint {
 }
 
 impl Checkpoint {
-    pub fn holds(&self, snapshot: &Snapshot) -> bool {
+    fn holds(&self, snapshot: &Snapshot) -> bool {
         self.tree == snapshot.tree && self.merge_base == snapshot.merge_base
     }
 }
@@ -37,10 +39,12 @@ impl Checkpoint {
 #[derive(Clone, Copy)]
 pub struct Series {
     kind: &'static str,
-    pub kept: usize,
+    kept: usize,
 }
 
 pub const TURNS: Series = Series { kind: "turns", kept: 100 };
+/// The look before the last is kept too, so that opening a review twice does not lose it.
+const LOOKS: Series = Series { kind: "looks", kept: 2 };
 
 impl Series {
     fn prefix(self, worktree: &Worktree) -> String {

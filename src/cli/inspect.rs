@@ -199,11 +199,18 @@ impl Screen {
 pub struct Diff {
     #[command(flatten)]
     which: Which,
+    /// Only what changed since this checkpoint, or since your last look in the review screen
+    #[arg(long, value_name = "NUMBER|look")]
+    since: Option<crate::checkpoint::Since>,
 }
 
 impl Diff {
     pub fn run(self, project: &Project) -> Result<()> {
-        let patch = client::ask(project, daemon::GetPatch(self.which.target()?))?;
+        let target = self.which.target()?;
+        let patch = match self.since {
+            Some(since) => client::ask(project, daemon::GetPatchSince(target, since))?,
+            None => client::ask(project, daemon::GetPatch(target))?,
+        };
         if std::io::stdout().is_terminal() {
             output::diff(&String::from_utf8_lossy(&patch))
         } else {

@@ -2,6 +2,7 @@
 
 mod adopt;
 mod approve;
+mod checkpoints;
 mod clean;
 mod comments;
 mod for_agents;
@@ -74,6 +75,10 @@ enum Command {
     Screen(inspect::Screen),
     /// Print a session's changes as a patch
     Diff(inspect::Diff),
+    /// List a session's checkpoints: one for each turn that changed files
+    Checkpoints(checkpoints::Checkpoints),
+    /// Take a session's files back to a checkpoint, keeping the present ones as another
+    Rewind(checkpoints::Rewind),
     /// Wait until a session is in one of some states
     Wait(inspect::Wait),
     /// Send a message to a session's agent
@@ -166,6 +171,8 @@ fn run(command: Option<Command>) -> Result<ExitCode> {
         Command::Shell(command) => command.run(&project()?),
         Command::Screen(command) => command.run(&project()?),
         Command::Diff(command) => command.run(&project()?),
+        Command::Checkpoints(command) => command.run(&project()?),
+        Command::Rewind(command) => command.run(&project()?),
         Command::Wait(command) => command.run(&project()?),
         Command::Send(command) => command.run(&project()?),
         Command::Check(command) => command.run(&project()?),

@@ -10,7 +10,7 @@ use tokio::net::UnixStream;
 use tokio::net::unix::OwnedWriteHalf;
 
 use super::handle::{Handle, SHUT_DOWN};
-use super::{actions, create, desk, queries, shell};
+use super::{actions, checkpoints, create, desk, queries, shell};
 use crate::protocol::daemon::{Answer, Ask, GetEvents, Request, VERSION};
 use crate::protocol::wire;
 
@@ -68,6 +68,13 @@ async fn answer(request: Request, mut client: Client, core: &Handle) -> Result<(
         Request::ChangeDesk(request) => client.reply(desk::change, core, request).await,
         Request::AddComment(request) => client.reply(desk::add_comment, core, request).await,
         Request::GetComments(request) => client.reply(desk::comments, core, request).await,
+        Request::GetCheckpoints(request) => client.reply(checkpoints::list, core, request).await,
+        Request::GetChangesSince(request) => {
+            client.reply(checkpoints::changes, core, request).await
+        }
+        Request::GetPatchSince(request) => client.reply(checkpoints::patch, core, request).await,
+        Request::NoteLook(request) => client.reply(checkpoints::note_look, core, request).await,
+        Request::Rewind(request) => client.reply(checkpoints::rewind, core, request).await,
         Request::GetIssues(request) => client.reply(queries::issues, core, request).await,
         Request::New(request) => client.reply(create::sessions, core, request).await,
         Request::Act(request) => client.reply(actions::act, core, request).await,

@@ -2,6 +2,7 @@
 
 mod actions;
 mod base;
+mod checkpoints;
 mod conflicts;
 mod connection;
 mod core;

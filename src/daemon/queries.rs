@@ -18,7 +18,7 @@ use crate::tracker::{self, Issue};
 use crate::worktree::Worktree;
 
 /// A host that is stuck, or files that keep changing, delay an answer no longer than this.
-const PATIENCE: Duration = Duration::from_secs(2);
+pub const PATIENCE: Duration = Duration::from_secs(2);
 
 /// Waits until the daemon has heard from the hosts that ran without it.
 pub async fn caught_up(core: &Handle) {
@@ -149,6 +149,8 @@ pub async fn review(core: &Handle, GetReview(target): GetReview) -> Result<Revie
             tree: snapshot.tree,
             commit_message: session.commit_message(),
             default_message: session.spec.commit_message(),
+            merge_base: snapshot.merge_base,
+            base_tree: snapshot.base_tree,
         })
     })
     .await

@@ -83,18 +83,7 @@ pub fn combine(worktree: &Worktree, approved: &TreeId, gates: &[Gate]) -> Result
 
 fn plan(worktree: &Worktree, staged: &Staged, ours: CommitId, approved: &TreeId) -> Result<Merge> {
     let onto = staged.base_tip.clone();
-    let git = worktree.plumbing().env("GIT_ATTR_SOURCE", &onto);
-    let merge = ["merge-tree", "--write-tree", "-z", "--name-only", "--no-messages"];
-    let output = git.args(merge).args([&ours, &onto]).output()?;
-    let mut answer = records(&output.stdout).map(|it| String::from_utf8_lossy(it).into_owned());
-    let (Some(0 | 1), Some(to)) = (output.status.code(), answer.next().map(TreeId::new)) else {
-        bail!("cannot merge {}: {}", worktree.base, String::from_utf8_lossy(&output.stderr).trim());
-    };
-    let mut conflicts: Vec<String> = answer.collect();
-    if conflicts.is_empty() && !output.status.success() {
-        // Some conflicts, such as a folder that was renamed two ways, belong to no file.
-        conflicts.push(".".into());
-    }
+    let (to, conflicts) = merge_commits(worktree.plumbing(), &ours, &onto, None)?;
     let message = format!("Merge {} into {}", worktree.base, worktree.branch);
     let merged = worktree.record_commit(&to, [&ours, &onto], &message)?;
     worktree.keep_commit("checkpoints", &merged)?;
@@ -106,6 +95,29 @@ fn plan(worktree: &Worktree, staged: &Staged, ours: CommitId, approved: &TreeId)
     };
     let (approved, from) = (approved.clone(), staged.snapshot.tree.clone());
     Ok(Merge { approved, from, to, onto, head, conflicts, on_disk: false })
+}
+
+/// The merge of `ours` and the base's commit `onto`, and the files that conflict in it.
+pub(crate) fn merge_commits(
+    git: crate::git::Git,
+    ours: &CommitId,
+    onto: &CommitId,
+    from: Option<&CommitId>,
+) -> Result<(TreeId, Vec<String>)> {
+    let git = git.env("GIT_ATTR_SOURCE", onto);
+    let merge = ["merge-tree", "--write-tree", "-z", "--name-only", "--no-messages"];
+    let from = from.map(|commit| format!("--merge-base={commit}"));
+    let output = git.args(merge).args(from).args([ours, onto]).output()?;
+    let mut answer = records(&output.stdout).map(|it| String::from_utf8_lossy(it).into_owned());
+    let (Some(0 | 1), Some(to)) = (output.status.code(), answer.next().map(TreeId::new)) else {
+        bail!("cannot merge the base: {}", String::from_utf8_lossy(&output.stderr).trim());
+    };
+    let mut conflicts: Vec<String> = answer.collect();
+    if conflicts.is_empty() && !output.status.success() {
+        // Some conflicts, such as a folder that was renamed two ways, belong to no file.
+        conflicts.push(".".into());
+    }
+    Ok((to, conflicts))
 }
 
 /// Whether the disk differs from before the merge only in files that the merge writes.

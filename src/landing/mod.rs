@@ -22,7 +22,7 @@ use crate::worktree::Worktree;
 
 pub use afterwards::{displaced, follow_up, notes};
 pub use combine::combine;
-pub(crate) use combine::{obstacles, update_submodules, write_tree};
+pub(crate) use combine::{merge_commits, obstacles, update_submodules, write_tree};
 pub use publish::publish;
 pub use undo::{Revert, reopen, undo};
 

@@ -8,10 +8,11 @@ use serde::{Deserialize, Serialize};
 
 use super::host::PaneSize;
 use super::locks::LockStatus;
-use crate::git::TreeId;
+use crate::checkpoint::{Checkpoint, Since};
+use crate::git::{CommitId, TreeId};
 use crate::process::Env;
 use crate::session::SessionName;
-use crate::session::changes::FileChange;
+use crate::session::changes::{FileChange, Snapshot};
 use crate::session::comment::{Comment, Version};
 use crate::session::desk::{Desk, DeskChange};
 use crate::session::view::{Reason, SessionView, State};
@@ -57,6 +58,11 @@ requests! {
     ChangeDesk -> Desk,
     AddComment -> Desk,
     GetComments -> Vec<Comment>,
+    GetCheckpoints -> Vec<Checkpoint>,
+    GetChangesSince -> Vec<FileChange>,
+    GetPatchSince -> serde_bytes::ByteBuf,
+    NoteLook -> bool,
+    Rewind -> String,
     GetIssues -> IssueList,
     GetEvents -> Vec<TimelineEntry>,
     GetShell -> Shell,
@@ -248,6 +254,8 @@ pub struct Review {
     pub task: String,
     /// What `files` shows, and so what an approval should name.
     pub tree: TreeId,
+    pub merge_base: CommitId,
+    pub base_tree: TreeId,
     pub files: Vec<FileChange>,
     pub commit_message: String,
     /// The commit message if no draft were stored.
@@ -278,6 +286,45 @@ pub struct AddComment {
 /// Also moves each comment to where its lines are now.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct GetComments(pub Target);
+
+impl Review {
+    pub fn snapshot(&self) -> Snapshot {
+        let (merge_base, base_tree) = (self.merge_base.clone(), self.base_tree.clone());
+        Snapshot { tree: self.tree.clone(), merge_base, base_tree }
+    }
+}
+
+/// Answered oldest first.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct GetCheckpoints(pub Target);
+
+/// Part of a review: what leads from an earlier state to `snapshot`.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct GetChangesSince {
+    pub id: u64,
+    pub snapshot: Snapshot,
+    pub since: Since,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct GetPatchSince(pub Target, pub Since);
+
+/// The user has `snapshot` on screen. Answered with whether they have seen an earlier state.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct NoteLook {
+    pub id: u64,
+    pub snapshot: Snapshot,
+}
+
+/// Takes the files back to a checkpoint. Answered with words on how to take that back.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Rewind {
+    pub target: Target,
+    pub number: u32,
+    /// Refused unless the files are exactly this, if it is given.
+    pub tree: Option<TreeId>,
+    pub env: Env,
+}
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct GetIssues;

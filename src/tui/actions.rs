@@ -49,6 +49,12 @@ pub enum Action {
     ShowComment(u32),
     DeleteComment,
     EditMessage,
+    SinceLook,
+    Turns,
+    Rewind,
+    /// These two carry the checkpoint that was picked.
+    Compare(u32),
+    RewindTo(u32),
     SideBySide,
     Find,
     OpenEditor,
@@ -105,6 +111,8 @@ pub enum Scope {
     Find,
     Comment,
     Comments,
+    Turns,
+    Rewind,
     Log,
     Approve,
     Issues,
@@ -134,6 +142,7 @@ impl Scope {
             Self::Grid => Some("In the grid"),
             Self::Review => Some("Review"),
             Self::Comments => Some("The list of comments"),
+            Self::Turns => Some("Checkpoints"),
             Self::Log => Some("Gate log"),
             Self::Approve => Some("Approving"),
             Self::Issues => Some("Choosing issues"),
@@ -210,6 +219,7 @@ pub const BINDINGS: &[Binding] = table! {
         [key!(a)] Approve, "approve", "Approve the changes on screen";
         [key!(r)] Reply, "send back", "Send the work back with your comments and a message";
         [key!(c)] Comment, "comment", "Comment on the line, range or file, or edit a comment";
+        [key!(t)] SinceLook, "new/all", "Switch between all changes and those since your last look";
         [key!(']'), key!(tab)] Next, "next file", "Next file";
         [key!('['), key!(shift-backtab)] Previous, "", "Previous file";
         [key!(v)] Viewed, "viewed", "Mark the file as viewed and go on, or unmark it";
@@ -224,11 +234,19 @@ pub const BINDINGS: &[Binding] = table! {
         [key!('{')] PreviousHunk, "", "Previous hunk";
         [key!(f)] NextFinding, "finding", "Next finding";
         [key!(shift-f)] PreviousFinding, "", "Previous finding";
+        [key!(shift-t)] Turns, "turns", "Compare with an earlier turn, or go back to it";
         [key!(n)] NextMatch, "", "Next match, or hunk if there is no search";
         [key!(shift-n)] PreviousMatch, "", "Previous match, or hunk";
         [key!(esc)] EndFind, "", "End the search, or go back";
         [key!(right), key!(l)] Right, "", "Scroll right";
         [key!(left), key!(h)] Left, "", "Scroll left";
+    }
+    Turns {
+        [key!(enter)] Confirm, "compare", "Show only what changed since the checkpoint";
+        [key!(u)] Rewind, "rewind", "Take the files back to the checkpoint";
+    }
+    Rewind {
+        [key!(enter), key!(y)] Confirm, "rewind", "Take the files back";
     }
     Find {
         [key!(enter)] Confirm, "search", "Search";

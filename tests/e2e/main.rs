@@ -1,5 +1,6 @@
 //! Drives the real binary against real git and PTYs. One test program, so that it links once.
 
+mod checkpoints;
 mod clean;
 mod command_gates;
 mod conflicts;

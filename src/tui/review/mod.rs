@@ -8,6 +8,7 @@ mod diff;
 mod document;
 mod editor;
 pub mod files;
+mod history;
 mod outline;
 mod paint;
 mod reader;
@@ -16,6 +17,7 @@ mod search;
 mod source;
 mod syntax;
 mod tree;
+mod turns;
 mod words;
 
 use crossterm::event::{Event, MouseButton, MouseEventKind};
@@ -44,6 +46,7 @@ const PROSE_WIDTH: usize = 100;
 pub struct ReviewScreen {
     source: Source,
     case: case::Case,
+    history: history::History,
     reader: Option<Reader>,
     /// The search that is being typed.
     query: Option<Field>,
@@ -59,6 +62,7 @@ impl ReviewScreen {
         Self {
             source: Source::load(id, jobs),
             case: Default::default(),
+            history: Default::default(),
             reader: None,
             query: None,
             resume_at: None,
@@ -154,7 +158,7 @@ impl Layer for ReviewScreen {
                 Some("The changes are not on screen yet".into())
             }
             (Action::Approve, Some(loaded)) => loaded.is_outdated(model).then(Source::outdated),
-            _ => None,
+            _ => self.history_refusal(action),
         }
     }
 
@@ -175,6 +179,9 @@ impl Layer for ReviewScreen {
             Action::Reload => {
                 *self =
                     Self { resume_at: self.current_path(), ..Self::new(self.source.id, &cx.jobs) };
+            }
+            Action::SinceLook | Action::Turns | Action::Compare(_) | Action::RewindTo(_) => {
+                return self.act_on_history(action, cx);
             }
             // Keys can arrive before the changes have been drawn.
             Action::Approve if self.reader.as_ref().is_none_or(|reader| reader.lead == 0) => {}
@@ -209,6 +216,7 @@ impl Layer for ReviewScreen {
     fn refresh(&mut self, cx: &mut Context) {
         super::desk::save_marks(cx);
         self.source.refresh();
+        self.refresh_history(cx);
         let Some(loaded) = self.source.loaded() else { return };
         let reader = self.reader.get_or_insert_with(|| Reader::new(loaded.clone(), cx));
         if reader.search.as_mut().is_some_and(Search::refresh) {
@@ -226,15 +234,17 @@ impl Layer for ReviewScreen {
         let sidebar = if area.width >= SIDEBAR_FROM { (area.width / 4).min(44) } else { 0 };
         let [sidebar, main] = area.layout(&Layout::horizontal([Length(sidebar), Fill(1)]));
         let (_, word, style) = look.status(&session);
-        let title = look.dotted([
+        let mut title = look.dotted([
             look.strong("Review"),
             look.strong(session.name.as_str()),
             plain(word, style),
         ]);
+        title.extend(self.partial_badge(look).into_iter().flat_map(|it| [look.muted(" · "), it]));
         let inside = look.panel(frame, main, title, look.theme.accent);
         let width = usize::from(padded(inside).width);
 
         let mut case = self.case.rows(&loaded.review, &session, width.min(PROSE_WIDTH), look);
+        case.splice(..0, self.history_rows(&loaded, look, width));
         // Without a sidebar, the files are listed between the case and the diff.
         let listed = if sidebar.is_empty() { loaded.tree.entries.len() + 1 } else { 0 };
         case.extend((listed > 0 || changed.is_empty()).then(|| files::totals(changed, look)));

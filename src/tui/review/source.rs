@@ -8,8 +8,9 @@ use ratatui::text::Line;
 
 use super::outline::Outline;
 use super::tree::Tree;
+use crate::checkpoint::Since;
 use crate::protocol::client;
-use crate::protocol::daemon::{GetReview, Review, Target};
+use crate::protocol::daemon::{GetChangesSince, GetReview, Review, Target};
 use crate::session::view::{SessionView, State};
 use crate::tui::actions::{Action, key_for};
 use crate::tui::jobs::{Jobs, Task};
@@ -20,6 +21,8 @@ use crate::tui::model::{Model, outdate_gates};
 pub struct Source {
     pub id: u64,
     stage: Stage,
+    /// While `stage` is only a part: which part, and the whole.
+    partial: Option<(Since, Arc<Loaded>)>,
 }
 
 enum Stage {
@@ -41,7 +44,29 @@ impl Source {
         let task = jobs.spawn(move |jobs| {
             client::ask(&jobs.project, GetReview(Target::Id(id))).map(Loaded::new)
         });
-        Self { id, stage: Stage::Loading(task) }
+        Self { id, stage: Stage::Loading(task), partial: None }
+    }
+
+    /// Shows only a part of the same tree's changes, or with `None` all of them again.
+    pub fn narrow(&mut self, since: Option<Since>, jobs: &Jobs) {
+        let Some(whole) = self.whole().cloned() else { return };
+        self.partial = since.map(|since| (since, whole.clone()));
+        let Some(since) = since else { return self.stage = Stage::Loaded(whole) };
+        let request = GetChangesSince { id: self.id, snapshot: whole.review.snapshot(), since };
+        self.stage = Stage::Loading(jobs.spawn(move |jobs| {
+            let files = client::ask(&jobs.project, request)?;
+            Ok(Loaded::new(Review { files, ..whole.review.clone() }))
+        }));
+    }
+
+    /// Where the changes on screen begin, if not at the base.
+    pub fn since(&self) -> Option<Since> {
+        self.partial.as_ref().map(|(since, _)| *since)
+    }
+
+    /// All of the changes, whichever part is on screen.
+    pub fn whole(&self) -> Option<&Arc<Loaded>> {
+        self.partial.as_ref().map(|(_, whole)| whole).or(self.loaded())
     }
 
     pub fn refresh(&mut self) {
@@ -57,9 +82,9 @@ impl Source {
         if let Stage::Loaded(loaded) = &self.stage { Some(loaded) } else { None }
     }
 
-    /// The very same changes, for another layer.
+    /// All of the very same changes, for another layer.
     pub fn share(&self) -> Option<Self> {
-        Some(Self { id: self.id, stage: Stage::Loaded(self.loaded()?.clone()) })
+        Some(Self { id: self.id, stage: Stage::Loaded(self.whole()?.clone()), partial: None })
     }
 
     /// What to show until there are changes to show.

@@ -1,0 +1,127 @@
+//! The review's link to earlier states: the last look, partial views, and going back.
+
+use anyhow::Result;
+use ratatui::text::{Line, Span};
+
+use super::turns::Turns;
+use super::{Loaded, ReviewScreen};
+use crate::checkpoint::Since;
+use crate::process::Env;
+use crate::protocol::client;
+use crate::protocol::daemon::{NoteLook, Rewind, Target};
+use crate::text;
+use crate::tui::actions::{Action, key_for};
+use crate::tui::commands::report;
+use crate::tui::jobs::Task;
+use crate::tui::layer::{Context, Flow};
+use crate::tui::lines::{plain, wrap};
+use crate::tui::look::Look;
+use crate::tui::model::Tone;
+
+#[derive(Default)]
+pub struct History {
+    /// Records this look, and learns whether there was an earlier one.
+    noting: Option<Task<Result<bool>>>,
+    has_earlier_look: bool,
+    /// Whether it went back.
+    rewinding: Option<Task<bool>>,
+}
+
+impl ReviewScreen {
+    pub(super) fn history_refusal(&self, action: Action) -> Option<String> {
+        let reason = match action {
+            Action::SinceLook | Action::Turns if self.source.whole().is_none() => {
+                "The changes are not on screen yet"
+            }
+            Action::SinceLook
+                if self.source.since().is_none() && !self.history.has_earlier_look =>
+            {
+                "You have seen no earlier state of these changes"
+            }
+            _ => return None,
+        };
+        Some(reason.to_owned())
+    }
+
+    pub(super) fn act_on_history(&mut self, action: Action, cx: &mut Context) -> Option<Flow> {
+        let whole = self.source.whole()?;
+        match action {
+            Action::Turns => return Some(Flow::open(Turns::new(whole, &cx.jobs))),
+            Action::SinceLook if self.source.since().is_some() => self.show(None, cx),
+            Action::SinceLook => self.show(Some(Since::Look), cx),
+            Action::Compare(number) => self.show(Some(Since::Checkpoint(number)), cx),
+            Action::RewindTo(number) => {
+                let (target, tree) = (Target::Id(self.source.id), Some(whole.review.tree.clone()));
+                let request = Rewind { target, number, tree, env: Env::of_user() };
+                cx.model.say(Tone::Plain, format!("Going back to checkpoint {number}…"));
+                self.history.rewinding = Some(cx.jobs.spawn(move |jobs| {
+                    let answer = client::ask(&jobs.project, request);
+                    let went_back = answer.is_ok();
+                    jobs.post(crate::tui::jobs::Message::Apply(Box::new(|model| {
+                        report(model, answer)
+                    })));
+                    went_back
+                }));
+            }
+            _ => return None,
+        }
+        Some(Flow::Stay)
+    }
+
+    fn show(&mut self, since: Option<Since>, cx: &Context) {
+        self.resume_at = self.current_path();
+        self.reader = None;
+        self.source.narrow(since, &cx.jobs);
+    }
+
+    pub(super) fn refresh_history(&mut self, cx: &mut Context) {
+        if self.history.rewinding.as_ref().and_then(Task::take) == Some(true) {
+            *self = Self::new(self.source.id, &cx.jobs);
+        }
+        let History { noting, has_earlier_look, .. } = &mut self.history;
+        match noting.as_ref().map(Task::take) {
+            Some(Some(Ok(has_earlier))) => *has_earlier_look = has_earlier,
+            Some(Some(Err(error))) => {
+                report(&mut cx.model, Err(error.context("this look was not recorded")))
+            }
+            None if !cx.model.run_by_agent => {
+                *noting = self.source.whole().map(|whole| {
+                    let request =
+                        NoteLook { id: self.source.id, snapshot: whole.review.snapshot() };
+                    cx.jobs.spawn(|jobs| client::ask(&jobs.project, request))
+                });
+            }
+            _ => {}
+        }
+    }
+
+    /// For the title, which stays in sight however far one scrolls.
+    pub(super) fn partial_badge(&self, look: &Look) -> Option<Span<'static>> {
+        Some(plain(format!("only {}", self.source.since()?), look.theme.attention))
+    }
+
+    /// Says that the view is partial, or that a partial one is on offer.
+    pub(super) fn history_rows(
+        &self,
+        shown: &Loaded,
+        look: &Look,
+        width: usize,
+    ) -> Vec<Line<'static>> {
+        let key = key_for(Action::SinceLook);
+        let words = match self.source.since().zip(self.source.whole()) {
+            Some((since, whole)) => {
+                let what = match shown.review.files.len() {
+                    0 => "Nothing has changed",
+                    _ => "This is only what changed",
+                };
+                let all = text::count(whole.review.files.len(), "file");
+                format!("{what} {since}; {key} shows the whole, in {all}")
+            }
+            None if self.history.has_earlier_look => {
+                format!("You have seen an earlier state; {key} shows only what changed since")
+            }
+            None => return Vec::new(),
+        };
+        wrap(&words, width, look.theme.attention)
+    }
+}

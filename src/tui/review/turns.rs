@@ -1,0 +1,147 @@
+//! The picker of checkpoints: compare with one, or go back to it.
+
+use anyhow::Result;
+use ratatui::Frame;
+use ratatui::layout::Rect;
+use ratatui::style::Style;
+use ratatui::text::Line;
+
+use super::Loaded;
+use crate::checkpoint::Checkpoint;
+use crate::git::TreeId;
+use crate::protocol::client;
+use crate::protocol::daemon::{GetCheckpoints, Target};
+use crate::session::view::State;
+use crate::tui::actions::{Action, Scope};
+use crate::tui::commands::NOT_FOR_AGENTS;
+use crate::tui::jobs::{Jobs, Task};
+use crate::tui::layer::{Context, Flow, Layer};
+use crate::tui::lines::{self, first_rows, plain, scrolled_to, spread, wrap};
+use crate::tui::look::{Look, dialog_width};
+use crate::tui::model::Model;
+
+const WIDTH: u16 = 76;
+
+pub struct Turns {
+    id: u64,
+    /// The files under review.
+    tree: TreeId,
+    loading: Task<Result<Vec<Checkpoint>>>,
+    /// Newest first.
+    all: Vec<Checkpoint>,
+    /// Why there are none.
+    excuse: String,
+    cursor: usize,
+    top: usize,
+    page: usize,
+    is_confirming: bool,
+}
+
+impl Turns {
+    pub fn new(whole: &Loaded, jobs: &Jobs) -> Self {
+        let id = whole.review.session.id;
+        let request = GetCheckpoints(Target::Id(id));
+        Self {
+            id,
+            tree: whole.review.tree.clone(),
+            loading: jobs.spawn(|jobs| client::ask(&jobs.project, request)),
+            all: Vec::new(),
+            excuse: "Reading the checkpoints…".into(),
+            cursor: 0,
+            top: 0,
+            page: 0,
+            is_confirming: false,
+        }
+    }
+
+    fn row(&self, at: usize, look: &Look, width: usize) -> Line<'static> {
+        let (checkpoint, is_here) = (&self.all[at], at == self.cursor);
+        let style = if is_here { look.theme.selected } else { Style::new() };
+        let number = look.muted(format!("{:>3} ", checkpoint.number));
+        let left = Line::from(vec![look.cursor(is_here), number, plain(&checkpoint.label, style)]);
+        let present = (checkpoint.tree == self.tree).then(|| plain("current", look.theme.accent));
+        let age = look.muted(look.age(checkpoint.time));
+        spread(left, look.dotted(present.into_iter().chain([age])), width)
+    }
+}
+
+fn draw_question(checkpoint: &Checkpoint, frame: &mut Frame, area: Rect, look: &Look) {
+    let width = dialog_width(area, WIDTH);
+    let mut rows = vec![Line::default()];
+    rows.extend(first_rows(wrap(&checkpoint.label, width, look.theme.strong), 3));
+    let promise = "\nThe files become what they were then, and the gates run again.\n\
+        The present files stay as a checkpoint, so you can come back.\n\
+        The agent stops, and is told with your next message.\n\n";
+    rows.extend(wrap(promise, width, Style::new()));
+    let title = look.strong(format!("Go back to checkpoint {}?", checkpoint.number));
+    let inside = look.dialog(frame, area, title.into(), (WIDTH, rows.len()));
+    lines::draw(frame, inside, rows);
+}
+
+impl Layer for Turns {
+    fn scopes(&self) -> &'static [Scope] {
+        match self.is_confirming {
+            true => &[Scope::Rewind, Scope::Dialog],
+            false => &[Scope::Turns, Scope::Moving, Scope::Reading],
+        }
+    }
+
+    fn subject(&self) -> Option<u64> {
+        Some(self.id)
+    }
+
+    fn refusal(&self, action: Action, model: &Model) -> Option<String> {
+        let is_working = model.session(self.id).is_some_and(|it| it.state == State::Working);
+        let reason = match (action, self.all.get(self.cursor)) {
+            (Action::Confirm | Action::Rewind, None) => "There is no checkpoint to choose",
+            (Action::Rewind, _) if model.run_by_agent => NOT_FOR_AGENTS,
+            (Action::Rewind, _) if is_working => "The agent is in a turn; wait for it, or stop it",
+            (Action::Rewind, Some(it)) if it.tree == self.tree => "These are the present files",
+            _ => return None,
+        };
+        Some(reason.to_owned())
+    }
+
+    fn act(&mut self, action: Action, _: &mut Context) -> Option<Flow> {
+        let number = self.all.get(self.cursor)?.number;
+        match (action, self.is_confirming) {
+            (Action::Move(motion), _) => {
+                self.cursor = motion.apply(self.cursor, self.page, self.all.len() - 1)
+            }
+            (Action::Confirm, false) => return Some(Flow::CloseThen(Action::Compare(number))),
+            (Action::Confirm, true) => return Some(Flow::CloseThen(Action::RewindTo(number))),
+            (Action::Rewind, _) | (Action::Close, true) => self.is_confirming ^= true,
+            _ => return None,
+        }
+        Some(Flow::Stay)
+    }
+
+    fn refresh(&mut self, _: &mut Context) {
+        match self.loading.take() {
+            Some(Ok(all)) => {
+                self.all = all.into_iter().rev().collect();
+                self.cursor = self.all.iter().position(|it| it.tree != self.tree).unwrap_or(0);
+                self.excuse = "None yet. One is taken when a turn has changed files.".into();
+            }
+            Some(Err(error)) => self.excuse = format!("{error:#}"),
+            None => {}
+        }
+    }
+
+    fn draw(&mut self, frame: &mut Frame, area: Rect, look: &Look) {
+        if let Some(chosen) = self.all.get(self.cursor).filter(|_| self.is_confirming) {
+            return draw_question(chosen, frame, area, look);
+        }
+        let width = dialog_width(area, WIDTH);
+        let rows = match self.all.len() {
+            0 => wrap(&self.excuse, width, look.theme.muted),
+            count => (0..count).map(|at| self.row(at, look, width)).collect(),
+        };
+        let title = look.strong("Checkpoints").into();
+        let inside = look.dialog(frame, area, title, (WIDTH, rows.len()));
+        self.page = inside.height.into();
+        self.top = scrolled_to(self.cursor, self.top, self.page, rows.len());
+        look.scrollbar(frame, Rect { width: inside.width + 1, ..inside }, self.top, rows.len());
+        lines::draw(frame, inside, rows.into_iter().skip(self.top));
+    }
+}
