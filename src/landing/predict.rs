@@ -1,16 +1,23 @@
 //! Foresees conflicts between sessions and with their base, by merges in git's objects alone.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::fmt::Display;
 use std::hash::Hash;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
+use git2::{Repository, Signature};
 
 use crate::git::{CommitId, Git, TreeId};
+use crate::process::both;
 use crate::session::changes::Snapshot;
 use crate::session::view::Conflict;
 use crate::worktree::Worktree;
-use crate::worktree::plumbing::records;
+use crate::worktree::diff::oid;
+use crate::worktree::plumbing::OWN_EMAIL;
+
+/// Fewer merges than this are not worth a second process.
+const MANY_MERGES: usize = 16;
 
 /// A session's changes.
 #[derive(Clone, PartialEq)]
@@ -45,7 +52,7 @@ type Side = (TreeId, CommitId);
 /// Predicts for the sessions of one base, and asks git only about what is new since the last time.
 #[derive(Default)]
 pub struct Predictor {
-    paths: Memo<(String, String), Arc<Paths>>,
+    paths: Memo<[TreeId; 2], Arc<Paths>>,
     commits: Memo<Side, CommitId>,
     trials: Memo<[CommitId; 2], Trial>,
 }
@@ -58,31 +65,34 @@ impl Predictor {
         let side = |work: &Work| (work.snapshot.tree.clone(), work.snapshot.merge_base.clone());
         let mut sides: Vec<Side> = works.iter().map(side).collect();
 
+        let mut starts: Vec<_> = works.iter().map(|it| it.snapshot.base_tree.clone()).collect();
+        let (objects, tip_tree) = (repository.objects()?, repository.tree_of(&tip)?);
+
+        let old: Vec<_> = (0..works.len()).filter(|at| sides[*at].1 != tip).collect();
+        let both_sides =
+            |&at: &usize| [&sides[at].0, &tip_tree].map(|to| [starts[at].clone(), to.clone()]);
+        let paths = self.paths(repository, old.iter().flat_map(both_sides).collect())?;
         let (mut behind, mut merges) = (Vec::new(), Vec::new());
-        for (at, side) in sides.iter().enumerate().filter(|(_, side)| side.1 != tip) {
-            let ours = self.paths(repository, &side.1, side.0.as_str())?;
-            if let Some(shared) = ours.meet(&*self.paths(repository, &side.1, tip.as_str())?) {
+        for (at, [ours, theirs]) in old.into_iter().zip(paths.as_chunks().0) {
+            if let Some(shared) = ours.meet(theirs) {
                 behind.push((at, shared));
-                merges.push([self.commit(repository, side)?, tip.clone()]);
+                merges.push([self.commit(&objects, &sides[at])?, tip.clone()]);
             }
         }
         for ((at, shared), trial) in behind.into_iter().zip(self.merge(repository, &tip, &merges)?)
         {
             predictions[at].note(&repository.base, &trial.conflicts, &shared);
             // Or a session that has the base's commits would be blamed for conflicts with them.
-            sides[at] = (trial.tree, tip.clone());
+            (sides[at], starts[at]) = ((trial.tree, tip.clone()), tip_tree.clone());
         }
 
-        let paths = sides.iter().map(|(tree, from)| self.paths(repository, from, tree.as_str()));
-        let paths = paths.collect::<Result<Vec<_>>>()?;
+        let changes = starts.into_iter().zip(&sides).map(|(from, side)| [from, side.0.clone()]);
+        let paths = self.paths(repository, changes.collect())?;
         let (mut pairs, mut merges) = (Vec::new(), Vec::new());
         for (a, b) in (0..works.len()).flat_map(|b| (0..b).map(move |a| (a, b))) {
             if let Some(shared) = paths[a].meet(&paths[b]) {
                 pairs.push((a, b, shared));
-                merges.push([
-                    self.commit(repository, &sides[a])?,
-                    self.commit(repository, &sides[b])?,
-                ]);
+                merges.push([self.commit(&objects, &sides[a])?, self.commit(&objects, &sides[b])?]);
             }
         }
         for ((a, b, shared), trial) in pairs.into_iter().zip(self.merge(repository, &tip, &merges)?)
@@ -96,17 +106,34 @@ impl Predictor {
         Ok(predictions)
     }
 
-    fn paths(&mut self, repository: &Worktree, from: &CommitId, to: &str) -> Result<Arc<Paths>> {
-        let read = || Paths::between(repository, from.as_str(), to).map(Arc::new);
-        self.paths.get_or_make((from.to_string(), to.into()), read)
+    /// One git process compares all the trees that are not known yet.
+    fn paths(&mut self, repository: &Worktree, pairs: Vec<[TreeId; 2]>) -> Result<Vec<Arc<Paths>>> {
+        let new: HashSet<_> = pairs.iter().filter(|pair| self.paths.get(pair).is_none()).collect();
+        if !new.is_empty() {
+            let diff = ["diff-tree", "--stdin", "-r", "-t", "-z", "--raw", "--no-renames"];
+            let input: String = new.iter().map(|pair| line(pair)).collect();
+            let answers = git(repository).args(diff).input(input).bytes()?;
+            let mut rest = &*String::from_utf8_lossy(&answers);
+            for pair in new {
+                rest = rest.strip_prefix(&line(pair)).context("git diff-tree left out a tree")?;
+                self.paths.used.insert(pair.clone(), Arc::new(Paths::take_from(&mut rest)));
+            }
+        }
+        Ok(pairs.iter().map(|pair| self.paths.used[pair].clone()).collect())
     }
 
-    fn commit(&mut self, repository: &Worktree, side: &Side) -> Result<CommitId> {
-        let make = || repository.record_commit(&side.0, [&side.1], "Try a merge");
-        self.commits.get_or_make(side.clone(), make)
+    /// No ref ever leads to it, so it need not survive a power cut.
+    fn commit(&mut self, objects: &Repository, side: &Side) -> Result<CommitId> {
+        self.commits.get_or_make(side.clone(), || {
+            let tree = objects.find_tree(oid(side.0.as_str())?)?;
+            let parent = objects.find_commit(oid(side.1.as_str())?)?;
+            let own = Signature::now("spinney", OWN_EMAIL)?;
+            let commit = objects.commit(None, &own, &own, "Try a merge", &tree, &[&parent])?;
+            Ok(CommitId::new(commit.to_string()))
+        })
     }
 
-    /// One git process makes all the merges that are not known yet.
+    /// At most two git processes make all the merges that are not known yet.
     fn merge(
         &mut self,
         repository: &Worktree,
@@ -115,10 +142,18 @@ impl Predictor {
     ) -> Result<Vec<Trial>> {
         let new: Vec<_> = merges.iter().filter(|pair| self.trials.get(pair).is_none()).collect();
         if !new.is_empty() {
-            let input: String = new.iter().map(|[a, b]| format!("{a} {b}\n")).collect();
-            let merge = ["merge-tree", "--stdin", "-z", "--name-only", "--no-messages"];
-            let git = git(repository).env("GIT_ATTR_SOURCE", tip);
-            let answers = git.args(merge).input(input).text()?;
+            let ask = |pairs: &[&[CommitId; 2]]| {
+                let input: String = pairs.iter().map(|pair| line(pair)).collect();
+                let merge = ["merge-tree", "--stdin", "-z", "--name-only", "--no-messages"];
+                git(repository).env("GIT_ATTR_SOURCE", tip).args(merge).input(input).text()
+            };
+            let answers = if new.len() < MANY_MERGES {
+                ask(&new)?
+            } else {
+                let (first, second) = new.split_at(new.len() / 2);
+                let (first, second) = both(|| ask(first), || ask(second));
+                first? + &second?
+            };
             for (pair, answer) in new.into_iter().zip(answers.split_terminator("\0\0")) {
                 self.trials.used.insert(pair.clone(), Trial::parse(answer, pair)?);
             }
@@ -130,6 +165,11 @@ impl Predictor {
 
 fn git(repository: &Worktree) -> Git {
     repository.plumbing_in(&repository.project.git_dir)
+}
+
+/// A question for a git command's `--stdin`.
+fn line([a, b]: &[impl Display; 2]) -> String {
+    format!("{a} {b}\n")
 }
 
 #[derive(Clone)]
@@ -165,19 +205,21 @@ struct Paths {
 }
 
 impl Paths {
-    fn between(repository: &Worktree, from: &str, to: &str) -> Result<Self> {
-        let diff = ["diff-tree", "-r", "-t", "-z", "--raw", "--no-renames", from, to];
-        let output = git(repository).args(diff).bytes()?;
-        let mut fields = records(&output).map(String::from_utf8_lossy);
+    /// Reads one answer off the front of `git diff-tree`'s output.
+    fn take_from(output: &mut &str) -> Self {
         let mut paths = Self::default();
-        while let (Some(header), Some(path)) = (fields.next(), fields.next()) {
+        while output.starts_with(':')
+            && let Some((header, rest)) = output.split_once('\0')
+            && let Some((path, rest)) = rest.split_once('\0')
+        {
+            *output = rest;
             if header.starts_with(":040000 000000") {
                 paths.removed_folders.insert(path.to_string());
             }
             let is_folder = header.split([':', ' ']).any(|mode| mode == "040000");
             if is_folder { &mut paths.folders } else { &mut paths.files }.insert(path.into());
         }
-        Ok(paths)
+        paths
     }
 
     /// The files that both change, or `None` if they cannot conflict. They can without sharing a

@@ -10,6 +10,7 @@ use git2::{Delta, Diff, DiffFile, DiffFindOptions, DiffOptions, FileMode, Oid, P
 use super::Worktree;
 use super::disk;
 use crate::git::{CommitId, TreeId};
+use crate::process::both;
 use crate::session::changes::{ChangeKind, Content, FileChange, Hunk, Line, Snapshot};
 
 /// A larger file is summarised without being read.
@@ -23,6 +24,8 @@ const FILE_OVERHEAD: usize = 128;
 const LINE_OVERHEAD: usize = 16;
 /// Past this much added and deleted content, only unedited files count as renamed.
 const MAX_RENAME_BYTES: u64 = 64 << 20;
+/// Fewer files than this are not worth a second thread.
+const MANY_FILES: usize = 64;
 const UNLINKED_NOTE: &str = "edit to a shared file: it does not land; copy it to the main checkout";
 
 impl Worktree {
@@ -35,29 +38,19 @@ impl Worktree {
         self.fetch_missing_blobs(&repo, files.filter(is_blob).map(|file| file.id()))?;
         let mut moved_bytes = 0;
         for delta in diff.deltas().filter(|d| matches!(d.status(), Delta::Added | Delta::Deleted)) {
-            moved_bytes += size(&repo, &delta.old_file())? + size(&repo, &delta.new_file())?;
+            moved_bytes += Side::of(&delta.old_file()).size(&repo)?
+                + Side::of(&delta.new_file()).size(&repo)?;
         }
         let mut renames = DiffFindOptions::new();
         renames.renames(true).exact_match_only(moved_bytes > MAX_RENAME_BYTES);
         diff.find_similar(Some(&mut renames))?;
 
+        let pending = diff.deltas().map(|delta| Pending::of(&delta)).collect();
         let mut changes = Vec::new();
-        for delta in diff.deltas() {
-            let (old, new) = (delta.old_file(), delta.new_file());
-            let kind = match delta.status() {
-                Delta::Added => ChangeKind::Added,
-                Delta::Deleted => ChangeKind::Deleted,
-                Delta::Renamed => ChangeKind::Renamed { from: name(&old) },
-                _ => ChangeKind::Modified,
-            };
-            let mut change = summary(name(&new), kind, size(&repo, &old)?.max(size(&repo, &new)?));
-            if old.exists() && new.exists() && old.mode() != new.mode() {
-                change.modes = Some((old.mode().into(), new.mode().into()));
-            }
-            if old.id() == new.id() {
-                change.content = Content::Text(Vec::new());
-            } else if is_readable(&change) {
-                compare(&mut change, &read(&repo, &old)?, &read(&repo, &new)?, &mut budget)?;
+        for (mut change, bytes, cost) in self.compare_all(pending, budget, 2)? {
+            match budget.checked_sub(cost) {
+                Some(left) => budget = left,
+                None => change.content = Content::TooLarge { bytes },
             }
             changes.push(change);
         }
@@ -65,6 +58,42 @@ impl Worktree {
             changes.push(self.unlinked_change(&path, &mut budget)?);
         }
         Ok(changes)
+    }
+
+    /// Each change with its file's size and what it takes of `budget`. The work is halved up to
+    /// `splits` times, and each part may use the whole budget.
+    fn compare_all(
+        &self,
+        mut files: Vec<Pending>,
+        mut budget: usize,
+        splits: u8,
+    ) -> Result<Vec<(FileChange, u64, usize)>> {
+        if splits > 0 && files.len() >= MANY_FILES {
+            let rest = files.split_off(files.len() / 2);
+            let compare = |files| self.compare_all(files, budget, splits - 1);
+            let (first, rest) = both(|| compare(files), || compare(rest));
+            return Ok(first?.into_iter().chain(rest?).collect());
+        }
+        let repo = self.objects()?;
+        let compare_one = |Pending { mut change, sides: [old, new] }| {
+            let (bytes, before) = (old.size(&repo)?.max(new.size(&repo)?), budget);
+            change.content = Content::TooLarge { bytes };
+            match (old, new) {
+                _ if old == new => change.content = Content::Text(Vec::new()),
+                _ if !is_readable(&change) => {}
+                (Side::Blob(old), Side::Blob(new)) => {
+                    // From buffers, git2 would hash both contents once more.
+                    let (old, new) = (repo.find_blob(old)?, repo.find_blob(new)?);
+                    // Under an empty name, it looks up no attributes.
+                    let name = Some(Path::new(""));
+                    let patch = || Patch::from_blobs(&old, name, &new, name, Some(&mut as_text()));
+                    fill_in(&mut change, [old.content(), new.content()], patch, &mut budget)?;
+                }
+                _ => compare(&mut change, &old.read(&repo)?, &new.read(&repo)?, &mut budget)?,
+            }
+            Ok((change, bytes, before - budget))
+        };
+        files.into_iter().map(compare_one).collect()
     }
 
     /// The changes as a patch that `git apply` takes.
@@ -133,7 +162,7 @@ impl Worktree {
     }
 
     /// The repository as a store of objects. git2 cannot read every kind of index, so it gets none.
-    pub(super) fn objects(&self) -> Result<Repository> {
+    pub(crate) fn objects(&self) -> Result<Repository> {
         let repo = Repository::open_bare(&self.project.git_dir)?;
         repo.set_index(&mut git2::Index::new_ext(repo.object_format())?)?;
         Ok(repo)
@@ -157,7 +186,7 @@ impl Worktree {
     }
 }
 
-pub(super) fn oid(hex: &str) -> Result<Oid> {
+pub(crate) fn oid(hex: &str) -> Result<Oid> {
     Ok(Oid::from_bytes(&hex::decode(hex)?)?)
 }
 
@@ -183,16 +212,57 @@ fn is_blob(file: &DiffFile) -> bool {
     file.exists() && file.mode() != FileMode::Commit
 }
 
-fn size(repo: &Repository, file: &DiffFile) -> Result<u64> {
-    Ok(if is_blob(file) { repo.odb()?.read_header(file.id())?.0 as u64 } else { 0 })
+/// A change whose contents are yet to be read.
+struct Pending {
+    change: FileChange,
+    sides: [Side; 2],
 }
 
-fn read(repo: &Repository, file: &DiffFile) -> Result<Vec<u8>> {
-    Ok(match (file.exists(), is_blob(file)) {
-        (false, _) => Vec::new(),
-        (true, true) => repo.find_blob(file.id())?.content().to_vec(),
-        (true, false) => format!("Subproject commit {}\n", file.id()).into_bytes(),
-    })
+impl Pending {
+    fn of(delta: &git2::DiffDelta) -> Self {
+        let (old, new) = (delta.old_file(), delta.new_file());
+        let kind = match delta.status() {
+            Delta::Added => ChangeKind::Added,
+            Delta::Deleted => ChangeKind::Deleted,
+            Delta::Renamed => ChangeKind::Renamed { from: name(&old) },
+            _ => ChangeKind::Modified,
+        };
+        let mut change = summary(name(&new), kind, 0);
+        if old.exists() && new.exists() && old.mode() != new.mode() {
+            change.modes = Some((old.mode().into(), new.mode().into()));
+        }
+        Self { change, sides: [Side::of(&old), Side::of(&new)] }
+    }
+}
+
+/// What a path holds before or after a change.
+#[derive(Clone, Copy, PartialEq)]
+enum Side {
+    Absent,
+    Blob(Oid),
+    Submodule(Oid),
+}
+
+impl Side {
+    fn of(file: &DiffFile) -> Self {
+        match (file.exists(), is_blob(file)) {
+            (false, _) => Self::Absent,
+            (true, true) => Self::Blob(file.id()),
+            (true, false) => Self::Submodule(file.id()),
+        }
+    }
+
+    fn size(self, repo: &Repository) -> Result<u64> {
+        Ok(if let Self::Blob(id) = self { repo.odb()?.read_header(id)?.0 as u64 } else { 0 })
+    }
+
+    fn read(self, repo: &Repository) -> Result<Vec<u8>> {
+        Ok(match self {
+            Self::Absent => Vec::new(),
+            Self::Blob(id) => repo.find_blob(id)?.content().to_vec(),
+            Self::Submodule(id) => format!("Subproject commit {id}\n").into_bytes(),
+        })
+    }
 }
 
 fn summary(path: String, kind: ChangeKind, bytes: u64) -> FileChange {
@@ -216,14 +286,28 @@ pub(super) fn is_binary(content: &[u8]) -> bool {
 
 /// Fills in a summary from the two contents alone, so that no attribute can hide a line.
 fn compare(change: &mut FileChange, old: &[u8], new: &[u8], budget: &mut usize) -> Result<()> {
+    let patch = || Patch::from_buffers(old, None, new, None, Some(&mut as_text()));
+    fill_in(change, [old, new], patch, budget)
+}
+
+fn as_text() -> DiffOptions {
+    let mut options = DiffOptions::new();
+    options.force_text(true).indent_heuristic(true);
+    options
+}
+
+fn fill_in<'a>(
+    change: &mut FileChange,
+    [old, new]: [&[u8]; 2],
+    patch: impl FnOnce() -> Result<Patch<'a>, git2::Error>,
+    budget: &mut usize,
+) -> Result<()> {
     if is_binary(old) || is_binary(new) {
         let side = if change.kind == ChangeKind::Deleted { old } else { new };
         change.content = Content::Binary { bytes: side.len() as u64 };
         return Ok(());
     }
-    let mut options = DiffOptions::new();
-    options.force_text(true).indent_heuristic(true);
-    let patch = Patch::from_buffers(old, None, new, None, Some(&mut options))?;
+    let patch = patch()?;
     (_, change.added, change.removed) = patch.line_stats()?;
     let (mut hunks, mut cost) = (Vec::new(), 0);
     for number in 0..patch.num_hunks() {

@@ -4,7 +4,7 @@ mod adopt;
 mod carry;
 mod create;
 mod deps;
-mod diff;
+pub(crate) mod diff;
 pub(crate) mod disk;
 mod edits;
 mod furnish;

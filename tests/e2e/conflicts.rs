@@ -57,6 +57,18 @@ fn a_conflict_is_told_from_an_overlap_while_the_agent_works() {
 }
 
 #[test]
+fn many_pairs_keep_their_own_verdicts_when_the_base_moves() {
+    let repo = with_list(Repo::new());
+    for (name, at) in [("a", 1), ("b", 3), ("c", 5), ("d", 7), ("e", 7), ("f", 7), ("g", 1)] {
+        start_editing(&repo, name, at);
+    }
+    commit_on_base(&repo, 9);
+    repo.wait_for("a", "/overlaps/0/with", json!("main"));
+    let conflicts = ["a", "b", "g"].map(|name| repo.show(name)["conflicts"].clone());
+    assert_eq!(conflicts, [in_list("g"), json!([]), in_list("a")]);
+}
+
+#[test]
 fn a_commit_on_the_base_is_noticed_however_refs_are_stored() {
     let has_reftable = Repo::new().command("git").args(["init", "-h"]).output().unwrap();
     let has_reftable = String::from_utf8_lossy(&has_reftable.stdout).contains("ref-format");

@@ -196,6 +196,16 @@ fn a_replaced_link_is_shown_and_kept_but_never_lands() {
 }
 
 #[test]
+fn a_diff_of_many_files_keeps_their_order_and_contents() {
+    let scene = Scene::new();
+    let expected: Vec<_> = (100..400).map(|n| (format!("many/{n}"), n)).collect();
+    expected.iter().for_each(|(path, lines)| scene.write(path, &"line\n".repeat(*lines)));
+    let changes = scene.tree.changes(&scene.tree.snapshot().unwrap()).unwrap();
+    assert!(changes.iter().all(|change| matches!(change.content, Content::Text(_))));
+    assert_eq!(Vec::from_iter(changes.into_iter().map(|it| (it.path, it.added))), expected);
+}
+
+#[test]
 fn the_diff_has_renames_modes_and_summaries_and_the_patch_applies() {
     let scene = Scene::new();
     let path = |name| scene.tree.path.join(name);
