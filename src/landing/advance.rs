@@ -14,8 +14,8 @@ use super::rewind::rewind;
 use super::{Journal, Published, hooked};
 use crate::files;
 use crate::git::{self, CommitId};
-use crate::process::Cancel;
 use crate::process::tree::Marker;
+use crate::process::{Cancel, both};
 use crate::worktree::plumbing::{as_path, path_list, records};
 use crate::worktree::{Worktree, disk};
 
@@ -88,8 +88,9 @@ impl Advance {
         let turn = fs::File::create(worktree.project.state.join("base.lock"))?;
         turn.lock()?;
         refuse_if_busy(worktree)?;
-        let checkout = base_checkout(worktree)?;
-        if worktree.base_tip()? != self.onto {
+        let (checkout, tip) = both(|| base_checkout(worktree), || worktree.base_tip());
+        let checkout = checkout?;
+        if tip? != self.onto {
             return Ok(());
         }
         let (name, commit) = (format!("refs/heads/{}", worktree.base), self.commit.as_str());

@@ -10,8 +10,8 @@ use super::{Journal, Published, advance, credit, hooked};
 use crate::config::Strategy;
 use crate::files;
 use crate::git::{self, CommitId, TreeId};
-use crate::process::Cancel;
 use crate::process::tree::Marker;
+use crate::process::{Cancel, both};
 use crate::worktree::Worktree;
 use crate::worktree::plumbing::Head;
 
@@ -58,15 +58,20 @@ pub fn publish(
     // Hooks may read the branch's name, but only a branch of our own is moved for them.
     let head = staged.head.clone();
     let on_branch = worktree.made_branch() && head.branch.as_ref() == Some(&worktree.branch);
-    if on_branch && head.commit != *onto {
-        worktree.keep_commit("checkpoints", &head.commit)?;
-    }
+    let left_behind = (on_branch && head.commit != *onto).then_some(&staged.head.commit);
     let index = (strategy != Strategy::Squash).then(|| tree.clone());
     let committing = Committing { head, on_branch, index, marker: Marker::unique() };
     journal.committing = Some(committing.clone());
     journal.notes.clear();
-    journal.save(worktree)?;
-    staged.install_index()?;
+    let get_ready = || {
+        journal.save(worktree)?;
+        staged.install_index()?;
+        // Git would take the author from a cherry-pick that the agent left open.
+        worktree.plumbing().args(["cherry-pick", "--quit"]).run()
+    };
+    let keep = || left_behind.map_or(Ok(()), |commit| worktree.keep_commit("checkpoints", commit));
+    let (ready, kept) = both(get_ready, keep);
+    ready.and(kept)?;
     // A hook may ask for a snapshot.
     drop(staged);
     let goal = Goal { worktree, tree, onto, message };
@@ -78,10 +83,11 @@ pub fn publish(
         Err(why) if why.is::<Altered>() => return Ok(Published::Edited),
         Err(why) => bail!("nothing has landed, because {why:#}"),
     };
-    if worktree.tree_of(&commit)? != *tree || worktree.snapshot()?.tree != *tree {
+    let (disk, kept) = both(|| worktree.snapshot(), || worktree.keep_commit("commits", &commit));
+    if worktree.tree_of(&commit)? != *tree || disk?.tree != *tree {
         return Ok(Published::Edited);
     }
-    worktree.keep_commit("commits", &commit)?;
+    kept?;
     ensure!(!cancel.is_cancelled(), "the landing was cancelled; nothing has landed");
     advance::advance(worktree, &mut journal, onto, &commit)
 }
@@ -134,8 +140,6 @@ impl Committer<'_> {
         let (worktree, committing) = (self.goal.worktree, self.committing);
         let branch = committing.on_branch.then(|| worktree.branch.clone());
         let head = Head { branch, commit: parent.clone(), merging: Vec::from_iter(merged) };
-        // Git would take the author from a cherry-pick that the agent left open.
-        worktree.plumbing().args(["cherry-pick", "--quit"]).run()?;
         worktree.set_head(&head)?;
         if !head.merging.is_empty() {
             // Without it, git drops a parent that the other one contains.
@@ -153,10 +157,11 @@ impl Committer<'_> {
         }
         hooked::run(&worktree.path, &worktree.env, &committing.marker, &args, self.cancel)?;
 
-        let commit = worktree.head()?.commit;
-        let parents = worktree.shared_git().args(["rev-parse", &format!("{commit}^@")]).text()?;
-        let expected = std::iter::once(parent).chain(&head.merging).map(CommitId::as_str);
-        ensure!(parents.lines().eq(expected) && worktree.tree_of(&commit)? == draft.tree, Altered);
+        let made = worktree.plumbing().args(["rev-parse", "HEAD", "HEAD^@", "--"]).text()?;
+        let mut made = made.lines().take_while(|line| *line != "--").map(CommitId::new);
+        let commit = made.next().context("git made no commit")?;
+        let expected = std::iter::once(parent).chain(&head.merging).cloned();
+        ensure!(made.eq(expected) && worktree.tree_of(&commit)? == draft.tree, Altered);
         Ok(commit)
     }
 }
