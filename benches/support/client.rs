@@ -56,7 +56,8 @@ impl Client {
         while self.read(deadline).is_some() {}
     }
 
-    fn read(&mut self, deadline: Instant) -> Option<&[u8]> {
+    /// The next output, unless the deadline comes first.
+    pub fn read(&mut self, deadline: Instant) -> Option<&[u8]> {
         let left = Timespec::try_from(deadline.checked_duration_since(Instant::now())?).unwrap();
         let mut watched = [PollFd::new(&self.file, PollFlags::IN)];
         let ready = rustix::io::retry_on_intr(|| rustix::event::poll(&mut watched, Some(&left)));
