@@ -80,6 +80,7 @@ impl Show {
             ("branch", Some(format!("{}, from {}", session.branch, session.base))),
             ("worktree", Some(session.worktree.display().to_string())),
             ("port", Some(session.port.to_string())),
+            ("server", session.server.as_ref().map(|it| format!("{it} ({})", it.log.display()))),
             ("tree", session.tree.as_ref().map(ToString::to_string)),
             ("comments", (session.comments > 0).then(|| format!("{} unsent", session.comments))),
             ("commit", session.commit.as_ref().map(ToString::to_string)),

@@ -5,12 +5,14 @@ mod approve;
 mod checkpoints;
 mod clean;
 mod comments;
+mod drop;
 mod for_agents;
 mod inspect;
 mod lock;
 mod locks;
 mod new;
 mod output;
+mod serve;
 mod shell;
 mod shim;
 mod steer;
@@ -71,6 +73,10 @@ enum Command {
     Attach(inspect::Attach),
     /// Open a shell in a session's worktree, or run a command there
     Shell(shell::Shell),
+    /// Start a session's `serve` command, and print its address once it answers
+    Serve(serve::Serve),
+    /// Take files or hunks out of a session's changes, after a checkpoint
+    Drop(drop::Drop),
     /// Print a session's pane as plain text
     Screen(inspect::Screen),
     /// Print a session's changes as a patch
@@ -169,6 +175,8 @@ fn run(command: Option<Command>) -> Result<ExitCode> {
         Command::Events(command) => command.run(&project()?),
         Command::Attach(command) => command.run(&project()?),
         Command::Shell(command) => command.run(&project()?),
+        Command::Serve(command) => command.run(&project()?),
+        Command::Drop(command) => command.run(&project()?),
         Command::Screen(command) => command.run(&project()?),
         Command::Diff(command) => command.run(&project()?),
         Command::Checkpoints(command) => command.run(&project()?),

@@ -55,7 +55,10 @@ pub async fn act_on_all(core: &Handle, ActOnAll(action): ActOnAll) -> Result<Vec
     let ids = core.with(move |core| {
         let is_meant = |view: &SessionView| match given {
             Action::Resume { .. } => view.was_cut_short(),
-            _ => view.commit.is_none() && (view.state != State::Paused || view.pid.is_some()),
+            _ => {
+                view.commit.is_none()
+                    && (view.state != State::Paused || view.pid.is_some() || view.server.is_some())
+            }
         };
         let ids: Vec<_> =
             core.open_views().into_iter().filter(is_meant).map(|view| view.id).collect();
@@ -90,7 +93,10 @@ impl Core {
             }
             Action::Sync { env } => (Command::Sync, Some(env)),
             Action::Rewrite { rewrite, env } => (Command::Rewrite(rewrite), Some(env)),
-            Action::Stop => (Command::Stop, None),
+            Action::Stop => {
+                self.stop_server(id);
+                (Command::Stop, None)
+            }
             Action::Resume { env } => (Command::Resume, Some(env)),
             Action::Discard => (Command::Discard, None),
             Action::Restore { env } => (Command::Restore, Some(env)),
@@ -124,7 +130,7 @@ impl Core {
                 Some(why) => bail!("{}: {why}", view.name),
                 None => !session.is_rewriting(),
             },
-            (Action::Stop, _) => session.has_stopped(),
+            (Action::Stop, _) => session.has_stopped() && self.has_stopped_server(id),
             _ => !view.is_starting(),
         };
         Ok(is_over.then_some(view))
@@ -173,6 +179,7 @@ pub async fn shut_down(core: &Handle, _: Shutdown) -> Result<()> {
         for view in core.open_views().into_iter().filter(is_meant) {
             core.command(view.id, Command::Stop, None)?;
         }
+        core.ids().into_iter().for_each(|id| core.stop_server(id));
         core.closing_down = true;
         core.tell_all(Event::Reconsider);
         Ok(())

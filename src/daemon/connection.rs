@@ -10,7 +10,7 @@ use tokio::net::UnixStream;
 use tokio::net::unix::OwnedWriteHalf;
 
 use super::handle::{Handle, SHUT_DOWN};
-use super::{actions, checkpoints, create, desk, queries, shell};
+use super::{actions, checkpoints, create, desk, dropping, queries, serving, shell};
 use crate::protocol::daemon::{Answer, Ask, GetEvents, Request, VERSION};
 use crate::protocol::wire;
 
@@ -47,6 +47,9 @@ async fn converse(stream: UnixStream, core: &Handle) -> Result<()> {
             | Request::AddComment(_)
             | Request::Free(_)
             | Request::OpenShell(_)
+            | Request::Serve(_)
+            | Request::StopServing(_)
+            | Request::DropParts(_)
             | Request::Shutdown(_)
     );
     tokio::select! {
@@ -86,6 +89,9 @@ async fn answer(request: Request, mut client: Client, core: &Handle) -> Result<(
         Request::AcceptGitRules(request) => {
             client.reply(actions::accept_git_rules, core, request).await
         }
+        Request::Serve(request) => client.reply(serving::start, core, request).await,
+        Request::StopServing(request) => client.reply(serving::stop, core, request).await,
+        Request::DropParts(request) => client.reply(dropping::drop_parts, core, request).await,
         Request::Trust(request) => client.reply(actions::trust, core, request).await,
         Request::SetPaneSize(request) => client.reply(actions::set_pane_size, core, request).await,
         Request::Shutdown(request) => {

@@ -11,6 +11,7 @@ use super::conflicts::Forecast;
 use super::handle::{Handle, Waiter, Work};
 use super::link::Link;
 use super::notify::Calls;
+use super::serving::Serving;
 use super::settings::Settings;
 use super::spare::{Chore, Upkeep};
 use super::watcher::Watcher;
@@ -60,6 +61,7 @@ pub struct Entry {
     /// The daemon has yet to hear from its host what happened while no daemon ran.
     pub catching_up: bool,
     pub cancel: Cancel,
+    pub serving: Serving,
     pub alarm: Option<(Duration, tokio::task::AbortHandle)>,
     stored: String,
     stored_state: (State, Option<Reason>),
@@ -78,6 +80,7 @@ impl Entry {
             link: None,
             catching_up: false,
             cancel: Cancel::default(),
+            serving: Serving::default(),
             alarm: None,
             held_back: None,
         }
@@ -170,7 +173,8 @@ impl Core {
     }
 
     pub fn view(&self, session: &Session) -> SessionView {
-        self.forecast.add_to(session.view(&self.rules(session)))
+        let server = self.serving(session.spec.id).and_then(Serving::view);
+        self.forecast.add_to(SessionView { server, ..session.view(&self.rules(session)) })
     }
 
     /// Gives a session an event that it cannot refuse.
@@ -374,7 +378,10 @@ impl Core {
 
     fn is_at_rest(&self) -> bool {
         let rests = |entry: &Entry| {
-            entry.session.is_at_rest() && !entry.session.has_process() && entry.link.is_none()
+            entry.session.is_at_rest()
+                && !entry.session.has_process()
+                && entry.link.is_none()
+                && !entry.serving.has_processes()
         };
         self.sessions.values().all(rests)
     }

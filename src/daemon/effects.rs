@@ -2,6 +2,7 @@
 
 use super::core::Core;
 use super::jobs::Workshop;
+use super::serving::Port;
 use super::spare::Chore;
 use crate::agent::{prompt, usage};
 use crate::files;
@@ -132,6 +133,7 @@ impl Core {
     }
 
     fn start_job(&mut self, id: u64, job: Job) {
+        let port = self.give_port_to(id, &job);
         let worktree = self.worktree_of(id);
         let Some(entry) = self.sessions.get_mut(&id) else { return };
         entry.cancel = Cancel::default();
@@ -143,6 +145,7 @@ impl Core {
             self.begin_preparing();
         }
         let work = move || {
+            let _held = port.as_ref().map(Port::hold);
             let report =
                 |progress| handle.post(move |core| core.tell(id, Event::Progress(progress)));
             Workshop {
@@ -162,6 +165,7 @@ impl Core {
             } else if matches!(outcome, Outcome::Landed(_)) {
                 core.tend_spare(Chore::Stock);
             }
+            core.take_port_back(id);
             core.tell(id, Event::JobEnded(outcome));
         });
     }

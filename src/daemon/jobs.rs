@@ -258,10 +258,7 @@ impl Workshop<'_> {
         (self.report)(Progress::SettingUp { what, log: log.clone() });
         let how = match script::run(project, self.config, &script, self.cancel, drop)? {
             Ending::Code(0) => return Ok(()),
-            Ending::Code(code) => format!("exited with {code}"),
-            Ending::Signal(signal) => format!("was killed by signal {signal}"),
-            Ending::TimedOut => "timed out".into(),
-            Ending::Cancelled => "was cancelled".into(),
+            ending => ending,
         };
         bail!("`{name}` {how}\n{}", script::tail(&log, 10).trim_end())
     }

@@ -1,5 +1,6 @@
 //! The one runner for subprocesses, and what is needed to end them.
 
+pub mod browser;
 mod cancel;
 mod env;
 pub mod tree;

@@ -12,12 +12,12 @@ use crate::checkpoint::{Checkpoint, Since};
 use crate::git::{CommitId, TreeId};
 use crate::process::Env;
 use crate::session::SessionName;
-use crate::session::changes::{FileChange, Snapshot};
+use crate::session::changes::{FileChange, Part, Snapshot};
 use crate::session::comment::{Comment, Version};
 use crate::session::desk::{Desk, DeskChange};
-use crate::session::view::{Reason, SessionView, State};
+use crate::session::view::{Reason, ServerView, SessionView, State};
 
-pub const VERSION: u32 = 1;
+pub const VERSION: u32 = 2;
 pub const LONGEST_PROMPT: usize = 1 << 20;
 
 /// Declares each request with the type of its answer.
@@ -70,6 +70,9 @@ requests! {
     GetKept -> Vec<Kept>,
     Free -> (),
     AcceptGitRules -> (),
+    Serve -> ServerView,
+    StopServing -> SessionView,
+    DropParts -> String,
     Trust -> (),
     SetPaneSize -> (),
     Shutdown -> (),
@@ -410,6 +413,27 @@ pub struct Shell {
 #[derive(Debug, Serialize, Deserialize)]
 pub struct OpenShell {
     pub id: u64,
+    pub env: Env,
+}
+
+/// Starts a session's `serve` command unless it runs. Answered when its port answers.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Serve {
+    pub target: Target,
+    pub env: Env,
+}
+
+/// Answered when the server's processes are gone.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct StopServing(pub Target);
+
+/// Takes files or hunks out of the changes. Answered with words on how to get them back.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct DropParts {
+    pub target: Target,
+    /// Refused unless the changes are exactly this, if it is given.
+    pub tree: Option<TreeId>,
+    pub parts: Vec<Part>,
     pub env: Env,
 }
 

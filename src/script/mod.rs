@@ -55,6 +55,18 @@ pub enum Ending {
     Cancelled,
 }
 
+/// What follows the command's name in a sentence.
+impl std::fmt::Display for Ending {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Code(code) => write!(f, "exited with {code}"),
+            Self::Signal(signal) => write!(f, "was killed by signal {signal}"),
+            Self::TimedOut => f.write_str("timed out"),
+            Self::Cancelled => f.write_str("was cancelled"),
+        }
+    }
+}
+
 /// Returns when all of the script's processes are gone and its locks are free.
 /// An error means that it could not be run or followed, and says nothing about the command.
 pub fn run(

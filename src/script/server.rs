@@ -86,8 +86,19 @@ impl Server {
         Ok(Some(self.end()?).filter(|ending| *ending != Ending::Cancelled))
     }
 
+    /// Returns when it has ended, by itself or on `cancel`.
+    pub fn wait(mut self, cancel: &Cancel) -> Result<Ending> {
+        let stop = self.stop.clone();
+        cancel.on_cancel(move || stop.cancel());
+        self.join()
+    }
+
     fn end(&mut self) -> Result<Ending> {
         self.stop.cancel();
+        self.join()
+    }
+
+    fn join(&mut self) -> Result<Ending> {
         let Some(run) = self.run.take() else { return Ok(Ending::Cancelled) };
         run.join().map_err(|_| anyhow!("the server could not be followed"))?
     }
@@ -100,7 +111,7 @@ impl Drop for Server {
 }
 
 /// A server on `localhost` may have taken either address.
-fn answers(port: u16) -> bool {
+pub fn answers(port: u16) -> bool {
     let addresses: [SocketAddr; 2] =
         [(Ipv4Addr::LOCALHOST, port).into(), (Ipv6Addr::LOCALHOST, port).into()];
     addresses.iter().any(|address| TcpStream::connect_timeout(address, CONNECT_TIMEOUT).is_ok())

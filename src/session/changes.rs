@@ -66,3 +66,17 @@ pub enum Line {
     Added(String),
     Removed(String),
 }
+
+/// A changed file, a folder of them, or the hunk that has a line of the new file.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Part {
+    pub path: String,
+    pub line: Option<u32>,
+}
+
+impl std::fmt::Display for Part {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.path)?;
+        self.line.map_or(Ok(()), |line| write!(f, ":{line}"))
+    }
+}

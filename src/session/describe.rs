@@ -52,6 +52,7 @@ impl Session {
             max_fix_rounds: rules.max_fix_rounds,
             summary: self.summary.clone(),
             notes: self.notes.clone(),
+            server: None,
             setup_log: self.setup_log.clone(),
             unsent: self.outbox.len(),
             comments: self.desk.comments.len(),

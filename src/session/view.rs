@@ -41,6 +41,9 @@ pub struct SessionView {
     /// Never reused within a repository.
     pub id: u64,
     pub port: u16,
+    /// The one that the user started, until it is stopped.
+    #[serde(default)]
+    pub server: Option<ServerView>,
     pub fix_round: u32,
     pub max_fix_rounds: u32,
     /// The agent's last words on its work.
@@ -88,6 +91,21 @@ pub struct GateView {
     /// When it began to wait or run, while it does.
     pub since: Option<Timestamp>,
     pub duration_ms: Option<u64>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ServerView {
+    pub status: ServerStatus,
+    pub url: String,
+    pub log: PathBuf,
+    /// Why it failed.
+    pub detail: Option<String>,
+}
+
+impl fmt::Display for ServerView {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}, {}", self.status, self.detail.as_ref().unwrap_or(&self.url))
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -279,6 +297,8 @@ words!(GateStatus {
     Stale = "stale",
     Skipped = "skipped",
 });
+
+words!(ServerStatus { Starting = "starting", Up = "up", WithGate = "with-gate", Failed = "failed" });
 
 words!(Cause { Code = "code", Timeout = "timeout", Infra = "infra", Base = "base" });
 

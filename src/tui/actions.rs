@@ -58,6 +58,11 @@ pub enum Action {
     SideBySide,
     Find,
     OpenEditor,
+    Serve,
+    StopServing,
+    EditWorktree,
+    DropHunk,
+    DropFile,
     Fold,
     NextFinding,
     PreviousFinding,
@@ -198,6 +203,9 @@ pub const BINDINGS: &[Binding] = table! {
         [key!(t)] Trust, "trust", "Read the repository's config and trust it";
         [key!(i)] Details, "details", "Show all about the session";
         [key!(shift-l)] Locks, "", "Show the locks, end a holder or reorder a queue";
+        [key!(o)] Serve, "", "Start the session's server and open it in your browser";
+        [key!(shift-o)] StopServing, "", "Stop the server";
+        [key!(shift-e)] EditWorktree, "", "Open the worktree in your editor";
         [DIGITS] Jump(1), "", "Go to a session by its number";
         [key!('/')] Filter, "filter", "Filter the list";
         [key!(esc)] ClearFilter, "", "Clear the filter";
@@ -237,6 +245,11 @@ pub const BINDINGS: &[Binding] = table! {
         [key!(shift-t)] Turns, "turns", "Compare with an earlier turn, or go back to it";
         [key!(n)] NextMatch, "", "Next match, or hunk if there is no search";
         [key!(shift-n)] PreviousMatch, "", "Previous match, or hunk";
+        [key!(o)] Serve, "", "Start the session's server and open it in your browser";
+        [key!(shift-o)] StopServing, "", "Stop the server";
+        [key!(shift-e)] EditWorktree, "", "Open the worktree in your editor";
+        [key!(x)] DropHunk, "", "Drop the hunk from the changes";
+        [key!(shift-x)] DropFile, "", "Drop the file from the changes";
         [key!(esc)] EndFind, "", "End the search, or go back";
         [key!(right), key!(l)] Right, "", "Scroll right";
         [key!(left), key!(h)] Left, "", "Scroll left";

@@ -9,6 +9,7 @@ use super::layer::{Context, Flow};
 use super::logs::Logs;
 use super::model::{Draft, Model, Shell, Tone};
 use super::review::ReviewScreen;
+use super::trying;
 use crate::pane::Viewer;
 use crate::process::Env;
 use crate::project::Project;
@@ -25,7 +26,7 @@ pub fn refusal(action: Action, model: &Model) -> Option<String> {
     let hold = model.overview.hold.as_ref();
     let reason = match action {
         New | Review | Approve | Reply | Check | Sync | Stop | Resume | ResumeAll | Discard
-        | Restore | Trust | Locks
+        | Restore | Trust | Locks | Serve | StopServing | DropHunk | DropFile
             if !model.is_online() =>
         {
             "Waiting for the daemon; agents go on meanwhile"
@@ -34,7 +35,7 @@ pub fn refusal(action: Action, model: &Model) -> Option<String> {
         Type if model.shell().is_some() => return None,
         Shell if !model.is_online() => "A shell can open once the daemon is back",
         Grid if model.overview.sessions.is_empty() => "There are no sessions to show",
-        Approve | Shell if model.run_by_agent => NOT_FOR_AGENTS,
+        Approve | Shell | DropHunk | DropFile if model.run_by_agent => NOT_FOR_AGENTS,
         New | Approve if hold.is_some() => match hold? {
             Hold::BrokenConfig(message) => message,
             Hold::Untrusted { .. } => {
@@ -52,7 +53,7 @@ pub fn refusal(action: Action, model: &Model) -> Option<String> {
         NextForYou if model.next(is_for_you).is_none() => "No other session needs you",
         Filter if model.overview.sessions.is_empty() => "There are no sessions to filter",
         Type | Zoom | Shell | History | Review | Approve | Reply | Check | Sync | Log | Details
-        | Stop | Resume | Discard => {
+        | Stop | Resume | Discard | Serve | StopServing | EditWorktree => {
             let Some(session) = model.selected() else {
                 return Some(format!("No session is selected; {} starts one", key_for(New)));
             };
@@ -69,14 +70,15 @@ fn obstacle(action: Action, session: &SessionView) -> Option<&'static str> {
     let has_logs = session.setup_log.is_some() || session.gates.iter().any(|g| g.log.is_some());
     Some(match (action, session.state) {
         (
-            Type | Zoom | Shell | History | Review | Approve | Check | Sync,
+            Type | Zoom | Shell | History | Review | Approve | Check | Sync | Serve | EditWorktree,
             State::Queued | State::Preparing,
         ) => "has not started yet",
         (Type | Zoom | Approve | Reply | Check | Sync | Discard, State::Landing) => "is landing",
         (Approve | Sync, State::Working) => "is still working",
         (Approve, _) if session.reason == Some(Reason::NoChanges) => "has no changes",
         (Check, _) if session.gates.is_empty() => "has no gates; add [[gates]] to spinney.toml",
-        (Log, _) if !has_logs => "has no logs yet",
+        (StopServing, _) if session.server.is_none() => "has no server running",
+        (Log, _) if !has_logs && session.server.is_none() => "has no logs yet",
         (Stop, State::Paused) => "is already paused",
         (Stop, State::Ready | State::NeedsYou) if session.pid.is_none() => "has no agent running",
         (Resume, _) if !can_resume(session) => "was not cut short",
@@ -134,6 +136,9 @@ fn perform_on(session: &SessionView, action: Action, cx: &mut Context) -> Flow {
         Action::Type | Action::Reply => return Flow::open(Reply::new(session, &cx.model)),
         Action::Review => return Flow::open(ReviewScreen::new(id, &cx.jobs)),
         Action::Approve => return Flow::open(Approval::of_session(id, &cx.jobs)),
+        Action::Serve => return trying::serve(session, cx),
+        Action::StopServing => return trying::stop(session, cx),
+        Action::EditWorktree => return trying::edit(session, cx),
         Action::Log => return Flow::open(Logs::new(session)),
         Action::Details => return Flow::open(sheets::details(session)),
         Action::Discard => return Flow::open(sheets::discard(session)),

@@ -1,4 +1,4 @@
-//! The logs of a session's gates and set-up. The view follows the end until the user scrolls up.
+//! The logs of a session's gates, set-up and server. The view follows the end until scrolled up.
 
 use std::path::Path;
 
@@ -19,8 +19,7 @@ const LINES_KEPT: usize = 2000;
 
 pub struct Logs {
     id: u64,
-    /// The gate whose log is shown; `None` for the set-up.
-    gate: Option<String>,
+    shown: Option<Name>,
     tail: Tail,
     /// The text and width that `rows` was made for.
     wrapped: (String, usize),
@@ -29,28 +28,43 @@ pub struct Logs {
     page: usize,
 }
 
+/// Whether a log is a gate's, and its title. A gate may be called `setup` too.
+type Name = (bool, String);
+
 struct Log<'a> {
+    title: &'a str,
     gate: Option<&'a GateView>,
     path: Option<&'a Path>,
     growing: bool,
 }
 
 impl Log<'_> {
-    fn name(&self) -> Option<String> {
-        self.gate.map(|gate| gate.name.clone())
+    fn name(&self) -> Option<Name> {
+        Some((self.gate.is_some(), self.title.to_owned()))
     }
 }
 
 fn logs(session: &SessionView) -> Vec<Log<'_>> {
     let gates = session.gates.iter().map(|gate| Log {
+        title: &gate.name,
         gate: Some(gate),
         path: gate.log.as_deref(),
         growing: matches!(gate.status, GateStatus::Running | GateStatus::Waiting),
     });
     let growing = matches!(session.state, State::Preparing | State::Landing);
-    let setup =
-        session.setup_log.as_deref().map(|path| Log { gate: None, path: Some(path), growing });
-    gates.chain(setup).collect()
+    let setup = session.setup_log.as_deref().map(|path| Log {
+        title: "setup",
+        gate: None,
+        path: Some(path),
+        growing,
+    });
+    let server = session.server.as_ref().map(|server| Log {
+        title: "serve",
+        gate: None,
+        path: Some(&server.log),
+        growing: true,
+    });
+    gates.chain(setup).chain(server).collect()
 }
 
 impl Logs {
@@ -62,7 +76,7 @@ impl Logs {
         });
         Self {
             id: session.id,
-            gate: first.and_then(Log::name),
+            shown: first.and_then(Log::name),
             tail: Tail::default(),
             wrapped: (String::new(), 0),
             rows: Vec::new(),
@@ -98,9 +112,9 @@ impl Layer for Logs {
             }
             Action::Next | Action::Previous => {
                 let logs = logs(cx.model.session(self.id)?);
-                let at = logs.iter().position(|log| log.name() == self.gate).unwrap_or(0);
+                let at = logs.iter().position(|log| log.name() == self.shown).unwrap_or(0);
                 let step = if action == Action::Next { 1 } else { logs.len().saturating_sub(1) };
-                (self.gate, self.top) = (logs.iter().cycle().nth(at + step)?.name(), None);
+                (self.shown, self.top) = (logs.iter().cycle().nth(at + step)?.name(), None);
             }
             _ => return None,
         }
@@ -109,7 +123,7 @@ impl Layer for Logs {
 
     fn refresh(&mut self, cx: &mut Context) {
         let logs = cx.model.session(self.id).map(logs).unwrap_or_default();
-        if let Some(log) = logs.iter().find(|log| log.name() == self.gate) {
+        if let Some(log) = logs.iter().find(|log| log.name() == self.shown) {
             self.tail.follow(log.path, log.growing, LINES_KEPT, &cx.jobs);
         }
     }
@@ -119,11 +133,11 @@ impl Layer for Logs {
         let mut title = Line::from(look.strong(session.name.as_str()));
         let mut footer = Line::default();
         for log in logs(session) {
-            let is_shown = log.name() == self.gate;
+            let is_shown = log.name() == self.shown;
             let style = if is_shown { look.theme.key.underlined() } else { look.theme.muted };
             title.push_span("  ");
             title.extend(log.gate.map(|gate| gates::glyph(gate, look)));
-            title.push_span(plain(log.name().unwrap_or("setup".into()), style));
+            title.push_span(plain(log.title, style));
             if let Some(gate) = log.gate.filter(|_| is_shown) {
                 footer = gates::verdict(gate, session, look);
             }
@@ -134,7 +148,7 @@ impl Layer for Logs {
         if (&self.wrapped.0, self.wrapped.1) != (&self.tail.text, width) {
             self.wrapped = (self.tail.text.clone(), width);
             let path =
-                logs(session).iter().find(|log| log.name() == self.gate).and_then(|log| log.path);
+                logs(session).iter().find(|log| log.name() == self.shown).and_then(|log| log.path);
             let whole = path.filter(|_| self.tail.text.starts_with('…'));
             let whole = whole.map(|path| format!("The whole log is in {}", path.display()));
             self.rows = wrap(&whole.unwrap_or_default(), width, look.theme.muted);

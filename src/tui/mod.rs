@@ -20,6 +20,7 @@ mod notify;
 mod review;
 mod tail;
 mod theme;
+mod trying;
 
 use std::sync::mpsc::{self, Receiver};
 use std::time::{Duration, Instant};

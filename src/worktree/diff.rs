@@ -14,7 +14,7 @@ use crate::process::both;
 use crate::session::changes::{ChangeKind, Content, FileChange, Hunk, Line, Snapshot};
 
 /// A larger file is summarised without being read.
-const MAX_FILE_BYTES: u64 = 8 << 20;
+pub(super) const MAX_FILE_BYTES: u64 = 8 << 20;
 /// A file is summarised if its diff has a longer line.
 const MAX_LINE_BYTES: usize = 64 << 10;
 /// Files that would take the whole result past this are summarised, so that it fits one message.
@@ -32,19 +32,8 @@ impl Worktree {
     /// The changes file by file, followed by the [`Self::unlinked_edits`].
     pub fn changes(&self, snapshot: &Snapshot) -> Result<Vec<FileChange>> {
         let repo = self.objects()?;
-        let mut diff = diff_trees(&repo, &snapshot.base_tree, &snapshot.tree)?;
+        let diff = self.with_renames(&repo, snapshot)?;
         let mut budget = listing_budget(&diff)?;
-        let files = diff.deltas().flat_map(|delta| [delta.old_file(), delta.new_file()]);
-        self.fetch_missing_blobs(&repo, files.filter(is_blob).map(|file| file.id()))?;
-        let mut moved_bytes = 0;
-        for delta in diff.deltas().filter(|d| matches!(d.status(), Delta::Added | Delta::Deleted)) {
-            moved_bytes += Side::of(&delta.old_file()).size(&repo)?
-                + Side::of(&delta.new_file()).size(&repo)?;
-        }
-        let mut renames = DiffFindOptions::new();
-        renames.renames(true).exact_match_only(moved_bytes > MAX_RENAME_BYTES);
-        diff.find_similar(Some(&mut renames))?;
-
         let pending = diff.deltas().map(|delta| Pending::of(&delta)).collect();
         let mut changes = Vec::new();
         for (mut change, bytes, cost) in self.compare_all(pending, budget, 2)? {
@@ -94,6 +83,27 @@ impl Worktree {
             Ok((change, bytes, before - budget))
         };
         files.into_iter().map(compare_one).collect()
+    }
+
+    /// The changed files as the review pairs them.
+    pub(super) fn with_renames<'r>(
+        &self,
+        repo: &'r Repository,
+        snapshot: &Snapshot,
+    ) -> Result<Diff<'r>> {
+        let mut diff = diff_trees(repo, &snapshot.base_tree, &snapshot.tree)?;
+        listing_budget(&diff)?;
+        let files = diff.deltas().flat_map(|delta| [delta.old_file(), delta.new_file()]);
+        self.fetch_missing_blobs(repo, files.filter(is_blob).map(|file| file.id()))?;
+        let mut moved_bytes = 0;
+        for delta in diff.deltas().filter(|d| matches!(d.status(), Delta::Added | Delta::Deleted)) {
+            moved_bytes +=
+                Side::of(&delta.old_file()).size(repo)? + Side::of(&delta.new_file()).size(repo)?;
+        }
+        let mut renames = DiffFindOptions::new();
+        renames.renames(true).exact_match_only(moved_bytes > MAX_RENAME_BYTES);
+        diff.find_similar(Some(&mut renames))?;
+        Ok(diff)
     }
 
     /// The changes as a patch that `git apply` takes.
@@ -204,7 +214,7 @@ fn listing_budget(diff: &Diff) -> Result<usize> {
     Ok(MAX_TOTAL_BYTES - listing)
 }
 
-fn name(file: &DiffFile) -> String {
+pub(super) fn name(file: &DiffFile) -> String {
     String::from_utf8_lossy(file.path_bytes().unwrap_or_default()).into_owned()
 }
 
@@ -237,14 +247,14 @@ impl Pending {
 
 /// What a path holds before or after a change.
 #[derive(Clone, Copy, PartialEq)]
-enum Side {
+pub(super) enum Side {
     Absent,
     Blob(Oid),
     Submodule(Oid),
 }
 
 impl Side {
-    fn of(file: &DiffFile) -> Self {
+    pub fn of(file: &DiffFile) -> Self {
         match (file.exists(), is_blob(file)) {
             (false, _) => Self::Absent,
             (true, true) => Self::Blob(file.id()),
@@ -252,11 +262,11 @@ impl Side {
         }
     }
 
-    fn size(self, repo: &Repository) -> Result<u64> {
+    pub fn size(self, repo: &Repository) -> Result<u64> {
         Ok(if let Self::Blob(id) = self { repo.odb()?.read_header(id)?.0 as u64 } else { 0 })
     }
 
-    fn read(self, repo: &Repository) -> Result<Vec<u8>> {
+    pub fn read(self, repo: &Repository) -> Result<Vec<u8>> {
         Ok(match self {
             Self::Absent => Vec::new(),
             Self::Blob(id) => repo.find_blob(id)?.content().to_vec(),
@@ -284,10 +294,13 @@ pub(super) fn is_binary(content: &[u8]) -> bool {
     content[..content.len().min(8000)].contains(&0)
 }
 
+pub(super) fn line_patch<'a>(old: &'a [u8], new: &'a [u8]) -> Result<Patch<'a>, git2::Error> {
+    Patch::from_buffers(old, None, new, None, Some(&mut as_text()))
+}
+
 /// Fills in a summary from the two contents alone, so that no attribute can hide a line.
 fn compare(change: &mut FileChange, old: &[u8], new: &[u8], budget: &mut usize) -> Result<()> {
-    let patch = || Patch::from_buffers(old, None, new, None, Some(&mut as_text()));
-    fill_in(change, [old, new], patch, budget)
+    fill_in(change, [old, new], || line_patch(old, new), budget)
 }
 
 fn as_text() -> DiffOptions {

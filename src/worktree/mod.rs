@@ -6,6 +6,7 @@ mod create;
 mod deps;
 pub(crate) mod diff;
 pub(crate) mod disk;
+mod dropping;
 mod edits;
 mod furnish;
 mod harness;

@@ -38,6 +38,10 @@ impl ReviewScreen {
             {
                 "You have seen no earlier state of these changes"
             }
+            // The hunks on screen are not those against the base, so more would go than is seen.
+            Action::DropHunk | Action::DropFile if self.source.since().is_some() => {
+                "Show all changes before dropping any"
+            }
             _ => return None,
         };
         Some(reason.to_owned())

@@ -6,7 +6,8 @@ mod commenting;
 mod compose;
 mod diff;
 mod document;
-mod editor;
+mod dropping;
+pub mod editor;
 pub mod files;
 mod history;
 mod outline;
@@ -36,6 +37,7 @@ use super::lines::{self, plain, scrolled_to};
 use super::look::{Look, padded, padded_right};
 use super::model::{Model, Tone};
 use diff::Pen;
+use dropping::Dropping;
 use reader::Reader;
 use search::Search;
 pub use source::{Loaded, Source};
@@ -52,6 +54,7 @@ pub struct ReviewScreen {
     query: Option<Field>,
     /// The file to go back to after a reload.
     resume_at: Option<String>,
+    dropping: Dropping,
     body: Rect,
     sidebar: Rect,
     sidebar_top: usize,
@@ -66,6 +69,7 @@ impl ReviewScreen {
             reader: None,
             query: None,
             resume_at: None,
+            dropping: Dropping::default(),
             body: Rect::ZERO,
             sidebar: Rect::ZERO,
             sidebar_top: 0,
@@ -157,6 +161,9 @@ impl Layer for ReviewScreen {
             (Action::Approve | Action::Find, None) => {
                 Some("The changes are not on screen yet".into())
             }
+            (Action::DropHunk | Action::DropFile, _) if self.dropping.is_under_way() => {
+                Some("Still dropping the last one".into())
+            }
             (Action::Approve, Some(loaded)) => loaded.is_outdated(model).then(Source::outdated),
             _ => self.history_refusal(action),
         }
@@ -182,6 +189,9 @@ impl Layer for ReviewScreen {
             }
             Action::SinceLook | Action::Turns | Action::Compare(_) | Action::RewindTo(_) => {
                 return self.act_on_history(action, cx);
+            }
+            Action::DropHunk | Action::DropFile => {
+                self.dropping.start(action, self.reader.as_ref()?, cx)
             }
             // Keys can arrive before the changes have been drawn.
             Action::Approve if self.reader.as_ref().is_none_or(|reader| reader.lead == 0) => {}
@@ -215,6 +225,9 @@ impl Layer for ReviewScreen {
 
     fn refresh(&mut self, cx: &mut Context) {
         super::desk::save_marks(cx);
+        if let Some(dropping) = self.dropping.finish() {
+            *self = Self { dropping, ..Self::new(self.source.id, &cx.jobs) };
+        }
         self.source.refresh();
         self.refresh_history(cx);
         let Some(loaded) = self.source.loaded() else { return };
@@ -234,12 +247,12 @@ impl Layer for ReviewScreen {
         let sidebar = if area.width >= SIDEBAR_FROM { (area.width / 4).min(44) } else { 0 };
         let [sidebar, main] = area.layout(&Layout::horizontal([Length(sidebar), Fill(1)]));
         let (_, word, style) = look.status(&session);
-        let mut title = look.dotted([
-            look.strong("Review"),
-            look.strong(session.name.as_str()),
-            plain(word, style),
-        ]);
-        title.extend(self.partial_badge(look).into_iter().flat_map(|it| [look.muted(" · "), it]));
+        let title = look.dotted(
+            [look.strong("Review"), look.strong(session.name.as_str()), plain(word, style)]
+                .into_iter()
+                .chain(self.partial_badge(look))
+                .chain(super::trying::badge(&session, look)),
+        );
         let inside = look.panel(frame, main, title, look.theme.accent);
         let width = usize::from(padded(inside).width);
 
@@ -261,6 +274,7 @@ impl Layer for ReviewScreen {
         if let Some(file) = self.resume_at.take().and_then(|path| loaded.file_at(&path)) {
             reader.go_to_file(file);
         }
+        self.dropping.restore_place(reader);
         reader.top = scrolled_to(reader.cursor, reader.top, reader.page, usize::MAX);
         let (top, length) = (reader.top, reader.last() + 1);
         let range = reader.range();

@@ -74,7 +74,7 @@ impl Reader {
     }
 
     /// The cursor's row in the document.
-    fn row(&self) -> Option<usize> {
+    pub fn row(&self) -> Option<usize> {
         self.cursor.checked_sub(self.lead)
     }
 
@@ -83,7 +83,7 @@ impl Reader {
     }
 
     /// The file under the cursor, in the diff or in the tree above it.
-    fn pointed_file(&self) -> Option<usize> {
+    pub fn pointed_file(&self) -> Option<usize> {
         let entry =
             self.cursor.checked_sub(self.lead - self.listed).filter(|_| self.row().is_none());
         self.file().or_else(|| Some(self.document.loaded.tree.entries.get(entry?)?.file))
