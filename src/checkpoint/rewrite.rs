@@ -29,6 +29,7 @@ pub fn rewrite(worktree: &Worktree, rewrite: &Rewrite, asked: Timestamp) -> Resu
         let (merge_base, label) = (&staged.snapshot.merge_base, &rewrite.label);
         let target = worktree.record_commit(&rewrite.to, [merge_base], &super::shortened(label))?;
         worktree.keep_commit("checkpoints", &target)?;
+        landing::note_taken_back(worktree, &staged, &rewrite.to)?;
         files::write_durable(&begun, asked.to_string())?;
         rewrite.to.clone()
     } else {

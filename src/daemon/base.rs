@@ -91,6 +91,7 @@ impl Workshop<'_> {
             return Ok(());
         }
         let scratch = self.scratch()?;
+        crate::landing::end_revert_hooks(&scratch)?;
         // A run that was cancelled is cleaned up all the same.
         let workshop = Workshop { cancel: &Cancel::default(), ..self.in_scratch(&scratch) };
         if workshop.created_mark().exists() {

@@ -100,21 +100,27 @@ impl Advance {
         let git =
             |args: &[&str]| hooked::run(dir, &worktree.env, &self.marker, args, &Cancel::default());
         let swap = || git(&["update-ref", "-m", reason, &name, commit, self.onto.as_str()]);
-        match checkout {
-            Some(_) if self.purpose == Purpose::Rewind => {
-                rewind(worktree, dir, (&self.onto, &self.commit), &self.marker, swap)
-            }
-            Some(_) => git(&[
-                "merge",
-                "--quiet",
-                "--ff-only",
-                "--no-squash",
-                "--no-overwrite-ignore",
-                "--no-autostash",
-                commit,
-            ]),
-            None => swap(),
+        if checkout.is_none() {
+            return swap();
         }
+        // Git cannot hold a checkout on its branch meanwhile, so a switch is found out afterwards.
+        if self.purpose == Purpose::Rewind {
+            return rewind(worktree, dir, (&self.onto, &self.commit), &self.marker, || {
+                ensure!(base_checkout(worktree)? == checkout, "it changed branch just then");
+                swap()
+            });
+        }
+        let safely = ["--ff-only", "--no-squash", "--no-overwrite-ignore", "--no-autostash"];
+        git(&[&["merge", "--quiet"], &safely[..], &[commit]].concat())?;
+        if worktree.base_tip()? == self.onto
+            && git::resolve(dir, "HEAD")?.as_ref() == Some(&self.commit)
+            && let Some(was) = git::resolve(dir, "ORIG_HEAD")?
+        {
+            // The merge moved the branch that the user had just switched to.
+            let put_back = || git(&["update-ref", "-m", reason, "HEAD", was.as_str(), commit]);
+            rewind(worktree, dir, (&self.commit, &was), &self.marker, put_back)?;
+        }
+        Ok(())
     }
 
     /// Reads the outcome from the base itself, since git can fail after it has acted.

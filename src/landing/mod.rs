@@ -12,19 +12,22 @@ pub mod predict;
 mod publish;
 mod rewind;
 mod series;
+mod taken_back;
 mod undo;
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use crate::git::{CommitId, TreeId};
+use crate::process::tree::Marker;
 use crate::worktree::Worktree;
 
 pub use afterwards::{displaced, follow_up, notes};
 pub use combine::combine;
 pub(crate) use combine::{merge_commits, obstacles, update_submodules, write_tree};
 pub use publish::publish;
-pub use undo::{Revert, reopen, undo};
+pub(crate) use taken_back::note_taken_back;
+pub use undo::{Revert, end_revert_hooks, reopen, undo};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Combined {
@@ -63,6 +66,9 @@ struct Journal {
     notes: Vec<String>,
     /// Where the base went when the landing was taken back.
     undone: Option<CommitId>,
+    /// Of a scratch worktree: a revert is being committed in it.
+    #[serde(default)]
+    reverting: Option<Marker>,
 }
 
 impl Journal {

@@ -14,7 +14,7 @@ use crate::text;
 use crate::worktree::plumbing::{as_path, records};
 use crate::worktree::{Worktree, disk};
 
-/// Takes the files from `from` to `to`, then calls `move_branch`. If that fails, they go back.
+/// Takes the files from `from` to `to`, then calls `move_branch`. If that fails, they follow `HEAD`.
 pub(super) fn rewind(
     worktree: &Worktree,
     checkout: &Path,
@@ -34,7 +34,10 @@ pub(super) fn rewind(
         git(&["read-tree", "-m", "-u", "--no-recurse-submodules", from.as_str(), to.as_str()])
     };
     switch(from, to)?;
-    move_branch().or_else(|why| switch(to, &worktree.base_tip()?).and(Err(why)))
+    move_branch().or_else(|why| {
+        let head = git::resolve(checkout, "HEAD")?;
+        switch(to, head.as_ref().unwrap_or(from)).and(Err(why))
+    })
 }
 
 /// `read-tree` takes an ignored file to be worth nothing.

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::credit;
+use super::{credit, taken_back};
 use crate::config::Strategy;
 use crate::git::{CommitId, TreeId};
 use crate::worktree::Worktree;
@@ -68,6 +68,7 @@ impl Goal<'_> {
             (None, Some(first)) if strategy == Strategy::Merge => self.fork_of(&first.id)?,
             (None, Some(_)) => self.onto.clone(),
         };
+        taken_back::require_none(self.worktree)?;
         let mut drafts = self.replay(&start, &own)?;
         let reached = match drafts.last() {
             Some(draft) => draft.tree.clone(),

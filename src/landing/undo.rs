@@ -49,7 +49,8 @@ pub fn undo(worktree: &Worktree, commit: impl Fn(&Revert) -> Result<CommitId>) -
     }
 }
 
-/// Whether another branch, a tag or a discarded session has some of the landing, and would bring it back to a rewound base.
+/// Whether another branch, a tag or a discarded session has some of the landing, and would bring
+/// it back to a rewound base.
 fn is_elsewhere(worktree: &Worktree, before: &CommitId, landed: &CommitId) -> Result<bool> {
     let range = format!("{before}..{landed}");
     let commits = worktree.shared_git().args(["rev-list", "--first-parent", &range]).text()?;
@@ -108,7 +109,11 @@ impl Revert {
     /// Commits it in `scratch` as the user would, with their hooks and signature.
     pub fn commit(&self, scratch: &Worktree, cancel: &Cancel) -> Result<CommitId> {
         let args = ["commit", "--quiet", "--cleanup=whitespace", "--message", &self.message];
-        hooked::run(&scratch.path, &scratch.env, &Marker::unique(), &args, cancel)?;
+        let marker = Marker::unique();
+        Journal { reverting: Some(marker.clone()), ..Journal::default() }.save(scratch)?;
+        let committed = hooked::run(&scratch.path, &scratch.env, &marker, &args, cancel);
+        Journal::default().save(scratch)?;
+        committed?;
         let commit = scratch.head()?.commit;
         let parents = scratch.shared_git().args(["rev-parse", &format!("{commit}^@")]).text()?;
         let Snapshot { tree, merge_base, .. } = &self.snapshot;
@@ -133,6 +138,12 @@ impl Revert {
         );
         Ok(())
     }
+}
+
+/// Ends the hooks of a [`Revert::commit`] in `scratch` that outlived its daemon.
+pub fn end_revert_hooks(scratch: &Worktree) -> Result<()> {
+    scratch.read_journal::<Journal>()?.reverting.iter().for_each(hooked::end_orphans);
+    Ok(())
 }
 
 /// Makes the changes of an undone landing show again in its restored worktree. Does nothing for

@@ -3,7 +3,7 @@
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 
-use crate::support::sessions::{ONE_SHOT, held_until};
+use crate::support::sessions::{ONE_SHOT, RESIDENT, held_until};
 use crate::support::{Repo, assert_contains, eventually, write};
 
 /// Two commits, one by somebody else and with a cloned file in it, then uncommitted work.
@@ -105,6 +105,29 @@ fn commits_that_conflict_or_that_a_hook_refuses_land_as_one() {
         assert_contains(&land(&repo), why);
         assert_eq!(repo.git(&["log", "-2", "--format=%s"]), "feat: rest\nOther");
         assert_eq!(repo.read("other") + &repo.read("c"), "other\nc\n");
+    }
+}
+
+#[test]
+fn what_the_user_took_back_does_not_land_in_the_sessions_commits() {
+    let commit = "git add key; git commit -qm key";
+    for (strategy, then, is_squashed) in [
+        ("merge", commit.to_owned(), true),
+        ("rebase", commit.to_owned(), true),
+        ("rebase", format!("{commit}; mv key moved"), true),
+        ("rebase", "true".to_owned(), false),
+    ] {
+        let repo = Repo::with_agent(RESIDENT, "", &format!("[landing]\nstrategy = '{strategy}'"));
+        prepare(&repo, "echo a > a; git add a; git commit -qm one");
+        repo.ok(&["send", "work", &format!("do: echo hunter2 > key; {then}")]);
+        repo.wait("work", "ready");
+        repo.ok(&["rewind", "work", "1"]);
+        repo.wait("work", "ready");
+        assert_eq!(land(&repo).contains("that you took back"), is_squashed, "{strategy}: {then}");
+        let history = repo.git(&["log", "--patch", "--format=%s", "main"]);
+        assert!(!history.contains("hunter2"), "{history}");
+        assert_eq!(history.lines().any(|line| line == "one"), !is_squashed);
+        assert_eq!(repo.read("a"), "a\n");
     }
 }
 

@@ -143,6 +143,51 @@ fn a_commit_made_while_the_base_is_moved_back_stays_on_it() {
     assert_lands_again(&repo);
 }
 
+/// Has the main checkout change to a new branch while git is writing its files.
+fn switch_branch_midway(repo: &Repo) {
+    let switch = "git branch mine; git symbolic-ref HEAD refs/heads/mine";
+    let script = format!("[ $1 = 1 ] && [ -d .git ] || exit 0; rm \"$0\"; {switch}");
+    set_hook(repo, "post-index-change", &script);
+}
+
+#[test]
+fn a_branch_that_the_user_switches_to_during_a_landing_stays_as_it_was() {
+    let repo = dirty_repo();
+    let (before, work) = (tip(&repo), users_work(&repo));
+    switch_branch_midway(&repo);
+    land(&repo, "a", "echo one > a.txt");
+    assert_eq!((repo.git(&["rev-parse", "mine"]), users_work(&repo)), (before, work));
+    assert_eq!(repo.git(&["show", "main:a.txt"]), "one");
+}
+
+#[test]
+fn a_branch_that_the_user_switches_to_during_an_undo_keeps_its_files() {
+    let repo = dirty_repo();
+    land(&repo, "a", "echo one > a.txt");
+    let (before, work) = (tip(&repo), users_work(&repo));
+    switch_branch_midway(&repo);
+    assert_contains(&repo.refused(&["undo"]), "changed branch");
+    assert_eq!((tip(&repo), users_work(&repo)), (before, work));
+    assert_contains(&repo.ok(&["undo"]), "Reverted");
+}
+
+#[test]
+fn the_hook_of_a_revert_that_a_crash_cuts_short_is_ended() {
+    let repo = dirty_repo();
+    land(&repo, "a", "echo one > a.txt");
+    commit_on_main(&repo, "later", "later\n");
+    let trap = r#"trap 'echo yes > "$TEST_ROOT/ended"; exit 1' TERM"#;
+    let hold = format!("echo yes > \"$TEST_ROOT/held\"; {}", held_until("never"));
+    set_hook(&repo, "pre-commit", &format!("rm \"$0\"; {trap}; {hold}"));
+    let mut undo = repo.spinney(&["undo"]).stderr(std::process::Stdio::null()).spawn().unwrap();
+    eventually("the hook runs", || !repo.root_file("held").is_empty());
+    repo.kill_daemon();
+    undo.wait().unwrap();
+    repo.wait_for("a", "/state", "paused");
+    assert_eq!(repo.root_file("ended"), "yes\n");
+    assert!(!repo.main.join("a.txt").exists());
+}
+
 #[test]
 fn an_ignored_file_that_makes_way_for_the_base_is_told_of() {
     let repo = dirty_repo();
