@@ -7,10 +7,12 @@ use std::process::Stdio;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
+use rustix::io::Errno;
+use rustix::process::{Pid, Signal};
 use serde::de::DeserializeOwned;
 
 use super::daemon::{Answer, Ask, Shutdown, VERSION};
-use super::wire;
+use super::wire::{self, VersionMismatch};
 use crate::process::{self, Env, vars};
 use crate::project::Project;
 
@@ -64,7 +66,8 @@ impl<T: DeserializeOwned> Iterator for Answers<T> {
 fn connect_or_start(project: &Project) -> Result<UnixStream> {
     let started = Instant::now();
     for attempt in 0u32.. {
-        if let Some(stream) = wire::connect(&project.daemon_socket(), VERSION)? {
+        let connected = wire::connect(&project.daemon_socket(), VERSION);
+        if let Some(stream) = connected.or_else(|error| end_older(error).map(|()| None))? {
             return Ok(stream);
         }
         if started.elapsed() > START_PATIENCE {
@@ -74,6 +77,22 @@ fn connect_or_start(project: &Project) -> Result<UnixStream> {
         start_daemon(project)?;
     }
     bail!("the daemon does not answer; its log is {}", project.daemon_log().display())
+}
+
+/// Ends the daemon if `error` says that it is from before an upgrade. It would stay as long as
+/// it has work, and takes no request from us. Agents go on, and the next daemon takes over.
+fn end_older(error: anyhow::Error) -> Result<()> {
+    let Some(&VersionMismatch { ours, theirs, pid }) = error.downcast_ref() else {
+        return Err(error);
+    };
+    ensure!(theirs < ours, "a newer spinney runs in this repository. Agents go on; use that one");
+    let pid = pid.and_then(|pid| Pid::from_raw(pid as i32)).context(
+        "an older spinney runs in this repository. `spinney list` in your own terminal replaces it",
+    )?;
+    match rustix::process::kill_process(pid, Signal::TERM) {
+        Ok(()) | Err(Errno::SRCH) => Ok(()),
+        Err(why) => Err(why).context("cannot end the daemon of an older spinney"),
+    }
 }
 
 /// Returns once the daemon listens, or has found that another one runs.

@@ -25,6 +25,8 @@ const MAGIC: &[u8; 4] = b"spny";
 pub struct VersionMismatch {
     pub ours: u32,
     pub theirs: u32,
+    /// Of the other side, if it is the server and can be seen from here.
+    pub pid: Option<u32>,
 }
 
 /// Listens at `socket`, replacing a dead one. The caller must know that nobody else serves it.
@@ -60,7 +62,12 @@ pub fn connect_within(
         stream.write_all(&greeting(version))?;
         let mut theirs = [0; GREETING_LEN];
         stream.read_exact(&mut theirs)?;
-        check_greeting(theirs, version)?;
+        check_greeting(theirs, version).map_err(|mut error| {
+            if let Some(mismatch) = error.downcast_mut::<VersionMismatch>() {
+                mismatch.pid = peer_pid(&stream);
+            }
+            error
+        })?;
         Ok(stream)
     };
     match open() {
@@ -85,7 +92,7 @@ pub fn greeting(version: u32) -> [u8; GREETING_LEN] {
 pub fn check_greeting(bytes: [u8; GREETING_LEN], ours: u32) -> Result<()> {
     ensure!(bytes.starts_with(MAGIC), "the other process is not spinney");
     let theirs = u32::from_be_bytes([bytes[4], bytes[5], bytes[6], bytes[7]]);
-    ensure!(theirs == ours, VersionMismatch { ours, theirs });
+    ensure!(theirs == ours, VersionMismatch { ours, theirs, pid: None });
     Ok(())
 }
 
@@ -112,6 +119,21 @@ fn peer_uid(stream: &UnixStream) -> io::Result<u32> {
         0 => Ok(uid),
         _ => Err(io::Error::last_os_error()),
     }
+}
+
+/// `None` from a sandbox that hides the other process.
+pub fn peer_pid(stream: &UnixStream) -> Option<u32> {
+    use std::os::fd::AsRawFd;
+    #[cfg(target_os = "linux")]
+    let (level, option) = (libc::SOL_SOCKET, libc::SO_PEERCRED);
+    #[cfg(not(target_os = "linux"))]
+    let (level, option) = (libc::SOL_LOCAL, libc::LOCAL_PEERPID);
+    // Both answers start with the id, and Linux cuts its own to the size that is asked for.
+    let (mut pid, mut size) = (0u32, 4);
+    let (fd, place) = (stream.as_raw_fd(), (&raw mut pid).cast());
+    // SAFETY: the descriptor is open, and `size` is that of `pid`.
+    let status = unsafe { libc::getsockopt(fd, level, option, place, &mut size) };
+    (status == 0 && pid > 0).then_some(pid)
 }
 
 /// A whole frame.

@@ -222,3 +222,43 @@ fn an_agent_whose_host_speaks_another_version_is_left_alone_until_it_is_stopped(
     eventually("it has the message", || repo.worktree("a").join("y").exists());
     assert_eq!(pid(&repo, "a"), agents[0]);
 }
+
+#[cfg(target_os = "linux")]
+#[test]
+fn an_older_daemon_is_replaced_and_a_newer_one_is_left_alone() {
+    use std::io::Read;
+    use std::os::fd::AsRawFd;
+    use std::os::unix::process::{CommandExt, ExitStatusExt};
+    use std::process::Stdio;
+
+    use spinney::protocol::{daemon::VERSION, wire};
+
+    for (version, is_replaced) in [(VERSION - 1, true), (VERSION + 1, false)] {
+        let repo = Repo::with_agent(ONE_SHOT, "", "");
+        let socket = repo.project().daemon_socket();
+        let listener = wire::listen(&socket).unwrap();
+        // Linux names the process that last called `listen` as the server.
+        let (mut stand_in, fd) = (repo.command("cat"), listener.as_raw_fd());
+        let listen = move || {
+            // SAFETY: the descriptor is open until the program starts.
+            unsafe { libc::listen(fd, 8) };
+            Ok(())
+        };
+        // SAFETY: `listen` is async-signal-safe.
+        let mut daemon =
+            unsafe { stand_in.pre_exec(listen) }.stdin(Stdio::piped()).spawn().unwrap();
+        assert_eq!(listener_of(&socket), Some(daemon.id()));
+        drop(listener.accept().unwrap());
+
+        let list = repo.spinney(&["list"]).stdout(Stdio::null()).stderr(Stdio::piped()).spawn();
+        let (mut client, _) = listener.accept().unwrap();
+        drop(listener);
+        client.read_exact(&mut [0; wire::GREETING_LEN]).unwrap();
+        client.write_all(&wire::greeting(version)).unwrap();
+        let listed = list.unwrap().wait_with_output().unwrap();
+        let said = String::from_utf8_lossy(&listed.stderr);
+        assert_eq!(listed.status.success(), is_replaced, "{said}");
+        assert_eq!(said.contains("a newer spinney runs"), !is_replaced);
+        assert_eq!(daemon.wait().unwrap().signal(), is_replaced.then_some(libc::SIGTERM));
+    }
+}

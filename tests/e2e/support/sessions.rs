@@ -127,21 +127,8 @@ pub fn kill(pid: u32) {
 }
 
 /// The process that serves `socket`.
-#[cfg(target_os = "linux")]
 pub fn listener_of(socket: &Path) -> Option<u32> {
-    let stream = std::os::unix::net::UnixStream::connect(socket).ok()?;
-    Some(rustix::net::sockopt::socket_peercred(&stream).ok()?.pid.as_raw_pid() as u32)
-}
-
-#[cfg(target_os = "macos")]
-pub fn listener_of(socket: &Path) -> Option<u32> {
-    use std::os::fd::AsRawFd;
-    let stream = std::os::unix::net::UnixStream::connect(socket).ok()?;
-    let (mut pid, mut size) = (0u32, 4);
-    let (fd, place) = (stream.as_raw_fd(), (&raw mut pid).cast());
-    // SAFETY: the descriptor is open, and `size` is that of `pid`.
-    (unsafe { libc::getsockopt(fd, libc::SOL_LOCAL, libc::LOCAL_PEERPID, place, &mut size) } == 0)
-        .then_some(pid)
+    spinney::protocol::wire::peer_pid(&std::os::unix::net::UnixStream::connect(socket).ok()?)
 }
 
 impl Drop for Repo {
