@@ -67,12 +67,5 @@ fn rest_of(worktree: &Worktree, staged: &Staged, rewrite: &Rewrite) -> Result<Tr
             entries.extend([mode, b" ", id, b"\t", path, b"\0"].concat());
         }
     }
-    let folder = tempfile::tempdir_in(worktree.project.session_dir(worktree.id))?;
-    let git = || worktree.git_on_index(&folder.path().join("index"), &staged.snapshot.merge_base);
-    git().arg("read-tree").arg(&staged.snapshot.tree).run()?;
-    git()
-        .args(["update-index", "--add", "--replace", "-z", "--index-info"])
-        .input(entries)
-        .run()?;
-    Ok(TreeId::new(git().arg("write-tree").text()?))
+    worktree.tree_with(&staged.snapshot.tree, entries)
 }

@@ -8,7 +8,7 @@ use git2::{Delta, DiffDelta, DiffFile, FileMode, Oid, Repository};
 
 use super::Worktree;
 use super::diff::{MAX_FILE_BYTES, Side, is_binary, line_patch, name};
-use super::plumbing::as_path;
+use super::plumbing::{as_path, index_entry};
 use crate::git::TreeId;
 use crate::session::changes::{Part, Snapshot};
 
@@ -47,26 +47,16 @@ impl Worktree {
                 }
             }
         }
-        let tree = self.tree_with(&snapshot.tree, &entries)?;
+        let record = |(path, (mode, id)): (&PathBuf, &(u32, Oid))| {
+            index_entry(&format!("{mode:o} {id}"), path)
+        };
+        let tree = self.tree_with(&snapshot.tree, entries.iter().flat_map(record).collect())?;
         // Git lets a file replace a folder of its name, and the other way round.
         let changed = self.changed_paths(&snapshot.tree, &tree)?;
         if let Some(path) = changed.iter().find(|path| !entries.contains_key(*path)) {
             bail!("{} is in the way of what would come back; drop it first", path.display());
         }
         Ok(tree)
-    }
-
-    fn tree_with(&self, tree: &TreeId, entries: &Entries) -> Result<TreeId> {
-        let dir = tempfile::tempdir_in(self.project.session_dir(self.id))?;
-        let git = || self.shared_git().env("GIT_INDEX_FILE", dir.path().join("index"));
-        let record = |(path, (mode, id)): (&PathBuf, &(u32, Oid))| {
-            [format!("{mode:o} {id}\t").as_bytes(), path.as_os_str().as_encoded_bytes(), b"\0"]
-                .concat()
-        };
-        git().arg("read-tree").arg(tree).run()?;
-        let records: Vec<u8> = entries.iter().flat_map(record).collect();
-        git().args(["update-index", "-z", "--index-info"]).input(records).run()?;
-        Ok(TreeId::new(git().args(["write-tree", "--missing-ok"]).text()?))
     }
 }
 

@@ -94,6 +94,15 @@ impl Worktree {
         self.remember(&LandingJournal(journal))
     }
 
+    /// `tree` with `entries`, each an [`index_entry`]. Writes only objects.
+    pub(crate) fn tree_with(&self, tree: &TreeId, entries: Vec<u8>) -> Result<TreeId> {
+        let dir = tempfile::tempdir_in(self.project.session_dir(self.id))?;
+        let git = || self.shared_git().env("GIT_INDEX_FILE", dir.path().join("index"));
+        git().arg("read-tree").arg(tree).run()?;
+        git().args(["update-index", "-z", "--index-info"]).input(entries).run()?;
+        Ok(TreeId::new(git().args(["write-tree", "--missing-ok"]).text()?))
+    }
+
     pub(crate) fn base_tip(&self) -> Result<CommitId> {
         git::branch_tip(&self.project.git_dir, &self.base)?.with_context(|| {
             format!("the base branch {} no longer exists; create it again", self.base)
@@ -200,4 +209,9 @@ pub(crate) fn path_list(paths: impl IntoIterator<Item = impl AsRef<Path>>) -> Ve
         .into_iter()
         .flat_map(|path| [path.as_ref().as_os_str().as_bytes(), b"\0"].concat())
         .collect()
+}
+
+/// A record for `--index-info` or `mktree`. `entry` is `MODE [TYPE] ID`, and mode 0 removes.
+pub(crate) fn index_entry(entry: &str, path: &Path) -> Vec<u8> {
+    [entry.as_bytes(), b"\t", path.as_os_str().as_encoded_bytes(), b"\0"].concat()
 }

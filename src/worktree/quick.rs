@@ -3,7 +3,6 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::fs;
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
@@ -12,7 +11,7 @@ use git2::{ObjectType, Repository, Tree, TreeEntry};
 use super::Worktree;
 use super::diff::oid;
 use super::disk::entry_at;
-use super::plumbing::{as_path, records};
+use super::plumbing::{as_path, index_entry, records};
 use super::snapshot::{check_limits, update_index};
 use crate::files;
 use crate::git::TreeId;
@@ -77,7 +76,7 @@ impl Worktree {
                     present.push(path);
                     match in_base {
                         // Git takes modes and line ends from the entry that it replaces.
-                        Some(entry) => seeds.extend(record(&describe(&entry), path)),
+                        Some(entry) => seeds.extend(index_entry(&describe(&entry), path)),
                         None => untracked.push((path, file.len())),
                     }
                 }
@@ -125,7 +124,8 @@ impl Worktree {
             let new = self.graft(repo, old.as_ref(), updates)?;
             entries.insert(name.into(), new.map(|id| format!("40000 tree {id}")));
         }
-        let kept = entries.iter().filter_map(|(name, entry)| Some(record(entry.as_ref()?, name)));
+        let kept =
+            entries.iter().filter_map(|(name, entry)| Some(index_entry(entry.as_ref()?, name)));
         let input: Vec<u8> = kept.flatten().collect();
         if input.is_empty() {
             return Ok(None);
@@ -153,11 +153,6 @@ fn are_plain_files(paths: &BTreeSet<&Path>, trees: [&Tree; 2]) -> bool {
 fn describe(entry: &TreeEntry) -> String {
     let kind = entry.kind().unwrap_or(ObjectType::Blob);
     format!("{:o} {kind} {}", entry.filemode(), entry.id())
-}
-
-/// A record of `git ls-tree -z`, which `mktree` and `--index-info` both read.
-fn record(entry: &str, path: &Path) -> Vec<u8> {
-    [entry.as_bytes(), b"\t", path.as_os_str().as_bytes(), b"\0"].concat()
 }
 
 fn parse_staged(line: &[u8]) -> Option<(&Path, String)> {

@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::fs::File;
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
@@ -10,7 +9,7 @@ use anyhow::{Context, Result, bail, ensure};
 use super::Worktree;
 use super::disk::entry_at;
 use super::index::{BaseIndex, copy_index};
-use super::plumbing::{Head, as_path, path_list, records};
+use super::plumbing::{Head, as_path, index_entry, path_list, records};
 use super::rules::{Drift, WAY_OUT};
 use crate::git::{CommitId, Git, TreeId};
 use crate::process::both;
@@ -141,9 +140,7 @@ impl Worktree {
         let removal = format!("0 {}", "0".repeat(merge_base.as_str().len()));
         let removed = absent.into_iter().map(|path| (&removal, path));
         let adopted = unseen.into_iter().filter_map(|path| Some((in_index.get(path)?, path)));
-        let line = |(entry, path): (&String, &Path)| {
-            [entry.as_bytes(), b"\t", path.as_os_str().as_bytes(), b"\0"].concat()
-        };
+        let line = |(entry, path): (&String, &Path)| index_entry(entry, path);
         let entries: Vec<u8> = removed.chain(adopted).flat_map(line).collect();
 
         let store = |git: &dyn Fn() -> Git| -> Result<TreeId> {
