@@ -227,8 +227,10 @@ pub const BINDINGS: &[Binding] = table! {
         [key!(a)] Approve, "approve", "Approve the changes on screen";
         [key!(r)] Reply, "send back", "Send the work back with your comments and a message";
         [key!(c)] Comment, "comment", "Comment on the line, range or file, or edit a comment";
-        [key!(t)] SinceLook, "new/all", "Switch between all changes and those since your last look";
-        [key!(']'), key!(tab)] Next, "next file", "Next file";
+        [key!(t)] SinceLook, "since", "Switch between all changes and those since your last look";
+        [key!(x)] DropHunk, "drop", "Drop the hunk from the changes";
+        [key!(o)] Serve, "serve", "Start the session's server and open it in your browser";
+        [key!(']'), key!(tab)] Next, "file", "Next file";
         [key!('['), key!(shift-backtab)] Previous, "", "Previous file";
         [key!(v)] Viewed, "viewed", "Mark the file as viewed and go on, or unmark it";
         [key!(s)] SideBySide, "split", "Switch between unified and side by side";
@@ -237,7 +239,7 @@ pub const BINDINGS: &[Binding] = table! {
         [key!(shift-v)] Range, "range", "Start a range of lines, or end it and comment";
         [key!(shift-c)] Comments, "comments", "List the unsent comments";
         [key!(m)] EditMessage, "message", "Edit the commit message";
-        [key!(enter)] Fold, "fold", "Fold or unfold the file";
+        [key!(enter)] Fold, "fold", "Fold or unfold the file, or the case above the diff";
         [key!('}')] NextHunk, "next hunk", "Next hunk";
         [key!('{')] PreviousHunk, "", "Previous hunk";
         [key!(f)] NextFinding, "finding", "Next finding";
@@ -245,11 +247,9 @@ pub const BINDINGS: &[Binding] = table! {
         [key!(shift-t)] Turns, "turns", "Compare with an earlier turn, or go back to it";
         [key!(n)] NextMatch, "", "Next match, or hunk if there is no search";
         [key!(shift-n)] PreviousMatch, "", "Previous match, or hunk";
-        [key!(o)] Serve, "", "Start the session's server and open it in your browser";
         [key!(shift-o)] StopServing, "", "Stop the server";
         [key!(shift-e)] EditWorktree, "", "Open the worktree in your editor";
-        [key!(x)] DropHunk, "", "Drop the hunk from the changes";
-        [key!(shift-x)] DropFile, "", "Drop the file from the changes";
+        [key!(shift-x)] DropFile, "drop file", "Drop the file from the changes";
         [key!(esc)] EndFind, "", "End the search, or go back";
         [key!(right), key!(l)] Right, "", "Scroll right";
         [key!(left), key!(h)] Left, "", "Scroll left";

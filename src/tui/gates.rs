@@ -119,6 +119,12 @@ pub fn flags(session: &SessionView, look: &Look) -> Vec<Line<'static>> {
     crate::session::flags::folded(&session.flags).iter().map(line).collect()
 }
 
+/// The merges that are predicted to fail.
+pub fn conflicts(session: &SessionView, look: &Look) -> Vec<Line<'static>> {
+    let line = |other| plain(format!("! conflicts with {other}"), look.theme.attention).into();
+    session.conflicts.iter().map(line).collect()
+}
+
 /// The reviewers' answers to the acceptance criteria, and the files that the runs kept.
 pub fn criteria_and_artifacts(
     session: &SessionView,

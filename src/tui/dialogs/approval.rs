@@ -24,6 +24,7 @@ use crate::tui::model::{Draft, Model, Tone};
 use crate::tui::review::{Loaded, Source, files};
 
 const WIDTH: u16 = 74;
+const CONFLICT_ROWS: usize = 2;
 const MESSAGE_ROWS: usize = 5;
 
 pub struct Approval {
@@ -95,6 +96,7 @@ impl Approval {
         let warning = wrap(&warning.unwrap_or_default(), width, look.theme.attention);
         checks = first_rows(checks, height / 2);
         checks.extend(warning);
+        checks.extend(first_rows(gates::conflicts(&session, look), CONFLICT_ROWS));
         if let count @ 1.. = look.model.comments(session.id).len() {
             let unsent = text::count(count, "unsent comment");
             let warning = format!("✎ {unsent} will not reach the agent if this lands.");

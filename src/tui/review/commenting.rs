@@ -16,13 +16,13 @@ use crate::tui::model::{Model, Tone};
 
 impl Reader {
     /// `None` if the action is not about comments or the commit message.
-    pub fn annotate(&mut self, action: Action, cx: &mut Context) -> Option<Flow> {
+    pub fn annotate(&mut self, action: Action, is_partial: bool, cx: &mut Context) -> Option<Flow> {
         let (loaded, model) = (self.document.loaded.clone(), &mut cx.model);
         let id = loaded.review.session.id;
         let outcome = match action {
             Action::EndFind if self.range_start.take().is_some() => Ok(Flow::Stay),
             Action::Range if self.range().is_none() => self.start_range(),
-            Action::Range | Action::Comment => self.compose(id, model).map(Flow::open),
+            Action::Range | Action::Comment => self.compose(id, is_partial, model).map(Flow::open),
             Action::Comments => Ok(Flow::open(CommentList::new(id))),
             Action::ShowComment(comment) => self.go_to_comment(comment, model.comments(id)),
             Action::EditMessage => Ok(Flow::open(MessageEditor::new(loaded, model))),
@@ -62,7 +62,7 @@ impl Reader {
         self.range().map(|_| format!("choosing lines: {end} comments, {cancel} cancels"))
     }
 
-    fn compose(&mut self, id: u64, model: &Model) -> Result<Compose, String> {
+    fn compose(&mut self, id: u64, is_partial: bool, model: &Model) -> Result<Compose, String> {
         let (file, row) = self.under_cursor().ok_or("Move the cursor to a file or a line first")?;
         let range = self.range();
         if let Some(comment) = self.document.remarks.comment(row).filter(|_| range.is_none()) {
@@ -84,7 +84,8 @@ impl Reader {
         if self.document.is_folded(file) {
             self.document.set_folded(file, false);
         }
-        Ok(Compose::new(id, &self.document.loaded.review.files[file].path, choices, model))
+        let path = &self.document.loaded.review.files[file].path;
+        Ok(Compose::new(id, path, choices, is_partial, model))
     }
 
     /// What `rows`, which are of one hunk, show of one side.

@@ -9,7 +9,7 @@ use ratatui::layout::{Layout, Rect};
 use ratatui::text::Line;
 
 use super::Loaded;
-use crate::session::comment::{self, Comment, Quote};
+use crate::session::comment::{self, Comment, Quote, Version};
 use crate::session::desk::DeskChange;
 use crate::tui::actions::{Action, Scope};
 use crate::tui::commands::report_or_keep;
@@ -33,14 +33,22 @@ pub struct Compose {
     path: String,
     /// What the comment can be about, the chosen one first.
     choices: Vec<Option<Quote>>,
+    /// Whether the old side is an earlier turn, not the base.
+    is_partial: bool,
     field: Field,
 }
 
 impl Compose {
-    pub fn new(session: u64, path: &str, quotes: Vec<Quote>, model: &Model) -> Self {
+    pub fn new(
+        session: u64,
+        path: &str,
+        quotes: Vec<Quote>,
+        is_partial: bool,
+        model: &Model,
+    ) -> Self {
         let field = Field::paragraph(model.draft(Draft::Comment(session, None)), "Your comment");
         let choices = quotes.into_iter().map(Some).chain([None]).collect();
-        Self { session, id: None, path: path.into(), choices, field }
+        Self { session, id: None, path: path.into(), choices, is_partial, field }
     }
 
     pub fn edit(session: u64, comment: &Comment, model: &Model) -> Self {
@@ -52,8 +60,25 @@ impl Compose {
             id,
             path: comment.path.clone(),
             choices: vec![comment.lines.clone()],
+            is_partial: false,
             field,
         }
+    }
+
+    /// The chosen lines, if they are of an earlier turn. Neither side of the whole diff has them.
+    fn earlier_lines(&self) -> Option<&Quote> {
+        self.choices[0].as_ref().filter(|quote| self.is_partial && quote.side == Version::Old)
+    }
+
+    fn new_comment(&self, text: &str) -> DeskChange {
+        let (lines, text) = match self.earlier_lines() {
+            Some(quote) => {
+                let code: String = quote.code.iter().map(|line| format!("> {line}\n")).collect();
+                (None, format!("On this code from an earlier turn:\n{code}\n{text}"))
+            }
+            None => (self.choices[0].clone(), text.to_owned()),
+        };
+        DeskChange::Comment { path: self.path.clone(), lines, text }
     }
 
     fn save(&self, cx: &mut Context) {
@@ -65,10 +90,7 @@ impl Compose {
             (Some(id), false) => {
                 (DeskChange::Reword { id, text: text.clone() }, "Saved the comment")
             }
-            (None, false) => {
-                let (path, lines) = (self.path.clone(), self.choices[0].clone());
-                (DeskChange::Comment { path, lines, text: text.clone() }, "Saved the comment")
-            }
+            (None, false) => (self.new_comment(&text), "Saved the comment"),
         };
         desk::change(self.session, change, cx, move |model, outcome| {
             report_or_keep(model, outcome.map(|()| done.into()), draft, text);
@@ -110,7 +132,10 @@ impl Layer for Compose {
 
     fn draw(&mut self, frame: &mut Frame, area: Rect, look: &Look) {
         let quote = self.choices[0].as_ref();
-        let place = look.strong(comment::place(&self.path, quote));
+        let place = look.strong(match self.earlier_lines() {
+            Some(_) => format!("{}, code from an earlier turn", self.path),
+            None => comment::place(&self.path, quote),
+        });
         let place = keep_end(place, dialog_width(area, WIDTH).saturating_sub(12));
         let numbered = quote.iter().flat_map(|quote| (quote.first..).zip(&quote.code));
         let code = numbered.map(|(number, code)| look.muted(format!("{number:>4}  {code}")).into());

@@ -116,7 +116,7 @@ impl ReviewScreen {
             Some((since, whole)) => {
                 let what = match shown.review.files.len() {
                     0 => "Nothing has changed",
-                    _ => "This is only what changed",
+                    _ => "Only what changed",
                 };
                 let all = text::count(whole.review.files.len(), "file");
                 format!("{what} {since}; {key} shows the whole, in {all}")

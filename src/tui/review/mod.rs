@@ -44,6 +44,8 @@ pub use source::{Loaded, Source};
 
 const SIDEBAR_FROM: u16 = 120;
 const PROSE_WIDTH: usize = 100;
+/// The first screen keeps a third of its rows for the diff.
+const DIFF_SHARE: usize = 3;
 
 pub struct ReviewScreen {
     source: Source,
@@ -170,8 +172,9 @@ impl Layer for ReviewScreen {
     }
 
     fn act(&mut self, action: Action, cx: &mut Context) -> Option<Flow> {
+        let is_partial = self.source.since().is_some();
         let reader = self.reader.as_mut().filter(|_| self.query.is_none());
-        if let Some(flow) = reader.and_then(|reader| reader.annotate(action, cx)) {
+        if let Some(flow) = reader.and_then(|reader| reader.annotate(action, is_partial, cx)) {
             return Some(flow);
         }
         match action {
@@ -192,6 +195,11 @@ impl Layer for ReviewScreen {
             }
             Action::DropHunk | Action::DropFile => {
                 self.dropping.start(action, self.reader.as_ref()?, cx)
+            }
+            Action::Fold if self.reader.as_ref().is_some_and(Reader::is_in_case) => {
+                self.case.switch();
+                let reader = self.reader.as_mut()?;
+                (reader.cursor, reader.top) = (0, 0);
             }
             // Keys can arrive before the changes have been drawn.
             Action::Approve if self.reader.as_ref().is_none_or(|reader| reader.lead == 0) => {}
@@ -256,11 +264,19 @@ impl Layer for ReviewScreen {
         let inside = look.panel(frame, main, title, look.theme.accent);
         let width = usize::from(padded(inside).width);
 
-        let mut case = self.case.rows(&loaded.review, &session, width.min(PROSE_WIDTH), look);
-        case.splice(..0, self.history_rows(&loaded, look, width));
+        let mut case = self.history_rows(&loaded, look, width);
         // Without a sidebar, the files are listed between the case and the diff.
-        let listed = if sidebar.is_empty() { loaded.tree.entries.len() + 1 } else { 0 };
-        case.extend((listed > 0 || changed.is_empty()).then(|| files::totals(changed, look)));
+        let mut listed = if sidebar.is_empty() { loaded.tree.entries.len() + 1 } else { 0 };
+        let totals = (listed > 0 || changed.is_empty()).then(|| files::totals(changed, look));
+        let page = usize::from(inside.height);
+        let room = (page - page / DIFF_SHARE).saturating_sub(totals.iter().len());
+        let size = (width.min(PROSE_WIDTH), room.saturating_sub(case.len() + listed));
+        case.extend(self.case.rows(&loaded.review, &session, size, look));
+        if self.case.is_folded && case.len() + listed > room {
+            listed = 0;
+        }
+        case.extend(totals);
+        case.extend((self.case.is_folded && listed == 0).then(Line::default));
         let lead = case.len() + listed;
         let Some(reader) = &mut self.reader else { return };
         for at in [&mut reader.top, &mut reader.cursor] {
@@ -269,7 +285,7 @@ impl Layer for ReviewScreen {
                 None => (*at).min(lead - 1),
             };
         }
-        (reader.lead, reader.listed, reader.page) = (lead, listed, inside.height.into());
+        (reader.lead, reader.listed, reader.page) = (lead, listed, page);
         reader.show_comments(look.model.comments(session.id), width);
         if let Some(file) = self.resume_at.take().and_then(|path| loaded.file_at(&path)) {
             reader.go_to_file(file);

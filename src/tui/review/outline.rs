@@ -1,8 +1,9 @@
 //! One file's diff as rows. Rows only point into the changes; text is laid out when it is on screen.
 
-use std::hash::{DefaultHasher, Hash, Hasher};
 use std::ops::Range;
 use std::path::Path;
+
+use sha2::{Digest, Sha256};
 
 use crate::git::TreeId;
 use crate::session::changes::{ChangeKind, Content, FileChange, Hunk, Line};
@@ -135,14 +136,35 @@ fn rows(file: &FileChange, split: bool) -> Vec<Row> {
     rows
 }
 
+/// Viewed marks store it, so it must come out the same in every build.
 fn fingerprint(file: &FileChange, tree: &TreeId) -> u64 {
-    let mut hasher = DefaultHasher::new();
-    file.hash(&mut hasher);
+    let mut hasher = Sha256::new();
+    let mut add = |tag: &str, text: &str| [tag, text, "\0"].iter().for_each(|it| hasher.update(it));
+    match &file.kind {
+        ChangeKind::Added => add("A", ""),
+        ChangeKind::Modified => add("M", ""),
+        ChangeKind::Deleted => add("D", ""),
+        ChangeKind::Renamed { from } => add("R", from),
+    }
+    add("path", &file.path);
+    if let Some((old, new)) = file.modes {
+        add("modes", &format!("{old} {new}"));
+    }
+    for hunk in hunks(file) {
+        add("@", &hunk.new_start.to_string());
+        for line in &hunk.lines {
+            match line {
+                Line::Context(code) => add(" ", code),
+                Line::Added(code) => add("+", code),
+                Line::Removed(code) => add("-", code),
+            }
+        }
+    }
     // Only the size of such a file is known here, so any change may have been to it.
     if !matches!(file.content, Content::Text(_)) {
-        tree.hash(&mut hasher);
+        add("tree", &tree.to_string());
     }
-    hasher.finish()
+    hasher.finalize()[..8].iter().fold(0, |mark, byte| mark << 8 | u64::from(*byte))
 }
 
 fn noise(file: &FileChange) -> Option<&'static str> {

@@ -78,6 +78,10 @@ impl Reader {
         self.cursor.checked_sub(self.lead)
     }
 
+    pub fn is_in_case(&self) -> bool {
+        self.cursor < self.lead - self.listed
+    }
+
     pub fn file(&self) -> Option<usize> {
         Some(self.document.get(self.row()?)?.0)
     }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use ratatui::text::Line;
+use rayon::prelude::*;
 
 use super::outline::Outline;
 use super::tree::Tree;
@@ -114,7 +115,7 @@ impl Loaded {
     fn new(review: Review) -> Self {
         let files = &review.files;
         Self {
-            outlines: files.iter().map(|file| Outline::of(file, &review.tree)).collect(),
+            outlines: files.par_iter().map(|file| Outline::of(file, &review.tree)).collect(),
             tree: Tree::of(files),
             by_path: files.iter().map(|file| file.path.clone()).zip(0..).collect(),
             review,

@@ -12,6 +12,8 @@ use crate::session::changes::Line;
 const REACH: usize = 4;
 /// Lines that share less of their text are different lines, not an edit.
 const LEAST_LIKENESS: f32 = 0.55;
+/// Where one line replaces one, there is no wrong partner to guard against.
+const LEAST_LIKENESS_ALONE: f32 = 0.4;
 
 /// The changed bytes of each of the `wanted` lines.
 pub fn changed(lines: &[Line], wanted: Range<usize>) -> Vec<Vec<Range<usize>>> {
@@ -43,6 +45,9 @@ fn counterpart(
     let opposite = other.start + at - own.start;
     let near = opposite.saturating_sub(REACH).max(other.start)..other.end.min(opposite + REACH + 1);
     let compared = near.filter_map(|to| Some((to, compare(code(&lines[at]), code(&lines[to]))?)));
+    let is_alone = own.len() == 1 && other.len() == 1;
+    let least = if is_alone { LEAST_LIKENESS_ALONE } else { LEAST_LIKENESS };
+    let compared = compared.filter(|(_, (likeness, _))| *likeness >= least);
     let (partner, (_, words)) = compared.max_by(|(a, (likeness_a, _)), (b, (likeness_b, _))| {
         likeness_a.total_cmp(likeness_b).then(b.abs_diff(opposite).cmp(&a.abs_diff(opposite)))
     })?;
@@ -67,7 +72,7 @@ fn compare(own: &str, other: &str) -> Option<(f32, Vec<Range<usize>>)> {
         }
     }
     let likeness = (2 * shared + 1) as f32 / (ink(own) + ink(other) + 1) as f32;
-    (likeness >= LEAST_LIKENESS).then_some((likeness, changed))
+    Some((likeness, changed))
 }
 
 fn ink(text: &str) -> usize {

@@ -1,8 +1,12 @@
 //! Comments, stored marks and drafts, and approving from a review: on screen and by command.
 
 use serde_json::{Value, json};
+use spinney::protocol::client;
+use spinney::protocol::daemon::{ChangeDesk, Target};
+use spinney::session::desk::DeskChange;
 
 use super::{ENTER, open, press};
+use crate::support::terminal::Terminal;
 use crate::support::{Repo, assert_contains, eventually, write};
 
 /// Leaves the files to the test, and keeps the message that it is sent.
@@ -150,4 +154,55 @@ fn approving_opens_the_next_review_and_is_refused_once_the_files_change() {
     press(&ui, ENTER, "Review · vat");
     repo.wait("tax", "landed");
     assert_eq!(repo.read("rate.rs"), "unseen\n");
+}
+
+#[test]
+fn a_viewed_mark_that_another_build_stored_still_holds() {
+    let repo = ready_session();
+    let target = Target::Id(repo.show("tax")["id"].as_u64().unwrap());
+    let change = DeskChange::Viewed { mark: 0x36709da84527f53a, is_viewed: true };
+    client::ask(&repo.project(), ChangeDesk { target, change }).unwrap();
+    let ui = open(&repo);
+    ui.wait_for("1 ready");
+    press(&ui, "d", "1 of 2 viewed");
+}
+
+/// A review of only the second of two edits.
+fn partial_view() -> (Repo, Terminal) {
+    let repo = ready_session();
+    let ui = open(&repo);
+    ui.wait_for("1 ready");
+    press(&ui, "d", "+     new_rate");
+    eventually("the look is recorded", || repo.git(&["for-each-ref"]).contains("/looks/"));
+    edit(&repo, "fn rate() {\n    other_rate\n}\nfn round() {\n    up\n}\n");
+    ui.wait_for("The files have changed since");
+    press(&ui, "R", "t since");
+    press(&ui, "t", "-     new_rate");
+    (repo, ui)
+}
+
+#[test]
+fn a_comment_on_code_of_an_earlier_turn_is_not_passed_off_as_one_on_the_base() {
+    let (repo, ui) = partial_view();
+    press(&ui, "]jjc", "Comment on rate.rs, code from an earlier turn");
+    press(&ui, "This was better\r", "╰ This was better");
+    repo.ok(&["reject", "tax"]);
+    assert_contains(
+        &heard(&repo),
+        "1. rate.rs, whole file\nOn this code from an earlier turn:\n>     new_rate\n\nThis was better",
+    );
+}
+
+#[test]
+fn nothing_is_dropped_from_a_partial_view() {
+    let (repo, ui) = partial_view();
+    let tree = repo.show("tax")["tree"].clone();
+    press(&ui, "]jjx", "Show all changes before dropping any");
+    press(&ui, "f", "There are no findings");
+    press(&ui, "X", "Show all changes before dropping any");
+    assert!(!ui.screen().contains("x drop"));
+    press(&ui, "t", "-     old_rate");
+    ui.resize(80, 24);
+    ui.wait_for("c comment  t since  x drop  o serve  ] file  ? help");
+    assert_eq!(repo.show("tax")["tree"], tree);
 }

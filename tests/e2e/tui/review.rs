@@ -112,3 +112,35 @@ fn findings_are_marked_and_visited_in_turn() {
     press(&ui, "f", "Finding 2 of 2: too big");
     ui.wait_for("▌R static/wait.png");
 }
+
+#[test]
+fn a_folded_case_leaves_room_for_the_diff_and_hides_no_warning() {
+    let mut day = busy_day();
+    let session = &mut day.sessions[1];
+    session.summary = Some(format!("{}The end.", "It counts attempts.\n".repeat(9)));
+    let conflicts = json!([{"with": "main", "files": ["src/login.js"]}]);
+    session.conflicts = serde_json::from_value(conflicts).unwrap();
+    let findings = json!([{"path": "src/login.js", "line": 100, "message": "leaks who exists"}]);
+    session.gates[0].findings = serde_json::from_value(findings).unwrap();
+    let stage = Stage::new(day);
+    let ui = stage.open(80, 24);
+    press(&ui, "2d", "return admit(user);");
+    for kept in ["$ npm test", "leaks who exists", "conflicts with main in src/login.js"] {
+        ui.wait_for(kept);
+    }
+    assert!(!ui.screen().contains("The end."));
+    press(&ui, ENTER, "The end.");
+    press(&ui, ENTER, "return admit(user);");
+    press(&ui, "]a", "Land 51");
+    ui.wait_for("conflicts with main in src/login.js");
+}
+
+#[test]
+fn a_long_name_that_is_replaced_in_a_short_line_stands_out() {
+    let (repo, ui) = review("true");
+    let text = "fn rate() -> u32 {\n    let percent = rate_from_the_settings;\n    percent\n}\n";
+    write(&repo.worktree("tax").join("src/rate.rs"), text);
+    ui.wait_for("The files have changed since");
+    press(&ui, "R", "rate_from_the_settings");
+    eventually("it is marked", || cell(&ui, "rate_from").is_some_and(|cell| cell.inverse()));
+}
