@@ -6,7 +6,7 @@ use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 
 use crate::process::{self, Env, GIT_LOCATION_VARS};
 
@@ -112,6 +112,20 @@ fn succeeded(subcommand: &str, output: Output) -> Result<Vec<u8>> {
 
 fn to_text(bytes: &[u8]) -> String {
     String::from_utf8_lossy(bytes).trim_end_matches('\n').to_owned()
+}
+
+/// An older git passes over `GIT_ATTR_SOURCE` without a word, so an agent's attributes would shape
+/// what is checked.
+pub fn require_recent(dir: &Path, env: &Env) -> Result<()> {
+    let said = Git::with_env(dir, env).arg("version").text()?;
+    let version = said.trim_start_matches("git version ");
+    let numbers: Vec<u32> = version.split('.').map_while(|part| part.parse().ok()).collect();
+    ensure!(
+        numbers[..] >= [2, 41][..],
+        "spinney needs git 2.41 or later, and the one on PATH is {version}. Install a newer one, \
+         run `spinney shutdown`, and try again"
+    );
+    Ok(())
 }
 
 /// The commit that `revision` names, if there is one.

@@ -16,6 +16,18 @@ fn assert_refused_cleanly(repo: &Repo, args: &[&str], message: &str) {
 }
 
 #[test]
+fn a_git_that_is_too_old() {
+    let repo = Repo::with_agent(ONE_SHOT, "", "");
+    let (git, real) = (repo.root.join("bin/git"), which::which("git").unwrap());
+    let answer = r#"[ "$3" != version ] || exec echo 'git version 2.39.5 (Apple Git-154)'"#;
+    std::fs::remove_file(&git).unwrap();
+    write(&git, &format!("#!/bin/sh\n{answer}\nexec '{}' \"$@\"\n", real.display()));
+    std::fs::set_permissions(git, std::os::unix::fs::PermissionsExt::from_mode(0o755)).unwrap();
+    assert_contains(&repo.refused(&["new", "--prompt", "Add a"]), "needs git 2.41 or later");
+    assert_eq!(repo.ok(&["list", "--all", "--json"]), "[]\n");
+}
+
+#[test]
 fn outside_a_repository() {
     let repo = Repo::new();
     for args in [&[][..], &["list"], &["new", "1"]] {

@@ -13,6 +13,7 @@ use super::core::{Core, Entry};
 use super::handle::{Handle, blocking};
 use crate::config::Config;
 use crate::git::{self, Git};
+use crate::process::both;
 use crate::project::Project;
 use crate::protocol::daemon::{LONGEST_PROMPT, New, Start, Target};
 use crate::session::view::SessionView;
@@ -95,7 +96,9 @@ impl Planner {
     }
 
     fn plan(mut self) -> Result<Vec<Spec>> {
-        self.branches = git::branches(&self.project.git_dir)?;
+        let (dir, env) = (&self.project.git_dir, &self.request.env);
+        let (recent, branches) = both(|| git::require_recent(dir, env), || git::branches(dir));
+        self.branches = recent.and(branches)?;
         let base = self.base()?;
         let tasks = self.tasks()?;
         let agent = self.agent()?;
