@@ -23,6 +23,7 @@ mod own_lock;
 mod phase;
 #[cfg(test)]
 mod properties;
+pub mod pull;
 mod results;
 mod rewrites;
 mod rewriting;
