@@ -21,7 +21,10 @@ pub struct Desk {
     last_comment: u32,
     /// The fingerprints of the files' changes, oldest first.
     pub viewed: Vec<u64>,
+    /// The user's own texts.
     pub drafts: BTreeMap<DraftKind, String>,
+    /// The agent's, which count where the user has written none.
+    pub proposed: BTreeMap<DraftKind, String>,
 }
 
 /// A text that is published when the session lands.
@@ -29,6 +32,9 @@ pub struct Desk {
 #[serde(rename_all = "kebab-case")]
 pub enum DraftKind {
     CommitMessage,
+    /// The title on the first line, then the body.
+    PullRequest,
+    IssueComment,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -134,9 +140,18 @@ impl Session {
         &self.desk
     }
 
+    /// The user's text, else the agent's, else the default. Only an issue comment has no default.
+    pub fn draft(&self, kind: DraftKind) -> Option<String> {
+        let written = self.desk.drafts.get(&kind).or(self.desk.proposed.get(&kind));
+        written.cloned().or_else(|| match kind {
+            DraftKind::CommitMessage => Some(self.spec.commit_message()),
+            DraftKind::PullRequest => Some(self.spec.title.clone()),
+            DraftKind::IssueComment => None,
+        })
+    }
+
     /// The one that an approval uses unless it brings its own.
     pub fn commit_message(&self) -> String {
-        let draft = self.desk.drafts.get(&DraftKind::CommitMessage);
-        draft.cloned().unwrap_or_else(|| self.spec.commit_message())
+        self.draft(DraftKind::CommitMessage).unwrap_or_default()
     }
 }
