@@ -67,6 +67,7 @@ async fn answer(request: Request, mut client: Client, core: &Handle) -> Result<(
         Request::Show(request) => client.reply(queries::show, core, request).await,
         Request::Wait(request) => client.reply(queries::wait, core, request).await,
         Request::GetReview(request) => client.reply(queries::review, core, request).await,
+        Request::GetOpening(request) => client.reply(queries::opening, core, request).await,
         Request::GetPatch(request) => client.reply(queries::patch, core, request).await,
         Request::ChangeDesk(request) => client.reply(desk::change, core, request).await,
         Request::AddComment(request) => client.reply(desk::add_comment, core, request).await,

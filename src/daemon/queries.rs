@@ -8,10 +8,11 @@ use serde_bytes::ByteBuf;
 use super::core::{Core, Entry};
 use super::handle::{Handle, blocking};
 use crate::protocol::daemon::{
-    GetIssues, GetPatch, GetReview, IssueList, List, OpenIssue, Review, Show, Target, Wait,
+    GetIssues, GetOpening, GetPatch, GetReview, IssueList, List, OpenIssue, Review, Show, Target,
+    Wait,
 };
 use crate::session::Session;
-use crate::session::changes::Snapshot;
+use crate::session::changes::{FileChange, Snapshot};
 use crate::session::event::Event;
 use crate::session::view::SessionView;
 use crate::tracker::{self, Issue};
@@ -19,6 +20,10 @@ use crate::worktree::Worktree;
 
 /// A host that is stuck, or files that keep changing, delay an answer no longer than this.
 pub const PATIENCE: Duration = Duration::from_secs(2);
+/// A diff with fewer added and removed lines is read whole before any of it is shown.
+const MANY_LINES: usize = 5_000;
+
+type Seen = (Session, SessionView, Worktree, Snapshot);
 
 /// Waits until the daemon has heard from the hosts that ran without it.
 pub async fn caught_up(core: &Handle) {
@@ -118,34 +123,48 @@ pub async fn wait(core: &Handle, Wait { target, until }: Wait) -> Result<Session
 }
 
 /// The changes as they are now, or as they were when the session finished.
-pub async fn changes_of(
-    core: &Handle,
-    target: Target,
-) -> Result<(Session, SessionView, Worktree, Snapshot)> {
+pub async fn changes_of(core: &Handle, target: Target) -> Result<Seen> {
     let id = resolve(core, target).await?;
     look(core, id).await?;
-    core.with(move |core| {
-        let session = core.session(id)?.into_owned();
-        session.require_kept().map_err(anyhow::Error::msg)?;
-        let missing = || {
-            session
-                .snapshot_error()
-                .map_or(format!("{} has no worktree yet", session.spec.name), Into::into)
-        };
-        let snapshot = session.snapshot().with_context(missing)?.clone();
-        let (view, worktree) = (core.view(&session), core.worktree_of(id)?);
-        Ok((session, view, worktree, snapshot))
-    })
-    .await
+    core.with(move |core| last_seen(core, id)).await
+}
+
+fn last_seen(core: &Core, id: u64) -> Result<Seen> {
+    let session = core.session(id)?.into_owned();
+    session.require_kept().map_err(anyhow::Error::msg)?;
+    let missing = || {
+        session
+            .snapshot_error()
+            .map_or(format!("{} has no worktree yet", session.spec.name), Into::into)
+    };
+    let snapshot = session.snapshot().with_context(missing)?.clone();
+    let (view, worktree) = (core.view(&session), core.worktree_of(id)?);
+    Ok((session, view, worktree, snapshot))
 }
 
 pub async fn review(core: &Handle, GetReview(target): GetReview) -> Result<Review> {
-    let (session, view, worktree, snapshot) = changes_of(core, target).await?;
+    read_review(changes_of(core, target).await?, Worktree::changes).await
+}
+
+pub async fn opening(core: &Handle, GetOpening(id): GetOpening) -> Result<Option<Review>> {
+    let seen = core.with(move |core| last_seen(core, id)).await?;
+    let (_, view, ..) = &seen;
+    let is_large = view.lines.is_some_and(|(added, removed)| added + removed >= MANY_LINES);
+    if !is_large {
+        return Ok(None);
+    }
+    read_review(seen, Worktree::first_changes).await.map(Some)
+}
+
+async fn read_review(
+    (session, view, worktree, snapshot): Seen,
+    files: fn(&Worktree, &Snapshot) -> Result<Vec<FileChange>>,
+) -> Result<Review> {
     blocking(move || {
         Ok(Review {
             session: view,
             task: std::fs::read_to_string(worktree.project.task_file(worktree.id))?,
-            files: worktree.changes(&snapshot)?,
+            files: files(&worktree, &snapshot)?,
             tree: snapshot.tree,
             commit_message: session.commit_message(),
             default_message: session.spec.commit_message(),

@@ -54,6 +54,7 @@ requests! {
     ActOnAll -> Vec<SessionView>,
     Wait -> SessionView,
     GetReview -> Review,
+    GetOpening -> Option<Review>,
     GetPatch -> serde_bytes::ByteBuf,
     ChangeDesk -> Desk,
     AddComment -> Desk,
@@ -249,6 +250,11 @@ pub struct Wait {
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct GetReview(pub Target);
+
+/// A review of only the first files of this session's last snapshot, to read until the whole
+/// arrives. There is none if the whole is quick to read.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct GetOpening(pub u64);
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Review {

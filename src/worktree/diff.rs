@@ -9,6 +9,7 @@ use git2::{Delta, Diff, DiffFile, DiffFindOptions, DiffOptions, FileMode, Oid, P
 
 use super::Worktree;
 use super::disk;
+use super::first_paths::first_paths;
 use crate::git::{CommitId, TreeId};
 use crate::process::both;
 use crate::session::changes::{ChangeKind, Content, FileChange, Hunk, Line, Snapshot};
@@ -34,17 +35,39 @@ impl Worktree {
         let repo = self.objects()?;
         let diff = self.with_renames(&repo, snapshot)?;
         let mut budget = listing_budget(&diff)?;
+        let mut changes = self.read_diff(&diff, &mut budget)?;
+        for path in self.unlinked_edits()? {
+            changes.push(self.unlinked_change(&path, &mut budget)?);
+        }
+        Ok(changes)
+    }
+
+    /// How [`Self::changes`] begins, at a cost that the other files do not add to. A file whose
+    /// other name comes later counts as added or deleted here.
+    pub fn first_changes(&self, snapshot: &Snapshot) -> Result<Vec<FileChange>> {
+        let repo = self.objects()?;
+        let paths = first_paths(&repo, snapshot)?;
+        if paths.is_empty() {
+            return Ok(Vec::new());
+        }
+        let mut options = DiffOptions::new();
+        for path in paths {
+            options.pathspec(path)?;
+        }
+        let diff = self.paired(&repo, snapshot, options.disable_pathspec_match(true))?;
+        let mut budget = listing_budget(&diff)?;
+        self.read_diff(&diff, &mut budget)
+    }
+
+    fn read_diff(&self, diff: &Diff, budget: &mut usize) -> Result<Vec<FileChange>> {
         let pending = diff.deltas().map(|delta| Pending::of(&delta)).collect();
         let mut changes = Vec::new();
-        for (mut change, bytes, cost) in self.compare_all(pending, budget, 2)? {
+        for (mut change, bytes, cost) in self.compare_all(pending, *budget, 2)? {
             match budget.checked_sub(cost) {
-                Some(left) => budget = left,
+                Some(left) => *budget = left,
                 None => change.content = Content::TooLarge { bytes },
             }
             changes.push(change);
-        }
-        for path in self.unlinked_edits()? {
-            changes.push(self.unlinked_change(&path, &mut budget)?);
         }
         Ok(changes)
     }
@@ -91,7 +114,16 @@ impl Worktree {
         repo: &'r Repository,
         snapshot: &Snapshot,
     ) -> Result<Diff<'r>> {
-        let mut diff = diff_trees(repo, &snapshot.base_tree, &snapshot.tree)?;
+        self.paired(repo, snapshot, &mut DiffOptions::new())
+    }
+
+    fn paired<'r>(
+        &self,
+        repo: &'r Repository,
+        snapshot: &Snapshot,
+        options: &mut DiffOptions,
+    ) -> Result<Diff<'r>> {
+        let mut diff = diff_trees(repo, snapshot, options)?;
         listing_budget(&diff)?;
         let files = diff.deltas().flat_map(|delta| [delta.old_file(), delta.new_file()]);
         self.fetch_missing_blobs(repo, files.filter(is_blob).map(|file| file.id()))?;
@@ -200,9 +232,12 @@ pub(crate) fn oid(hex: &str) -> Result<Oid> {
     Ok(Oid::from_bytes(&hex::decode(hex)?)?)
 }
 
-fn diff_trees<'r>(repo: &'r Repository, from: &TreeId, to: &TreeId) -> Result<Diff<'r>> {
+fn diff_trees<'r>(
+    repo: &'r Repository,
+    Snapshot { base_tree: from, tree: to, .. }: &Snapshot,
+    options: &mut DiffOptions,
+) -> Result<Diff<'r>> {
     let (from, to) = (repo.find_tree(oid(from.as_str())?)?, repo.find_tree(oid(to.as_str())?)?);
-    let mut options = DiffOptions::new();
     Ok(repo.diff_tree_to_tree(Some(&from), Some(&to), Some(options.include_typechange(true)))?)
 }
 

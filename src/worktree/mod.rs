@@ -8,6 +8,7 @@ pub(crate) mod diff;
 pub(crate) mod disk;
 mod dropping;
 mod edits;
+mod first_paths;
 mod furnish;
 mod harness;
 mod index;

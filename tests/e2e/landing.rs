@@ -206,6 +206,27 @@ fn a_diff_of_many_files_keeps_their_order_and_contents() {
 }
 
 #[test]
+fn the_first_changes_are_how_the_whole_diff_begins() {
+    let scene = Scene::new();
+    let compare = || {
+        let snapshot = scene.tree.snapshot().unwrap();
+        let first = scene.tree.first_changes(&snapshot).unwrap();
+        assert_eq!(first, scene.tree.changes(&snapshot).unwrap()[..first.len()]);
+        first.len()
+    };
+    assert_eq!(compare(), 0);
+    fs::remove_file(scene.tree.path.join("a.txt")).unwrap();
+    for path in ["a.txt/inside", "c*", "c-d", "c/[e]", "c0", "!f"] {
+        scene.write(path, path);
+    }
+    assert_eq!(compare(), 7);
+    (100..200).for_each(|n| scene.write(&format!("c/{}/{n}", n / 10), "line\n"));
+    assert_eq!(compare(), 48);
+    scene.write("a.txt/large", &"line\n".repeat(120_000));
+    assert_eq!(compare(), 4);
+}
+
+#[test]
 fn the_diff_has_renames_modes_and_summaries_and_the_patch_applies() {
     let scene = Scene::new();
     let path = |name| scene.tree.path.join(name);

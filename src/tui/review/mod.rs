@@ -10,6 +10,7 @@ mod dropping;
 pub mod editor;
 pub mod files;
 mod history;
+mod opening;
 mod outline;
 mod paint;
 mod reader;
@@ -65,7 +66,7 @@ pub struct ReviewScreen {
 impl ReviewScreen {
     pub fn new(id: u64, jobs: &Jobs) -> Self {
         Self {
-            source: Source::load(id, jobs),
+            source: Source::load_gradually(id, jobs),
             case: Default::default(),
             history: Default::default(),
             reader: None,
@@ -95,9 +96,9 @@ impl ReviewScreen {
     }
 
     fn draw_sidebar(&mut self, frame: &mut Frame, area: Rect, loaded: &Loaded, look: &Look) {
-        let (changed, tree) = (&loaded.review.files, &loaded.tree);
+        let tree = &loaded.tree;
         let current = self.reader.as_ref().and_then(Reader::file).map(|file| tree.places[file]);
-        self.sidebar = look.panel(frame, area, files::totals(changed, look), look.theme.border);
+        self.sidebar = look.panel(frame, area, loaded.totals(look), look.theme.border);
         let width = usize::from(padded_right(self.sidebar).width).saturating_sub(1);
         let (height, length) = (self.sidebar.height.into(), tree.entries.len());
         self.sidebar_top = scrolled_to(current.unwrap_or(0), self.sidebar_top, height, length);
@@ -119,6 +120,8 @@ impl ReviewScreen {
             query.draw_after("/", frame, padded(row), look);
         } else if let Some(status) = reader.range_status() {
             look.footer(frame, area, plain(status, look.theme.attention).into());
+        } else if loaded.is_opening {
+            look.footer(frame, area, plain(opening::STILL_READING, look.theme.busy).into());
         } else if loaded.is_outdated(look.model) {
             look.footer(frame, area, plain(Source::outdated(), look.theme.attention).into());
         } else {
@@ -158,7 +161,8 @@ impl Layer for ReviewScreen {
     }
 
     fn refusal(&self, action: Action, model: &Model) -> Option<String> {
-        match (action, self.source.loaded()) {
+        match (action, self.shown()) {
+            _ if self.awaits_rest(action) => Some(opening::STILL_READING.into()),
             (Action::Reload, _) => self.source.refuse_reload(model),
             (Action::Approve | Action::Find, None) => {
                 Some("The changes are not on screen yet".into())
@@ -238,15 +242,16 @@ impl Layer for ReviewScreen {
         }
         self.source.refresh();
         self.refresh_history(cx);
-        let Some(loaded) = self.source.loaded() else { return };
-        let reader = self.reader.get_or_insert_with(|| Reader::new(loaded.clone(), cx));
+        self.leave_opening(cx);
+        let Some(loaded) = self.shown().cloned() else { return };
+        let reader = self.reader.get_or_insert_with(|| Reader::new(loaded, cx));
         if reader.search.as_mut().is_some_and(Search::refresh) {
             reader.go_to_match(true);
         }
     }
 
     fn draw(&mut self, frame: &mut Frame, area: Rect, look: &Look) {
-        let Some(loaded) = self.source.loaded().cloned() else {
+        let Some(loaded) = self.shown().cloned() else {
             let inside =
                 padded(look.panel(frame, area, look.strong("Review").into(), look.theme.accent));
             return lines::draw(frame, inside, self.source.placeholder(look, inside.width.into()));
@@ -267,7 +272,7 @@ impl Layer for ReviewScreen {
         let mut case = self.history_rows(&loaded, look, width);
         // Without a sidebar, the files are listed between the case and the diff.
         let mut listed = if sidebar.is_empty() { loaded.tree.entries.len() + 1 } else { 0 };
-        let totals = (listed > 0 || changed.is_empty()).then(|| files::totals(changed, look));
+        let totals = (listed > 0 || changed.is_empty()).then(|| loaded.totals(look));
         let page = usize::from(inside.height);
         let room = (page - page / DIFF_SHARE).saturating_sub(totals.iter().len());
         let size = (width.min(PROSE_WIDTH), room.saturating_sub(case.len() + listed));

@@ -64,6 +64,14 @@ impl Painter {
         marks.unwrap_or_default()
     }
 
+    /// Takes over the marks of each file that `renumber` has a place for.
+    pub fn inherit(&self, other: &Self, renumber: impl Fn(usize) -> Option<usize>) {
+        let marks = other.painted.with(std::mem::take).into_iter();
+        let kept =
+            marks.filter_map(|((file, hunk, run), it)| Some(((renumber(file)?, hunk, run), it)));
+        self.painted.with(|all| all.extend(kept));
+    }
+
     pub fn order_missing(&mut self) {
         if !self.missing.is_empty() {
             _ = self.orders.send(std::mem::take(&mut self.missing));

@@ -54,7 +54,7 @@ impl Reader {
         for (file, folded) in folded.iter_mut().enumerate() {
             *folded |= loaded.is_viewed(file, &cx.model);
         }
-        if !cx.model.comments(session.id).is_empty() {
+        if !loaded.is_opening && !cx.model.comments(session.id).is_empty() {
             // The overview brings their new places; until then, those that moved show their quotes.
             cx.jobs.ask(GetComments(Target::Id(session.id)), |_, _| ());
         }

@@ -2,10 +2,12 @@
 
 use std::sync::Arc;
 
+use memchr::memmem::Finder;
 use regex::{Regex, RegexBuilder};
 
 use super::Loaded;
 use super::outline::{Spot, code, hunks};
+use crate::session::changes::{FileChange, Hunk};
 use crate::tui::jobs::{Jobs, Task};
 
 pub struct Search {
@@ -15,7 +17,7 @@ pub struct Search {
     pub matches: Option<Vec<Spot>>,
     /// The match that was last gone to, and its row.
     pub current: Option<(usize, usize)>,
-    task: Task<Vec<Spot>>,
+    task: Option<Task<Vec<Spot>>>,
 }
 
 impl Search {
@@ -24,14 +26,20 @@ impl Search {
         let any_case = !text.chars().any(char::is_uppercase);
         let pattern =
             RegexBuilder::new(&regex::escape(&text)).case_insensitive(any_case).build()?;
-        let wanted = pattern.clone();
-        let task = jobs.spawn(move |_| find(&wanted, &loaded));
+        let wanted = (text.clone(), pattern.clone());
+        // An opening has only some of the matches, so the search waits to be started on the whole.
+        let task =
+            (!loaded.is_opening).then(|| jobs.spawn(move |_| find(&wanted.0, &wanted.1, &loaded)));
         Ok(Self { text, pattern, matches: None, current: None, task })
     }
 
     /// True when the matches have just arrived.
     pub fn refresh(&mut self) -> bool {
-        self.task.take().map(|matches| self.matches = Some(matches)).is_some()
+        self.task
+            .as_ref()
+            .and_then(Task::take)
+            .map(|matches| self.matches = Some(matches))
+            .is_some()
     }
 
     /// The match after or before the cursor's row and spot, going round at the ends.
@@ -63,13 +71,38 @@ impl Search {
     }
 }
 
-fn find(pattern: &Regex, loaded: &Loaded) -> Vec<Spot> {
-    let mut spots = Vec::new();
-    for (file, change) in loaded.review.files.iter().enumerate() {
+/// The lines of each hunk of each file as one text, with ASCII in lower case. Looking for plain
+/// bytes in it is many times as fast as trying a pattern on each line.
+pub struct Index(Vec<Vec<String>>);
+
+impl Index {
+    pub fn of(files: &[FileChange]) -> Self {
+        let text = |hunk: &Hunk| {
+            let mut text = hunk.lines.iter().map(code).collect::<Vec<_>>().join("\n");
+            text.make_ascii_lowercase();
+            text
+        };
+        Self(files.iter().map(|file| hunks(file).iter().map(text).collect()).collect())
+    }
+}
+
+/// What the [`Index`] has wherever `text` matches: its longest run of ASCII.
+fn clue(text: &str) -> String {
+    let runs = text.split(|letter: char| !letter.is_ascii());
+    runs.max_by_key(|run| run.len()).unwrap_or_default().to_ascii_lowercase()
+}
+
+fn find(text: &str, pattern: &Regex, loaded: &Loaded) -> Vec<Spot> {
+    let (clue, mut spots) = (clue(text), Vec::new());
+    let (finder, is_proof) = (Finder::new(&clue), clue == text);
+    let has_clue = |text: &str| finder.find(text.as_bytes()).is_some();
+    for (file, (change, texts)) in loaded.review.files.iter().zip(&loaded.index.0).enumerate() {
         spots.extend(pattern.is_match(&change.path).then_some(Spot { file, line: None }));
-        for (hunk, content) in hunks(change).iter().enumerate() {
-            let found =
-                content.lines.iter().enumerate().filter(|(_, line)| pattern.is_match(code(line)));
+        for (hunk, text) in texts.iter().enumerate().filter(|(_, text)| has_clue(text)) {
+            let lines = text.split('\n').zip(&hunks(change)[hunk].lines).enumerate();
+            let found = lines.filter(|(_, (lower, line))| {
+                has_clue(lower) && (is_proof || pattern.is_match(code(line)))
+            });
             spots.extend(found.map(|(line, _)| Spot { file, line: Some((hunk, line)) }));
         }
     }

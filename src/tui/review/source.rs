@@ -8,10 +8,11 @@ use ratatui::text::Line;
 use rayon::prelude::*;
 
 use super::outline::Outline;
+use super::search::Index;
 use super::tree::Tree;
 use crate::checkpoint::Since;
 use crate::protocol::client;
-use crate::protocol::daemon::{GetChangesSince, GetReview, Review, Target};
+use crate::protocol::daemon::{GetChangesSince, GetOpening, GetReview, Review, Target};
 use crate::session::view::{SessionView, State};
 use crate::tui::actions::{Action, key_for};
 use crate::tui::jobs::{Jobs, Task};
@@ -27,7 +28,8 @@ pub struct Source {
 }
 
 enum Stage {
-    Loading(Task<Result<Loaded>>),
+    /// With the opening, once that has come.
+    Loading(Task<Result<Loaded>>, Option<Arc<Loaded>>),
     Failed(String),
     Loaded(Arc<Loaded>),
 }
@@ -37,15 +39,34 @@ pub struct Loaded {
     /// One for each file.
     pub(super) outlines: Vec<Outline>,
     pub(super) tree: Tree,
+    pub(super) index: Index,
+    /// These are only the first files. Only [`Source::opening`] gives such changes.
+    pub(super) is_opening: bool,
     by_path: HashMap<String, usize>,
 }
 
 impl Source {
     pub fn load(id: u64, jobs: &Jobs) -> Self {
-        let task = jobs.spawn(move |jobs| {
-            client::ask(&jobs.project, GetReview(Target::Id(id))).map(Loaded::new)
+        let task = jobs.spawn(move |jobs| Loaded::fetch(id, jobs));
+        Self { id, stage: Stage::Loading(task, None), partial: None }
+    }
+
+    /// [`Self::load`], with an [`Self::opening`] first if the changes are large.
+    pub(super) fn load_gradually(id: u64, jobs: &Jobs) -> Self {
+        let task = jobs.stream(move |jobs, deliver| {
+            // Whatever stands in the opening's way is reported for the whole.
+            let opening = client::ask(&jobs.project, GetOpening(id)).ok().flatten();
+            if opening.is_none_or(|it| deliver(Ok(Loaded { is_opening: true, ..Loaded::new(it) })))
+            {
+                deliver(Loaded::fetch(id, jobs));
+            }
         });
-        Self { id, stage: Stage::Loading(task), partial: None }
+        Self { id, stage: Stage::Loading(task, None), partial: None }
+    }
+
+    /// The first files, while the whole is on its way. They can be read but never approved.
+    pub(super) fn opening(&self) -> Option<&Arc<Loaded>> {
+        if let Stage::Loading(_, opening) = &self.stage { opening.as_ref() } else { None }
     }
 
     /// Shows only a part of the same tree's changes, or with `None` all of them again.
@@ -54,10 +75,11 @@ impl Source {
         self.partial = since.map(|since| (since, whole.clone()));
         let Some(since) = since else { return self.stage = Stage::Loaded(whole) };
         let request = GetChangesSince { id: self.id, snapshot: whole.review.snapshot(), since };
-        self.stage = Stage::Loading(jobs.spawn(move |jobs| {
+        let task = jobs.spawn(move |jobs| {
             let files = client::ask(&jobs.project, request)?;
             Ok(Loaded::new(Review { files, ..whole.review.clone() }))
-        }));
+        });
+        self.stage = Stage::Loading(task, None);
     }
 
     /// Where the changes on screen begin, if not at the base.
@@ -71,8 +93,9 @@ impl Source {
     }
 
     pub fn refresh(&mut self) {
-        let Stage::Loading(task) = &self.stage else { return };
+        let Stage::Loading(task, opening) = &mut self.stage else { return };
         match task.take() {
+            Some(Ok(loaded)) if loaded.is_opening => *opening = Some(Arc::new(loaded)),
             Some(Ok(loaded)) => self.stage = Stage::Loaded(Arc::new(loaded)),
             Some(Err(error)) => self.stage = Stage::Failed(format!("{error:#}")),
             None => {}
@@ -98,7 +121,7 @@ impl Source {
 
     pub fn refuse_reload(&self, model: &Model) -> Option<String> {
         match &self.stage {
-            Stage::Loading(_) => Some("Still reading the changes".into()),
+            Stage::Loading(..) => Some("Still reading the changes".into()),
             Stage::Loaded(loaded) if !loaded.is_outdated(model) => {
                 Some("Nothing has changed".into())
             }
@@ -112,11 +135,17 @@ impl Source {
 }
 
 impl Loaded {
+    fn fetch(id: u64, jobs: &Jobs) -> Result<Self> {
+        client::ask(&jobs.project, GetReview(Target::Id(id))).map(Self::new)
+    }
+
     fn new(review: Review) -> Self {
         let files = &review.files;
         Self {
             outlines: files.par_iter().map(|file| Outline::of(file, &review.tree)).collect(),
             tree: Tree::of(files),
+            index: Index::of(files),
+            is_opening: false,
             by_path: files.iter().map(|file| file.path.clone()).zip(0..).collect(),
             review,
         }

@@ -11,8 +11,8 @@ use spinney::protocol::daemon::{Answer, IssueList, Overview, Request, Review, VE
 use spinney::protocol::wire;
 use spinney::session::view::SessionView;
 
-use crate::support::Repo;
 use crate::support::terminal::Terminal;
+use crate::support::{Repo, eventually};
 
 pub const REFUSAL: &str = "the disk is full";
 
@@ -27,14 +27,23 @@ struct Shared {
     /// Requests to change something. All are refused.
     refused: Vec<Request>,
     is_stalled: bool,
+    /// While there is one, those who ask for the whole review wait.
+    opening: Option<Review>,
+    reviewers: Vec<UnixStream>,
 }
 
 impl Stage {
     pub fn new(overview: Overview) -> Self {
         let repo = Repo::new();
         let listener = wire::listen(&repo.project().daemon_socket()).unwrap();
-        let shared =
-            Shared { overview, watchers: Vec::new(), refused: Vec::new(), is_stalled: false };
+        let shared = Shared {
+            overview,
+            watchers: Vec::new(),
+            refused: Vec::new(),
+            is_stalled: false,
+            opening: None,
+            reviewers: Vec::new(),
+        };
         let stage = Self { repo, shared: Arc::new(Mutex::new(shared)) };
         let shared = stage.shared.clone();
         std::thread::spawn(move || {
@@ -62,6 +71,21 @@ impl Stage {
         shared.watchers.clear();
     }
 
+    /// Serves only the review's first file until [`Self::finish_review`].
+    pub fn hold_review(&self) {
+        let mut opening = review();
+        opening.files.truncate(1);
+        self.shared.lock().unwrap().opening = Some(opening);
+    }
+
+    pub fn finish_review(&self, change: impl FnOnce(&mut Review)) {
+        let mut whole = review();
+        change(&mut whole);
+        let waiting = || self.shared.lock().unwrap();
+        eventually("the whole is asked for", || !waiting().reviewers.is_empty());
+        waiting().reviewers.iter_mut().for_each(|client| answer(client, &whole).unwrap());
+    }
+
     pub fn take_refused(&self) -> Vec<Request> {
         std::mem::take(&mut self.shared.lock().unwrap().refused)
     }
@@ -83,6 +107,11 @@ fn serve(mut client: UnixStream, shared: &Mutex<Shared>) -> anyhow::Result<()> {
         Request::SetPaneSize(_) => answer(&mut client, ()),
         Request::NoteLook(_) => answer(&mut client, false),
         Request::GetIssues(_) => answer(&mut client, issues()),
+        Request::GetOpening(_) => answer(&mut client, &shared.opening),
+        Request::GetReview(_) if shared.opening.is_some() => {
+            shared.reviewers.push(client);
+            Ok(())
+        }
         Request::GetReview(_) => answer(&mut client, review()),
         Request::ChangeDesk(request) => {
             let Shared { overview, watchers, .. } = &mut *shared;
