@@ -29,7 +29,9 @@ pub fn compare(sandbox: &Sandbox, rounds: usize) {
 
     let mut table = Table::new("First screen, ms");
     for _ in 0..rounds {
-        table.add("spinney, after `d`", "median", open_review(sandbox).1);
+        let [first, whole] = open_review(sandbox).1;
+        table.add("spinney, after `d`", "median", first);
+        table.add("spinney, until every file is there", "median", whole);
         if delta.is_some() {
             let mut command = worktree.command("sh");
             command.args(["-c", "git diff main HEAD | delta --dark --paging=never"]);
@@ -54,12 +56,19 @@ fn write_files(sandbox: &Sandbox, call: &str) {
     }
 }
 
-fn open_review(sandbox: &Sandbox) -> (Terminal, f64) {
+/// With the times until the first screen, and until the whole diff is there.
+fn open_review(sandbox: &Sandbox) -> (Terminal, [f64; 2]) {
     let mut terminal = Terminal::open(&sandbox.command(SPINNEY));
     terminal.wait(|screen| screen.contents().contains("ready"));
     terminal.rest(Duration::from_millis(500));
-    let elapsed = terminal.time("d", |screen| screen.contents().contains(ADDED));
-    (terminal, elapsed)
+    let pressed = Instant::now();
+    let first = terminal.time("d", |screen| screen.contents().contains(ADDED));
+    let is_whole = |screen: &vt100::Screen| screen.contents().contains(&format!("{FILES} files"));
+    let whole = match is_whole(terminal.parser.screen()) {
+        true => first,
+        false => milliseconds(terminal.wait(is_whole) - pressed),
+    };
+    (terminal, [first, whole])
 }
 
 fn keys(mut terminal: Terminal) -> Table {
