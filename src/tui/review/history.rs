@@ -80,7 +80,7 @@ impl ReviewScreen {
 
     pub(super) fn refresh_history(&mut self, cx: &mut Context) {
         if self.history.rewinding.as_ref().and_then(Task::take) == Some(true) {
-            *self = Self::new(self.source.id, &cx.jobs);
+            *self = self.reloaded(&cx.jobs);
         }
         let History { noting, has_earlier_look, .. } = &mut self.history;
         match noting.as_ref().map(Task::take) {

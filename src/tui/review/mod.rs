@@ -65,8 +65,17 @@ pub struct ReviewScreen {
 
 impl ReviewScreen {
     pub fn new(id: u64, jobs: &Jobs) -> Self {
+        Self::of(Source::load_gradually(id, jobs))
+    }
+
+    /// With no opening, which may lack the user's place or show the files as they just were.
+    fn reloaded(&self, jobs: &Jobs) -> Self {
+        Self::of(Source::load(self.source.id, jobs))
+    }
+
+    fn of(source: Source) -> Self {
         Self {
-            source: Source::load_gradually(id, jobs),
+            source,
             case: Default::default(),
             history: Default::default(),
             reader: None,
@@ -191,8 +200,7 @@ impl Layer for ReviewScreen {
                 }
             }
             Action::Reload => {
-                *self =
-                    Self { resume_at: self.current_path(), ..Self::new(self.source.id, &cx.jobs) };
+                *self = Self { resume_at: self.current_path(), ..self.reloaded(&cx.jobs) };
             }
             Action::SinceLook | Action::Turns | Action::Compare(_) | Action::RewindTo(_) => {
                 return self.act_on_history(action, cx);
@@ -238,7 +246,7 @@ impl Layer for ReviewScreen {
     fn refresh(&mut self, cx: &mut Context) {
         super::desk::save_marks(cx);
         if let Some(dropping) = self.dropping.finish() {
-            *self = Self { dropping, ..Self::new(self.source.id, &cx.jobs) };
+            *self = Self { dropping, ..self.reloaded(&cx.jobs) };
         }
         self.source.refresh();
         self.refresh_history(cx);

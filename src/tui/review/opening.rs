@@ -16,9 +16,8 @@ use crate::tui::model::Tone;
 pub const STILL_READING: &str = "Still reading the rest of the changes…";
 
 impl ReviewScreen {
-    /// The opening is of no use to one who is going back to a certain file.
     pub(super) fn shown(&self) -> Option<&Arc<Loaded>> {
-        self.source.loaded().or(self.source.opening().filter(|_| self.resume_at.is_none()))
+        self.source.loaded().or(self.source.opening())
     }
 
     /// Whether `action` has to wait for the files that are not on screen yet.
@@ -27,7 +26,14 @@ impl ReviewScreen {
         self.source.opening().is_some()
             && matches!(
                 action,
-                Approve | NextFinding | PreviousFinding | Comments | SinceLook | Turns
+                Approve
+                    | DropHunk
+                    | DropFile
+                    | NextFinding
+                    | PreviousFinding
+                    | Comments
+                    | SinceLook
+                    | Turns
             )
     }
 
