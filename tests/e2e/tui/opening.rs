@@ -33,7 +33,7 @@ fn approval_and_search_wait_for_the_whole() {
     assert!(!ui.screen().contains("Land 51-rate-limit"));
     press(&ui, "\r", READING);
     stage.finish_review(|_| ());
-    ui.wait_for("/wait · 1 of 2");
+    ui.wait_for("/wait · 1 of 3");
     press(&ui, "a", "Land 51-rate-limit");
     assert!(stage.take_refused().is_empty());
 }
