@@ -212,15 +212,45 @@ pub enum Strategy {
     Rebase,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Issues {
-    pub source: IssueSource,
+    /// Without it, `command` if there is one, or else the remote decides.
+    pub source: Option<IssueSource>,
+    /// A program that prints the open issues as JSON.
+    pub command: Option<Vec<String>>,
+    /// Issues with this label start by themselves.
+    pub auto: Option<String>,
+    /// Users who are trusted besides the repository's owner, members and collaborators.
+    pub trusted: Vec<String>,
+    /// The title of the GitHub project whose cards are moved.
+    pub project: Option<String>,
+    pub claim_label: String,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
+impl Default for Issues {
+    fn default() -> Self {
+        Self {
+            source: None,
+            command: None,
+            auto: None,
+            trusted: Vec::new(),
+            project: None,
+            claim_label: "in-progress".into(),
+        }
+    }
+}
+
+impl Issues {
+    /// Whether `trusted` names `user`.
+    pub fn trusts(&self, user: &str) -> bool {
+        self.trusted.iter().any(|name| name.trim_start_matches('@').eq_ignore_ascii_case(user))
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum IssueSource {
-    #[default]
     Local,
+    Github,
 }

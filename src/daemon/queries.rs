@@ -183,10 +183,11 @@ pub async fn patch(core: &Handle, GetPatch(target): GetPatch) -> Result<ByteBuf>
 pub async fn issues(core: &Handle, _: GetIssues) -> Result<IssueList> {
     let (project, config) =
         core.with(|core| Ok((core.project.clone(), core.settings.config.clone()))).await?;
-    let listing = blocking(move || tracker::list(&project, &config.issues)).await?;
+    let env = crate::process::Env::of_user();
+    let listing = blocking(move || tracker::open(&project, &config.issues, &env)?.list()).await?;
     core.with(move |core| {
         let landed = core.store.landed_issues()?;
-        let describe = |Issue { id, title, labels, body }| {
+        let describe = |Issue { id, title, labels, body, .. }| {
             let session = core.session_with_issue(&id).map(|session| session.spec.name.clone());
             (session.is_some() || !landed.contains(&id)).then_some(OpenIssue {
                 id,

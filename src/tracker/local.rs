@@ -1,12 +1,13 @@
 //! Issues as Markdown files in the main checkout. They are only ever read.
 
-use std::path::Path;
+use std::cell::OnceCell;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use pulldown_cmark::{Event, Parser, Tag, TagEnd};
 use yaml_rust2::{Yaml, YamlLoader};
 
-use super::{Issue, Listing, leading_number};
+use super::{Issue, Listing, Tracker, leading_number};
 use crate::project::Project;
 use crate::{files, text};
 
@@ -14,8 +15,33 @@ pub const FOLDER: &str = ".spinney/issues";
 const LARGEST_FILE: u64 = 1 << 20;
 const LARGEST_FRONT_MATTER: usize = 16 << 10;
 
-pub fn list(project: &Project) -> Result<Listing> {
-    let folder = project.main.join(FOLDER);
+pub struct Folder {
+    path: PathBuf,
+    /// Read once, however many issues a request names.
+    read: OnceCell<Listing>,
+}
+
+impl Folder {
+    pub fn of(project: &Project) -> Self {
+        Self { path: project.main.join(FOLDER), read: OnceCell::new() }
+    }
+}
+
+impl Tracker for Folder {
+    fn list(&self) -> Result<Listing> {
+        list(&self.path)
+    }
+
+    fn get(&self, wanted: &str) -> Result<Issue> {
+        let listing = match self.read.get() {
+            Some(listing) => listing,
+            None => self.list().map(|listing| self.read.get_or_init(|| listing))?,
+        };
+        listing.find(wanted, &format!("{FOLDER} holds no .md files")).cloned()
+    }
+}
+
+fn list(folder: &Path) -> Result<Listing> {
     let entries = files::unless_missing(folder.read_dir())
         .with_context(|| format!("cannot read {}", folder.display()))?;
     let mut listing = Listing::default();
@@ -54,6 +80,8 @@ fn parse(id: &str, content: &str) -> Result<Issue> {
         title: text::title(&title),
         labels: labels(&front),
         body: body.into(),
+        is_trusted: true,
+        ..Issue::default()
     })
 }
 

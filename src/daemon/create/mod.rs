@@ -208,9 +208,9 @@ impl Planner {
             let title = text::title(text.trim_start_matches(['#', ' ']));
             return Ok(vec![Task { issue: None, title, text: text.into() }]);
         }
-        let listing = tracker::list(&self.project, &self.config.issues)?;
+        let tracker = tracker::open(&self.project, &self.config.issues, &self.request.env)?;
         let task = |wanted: &String| {
-            let issue = listing.find(wanted)?;
+            let issue = tracker.get(wanted)?;
             ensure!(
                 self.request.name.is_some() || !self.landed_issues.contains(&issue.id),
                 "issue {} has already landed; give a --name to work on it again",
