@@ -63,7 +63,9 @@ fn open_review(sandbox: &Sandbox) -> (Terminal, [f64; 2]) {
     terminal.rest(Duration::from_millis(500));
     let pressed = Instant::now();
     let first = terminal.time("d", |screen| screen.contents().contains(ADDED));
-    let is_whole = |screen: &vt100::Screen| screen.contents().contains(&format!("{FILES} files"));
+    // The agent has written a file too.
+    let total = format!("{} files", FILES + 1);
+    let is_whole = |screen: &vt100::Screen| screen.contents().contains(&total);
     let whole = match is_whole(terminal.parser.screen()) {
         true => first,
         false => milliseconds(terminal.wait(is_whole) - pressed),
