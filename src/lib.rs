@@ -9,6 +9,7 @@ pub mod demo;
 pub mod files;
 pub mod gate;
 pub mod git;
+pub mod github;
 pub mod host;
 pub mod landing;
 pub mod lock;

@@ -3,6 +3,7 @@
 pub mod browser;
 mod cancel;
 mod env;
+mod limited;
 pub mod tree;
 
 use std::io::{self, Write};
@@ -16,6 +17,7 @@ use anyhow::{Context, Result};
 
 pub use cancel::Cancel;
 pub use env::{Env, GIT_LOCATION_VARS, vars};
+pub use limited::{Limits, capture_within};
 
 /// Starts `command`. Every subprocess goes through here.
 pub fn spawn(command: &mut Command) -> Result<Child> {

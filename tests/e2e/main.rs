@@ -11,6 +11,7 @@ mod demo;
 mod dropping;
 mod gate_rules;
 mod gates;
+mod gh;
 mod landing;
 mod locks;
 mod pane;

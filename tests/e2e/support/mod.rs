@@ -1,6 +1,7 @@
 //! What the tests share: a repository in a throw-away home, and ways to wait for things.
 #![allow(dead_code)]
 
+pub mod github;
 pub mod model;
 pub mod postgres;
 pub mod real_agents;
@@ -84,6 +85,8 @@ impl Repo {
             ("GIT_CONFIG_NOSYSTEM", "1".into()),
             ("TERM", "xterm-256color".into()),
             ("LANG", "C.UTF-8".into()),
+            ("GH_TELEMETRY", "0".into()),
+            ("DO_NOT_TRACK", "1".into()),
             ("TEST_ROOT", root.to_string()),
         ]
     }

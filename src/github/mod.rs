@@ -1,0 +1,9 @@
+//! GitHub, reached only through the user's `gh`, so that spinney holds no token.
+
+mod gh;
+mod repository;
+mod trouble;
+
+pub use gh::Gh;
+pub use repository::Repository;
+pub use trouble::Trouble;

@@ -1,0 +1,32 @@
+//! Why a request to GitHub failed.
+
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
+
+/// After `Offline`, GitHub may have acted all the same: read again before you repeat a request.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Trouble {
+    #[error("gh is not on PATH. Install it from https://cli.github.com, then run `gh auth login`")]
+    Missing,
+    #[error("gh is not logged in to {host}. Run `gh auth login --hostname {host}`")]
+    LoggedOut { host: String },
+    /// No answer, part of one, or a fault of the server.
+    #[error("cannot reach {host}: {cause}")]
+    Offline { host: String, cause: String },
+    #[error("GitHub's rate limit is used up until {}", clock(*until))]
+    RateLimited { until: Timestamp },
+    /// GitHub understood and said no, so asking again will not help.
+    #[error("GitHub refused: {0}")]
+    Refused(String),
+}
+
+impl Trouble {
+    /// Whether the same request can succeed later.
+    pub fn is_passing(&self) -> bool {
+        !matches!(self, Self::Refused(_))
+    }
+}
+
+fn clock(time: Timestamp) -> String {
+    TimeZone::system().to_datetime(time).strftime("%H:%M").to_string()
+}
