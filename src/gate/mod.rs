@@ -4,7 +4,7 @@ mod artifacts;
 mod base;
 mod command;
 pub mod counts;
-mod excerpt;
+pub mod excerpt;
 mod flags;
 mod inputs;
 mod inspect;

@@ -1,6 +1,7 @@
 //! GitHub, reached only through the user's `gh`, so that spinney holds no token.
 
 mod gh;
+pub mod pull;
 mod repository;
 mod trouble;
 

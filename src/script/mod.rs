@@ -23,6 +23,7 @@ use crate::process::tree::Marker;
 use crate::process::{self, Cancel, Env, vars};
 use crate::project::Project;
 
+pub use log::Log;
 use supervisor::{Job, Report};
 pub use tail::{long_tail, plain_text, tail};
 

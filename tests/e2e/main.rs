@@ -16,6 +16,7 @@ mod landing;
 mod locks;
 mod pane;
 mod postgres;
+mod pull_api;
 mod quick_snapshots;
 mod refusals;
 mod restarts;

@@ -2,6 +2,7 @@
 //! whichever host, so none leaves the machine. The remote is a bare repository.
 
 pub mod issues;
+pub mod pulls;
 
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -15,7 +16,7 @@ use super::{Repo, write};
 /// Who gh is logged in as.
 pub const VIEWER: &str = "dev";
 /// Each topic answers the calls that it knows.
-const TOPICS: &[fn(&mut State, &Call) -> Option<Reply>] = &[issues::answer];
+const TOPICS: &[fn(&mut State, &Call) -> Option<Reply>] = &[issues::answer, pulls::answer];
 
 pub struct GitHub {
     /// The bare repository behind `origin`, which is `acme/shop`.
@@ -36,6 +37,7 @@ pub struct State {
     /// The next call with each of these names takes effect, and is then answered with HTTP 502.
     pub fail_after: Vec<String>,
     pub issues: issues::Issues,
+    pub pulls: pulls::Pulls,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

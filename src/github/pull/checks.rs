@@ -1,0 +1,165 @@
+//! A commit's check runs and statuses, as gates.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+
+use crate::session::pull::Check;
+use crate::session::view::GateStatus;
+use crate::{gate, text};
+
+#[derive(Deserialize)]
+#[serde(tag = "__typename")]
+pub enum Reported {
+    CheckRun(Run),
+    StatusContext(Status),
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Run {
+    /// It grows with time, and for GitHub Actions it is also the job's id.
+    database_id: Option<u64>,
+    name: String,
+    status: String,
+    conclusion: Option<String>,
+    details_url: Option<String>,
+    permalink: String,
+    title: Option<String>,
+    summary: Option<String>,
+    is_required: bool,
+    check_suite: Suite,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Suite {
+    app: Option<App>,
+    workflow_run: Option<WorkflowRun>,
+}
+
+#[derive(Deserialize)]
+struct App {
+    slug: String,
+}
+
+#[derive(Deserialize)]
+struct WorkflowRun {
+    event: String,
+    workflow: Workflow,
+}
+
+#[derive(Deserialize)]
+struct Workflow {
+    id: String,
+    name: String,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Status {
+    context: String,
+    state: String,
+    target_url: Option<String>,
+    description: Option<String>,
+    is_required: bool,
+}
+
+/// A check, with what tells it from others of its name.
+struct Entry {
+    check: Check,
+    /// Such as `CI, push`.
+    source: String,
+    source_id: String,
+    run: Option<u64>,
+    is_job: bool,
+}
+
+/// The latest run of each check, each with the id of its job if it is a failed one of GitHub
+/// Actions. Those that the base requires and that have not reported yet are pending.
+pub fn current(reported: Vec<Reported>, required: &[String]) -> Vec<(Check, Option<u64>)> {
+    let mut entries: Vec<Entry> = reported.into_iter().map(Entry::from).collect();
+    entries.sort_by_key(|entry| entry.run);
+    let mut by_name: BTreeMap<String, BTreeMap<(String, String), Entry>> = BTreeMap::new();
+    for entry in entries {
+        let namesakes = by_name.entry(entry.check.name.clone()).or_default();
+        namesakes.insert((entry.source.clone(), entry.source_id.clone()), entry);
+    }
+    let awaited = required.iter().map(|name| text::one_line(name));
+    let awaited: Vec<_> = awaited.filter(|name| !by_name.contains_key(name)).collect();
+    let mut checks = Vec::new();
+    for namesakes in by_name.into_values() {
+        let is_alone = namesakes.len() == 1;
+        let mut seen = BTreeMap::new();
+        for Entry { mut check, source, run, is_job, .. } in namesakes.into_values() {
+            check.name += &match seen.entry(source.clone()).and_modify(|n| *n += 1).or_insert(1) {
+                _ if is_alone => String::new(),
+                1 => format!(" ({source})"),
+                nth => format!(" ({source}, {nth})"),
+            };
+            let job = run.filter(|_| is_job && check.status == GateStatus::Failed);
+            checks.push((check, job));
+        }
+    }
+    let pending = |name| (check(name, GateStatus::Pending, true, None, ""), None);
+    checks.extend(awaited.iter().map(|name| pending(name)));
+    checks
+}
+
+fn check(name: &str, status: GateStatus, required: bool, url: Option<String>, says: &str) -> Check {
+    let is_news = matches!(status, GateStatus::Failed | GateStatus::NeedsHuman);
+    let says = text::printable(&says.trim().replace("\r\n", "\n")).into_owned();
+    let excerpt = (is_news && !says.is_empty()).then(|| gate::excerpt::of(&says));
+    Check { name: text::one_line(name), status, required, url, log: None, excerpt }
+}
+
+impl From<Reported> for Entry {
+    fn from(reported: Reported) -> Self {
+        match reported {
+            Reported::CheckRun(run) => run.entry(),
+            Reported::StatusContext(status) => status.entry(),
+        }
+    }
+}
+
+impl Run {
+    fn entry(self) -> Entry {
+        let (status, ending) = match (&*self.status, self.conclusion.as_deref()) {
+            ("COMPLETED", Some("SUCCESS" | "NEUTRAL")) => (GateStatus::Passed, None),
+            ("COMPLETED", Some("SKIPPED")) => (GateStatus::Skipped, None),
+            ("COMPLETED", Some("FAILURE")) => (GateStatus::Failed, None),
+            ("COMPLETED", word @ Some("TIMED_OUT")) => (GateStatus::Failed, word),
+            ("COMPLETED", word) => (GateStatus::NeedsHuman, word),
+            ("IN_PROGRESS", _) => (GateStatus::Running, None),
+            _ => (GateStatus::Waiting, None),
+        };
+        let ending = ending.map(|word| word.to_lowercase().replace('_', " "));
+        let says: Vec<_> = [ending, self.title, self.summary].into_iter().flatten().collect();
+        let Suite { app, workflow_run } = self.check_suite;
+        let is_job = workflow_run.is_some();
+        let (source, source_id) = match workflow_run {
+            Some(WorkflowRun { event, workflow }) => {
+                (text::one_line(&format!("{}, {event}", workflow.name)), workflow.id)
+            }
+            None => (app.map_or("app".into(), |app| app.slug), String::new()),
+        };
+        let url = Some(self.details_url.unwrap_or(self.permalink));
+        let check = check(&self.name, status, self.is_required, url, &says.join("\n"));
+        Entry { check, source, source_id, run: self.database_id, is_job }
+    }
+}
+
+impl Status {
+    fn entry(self) -> Entry {
+        let status = match &*self.state {
+            "SUCCESS" => GateStatus::Passed,
+            "FAILURE" => GateStatus::Failed,
+            "PENDING" => GateStatus::Running,
+            "EXPECTED" => GateStatus::Pending,
+            _ => GateStatus::NeedsHuman,
+        };
+        let says = self.description.unwrap_or_default();
+        let check = check(&self.context, status, self.is_required, self.target_url, &says);
+        Entry { check, source: "status".into(), source_id: String::new(), run: None, is_job: false }
+    }
+}

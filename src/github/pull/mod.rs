@@ -1,0 +1,281 @@
+//! Opens, reads and changes pull requests.
+
+mod checks;
+mod logs;
+mod remarks;
+mod status;
+
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+use serde_json::{Value, json};
+
+pub use logs::attach_log;
+pub use status::{Reading, statuses};
+
+use super::{Gh, Repository, Trouble};
+use crate::git::CommitId;
+use crate::session::pull::PullRef;
+
+/// GitHub refuses longer ones. In characters.
+const LONGEST_TITLE: usize = 256;
+const LONGEST_BODY: usize = 65_536;
+
+/// Whether the settings name a login as trusted.
+pub type IsListed<'a> = &'a dyn Fn(&str) -> bool;
+
+/// A pull request to open, from a branch that has been pushed.
+pub struct Proposal<'a> {
+    pub base: &'a str,
+    pub branch: &'a str,
+    pub head: &'a CommitId,
+    pub title: &'a str,
+    pub body: &'a str,
+    pub is_draft: bool,
+}
+
+/// A pull request as it stands.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Pull {
+    id: String,
+    #[serde(flatten)]
+    pub reference: PullRef,
+    pub state: Stage,
+    pub is_draft: bool,
+    pub title: String,
+    pub body: String,
+    #[serde(flatten)]
+    pub by: Authorship,
+    #[serde(rename = "baseRefName")]
+    pub base: String,
+    #[serde(rename = "headRefName")]
+    pub branch: String,
+    #[serde(rename = "headRefOid")]
+    pub head: CommitId,
+    /// `None` if it was deleted.
+    pub head_repository: Option<Source>,
+    maintainer_can_modify: bool,
+    /// Whether GitHub lets the user push to its branch.
+    #[serde(skip)]
+    pub may_push: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "UPPERCASE")]
+pub enum Stage {
+    Open,
+    Merged,
+    Closed,
+}
+
+/// The repository that holds a pull request's branch.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Source {
+    pub name_with_owner: String,
+    viewer_permission: Option<String>,
+}
+
+impl Source {
+    /// Whether it is the one to which the user's branches go.
+    pub fn is_pushed_to(&self, repository: &Repository) -> bool {
+        let Repository { push_owner, push_name, .. } = repository;
+        self.name_with_owner.eq_ignore_ascii_case(&format!("{push_owner}/{push_name}"))
+    }
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Authorship {
+    /// `None` if the account was deleted.
+    author: Option<Account>,
+    author_association: String,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+struct Account {
+    login: String,
+}
+
+impl Authorship {
+    pub fn login(&self) -> &str {
+        self.author.as_ref().map_or("ghost", |account| &account.login)
+    }
+
+    pub fn is_trusted(&self, is_listed: IsListed) -> bool {
+        let belongs = matches!(&*self.author_association, "OWNER" | "MEMBER" | "COLLABORATOR");
+        self.author.as_ref().is_some_and(|account| belongs || is_listed(&account.login))
+    }
+}
+
+/// Opens it, unless an earlier try did.
+pub fn open(gh: &Gh, repository: &Repository, proposal: &Proposal) -> Result<PullRef, Trouble> {
+    let (id, found) = find(gh, repository, proposal)?;
+    if let Some(pull) = found {
+        return Ok(pull);
+    }
+    let mut input = text_input(proposal.title, proposal.body);
+    input["repositoryId"] = id.into();
+    input["baseRefName"] = proposal.base.into();
+    input["draft"] = proposal.is_draft.into();
+    input["headRefName"] = match repository.is_forked() {
+        true => format!("{}:{}", repository.push_owner, proposal.branch).into(),
+        false => proposal.branch.into(),
+    };
+    #[derive(Deserialize)]
+    #[serde(rename_all = "camelCase")]
+    struct Answer {
+        create_pull_request: OfPull<PullRef>,
+    }
+    match gh.graphql::<Answer>(include_str!("open.graphql"), json!({"input": input})) {
+        Ok(answer) => Ok(answer.create_pull_request.pull_request),
+        Err(trouble @ Trouble::RateLimited { .. }) => Err(trouble),
+        // GitHub may have opened it all the same.
+        Err(trouble) => find(gh, repository, proposal).ok().and_then(|it| it.1).ok_or(trouble),
+    }
+}
+
+/// The repository's id, and the pull request that already carries `proposal`.
+fn find(
+    gh: &Gh,
+    repository: &Repository,
+    proposal: &Proposal,
+) -> Result<(String, Option<PullRef>), Trouble> {
+    #[derive(Deserialize)]
+    #[serde(rename_all = "camelCase")]
+    struct Found {
+        id: String,
+        pull_requests: Page<Namesake>,
+    }
+    #[derive(Deserialize)]
+    #[serde(rename_all = "camelCase")]
+    struct Namesake {
+        #[serde(flatten)]
+        reference: PullRef,
+        state: Stage,
+        base_ref_name: String,
+        head_ref_oid: CommitId,
+        head_repository: Option<Source>,
+    }
+    let is_ours = |pull: &Namesake| {
+        let carries_it = match pull.state {
+            // It follows the branch, though not at once.
+            Stage::Open => true,
+            Stage::Merged => pull.head_ref_oid == *proposal.head,
+            Stage::Closed => false,
+        };
+        let is_from_us =
+            pull.head_repository.as_ref().is_some_and(|it| it.is_pushed_to(repository));
+        carries_it && is_from_us && pull.base_ref_name == proposal.base
+    };
+    let mut variables = naming(repository);
+    variables["branch"] = proposal.branch.into();
+    loop {
+        let answer: OfRepository<Found> =
+            gh.graphql(include_str!("find.graphql"), variables.clone())?;
+        let Found { id, pull_requests: Page { nodes, page_info } } = answer.repository;
+        let ours = nodes.into_iter().find(is_ours).map(|pull| pull.reference);
+        if ours.is_some() || !page_info.has_next_page {
+            return Ok((id, ours));
+        }
+        variables["after"] = page_info.end_cursor.into();
+    }
+}
+
+pub fn get(gh: &Gh, repository: &Repository, number: u64) -> Result<Pull, Trouble> {
+    #[derive(Deserialize)]
+    #[serde(rename_all = "camelCase")]
+    struct Found {
+        viewer_permission: Option<String>,
+        pull_request: Option<Pull>,
+    }
+    let mut variables = naming(repository);
+    variables["number"] = i32::try_from(number).map_err(|_| absent(repository, number))?.into();
+    let answer: OfRepository<Option<Found>> =
+        gh.graphql_optional(include_str!("get.graphql"), variables)?;
+    let Some(Found { viewer_permission, pull_request: Some(pull) }) = answer.repository else {
+        return Err(absent(repository, number));
+    };
+    let may_write =
+        |it: &Option<String>| matches!(it.as_deref(), Some("ADMIN" | "MAINTAIN" | "WRITE"));
+    let is_invited = pull.maintainer_can_modify && may_write(&viewer_permission);
+    let may_push = pull
+        .head_repository
+        .as_ref()
+        .is_some_and(|it| is_invited || may_write(&it.viewer_permission));
+    Ok(Pull { may_push, ..pull })
+}
+
+pub fn update_text(
+    gh: &Gh,
+    repository: &Repository,
+    number: u64,
+    title: &str,
+    body: &str,
+) -> Result<(), Trouble> {
+    let mut input = text_input(title, body);
+    input["pullRequestId"] = get(gh, repository, number)?.id.into();
+    gh.graphql::<IgnoredAny>(include_str!("update.graphql"), json!({"input": input})).map(drop)
+}
+
+/// Makes a draft ready for review. Any other stays as it is.
+pub fn mark_ready(gh: &Gh, repository: &Repository, number: u64) -> Result<(), Trouble> {
+    let pull = get(gh, repository, number)?;
+    if pull.is_draft && pull.state == Stage::Open {
+        gh.graphql::<IgnoredAny>(include_str!("ready.graphql"), json!({"id": pull.id}))?;
+    }
+    Ok(())
+}
+
+fn text_input(title: &str, body: &str) -> Value {
+    let cut = |text: &str, longest: usize| match text.chars().nth(longest) {
+        Some(_) => text.chars().take(longest - 1).chain(['…']).collect(),
+        None => text.to_owned(),
+    };
+    json!({"title": cut(title, LONGEST_TITLE), "body": cut(body, LONGEST_BODY)})
+}
+
+fn naming(repository: &Repository) -> Value {
+    json!({"owner": repository.owner, "name": repository.name})
+}
+
+fn absent(repository: &Repository, number: u64) -> Trouble {
+    Trouble::Refused(format!("{repository} has no pull request #{number} that you can see"))
+}
+
+#[derive(Deserialize)]
+struct OfRepository<T> {
+    repository: T,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct OfPull<T> {
+    pull_request: T,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Page<T> {
+    nodes: Vec<T>,
+    #[serde(default)]
+    page_info: PageInfo,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct PageInfo {
+    has_next_page: bool,
+    end_cursor: Option<String>,
+}
+
+impl<T> Page<T> {
+    fn add(&mut self, next: Self) {
+        self.nodes.extend(next.nodes);
+        self.page_info.has_next_page = next.page_info.has_next_page;
+        // An empty page has no cursor, and none would mean the start.
+        if next.page_info.end_cursor.is_some() {
+            self.page_info.end_cursor = next.page_info.end_cursor;
+        }
+    }
+}

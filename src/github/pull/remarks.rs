@@ -1,0 +1,68 @@
+//! What reviewers have said on a pull request and the agent may hear.
+
+use jiff::Timestamp;
+use serde::Deserialize;
+
+use super::{Authorship, IsListed, Page};
+use crate::session::pull::Remark;
+use crate::text;
+
+/// How the hidden mark in spinney's own posts begins.
+const OWN_MARK: &str = "<!-- spinney";
+
+/// A review or a comment.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Words {
+    id: String,
+    body: String,
+    created_at: Timestamp,
+    is_minimized: bool,
+    state: Option<String>,
+    #[serde(flatten)]
+    by: Authorship,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Thread {
+    is_resolved: bool,
+    path: String,
+    /// `None` for a whole file, or once the line has changed.
+    line: Option<u32>,
+    comments: Page<Words>,
+}
+
+impl Words {
+    fn is_for_agent(&self, is_listed: IsListed) -> bool {
+        // An approval's words ask for nothing, and work on them would put the approval at risk.
+        let asks_nothing =
+            matches!(self.state.as_deref(), Some("PENDING" | "DISMISSED" | "APPROVED"));
+        let is_void =
+            self.is_minimized || self.body.trim().is_empty() || self.body.contains(OWN_MARK);
+        self.by.is_trusted(is_listed) && !asks_nothing && !is_void
+    }
+}
+
+pub fn for_agent(
+    general: impl Iterator<Item = Words>,
+    threads: Vec<Thread>,
+    is_listed: IsListed,
+) -> Vec<Remark> {
+    let mut all: Vec<_> = general.map(|words| (words, None, None)).collect();
+    for Thread { path, line, comments, .. } in threads.into_iter().filter(|it| !it.is_resolved) {
+        all.extend(
+            comments.nodes.into_iter().map(|words| (words, Some(text::one_line(&path)), line)),
+        );
+    }
+    all.retain(|(words, ..)| words.is_for_agent(is_listed));
+    all.sort_by_key(|(words, ..)| words.created_at);
+    let remark = |(words, path, line): (Words, _, _)| Remark {
+        author: words.by.login().to_owned(),
+        text: text::printable(&words.body.trim().replace("\r\n", "\n")).into_owned(),
+        id: words.id,
+        path,
+        line,
+    };
+    all.into_iter().map(remark).collect()
+}

@@ -1,0 +1,163 @@
+//! Reads how many pull requests stand, in one request.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::checks::{self, Reported};
+use super::remarks::{self, Thread, Words};
+use super::{IsListed, OfRepository, Page, PageInfo, Stage, absent, naming};
+use crate::git::CommitId;
+use crate::github::{Gh, Repository, Trouble};
+use crate::session::pull::{PullState, PullStatus};
+
+/// With more in a request, GitHub may give up on it.
+const LARGEST_BATCH: usize = 50;
+
+pub struct Reading {
+    pub status: PullStatus,
+    /// For each check, the id of its job if it is a failed one of GitHub Actions.
+    pub failed_jobs: Vec<Option<u64>>,
+}
+
+/// One answer for each of `numbers`. Only a pull request with many checks or comments costs more requests.
+pub fn statuses(
+    gh: &Gh,
+    repository: &Repository,
+    numbers: &[u64],
+    is_listed: IsListed,
+) -> Result<Vec<Result<Reading, Trouble>>, Trouble> {
+    let mut readings = Vec::new();
+    for batch in numbers.chunks(LARGEST_BATCH) {
+        for (&number, first) in batch.iter().zip(ask(gh, batch, naming(repository))?) {
+            let whole = first.map(|first| with_later_pages(gh, repository, number, first));
+            let reading = whole.transpose()?.map(|whole| whole.read(is_listed));
+            readings.push(reading.ok_or_else(|| absent(repository, number)));
+        }
+    }
+    Ok(readings)
+}
+
+fn ask(gh: &Gh, numbers: &[u64], variables: Value) -> Result<Vec<Option<Standing>>, Trouble> {
+    let mut query = String::new();
+    for (at, part) in include_str!("status.graphql").split("# repeat\n").enumerate() {
+        let numbered = |number: &u64| {
+            part.replace("pull0", &format!("pull{number}")).replace(": 0)", &format!(": {number})"))
+        };
+        query += &if at == 1 { numbers.iter().map(numbered).collect() } else { part.to_owned() };
+    }
+    let answer: OfRepository<Option<BTreeMap<String, Option<Standing>>>> =
+        gh.graphql_optional(&query, variables)?;
+    let mut found = answer.repository.unwrap_or_default();
+    Ok(numbers.iter().map(|number| found.remove(&format!("pull{number}")).flatten()).collect())
+}
+
+fn with_later_pages(
+    gh: &Gh,
+    repository: &Repository,
+    number: u64,
+    mut whole: Standing,
+) -> Result<Standing, Trouble> {
+    loop {
+        let (mut variables, mut has_more) = (naming(repository), false);
+        let mut follow = |name: &str, page: &PageInfo| {
+            variables[name] = page.end_cursor.clone().into();
+            has_more |= page.has_next_page;
+        };
+        follow("reviews", &whole.reviews.page_info);
+        follow("comments", &whole.comments.page_info);
+        follow("threads", &whole.review_threads.page_info);
+        whole.checks().into_iter().for_each(|checks| follow("checks", &checks.page_info));
+        if !has_more {
+            return Ok(whole);
+        }
+        let next = ask(gh, &[number], variables)?.pop().flatten();
+        let Some(mut next) = next.filter(|next| next.head_ref_oid == whole.head_ref_oid) else {
+            let cause = format!("pull request #{number} changed while it was read");
+            return Err(Trouble::Offline { host: repository.host.clone(), cause });
+        };
+        if let Some(checks) = whole.checks() {
+            let none = Page { nodes: Vec::new(), page_info: PageInfo::default() };
+            checks.add(next.take_checks().unwrap_or(none));
+        }
+        whole.reviews.add(next.reviews);
+        whole.comments.add(next.comments);
+        whole.review_threads.add(next.review_threads);
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Standing {
+    state: Stage,
+    is_draft: bool,
+    head_ref_oid: CommitId,
+    mergeable: String,
+    merge_commit: Option<Commit>,
+    /// Null at any depth where the base has no protection.
+    base_ref: Value,
+    commits: Page<PullCommit>,
+    reviews: Page<Words>,
+    comments: Page<Words>,
+    review_threads: Page<Thread>,
+}
+
+#[derive(Deserialize)]
+struct PullCommit {
+    commit: Commit,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Commit {
+    oid: CommitId,
+    status_check_rollup: Option<Rollup>,
+}
+
+#[derive(Deserialize)]
+struct Rollup {
+    contexts: Page<Reported>,
+}
+
+impl Standing {
+    /// Just after a push, the list of commits can be behind the head.
+    fn rollup(&mut self) -> Option<&mut Option<Rollup>> {
+        let last = &mut self.commits.nodes.last_mut()?.commit;
+        (last.oid == self.head_ref_oid).then_some(&mut last.status_check_rollup)
+    }
+
+    fn checks(&mut self) -> Option<&mut Page<Reported>> {
+        Some(&mut self.rollup()?.as_mut()?.contexts)
+    }
+
+    fn take_checks(&mut self) -> Option<Page<Reported>> {
+        Some(self.rollup()?.take()?.contexts)
+    }
+
+    fn read(mut self, is_listed: IsListed) -> Reading {
+        let required = self.base_ref["refUpdateRule"]["requiredStatusCheckContexts"].as_array();
+        let required: Vec<_> =
+            required.into_iter().flatten().filter_map(Value::as_str).map(String::from).collect();
+        let reported = self.take_checks().map(|page| page.nodes).unwrap_or_default();
+        let (checks, failed_jobs) = checks::current(reported, &required).into_iter().unzip();
+        let state = match self.state {
+            Stage::Open => PullState::Open,
+            Stage::Closed => PullState::Closed,
+            // One that was merged by a push to the base may have no commit of its own.
+            Stage::Merged => PullState::Merged {
+                commit: self.merge_commit.map_or(self.head_ref_oid.clone(), |commit| commit.oid),
+            },
+        };
+        let general = self.reviews.nodes.into_iter().chain(self.comments.nodes);
+        let status = PullStatus {
+            state,
+            is_draft: self.is_draft,
+            head: self.head_ref_oid,
+            checks,
+            comments: remarks::for_agent(general, self.review_threads.nodes, is_listed),
+            conflicts_with_base: self.mergeable == "CONFLICTING",
+        };
+        Reading { status, failed_jobs }
+    }
+}
