@@ -148,8 +148,15 @@ fn large_diff(sandbox: &Sandbox, rounds: usize, record: &mut impl FnMut(&str, f6
     sandbox.git(&["add", "-A"]);
     let (project, path, env) = (project(sandbox), sandbox.repo.clone(), Env::of_user());
     fs::create_dir_all(project.session_dir(1)).unwrap();
-    let worktree =
-        Worktree { project, id: 1, path, branch: "work".into(), base: "main".into(), env };
+    let worktree = Worktree {
+        project,
+        id: 1,
+        path,
+        branch: "work".into(),
+        base: "main".into(),
+        tracking_ref: None,
+        env,
+    };
     let config: Config = toml::from_str(&scans()).unwrap();
     let names: Vec<_> = config.gates.iter().map(|gate| gate.name.clone()).collect();
     let grep = |rule| {

@@ -90,7 +90,7 @@ fn report(session: &SessionView) -> Result<()> {
             session.notes.iter().for_each(|note| output::say(note));
             format!("{}: landed on {} as {}", session.name, session.base, commit.short())
         }
-        None => output::status(session),
+        None => super::publish::status_with_url(session),
     };
     output::line(&(output::flags(session) + &outcome))
 }

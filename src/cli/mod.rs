@@ -12,6 +12,7 @@ mod lock;
 mod locks;
 mod new;
 mod output;
+mod publish;
 mod serve;
 mod shell;
 mod shim;
@@ -91,8 +92,10 @@ enum Command {
     Send(steer::Send),
     /// Run the gates that have no result for the session's files; exit 0 if the required ones pass
     Check(steer::Check),
-    /// Land a session's changes on its base branch
+    /// Land a session's changes on its base branch, or open its pull request
     Approve(approve::Approve),
+    /// Push a session's changes as a draft pull request, to get CI before you approve
+    Publish(publish::Publish),
     /// Comment on a changed file or some of its lines; `reject` sends the comments
     Comment(comments::Comment),
     /// List, edit or delete a session's unsent comments
@@ -185,6 +188,7 @@ fn run(command: Option<Command>) -> Result<ExitCode> {
         Command::Send(command) => command.run(&project()?),
         Command::Check(command) => command.run(&project()?),
         Command::Approve(command) => command.run(&project()?),
+        Command::Publish(command) => command.run(&project()?),
         Command::Comment(command) => command.run(&project()?),
         Command::Comments(command) => command.run(&project()?),
         Command::Draft(command) => command.run(&project()?),

@@ -14,7 +14,7 @@ use crate::session::view::SessionView;
 use crate::{files, script, text};
 
 #[derive(clap::Args)]
-#[command(group = clap::ArgGroup::new("task").args(["issues", "prompt", "prompt_file"]).required(true).multiple(true))]
+#[command(group = clap::ArgGroup::new("task").args(["issues", "prompt", "prompt_file", "pr"]).required(true).multiple(true))]
 pub struct New {
     /// Issues from .spinney/issues
     #[arg(value_name = "ISSUE")]
@@ -30,6 +30,9 @@ pub struct New {
     /// Begin with a copy of the main checkout's uncommitted edits
     #[arg(long)]
     with_changes: bool,
+    /// Take up this open pull request
+    #[arg(long, value_name = "NUMBER", conflicts_with_all = ["issues", "branch", "base", "with_changes"])]
+    pr: Option<u64>,
 }
 
 /// What `new` and `adopt` share.
@@ -58,9 +61,12 @@ pub struct Task {
 
 impl New {
     pub fn run(self, project: &Project) -> Result<()> {
-        let Self { issues, task, branch, after, with_changes } = self;
+        let Self { issues, task, branch, after, with_changes, pr } = self;
         let start = if with_changes { daemon::Start::WithChanges } else { daemon::Start::Clean };
-        task.submit(project, daemon::New { issues, branch, after, start, ..Default::default() })
+        task.submit(
+            project,
+            daemon::New { issues, branch, after, start, pull: pr, ..Default::default() },
+        )
     }
 }
 

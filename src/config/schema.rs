@@ -210,6 +210,8 @@ pub enum Strategy {
     Squash,
     Merge,
     Rebase,
+    /// Through a pull request on GitHub.
+    Pr,
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]

@@ -16,7 +16,7 @@ use crate::session::view::{SessionView, State};
 
 pub async fn act(core: &Handle, Act { target, action, wait }: Act) -> Result<SessionView> {
     let id = resolve(core, target).await?;
-    if let Action::Approve { .. } | Action::Rewrite { .. } = action {
+    if let Action::Approve { .. } | Action::Publish { .. } | Action::Rewrite { .. } = action {
         look(core, id).await?;
     }
     if let Action::Reject { .. } = action {
@@ -40,7 +40,9 @@ async fn has_all_of_base(core: &Handle, id: u64) -> Result<bool> {
     look(core, id).await?;
     let read = core.with(move |core| {
         let session = core.session(id)?;
-        let Some(snapshot) = session.snapshot().filter(|_| session.has_worktree()) else {
+        // Only a fetch can tell for a remote base.
+        let is_local = session.has_worktree() && session.spec.remote.is_none();
+        let Some(snapshot) = session.snapshot().filter(|_| is_local) else {
             return Ok(None);
         };
         Ok(Some((core.worktree_of(id)?, snapshot.merge_base.clone())))
@@ -91,6 +93,7 @@ impl Core {
                 let message = message.unwrap_or(self.session(id)?.commit_message());
                 (Command::Approve { tree, force, message }, None)
             }
+            Action::Publish { tree, force } => (Command::Publish { tree, force }, None),
             Action::Sync { env } => (Command::Sync, Some(env)),
             Action::Rewrite { rewrite, env } => (Command::Rewrite(rewrite), Some(env)),
             Action::Stop => {
@@ -112,8 +115,14 @@ impl Core {
         let setback =
             || session.setback().or(view.detail.as_deref()).unwrap_or("it was taken back");
         let is_over = match (action, view.state) {
+            (Action::Approve { .. } | Action::Publish { .. }, _)
+                if session.has_pushed_or_waits() =>
+            {
+                true
+            }
             (Action::Approve { .. }, State::Landed) => true,
-            (Action::Approve { .. }, State::Landing) => false,
+            (Action::Approve { .. } | Action::Publish { .. }, State::Landing) => false,
+            (Action::Publish { .. }, _) => bail!("{} was not published: {}", view.name, setback()),
             (Action::Approve { .. }, _) => bail!("{} did not land: {}", view.name, setback()),
             (Action::Discard, State::Discarded) => session.is_closed(),
             (Action::Discard, _) => bail!("{}: {}", view.name, setback()),

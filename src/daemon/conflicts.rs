@@ -53,7 +53,8 @@ impl Forecast {
 /// Wherever git keeps them: in loose files, packed, or in a reftable.
 fn watch_branches(git_dir: &Path, handle: Handle) -> notify::Result<RecommendedWatcher> {
     let git_dir = git_dir.canonicalize()?;
-    let stores = ["refs/heads", "reftable", "packed-refs"].map(|name| git_dir.join(name));
+    let stores =
+        ["refs/heads", "refs/remotes", "reftable", "packed-refs"].map(|name| git_dir.join(name));
     let folders = stores.clone().into_iter().filter(|store| store.is_dir());
     let on_event = move |event: notify::Result<notify::Event>| {
         let is_branch = |path: &std::path::PathBuf| {
@@ -102,8 +103,8 @@ impl Core {
         for work in self.forecast.works.values() {
             let Some(entry) = self.sessions.get(&work.id) else { continue };
             let spec = &entry.session.spec;
-            let first = || (Worktree::of(&self.project, spec, entry.user_env.clone()), Vec::new());
-            bases.entry(spec.base.clone()).or_insert_with(first).1.push(work.clone());
+            let worktree = Worktree::of(&self.project, spec, entry.user_env.clone());
+            bases.entry(worktree.base_ref()).or_insert((worktree, Vec::new())).1.push(work.clone());
         }
         let mut earlier = std::mem::take(&mut self.forecast.predictors);
         let predict = move || {

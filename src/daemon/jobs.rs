@@ -41,16 +41,22 @@ impl Workshop<'_> {
             Job::Prepare | Job::Restore if self.is_adopted() => {
                 ensure!(worktree.path.is_dir(), "{} is no longer there", worktree.path.display());
                 landing::reopen(worktree)?;
-                self.set_up(vec![format!(
-                    "Adopted {}; spinney will not remove it",
-                    worktree.path.display()
-                )])?
+                let note =
+                    format!("Adopted {}; spinney will not remove it", worktree.path.display());
+                self.set_up([note].into_iter().chain(self.fetch_base()?).collect())?
             }
             Job::Prepare => {
+                let outage = self.fetch_base()?;
                 (self.report)(Progress::Doing("checking out".into()));
                 let spare = worktree.claim_spare(&self.config.worktree, self.cancel);
-                worktree.create(self.spec.origin == Origin::ExistingBranch)?;
-                self.furnish(spare)?
+                let taken_up = self.spec.remote.as_ref().and_then(|it| it.taken_up.as_ref());
+                let start = taken_up.map(|it| &it.head.commit);
+                worktree.create_at(self.spec.origin == Origin::ExistingBranch, start)?;
+                let mut outcome = self.furnish(spare)?;
+                if let Outcome::Prepared { notes } = &mut outcome {
+                    notes.extend(outage);
+                }
+                outcome
             }
             Job::Restore => {
                 (self.report)(Progress::Doing("restoring".into()));
@@ -65,7 +71,7 @@ impl Workshop<'_> {
                 self.gate_on_base(&name, &definition, &snapshot)?
             }
             Job::Combine { approved } => {
-                let combined = landing::combine(worktree, &approved, &self.config.gates);
+                let combined = self.combine(&approved);
                 landing::displaced(worktree).map(Progress::Note).into_iter().for_each(self.report);
                 match combined? {
                     Combined::Ready { tree, onto } => Outcome::Combined { tree, onto },
@@ -97,6 +103,7 @@ impl Workshop<'_> {
                     false => Outcome::Edited,
                 }
             }
+            Job::Pull(job) => self.run_pull_job(job)?,
             Job::Remove => self.remove()?,
             Job::Undo { force } => self.undo(force)?,
         })

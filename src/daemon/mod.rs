@@ -16,6 +16,7 @@ mod kept;
 mod link;
 mod lookup;
 mod notify;
+mod publishing;
 mod queries;
 mod queue;
 mod serving;

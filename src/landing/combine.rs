@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use anyhow::{Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 
-use super::{Combined, Journal};
+use super::{Combined, Journal, remote};
 use crate::config::Gate;
 use crate::gate;
 use crate::git::{CommitId, TreeId};
@@ -27,9 +27,37 @@ pub(super) struct Merge {
     on_disk: bool,
 }
 
+/// What to merge in. By default that is the base's tip.
+#[derive(Default)]
+pub(super) struct Sources {
+    /// The tip of a pull request's branch, which goes first.
+    pub theirs: Option<CommitId>,
+    pub skips_base: bool,
+    /// A commit of the session's whose changes the base has, though not the commit itself.
+    pub base_from: Option<CommitId>,
+}
+
+impl Sources {
+    /// The next commit that the worktree lacks.
+    fn missing(&self, worktree: &Worktree, staged: &Staged) -> Option<CommitId> {
+        let theirs = self.theirs.clone().filter(|it| remote::is_behind(worktree, &staged.head, it));
+        let lacks_base = !self.skips_base && staged.snapshot.merge_base != staged.base_tip;
+        theirs.or_else(|| lacks_base.then(|| staged.base_tip.clone()))
+    }
+}
+
 /// Brings the worktree to the `approved` changes on top of the base's tip, after a checkpoint.
 /// Nothing may be running in it. It can be called again with the same tree whenever the base moves.
 pub fn combine(worktree: &Worktree, approved: &TreeId, gates: &[Gate]) -> Result<Combined> {
+    combine_with(worktree, approved, gates, &Sources::default())
+}
+
+pub(super) fn combine_with(
+    worktree: &Worktree,
+    approved: &TreeId,
+    gates: &[Gate],
+    sources: &Sources,
+) -> Result<Combined> {
     let _turn = worktree.exclusive()?;
     let mut journal = Journal::recover(worktree)?;
     if let Some(commit) = &journal.landed {
@@ -40,6 +68,7 @@ pub fn combine(worktree: &Worktree, approved: &TreeId, gates: &[Gate]) -> Result
     loop {
         let staged = worktree.stage()?;
         let snapshot = &staged.snapshot;
+        let missing = sources.missing(worktree, &staged);
         let earlier = journal.merge.clone().filter(|merge| merge.approved == *approved);
         match earlier {
             Some(merge) if !merge.on_disk => {
@@ -58,7 +87,7 @@ pub fn combine(worktree: &Worktree, approved: &TreeId, gates: &[Gate]) -> Result
                     journal.save(worktree)?;
                     return Ok(Combined::Conflict { files: merge.conflicts });
                 }
-                if snapshot.merge_base == staged.base_tip {
+                if missing.is_none() {
                     return Ok(Combined::Ready { tree: merge.to, onto: merge.onto });
                 }
             }
@@ -71,28 +100,38 @@ pub fn combine(worktree: &Worktree, approved: &TreeId, gates: &[Gate]) -> Result
             _ => return Ok(Combined::Edited),
         }
         let checkpoint = staged.save("checkpoints")?;
-        if snapshot.merge_base == staged.base_tip {
-            return Ok(Combined::Ready { tree: snapshot.tree.clone(), onto: staged.base_tip });
-        }
-        let merge = plan(worktree, &staged, checkpoint, approved)?;
+        let Some(theirs) = missing else {
+            let (tree, onto) = (snapshot.tree.clone(), snapshot.merge_base.clone());
+            return Ok(Combined::Ready { tree, onto });
+        };
+        let merge = plan(worktree, &staged, [checkpoint, theirs], sources, approved)?;
         journal.merge = Some(merge.clone());
         journal.save(worktree)?;
         check_out(worktree, &staged, merge, &mut journal)?;
     }
 }
 
-fn plan(worktree: &Worktree, staged: &Staged, ours: CommitId, approved: &TreeId) -> Result<Merge> {
-    let onto = staged.base_tip.clone();
-    let (to, conflicts) = merge_commits(worktree.plumbing(), &ours, &onto, None)?;
-    let message = format!("Merge {} into {}", worktree.base, worktree.branch);
-    let merged = worktree.record_commit(&to, [&ours, &onto], &message)?;
+fn plan(
+    worktree: &Worktree,
+    staged: &Staged,
+    [ours, theirs]: [CommitId; 2],
+    sources: &Sources,
+    approved: &TreeId,
+) -> Result<Merge> {
+    let is_base = theirs == staged.base_tip;
+    let from = sources.base_from.as_ref().filter(|_| is_base);
+    let (to, conflicts) = merge_commits(worktree.plumbing(), &ours, &theirs, from)?;
+    let name = if is_base { &worktree.base } else { "what others pushed" };
+    let message = format!("Merge {name} into {}", worktree.branch);
+    let merged = worktree.record_commit(&to, [&ours, &theirs], &message)?;
     worktree.keep_commit("checkpoints", &merged)?;
     // A branch that the agent switched to is not ours to move.
     let branch = staged.head.branch.clone().filter(|branch| *branch == worktree.branch);
     let head = match conflicts.is_empty() {
         true => Head { branch, commit: merged, merging: Vec::new() },
-        false => Head { branch, commit: ours, merging: vec![onto.clone()] },
+        false => Head { branch, commit: ours, merging: vec![theirs.clone()] },
     };
+    let onto = if is_base { theirs } else { worktree.merge_base(&staged.base_tip, &head)? };
     let (approved, from) = (approved.clone(), staged.snapshot.tree.clone());
     Ok(Merge { approved, from, to, onto, head, conflicts, on_disk: false })
 }

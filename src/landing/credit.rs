@@ -22,6 +22,6 @@ pub(super) fn is_in(message: &str) -> bool {
     message.lines().any(|line| CREDIT.is_match(line))
 }
 
-pub(super) fn removed_from(message: &str) -> String {
+pub(crate) fn removed_from(message: &str) -> String {
     message.split_inclusive('\n').filter(|line| !is_in(line)).collect()
 }

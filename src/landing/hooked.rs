@@ -33,6 +33,17 @@ pub(super) fn run(
     args: &[&str],
     cancel: &Cancel,
 ) -> Result<()> {
+    run_within(TIME_LIMIT, dir, env, marker, args, cancel)
+}
+
+pub(super) fn run_within(
+    limit: Duration,
+    dir: &Path,
+    env: &Env,
+    marker: &Marker,
+    args: &[&str],
+    cancel: &Cancel,
+) -> Result<()> {
     let mut env = env.clone();
     marker.mark(&mut env);
     // Through these, a passphrase prompt would reach the terminal that created the session.
@@ -58,7 +69,7 @@ pub(super) fn run(
         let _ = rustix::io::retry_on_intr(|| rustix::process::waitid(WaitId::Pid(pid), options));
         let _ = ended.send(End::Exited);
     });
-    let end = end.recv_timeout(TIME_LIMIT);
+    let end = end.recv_timeout(limit);
     if !matches!(end, Ok(End::Exited)) {
         marker.end(Some(child.id()), Signal::TERM, GRACE);
     }
@@ -71,7 +82,7 @@ pub(super) fn run(
         Ok(End::Exited) if status.success() => return Ok(()),
         Ok(End::Exited) => "failed".to_owned(),
         Ok(End::Cancelled) => "was cancelled".to_owned(),
-        Err(_) => format!("was stopped after {}", humantime::format_duration(TIME_LIMIT)),
+        Err(_) => format!("was stopped after {}", humantime::format_duration(limit)),
     };
     let colon = if said.trim().is_empty() { "" } else { ":\n" };
     bail!("git {} {outcome}{colon}{}", args.first().unwrap_or(&""), text::printable(said.trim()))

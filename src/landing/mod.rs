@@ -10,6 +10,8 @@ mod credit;
 mod hooked;
 pub mod predict;
 mod publish;
+mod push;
+mod remote;
 mod rewind;
 mod series;
 mod taken_back;
@@ -25,7 +27,10 @@ use crate::worktree::Worktree;
 pub use afterwards::{displaced, follow_up, notes};
 pub use combine::combine;
 pub(crate) use combine::{merge_commits, obstacles, update_submodules, write_tree};
+pub(crate) use credit::removed_from as without_credit;
 pub use publish::publish;
+pub use push::Sent;
+pub use remote::{Unreachable, Upstream};
 pub(crate) use taken_back::note_taken_back;
 pub use undo::{Revert, end_revert_hooks, reopen, undo};
 
@@ -69,6 +74,8 @@ struct Journal {
     /// Of a scratch worktree: a revert is being committed in it.
     #[serde(default)]
     reverting: Option<Marker>,
+    #[serde(default)]
+    branch: remote::Branch,
 }
 
 impl Journal {

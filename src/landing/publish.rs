@@ -12,8 +12,8 @@ use crate::files;
 use crate::git::{self, CommitId, TreeId};
 use crate::process::tree::Marker;
 use crate::process::{Cancel, both};
-use crate::worktree::Worktree;
 use crate::worktree::plumbing::Head;
+use crate::worktree::{Staged, Worktree};
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Committing {
@@ -41,6 +41,12 @@ pub fn publish(
     if let Some(commit) = journal.landed {
         return Ok(Published::Landed { commit });
     }
+    ensure!(
+        strategy != Strategy::Pr,
+        "it began on your local {}, before `strategy = \"pr\"` was set, so nothing was pushed. \
+         Land it with another strategy",
+        worktree.base
+    );
     let staged = worktree.stage()?;
     if staged.snapshot.tree != *tree {
         return Ok(Published::Edited);
@@ -54,12 +60,30 @@ pub fn publish(
     let message = &credit::removed_from(message);
     ensure!(!message.trim().is_empty(), "the commit message is empty; nothing has landed");
     advance::refuse_if_busy(worktree)?;
+    let index = (strategy != Strategy::Squash).then(|| tree.clone());
+    let goal = Goal { worktree, tree, onto, message };
+    let made =
+        commit(goal, &mut journal, staged, index, cancel, |it, notes| it.all(strategy, notes));
+    let Some(commit) = made? else { return Ok(Published::Edited) };
+    ensure!(!cancel.is_cancelled(), "the landing was cancelled; nothing has landed");
+    advance::advance(worktree, &mut journal, onto, &commit)
+}
 
+/// Has `make` commit the goal's tree, and puts `HEAD` back, and the index too if `index` is given.
+/// `None` if the commit or the disk came out as another tree.
+pub(super) fn commit(
+    goal: Goal,
+    journal: &mut Journal,
+    staged: Staged,
+    index: Option<TreeId>,
+    cancel: &Cancel,
+    make: impl FnOnce(&Committer, &mut Vec<String>) -> Result<CommitId>,
+) -> Result<Option<CommitId>> {
+    let Goal { worktree, tree, onto, .. } = goal;
     // Hooks may read the branch's name, but only a branch of our own is moved for them.
     let head = staged.head.clone();
     let on_branch = worktree.made_branch() && head.branch.as_ref() == Some(&worktree.branch);
     let left_behind = (on_branch && head.commit != *onto).then_some(&staged.head.commit);
-    let index = (strategy != Strategy::Squash).then(|| tree.clone());
     let committing = Committing { head, on_branch, index, marker: Marker::unique() };
     journal.committing = Some(committing.clone());
     journal.notes.clear();
@@ -74,22 +98,18 @@ pub fn publish(
     ready.and(kept)?;
     // A hook may ask for a snapshot.
     drop(staged);
-    let goal = Goal { worktree, tree, onto, message };
-    let made =
-        Committer { goal, committing: &committing, cancel }.all(strategy, &mut journal.notes);
-    put_head_back(worktree, &mut journal)?;
+    let made = make(&Committer { goal, committing: &committing, cancel }, &mut journal.notes);
+    put_head_back(worktree, journal)?;
     let commit = match made {
         Ok(commit) => commit,
-        Err(why) if why.is::<Altered>() => return Ok(Published::Edited),
+        Err(why) if why.is::<Altered>() => return Ok(None),
         Err(why) => bail!("nothing has landed, because {why:#}"),
     };
     let (disk, kept) = both(|| worktree.snapshot(), || worktree.keep_commit("commits", &commit));
     if worktree.tree_of(&commit)? != *tree || disk?.tree != *tree {
-        return Ok(Published::Edited);
+        return Ok(None);
     }
-    kept?;
-    ensure!(!cancel.is_cancelled(), "the landing was cancelled; nothing has landed");
-    advance::advance(worktree, &mut journal, onto, &commit)
+    kept.map(|()| Some(commit))
 }
 
 /// A commit came out other than it was drafted.
@@ -103,7 +123,7 @@ impl fmt::Display for Altered {
 }
 
 /// Makes commits in the worktree as the user would. The files on disk stay as they were checked.
-struct Committer<'a> {
+pub(super) struct Committer<'a> {
     goal: Goal<'a>,
     committing: &'a Committing,
     cancel: &'a Cancel,
@@ -136,7 +156,12 @@ impl Committer<'_> {
         series.drafts.iter().try_fold(series.start, |tip, draft| self.one(draft, &tip, None))
     }
 
-    fn one(&self, draft: &Draft, parent: &CommitId, merged: Option<CommitId>) -> Result<CommitId> {
+    pub fn one(
+        &self,
+        draft: &Draft,
+        parent: &CommitId,
+        merged: Option<CommitId>,
+    ) -> Result<CommitId> {
         let (worktree, committing) = (self.goal.worktree, self.committing);
         let branch = committing.on_branch.then(|| worktree.branch.clone());
         let head = Head { branch, commit: parent.clone(), merging: Vec::from_iter(merged) };

@@ -170,6 +170,8 @@ pub struct New {
     pub branch: Option<String>,
     pub after: Vec<String>,
     pub start: Start,
+    /// The number of a pull request to take up.
+    pub pull: Option<u64>,
     pub env: Env,
 }
 
@@ -211,6 +213,11 @@ pub enum Action {
         tree: Option<TreeId>,
         force: bool,
         message: Option<String>,
+    },
+    /// Pushes the changes as a draft pull request. Refused unless they are `tree`, if that is given.
+    Publish {
+        tree: Option<TreeId>,
+        force: bool,
     },
     /// Merges the base into the worktree.
     Sync {

@@ -16,7 +16,9 @@ impl Session {
         let checkpoint = self.checkpoint_effect(rules);
         if self.has_worktree() {
             self.judge(rules);
+            self.judge_pull(rules);
         }
+        self.mind_outage(rules);
         let job = self.job_effect(rules);
         self.follow_turn();
         self.attach_asides();

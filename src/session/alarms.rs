@@ -54,7 +54,8 @@ impl Session {
     /// When it next wants [`super::event::Event::Reconsider`].
     pub fn next_alarm(&self) -> Option<Duration> {
         let Alarms { stall, silence, retry, settle, own_lock, after_user, .. } = self.live.alarms;
-        [stall, silence, retry, settle, own_lock, after_user].into_iter().flatten().min()
+        let outage = self.live.outage.as_ref().and_then(|outage| outage.retry_at);
+        [stall, silence, retry, settle, own_lock, after_user, outage].into_iter().flatten().min()
     }
 
     pub(super) fn is_settling(&self) -> bool {

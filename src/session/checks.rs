@@ -39,6 +39,7 @@ impl Session {
         let has_changes = self.snapshot.as_ref().is_some_and(Snapshot::has_changes);
         let has_passed = has_changes && self.unpassed(rules).is_empty();
         let was_mended = has_passed
+            && !self.is_held_by_pull()
             && matches!(self.phase.reason(), Some(Reason::GatesFailed | Reason::NeedsHuman));
         if (self.phase == Phase::Ready && !has_passed) || was_mended {
             self.check_for_user();

@@ -4,7 +4,7 @@ use super::Session;
 use super::changes::Snapshot;
 use super::event::{Command, Failure, Rules, Verdict};
 use super::jobs::conflict_message;
-use super::phase::{Approval, End, Next, Phase, Stage};
+use super::phase::{Approval, End, Next, Phase, PullStage, Stage};
 use super::view::{Cause, Reason, State};
 use crate::git::TreeId;
 use crate::text::listed;
@@ -19,7 +19,7 @@ impl Session {
     pub(super) fn obey(&mut self, command: Command, rules: &Rules) -> Result<(), Refusal> {
         self.require_kept()?;
         let is_over = self.is_over();
-        let may_interrupt = matches!(command, Command::Stop);
+        let may_interrupt = matches!(command, Command::Stop) || self.waits_to_push();
         match command {
             Command::Restore => self.restore(rules),
             Command::Undo { force } => self.undo(force, rules),
@@ -32,6 +32,15 @@ impl Session {
             _ if self.phase.is_publishing() && !may_interrupt => {
                 Err(self.refusal("is landing right now"))
             }
+            Command::Resume if self.live.outage.is_some() => {
+                self.live.outage.iter_mut().for_each(|outage| outage.retry_at = None);
+                Ok(())
+            }
+            _ if self.phase.is_catching_up()
+                && !matches!(command, Command::Stop | Command::Discard) =>
+            {
+                Err(self.refusal("is catching up with its pull request; try again in a moment"))
+            }
             _ if self.is_syncing() && !matches!(command, Command::Stop | Command::Discard) => {
                 Err(self
                     .refusal(&format!("is merging {} in; try again in a moment", self.spec.base)))
@@ -40,6 +49,7 @@ impl Session {
                 Err(self.refusal("is having its files changed; try again in a moment"))
             }
             Command::Rewrite(rewrite) => self.rewrite(rewrite, rules),
+            Command::Publish { tree, force } => self.publish(tree, force, rules),
             Command::Sync => self.sync(rules),
             Command::Send(text) => self.send(text, rules),
             Command::Reject(remark) => self.reject(&remark, rules),
@@ -126,22 +136,11 @@ impl Session {
         })
     }
 
-    fn approve(
-        &mut self,
+    pub(super) fn require_as_seen(
+        &self,
         tree: Option<TreeId>,
-        force: bool,
-        message: String,
-        rules: &Rules,
+        snapshot: &Snapshot,
     ) -> Result<(), Refusal> {
-        require_no_hold(rules)?;
-        let name = &self.spec.name;
-        if let Phase::Landing(_) = self.phase {
-            return Err(self.refusal("is already approved"));
-        }
-        let snapshot = self.snapshot_between_turns()?;
-        if !snapshot.has_changes() {
-            return Err(self.refusal("has no changes to land"));
-        }
         let is_other = |seen: &TreeId| {
             seen.as_str().len() < 7 || !snapshot.tree.as_str().starts_with(seen.as_str())
         };
@@ -152,9 +151,29 @@ impl Session {
                 seen.short()
             )));
         }
-        let unpassed = self.unpassed(rules);
-        if !force && !unpassed.is_empty() {
-            let names: Vec<_> = unpassed.iter().map(|(gate, _)| &gate.name).collect();
+        Ok(())
+    }
+
+    fn approve(
+        &mut self,
+        tree: Option<TreeId>,
+        force: bool,
+        message: String,
+        rules: &Rules,
+    ) -> Result<(), Refusal> {
+        require_no_hold(rules)?;
+        let name = &self.spec.name;
+        if let Phase::Landing(_) | Phase::Pull(_) = self.phase {
+            return Err(self.refusal("is already approved"));
+        }
+        let snapshot = self.snapshot_between_turns()?;
+        if !snapshot.has_changes() {
+            return Err(self.refusal("has no changes to land"));
+        }
+        self.require_as_seen(tree, snapshot)?;
+        let unpassed = self.unpassed(rules).into_iter().map(|(gate, _)| gate.name.clone());
+        let names: Vec<_> = unpassed.chain(self.failing_required_checks()).collect();
+        if !force && !names.is_empty() {
             return Err(self.refusal(&format!(
                 "has not passed {} on these changes. `spinney check {name}` runs the gates; --force overrides them",
                 listed(&names)
@@ -165,18 +184,25 @@ impl Session {
         }
         let (tree, base_tree, time) =
             (snapshot.tree.clone(), snapshot.base_tree.clone(), rules.now);
-        self.phase = Phase::Landing(Approval {
+        self.accept_news();
+        self.begin_landing(Approval {
             tree,
             base_tree,
             forced: force,
             message,
             time,
             stage: Stage::Queued,
+            draft_from: None,
         });
+        Ok(())
+    }
+
+    pub(super) fn begin_landing(&mut self, approval: Approval) {
+        self.phase = Phase::Landing(approval);
         self.setback = None;
         self.live.check_requested = false;
         self.live.stop_requested = false;
-        Ok(())
+        self.live.has_pushed = false;
     }
 
     fn stop(&mut self) {
@@ -184,12 +210,12 @@ impl Session {
         self.live.check_requested = false;
         let next = match &self.phase {
             // The job's outcome says whether it was too late.
-            phase if phase.is_publishing() => return,
+            phase if phase.is_publishing() && !self.waits_to_push() => return,
             phase if phase.is_in_turn() => Next::Turn,
             Phase::Queued => Next::Queue,
             Phase::Preparing => Next::Prepare,
             Phase::Restoring => Next::Restore,
-            Phase::Checking => Next::Check,
+            Phase::Checking | Phase::Pull(PullStage::Open) => Next::Check,
             Phase::Landing(_) => {
                 self.setback = Some("it was stopped".into());
                 Next::Check

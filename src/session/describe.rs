@@ -4,7 +4,7 @@ use super::Session;
 use super::agent::Process;
 use super::event::{GateRule, Job, Rules, Verdict};
 use super::jobs::{RunningJob, Step};
-use super::phase::{End, Next, Phase, Stage};
+use super::phase::{End, Next, Phase, PullStage, Stage};
 use super::view::{GateStatus, GateView, SessionView, State};
 use crate::config::When;
 
@@ -15,7 +15,8 @@ impl Session {
             Phase::Closing(End::Landed { commit, forced })
             | Phase::Undoing(End::Landed { commit, forced })
             | Phase::Closed(End::Landed { commit, forced }) => (Some(commit.clone()), *forced),
-            Phase::Landing(approval) => (None, approval.forced),
+            Phase::Landing(approval) => (None, approval.forced && approval.draft_from.is_none()),
+            Phase::Pull(_) => (None, self.published.as_ref().is_some_and(|it| it.forced)),
             _ => (None, false),
         };
         let inspected = self.inspected.as_ref();
@@ -40,7 +41,14 @@ impl Session {
             base: spec.base.clone(),
             worktree: spec.worktree.clone(),
             tree: self.tree().cloned(),
-            gates: rules.gates.iter().filter_map(|gate| self.gate_view(gate)).collect(),
+            gates: rules
+                .gates
+                .iter()
+                .filter_map(|gate| self.gate_view(gate))
+                .chain(self.check_views())
+                .collect(),
+            pull_request: self.pull_view(),
+            lands_by_pull_request: spec.remote.is_some(),
             flags: inspected.map(|it| it.flags.clone()).unwrap_or_default(),
             lines: inspected.map(|it| (it.added, it.removed)),
             conflicts: self.conflict.iter().cloned().collect(),
@@ -64,7 +72,7 @@ impl Session {
     }
 
     /// Its files have changed, or may have while no daemon ran, and nobody has looked yet.
-    fn is_unverified(&self) -> bool {
+    pub(super) fn is_unverified(&self) -> bool {
         self.has_worktree() && self.live.sight.is_in_doubt() && !self.is_rewriting_files()
     }
 
@@ -74,6 +82,9 @@ impl Session {
     }
 
     fn detail(&self, rules: &Rules) -> Option<String> {
+        if let Some(outage) = &self.live.outage {
+            return Some(format!("{}\nNothing is lost, and it goes on by itself", outage.why));
+        }
         if let Some(RunningJob { step: Step::Doing(what), .. }) = &self.live.job {
             return Some(what.clone());
         }
@@ -106,10 +117,17 @@ impl Session {
 
             Phase::Paused(Next::Turn) => say("resuming continues the same conversation"),
             Phase::Landing(approval) => hold().or(match approval.stage {
-                Stage::Queued if !rules.may_land => say("in the merge queue"),
+                Stage::Queued if !rules.may_land && self.spec.remote.is_none() => {
+                    say("in the merge queue")
+                }
                 Stage::Queued | Stage::Combine => Some(format!("merging {} in", self.spec.base)),
                 Stage::Verify(_) => Some(format!("checking it together with {}", self.spec.base)),
                 Stage::Publish(_) => say("committing"),
+            }),
+            Phase::Pull(stage) => self.published.as_ref().map(|it| match stage {
+                PullStage::Open => format!("#{} waits to be merged", it.pull.number),
+                PullStage::Following { .. } => "taking in what others pushed".into(),
+                PullStage::Merged { .. } => format!("#{} was merged", it.pull.number),
             }),
             Phase::Syncing { .. } => Some(format!("merging {} in", self.spec.base)),
             Phase::Rewriting { .. } => say("changing its files"),
@@ -139,6 +157,8 @@ impl Session {
             criteria: Vec::new(),
             artifacts: Vec::new(),
             at_landing: gate.when == When::Land && current.is_none() && !self.is_verifying(),
+            on_github: false,
+            url: None,
             log: last.and_then(|result| result.run.log.clone()),
             detail: None,
             since: None,

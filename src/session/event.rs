@@ -65,6 +65,8 @@ pub enum Event {
     Progress(Progress),
     JobEnded(Outcome),
     Admission(Admission),
+    /// What GitHub says of the pull request, or why it says nothing.
+    Pull(Result<super::pull::PullStatus, String>),
     /// The rules changed.
     Reconsider,
 }
@@ -82,6 +84,11 @@ pub enum Command {
         tree: Option<TreeId>,
         force: bool,
         message: String,
+    },
+    /// As a draft pull request.
+    Publish {
+        tree: Option<TreeId>,
+        force: bool,
     },
     Sync,
     Rewrite(Rewrite),
@@ -265,6 +272,7 @@ pub enum Job {
         onto: CommitId,
         message: String,
     },
+    Pull(super::publishing::PullJob),
     Remove,
     Undo {
         force: bool,
@@ -312,6 +320,7 @@ pub enum Outcome {
     /// The files are no longer the approved ones.
     Edited,
     Landed(CommitId),
+    Pull(super::publishing::PullOutcome),
     /// With what became of the base.
     Undone(String),
     Removed {

@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use super::event::{Effect, GateRule, GateRun, Job, Outcome, Progress, Rules};
 use super::keeping::{Keeping, WORKTREE_IS_LEFT};
 use super::phase::{Approval, Candidate, End, Next, Phase, Stage};
+use super::publishing::PullJob;
 use super::results::GateResult;
 use super::view::{Conflict, Reason};
 use super::{Origin, Session};
@@ -99,8 +100,9 @@ impl Session {
                 gate.is_some_and(|gate| self.wants(gate)) && !is_outdated && !was_hasty
             }
             Job::GateOnBase { .. } => self.phase == Phase::Checking,
-            Job::Publish { .. } => !self.live.stop_requested,
+            Job::Publish { .. } | Job::Pull(PullJob::Push(_)) => !self.live.stop_requested,
             Job::Restore
+            | Job::Pull(_)
             | Job::Combine { .. }
             | Job::Rewrite { .. }
             | Job::Remove
@@ -121,8 +123,15 @@ impl Session {
             Phase::Undoing(_) => Some(Job::Undo { force: self.undo_is_forced }),
             Phase::Closing(_) => is_undisturbed.then_some(Job::Remove),
             Phase::Landing(Approval { stage: Stage::Queued | Stage::Combine, tree, .. }) => {
-                let may_start = is_undisturbed && rules.may_land && rules.hold.is_none();
+                let has_turn = rules.may_land || self.spec.remote.is_some();
+                let may_start = is_undisturbed && has_turn && rules.hold.is_none();
                 may_start.then(|| Job::Combine { approved: tree.clone() })
+            }
+            phase
+                if phase.is_catching_up()
+                    || (phase.is_publishing() && self.spec.remote.is_some()) =>
+            {
+                self.pull_job(rules).filter(|_| is_undisturbed)
             }
             Phase::Landing(Approval { stage: Stage::Publish(candidate), message, .. }) => {
                 let Candidate { tree, onto } = candidate.clone();
@@ -187,10 +196,12 @@ impl Session {
         match (job, outcome) {
             // The base has moved, whatever was asked for meanwhile.
             (_, Outcome::Landed(commit)) => {
-                let forced = matches!(&self.phase, Phase::Landing(approval) if approval.forced);
+                let forced = matches!(&self.phase, Phase::Landing(approval) if approval.forced)
+                    || self.published.as_ref().is_some_and(|it| it.forced);
                 self.phase = Phase::Closing(End::Landed { commit, forced });
                 self.conflict = None;
             }
+            (Job::Pull(job), outcome) => self.finish_pull_job(job, outcome, cancelled, rules),
             (Job::Publish { .. }, _) if cancelled && !rules.closing_down => {
                 self.setback = Some("it was stopped".into());
                 self.phase = Phase::Paused(Next::Check);
@@ -231,7 +242,9 @@ impl Session {
             Outcome::Prepared { notes } if is_wanted => {
                 self.prepared = true;
                 self.notes = self.undone.take().into_iter().chain(notes).collect();
-                let has_task = self.spec.origin != Origin::Adopted { has_task: false };
+                let taken_up = self.spec.remote.as_ref().and_then(|it| it.taken_up.as_ref());
+                let has_task = self.spec.origin != Origin::Adopted { has_task: false }
+                    && taken_up.is_none_or(|it| it.has_task);
                 match job {
                     Job::Prepare if has_task || !self.outbox.is_empty() => {
                         self.phase = Phase::Working
@@ -257,7 +270,7 @@ impl Session {
         }
     }
 
-    fn finish_stage(&mut self, outcome: Outcome, rules: &Rules) {
+    pub(super) fn finish_stage(&mut self, outcome: Outcome, rules: &Rules) {
         if let Phase::Syncing { before, .. } = self.phase.clone() {
             return self.finish_sync(*before, outcome, rules);
         }
@@ -281,12 +294,16 @@ impl Session {
 
     pub(super) fn send_back_conflict(&mut self, files: Vec<String>, rules: &Rules) {
         let base = self.spec.base.clone();
-        let detail = format!("it conflicts with {base} in {}", listed(&files));
+        let other = match self.published {
+            Some(_) => format!("{base} or the pull request's branch"),
+            None => base.clone(),
+        };
+        let detail = format!("it conflicts with {other} in {}", listed(&files));
         self.setback = Some(detail.clone());
         if rules.max_fix_rounds == 0 {
             self.phase = Phase::needs_you(Reason::Conflict, detail, Next::Turn);
         } else {
-            self.send_back(conflict_message(&base, &files));
+            self.send_back(conflict_message(&other, &files));
         }
         self.conflict = Some(Conflict { with: base, files });
     }
@@ -308,6 +325,11 @@ impl Session {
             (Outcome::Failed(why), _) => self.notes = vec![format!("{WORKTREE_IS_LEFT}: {why}")],
             (Outcome::Removed { notes }, _) => self.notes = notes,
             _ => {}
+        }
+        if let Some(published) = self.published.as_ref().filter(|_| end == End::Discarded) {
+            let url = &published.pull.url;
+            self.notes
+                .push(format!("Its pull request and its branch on GitHub are untouched: {url}"));
         }
         self.keeping = Keeping::starting(now);
         self.phase = Phase::Closed(end);

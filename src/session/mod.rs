@@ -23,7 +23,9 @@ mod own_lock;
 mod phase;
 #[cfg(test)]
 mod properties;
+pub mod publishing;
 pub mod pull;
+mod pull_news;
 mod results;
 mod rewrites;
 mod rewriting;
@@ -68,6 +70,9 @@ pub struct Spec {
     pub port: u16,
     /// The sessions that must land first.
     pub after: Vec<u64>,
+    /// It starts from the remote's `base`, and lands through a pull request.
+    #[serde(default)]
+    pub remote: Option<publishing::Remote>,
 }
 
 /// Who made the branch and the worktree.
@@ -137,6 +142,8 @@ pub struct Session {
     undo_is_forced: bool,
     #[serde(default)]
     pub keeping: Keeping,
+    #[serde(default)]
+    published: Option<publishing::Published>,
 
     #[serde(skip)]
     live: Live,
@@ -173,12 +180,17 @@ struct Live {
     is_saving: bool,
     /// Why `queued` is queued.
     queued_for: Option<String>,
+    outage: Option<publishing::Outage>,
+    /// Since the last approval or `publish`.
+    has_pushed: bool,
 }
 
 impl Session {
     pub fn new(spec: Spec, conversation: String, now: Timestamp) -> Self {
+        let taken_up = spec.remote.as_ref().and_then(|remote| remote.taken_up.clone());
         Self {
             spec,
+            published: taken_up.map(|it| publishing::Published::new(it.pull, it.head)),
             phase: Phase::Queued,
             since: now,
             prepared: false,
@@ -229,6 +241,7 @@ impl Session {
             Event::Progress(progress) => self.note_progress(progress, rules.now),
             Event::JobEnded(outcome) => self.finish_job(outcome, rules),
             Event::Admission(admission) => self.admit(admission),
+            Event::Pull(answer) => self.hear_pull(answer),
             Event::Reconsider => {}
         }
         let effects = self.advance(rules);
@@ -287,7 +300,7 @@ impl Session {
     /// When it was approved, which is its place in the merge queue, and whether its turn has come.
     pub fn place_in_merge_queue(&self) -> Option<(Timestamp, bool)> {
         match &self.phase {
-            Phase::Landing(approval) => {
+            Phase::Landing(approval) if self.spec.remote.is_none() => {
                 Some((approval.time, approval.stage != phase::Stage::Queued))
             }
             _ => None,

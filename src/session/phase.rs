@@ -37,6 +37,17 @@ pub enum Phase {
         asked: Timestamp,
         before: Box<Phase>,
     },
+    Pull(PullStage),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum PullStage {
+    /// The files are as they were approved and pushed.
+    Open,
+    /// What others pushed is being merged into `tree`.
+    Following { tree: TreeId },
+    /// GitHub has merged `head` as `commit`, which may lack some of `tree`.
+    Merged { tree: TreeId, head: CommitId, commit: CommitId },
 }
 
 /// What `resume` does.
@@ -60,6 +71,9 @@ pub struct Approval {
     pub message: String,
     pub time: Timestamp,
     pub stage: Stage,
+    /// It is only published as a draft, and then goes back to this.
+    #[serde(default)]
+    pub draft_from: Option<Box<Phase>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -100,7 +114,7 @@ impl Phase {
             Self::Ready => State::Ready,
             Self::NeedsYou { .. } => State::NeedsYou,
             Self::Paused(_) => State::Paused,
-            Self::Landing(_) | Self::Closing(End::Landed { .. }) => State::Landing,
+            Self::Landing(_) | Self::Pull(_) | Self::Closing(End::Landed { .. }) => State::Landing,
             Self::Closed(End::Landed { .. }) | Self::Undoing(_) => State::Landed,
             Self::Closing(End::Discarded) | Self::Closed(End::Discarded) => State::Discarded,
         }
@@ -115,6 +129,10 @@ impl Phase {
 
     pub fn is_in_turn(&self) -> bool {
         matches!(self, Self::Working | Self::NeedsYou { next: Next::Answer, .. })
+    }
+
+    pub fn is_catching_up(&self) -> bool {
+        matches!(self, Self::Pull(PullStage::Following { .. } | PullStage::Merged { .. }))
     }
 
     pub fn is_publishing(&self) -> bool {

@@ -111,6 +111,7 @@ impl World {
             worktree: "one".into(),
             port: 1,
             after: Vec::new(),
+            remote: None,
         };
         Self {
             session: Session::new(spec, "talk".into(), Timestamp::UNIX_EPOCH),
@@ -281,6 +282,7 @@ impl World {
             _ if luck < 10 => Outcome::Failed("bad luck".into()),
             Job::Prepare | Job::Restore => Outcome::Prepared { notes: Vec::new() },
             Job::GateOnBase { .. } => Outcome::BaseTried { fails: luck < 100 },
+            Job::Pull(_) => unreachable!(),
             Job::Remove => Outcome::Removed { notes: Vec::new() },
             Job::Undo { .. } => {
                 self.landings -= 1;

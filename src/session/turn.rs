@@ -306,5 +306,6 @@ impl Session {
         self.retries = 0;
         self.sent_back = None;
         self.blocked_on = None;
+        self.hand_pull_back();
     }
 }

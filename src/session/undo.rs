@@ -7,6 +7,15 @@ use super::phase::{End, Phase};
 
 impl Session {
     pub(super) fn undo(&mut self, force: bool, rules: &Rules) -> Result<(), String> {
+        if let Some(pull) = self.published.as_ref().map(|it| &it.pull) {
+            let advice = match self.phase {
+                Phase::Closed(End::Landed { .. }) => "was merged on GitHub. Press Revert there",
+                _ => {
+                    "has not landed. To give it up, discard the session and close its pull request"
+                }
+            };
+            return Err(self.refusal(&format!("{advice}: {}", pull.url)));
+        }
         let end = match &self.phase {
             Phase::Closed(end @ End::Landed { .. }) => end.clone(),
             Phase::Closing(End::Landed { .. }) => return Err(self.refusal("is still landing")),

@@ -64,6 +64,24 @@ pub struct SessionView {
     pub commit: Option<CommitId>,
     /// It was approved over its gates.
     pub forced: bool,
+    /// Approving it pushes, and moves no local branch.
+    #[serde(default)]
+    pub lands_by_pull_request: bool,
+    #[serde(default)]
+    pub pull_request: Option<PullView>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct PullView {
+    pub number: u64,
+    pub url: String,
+    pub state: PullWord,
+    /// The last commit of its branch that the worktree has.
+    pub head: CommitId,
+    pub has_unpushed_changes: bool,
+    pub conflicts_with_base: bool,
+    /// Why this and the checks are only what was last seen.
+    pub outdated: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -85,6 +103,11 @@ pub struct GateView {
     /// It runs when the session lands, and so is not yet in the way.
     #[serde(default)]
     pub at_landing: bool,
+    /// It is a check of the pull request.
+    #[serde(default)]
+    pub on_github: bool,
+    #[serde(default)]
+    pub url: Option<String>,
     pub log: Option<PathBuf>,
     /// One line: how it failed, or the resource that it waits for.
     pub detail: Option<String>,
@@ -300,6 +323,8 @@ words!(GateStatus {
 
 words!(ServerStatus { Starting = "starting", Up = "up", WithGate = "with-gate", Failed = "failed" });
 
+words!(PullWord { Draft = "draft", Open = "open", Merged = "merged", Closed = "closed" });
+
 words!(Cause { Code = "code", Timeout = "timeout", Infra = "infra", Base = "base" });
 
 impl State {
@@ -333,6 +358,8 @@ impl GateView {
     pub fn blocks(&self) -> bool {
         self.required
             && !self.at_landing
+            // It cannot pass before the push.
+            && (!self.on_github || self.status == GateStatus::Failed)
             && !matches!(self.status, GateStatus::Passed | GateStatus::Skipped)
     }
 }

@@ -26,6 +26,11 @@ impl Worktree {
     /// Checks out the branch, which is made from the base unless it is an `existing_branch`.
     /// Does nothing if that is done already.
     pub fn create(&self, existing_branch: bool) -> Result<()> {
+        self.create_at(existing_branch, None)
+    }
+
+    /// A new branch is made from `commit`, if that is given.
+    pub fn create_at(&self, existing_branch: bool, commit: Option<&CommitId>) -> Result<()> {
         if paths::exists(&self.path) && self.is_ours() {
             return self.unlock();
         }
@@ -35,6 +40,7 @@ impl Worktree {
             self.clear_unfinished(&claim.token)?;
         }
         let (claim, start) = self.claim(earlier.as_ref(), existing_branch)?;
+        let start = start.map(|base_tip| commit.cloned().unwrap_or(base_tip));
         let added = self.add(&claim.token, start.as_ref());
         drop(turn);
         added.and_then(|()| self.check_out(&claim.token)).map_err(|error| {
@@ -67,7 +73,7 @@ impl Worktree {
         let format = self.in_main().arg("check-ref-format").arg(self.full_branch()).optional()?;
         let is_name = format.is_some() && !branch.starts_with('-') && branch != "HEAD";
         ensure!(is_name, "`{branch}` cannot be the name of a branch");
-        let Some(base_tip) = git::branch_tip(main, base)? else {
+        let Some(base_tip) = git::resolve(main, &self.base_ref())? else {
             self.project.default_branch()?;
             bail!("there is no local branch `{base}` to start from");
         };

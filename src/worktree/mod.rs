@@ -53,8 +53,9 @@ pub struct Worktree {
     pub id: u64,
     pub path: PathBuf,
     pub branch: String,
-    /// A local branch.
     pub base: String,
+    /// The ref that stands for the base, if not the local branch.
+    pub tracking_ref: Option<String>,
     /// For git commands that run hooks or filters.
     pub env: Env,
 }
@@ -62,7 +63,12 @@ pub struct Worktree {
 impl Worktree {
     pub fn of(project: &Project, spec: &crate::session::Spec, env: Env) -> Self {
         let (path, branch, base) = (spec.worktree.clone(), spec.branch.clone(), spec.base.clone());
-        Self { project: project.clone(), id: spec.id, path, branch, base, env }
+        let tracking_ref = spec.remote.as_ref().map(|remote| remote.tracking_ref(&base));
+        Self { project: project.clone(), id: spec.id, path, branch, base, tracking_ref, env }
+    }
+
+    pub fn base_ref(&self) -> String {
+        self.tracking_ref.clone().unwrap_or_else(|| format!("refs/heads/{}", self.base))
     }
 }
 

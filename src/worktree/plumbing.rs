@@ -104,9 +104,17 @@ impl Worktree {
     }
 
     pub(crate) fn base_tip(&self) -> Result<CommitId> {
-        git::branch_tip(&self.project.git_dir, &self.base)?.with_context(|| {
-            format!("the base branch {} no longer exists; create it again", self.base)
+        git::resolve(&self.project.git_dir, &self.base_ref())?.with_context(|| {
+            match &self.tracking_ref {
+                Some(name) => format!("there is no {name}; fetch it"),
+                None => format!("the base branch {} no longer exists; create it again", self.base),
+            }
         })
+    }
+
+    /// `false` too if git lacks either.
+    pub(crate) fn is_ancestor(&self, earlier: &CommitId, later: &CommitId) -> bool {
+        self.shared_git().args(["merge-base", "--is-ancestor"]).args([earlier, later]).run().is_ok()
     }
 
     /// `HEAD`, or the session's branch while `HEAD` has no commit.

@@ -70,7 +70,7 @@ impl Worktree {
         Ok(Staged { worktree: self, snapshot, head, base_tip, index, _turn: turn })
     }
 
-    pub(super) fn merge_base(&self, base_tip: &CommitId, head: &Head) -> Result<CommitId> {
+    pub(crate) fn merge_base(&self, base_tip: &CommitId, head: &Head) -> Result<CommitId> {
         if head.commit == *base_tip || head.merging.contains(base_tip) {
             return Ok(base_tip.clone());
         }

@@ -34,7 +34,18 @@ impl Scene {
         repo.env().into_iter().for_each(|(name, value)| env.set(name, value));
         let path = repo.root.join("work trees/one");
         let (branch, base) = ("spinney/one".into(), "main".into());
-        Self { tree: Worktree { project: repo.project(), id: 1, path, branch, base, env }, repo }
+        Self {
+            tree: Worktree {
+                project: repo.project(),
+                id: 1,
+                path,
+                branch,
+                base,
+                tracking_ref: None,
+                env,
+            },
+            repo,
+        }
     }
 
     fn furnish(&self) {

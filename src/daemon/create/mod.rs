@@ -1,8 +1,9 @@
 //! Makes sessions. Everything that can be refused is refused before anything is made.
 
 mod place;
+mod pull;
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -16,6 +17,7 @@ use crate::git::{self, Git};
 use crate::process::both;
 use crate::project::Project;
 use crate::protocol::daemon::{LONGEST_PROMPT, New, Start, Target};
+use crate::session::publishing::Remote;
 use crate::session::view::SessionView;
 use crate::session::{Origin, Session, Spec};
 use crate::worktree::Worktree;
@@ -67,6 +69,8 @@ struct Planner {
     last_id: u64,
     names: HashSet<String>,
     landed_issues: HashSet<String>,
+    /// The sessions that have a pull request, by its number.
+    pulls: HashMap<u64, String>,
     /// Unfinished sessions, and those planned so far.
     others: Vec<Spec>,
 }
@@ -90,6 +94,10 @@ impl Planner {
             landed_issues: core.store.landed_issues()?,
             last_id: core.store.last_id()?,
             names: core.store.names()?.iter().map(|name| name.to_lowercase()).collect(),
+            pulls: core
+                .open_sessions()
+                .filter_map(|it| Some((it.pull()?.number, it.spec.name.to_string())))
+                .collect(),
             others: core.open_sessions().map(|session| session.spec.clone()).collect(),
             request,
         })
@@ -99,8 +107,12 @@ impl Planner {
         let (dir, env) = (&self.project.git_dir, &self.request.env);
         let (recent, branches) = both(|| git::require_recent(dir, env), || git::branches(dir));
         self.branches = recent.and(branches)?;
-        let base = self.base()?;
-        let tasks = self.tasks()?;
+        let remote = self.remote()?;
+        let pull = self.wanted_pull(remote.as_ref())?;
+        let (base, tasks) = match &pull {
+            Some(pull) => (pull.base.clone(), vec![self.pull_task(pull)]),
+            None => (self.base(remote.as_ref())?, self.tasks()?),
+        };
         let agent = self.agent()?;
         let is_named = self.request.name.is_some() || self.request.branch.is_some();
         ensure!(tasks.len() == 1 || !is_named, "--name and --branch are for one session at a time");
@@ -130,6 +142,7 @@ impl Planner {
                 worktree,
                 port: 0,
                 after: self.after.clone(),
+                remote: remote.clone(),
             });
         }
         let mut specs = self.others.split_off(first);
@@ -137,6 +150,7 @@ impl Planner {
             // Left by a request that failed at this point, or by a database that is gone.
             self.set_aside(self.project.session_dir(spec.id))?;
             self.take_in_work(spec)?;
+            pull.iter().try_for_each(|pull| self.take_up(spec, pull))?;
             files::write_durable(&self.project.task_file(spec.id), &task.text)?;
             spec.port = lock::ports::claim(&self.project, spec.id)?;
         }
@@ -154,8 +168,10 @@ impl Planner {
             Start::Clean => {}
             Start::Adopt(_) => worktree.inspect_adopted(&self.config.worktree)?,
             Start::WithChanges => {
-                let from = if spec.origin == Origin::NewBranch { &spec.base } else { &spec.branch };
-                let start = git::branch_tip(git_dir, from)?.or(remote_tip.clone());
+                let start = match spec.origin {
+                    Origin::NewBranch => Some(worktree.base_tip()?),
+                    _ => git::branch_tip(git_dir, &spec.branch)?.or(remote_tip.clone()),
+                };
                 worktree.pick_up_changes(
                     &start.context("the branch has gone")?,
                     &self.config.worktree,
@@ -175,10 +191,14 @@ impl Planner {
         Ok(files::unless_missing(std::fs::rename(dir, aside)).map(drop)?)
     }
 
-    fn base(&self) -> Result<String> {
+    fn base(&self, remote: Option<&Remote>) -> Result<String> {
         let branches = &self.branches;
+        let is_fetched = |base: &str| {
+            let tip = remote.map(|it| git::resolve(&self.project.git_dir, &it.tracking_ref(base)));
+            matches!(tip, Some(Ok(Some(_))))
+        };
         match self.request.base.as_ref().or(self.config.base.as_ref()) {
-            Some(base) if branches.contains(base) => Ok(base.clone()),
+            Some(base) if branches.contains(base) || is_fetched(base) => Ok(base.clone()),
             Some(base) if !branches.is_empty() => {
                 bail!(text::unknown("base branch", base, branches.iter().map(String::as_str)))
             }

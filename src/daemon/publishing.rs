@@ -1,0 +1,149 @@
+//! The jobs of a session that lands through a pull request.
+
+use anyhow::{Context, Result};
+
+use super::jobs::Workshop;
+use crate::git::TreeId;
+use crate::github::pull::{self, Proposal, Stage};
+use crate::github::{Repository, Trouble};
+use crate::landing::{self, Combined, Sent, Unreachable, Upstream};
+use crate::session::Origin;
+use crate::session::event::{Outcome, Progress};
+use crate::session::publishing::{PullJob, PullOutcome, Push, Pushed};
+
+impl Workshop<'_> {
+    pub(super) fn upstream(&self) -> Option<Upstream<'_>> {
+        Some(Upstream {
+            worktree: self.worktree,
+            repository: &self.spec.remote.as_ref()?.repository,
+            is_branch_older: self.spec.origin != Origin::NewBranch,
+            cancel: self.cancel,
+        })
+    }
+
+    /// Returns a note if the last fetch has to do.
+    pub(super) fn fetch_base(&self) -> Result<Option<String>> {
+        let Some(upstream) = self.upstream() else { return Ok(None) };
+        (self.report)(Progress::Doing(format!("fetching {}", self.spec.base)));
+        match upstream.fetch_base() {
+            Ok(()) => Ok(None),
+            Err(error) if self.worktree.base_tip().is_ok() => Ok(Some(self.outage_note(&error))),
+            Err(error) => Err(error),
+        }
+    }
+
+    fn outage_note(&self, error: &anyhow::Error) -> String {
+        format!("Used {} as it was last fetched: {error:#}", self.spec.base)
+    }
+
+    pub(super) fn combine(&self, approved: &TreeId) -> Result<Combined> {
+        let gates = &self.config.gates;
+        match self.upstream() {
+            Some(upstream) => upstream.combine(approved, gates, |error| {
+                (self.report)(Progress::Note(self.outage_note(&error)))
+            }),
+            None => landing::combine(self.worktree, approved, gates),
+        }
+    }
+
+    pub(super) fn run_pull_job(&self, job: PullJob) -> Result<Outcome> {
+        let upstream = self.upstream().context("it has no remote")?;
+        self.try_pull_job(&upstream, job).or_else(|error| {
+            let until = match error.downcast_ref::<Trouble>() {
+                Some(Trouble::RateLimited { until }) => Some(*until),
+                Some(trouble) if trouble.is_passing() => None,
+                None if error.is::<Unreachable>() => None,
+                _ => return Err(error),
+            };
+            Ok(Outcome::Pull(PullOutcome::Wait { why: error.root_cause().to_string(), until }))
+        })
+    }
+
+    fn try_pull_job(&self, upstream: &Upstream, job: PullJob) -> Result<Outcome> {
+        let gates = &self.config.gates;
+        Ok(match job {
+            PullJob::Push(push) => self.push(upstream, push)?,
+            PullJob::Follow { tree } => match upstream.follow(&tree, gates)? {
+                (Combined::Ready { .. }, head) => Outcome::Pull(PullOutcome::Followed(head)),
+                (Combined::Conflict { files }, _) => Outcome::Conflict { files },
+                (Combined::Edited, _) => Outcome::Edited,
+            },
+            PullJob::Conclude { tree, pushed, head, commit, .. }
+                if pushed.commit == head && pushed.tree == tree =>
+            {
+                // Only so that other sessions see the new base.
+                let _ = upstream.fetch_base();
+                match self.worktree.snapshot()?.tree == tree {
+                    true => Outcome::Landed(commit),
+                    false => Outcome::Edited,
+                }
+            }
+            PullJob::Conclude { tree, pull, pushed, head, commit } => {
+                let commits = [&pushed.commit, &head, &commit];
+                match upstream.combine_merged(&tree, pull.number, commits, gates)? {
+                    Combined::Edited => Outcome::Edited,
+                    Combined::Ready { tree, onto } if self.worktree.tree_of(&onto)? == tree => {
+                        Outcome::Landed(commit)
+                    }
+                    _ => Outcome::Pull(PullOutcome::LeftOver),
+                }
+            }
+        })
+    }
+
+    fn push(&self, upstream: &Upstream, push: Push) -> Result<Outcome> {
+        let repository = upstream.repository;
+        let gh = &repository.gh(self.user_env);
+        if let Some(open) = &push.pull
+            && pull::get(gh, repository, open.number)?.state != Stage::Open
+        {
+            return Ok(Outcome::Pull(PullOutcome::Ended));
+        }
+        (self.report)(Progress::Doing("pushing".into()));
+        let (branch, commit) = match upstream.push(&push.tree, &push.onto, &push.message)? {
+            Sent::Pushed { branch, commit } => (branch, commit),
+            Sent::Moved => return Ok(Outcome::BaseMoved),
+            Sent::Edited => return Ok(Outcome::Edited),
+        };
+        let (title, body) = &self.pull_text(&push.text, repository);
+        let is_draft = push.is_draft;
+        let pull = match push.pull {
+            Some(open) => open,
+            None if self.cancel.is_cancelled() => return Ok(Outcome::Cancelled),
+            None => {
+                let (base, head) = (&self.spec.base, &commit);
+                let proposal = Proposal { base, branch: &branch, head, title, body, is_draft };
+                pull::open(gh, repository, &proposal)
+                    .with_context(|| format!("{branch} is pushed, but has no pull request"))?
+            }
+        };
+        if push.is_text_new {
+            pull::update_text(gh, repository, pull.number, title, body)?;
+        }
+        // Also one that was just found, which a `publish` that was cut short may have opened.
+        if !is_draft {
+            pull::mark_ready(gh, repository, pull.number)?;
+        }
+        Ok(Outcome::Pull(PullOutcome::Pushed { head: Pushed { commit, tree: push.tree }, pull }))
+    }
+
+    /// The title and the body, which closes the session's issue.
+    fn pull_text(&self, draft: &str, _repository: &Repository) -> (String, String) {
+        let draft = landing::without_credit(draft);
+        let (title, body) = draft.trim().split_once('\n').unwrap_or((draft.trim(), ""));
+        let title = title.trim_start_matches("# ").trim();
+        let title = if title.is_empty() { &self.spec.title } else { title };
+        let mut body = body.trim().to_owned();
+        if let Some(number) = self.github_issue() {
+            let closes = format!("Closes #{number}");
+            if !body.lines().any(|line| line.trim_end_matches('.').eq_ignore_ascii_case(&closes)) {
+                body = format!("{body}\n\n{closes}").trim_start().to_owned();
+            }
+        }
+        (title.to_owned(), body)
+    }
+
+    fn github_issue(&self) -> Option<u64> {
+        None
+    }
+}
