@@ -95,6 +95,11 @@ impl Project {
         self.session_dir(id).join("task.md")
     }
 
+    /// The whole first prompt of one session.
+    pub fn prompt_file(&self, id: u64) -> PathBuf {
+        self.session_dir(id).join("first-prompt.md")
+    }
+
     /// The plan of one session, if it has one.
     pub fn plan_file(&self, id: u64) -> PathBuf {
         self.session_dir(id).join("plan.md")

@@ -2,6 +2,7 @@
 
 pub mod hook;
 pub mod inbox;
+pub mod memory;
 pub mod prompt;
 pub mod pushing;
 mod refusal;

@@ -17,6 +17,9 @@ pub struct Approve {
     /// Refuse unless the changes are still this tree, as `show` printed it
     #[arg(long, value_name = "ID")]
     tree: Option<String>,
+    /// Refuse unless the agent's texts and plan are still this revision, as `show` printed it
+    #[arg(long, value_name = "NUMBER")]
+    revision: Option<u64>,
     /// Land it whatever the gates say; this goes on record
     #[arg(long)]
     force: bool,
@@ -24,7 +27,7 @@ pub struct Approve {
     #[arg(short, long, allow_hyphen_values = true)]
     message: Option<String>,
     /// Every ready session that passed its gates and has no flags or unsent comments
-    #[arg(long, conflicts_with_all = ["session", "tree", "force", "message"])]
+    #[arg(long, conflicts_with_all = ["session", "tree", "revision", "force", "message"])]
     all: bool,
     /// Return once it is in the merge queue
     #[arg(long)]
@@ -42,6 +45,7 @@ impl Approve {
             tree: self.tree.map(TreeId::new),
             force: self.force,
             message: self.message,
+            revision: self.revision,
         };
         report(&client::ask(project, Act { target: self.which.target()?, action, wait })?)
     }
@@ -67,7 +71,8 @@ fn approve_all(project: &Project, wait: bool) -> Result<()> {
             ))?;
             continue;
         }
-        let action = Action::Approve { tree: session.tree, force: false, message: None };
+        let (tree, revision) = (session.tree, Some(session.revision));
+        let action = Action::Approve { tree, force: false, message: None, revision };
         match client::ask(project, Act { target: Target::Id(session.id), action, wait }) {
             Ok(session) => report(&session)?,
             Err(error) => {

@@ -1,13 +1,13 @@
-//! `spinney comment`, `comments` and `draft`.
+//! `spinney comment` and `comments`.
 
 use anyhow::{Context, Result};
 
 use super::{Which, output, refuse_agents};
 use crate::project::Project;
 use crate::protocol::client;
-use crate::protocol::daemon::{AddComment, ChangeDesk, GetComments, GetReview, Target};
+use crate::protocol::daemon::{AddComment, ChangeDesk, GetComments, Target};
 use crate::session::comment::{self, Version};
-use crate::session::desk::{DeskChange, DraftKind};
+use crate::session::desk::DeskChange;
 use crate::text;
 
 #[derive(clap::Args)]
@@ -94,26 +94,5 @@ impl Comments {
             format!("{:>3}  {}{outdated}\n     {text}", comment.id, comment.place())
         };
         output::line(&comments.iter().map(entry).collect::<Vec<_>>().join("\n"))
-    }
-}
-
-#[derive(clap::Args)]
-pub struct Draft {
-    #[command(flatten)]
-    which: Which,
-    /// The new commit message; an empty one brings the default back
-    #[arg(short, long, allow_hyphen_values = true)]
-    message: Option<String>,
-}
-
-impl Draft {
-    pub fn run(self, project: &Project) -> Result<()> {
-        let target = self.which.target()?;
-        if let Some(text) = self.message {
-            refuse_agents("draft --message")?;
-            let change = DeskChange::Draft { kind: DraftKind::CommitMessage, text };
-            client::ask(project, ChangeDesk { target: target.clone(), change })?;
-        }
-        output::line(&client::ask(project, GetReview(target))?.commit_message)
     }
 }

@@ -1,14 +1,24 @@
 //! Commands that agents and their hooks run. They need neither the daemon nor a socket.
 
-use anyhow::Result;
+use std::path::PathBuf;
+
+use anyhow::{Result, ensure};
 
 use crate::agent::{hook, inbox};
 use crate::session::event::Said;
+use crate::session::texts::Role;
+
+/// Small enough for a letter, however it is escaped.
+const LONGEST_TEXT: usize = 32 << 10;
+const LONGEST_LESSON: usize = 1000;
 
 #[derive(clap::Args)]
 pub struct Report {
     kind: Kind,
-    /// The summary or the question
+    /// Read the text from a file; - is stdin
+    #[arg(long, conflicts_with = "text")]
+    file: Option<PathBuf>,
+    /// The summary, the question or the plan
     #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
     text: Vec<String>,
 }
@@ -19,16 +29,48 @@ enum Kind {
     Done,
     /// The developer has to answer something first
     Blocked,
+    /// The plan is ready to be approved
+    Plan,
 }
 
 impl Report {
     pub fn run(self) -> Result<()> {
-        let text = inbox::fitted(&self.text.join(" "));
+        let text = self.file.map_or(Ok(self.text.join(" ")), super::new::read_prompt)?;
         inbox::post(&match self.kind {
-            Kind::Done => Said::Done { summary: text },
-            Kind::Blocked => Said::Blocked { question: text },
+            Kind::Done => Said::Done { summary: inbox::fitted(&text) },
+            Kind::Blocked => Said::Blocked { question: inbox::fitted(&text) },
+            Kind::Plan => Said::Plan { text: whole(&text, "plan")? },
         })
     }
+}
+
+#[derive(clap::Args)]
+pub struct Note {
+    /// Whom the lesson is for
+    #[arg(long, default_value = "engineer")]
+    role: Role,
+    /// The lesson, in a sentence or two
+    #[arg(required = true)]
+    text: Vec<String>,
+}
+
+impl Note {
+    pub fn run(self) -> Result<()> {
+        let text = whole(&self.text.join(" "), "lesson")?;
+        ensure!(
+            text.chars().count() <= LONGEST_LESSON,
+            "the lesson is over the limit of {LONGEST_LESSON} characters; shorten it"
+        );
+        inbox::post(&Said::Lesson { role: self.role, text })
+    }
+}
+
+/// A text that would be spoilt by cutting it short.
+pub fn whole(text: &str, what: &str) -> Result<String> {
+    let (text, limit) = (text.trim(), LONGEST_TEXT >> 10);
+    ensure!(!text.is_empty(), "the {what} is empty");
+    ensure!(text.len() <= LONGEST_TEXT, "the {what} is over the limit of {limit} KiB; shorten it");
+    Ok(text.into())
 }
 
 pub fn hook() -> Result<()> {

@@ -82,6 +82,8 @@ impl Show {
             ("port", Some(session.port.to_string())),
             ("server", session.server.as_ref().map(|it| format!("{it} ({})", it.log.display()))),
             ("tree", session.tree.as_ref().map(ToString::to_string)),
+            ("revision", (session.revision > 0).then(|| session.revision.to_string())),
+            ("prompt", session.prompt.as_ref().map(|file| file.display().to_string())),
             ("comments", (session.comments > 0).then(|| format!("{} unsent", session.comments))),
             ("commit", session.commit.as_ref().map(ToString::to_string)),
         ];
@@ -92,12 +94,26 @@ impl Show {
             output::checks(&session),
             output::conflicts(&session),
             session.notes.join("\n"),
-            session.summary.unwrap_or_default(),
+            session.summary.clone().unwrap_or_default(),
+            texts(&session),
         ];
         let parts: Vec<_> =
             parts.iter().map(|part| part.trim_end()).filter(|part| !part.is_empty()).collect();
         output::line(&parts.join("\n\n"))
     }
+}
+
+/// The plan, then what an approval of the work would post or keep.
+fn texts(session: &SessionView) -> String {
+    let plan = session
+        .plan
+        .iter()
+        .map(|plan| (if plan.approved { "Approved plan" } else { "Plan" }, &plan.text));
+    let texts = session.texts.iter().filter(|_| !session.is_planning() && session.commit.is_none());
+    plan.chain(texts.map(|(kind, text)| (kind.heading(), text)))
+        .filter(|(_, text)| !text.is_empty())
+        .map(|(heading, text)| format!("{heading}\n  {}\n\n", text.trim().replace('\n', "\n  ")))
+        .collect()
 }
 
 #[derive(clap::Args)]

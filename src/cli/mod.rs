@@ -5,6 +5,7 @@ mod approve;
 mod checkpoints;
 mod clean;
 mod comments;
+mod draft;
 mod drop;
 mod for_agents;
 mod inspect;
@@ -92,7 +93,7 @@ enum Command {
     Send(steer::Send),
     /// Run the gates that have no result for the session's files; exit 0 if the required ones pass
     Check(steer::Check),
-    /// Land a session's changes on its base branch, or open its pull request
+    /// Land a session's changes on its base branch, open its pull request, or approve its plan
     Approve(approve::Approve),
     /// Push a session's changes as a draft pull request, to get CI before you approve
     Publish(publish::Publish),
@@ -100,8 +101,8 @@ enum Command {
     Comment(comments::Comment),
     /// List, edit or delete a session's unsent comments
     Comments(comments::Comments),
-    /// Print or set the commit message that `approve` uses
-    Draft(comments::Draft),
+    /// Print or set the commit message, pull request text, issue comment or lessons
+    Draft(draft::Draft),
     /// Send a session's changes back to its agent, with your comments
     Reject(steer::Reject),
     /// Merge the base into a session's worktree; a conflict goes to its agent
@@ -124,8 +125,10 @@ enum Command {
     Lock(lock::Lock),
     /// Show who holds each resource and who waits for it
     Locks(locks::Locks),
-    /// For agents: end the turn, with a summary or a question
+    /// For agents: end the turn, with a summary, a question or a plan
     Report(for_agents::Report),
+    /// For agents: leave a lesson for later sessions, which the developer approves
+    Note(for_agents::Note),
     /// Run the daemon in the foreground; other commands start it when they need it
     Daemon {
         #[arg(long, hide = true)]
@@ -204,6 +207,7 @@ fn run(command: Option<Command>) -> Result<ExitCode> {
             output::line("Every agent has stopped. `spinney resume --all` goes on.")
         }),
         Command::Report(command) => command.run(),
+        Command::Note(command) => command.run(),
         Command::Daemon { detached } => daemon::run(project()?, detached),
         Command::Hook => for_agents::hook(),
         Command::Host => host::serve(),

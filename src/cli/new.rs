@@ -54,6 +54,9 @@ pub struct Task {
     /// The branch to start from and land on
     #[arg(long)]
     base: Option<String>,
+    /// Have the agent write a plan for you to approve before any code
+    #[arg(long)]
+    plan: bool,
     /// Print the sessions as JSON
     #[arg(long)]
     json: bool,
@@ -72,15 +75,15 @@ impl New {
 
 impl Task {
     pub fn submit(self, project: &Project, rest: daemon::New) -> Result<()> {
-        let Self { prompt, prompt_file, name, agent, base, json } = self;
+        let Self { prompt, prompt_file, name, agent, base, plan, json } = self;
         let prompt = prompt_file.map(read_prompt).transpose()?.or(prompt);
-        let request = daemon::New { prompt, name, agent, base, env: Env::of_user(), ..rest };
+        let request = daemon::New { prompt, name, agent, base, plan, env: Env::of_user(), ..rest };
         let sessions = follow_until_started(project, client::ask(project, request)?)?;
         if json { output::json(&sessions) } else { steer::report_start(&sessions, true) }
     }
 }
 
-fn read_prompt(file: PathBuf) -> Result<String> {
+pub fn read_prompt(file: PathBuf) -> Result<String> {
     let file = if file.as_os_str() == "-" { "/dev/stdin".into() } else { file };
     files::read_text(&file, daemon::LONGEST_PROMPT as u64)?
         .with_context(|| format!("there is no file {}", file.display()))

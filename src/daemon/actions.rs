@@ -27,8 +27,12 @@ pub async fn act(core: &Handle, Act { target, action, wait }: Act) -> Result<Ses
         return view(core, id).await;
     }
     let given = action.clone();
-    core.with(move |core| core.act(id, given)).await?;
-    if wait {
+    let approves_plan = core.with(move |core| {
+        let approves_plan =
+            matches!(given, Action::Approve { .. }) && core.session(id)?.is_planning();
+        core.act(id, given).map(|()| approves_plan)
+    });
+    if !approves_plan.await? && wait {
         core.until(move |core| core.outcome(id, &action)).await
     } else {
         view(core, id).await
@@ -89,7 +93,8 @@ impl Core {
                 }
                 (Command::Check { again }, None)
             }
-            Action::Approve { tree, force, message } => {
+            Action::Approve { tree, force, message, revision } => {
+                self.prepare_approval(id, revision)?;
                 let message = message.unwrap_or(self.session(id)?.commit_message());
                 (Command::Approve { tree, force, message }, None)
             }

@@ -174,7 +174,8 @@ impl Core {
 
     pub fn view(&self, session: &Session) -> SessionView {
         let server = self.serving(session.spec.id).and_then(Serving::view);
-        self.forecast.add_to(SessionView { server, ..session.view(&self.rules(session)) })
+        let view = self.with_texts(session, session.view(&self.rules(session)));
+        self.forecast.add_to(SessionView { server, ..view })
     }
 
     /// Gives a session an event that it cannot refuse.

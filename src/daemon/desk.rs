@@ -2,15 +2,46 @@
 
 use anyhow::{Context, Result, ensure};
 
+use super::core::Core;
 use super::handle::{Handle, blocking};
 use super::queries::{changes_of, resolve};
+use crate::agent::prompt;
 use crate::protocol::daemon::{AddComment, ChangeDesk, GetComments, Target};
+use crate::session::Session;
 use crate::session::changes::{ChangeKind, FileChange, Snapshot};
 use crate::session::comment::{Comment, Quote, Version};
-use crate::session::desk::{Desk, DeskChange};
+use crate::session::desk::{Desk, DeskChange, DraftKind};
 use crate::session::event::Command;
-use crate::text;
+use crate::session::view::SessionView;
 use crate::worktree::Worktree;
+use crate::{files, text};
+
+impl Core {
+    /// Adds what depends on the config or on files.
+    pub fn with_texts(&self, session: &Session, view: SessionView) -> SessionView {
+        let text = |kind: DraftKind| {
+            let is_posted = prompt::is_posted(kind, &session.spec, &self.settings.config);
+            let text = session.draft(kind).filter(|_| is_posted || kind.is_lessons());
+            Some((kind, text.or(is_posted.then(String::new))?))
+        };
+        let prompt = Some(self.project.prompt_file(view.id)).filter(|file| file.exists());
+        SessionView { texts: DraftKind::ALL.into_iter().filter_map(text).collect(), prompt, ..view }
+    }
+
+    /// Refuses texts that the user has not seen, and puts a plan where the reviewer reads it.
+    pub fn prepare_approval(&self, id: u64, revision: Option<u64>) -> Result<()> {
+        let session = self.session(id)?;
+        ensure!(
+            revision.is_none_or(|seen| seen == session.desk().revision),
+            "the plan or a text of {} has changed. Look again",
+            session.spec.name
+        );
+        match session.plan().filter(|plan| !plan.approved && !plan.text.is_empty()) {
+            Some(plan) => files::write_durable(&self.project.plan_file(id), plan.text),
+            None => Ok(()),
+        }
+    }
+}
 
 pub async fn change(core: &Handle, ChangeDesk { target, change }: ChangeDesk) -> Result<Desk> {
     let id = resolve(core, target).await?;

@@ -4,13 +4,14 @@ use super::core::Core;
 use super::jobs::Workshop;
 use super::serving::Port;
 use super::spare::Chore;
-use crate::agent::{prompt, usage};
+use crate::agent::{memory, prompt, usage};
 use crate::files;
 use crate::git::TreeId;
 use crate::process::Cancel;
 use crate::protocol::host::ToHost;
 use crate::session::changes::Snapshot;
-use crate::session::event::{AgentEvent, Effect, Event, Job, Outcome, Sighting};
+use crate::session::event::{AgentEvent, Effect, Event, Job, Outcome, Progress, Sighting};
+use crate::session::view::State;
 
 impl Core {
     pub fn apply(&mut self, id: u64, effect: Effect) {
@@ -140,6 +141,9 @@ impl Core {
         let (spec, cancel) = (entry.session.spec.clone(), entry.cancel.clone());
         let (config, handle) = (self.settings.config.clone(), self.handle.clone());
         let user_env = entry.user_env.clone();
+        let has_landed = job == Job::Remove && entry.session.state() == State::Landing;
+        let lessons = if has_landed { entry.session.approved_lessons() } else { Vec::new() };
+        let project = self.project.clone();
         let prepares = matches!(job, Job::Prepare);
         if prepares {
             self.begin_preparing();
@@ -148,6 +152,11 @@ impl Core {
             let _held = port.as_ref().map(Port::hold);
             let report =
                 |progress| handle.post(move |core| core.tell(id, Event::Progress(progress)));
+            for (role, text) in &lessons {
+                if let Err(error) = memory::keep(&project, &spec.name, *role, text) {
+                    report(Progress::Note(format!("The lessons were not kept: {error:#}")));
+                }
+            }
             Workshop {
                 worktree: &worktree?,
                 spec: &spec,

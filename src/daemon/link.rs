@@ -78,16 +78,10 @@ impl Core {
         let (spec, user_env) = (entry.session.spec.clone(), entry.user_env.clone());
         let (config, project, size) =
             (self.settings.config.clone(), self.project.clone(), self.pane_size);
-        let mut env = self.worktree_of(id)?.env;
+        let (mut env, plan) = (self.worktree_of(id)?.env, entry.session.plan());
         Ok(move || {
             let profile = agent::profile(&config, &spec.agent)?;
-            let task = prompt::first(
-                &spec,
-                &std::fs::read_to_string(project.task_file(id))?,
-                prompt::role(&project, &spec.base, "engineer")?.as_deref(),
-                &config,
-                profile,
-            );
+            let task = prompt::first(&project, &spec, plan.as_ref(), &config, profile)?;
             env.set(vars::AGENT, &spec.agent);
             let (conversation, message) = (&conversation, message.as_deref());
             let (dir, inbox) = (&project.session_dir(id), &project.inbox(id));

@@ -13,6 +13,7 @@ use crate::protocol::daemon::{
 };
 use crate::session::Session;
 use crate::session::changes::{FileChange, Snapshot};
+use crate::session::desk::DraftKind;
 use crate::session::event::Event;
 use crate::session::view::SessionView;
 use crate::tracker::{self, Issue};
@@ -167,7 +168,7 @@ async fn read_review(
             files: files(&worktree, &snapshot)?,
             tree: snapshot.tree,
             commit_message: session.commit_message(),
-            default_message: session.spec.commit_message(),
+            default_message: session.unedited(DraftKind::CommitMessage).unwrap_or_default(),
             merge_base: snapshot.merge_base,
             base_tree: snapshot.base_tree,
         })

@@ -23,7 +23,7 @@ static ALWAYS_PROTECTED: LazyLock<[(&str, GlobSet); 5]> = LazyLock::new(|| {
         .travis.yml .drone.yml .woodpecker .woodpecker.yml .forgejo/workflows .gitea/workflows
         Jenkinsfile azure-pipelines.yml bitbucket-pipelines.yml";
     [
-        ("spinney's config", globs("/spinney.toml /.spinney/roles")),
+        ("spinney's config", globs("/spinney.toml /.spinney/roles /.spinney/memory")),
         ("CI file", globs(ci)),
         ("ignore rules", globs(".*ignore")),
         ("git attributes", globs(".gitattributes")),

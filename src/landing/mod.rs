@@ -6,7 +6,7 @@
 mod advance;
 mod afterwards;
 mod combine;
-mod credit;
+pub(crate) mod credit;
 mod hooked;
 pub mod predict;
 mod publish;

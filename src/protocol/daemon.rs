@@ -172,6 +172,8 @@ pub struct New {
     pub start: Start,
     /// The number of a pull request to take up.
     pub pull: Option<u64>,
+    /// The agent writes a plan for approval first.
+    pub plan: bool,
     pub env: Env,
 }
 
@@ -213,6 +215,8 @@ pub enum Action {
         tree: Option<TreeId>,
         force: bool,
         message: Option<String>,
+        /// Likewise for the agent's texts and plan.
+        revision: Option<u64>,
     },
     /// Pushes the changes as a draft pull request. Refused unless they are `tree`, if that is given.
     Publish {
@@ -274,7 +278,7 @@ pub struct Review {
     pub base_tree: TreeId,
     pub files: Vec<FileChange>,
     pub commit_message: String,
-    /// The commit message if no draft were stored.
+    /// The commit message without the user's edit.
     pub default_message: String,
 }
 

@@ -35,6 +35,9 @@ impl Session {
 
     /// Moves on from `checking`, `ready` or a stage of landing as far as the results allow.
     pub(super) fn judge(&mut self, rules: &Rules) {
+        if self.is_planning() {
+            return self.judge_plan();
+        }
         // Taking `ready` away needs no current snapshot; only giving it does.
         let has_changes = self.snapshot.as_ref().is_some_and(Snapshot::has_changes);
         let has_passed = has_changes && self.unpassed(rules).is_empty();

@@ -54,7 +54,12 @@ impl Session {
             Command::Send(text) => self.send(text, rules),
             Command::Reject(remark) => self.reject(&remark, rules),
             Command::Check { again } => self.check(again),
-            Command::Approve { tree, force, message } => self.approve(tree, force, message, rules),
+            Command::Approve { tree, force, .. } if self.is_planning() => {
+                self.approve_plan(tree, force, rules)
+            }
+            Command::Approve { tree, force, message } => {
+                self.approve(tree, force, message, rules).map(|()| self.desk.seal())
+            }
             Command::Stop => {
                 self.stop();
                 Ok(())
@@ -72,7 +77,7 @@ impl Session {
         format!("{} {what}", self.spec.name)
     }
 
-    fn send(&mut self, text: String, rules: &Rules) -> Result<(), Refusal> {
+    pub(super) fn send(&mut self, text: String, rules: &Rules) -> Result<(), Refusal> {
         if text.trim().is_empty() {
             return Err("the message is empty".into());
         }
@@ -88,15 +93,19 @@ impl Session {
         let was_approved = matches!(self.phase, Phase::Landing(_));
         self.hand_to_user();
         self.forget_accidents();
+        self.expect_new_plan();
         self.post(text);
         self.setback = was_approved.then(|| "it was sent back to the agent".into());
         Ok(())
     }
 
     fn reject(&mut self, remark: &str, rules: &Rules) -> Result<(), Refusal> {
-        let message = super::comment::rejection(&self.desk.comments, remark);
+        let mut message = super::comment::rejection(&self.desk.comments, remark);
         if message.is_empty() {
             return Err(self.refusal("has no comments to send, and the message is empty"));
+        }
+        if self.is_planning() {
+            message += &format!("\n\n{}", super::plan::SENT_BACK);
         }
         self.send(message, rules)?;
         self.desk.comments.clear();
@@ -109,6 +118,9 @@ impl Session {
         }
         if let Phase::Landing(_) = self.phase {
             return Err(self.refusal("is landing, which runs the gates"));
+        }
+        if self.is_planning() {
+            return Err(self.refusal("is planning; no gate runs until the plan is approved"));
         }
         self.forget_accidents();
         if again {

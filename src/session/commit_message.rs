@@ -13,10 +13,15 @@ const TYPES: [(&str, &[&str]); 5] = [
 
 impl Spec {
     pub fn commit_message(&self) -> String {
-        let subject = subject(&self.title);
+        self.with_reference(subject(&self.title))
+    }
+
+    /// Names the issue, unless the last line of a body does.
+    pub(super) fn with_reference(&self, message: String) -> String {
+        let last = message.rsplit_once('\n').map_or("", |(_, last)| last);
         match &self.issue {
-            Some(issue) => format!("{subject}\n\nRefs: {issue}"),
-            None => subject,
+            Some(issue) if !last.ends_with(issue) => format!("{message}\n\nRefs: {issue}"),
+            _ => message,
         }
     }
 }

@@ -6,11 +6,12 @@ use serde::{Deserialize, Serialize};
 
 use super::Session;
 use super::comment::{Comment, MOST_LINES, Quote};
+pub use super::texts::DraftKind;
 
 const MOST_COMMENTS: usize = 200;
 const MOST_COMMENT_BYTES: usize = 256 << 10;
 const LONGEST_COMMENT: usize = 8 << 10;
-const LONGEST_DRAFT: usize = 64 << 10;
+pub(super) const LONGEST_DRAFT: usize = 64 << 10;
 const MOST_VIEWED: usize = 10_000;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -21,20 +22,14 @@ pub struct Desk {
     last_comment: u32,
     /// The fingerprints of the files' changes, oldest first.
     pub viewed: Vec<u64>,
-    /// The user's own texts.
+    /// The user's own texts, and the lessons.
     pub drafts: BTreeMap<DraftKind, String>,
     /// The agent's, which count where the user has written none.
     pub proposed: BTreeMap<DraftKind, String>,
-}
-
-/// A text that is published when the session lands.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum DraftKind {
-    CommitMessage,
-    /// The title on the first line, then the body.
-    PullRequest,
-    IssueComment,
+    /// As they were at the last approval, if there was one.
+    pub(super) approved_lessons: Option<BTreeMap<DraftKind, String>>,
+    /// Goes up whenever the agent changes a text or the plan.
+    pub revision: u64,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -55,7 +50,7 @@ pub enum DeskChange {
         mark: u64,
         is_viewed: bool,
     },
-    /// A blank text brings the default back.
+    /// A blank text brings the default back, or removes an optional one.
     Draft {
         kind: DraftKind,
         text: String,
@@ -98,10 +93,7 @@ impl Desk {
             DeskChange::Draft { text, .. } if text.len() > LONGEST_DRAFT => {
                 return Err(format!("the text is over the limit of {} KiB", LONGEST_DRAFT >> 10));
             }
-            DeskChange::Draft { kind, text } if text.trim().is_empty() => {
-                self.drafts.remove(&kind);
-            }
-            DeskChange::Draft { kind, text } => drop(self.drafts.insert(kind, text)),
+            DeskChange::Draft { kind, text } => self.set_draft(kind, text),
         }
         let order = |it: &Comment| (it.path.clone(), it.lines.as_ref().map(|it| it.first), it.id);
         self.comments.sort_by_cached_key(order);
@@ -138,20 +130,5 @@ impl Desk {
 impl Session {
     pub fn desk(&self) -> &Desk {
         &self.desk
-    }
-
-    /// The user's text, else the agent's, else the default. Only an issue comment has no default.
-    pub fn draft(&self, kind: DraftKind) -> Option<String> {
-        let written = self.desk.drafts.get(&kind).or(self.desk.proposed.get(&kind));
-        written.cloned().or_else(|| match kind {
-            DraftKind::CommitMessage => Some(self.spec.commit_message()),
-            DraftKind::PullRequest => Some(self.spec.title.clone()),
-            DraftKind::IssueComment => None,
-        })
-    }
-
-    /// The one that an approval uses unless it brings its own.
-    pub fn commit_message(&self) -> String {
-        self.draft(DraftKind::CommitMessage).unwrap_or_default()
     }
 }

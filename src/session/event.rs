@@ -147,6 +147,9 @@ pub enum Said {
     Done { summary: Option<String> },
     Blocked { question: Option<String> },
     Hook(Hook),
+    Plan { text: String },
+    Draft { kind: super::texts::DraftKind, text: String },
+    Lesson { role: super::texts::Role, text: String },
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

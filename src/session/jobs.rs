@@ -72,13 +72,15 @@ impl Session {
     }
 
     fn wants(&self, gate: &GateRule) -> bool {
-        let follows_edits = gate.when == When::Change && self.follows_agent();
+        let follows_edits =
+            gate.when == When::Change && self.follows_agent() && !self.is_planning();
         self.wants_gates()
             || (follows_edits && self.snapshot.as_ref().is_some_and(|it| it.has_changes()))
     }
 
     pub(super) fn wants_gates(&self) -> bool {
         match &self.phase {
+            _ if self.is_planning() => false,
             Phase::Landing(approval) => {
                 matches!(approval.stage, Stage::Verify(_)) && !approval.forced
             }

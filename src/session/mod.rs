@@ -21,6 +21,7 @@ mod keeping;
 pub mod name;
 mod own_lock;
 mod phase;
+pub mod plan;
 #[cfg(test)]
 mod properties;
 pub mod publishing;
@@ -32,6 +33,7 @@ mod rewriting;
 mod sight;
 mod signals;
 mod sync;
+pub mod texts;
 mod turn;
 mod undo;
 pub mod view;
@@ -137,6 +139,8 @@ pub struct Session {
     undone: Option<String>,
     #[serde(default)]
     desk: desk::Desk,
+    #[serde(default)]
+    plan: Option<plan::Plan>,
     /// The undo under way runs no gates.
     #[serde(default)]
     undo_is_forced: bool,
@@ -221,6 +225,7 @@ impl Session {
             setback: None,
             undone: None,
             desk: Default::default(),
+            plan: None,
             undo_is_forced: false,
             keeping: Keeping::Undated,
             live: Live::default(),

@@ -8,6 +8,7 @@ use proptest::prelude::*;
 
 use super::changes::Snapshot;
 use super::event::*;
+use super::texts::DraftKind;
 use super::view::{Cause, GateStatus, State};
 use super::{Reporting, Session, SessionName, Spec};
 use crate::config::{GateKind, When};
@@ -25,6 +26,7 @@ enum Move {
     },
     Host(HostEvent),
     Report,
+    Say(Said),
     /// The user has the files on screen made this tree.
     Rewrite(u8),
     /// Whatever is under way ends, with luck that picks among its outcomes.
@@ -56,7 +58,10 @@ fn moves() -> impl Strategy<Value = Vec<Move>> {
     let statuses = ["working", "done", "done", "idle", "blocked", "error"];
     let mut host: Vec<_> = statuses.map(|state| HostEvent::Status(format!("state={state}"))).into();
     host.extend([exit(0), exit(1), HostEvent::Drafting(true), HostEvent::Drafting(false)]);
+    let draft = |text: &str| Said::Draft { kind: DraftKind::IssueComment, text: text.into() };
+    let said = vec![Said::Plan { text: "plan".into() }, draft("one"), draft("two")];
     let one = prop_oneof![
+        3 => prop::sample::select(said).prop_map(Move::Say),
         5 => prop::sample::select(commands).prop_map(Move::User),
         3 => (0..5u8, any::<bool>()).prop_map(|(tree, noticed)| Move::Edit { tree, noticed }),
         4 => prop::sample::select(host).prop_map(Move::Host),
@@ -95,10 +100,14 @@ struct World {
     /// The trees that the standing approval covers, and whether it was forced.
     approval: Option<(Vec<TreeId>, bool)>,
     landings: u32,
+    /// The user has yet to approve a plan.
+    awaits_plan: bool,
+    /// The issue comment at the first approval.
+    approved_comment: Option<Option<String>>,
 }
 
 impl World {
-    fn new() -> Self {
+    fn new(plans: bool) -> Self {
         let spec = Spec {
             id: 1,
             name: SessionName::parse("one").unwrap(),
@@ -114,7 +123,9 @@ impl World {
             remote: None,
         };
         Self {
-            session: Session::new(spec, "talk".into(), Timestamp::UNIX_EPOCH),
+            session: Session::new(spec, "talk".into(), Timestamp::UNIX_EPOCH).planning_first(plans),
+            awaits_plan: plans,
+            approved_comment: None,
             gates: [GateRule {
                 name: "test".into(),
                 definition: "1".into(),
@@ -169,6 +180,14 @@ impl World {
         };
         effects.into_iter().for_each(|effect| self.begin(effect));
         let view = self.session.view(&rules);
+        assert!(!(self.awaits_plan && matches!(view.state, State::Ready | State::Landing)));
+        if let Some(approved) = &self.approved_comment {
+            assert_eq!(
+                self.session.draft(DraftKind::IssueComment),
+                *approved,
+                "a text has changed"
+            );
+        }
         let became_ready = view.state == State::Ready && before.state() != State::Ready;
         assert!(!(became_ready && self.saw_quickly), "ready on the watcher's word");
         let is_green = view.gates[0].status == GateStatus::Passed;
@@ -189,6 +208,8 @@ impl World {
         }
         match effect {
             Effect::Run(job) => {
+                let judges = matches!(job, Job::Gate { .. } | Job::Publish { .. });
+                assert!(!(judges && self.awaits_plan), "a gate or a landing before the plan");
                 if let Job::Publish { tree, .. } = &job {
                     let (trees, forced) = self.approval.as_ref().expect("landing without approval");
                     assert!(trees.contains(tree), "landing other changes than the approved ones");
@@ -334,6 +355,11 @@ impl World {
 
     fn play(&mut self, next: Move) {
         match next {
+            Move::User(command @ Command::Approve { .. }) if self.awaits_plan => {
+                self.awaits_plan = !self.step(Event::Command(command));
+                assert!(self.awaits_plan || self.session.plan().unwrap().text == "plan");
+            }
+            Move::Say(said) => _ = self.step(Event::Agent(AgentEvent::Said(said))),
             Move::User(command) => {
                 let standing = self.approval.clone();
                 if let Command::Approve { force, .. } = command {
@@ -342,6 +368,9 @@ impl World {
                 }
                 if !self.step(Event::Command(command)) {
                     self.approval = standing;
+                } else if self.approval.is_some() {
+                    self.approved_comment
+                        .get_or_insert(self.session.draft(DraftKind::IssueComment));
                 }
             }
             // A run's files are known from before and after it, so it cannot see an edit that is
@@ -386,8 +415,8 @@ impl World {
 proptest! {
     #![proptest_config(ProptestConfig { cases: 800, ..crate::seeded() })]
     #[test]
-    fn promises_hold_and_every_session_comes_to_rest(moves in moves()) {
-        let mut world = World::new();
+    fn promises_hold_and_every_session_comes_to_rest(moves in moves(), plans in prop::bool::weighted(0.3)) {
+        let mut world = World::new(plans);
         moves.into_iter().for_each(|next| world.play(next));
         world.host_says(HostEvent::Drafting(false));
         prop_assert!((0..100).any(|_| !world.finish(255)), "it never comes to rest");

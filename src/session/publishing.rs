@@ -184,6 +184,9 @@ impl Session {
                  under [landing] has a pull request",
             ));
         }
+        if self.is_planning() {
+            return Err(self.refusal("is planning; nothing is pushed until the plan is approved"));
+        }
         if matches!(self.phase, Phase::Landing(_) | Phase::Pull(_)) {
             return Err(self.refusal("is already approved or published"));
         }

@@ -257,7 +257,8 @@ impl Session {
         }
         let snapshot = self.snapshot.clone()?;
         let is_wanted = |gate: &&GateRule| {
-            gate.kind == GateKind::Scan && (gate.when == When::Change || self.wants_gates())
+            let follows_edits = gate.when == When::Change && !self.is_planning();
+            gate.kind == GateKind::Scan && (follows_edits || self.wants_gates())
         };
         let gates: Vec<_> = self.due_gates(rules).into_iter().filter(is_wanted).cloned().collect();
         if gates.is_empty() && self.inspected(rules).is_some() {

@@ -162,7 +162,16 @@ impl Session {
 
     fn hear_said(&mut self, said: Said) {
         match said {
+            Said::Plan { text } if self.is_planning() => {
+                self.hear_plan(Some(&text), true);
+                self.hear_said(Said::Done { summary: None });
+            }
+            // Nobody asked for one, so it is a question.
+            Said::Plan { text } => self.hear_said(Said::Blocked { question: Some(text) }),
+            Said::Draft { kind, text } => self.hear_draft(kind, &text),
+            Said::Lesson { role, text } => self.hear_lesson(role, &text),
             Said::Done { summary } => {
+                self.hear_plan(summary.as_deref(), false);
                 self.label_turn(summary.as_deref());
                 self.summary = summary.or(self.summary.take());
                 self.blocked_on = None;
@@ -201,6 +210,7 @@ impl Session {
         self.conversation.transcript = transcript.or(self.conversation.transcript.take());
         self.usage.extend(usage.map(|usage| (conversation, usage)));
         if let HookEvent::Stopped { summary, .. } = &event {
+            self.hear_plan(summary.as_deref(), false);
             self.label_turn(summary.as_deref());
             self.summary = summary.clone().or(self.summary.take());
             self.live.usage_is_due = true;

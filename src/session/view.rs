@@ -1,5 +1,6 @@
 //! A session as users and scripts see it. This is the form of `show --json`.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::path::PathBuf;
 
@@ -7,6 +8,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::SessionName;
+use super::texts::DraftKind;
 use crate::git::{CommitId, TreeId};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -48,6 +50,18 @@ pub struct SessionView {
     pub max_fix_rounds: u32,
     /// The agent's last words on its work.
     pub summary: Option<String>,
+    /// For a session that was started with `--plan`.
+    #[serde(default)]
+    pub plan: Option<PlanView>,
+    /// Those that apply to this session. An issue comment is empty until somebody writes one.
+    #[serde(default)]
+    pub texts: BTreeMap<DraftKind, String>,
+    /// Goes up whenever the agent changes a text or the plan.
+    #[serde(default)]
+    pub revision: u64,
+    /// The file with the whole first prompt.
+    #[serde(default)]
+    pub prompt: Option<PathBuf>,
     /// What preparing the worktree did and left undone.
     pub notes: Vec<String>,
     /// The output of `setup`, `on_create` and `on_remove`, once one has run.
@@ -82,6 +96,15 @@ pub struct PullView {
     pub conflicts_with_base: bool,
     /// Why this and the checks are only what was last seen.
     pub outdated: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct PlanView {
+    /// Empty until the agent has written one.
+    pub text: String,
+    pub approved: bool,
+    /// There are changes although it is not approved.
+    pub has_early_changes: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -396,6 +419,16 @@ impl SessionView {
         let is_launching =
             self.state == State::Working && self.pid.is_none() && self.detail.is_none();
         self.state == State::Preparing || is_launching
+    }
+
+    pub fn is_planning(&self) -> bool {
+        self.plan.as_ref().is_some_and(|plan| !plan.approved)
+    }
+
+    /// The texts other than the commit message that are not blank.
+    pub fn further_texts(&self) -> impl Iterator<Item = (DraftKind, &str)> {
+        let texts = self.texts.iter().map(|(kind, text)| (*kind, text.trim()));
+        texts.filter(|(kind, text)| *kind != DraftKind::CommitMessage && !text.is_empty())
     }
 
     /// Whether `resume --all` would take it up.

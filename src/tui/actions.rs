@@ -77,6 +77,7 @@ pub enum Action {
     Mark,
     Switch,
     NextAgent,
+    PlanFirst,
     Close,
 }
 
@@ -124,6 +125,8 @@ pub enum Scope {
     Prompt,
     Reply,
     Editor,
+    Texts,
+    Plan,
     Discard,
     Locks,
     Undo,
@@ -238,7 +241,7 @@ pub const BINDINGS: &[Binding] = table! {
         [key!(e)] OpenEditor, "edit", "Open the file at this line in your editor";
         [key!(shift-v)] Range, "range", "Start a range of lines, or end it and comment";
         [key!(shift-c)] Comments, "comments", "List the unsent comments";
-        [key!(m)] EditMessage, "message", "Edit the commit message";
+        [key!(m)] EditMessage, "message", "Edit the commit message, other texts and lessons";
         [key!(enter)] Fold, "fold", "Fold or unfold the file, or the case above the diff";
         [key!('}')] NextHunk, "next hunk", "Next hunk";
         [key!('{')] PreviousHunk, "", "Previous hunk";
@@ -291,12 +294,14 @@ pub const BINDINGS: &[Binding] = table! {
         [key!(tab)] Mark, "mark", "Mark an issue";
         [key!(ctrl-t)] Switch, "prompt", "Switch between issues and a prompt";
         [key!(ctrl-g)] NextAgent, "agent", "Choose the agent";
+        [key!(ctrl-l)] PlanFirst, "plan", "Have the agent write a plan for approval first";
     }
     Prompt {
         [key!(enter)] Confirm, "start", "Start a session";
         [key!(alt-enter), key!(shift-enter), key!(ctrl-j)] NewLine, "new line", "New line";
         [key!(ctrl-t)] Switch, "issues", "Switch between issues and a prompt";
         [key!(ctrl-g)] NextAgent, "agent", "Choose the agent";
+        [key!(ctrl-l)] PlanFirst, "plan", "Have the agent write a plan for approval first";
     }
     Reply {
         [key!(enter)] Confirm, "send", "Send the message";
@@ -305,6 +310,13 @@ pub const BINDINGS: &[Binding] = table! {
     Editor {
         [key!(enter), key!(esc)] Edit, "done", "Finish editing";
         [key!(alt-enter), key!(shift-enter), key!(ctrl-j)] NewLine, "new line", "New line";
+    }
+    Texts {
+        [key!(tab)] Switch, "next text", "Go to the next text";
+    }
+    Plan {
+        [key!(enter)] Confirm, "approve", "Approve the plan";
+        [key!(r)] Reply, "send back", "Send the plan back";
     }
     Discard {
         [key!(enter), key!(y)] Confirm, "discard", "Discard the session";

@@ -76,6 +76,10 @@ fn obstacle(action: Action, session: &SessionView) -> Option<&'static str> {
         (Type | Zoom | Approve | Reply | Check | Sync | Discard, State::Landing) => "is landing",
         (Approve | Sync, State::Working) => "is still working",
         (Approve, _) if session.reason == Some(Reason::NoChanges) => "has no changes",
+        (Approve, _) if session.plan.as_ref().is_some_and(|plan| plan.text.is_empty()) => {
+            "has no plan yet"
+        }
+        (Check, _) if session.is_planning() => "is planning",
         (Check, _) if session.gates.is_empty() => "has no gates; add [[gates]] to spinney.toml",
         (StopServing, _) if session.server.is_none() => "has no server running",
         (Log, _) if !has_logs && session.server.is_none() => "has no logs yet",
@@ -135,6 +139,7 @@ fn perform_on(session: &SessionView, action: Action, cx: &mut Context) -> Flow {
         Action::Type if can_resume(session) => return perform_on(session, Action::Resume, cx),
         Action::Type | Action::Reply => return Flow::open(Reply::new(session, &cx.model)),
         Action::Review => return Flow::open(ReviewScreen::new(id, &cx.jobs)),
+        Action::Approve if session.is_planning() => return Flow::open(sheets::plan(session)),
         Action::Approve => return Flow::open(Approval::of_session(id, &cx.jobs)),
         Action::Serve => return trying::serve(session, cx),
         Action::StopServing => return trying::stop(session, cx),
@@ -212,6 +217,7 @@ pub fn report_or_keep(model: &mut Model, outcome: Result<String>, draft: Draft, 
         Draft::Prompt => Action::New,
         Draft::Reply(_) => Action::Reply,
         Draft::CommitMessage(_) => Action::Approve,
+        Draft::Text(..) => Action::EditMessage,
         Draft::Comment(..) => Action::Comment,
     });
     model.say(Tone::Failed, format!("{error:#}\nYour text is kept; {key} shows it again."));

@@ -156,3 +156,12 @@ pub fn criteria_and_artifacts(
     }
     rows
 }
+
+/// A warning if there are changes although the plan is not approved.
+pub fn early_changes(session: &SessionView) -> Option<String> {
+    session
+        .plan
+        .as_ref()?
+        .has_early_changes
+        .then(|| "⚑ Files have changed before the plan was approved".into())
+}

@@ -56,6 +56,8 @@ pub enum Draft {
     Prompt,
     Reply(u64),
     CommitMessage(u64),
+    /// Another of a session's texts, which could not be stored.
+    Text(u64, crate::session::desk::DraftKind),
     /// A new comment in a session, or an edit of one.
     Comment(u64, Option<u32>),
 }

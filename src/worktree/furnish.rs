@@ -38,6 +38,7 @@ impl Worktree {
         let mut items = deps::find(&survey, config, &self.env)?;
         items.retain(|item| !harness.iter().any(|root| item.path.starts_with(root)));
         let mut notes = self.clone_missing(&survey, items, spare, cancel, progress)?;
+        self.share_skills(&survey, &harness)?;
         self.link_harness(&survey, &harness::plan(&survey, &harness)?)?;
 
         notes.extend(empty_submodules);
@@ -94,7 +95,7 @@ impl Worktree {
     }
 
     /// Records paths before they are placed, so that no crash makes them part of the changes.
-    fn provide(&self, more: &Provided) -> Result<Provided> {
+    pub(super) fn provide(&self, more: &Provided) -> Result<Provided> {
         let before = self.provided()?;
         let mut all = before.clone();
         for (paths, more) in [(&mut all.cloned, &more.cloned), (&mut all.linked, &more.linked)] {

@@ -21,6 +21,7 @@ mod remove;
 mod restore;
 mod rules;
 mod scratch;
+mod skills;
 mod snapshot;
 mod spare;
 mod submodules;

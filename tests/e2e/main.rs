@@ -12,6 +12,7 @@ mod dropping;
 mod gate_rules;
 mod gates;
 mod gh;
+mod handover;
 mod landing;
 mod locks;
 mod pane;

@@ -124,7 +124,7 @@ fn rejected_work_goes_back_and_an_edit_outdates_the_review() {
     ui.wait_for("1 unchecked");
     press(&ui, "d", "+ Round it");
     write(&file, "by hand\n");
-    ui.wait_for("The files have changed since");
+    ui.wait_for("Files or texts have changed since");
     press(&ui, "R", "+ by hand");
     ui.wait_for("1 unchecked");
     press(&ui, "a", "Nothing has checked this work");

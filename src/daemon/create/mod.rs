@@ -28,11 +28,14 @@ const MOST_OPEN_SESSIONS: usize = 500;
 pub async fn sessions(core: &Handle, request: New) -> Result<Vec<SessionView>> {
     let naming = core.with(|core| Ok(core.naming.clone())).await?;
     let _one_at_a_time = naming.lock().await;
-    let env = request.env.clone();
+    let (env, plans) = (request.env.clone(), request.plan);
     let planner = core.with(|core| Planner::new(core, request)).await?;
     let specs = blocking(|| planner.plan()).await?;
     let ids = core.with(move |core| {
-        let start = |spec| Session::new(spec, uuid::Uuid::new_v4().to_string(), Timestamp::now());
+        let start = |spec| {
+            Session::new(spec, uuid::Uuid::new_v4().to_string(), Timestamp::now())
+                .planning_first(plans)
+        };
         let sessions: Vec<_> = specs.into_iter().map(start).collect();
         let changes: Vec<_> =
             sessions.iter().map(|session| (session, Some(core.timeline_entry(session)))).collect();

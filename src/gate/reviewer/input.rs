@@ -6,8 +6,9 @@ use std::path::Path;
 use anyhow::Result;
 
 use super::{criteria, secrets};
-use crate::agent::prompt;
+use crate::agent::{memory, prompt};
 use crate::session::changes::{ChangeKind, Content, FileChange, Line, Snapshot};
+use crate::session::texts::Role;
 use crate::worktree::Worktree;
 use crate::{files, text};
 
@@ -56,6 +57,7 @@ impl Input {
             ("The task".to_owned(), task.clone()),
             ("The acceptance criteria".into(), criteria.join("\n")),
             ("The plan".into(), plan.unwrap_or_default()),
+            ("Lessons from earlier reviews".into(), memory::recall(project, Role::Reviewer)),
         ];
         for name in CONVENTIONS {
             let rules = prompt::developers_file(project, &worktree.base, name)?;
@@ -66,9 +68,7 @@ impl Input {
 
         let mut prompt = prompt::role(project, &worktree.base, "reviewer")?.unwrap_or(ROLE.into());
         for (title, body) in sections.iter().filter(|(_, body)| !body.trim().is_empty()) {
-            let longest_run = body.split(|c| c != '`').map(str::len).max().unwrap_or(0);
-            let fence = "`".repeat(longest_run.max(2) + 1);
-            write!(prompt, "\n\n# {title}\n\n{fence}\n{}\n{fence}", body.trim_end())?;
+            write!(prompt, "\n\n# {title}\n\n{}", text::fenced(body))?;
         }
         let prompt = format!("{}\n\n# Your answer\n\n{FORM}\n", secrets::mask(worktree, &prompt)?);
         if prompt.len() > LONGEST {

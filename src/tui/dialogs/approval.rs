@@ -26,6 +26,8 @@ use crate::tui::review::{Loaded, Source, files};
 const WIDTH: u16 = 74;
 const CONFLICT_ROWS: usize = 2;
 const MESSAGE_ROWS: usize = 5;
+/// With more rows than this, the further texts get more than one each.
+const ROOMY: usize = 36;
 
 pub struct Approval {
     source: Source,
@@ -64,7 +66,8 @@ impl Approval {
         let (review, draft) = (&self.source.loaded()?.review, self.draft());
         let message = Some(cx.model.commit_message(review).to_owned());
         let edited = cx.model.drafts.remove(&draft);
-        let action = daemon::Action::Approve { tree: Some(review.tree.clone()), force, message };
+        let (tree, revision) = (Some(review.tree.clone()), Some(review.session.revision));
+        let action = daemon::Action::Approve { tree, force, message, revision };
         cx.model.say(Tone::Plain, format!("Landing {}…", review.session.name));
         cx.jobs.ask(
             Act { wait: true, ..commands::act(self.source.id, action) },
@@ -101,6 +104,11 @@ impl Approval {
             let unsent = text::count(count, "unsent comment");
             let warning = format!("✎ {unsent} will not reach the agent if this lands.");
             checks.extend(wrap(&warning, width, look.theme.attention));
+        }
+        for (kind, text) in session.further_texts() {
+            let text = wrap(&text::one_line(text), width.saturating_sub(2), Style::new());
+            checks.push(look.strong(kind.heading()).into());
+            checks.extend(first_rows(text, if height > ROOMY { MESSAGE_ROWS } else { 1 }));
         }
         // Flags come before the list of files, and those that still do not fit are counted.
         let mut flags = gates::flags(&session, look);

@@ -24,6 +24,7 @@ pub struct NewSessions {
     picker: IssuePicker,
     prompt: Field,
     is_writing: bool,
+    plans: bool,
     agents: Vec<String>,
 }
 
@@ -34,6 +35,7 @@ impl NewSessions {
             loading: cx.jobs.spawn(|jobs| client::ask(&jobs.project, GetIssues)),
             picker: IssuePicker::new(),
             is_writing: !prompt.is_blank(),
+            plans: false,
             prompt,
             agents: cx.model.overview.agents.clone(),
         }
@@ -51,7 +53,8 @@ impl NewSessions {
         let unused = if prompt.is_some() { String::new() } else { self.prompt.text() };
         cx.model.drafts.insert(Draft::Prompt, unused);
         let (agent, env) = (self.agents.first().cloned(), Env::of_user());
-        let request = New { issues, prompt: prompt.clone(), agent, env, ..New::default() };
+        let request =
+            New { issues, prompt: prompt.clone(), agent, plan: self.plans, env, ..New::default() };
         cx.jobs.ask(request, |model, answer| {
             let outcome = answer.map(|sessions| {
                 sessions.iter().take(1).for_each(|first| model.select_when_listed(first.id));
@@ -95,6 +98,7 @@ impl Layer for NewSessions {
             Action::Move(motion) => self.picker.go(motion),
             Action::Mark => self.picker.mark(),
             Action::NewLine => self.prompt.insert("\n"),
+            Action::PlanFirst => self.plans = !self.plans,
             Action::NextAgent => self.agents.rotate_left(1),
             Action::Switch if self.is_writing => self.is_writing = false,
             Action::Switch => self.write_prompt(),
@@ -143,6 +147,7 @@ impl Layer for NewSessions {
     fn draw(&mut self, frame: &mut Frame, area: Rect, look: &Look) {
         let mut title = vec![look.strong("New session")];
         title.extend(self.agents.first().map(|agent| plain(agent, look.theme.label)));
+        title.extend(self.plans.then(|| plain("plan first", look.theme.accent)));
         if self.is_writing {
             let inside = look.dialog(frame, area, look.dotted(title), (76, 10));
             return self.prompt.draw(frame, inside, look);

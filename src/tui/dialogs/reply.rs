@@ -32,7 +32,8 @@ pub struct Reply {
 }
 
 fn is_rejection(session: &SessionView) -> bool {
-    session.state == State::Ready || session.reason == Some(Reason::GatesFailed)
+    session.state == State::Ready
+        || matches!(session.reason, Some(Reason::GatesFailed | Reason::Plan))
 }
 
 impl Reply {

@@ -174,6 +174,25 @@ pub fn discard(session: &SessionView) -> Sheet {
     Sheet { width: 50, scopes, subject: Some(id), agreed: Some(Box::new(agreed)), ..sheet }
 }
 
+/// It approves the plan that it shows, and no later one.
+pub fn plan(session: &SessionView) -> Sheet {
+    let (id, name) = (session.id, session.name.clone());
+    let plan = session.plan.as_ref().map(|plan| plan.text.clone()).unwrap_or_default();
+    let warning = gates::early_changes(session);
+    let sheet = Sheet::new(format!("Approve the plan of {name}?"), move |look, width| {
+        let warning = warning.iter().flat_map(|text| wrap(text, width, look.theme.attention));
+        warning.chain(wrap(&plan, width, Style::new())).collect()
+    });
+    let (tree, revision) = (session.tree.clone(), Some(session.revision));
+    let agreed = move |cx: &mut Context| {
+        let action = daemon::Action::Approve { tree, force: false, message: None, revision };
+        let done = format!("Approved the plan of {name}");
+        cx.jobs.ask(commands::act(id, action), |model, answer| report(model, answer.map(|_| done)));
+    };
+    let scopes = &[Scope::Plan, Scope::Moving, Scope::Dialog];
+    Sheet { scopes, subject: Some(id), agreed: Some(Box::new(agreed)), ..sheet }
+}
+
 pub fn undo(session: &SessionView) -> Sheet {
     let (id, name, base) = (session.id, session.name.clone(), &session.base);
     let text = format!(

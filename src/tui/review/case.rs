@@ -12,6 +12,7 @@ use crate::tui::lines::{self, first_rows, keep_end, plain, spread, wrap};
 use crate::tui::look::Look;
 
 const SUMMARY: &str = "The agent says";
+const PLAN: &str = "The plan";
 const MESSAGE: &str = "Commit message";
 const LABEL_COLUMNS: usize = 16;
 const SUMMARY_ROWS: usize = 2;
@@ -45,7 +46,8 @@ impl Case {
         }
         let whole = self.whole(review, session, width, look);
         if !self.was_switched {
-            self.is_folded = whole.len() > room;
+            // A plan is all that there is to read.
+            self.is_folded = whole.len() > room && !session.is_planning();
         }
         if self.is_folded { folded(review, session, width, look) } else { whole }
     }
@@ -58,7 +60,8 @@ impl Case {
         look: &Look,
     ) -> Vec<Line<'static>> {
         let mut rows = wrap(&session.title, width, look.theme.strong);
-        for (at, line) in gates::lines(session, look, width).into_iter().enumerate() {
+        let checks = gates::lines(session, look, width).into_iter();
+        for (at, line) in checks.filter(|_| !session.is_planning()).enumerate() {
             rows.push(line);
             rows.extend(session.gates.get(at).into_iter().flat_map(|it| evidence(it, width, look)));
         }
@@ -71,10 +74,17 @@ impl Case {
         };
         let prose = |text: &str| wrap(text.trim(), width, Style::new());
         let summary = session.summary.as_deref().unwrap_or_default();
-        section(look.strong(SUMMARY).into(), prose(summary));
+        let plan = session.plan.as_ref().map_or("", |plan| &plan.text);
+        if summary != plan {
+            section(look.strong(SUMMARY).into(), prose(summary));
+        }
+        section(look.strong(PLAN).into(), prose(plan));
         section(look.strong(task_heading(session)).into(), self.task.1.clone());
-        let message = prose(look.model.commit_message(review));
-        section(look.dotted([look.strong(MESSAGE), edits(look)]), message);
+        let further = session.further_texts().map(|(kind, text)| (kind.heading(), text));
+        let texts = [(MESSAGE, look.model.commit_message(review))].into_iter().chain(further);
+        for (heading, text) in texts.filter(|_| !session.is_planning()) {
+            section(look.dotted([look.strong(heading), edits(look)]), prose(text));
+        }
         rows.push(Line::default());
         rows
     }
@@ -112,6 +122,8 @@ fn folded(review: &Review, session: &SessionView, width: usize, look: &Look) -> 
     };
     section(SUMMARY, session.summary.as_deref().unwrap_or_default(), SUMMARY_ROWS);
     section(&task_heading(session), lines::without_title(&review.task, &session.title), 1);
+    section(PLAN, session.plan.as_ref().map_or("", |plan| &plan.text), 1);
+    session.further_texts().for_each(|(kind, text)| section(kind.heading(), text, 1));
     let mut message = look.model.commit_message(review).trim().lines();
     let mut subject = label(MESSAGE);
     subject.push_span(look.text(message.next().unwrap_or_default()));
@@ -122,6 +134,7 @@ fn folded(review: &Review, session: &SessionView, width: usize, look: &Look) -> 
 
 fn warnings(session: &SessionView, look: &Look) -> Vec<Line<'static>> {
     let mut rows = gates::findings(session, look);
+    rows.extend(gates::early_changes(session).map(|it| plain(it, look.theme.attention).into()));
     rows.extend(gates::flags(session, look));
     rows.extend(gates::conflicts(session, look));
     if let count @ 1.. = look.model.comments(session.id).len() {

@@ -3,10 +3,11 @@
 use std::ops::RangeInclusive;
 
 use super::comment_list::CommentList;
-use super::compose::{Compose, MessageEditor};
+use super::compose::Compose;
 use super::outline::{Row, code, hunks};
 use super::reader::Reader;
 use super::remarks::side_of;
+use super::texts::TextEditor;
 use crate::session::changes::Line;
 use crate::session::comment::{Comment, MOST_LINES, Quote, Version};
 use crate::tui::actions::{Action, key_for};
@@ -25,7 +26,7 @@ impl Reader {
             Action::Range | Action::Comment => self.compose(id, is_partial, model).map(Flow::open),
             Action::Comments => Ok(Flow::open(CommentList::new(id))),
             Action::ShowComment(comment) => self.go_to_comment(comment, model.comments(id)),
-            Action::EditMessage => Ok(Flow::open(MessageEditor::new(loaded, model))),
+            Action::EditMessage => Ok(Flow::open(TextEditor::new(loaded, model))),
             Action::Reply if !model.comments(id).is_empty() => {
                 Ok(Flow::open(Reply::with_comments(model.session(id)?, model)))
             }

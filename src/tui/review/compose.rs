@@ -1,6 +1,4 @@
-//! The dialogs in which a comment or the commit message is written.
-
-use std::sync::Arc;
+//! The dialog in which a comment is written.
 
 use crossterm::event::Event;
 use ratatui::Frame;
@@ -8,7 +6,6 @@ use ratatui::layout::Constraint::{Fill, Length};
 use ratatui::layout::{Layout, Rect};
 use ratatui::text::Line;
 
-use super::Loaded;
 use crate::session::comment::{self, Comment, Quote, Version};
 use crate::session::desk::DeskChange;
 use crate::tui::actions::{Action, Scope};
@@ -23,7 +20,6 @@ use crate::tui::model::{Draft, Model};
 const WIDTH: u16 = 76;
 const QUOTED_ROWS: usize = 6;
 const COMMENT_ROWS: usize = 5;
-const MESSAGE_ROWS: usize = 10;
 
 /// Stays open if its session goes, so that the rest of a sentence is not taken for commands.
 pub struct Compose {
@@ -146,43 +142,5 @@ impl Layer for Compose {
         let [quoted, field] = inside.layout(&Layout::vertical([Length(above as u16), Fill(1)]));
         lines::draw(frame, quoted, code);
         self.field.draw(frame, field, look);
-    }
-}
-
-pub struct MessageEditor {
-    loaded: Arc<Loaded>,
-    field: Field,
-}
-
-impl MessageEditor {
-    pub fn new(loaded: Arc<Loaded>, model: &Model) -> Self {
-        let message = model.commit_message(&loaded.review).trim_end();
-        Self { field: Field::paragraph(message, "Leave it empty for the default"), loaded }
-    }
-}
-
-impl Layer for MessageEditor {
-    fn scopes(&self) -> &'static [Scope] {
-        &[Scope::Editor]
-    }
-
-    fn act(&mut self, action: Action, cx: &mut Context) -> Option<Flow> {
-        if action == Action::NewLine {
-            self.field.insert("\n");
-            return Some(Flow::Stay);
-        }
-        desk::save_commit_message(&self.loaded.review, self.field.text(), cx);
-        Some(Flow::Close)
-    }
-
-    fn input(&mut self, event: Event, _: &mut Context) -> Flow {
-        self.field.input(event);
-        Flow::Stay
-    }
-
-    fn draw(&mut self, frame: &mut Frame, area: Rect, look: &Look) {
-        let title = look.strong("Edit the commit message").into();
-        let inside = look.dialog(frame, area, title, (WIDTH, MESSAGE_ROWS));
-        self.field.draw(frame, inside, look);
     }
 }

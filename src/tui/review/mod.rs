@@ -18,6 +18,7 @@ mod remarks;
 mod search;
 mod source;
 mod syntax;
+mod texts;
 mod tree;
 mod turns;
 mod words;
@@ -30,7 +31,7 @@ use ratatui::style::Style;
 use ratatui::text::Line;
 
 use super::actions::{Action, Scope};
-use super::dialogs::Approval;
+use super::dialogs::{Approval, sheets};
 use super::field::Field;
 use super::jobs::Jobs;
 use super::layer::{Context, Flow, Layer, Shape};
@@ -215,6 +216,9 @@ impl Layer for ReviewScreen {
             }
             // Keys can arrive before the changes have been drawn.
             Action::Approve if self.reader.as_ref().is_none_or(|reader| reader.lead == 0) => {}
+            Action::Approve if self.source.loaded()?.review.session.is_planning() => {
+                return Some(Flow::open(sheets::plan(&self.source.loaded()?.session(&cx.model))));
+            }
             Action::Approve => return Some(Flow::open(Approval::of_review(self.source.share()?))),
             _ => return self.reader.as_mut()?.act(action, &mut cx.model).then_some(Flow::Stay),
         }

@@ -130,7 +130,10 @@ impl Source {
     }
 
     pub fn outdated() -> String {
-        format!("The files have changed since this was shown; {} reloads", key_for(Action::Reload))
+        format!(
+            "Files or texts have changed since this was shown; {} reloads",
+            key_for(Action::Reload)
+        )
     }
 }
 
@@ -165,10 +168,11 @@ impl Loaded {
 
     /// The overview may lag behind the review, so only a third tree counts as a change.
     pub fn is_outdated(&self, model: &Model) -> bool {
-        let tree = model.session(self.review.session.id).and_then(|live| live.tree.as_ref());
-        tree.is_some_and(|tree| {
-            *tree != self.review.tree && Some(tree) != self.review.session.tree.as_ref()
-        })
+        let Some(live) = model.session(self.review.session.id) else { return false };
+        live.revision > self.review.session.revision
+            || live.tree.as_ref().is_some_and(|tree| {
+                *tree != self.review.tree && Some(tree) != self.review.session.tree.as_ref()
+            })
     }
 
     /// The session as it is now, without results that belong to other changes than these.

@@ -147,8 +147,8 @@ fn approving_opens_the_next_review_and_is_refused_once_the_files_change() {
     ui.wait_for("2 ready");
     press(&ui, "1d", "m edits");
     edit(&repo, "unseen\n");
-    ui.wait_for("The files have changed since");
-    press(&ui, "a", "› The files have changed");
+    ui.wait_for("Files or texts have changed since");
+    press(&ui, "a", "› Files or texts have changed");
     press(&ui, "R", "Review · tax · ready");
     press(&ui, "a", "Land tax on main?");
     press(&ui, ENTER, "Review · vat");
@@ -175,7 +175,7 @@ fn partial_view() -> (Repo, Terminal) {
     press(&ui, "d", "+     new_rate");
     eventually("the look is recorded", || repo.git(&["for-each-ref"]).contains("/looks/"));
     edit(&repo, "fn rate() {\n    other_rate\n}\nfn round() {\n    up\n}\n");
-    ui.wait_for("The files have changed since");
+    ui.wait_for("Files or texts have changed since");
     press(&ui, "R", "t since");
     press(&ui, "t", "-     new_rate");
     (repo, ui)

@@ -82,7 +82,7 @@ fn a_viewed_mark_lasts_until_the_file_changes() {
 fn the_editor_gets_the_terminal_the_line_and_the_file_as_it_is_named() {
     let (repo, ui) = review(r#"sh -c 'echo "at $0"; read word; echo "// $word" >> "$1"'"#);
     press(&ui, "]]]]jje", "at +2");
-    press(&ui, "three\r", "The files have changed since");
+    press(&ui, "three\r", "Files or texts have changed since");
     press(&ui, "R", "+ // three");
     assert_contains(
         &std::fs::read_to_string(repo.worktree("tax").join(ODD_NAME)).unwrap(),
@@ -140,7 +140,7 @@ fn a_long_name_that_is_replaced_in_a_short_line_stands_out() {
     let (repo, ui) = review("true");
     let text = "fn rate() -> u32 {\n    let percent = rate_from_the_settings;\n    percent\n}\n";
     write(&repo.worktree("tax").join("src/rate.rs"), text);
-    ui.wait_for("The files have changed since");
+    ui.wait_for("Files or texts have changed since");
     press(&ui, "R", "rate_from_the_settings");
     eventually("it is marked", || cell(&ui, "rate_from").is_some_and(|cell| cell.inverse()));
 }

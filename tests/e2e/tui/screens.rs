@@ -105,7 +105,7 @@ fn an_approval_names_the_tree_on_screen_and_is_refused_once_that_changes() {
     let ui = stage.open(80, 24);
     press(&ui, "2a", "Commit message");
     press(&ui, "e, twice\r\r", REFUSAL);
-    let Some(Request::Act(Act { action: Action::Approve { tree, force, message }, .. })) =
+    let Some(Request::Act(Act { action: Action::Approve { tree, force, message, .. }, .. })) =
         stage.take_refused().pop()
     else {
         panic!("no approval was sent");
@@ -116,7 +116,7 @@ fn an_approval_names_the_tree_on_screen_and_is_refused_once_that_changes() {
     press(&ui, "a", "attempts, twice");
     stage.change(|overview| overview.sessions[1].tree = Some(TreeId::new("77aa")));
     ui.wait_for("test  stale");
-    press(&ui, &format!("F{ENTER}"), "› The files have changed");
+    press(&ui, &format!("F{ENTER}"), "› Files or texts have changed");
     assert!(stage.take_refused().is_empty());
 }
 
