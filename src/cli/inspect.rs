@@ -117,43 +117,6 @@ fn texts(session: &SessionView) -> String {
 }
 
 #[derive(clap::Args)]
-pub struct Issues {
-    /// Print JSON
-    #[arg(long)]
-    json: bool,
-}
-
-impl Issues {
-    pub fn run(self, project: &Project) -> Result<()> {
-        let list = client::ask(project, daemon::GetIssues)?;
-        let row = |issue: &daemon::OpenIssue| {
-            let session = issue.session.as_ref().map(|name| format!("→ {name}"));
-            [
-                issue.id.clone(),
-                issue.title.clone(),
-                issue.labels.join(", "),
-                session.unwrap_or_default(),
-            ]
-        };
-        if self.json {
-            output::json(&list.issues)?;
-        } else if list.issues.is_empty() {
-            output::line("No open issues. Write one as .spinney/issues/ID.md.")?;
-        } else {
-            output::line(&output::table(list.issues.iter().map(row)))?;
-        }
-        if !list.problems.is_empty() {
-            bail!(
-                "{} could not be read:\n{}",
-                text::count(list.problems.len(), "issue"),
-                list.problems.join("\n")
-            );
-        }
-        Ok(())
-    }
-}
-
-#[derive(clap::Args)]
 pub struct Events {
     /// Go on printing as things happen
     #[arg(long)]

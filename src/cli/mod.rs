@@ -9,6 +9,7 @@ mod draft;
 mod drop;
 mod for_agents;
 mod inspect;
+mod issues;
 mod lock;
 mod locks;
 mod new;
@@ -67,8 +68,8 @@ enum Command {
     List(inspect::List),
     /// Show a session and its gates
     Show(inspect::Show),
-    /// List the open issues and who has each
-    Issues(inspect::Issues),
+    /// List the open issues and who has each, or draft a new one
+    Issues(issues::Issues),
     /// Print every change of state as JSON Lines
     Events(inspect::Events),
     /// Open a session's pane full-screen; Ctrl+Q leaves it

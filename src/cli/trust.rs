@@ -3,8 +3,10 @@
 use anyhow::Result;
 
 use super::{output, refuse_agents};
-use crate::config::Untrusted;
+use crate::config::{self, Untrusted};
 use crate::project::Project;
+use crate::protocol::client;
+use crate::protocol::daemon::List;
 
 #[derive(clap::Args)]
 pub struct Trust {
@@ -28,6 +30,11 @@ impl Trust {
             output::confirm("Its commands will run as you. Trust it?", "nothing was trusted")?;
         }
         untrusted.trust(project)?;
-        output::line("Trusted.")
+        let Some(label) = config::in_force(project)?.issues.auto else {
+            return output::line("Trusted.");
+        };
+        // Any request starts the daemon, which then stays for the label.
+        client::ask(project, List { finished_too: false })?;
+        output::line(&format!("Trusted. Issues labelled {label} now start by themselves."))
     }
 }

@@ -221,6 +221,9 @@ pub struct Issues {
     pub source: Option<IssueSource>,
     /// A program that prints the open issues as JSON.
     pub command: Option<Vec<String>>,
+    /// For `command`.
+    #[serde(with = "humantime_serde")]
+    pub timeout: Duration,
     /// Issues with this label start by themselves.
     pub auto: Option<String>,
     /// Users who are trusted besides the repository's owner, members and collaborators.
@@ -235,6 +238,7 @@ impl Default for Issues {
         Self {
             source: None,
             command: None,
+            timeout: Duration::from_secs(60),
             auto: None,
             trusted: Vec::new(),
             project: None,

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Error, Result, anyhow};
+use anyhow::{Error, Result, anyhow, ensure};
 use toml::de::{DeTable, DeValue};
 
 use super::Config;
@@ -13,7 +13,9 @@ const LARGEST_FILE: u64 = 256 << 10;
 
 /// The text of a config file, which is empty if there is none.
 pub fn read_file(path: &Path) -> Result<String> {
-    Ok(files::read_text(path, LARGEST_FILE)?.unwrap_or_default())
+    let text = files::read_text(path, LARGEST_FILE)?.unwrap_or_default();
+    ensure!(!text.contains('\0'), "{} holds NUL bytes; save it as UTF-8", path.display());
+    Ok(text)
 }
 
 /// A file whose keys and values are each valid. A missing file is an empty one.

@@ -77,8 +77,23 @@ pub fn validate(config: &Config) -> Result<(), Fault> {
             format!("`{name}` cannot be the name of a variable")
         })?;
     }
+    validate_issues(&config.issues)?;
     super::gate::require_globs(&config.landing.protected, &["landing", "protected"])?;
     super::gate::validate(config)
+}
+
+fn validate_issues(issues: &super::Issues) -> Result<(), Fault> {
+    if let Some(command) = &issues.command {
+        require(!command.is_empty(), &["issues", "command"], || "`command` is empty".into())?;
+        require(issues.source.is_none(), &["issues", "source"], || {
+            "`command` is a source of its own; remove it or `source`".into()
+        })?;
+    }
+    require(!issues.timeout.is_zero(), &["issues", "timeout"], || "the time-out is zero".into())?;
+    let has_label = issues.auto.as_ref().is_none_or(|label| !label.trim().is_empty());
+    require(has_label, &["issues", "auto"], || {
+        "`auto` needs a label; remove it to turn it off".into()
+    })
 }
 
 fn splices_prompt_into_script(command: &[String]) -> bool {

@@ -41,6 +41,8 @@ pub struct Core {
     pub pane_size: PaneSize,
     pub default_base: Option<String>,
     pub notice: Option<String>,
+    /// Why labelled issues do not start by themselves.
+    pub auto_notice: Option<String>,
     pub closing_down: bool,
     pub started: std::time::Instant,
     /// Background work that belongs to no session.
@@ -109,6 +111,7 @@ impl Core {
             overview: watch::Sender::default(),
             pane_size: PaneSize::default(),
             notice: None,
+            auto_notice: None,
             closing_down: false,
             started: std::time::Instant::now(),
             duties: 0,
@@ -332,7 +335,7 @@ impl Core {
             locks: self.locks.clone(),
             agents,
             hold: self.settings.hold.clone(),
-            notice: self.notice.clone(),
+            notice: self.notice.clone().or(self.auto_notice.clone()),
             alerts: self.alerts(),
         }
     }
@@ -389,7 +392,10 @@ impl Core {
 
     pub fn is_idle(&self) -> bool {
         let is_paused = |entry: &Entry| entry.session.state() == State::Paused;
-        self.duties == 0 && self.is_at_rest() && self.sessions.values().all(is_paused)
+        self.duties == 0
+            && !self.has_auto_duty()
+            && self.is_at_rest()
+            && self.sessions.values().all(is_paused)
     }
 
     pub fn has_closed_down(&self) -> bool {

@@ -1,6 +1,7 @@
 //! The one process per repository that owns the sessions' state and carries out their effects.
 
 mod actions;
+mod auto;
 mod base;
 mod checkpoints;
 mod conflicts;
@@ -11,6 +12,7 @@ mod desk;
 mod dropping;
 mod effects;
 mod handle;
+mod issues;
 mod jobs;
 mod kept;
 mod link;
@@ -77,6 +79,7 @@ async fn serve(project: Project, detached: bool) -> Result<()> {
     let mut terminate = signal(SignalKind::terminate())?;
     start_log(&project, detached)?;
     core.recover();
+    tokio::spawn(auto::serve(handle.clone(), project.clone()));
     tokio::spawn(kept::sweep_regularly(handle.clone(), project.clone()));
 
     let mut clients = JoinSet::new();

@@ -7,16 +7,12 @@ use serde_bytes::ByteBuf;
 
 use super::core::{Core, Entry};
 use super::handle::{Handle, blocking};
-use crate::protocol::daemon::{
-    GetIssues, GetOpening, GetPatch, GetReview, IssueList, List, OpenIssue, Review, Show, Target,
-    Wait,
-};
+use crate::protocol::daemon::{GetOpening, GetPatch, GetReview, List, Review, Show, Target, Wait};
 use crate::session::Session;
 use crate::session::changes::{FileChange, Snapshot};
 use crate::session::desk::DraftKind;
 use crate::session::event::Event;
 use crate::session::view::SessionView;
-use crate::tracker::{self, Issue};
 use crate::worktree::Worktree;
 
 /// A host that is stuck, or files that keep changing, delay an answer no longer than this.
@@ -179,29 +175,4 @@ async fn read_review(
 pub async fn patch(core: &Handle, GetPatch(target): GetPatch) -> Result<ByteBuf> {
     let (_, _, worktree, snapshot) = changes_of(core, target).await?;
     blocking(move || Ok(worktree.patch(&snapshot)?.into())).await
-}
-
-pub async fn issues(core: &Handle, _: GetIssues) -> Result<IssueList> {
-    let (project, config) =
-        core.with(|core| Ok((core.project.clone(), core.settings.config.clone()))).await?;
-    let env = crate::process::Env::of_user();
-    let listing = blocking(move || tracker::open(&project, &config.issues, &env)?.list()).await?;
-    core.with(move |core| {
-        let landed = core.store.landed_issues()?;
-        let describe = |Issue { id, title, labels, body, .. }| {
-            let session = core.session_with_issue(&id).map(|session| session.spec.name.clone());
-            (session.is_some() || !landed.contains(&id)).then_some(OpenIssue {
-                id,
-                title,
-                labels,
-                body,
-                session,
-            })
-        };
-        Ok(IssueList {
-            issues: listing.issues.into_iter().filter_map(describe).collect(),
-            problems: listing.problems.into_iter().map(|(_, why)| why).collect(),
-        })
-    })
-    .await
 }

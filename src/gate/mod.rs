@@ -25,7 +25,7 @@ use crate::{files, text};
 
 pub use base::BaseAnswer;
 pub use inspect::inspect;
-pub use reviewer::read_verdict;
+pub use reviewer::{Question, last_object, read_verdict};
 pub use scan::files_with_markers;
 
 /// The gates of `config` as the state machine knows them.

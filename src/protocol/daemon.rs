@@ -174,6 +174,8 @@ pub struct New {
     pub pull: Option<u64>,
     /// The agent writes a plan for approval first.
     pub plan: bool,
+    /// Nobody has looked at the issues, so they must pass the rules of `issues.auto`.
+    pub is_automatic: bool,
     pub env: Env,
 }
 
@@ -347,13 +349,28 @@ pub struct Rewind {
 }
 
 #[derive(Debug, Serialize, Deserialize)]
-pub struct GetIssues;
+pub enum GetIssues {
+    /// What the tracker last said, if anything.
+    Cached,
+    /// What it says now, or else the cache with the reason.
+    Fresh(Env),
+}
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct IssueList {
     pub issues: Vec<OpenIssue>,
     /// Issues that could not be read, and why.
     pub problems: Vec<String>,
+    pub cached: Option<Cached>,
+    /// Why labelled issues do not start by themselves.
+    pub notice: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Cached {
+    pub read_at: Timestamp,
+    /// Why the tracker gave no list, if it was asked.
+    pub because: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -362,8 +379,20 @@ pub struct OpenIssue {
     pub title: String,
     pub labels: Vec<String>,
     pub body: String,
+    pub url: Option<String>,
+    pub author: Option<String>,
+    /// Who works on it, as far as the tracker knows.
+    pub claimed_by: Option<String>,
     /// The session that has it.
     pub session: Option<SessionName>,
+}
+
+impl OpenIssue {
+    /// The session here that has it, or else the person elsewhere.
+    pub fn holder(&self) -> Option<String> {
+        let session = self.session.as_ref().map(|name| format!("→ {name}"));
+        session.or_else(|| Some(format!("claimed by {}", self.claimed_by.as_ref()?)))
+    }
 }
 
 /// Answered in batches. The daemon hangs up after the last, unless the client follows.

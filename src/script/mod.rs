@@ -1,6 +1,7 @@
 //! Runs the user's own commands (gates, `setup`, `on_create`) under their locks, with a time-out
 //! and a log, and leaves none of their processes behind.
 
+mod apart;
 mod log;
 pub mod server;
 pub mod supervisor;
@@ -23,6 +24,7 @@ use crate::process::tree::Marker;
 use crate::process::{self, Cancel, Env, vars};
 use crate::project::Project;
 
+pub use apart::Apart;
 pub use log::Log;
 use supervisor::{Job, Report};
 pub use tail::{long_tail, plain_text, tail};

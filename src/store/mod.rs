@@ -104,6 +104,13 @@ impl Store {
         Ok(self.column(query, [])?.into_iter().collect())
     }
 
+    pub fn issues_ever_started(&self) -> Result<HashSet<String>> {
+        Ok(self
+            .column("SELECT issue FROM sessions WHERE issue NOT NULL", [])?
+            .into_iter()
+            .collect())
+    }
+
     pub fn last_id(&self) -> Result<u64> {
         let query = "SELECT coalesce(max(id), 0) FROM sessions";
         Ok(self.0.query_row(query, [], |row| row.get::<_, i64>(0))? as u64)

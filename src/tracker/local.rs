@@ -1,29 +1,31 @@
-//! Issues as Markdown files in the main checkout. They are only ever read.
+//! Issues as Markdown files in the main checkout. An existing one is only ever read.
 
-use std::cell::OnceCell;
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::io::{ErrorKind, Write};
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use pulldown_cmark::{Event, Parser, Tag, TagEnd};
 use yaml_rust2::{Yaml, YamlLoader};
 
-use super::{Issue, Listing, Tracker, leading_number};
+use super::{Draft, Issue, Listing, ReadOnce, Tracker, leading_number};
 use crate::project::Project;
 use crate::{files, text};
 
 pub const FOLDER: &str = ".spinney/issues";
 const LARGEST_FILE: u64 = 1 << 20;
+const LONGEST_SLUG: usize = 40;
 const LARGEST_FRONT_MATTER: usize = 16 << 10;
 
 pub struct Folder {
     path: PathBuf,
-    /// Read once, however many issues a request names.
-    read: OnceCell<Listing>,
+    read: ReadOnce,
 }
 
 impl Folder {
     pub fn of(project: &Project) -> Self {
-        Self { path: project.main.join(FOLDER), read: OnceCell::new() }
+        Self { path: project.main.join(FOLDER), read: ReadOnce::default() }
     }
 }
 
@@ -33,12 +35,58 @@ impl Tracker for Folder {
     }
 
     fn get(&self, wanted: &str) -> Result<Issue> {
-        let listing = match self.read.get() {
-            Some(listing) => listing,
-            None => self.list().map(|listing| self.read.get_or_init(|| listing))?,
-        };
-        listing.find(wanted, &format!("{FOLDER} holds no .md files")).cloned()
+        self.read.find(self, wanted, &format!("{FOLDER} holds no .md files"))
     }
+
+    fn folder(&self) -> Option<&Path> {
+        Some(&self.path)
+    }
+
+    fn audience(&self) -> Result<Option<String>> {
+        Ok(None)
+    }
+
+    fn create(&self, draft: &Draft) -> Result<(String, String)> {
+        let id = add(&self.path, draft)
+            .with_context(|| format!("cannot write in {}", self.path.display()))?;
+        let place = format!("{FOLDER}/{id}.md");
+        Ok((id, place))
+    }
+}
+
+/// Writes a new file under the next number, and returns its id.
+fn add(folder: &Path, draft: &Draft) -> std::io::Result<String> {
+    std::fs::create_dir_all(folder)?;
+    let number_of = |entry: std::fs::DirEntry| leading_number(entry.path().file_stem()?.to_str()?);
+    let mut number = folder.read_dir()?.flatten().filter_map(number_of).max().unwrap_or(0);
+    let slug = slug::slugify(&draft.issue.title);
+    let slug = match slug.get(..=LONGEST_SLUG) {
+        Some(long) => long.rsplit_once('-').map_or(long, |(words, _)| words),
+        None => &slug,
+    };
+    let like_any_file = std::fs::Permissions::from_mode(0o666);
+    let mut file = tempfile::Builder::new().permissions(like_any_file).tempfile_in(folder)?;
+    file.write_all(draft.markdown.as_bytes())?;
+    file.as_file().sync_all()?;
+    loop {
+        number = number.wrapping_add(1);
+        let id = format!("{number}-{slug}").trim_end_matches('-').to_owned();
+        match file.persist_noclobber(folder.join(format!("{id}.md"))) {
+            Ok(_) => return Ok(id),
+            Err(refusal) if refusal.error.kind() == ErrorKind::AlreadyExists => file = refusal.file,
+            Err(refusal) => return Err(refusal.error),
+        }
+    }
+}
+
+/// A number that changes with any file in `folder`, and costs far less than reading them.
+pub fn stamp(folder: &Path) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    for path in folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()) {
+        let file = path.metadata().ok().map(|it| (it.len(), it.ctime(), it.ctime_nsec()));
+        (path, file).hash(&mut hasher);
+    }
+    hasher.finish()
 }
 
 fn list(folder: &Path) -> Result<Listing> {
@@ -57,6 +105,7 @@ fn list(folder: &Path) -> Result<Listing> {
             Err(error) => listing.problems.push((id, format!("{error:#}"))),
         }
     }
+    listing.set_twins_aside(|id| format!("several files in {FOLDER} have the id {id}; rename one"));
     listing.issues.sort_by_cached_key(|issue| {
         (leading_number(&issue.id).unwrap_or(u64::MAX), issue.id.clone())
     });
@@ -64,11 +113,14 @@ fn list(folder: &Path) -> Result<Listing> {
 }
 
 fn read(id: &str, path: &Path) -> Result<Issue> {
-    let content = files::read_text(path, LARGEST_FILE)?.unwrap_or_default();
-    parse(id, &content.replace('\r', "\n")).with_context(|| path.display().to_string())
+    parse(id, &read_file(path)?).with_context(|| path.display().to_string())
 }
 
-fn parse(id: &str, content: &str) -> Result<Issue> {
+pub(super) fn read_file(path: &Path) -> Result<String> {
+    Ok(files::read_text(path, LARGEST_FILE)?.unwrap_or_default().replace('\r', "\n"))
+}
+
+pub(super) fn parse(id: &str, content: &str) -> Result<Issue> {
     ensure!(!content.contains('\0'), "it holds NUL bytes; save it as UTF-8");
     let (front, body) = split_front_matter(content.trim())?;
     let title = first_heading(body)
@@ -118,7 +170,7 @@ fn labels(front: &Yaml) -> Vec<String> {
         Yaml::Array(labels) => labels.iter().filter_map(word).collect(),
         other => word(other).unwrap_or_default().split(',').map(Into::into).collect(),
     };
-    labels.iter().map(|label| text::one_line(label)).filter(|label| !label.is_empty()).collect()
+    super::tidy_labels(&labels)
 }
 
 fn first_heading(markdown: &str) -> Option<String> {

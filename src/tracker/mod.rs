@@ -1,6 +1,13 @@
 //! Where issues come from. A source implements [`Tracker`] and has one arm in [`open`].
 
+mod cache;
+mod command;
+mod draft;
 mod local;
+
+use std::cell::OnceCell;
+use std::collections::{BTreeSet, HashSet};
+use std::path::Path;
 
 use anyhow::{Result, bail};
 use serde::{Deserialize, Serialize};
@@ -9,6 +16,10 @@ use crate::config::{self, IssueSource};
 use crate::process::Env;
 use crate::project::Project;
 use crate::text;
+
+pub use cache::Cache;
+pub use draft::{Draft, write as write_draft};
+pub use local::stamp;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -25,12 +36,25 @@ pub struct Issue {
     pub claimed_by: Option<String>,
 }
 
+impl Issue {
+    pub fn has_label(&self, wanted: &str) -> bool {
+        let wanted = text::one_line(wanted).to_lowercase();
+        self.labels.iter().any(|label| label.to_lowercase() == wanted)
+    }
+}
+
+fn tidy_labels(labels: &[String]) -> Vec<String> {
+    labels.iter().map(|label| text::one_line(label)).filter(|label| !label.is_empty()).collect()
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Listing {
     pub issues: Vec<Issue>,
     /// Issues that could not be read: the id, and why.
     pub problems: Vec<(String, String)>,
 }
+
+const READ_ONLY: &str = "spinney only reads this source of issues; write the issue in your tracker";
 
 /// A source of issues, opened for one request. Every method may block.
 pub trait Tracker: Send {
@@ -39,6 +63,21 @@ pub trait Tracker: Send {
 
     /// The issue that the user means by `wanted`, whole and as it is now.
     fn get(&self, wanted: &str) -> Result<Issue>;
+
+    /// The folder that holds the issues, if they are files.
+    fn folder(&self) -> Option<&Path> {
+        None
+    }
+
+    /// Where a new issue would be published; `None` if it stays on this machine.
+    fn audience(&self) -> Result<Option<String>> {
+        bail!(READ_ONLY)
+    }
+
+    /// Makes a new issue. Returns its id, and its path or address.
+    fn create(&self, _draft: &Draft) -> Result<(String, String)> {
+        bail!(READ_ONLY)
+    }
 
     /// Tells others that work on the issue has begun.
     fn claim(&self, _id: &str) -> Result<()> {
@@ -61,14 +100,48 @@ pub trait Tracker: Send {
 }
 
 /// The project's tracker. Programs that it runs get `env`.
-pub fn open(project: &Project, config: &config::Issues, _env: &Env) -> Result<Box<dyn Tracker>> {
+pub fn open(project: &Project, config: &config::Issues, env: &Env) -> Result<Box<dyn Tracker>> {
+    if let (None, Some(words)) = (config.source, config.command.clone()) {
+        let (project, config, env) = (project.clone(), config.clone(), env.clone());
+        return Ok(Box::new(command::Program {
+            project,
+            config,
+            words,
+            env,
+            read: ReadOnce::default(),
+        }));
+    }
     Ok(match config.source {
         None | Some(IssueSource::Local) => Box::new(local::Folder::of(project)),
         Some(IssueSource::Github) => bail!("this version cannot read issues from GitHub"),
     })
 }
 
+/// For a tracker that can only list: it does so once, however many issues a request names.
+#[derive(Default)]
+struct ReadOnce(OnceCell<Listing>);
+
+impl ReadOnce {
+    fn find(&self, tracker: &dyn Tracker, wanted: &str, why_empty: &str) -> Result<Issue> {
+        let listing = match self.0.get() {
+            Some(listing) => listing,
+            None => tracker.list().map(|listing| self.0.get_or_init(|| listing))?,
+        };
+        listing.find(wanted, why_empty).cloned()
+    }
+}
+
 impl Listing {
+    /// Turns the issues that share an id into one problem, since nobody can tell which is meant.
+    fn set_twins_aside(&mut self, explain: impl Fn(&str) -> String) {
+        let mut seen = HashSet::new();
+        let ids = self.issues.iter().map(|it| &it.id).chain(self.problems.iter().map(|it| &it.0));
+        let twins: BTreeSet<String> = ids.filter(|id| !seen.insert(*id)).cloned().collect();
+        self.issues.retain(|issue| !twins.contains(&issue.id));
+        self.problems.retain(|(id, _)| !twins.contains(id));
+        self.problems.extend(twins.iter().map(|id| (id.clone(), explain(id))));
+    }
+
     /// The issue that the user means by `wanted`.
     fn find(&self, wanted: &str, why_empty: &str) -> Result<&Issue> {
         let readable = self.issues.iter().map(|issue| issue.id.as_str());
@@ -109,6 +182,6 @@ pub fn is_named_by(id: &str, wanted: &str) -> bool {
         || wanted.parse().is_ok_and(|number: u64| leading_number(id) == Some(number))
 }
 
-fn leading_number(id: &str) -> Option<u64> {
+pub fn leading_number(id: &str) -> Option<u64> {
     id.split(['-', '_', ' ']).next()?.parse().ok()
 }

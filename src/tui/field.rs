@@ -80,14 +80,14 @@ impl Field {
     }
 
     /// The positions of the `choices` that match the text, best first.
-    pub fn rank(&self, choices: impl IntoIterator<Item = String>) -> Vec<usize> {
+    pub fn rank(&self, choices: impl IntoIterator<Item = impl AsRef<str>>) -> Vec<usize> {
         let pattern = Pattern::parse(&self.text(), CaseMatching::Ignore, Normalization::Smart);
         let (mut matcher, mut buffer) = (Matcher::new(Config::DEFAULT), Vec::new());
         let mut score =
             |choice: &str| pattern.score(Utf32Str::new(choice, &mut buffer), &mut matcher);
         let scored = choices.into_iter().enumerate();
         let mut scored: Vec<_> =
-            scored.filter_map(|(at, text)| Some((score(&text)?, at))).collect();
+            scored.filter_map(|(at, text)| Some((score(text.as_ref())?, at))).collect();
         scored.sort_by_key(|(score, _)| std::cmp::Reverse(*score));
         scored.into_iter().map(|(_, at)| at).collect()
     }

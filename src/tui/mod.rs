@@ -37,6 +37,7 @@ pub use actions::key_reference;
 use app::App;
 use jobs::{Exit, Jobs, Message};
 use model::{Model, Tone};
+pub use review::editor::editor;
 
 /// A flood of messages still gets a frame this often.
 const LONGEST_BATCH: Duration = Duration::from_millis(16);

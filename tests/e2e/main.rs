@@ -13,6 +13,7 @@ mod gate_rules;
 mod gates;
 mod gh;
 mod handover;
+mod issues;
 mod landing;
 mod locks;
 mod pane;

@@ -234,6 +234,10 @@ impl Planner {
         let tracker = tracker::open(&self.project, &self.config.issues, &self.request.env)?;
         let task = |wanted: &String| {
             let issue = tracker.get(wanted)?;
+            if self.request.is_automatic {
+                ensure!(issue.id == *wanted, "it is no longer open");
+                super::auto::admit(&issue, &self.config.issues)?;
+            }
             ensure!(
                 self.request.name.is_some() || !self.landed_issues.contains(&issue.id),
                 "issue {} has already landed; give a --name to work on it again",

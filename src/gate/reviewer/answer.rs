@@ -64,7 +64,8 @@ pub fn schema() -> Value {
 
 /// An error says why `output` holds no valid verdict. `listed` is the task's number of criteria.
 pub fn read_verdict(output: &str, prompt: &str, listed: usize) -> Result<GateRun> {
-    let Answer { verdict, findings, criteria } = read(output, prompt)?;
+    let Answer { verdict, findings, criteria } =
+        serde_json::from_value(last_object(output, prompt)?)?;
     let unmet = criteria.iter().filter(|criterion| !criterion.met);
     let unmet: Vec<_> =
         unmet.map(|it| Remark::Plain(format!("Not met: {} ({})", it.text, it.evidence))).collect();
@@ -91,7 +92,7 @@ pub fn read_verdict(output: &str, prompt: &str, listed: usize) -> Result<GateRun
 }
 
 /// Only an object that starts a line and ends the output counts, so a quoted one does not.
-fn read(output: &str, prompt: &str) -> Result<Answer> {
+pub fn last_object(output: &str, prompt: &str) -> Result<Value> {
     let output = output.trim().trim_end_matches("```").trim_end();
     let starts = output.rmatch_indices("\n{").map(|(at, _)| at + 1).take(MOST_STARTS).chain([0]);
     let (source, mut value) = starts
@@ -106,5 +107,5 @@ fn read(output: &str, prompt: &str) -> Result<Answer> {
         value = value["structured_output"].take();
         ensure!(value.is_object(), "it answered in words only");
     }
-    Ok(serde_json::from_value(value)?)
+    Ok(value)
 }

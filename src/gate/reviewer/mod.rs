@@ -4,33 +4,24 @@ mod answer;
 mod criteria;
 mod export;
 mod input;
+mod question;
 mod secrets;
 
-use std::ffi::OsString;
-
-use anyhow::{Context, Result};
+use anyhow::Result;
 
 use super::Run;
 use super::watch::meaning;
 use crate::config::Agent;
-use crate::process::{Env, vars};
 use crate::script::{self, Ending, Script};
 use crate::session::event::{Failure, GateRun, Verdict};
 use crate::session::view::Cause;
-use crate::{agent, files, text};
+use crate::text;
 
-pub use answer::read_verdict;
-use export::Export;
+pub use answer::{last_object, read_verdict};
 use input::Input;
+pub use question::Question;
 
-const LONGEST_OUTPUT: u64 = 4 << 20;
 const EXCERPT_LINES: usize = 20;
-
-/// Keeps stdout, which alone can hold the verdict, apart from the log, and bounds it.
-const REDIRECT: &str = r#"dir=$1 limit=$2; shift 2
-{ "$@" < "$dir/input.md"; echo $? > "$dir/status"; } | head -c "$limit" > "$dir/output"
-cat "$dir/output"
-exit "$(cat "$dir/status" || echo 1)""#;
 
 pub fn run(run: &Run) -> Result<Option<GateRun>> {
     let Run { gate, worktree, dir, .. } = *run;
@@ -38,24 +29,18 @@ pub fn run(run: &Run) -> Result<Option<GateRun>> {
         Ok(input) => input,
         Err(why) => return Ok(Some(GateRun::of(Verdict::NeedsHuman(why)))),
     };
-    files::write_atomic(&dir.join("input.md"), &input.prompt)?;
-    let (words, mut env) = command(run)?;
-    let export = Export::of(worktree, run.snapshot)?;
-    env.set(vars::WORKTREE, export.path());
-    env.set("GIT_CEILING_DIRECTORIES", export.ceiling());
-    files::write_atomic(&dir.join("command.json"), serde_json::json!(words).to_string())?;
-    let mut args: Vec<OsString> = vec![dir.into(), (LONGEST_OUTPUT + 1).to_string().into()];
-    args.extend(words.into_iter().map(Into::into));
-    let log = dir.join("log");
-    let script = Script {
-        command: REDIRECT.into(),
-        args,
-        dir: export.path(),
-        env,
-        locks: gate.locks.clone(),
-        timeout: Some(gate.timeout),
-        log: log.clone(),
+    let question = Question {
+        config: run.config,
+        agent: gate.reviewer.as_deref().unwrap_or_default(),
+        worktree,
+        snapshot: run.snapshot,
+        dir,
+        prompt: &input.prompt,
+        schema: answer::schema(),
     };
+    let (script, _export) = question.prepare()?;
+    let script = Script { locks: gate.locks.clone(), timeout: Some(gate.timeout), ..script };
+    let log = script.log.clone();
     let (ending, duration) = run.watch(&script)?;
     let failed = |cause, detail| {
         let excerpt = script::tail(&log, EXCERPT_LINES);
@@ -63,10 +48,9 @@ pub fn run(run: &Run) -> Result<Option<GateRun>> {
     };
     let result = match ending {
         Ending::Cancelled => return Ok(None),
-        Ending::Code(0) => files::read_text(&dir.join("output"), LONGEST_OUTPUT)
-            .and_then(|output| {
-                read_verdict(&output.unwrap_or_default(), &input.prompt, input.criteria)
-            })
+        Ending::Code(0) => question
+            .output()
+            .and_then(|output| read_verdict(&output, &input.prompt, input.criteria))
             .unwrap_or_else(|error| {
                 failed(
                     Cause::Infra,
@@ -80,34 +64,6 @@ pub fn run(run: &Run) -> Result<Option<GateRun>> {
         },
     };
     Ok(Some(GateRun { duration, log: Some(log), ..result }))
-}
-
-/// The reviewer's command line and environment.
-fn command(run: &Run) -> Result<(Vec<String>, Env)> {
-    let (project, name) = (&run.worktree.project, run.gate.reviewer.as_deref().unwrap_or_default());
-    let profile = agent::profile(run.config, name)?;
-    let template =
-        words(profile).with_context(|| format!("the agent `{name}` has no `review` command"))?;
-    let (schema, schema_file) = (answer::schema().to_string(), run.dir.join("schema.json"));
-    files::write_atomic(&schema_file, &schema)?;
-    let (files_dir, prompt_file) = (run.dir.join("agent"), run.dir.join("input.md"));
-    let [schema_file, folder, prompt_file] =
-        [&schema_file, &files_dir, &prompt_file].map(|path| path.to_string_lossy());
-    let values = [
-        ("schema", &*schema),
-        ("schema_file", &*schema_file),
-        ("files", &*folder),
-        ("prompt_file", &*prompt_file),
-    ];
-    let mut env = run.worktree.env.clone();
-    agent::furnish(profile, &files_dir, &values, &mut env)?;
-    env.set(vars::AGENT, name);
-    env.remove(vars::INBOX);
-    agent::pushing::forbid(&run.worktree.path, &mut env)?;
-    // Not from the worktree, where the author could replace it.
-    let program = agent::find_program(&template, &env, &[&project.main])?;
-    let args = template.iter().skip(1).map(|word| text::fill(word, &values));
-    Ok((std::iter::once(program.to_string_lossy().into_owned()).chain(args).collect(), env))
 }
 
 /// `review` with its arguments. Of `args` only the model is taken: the rest may let an agent write.

@@ -5,11 +5,12 @@ use ratatui::Frame;
 use ratatui::layout::Constraint::{Fill, Length};
 use ratatui::layout::{Layout, Rect};
 use ratatui::style::Style;
-use ratatui::text::Line;
+use ratatui::text::{Line, Span};
 use ratatui::widgets::{Block, Borders, Padding};
 use unicode_width::UnicodeWidthStr;
 
-use crate::protocol::daemon::{IssueList, OpenIssue};
+use crate::protocol::daemon::{Cached, IssueList, OpenIssue};
+use crate::text;
 use crate::tui::actions::Motion;
 use crate::tui::field::Field;
 use crate::tui::lines::{self, plain, scrolled_to, spread, wrap};
@@ -22,6 +23,9 @@ pub struct IssuePicker {
     pub query: Field,
     pub list: Option<IssueList>,
     pub marked: Vec<String>,
+    /// What a search looks at, for each issue.
+    words: Vec<String>,
+    id_width: usize,
     found: Vec<usize>,
     cursor: usize,
     top: usize,
@@ -35,6 +39,8 @@ impl IssuePicker {
             query,
             list: None,
             marked: Vec::new(),
+            words: Vec::new(),
+            id_width: 0,
             found: Vec::new(),
             cursor: 0,
             top: 0,
@@ -42,20 +48,62 @@ impl IssuePicker {
         }
     }
 
+    /// The cursor and the marks stay with their issues, and the cursor on its row of the screen.
     pub fn load(&mut self, mut list: IssueList) {
-        list.issues.sort_by_key(|issue| issue.session.is_some());
+        let current = self.current().map(|issue| issue.id.clone());
+        let was_on_prompt = current.is_none() && !self.found.is_empty();
+        let (cursor, row) = (self.cursor, self.cursor.saturating_sub(self.top));
+        list.issues.sort_by_key(|issue| issue.session.is_some() || issue.claimed_by.is_some());
+        self.marked.retain(|id| list.issues.iter().any(|issue| issue.id == *id));
+        let words = |it: &OpenIssue| format!("#{} {} {}", it.id, it.title, it.labels.join(" "));
+        self.words = list.issues.iter().map(words).collect();
+        self.id_width =
+            list.issues.iter().map(|it| it.id.width()).max().unwrap_or(0).min(LONGEST_ID);
         self.list = Some(list);
         self.search();
+        self.cursor = match current.and_then(|id| self.place_of(&id)) {
+            Some(place) => place,
+            None if was_on_prompt => self.found.len(),
+            None => cursor.min(self.found.len().saturating_sub(1)),
+        };
+        // At the top of the list, new issues come into view.
+        if self.top > 0 {
+            self.top = self.cursor.saturating_sub(row);
+        }
     }
 
     fn issues(&self) -> &[OpenIssue] {
         self.list.as_ref().map_or(&[], |list| &list.issues)
     }
 
+    fn place_of(&self, id: &str) -> Option<usize> {
+        self.found.iter().position(|&found| self.issues()[found].id.eq_ignore_ascii_case(id))
+    }
+
     fn search(&mut self) {
-        let words =
-            |issue: &OpenIssue| format!("{} {} {}", issue.id, issue.title, issue.labels.join(" "));
-        (self.found, self.cursor) = (self.query.rank(self.issues().iter().map(words)), 0);
+        (self.found, self.cursor) = (self.query.rank(&self.words), 0);
+        // `42` means issue 42 before 420.
+        if let Some(exact) = self.place_of(self.query.text().trim().trim_start_matches('#')) {
+            self.found[..=exact].rotate_right(1);
+        }
+    }
+
+    /// How many issues match, and how fresh they are.
+    pub fn summary(&self, look: &Look) -> Vec<Span<'static>> {
+        let count = match (self.found.len(), self.issues().len()) {
+            (_, 0) => None,
+            (found, all) if found == all => Some(text::count(all, "issue")),
+            (found, all) => Some(format!("{found} of {all}")),
+        };
+        let age = self.list.as_ref().and_then(|list| match list.cached.as_ref()? {
+            Cached { because: None, .. } => Some(look.muted("refreshing…")),
+            Cached { read_at, .. } => {
+                let age = Some(look.age(*read_at)).filter(|age| age != "now");
+                let age = age.map(|age| format!(", from {age} ago")).unwrap_or_default();
+                Some(plain(format!("old list{age}"), look.theme.attention))
+            }
+        });
+        count.map(|count| look.muted(count)).into_iter().chain(age).collect()
     }
 
     /// `None` on the row that leads to a prompt.
@@ -100,24 +148,21 @@ impl IssuePicker {
         };
         self.page = list.height.into();
         self.top = scrolled_to(self.cursor, self.top, self.page, self.found.len() + 1);
-        let id_width = loaded.issues.iter().map(|issue| issue.id.width()).max().unwrap_or(0);
-        let row = |at| self.row(at, id_width.min(LONGEST_ID), list.width.into(), look);
+        let row = |at| self.row(at, list.width.into(), look);
         lines::draw(frame, list, (self.top..=self.found.len()).map(row));
 
         let inside = rule.inner(preview);
         frame.render_widget(rule, preview);
-        let width = usize::from(inside.width);
-        let mut rows: Vec<_> =
-            loaded.problems.iter().flat_map(|p| wrap(p, width, look.theme.bad)).collect();
-        rows.truncate(usize::from(inside.height) / 2);
-        if let Some(issue) = self.current() {
-            rows.extend(wrap(&issue.title, width, look.theme.strong));
-            rows.extend(wrap(lines::without_title(&issue.body, &issue.title), width, Style::new()));
-        }
-        lines::draw(frame, inside, lines::first_rows(rows, inside.height.into()));
+        let (width, height) = (usize::from(inside.width), usize::from(inside.height));
+        let why_old = loaded.cached.iter().filter_map(|cached| cached.because.as_ref());
+        let troubles =
+            why_old.chain(&loaded.problems).flat_map(|it| wrap(it, width, look.theme.bad));
+        let mut rows: Vec<_> = troubles.take(height / 2).collect();
+        rows.extend(self.current().into_iter().flat_map(|it| describe(it, width, height, look)));
+        lines::draw(frame, inside, lines::first_rows(rows, height));
     }
 
-    fn row(&self, at: usize, id_width: usize, width: usize, look: &Look) -> Line<'static> {
+    fn row(&self, at: usize, width: usize, look: &Look) -> Line<'static> {
         let mut left = Line::from(look.cursor(at == self.cursor));
         let style = if at == self.cursor { look.theme.selected } else { Style::new() };
         let Some(issue) = self.found.get(at).map(|found| &self.issues()[*found]) else {
@@ -130,12 +175,34 @@ impl IssuePicker {
         } else {
             look.muted("○ ")
         });
-        left.extend(spread(look.muted(&issue.id), "", id_width));
-        let (style, right) = match &issue.session {
-            Some(_) => (look.theme.muted, look.muted("has a session")),
+        left.extend(spread(look.muted(&issue.id), "", self.id_width));
+        let (style, right) = match issue.holder() {
+            Some(holder) => (look.theme.muted, look.muted(holder)),
             None => (style, plain(issue.labels.join(" "), look.theme.label)),
         };
         left.push_span(plain(format!(" {}", issue.title), style));
         spread(left, lines::cut(right.into(), width / 3), width)
     }
+}
+
+/// The preview: a little more than `height` rows at most, however long the issue is.
+fn describe(issue: &OpenIssue, width: usize, height: usize, look: &Look) -> Vec<Line<'static>> {
+    const WIDEST_CHARACTER: usize = 4;
+    let mut rows = wrap(&issue.title, width, look.theme.strong);
+    let labels =
+        (!issue.labels.is_empty()).then(|| plain(issue.labels.join(", "), look.theme.label));
+    let author = issue.author.as_ref().map(|author| look.muted(format!("by {author}")));
+    let facts: Vec<_> =
+        [labels, author, issue.holder().map(|it| look.muted(it))].into_iter().flatten().collect();
+    if !facts.is_empty() {
+        rows.push(look.dotted(facts));
+    }
+    let body = lines::without_title(&issue.body, &issue.title);
+    let shown = body.floor_char_boundary((width + 1) * (height + 1) * WIDEST_CHARACTER);
+    rows.push(Line::default());
+    rows.extend(body[..shown].lines().take(height).flat_map(|line| match line {
+        "" => vec![Line::default()],
+        line => wrap(line, width, Style::new()),
+    }));
+    rows
 }

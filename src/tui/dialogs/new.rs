@@ -32,7 +32,15 @@ impl NewSessions {
     pub fn new(cx: &Context) -> Self {
         let prompt = Field::paragraph(cx.model.draft(Draft::Prompt), "What should the agent do?");
         Self {
-            loading: cx.jobs.spawn(|jobs| client::ask(&jobs.project, GetIssues)),
+            loading: cx.jobs.stream(|jobs, deliver| {
+                let cached = client::ask(&jobs.project, GetIssues::Cached).ok();
+                if cached
+                    .filter(|list| !list.issues.is_empty())
+                    .is_none_or(|list| deliver(Ok(list)))
+                {
+                    deliver(client::ask(&jobs.project, GetIssues::Fresh(Env::of_user())));
+                }
+            }),
             picker: IssuePicker::new(),
             is_writing: !prompt.is_blank(),
             plans: false,
@@ -136,9 +144,12 @@ impl Layer for NewSessions {
 
     fn refresh(&mut self, _: &mut Context) {
         let Some(answer) = self.loading.take() else { return };
-        let failed = |error| IssueList { issues: Vec::new(), problems: vec![format!("{error:#}")] };
+        let failed =
+            |error| IssueList { problems: vec![format!("{error:#}")], ..IssueList::default() };
         let list = answer.unwrap_or_else(failed);
-        if list.issues.is_empty() && list.problems.is_empty() && !self.is_writing {
+        let has_nothing =
+            list.issues.is_empty() && list.problems.is_empty() && list.cached.is_none();
+        if has_nothing && !self.is_writing {
             self.write_prompt();
         }
         self.picker.load(list);
@@ -152,6 +163,7 @@ impl Layer for NewSessions {
             let inside = look.dialog(frame, area, look.dotted(title), (76, 10));
             return self.prompt.draw(frame, inside, look);
         }
+        title.extend(self.picker.summary(look));
         if let count @ 1.. = self.picker.marked.len() {
             title.push(plain(format!("{count} marked"), look.theme.accent));
         }

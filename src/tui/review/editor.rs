@@ -30,7 +30,8 @@ pub fn on_folder(worktree: &Path) -> Result<Command> {
     Ok(command)
 }
 
-fn editor() -> Result<Command> {
+/// The user's editor with its options.
+pub fn editor() -> Result<Command> {
     let is_set = |name| std::env::var(name).ok().filter(|value| !value.trim().is_empty());
     let editor = ["VISUAL", "EDITOR"].into_iter().find_map(is_set).unwrap_or_else(|| "vi".into());
     let words = shlex::split(&editor).unwrap_or_default();

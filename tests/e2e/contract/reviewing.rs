@@ -10,6 +10,7 @@ super::with_each_agent!(
     a_reviewer_changes_nothing_and_gives_a_verdict,
     a_reviewer_without_a_verdict_fails,
     a_reviewer_gets_neither_secrets_nor_the_authors_settings,
+    a_request_becomes_an_issue,
     a_push_is_refused
 );
 
@@ -81,6 +82,19 @@ fn a_reviewer_without_a_verdict_fails(program: Program) {
             "{gate}"
         );
     }
+}
+
+fn a_request_becomes_an_issue(program: Program) {
+    let issue =
+        json!({"title": "Add a cart", "description": "None yet.", "criteria": ["It holds items"]});
+    let agent = RealAgent::new(program, "");
+    agent.model.script(vec![match program {
+        Program::Claude => Step::Call("StructuredOutput".into(), issue),
+        Program::Codex => say(&issue.to_string()),
+    }]);
+    agent.ok(&["issues", "new", "--yes", "shoppers want a basket"]);
+    assert_contains(&agent.model.requests()[0].to_string(), "shoppers want a basket");
+    assert_contains(&agent.read(".spinney/issues/1-add-a-cart.md"), "criteria\n\n- It holds items");
 }
 
 fn a_push_is_refused(program: Program) {

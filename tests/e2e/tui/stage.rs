@@ -229,7 +229,7 @@ fn issues() -> IssueList {
          "body": "Receipts show only the total.\n\nAdd one line for each tax rate."},
         {"id": "71", "title": "The cart forgets items", "labels": ["bug", "cart"], "body": "After a day."},
     ]);
-    IssueList { issues: serde_json::from_value(issues).unwrap(), problems: Vec::new() }
+    IssueList { issues: serde_json::from_value(issues).unwrap(), ..IssueList::default() }
 }
 
 fn review() -> Review {

@@ -1,0 +1,211 @@
+//! Starts the issues that have the label `issues.auto`, as places come free.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, ensure};
+
+use super::core::Core;
+use super::create;
+use super::handle::{Handle, blocking};
+use crate::config::{self, Config};
+use crate::process::Env;
+use crate::project::Project;
+use crate::protocol::daemon::New;
+use crate::text;
+use crate::tracker::{self, Cache, Issue};
+
+/// Lets the command that started the daemon go first. It may be `shutdown`.
+const FIRST_LOOK: Duration = Duration::from_secs(1);
+const BETWEEN_GLANCES: Duration = Duration::from_millis(500);
+const SHORTEST_PAUSE: Duration = Duration::from_secs(30);
+const LONGEST_PAUSE: Duration = Duration::from_secs(2 * 60);
+const LONGEST_PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(15 * 60);
+/// For an issue that could not be started and has not changed: the cause may have passed.
+const RETRY: Duration = Duration::from_secs(30 * 60);
+
+/// Refuses an issue that may not start with nobody watching.
+pub fn admit(issue: &Issue, config: &config::Issues) -> Result<()> {
+    ensure!(is_offered(issue, config), "it has lost its label, or is claimed");
+    match &issue.author {
+        _ if issue.is_trusted => Ok(()),
+        Some(author) => {
+            anyhow::bail!("its author {author} is not trusted. Read it, then start it yourself")
+        }
+        None => anyhow::bail!("its author is not known. Read it, then start it yourself"),
+    }
+}
+
+fn is_offered(issue: &Issue, config: &config::Issues) -> bool {
+    issue.claimed_by.is_none() && config.auto.as_ref().is_some_and(|label| issue.has_label(label))
+}
+
+impl Core {
+    pub fn has_auto_duty(&self) -> bool {
+        self.settings.config.issues.auto.is_some() && self.project.git_dir.exists()
+    }
+
+    fn may_start_one(&self) -> bool {
+        let running = self.open_sessions().filter(|session| session.state().is_running());
+        self.has_auto_duty()
+            && self.settings.hold.is_none()
+            && !self.closing_down
+            && running.count() < self.settings.config.max_running.get()
+    }
+}
+
+/// Looks after the label anew under each config in turn. It ends with the daemon.
+pub async fn serve(core: Handle, project: Project) -> Result<()> {
+    tokio::time::sleep(FIRST_LOOK).await;
+    loop {
+        let config = core.with(|core| {
+            core.auto_notice = None;
+            Ok(core.settings.config.clone())
+        });
+        let mut duty = Duty {
+            core: &core,
+            project: &project,
+            config: config.await?,
+            failures: BTreeMap::new(),
+            pause: SHORTEST_PAUSE,
+        };
+        while duty.wait_for_room().await? {
+            let folder = duty.look().await?;
+            tokio::select! {
+                () = tokio::time::sleep(duty.pause) => {}
+                () = change_in(folder) => {}
+                changed = duty.until(|_| false) => drop(changed?),
+            }
+        }
+    }
+}
+
+struct Duty<'a> {
+    core: &'a Handle,
+    project: &'a Project,
+    config: Arc<Config>,
+    /// By issue.
+    failures: BTreeMap<String, Failure>,
+    /// Before the next look.
+    pause: Duration,
+}
+
+struct Failure {
+    issue: Issue,
+    why: String,
+    time: Instant,
+}
+
+/// The folder of a local tracker, and its stamp.
+type Folder = (PathBuf, u64);
+
+impl Duty<'_> {
+    /// False if the config changes first.
+    async fn until(&self, holds: fn(&Core) -> bool) -> Result<bool> {
+        let config = self.config.clone();
+        let probe = move |core: &Core| {
+            let is_same = Arc::ptr_eq(&core.settings.config, &config);
+            Ok((!is_same || holds(core)).then_some(is_same))
+        };
+        self.core.until(probe).await
+    }
+
+    async fn wait_for_room(&self) -> Result<bool> {
+        self.until(Core::may_start_one).await
+    }
+
+    /// Reads the tracker once, and starts what there is room for.
+    async fn look(&mut self) -> Result<Option<Folder>> {
+        let (project, config) = (self.project.clone(), self.config.clone());
+        let read = blocking(move || {
+            let tracker = tracker::open(&project, &config.issues, &Env::of_user())?;
+            let folder = tracker.folder().map(|path| (path.to_owned(), tracker::stamp(path)));
+            Ok((Cache::of(&project, &config.issues).refresh(&*tracker)?, folder))
+        });
+        let (notice, folder) = match read.await {
+            Ok((listing, folder)) => {
+                self.start_from(listing.issues).await?;
+                (self.describe_failures(), folder)
+            }
+            Err(error) => {
+                self.pause = (self.pause * 2).clamp(SHORTEST_PAUSE, LONGEST_PAUSE_AFTER_FAILURE);
+                (Some(format!("Labelled issues wait, because {error:#}")), None)
+            }
+        };
+        let publish = move |core: &mut Core| {
+            if core.auto_notice != notice {
+                notice.iter().for_each(|notice| tracing::warn!("{notice}"));
+                core.auto_notice = notice;
+            }
+            Ok(folder)
+        };
+        self.core.with(publish).await
+    }
+
+    async fn start_from(&mut self, mut issues: Vec<Issue>) -> Result<()> {
+        let taken = self.core.with(|core| core.store.issues_ever_started()).await?;
+        issues.retain(|issue| is_offered(issue, &self.config.issues) && !taken.contains(&issue.id));
+        issues.sort_by_cached_key(|issue| tracker::leading_number(&issue.id).unwrap_or(u64::MAX));
+        let mut earlier = std::mem::take(&mut self.failures);
+        self.pause = (self.pause * 2).clamp(SHORTEST_PAUSE, LONGEST_PAUSE);
+        for issue in issues {
+            let still_holds = |it: &Failure| it.issue == issue && it.time.elapsed() < RETRY;
+            if let Some(failure) = earlier.remove(&issue.id).filter(still_holds) {
+                self.failures.insert(issue.id, failure);
+                continue;
+            }
+            let started = match admit(&issue, &self.config.issues) {
+                Ok(()) if self.pause.is_zero() => continue,
+                Ok(()) if !self.core.with(|core| Ok(core.may_start_one())).await? => {
+                    // The next free place is filled at once.
+                    self.pause = Duration::ZERO;
+                    continue;
+                }
+                Ok(()) => self.start(&issue).await,
+                refused => refused,
+            };
+            match started {
+                Ok(()) => self.pause = SHORTEST_PAUSE,
+                Err(error) => {
+                    let (why, time) = (format!("{error:#}"), Instant::now());
+                    self.failures.insert(issue.id.clone(), Failure { issue, why, time });
+                }
+            }
+        }
+        Ok(())
+    }
+
+    async fn start(&self, issue: &Issue) -> Result<()> {
+        let (issues, env) = (vec![issue.id.clone()], Env::of_user());
+        let request = New { issues, env, is_automatic: true, ..New::default() };
+        create::sessions(self.core, request).await.map(drop)
+    }
+
+    fn describe_failures(&self) -> Option<String> {
+        let mut failures = self.failures.iter();
+        let (id, Failure { why, .. }) = failures.next()?;
+        let others: Vec<_> = failures.map(|(id, _)| id).collect();
+        let more = match &others[..] {
+            [] => String::new(),
+            others => format!(". Also not started: {}", text::listed(others)),
+        };
+        Some(format!("Issue {id} did not start by itself: {why}{more}"))
+    }
+}
+
+/// Returns when the folder has changed and then come to rest, so that no file is half written.
+async fn change_in(folder: Option<Folder>) {
+    let Some((path, listed)) = folder else { return std::future::pending().await };
+    let mut last = listed;
+    loop {
+        tokio::time::sleep(BETWEEN_GLANCES).await;
+        let path = path.clone();
+        let now = blocking(move || Ok(tracker::stamp(&path))).await.unwrap_or(last);
+        if now != listed && now == last {
+            return;
+        }
+        last = now;
+    }
+}
