@@ -23,7 +23,7 @@ const FETCH_LIMIT: Duration = Duration::from_secs(120);
 
 /// A fetch failed, so the same step may succeed later.
 #[derive(Debug, thiserror::Error)]
-#[error("cannot reach {remote}: {cause}")]
+#[error("cannot fetch from {remote}: {cause}")]
 pub struct Unreachable {
     remote: String,
     cause: String,

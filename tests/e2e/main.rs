@@ -19,6 +19,7 @@ mod locks;
 mod pane;
 mod postgres;
 mod pull_api;
+mod pull_requests;
 mod quick_snapshots;
 mod refusals;
 mod restarts;
