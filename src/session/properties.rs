@@ -8,6 +8,9 @@ use proptest::prelude::*;
 
 use super::changes::Snapshot;
 use super::event::*;
+use super::phase::{Phase, PullStage};
+use super::publishing::{PullJob, PullOutcome, Pushed, Remote};
+use super::pull::{Check, PullRef, PullState, PullStatus, Remark};
 use super::texts::DraftKind;
 use super::view::{Cause, GateStatus, State};
 use super::{Reporting, Session, SessionName, Spec};
@@ -31,6 +34,8 @@ enum Move {
     Rewrite(u8),
     /// Whatever is under way ends, with luck that picks among its outcomes.
     Finish(u8),
+    /// GitHub is asked, with luck that picks its answer.
+    Poll(u8),
     RestartDaemon,
     PowerCut,
     RedefineGate,
@@ -52,6 +57,7 @@ fn moves() -> impl Strategy<Value = Vec<Move>> {
         Command::Restore,
         Command::Undo { force: false },
         Command::Sync,
+        Command::Publish { tree: None, force: false },
     ];
     let exit =
         |code| HostEvent::Exited(Exit { code, message_unread: false, last_lines: String::new() });
@@ -66,6 +72,7 @@ fn moves() -> impl Strategy<Value = Vec<Move>> {
         3 => (0..5u8, any::<bool>()).prop_map(|(tree, noticed)| Move::Edit { tree, noticed }),
         4 => prop::sample::select(host).prop_map(Move::Host),
         2 => Just(Move::Report),
+        3 => any::<u8>().prop_map(Move::Poll),
         1 => (0..5u8).prop_map(Move::Rewrite),
         24 => any::<u8>().prop_map(Move::Finish),
         1 => prop::sample::select(vec![Move::RestartDaemon, Move::PowerCut, Move::RedefineGate]),
@@ -104,10 +111,24 @@ struct World {
     awaits_plan: bool,
     /// The issue comment at the first approval.
     approved_comment: Option<Option<String>>,
+    /// The standing approval is only a `publish`.
+    is_draft: bool,
+    /// The tip of the pull request's branch. A commit is named after its tree.
+    on_remote: Option<TreeId>,
+    comments_sent: usize,
 }
 
 impl World {
-    fn new(plans: bool) -> Self {
+    fn new(plans: bool, by_pull_request: bool) -> Self {
+        let repository = crate::github::Repository {
+            host: "github.com".into(),
+            owner: "acme".into(),
+            name: "shop".into(),
+            remote: "origin".into(),
+            push_remote: "origin".into(),
+            push_owner: "acme".into(),
+            push_name: "shop".into(),
+        };
         let spec = Spec {
             id: 1,
             name: SessionName::parse("one").unwrap(),
@@ -120,7 +141,7 @@ impl World {
             worktree: "one".into(),
             port: 1,
             after: Vec::new(),
-            remote: None,
+            remote: by_pull_request.then_some(Remote { repository, taken_up: None }),
         };
         Self {
             session: Session::new(spec, "talk".into(), Timestamp::UNIX_EPOCH).planning_first(plans),
@@ -151,7 +172,14 @@ impl World {
             passed: HashSet::new(),
             approval: None,
             landings: 0,
+            is_draft: false,
+            on_remote: None,
+            comments_sent: 0,
         }
+    }
+
+    fn is_open(&self) -> bool {
+        self.session.phase == Phase::Pull(PullStage::Open)
     }
 
     fn has_passed(&self, tree: &TreeId) -> bool {
@@ -188,6 +216,18 @@ impl World {
                 "a text has changed"
             );
         }
+        let is_ci_green =
+            view.gates.iter().any(|it| it.on_github && it.status == GateStatus::Passed);
+        let judged = self.session.published.as_ref().and_then(|it| it.status.as_ref());
+        assert!(
+            !is_ci_green
+                || judged.map(|it| it.head.as_str()) == view.tree.as_ref().map(TreeId::as_str),
+            "a green from another commit"
+        );
+        let messages = self.session.outbox.iter().filter(|it| it.id > before.last_message);
+        self.comments_sent += messages.filter(|it| it.text.contains("Rename it")).count();
+        self.comments_sent *= usize::from(self.session.published.is_some());
+        assert!(self.comments_sent <= 1, "a comment is sent twice");
         let became_ready = view.state == State::Ready && before.state() != State::Ready;
         assert!(!(became_ready && self.saw_quickly), "ready on the watcher's word");
         let is_green = view.gates[0].status == GateStatus::Passed;
@@ -215,9 +255,24 @@ impl World {
                     assert!(trees.contains(tree), "landing other changes than the approved ones");
                     assert!(*forced || self.has_passed(tree), "landing unchecked changes");
                 }
+                if let Job::Pull(PullJob::Push(push)) = &job {
+                    let (trees, forced) = self.approval.as_ref().expect("a push nobody asked for");
+                    assert!(
+                        trees.contains(&push.tree),
+                        "pushing other changes than were asked for"
+                    );
+                    assert_eq!(push.is_draft, self.is_draft, "ready for review without approval");
+                    assert!(*forced || self.has_passed(&push.tree), "pushing unchecked changes");
+                }
+                let is_local = matches!(job, Job::Publish { .. } | Job::Undo { .. });
+                assert!(!is_local || self.session.spec.remote.is_none(), "the local base moves");
                 let needs_quiet = matches!(
                     job,
-                    Job::Combine { .. } | Job::Rewrite { .. } | Job::Publish { .. } | Job::Remove
+                    Job::Combine { .. }
+                        | Job::Rewrite { .. }
+                        | Job::Publish { .. }
+                        | Job::Pull(_)
+                        | Job::Remove
                 );
                 assert!(!needs_quiet || self.host.is_none(), "the agent still runs");
                 assert!(self.job.replace(job).is_none(), "two jobs at once");
@@ -303,7 +358,7 @@ impl World {
             _ if luck < 10 => Outcome::Failed("bad luck".into()),
             Job::Prepare | Job::Restore => Outcome::Prepared { notes: Vec::new() },
             Job::GateOnBase { .. } => Outcome::BaseTried { fails: luck < 100 },
-            Job::Pull(_) => unreachable!(),
+            Job::Pull(job) => self.pull_outcome(job, luck),
             Job::Remove => Outcome::Removed { notes: Vec::new() },
             Job::Undo { .. } => {
                 self.landings -= 1;
@@ -353,6 +408,65 @@ impl World {
         }
     }
 
+    fn pull_outcome(&mut self, job: PullJob, luck: u8) -> Outcome {
+        let head = |tree: TreeId| Pushed { commit: CommitId::new(tree.as_str()), tree };
+        let (PullJob::Push(super::publishing::Push { tree: wanted, .. })
+        | PullJob::Follow { tree: wanted }
+        | PullJob::Conclude { tree: wanted, .. }) = &job;
+        if *wanted != tree(self.disk) {
+            return Outcome::Edited;
+        }
+        Outcome::Pull(match job {
+            _ if luck < 40 => PullOutcome::Wait { why: "offline".into(), until: None },
+            PullJob::Push(_) if luck < 60 => return Outcome::BaseMoved,
+            PullJob::Push(push) => {
+                // One approval is good for one push.
+                (self.approval, self.on_remote) = (None, Some(push.tree.clone()));
+                self.comments_sent *= usize::from(push.pull.is_some());
+                let pull = PullRef { number: 1, url: String::new() };
+                PullOutcome::Pushed { head: head(push.tree), pull }
+            }
+            PullJob::Follow { .. } => {
+                let theirs = self.on_remote.clone().unwrap();
+                self.disk = theirs.as_str().parse().unwrap();
+                PullOutcome::Followed(head(theirs))
+            }
+            PullJob::Conclude { tree, head, .. } if head.as_str() != tree.as_str() => {
+                PullOutcome::LeftOver
+            }
+            PullJob::Conclude { commit, .. } => {
+                self.landings += 1;
+                return Outcome::Landed(commit);
+            }
+        })
+    }
+
+    fn poll(&mut self, luck: u8) {
+        let Some(head) = self.on_remote.as_mut().filter(|_| self.session.pull().is_some()) else {
+            return;
+        };
+        if luck % 11 == 0 {
+            *head = tree(9);
+        }
+        let (id, author, text) = ("c".into(), "a".into(), "Rename it".into());
+        let comment = Remark { id, author, path: None, line: None, text };
+        let status = if luck % 2 == 0 { GateStatus::Passed } else { GateStatus::Failed };
+        let (name, required) = ("ci".into(), luck % 3 == 0);
+        let status = PullStatus {
+            state: match luck {
+                220.. => PullState::Merged { commit: CommitId::new("d") },
+                200.. => PullState::Closed,
+                _ => PullState::Open,
+            },
+            is_draft: false,
+            head: CommitId::new(head.as_str()),
+            checks: vec![Check { name, status, required, url: None, log: None, excerpt: None }],
+            comments: Vec::from_iter((luck % 5 == 0).then_some(comment)),
+            conflicts_with_base: luck % 13 == 0,
+        };
+        self.step(Event::Pull(if luck < 20 { Err("offline".into()) } else { Ok(status) }));
+    }
+
     fn play(&mut self, next: Move) {
         match next {
             Move::User(command @ Command::Approve { .. }) if self.awaits_plan => {
@@ -361,14 +475,15 @@ impl World {
             }
             Move::Say(said) => _ = self.step(Event::Agent(AgentEvent::Said(said))),
             Move::User(command) => {
-                let standing = self.approval.clone();
-                if let Command::Approve { force, .. } = command {
-                    self.approval =
-                        Some((self.session.tree().cloned().into_iter().collect(), force));
+                let standing = (self.approval.clone(), self.is_draft);
+                if let Command::Approve { force, .. } | Command::Publish { force, .. } = command {
+                    self.is_draft = matches!(command, Command::Publish { .. });
+                    let trees = self.session.tree().cloned().into_iter().collect();
+                    self.approval = Some((trees, force || self.is_draft));
                 }
                 if !self.step(Event::Command(command)) {
-                    self.approval = standing;
-                } else if self.approval.is_some() {
+                    (self.approval, self.is_draft) = standing;
+                } else if self.approval.is_some() && !self.is_draft {
                     self.approved_comment
                         .get_or_insert(self.session.draft(DraftKind::IssueComment));
                 }
@@ -385,11 +500,12 @@ impl World {
                 let from = self.session.tree().cloned().unwrap_or(tree(0));
                 let rewrite =
                     Rewrite { from, to: tree(to), label: "l".into(), note: format!("now {to}") };
-                let is_busy =
-                    self.session.phase.is_in_turn() || self.session.state() == State::Landing;
+                let is_busy = self.session.phase.is_in_turn()
+                    || (self.session.state() == State::Landing && !self.is_open());
                 let is_taken = self.step(Event::Command(Command::Rewrite(rewrite)));
                 assert!(!(is_taken && is_busy), "files change under a turn or an approval");
             }
+            Move::Poll(luck) => self.poll(luck),
             Move::Host(event) => self.host_says(event),
             Move::Report => {
                 _ = self.step(Event::Agent(AgentEvent::Said(Said::Done { summary: None })))
@@ -413,15 +529,15 @@ impl World {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 800, ..crate::seeded() })]
+    #![proptest_config(ProptestConfig { cases: 1600, ..crate::seeded() })]
     #[test]
-    fn promises_hold_and_every_session_comes_to_rest(moves in moves(), plans in prop::bool::weighted(0.3)) {
-        let mut world = World::new(plans);
+    fn promises_hold_and_every_session_comes_to_rest(moves in moves(), plans in prop::bool::weighted(0.3), by_pull_request in any::<bool>()) {
+        let mut world = World::new(plans, by_pull_request);
         moves.into_iter().for_each(|next| world.play(next));
         world.host_says(HostEvent::Drafting(false));
         prop_assert!((0..100).any(|_| !world.finish(255)), "it never comes to rest");
         let is_stuck = matches!(world.session.state(), State::Preparing | State::Checking | State::Landing);
-        prop_assert!(!is_stuck, "nothing is under way for {:?}", world.session);
+        prop_assert!(!is_stuck || world.is_open(), "nothing is under way for {:?}", world.session);
         prop_assert!(!world.session.is_checkpoint_due(), "a checkpoint is never taken");
         prop_assert!(world.landings <= 1);
     }
