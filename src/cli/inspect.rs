@@ -49,6 +49,10 @@ impl List {
                 0 => state,
                 count => format!("{state}, {}", text::count(count, "comment")),
             };
+            let state = match &session.pull_request {
+                Some(pull) => format!("{state}, {}", pull.label()),
+                None => state,
+            };
             let name = format!("{} {}", session.glyph(), session.name);
             [name, state, gates.collect::<Vec<_>>().join(" "), session.title.clone()]
         };
@@ -78,6 +82,7 @@ impl Show {
             ("agent", Some(format!("{} ({pid})", session.agent))),
             ("tokens", session.usage.map(|usage| usage.to_string())),
             ("branch", Some(format!("{}, from {}", session.branch, session.base))),
+            ("pull request", session.pull_request.as_ref().map(|pull| pull.describe())),
             ("worktree", Some(session.worktree.display().to_string())),
             ("port", Some(session.port.to_string())),
             ("server", session.server.as_ref().map(|it| format!("{it} ({})", it.log.display()))),

@@ -90,11 +90,15 @@ pub fn checks(session: &SessionView) -> String {
         let time = gate.duration_ms.map(|ms| text::duration(Duration::from_millis(ms)));
         let log = gate.log.as_ref().filter(|_| gate.status == GateStatus::Failed);
         let remarks = [
-            (!gate.required).then(|| "advisory".to_owned()),
+            gate.on_github.then(|| "on GitHub".to_owned()),
+            (!gate.required && !gate.on_github).then(|| "advisory".to_owned()),
             gate.at_landing.then(|| "runs as it lands".to_owned()),
             gate.tests.map(|tests| tests.to_string()),
             gate.detail.clone(),
             (gate.cause == Some(Cause::Base)).then(|| format!("fails on {} too", session.base)),
+            gate.url
+                .clone()
+                .filter(|_| matches!(gate.status, GateStatus::Failed | GateStatus::NeedsHuman)),
             log.map(|log| format!("log: {}", log.display())),
         ];
         let remarks = remarks.into_iter().flatten().collect::<Vec<_>>().join("; ");

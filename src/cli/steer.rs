@@ -8,7 +8,7 @@ use crate::project::Project;
 use crate::protocol::client;
 use crate::protocol::daemon::{AcceptGitRules, Act, ActOnAll, Action};
 use crate::script;
-use crate::session::view::{GateStatus, Reason, SessionView};
+use crate::session::view::{GateStatus, GateView, Reason, SessionView, State};
 
 const FAILURE_LINES: usize = 20;
 
@@ -112,7 +112,14 @@ impl Check {
         }
         // The exit status is the verdict, whether or not anyone reads on.
         let _ = output::line(&report);
-        if session.gates.iter().any(|gate| gate.blocks()) {
+        // Once it is approved and pushed, GitHub's checks are all that is left to pass.
+        let is_outdated = session.pull_request.as_ref().is_some_and(|it| it.outdated.is_some());
+        let is_awaited = |gate: &GateView| {
+            let has_passed = matches!(gate.status, GateStatus::Passed | GateStatus::Skipped);
+            let is_due = session.state == State::Landing && gate.on_github && gate.required;
+            is_due && (is_outdated || !has_passed)
+        };
+        if session.gates.iter().any(|gate| gate.blocks() || is_awaited(gate)) {
             bail!("not every required gate passed; {}", output::status(&session));
         }
         Ok(())

@@ -26,6 +26,13 @@ pub async fn act(core: &Handle, Act { target, action, wait }: Act) -> Result<Ses
     if matches!(action, Action::Sync { .. }) && has_all_of_base(core, id).await? {
         return view(core, id).await;
     }
+    if matches!(action, Action::Check { .. }) && super::pulls::refresh(core, id).await? {
+        let session = view(core, id).await?;
+        // What is approved and pushed has only GitHub's checks left.
+        if matches!(session.state, State::Landing | State::Landed) {
+            return Ok(session);
+        }
+    }
     let given = action.clone();
     let approves_plan = core.with(move |core| {
         let approves_plan =

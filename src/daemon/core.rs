@@ -11,6 +11,7 @@ use super::conflicts::Forecast;
 use super::handle::{Handle, Waiter, Work};
 use super::link::Link;
 use super::notify::Calls;
+use super::pulls::Poller;
 use super::serving::Serving;
 use super::settings::Settings;
 use super::spare::{Chore, Upkeep};
@@ -36,6 +37,7 @@ pub struct Core {
     pub sessions: BTreeMap<u64, Entry>,
     pub watcher: Watcher,
     pub forecast: Forecast,
+    pub poller: Poller,
     pub waiters: Vec<Waiter>,
     pub overview: watch::Sender<Overview>,
     pub pane_size: PaneSize,
@@ -106,6 +108,7 @@ impl Core {
             watcher: Watcher::start(handle.clone(), &settings.files),
             forecast: Forecast::start(&project.git_dir, handle.clone()),
             _lock_watch: lock::watch(&project, move || on_locks.post(Self::read_locks)).ok(),
+            poller: Poller::default(),
             default_base: None,
             waiters: Vec::new(),
             overview: watch::Sender::default(),
@@ -132,6 +135,7 @@ impl Core {
         for id in self.ids() {
             self.clear_scratch(id);
             self.adopt(id);
+            self.follow_pull(id);
         }
         self.empty_trash();
         self.tend_spare(Chore::Tidy);
@@ -290,6 +294,7 @@ impl Core {
         }
         self.set_alarm(id);
         self.follow_changes(id);
+        self.follow_pull(id);
         if self.sessions.get(&id).is_some_and(|entry| entry.session.is_closed()) {
             self.sessions.remove(&id);
             self.empty_trash();
@@ -396,6 +401,7 @@ impl Core {
             && !self.has_auto_duty()
             && self.is_at_rest()
             && self.sessions.values().all(is_paused)
+            && !self.has_open_pull()
     }
 
     pub fn has_closed_down(&self) -> bool {

@@ -19,6 +19,7 @@ mod link;
 mod lookup;
 mod notify;
 mod publishing;
+mod pulls;
 mod queries;
 mod queue;
 mod serving;

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::view::GateStatus;
+use super::view::{GateStatus, PullView, PullWord};
 use crate::git::CommitId;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -57,4 +57,27 @@ pub struct Remark {
     pub path: Option<String>,
     pub line: Option<u32>,
     pub text: String,
+}
+
+impl PullView {
+    /// `#42`, `#42 draft`, or `#42 (old)` while GitHub does not answer.
+    pub fn label(&self) -> String {
+        let state = (self.state != PullWord::Open).then(|| format!(" {}", self.state));
+        let age = if self.outdated.is_some() { " (old)" } else { "" };
+        format!("#{}{}{age}", self.number, state.unwrap_or_default())
+    }
+
+    /// What its label does not say, a line each.
+    pub fn cautions(&self) -> Vec<String> {
+        let cautions = [
+            self.outdated.as_ref().map(|why| format!("as last seen: {why}")),
+            self.has_unpushed_changes.then(|| "the latest changes are not pushed".into()),
+            self.conflicts_with_base.then(|| "it conflicts with its base".into()),
+        ];
+        cautions.into_iter().flatten().collect()
+    }
+
+    pub fn describe(&self) -> String {
+        [vec![format!("{} {}", self.label(), self.url)], self.cautions()].concat().join("; ")
+    }
 }

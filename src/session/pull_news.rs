@@ -214,7 +214,7 @@ impl Session {
         self.hand_pull_to_user(reason, format!("{what}{why}; resuming hands that to the agent"));
     }
 
-    pub(super) fn pull_view(&self) -> Option<PullView> {
+    pub fn pull_view(&self) -> Option<PullView> {
         let Published { pull, head, status, poll_error, is_draft, .. } = self.published.as_ref()?;
         Some(PullView {
             number: pull.number,

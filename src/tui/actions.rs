@@ -61,6 +61,8 @@ pub enum Action {
     Serve,
     StopServing,
     EditWorktree,
+    Publish,
+    OpenPull,
     DropHunk,
     DropFile,
     Fold,
@@ -121,6 +123,8 @@ pub enum Scope {
     Rewind,
     Log,
     Approve,
+    Push,
+    Publish,
     Issues,
     Prompt,
     Reply,
@@ -188,7 +192,7 @@ pub const BINDINGS: &[Binding] = table! {
         [key!(n)] New, "new", "Start sessions from issues or a prompt";
         [key!(enter)] Type, "type", "Type in the agent's pane";
         [key!(d)] Review, "review", "Review the changes";
-        [key!(a)] Approve, "approve", "Approve the changes and land them";
+        [key!(a)] Approve, "approve", "Approve the changes, and land or push them";
         [key!(r)] Reply, "reply", "Reply to the agent, or send its work back";
         [key!(tab)] NextForYou, "next for you", "Go to the next that needs you or is ready";
         [key!(z)] Zoom, "zoom", "Type in the pane, with the whole terminal for it";
@@ -209,6 +213,8 @@ pub const BINDINGS: &[Binding] = table! {
         [key!(o)] Serve, "", "Start the session's server and open it in your browser";
         [key!(shift-o)] StopServing, "", "Stop the server";
         [key!(shift-e)] EditWorktree, "", "Open the worktree in your editor";
+        [key!(w)] OpenPull, "", "Open the pull request in your browser";
+        [key!(shift-d)] Publish, "", "Publish the changes as a draft pull request";
         [DIGITS] Jump(1), "", "Go to a session by its number";
         [key!('/')] Filter, "filter", "Filter the list";
         [key!(esc)] ClearFilter, "", "Clear the filter";
@@ -252,6 +258,8 @@ pub const BINDINGS: &[Binding] = table! {
         [key!(shift-n)] PreviousMatch, "", "Previous match, or hunk";
         [key!(shift-o)] StopServing, "", "Stop the server";
         [key!(shift-e)] EditWorktree, "", "Open the worktree in your editor";
+        [key!(w)] OpenPull, "", "Open the pull request in your browser";
+        [key!(shift-d)] Publish, "", "Publish the changes as a draft pull request";
         [key!(shift-x)] DropFile, "drop file", "Drop the file from the changes";
         [key!(esc)] EndFind, "", "End the search, or go back";
         [key!(right), key!(l)] Right, "", "Scroll right";
@@ -288,6 +296,15 @@ pub const BINDINGS: &[Binding] = table! {
         [key!(shift-f)] Force, "force", "Land over gates that have not passed, on record";
         [key!(shift-r)] Reload, "reload", "Show the changes as they are now";
         [key!(e)] Edit, "edit message", "Edit the commit message";
+    }
+    Push {
+        [key!(enter)] Confirm, "push", "Push the changes";
+        [key!(shift-f)] Force, "force", "Push over gates that have not passed, on record";
+        [key!(shift-r)] Reload, "reload", "Show the changes as they are now";
+        [key!(e)] Edit, "edit message", "Edit the commit message";
+    }
+    Publish {
+        [key!(enter), key!(y)] Confirm, "publish", "Publish the draft";
     }
     Issues {
         [key!(enter)] Confirm, "start", "Start the marked issues, or the one under the cursor";

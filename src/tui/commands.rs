@@ -9,7 +9,7 @@ use super::layer::{Context, Flow};
 use super::logs::Logs;
 use super::model::{Draft, Model, Shell, Tone};
 use super::review::ReviewScreen;
-use super::trying;
+use super::{pulls, trying};
 use crate::pane::Viewer;
 use crate::process::Env;
 use crate::project::Project;
@@ -26,7 +26,7 @@ pub fn refusal(action: Action, model: &Model) -> Option<String> {
     let hold = model.overview.hold.as_ref();
     let reason = match action {
         New | Review | Approve | Reply | Check | Sync | Stop | Resume | ResumeAll | Discard
-        | Restore | Trust | Locks | Serve | StopServing | DropHunk | DropFile
+        | Restore | Trust | Locks | Serve | StopServing | DropHunk | DropFile | Publish
             if !model.is_online() =>
         {
             "Waiting for the daemon; agents go on meanwhile"
@@ -35,8 +35,8 @@ pub fn refusal(action: Action, model: &Model) -> Option<String> {
         Type if model.shell().is_some() => return None,
         Shell if !model.is_online() => "A shell can open once the daemon is back",
         Grid if model.overview.sessions.is_empty() => "There are no sessions to show",
-        Approve | Shell | DropHunk | DropFile if model.run_by_agent => NOT_FOR_AGENTS,
-        New | Approve if hold.is_some() => match hold? {
+        Approve | Publish | Shell | DropHunk | DropFile if model.run_by_agent => NOT_FOR_AGENTS,
+        New | Approve | Publish if hold.is_some() => match hold? {
             Hold::BrokenConfig(message) => message,
             Hold::Untrusted { .. } => {
                 let key = key_for(Trust);
@@ -53,7 +53,7 @@ pub fn refusal(action: Action, model: &Model) -> Option<String> {
         NextForYou if model.next(is_for_you).is_none() => "No other session needs you",
         Filter if model.overview.sessions.is_empty() => "There are no sessions to filter",
         Type | Zoom | Shell | History | Review | Approve | Reply | Check | Sync | Log | Details
-        | Stop | Resume | Discard | Serve | StopServing | EditWorktree => {
+        | Stop | Resume | Discard | Serve | StopServing | Publish | OpenPull | EditWorktree => {
             let Some(session) = model.selected() else {
                 return Some(format!("No session is selected; {} starts one", key_for(New)));
             };
@@ -68,19 +68,31 @@ pub fn refusal(action: Action, model: &Model) -> Option<String> {
 fn obstacle(action: Action, session: &SessionView) -> Option<&'static str> {
     use Action::*;
     let has_logs = session.setup_log.is_some() || session.gates.iter().any(|g| g.log.is_some());
+    let waits_for_merge = session.state == State::Landing && session.pull_request.is_some();
     Some(match (action, session.state) {
+        (OpenPull, _) if session.pull_request.is_none() => "has no pull request",
+        (Publish, _) if !session.lands_by_pull_request => {
+            "lands on a local branch; pull requests need `strategy = \"pr\"` under [landing]"
+        }
+        (Approve | Publish, _) if waits_for_merge => "is already approved",
+        (Type | Zoom | Reply | Check | Sync | Discard, _) if waits_for_merge => return None,
         (
-            Type | Zoom | Shell | History | Review | Approve | Check | Sync | Serve | EditWorktree,
+            Type | Zoom | Shell | History | Review | Approve | Check | Sync | Serve | Publish
+            | EditWorktree,
             State::Queued | State::Preparing,
         ) => "has not started yet",
-        (Type | Zoom | Approve | Reply | Check | Sync | Discard, State::Landing) => "is landing",
-        (Approve | Sync, State::Working) => "is still working",
-        (Approve, _) if session.reason == Some(Reason::NoChanges) => "has no changes",
+        (Type | Zoom | Approve | Reply | Check | Sync | Publish | Discard, State::Landing) => {
+            "is landing"
+        }
+        (Approve | Publish | Sync, State::Working) => "is still working",
+        (Approve | Publish, _) if session.reason == Some(Reason::NoChanges) => "has no changes",
         (Approve, _) if session.plan.as_ref().is_some_and(|plan| plan.text.is_empty()) => {
             "has no plan yet"
         }
-        (Check, _) if session.is_planning() => "is planning",
-        (Check, _) if session.gates.is_empty() => "has no gates; add [[gates]] to spinney.toml",
+        (Check | Publish, _) if session.is_planning() => "is planning",
+        (Check, _) if session.gates.is_empty() && session.pull_request.is_none() => {
+            "has no gates; add [[gates]] to spinney.toml"
+        }
         (StopServing, _) if session.server.is_none() => "has no server running",
         (Log, _) if !has_logs && session.server.is_none() => "has no logs yet",
         (Stop, State::Paused) => "is already paused",
@@ -144,6 +156,8 @@ fn perform_on(session: &SessionView, action: Action, cx: &mut Context) -> Flow {
         Action::Serve => return trying::serve(session, cx),
         Action::StopServing => return trying::stop(session, cx),
         Action::EditWorktree => return trying::edit(session, cx),
+        Action::OpenPull => return pulls::open(session, cx),
+        Action::Publish => return Flow::open(sheets::publish(session)),
         Action::Log => return Flow::open(Logs::new(session)),
         Action::Details => return Flow::open(sheets::details(session)),
         Action::Discard => return Flow::open(sheets::discard(session)),

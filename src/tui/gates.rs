@@ -68,7 +68,8 @@ fn evidence(gate: &GateView, session: &SessionView, look: &Look) -> String {
             facts.extend((gate.cause == Some(Cause::Base)).then(|| "fails on the base too".into()));
         }
     }
-    facts.extend((!gate.required).then(|| "advisory".into()));
+    facts.extend(gate.on_github.then(|| "on GitHub".into()));
+    facts.extend((!gate.required && !gate.on_github).then(|| "advisory".into()));
     facts.iter().fold(lead, |line, fact| format!("{line} · {fact}"))
 }
 

@@ -17,6 +17,7 @@ mod logs;
 mod look;
 mod model;
 mod notify;
+mod pulls;
 mod review;
 mod tail;
 mod theme;

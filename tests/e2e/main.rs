@@ -20,6 +20,7 @@ mod pane;
 mod postgres;
 mod pull_api;
 mod pull_requests;
+mod pull_following;
 mod quick_snapshots;
 mod refusals;
 mod restarts;

@@ -136,12 +136,12 @@ fn checks_are_the_latest_runs_of_the_current_head() {
     let mut checks = shop.checks(number);
     assert_eq!(checks.extract_if(.., |check| check.starts_with('z')).count(), 200);
     let expected = [
-        "coverage running",
         "docs needs-human",
-        "lint passed",
         "test (CI, pull_request) failed",
-        "test (Nightly, pull_request) passed",
+        "coverage running",
         "deploy pending",
+        "lint passed",
+        "test (Nightly, pull_request) passed",
     ];
     assert_eq!(checks, expected);
     shop.push("two");

@@ -103,6 +103,12 @@ pub fn current(reported: Vec<Reported>, required: &[String]) -> Vec<(Check, Opti
     }
     let pending = |name| (check(name, GateStatus::Pending, true, None, ""), None);
     checks.extend(awaited.iter().map(|name| pending(name)));
+    // Of hundreds, a screen shows only the first.
+    checks.sort_by_key(|(check, _)| match check.status {
+        GateStatus::Failed | GateStatus::NeedsHuman => 0,
+        GateStatus::Passed | GateStatus::Skipped => 2,
+        _ => 1,
+    });
     checks
 }
 

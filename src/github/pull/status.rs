@@ -21,7 +21,7 @@ pub struct Reading {
     pub failed_jobs: Vec<Option<u64>>,
 }
 
-/// One answer for each of `numbers`. Only a pull request with many checks or comments costs more requests.
+/// One answer for each of `numbers`. Only many checks or comments cost further requests.
 pub fn statuses(
     gh: &Gh,
     repository: &Repository,
@@ -31,9 +31,9 @@ pub fn statuses(
     let mut readings = Vec::new();
     for batch in numbers.chunks(LARGEST_BATCH) {
         for (&number, first) in batch.iter().zip(ask(gh, batch, naming(repository))?) {
-            let whole = first.map(|first| with_later_pages(gh, repository, number, first));
-            let reading = whole.transpose()?.map(|whole| whole.read(is_listed));
-            readings.push(reading.ok_or_else(|| absent(repository, number)));
+            let first = first.ok_or_else(|| absent(repository, number));
+            let whole = first.and_then(|first| with_later_pages(gh, repository, number, first));
+            readings.push(whole.map(|whole| whole.read(is_listed)));
         }
     }
     Ok(readings)

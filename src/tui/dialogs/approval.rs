@@ -15,13 +15,13 @@ use crate::tui::actions::{Action, Scope, key_for};
 use crate::tui::commands::{self, report, report_or_keep};
 use crate::tui::desk;
 use crate::tui::field::Field;
-use crate::tui::gates;
 use crate::tui::jobs::Jobs;
 use crate::tui::layer::{Context, Flow, Layer};
 use crate::tui::lines::{self, first_rows, wrap};
 use crate::tui::look::{Look, dialog_width};
 use crate::tui::model::{Draft, Model, Tone};
 use crate::tui::review::{Loaded, Source, files};
+use crate::tui::{gates, pulls};
 
 const WIDTH: u16 = 74;
 const CONFLICT_ROWS: usize = 2;
@@ -46,6 +46,10 @@ impl Approval {
         Self { source, over_review: true, was_seen: true, editor: None }
     }
 
+    fn pushes(&self) -> bool {
+        self.source.loaded().is_some_and(|loaded| loaded.review.session.lands_by_pull_request)
+    }
+
     fn draft(&self) -> Draft {
         Draft::CommitMessage(self.source.id)
     }
@@ -68,7 +72,8 @@ impl Approval {
         let edited = cx.model.drafts.remove(&draft);
         let (tree, revision) = (Some(review.tree.clone()), Some(review.session.revision));
         let action = daemon::Action::Approve { tree, force, message, revision };
-        cx.model.say(Tone::Plain, format!("Landing {}…", review.session.name));
+        let doing = if self.pushes() { "Pushing" } else { "Landing" };
+        cx.model.say(Tone::Plain, format!("{doing} {}…", review.session.name));
         cx.jobs.ask(
             Act { wait: true, ..commands::act(self.source.id, action) },
             move |model, answer| match edited {
@@ -142,6 +147,9 @@ fn unmet_gates(session: &SessionView) -> Vec<&str> {
 
 fn outcome(session: SessionView) -> Result<String> {
     let SessionView { name, base, .. } = &session;
+    if session.lands_by_pull_request && session.state != State::Landed {
+        return pulls::push_report(&session);
+    }
     if session.state != State::Landed {
         bail!("{name} did not land: {}", session.detail.as_deref().unwrap_or(session.word()));
     }
@@ -151,7 +159,11 @@ fn outcome(session: SessionView) -> Result<String> {
 
 impl Layer for Approval {
     fn scopes(&self) -> &'static [Scope] {
-        if self.editor.is_some() { &[Scope::Editor] } else { &[Scope::Approve, Scope::Dialog] }
+        match self.editor {
+            Some(_) => &[Scope::Editor],
+            None if self.pushes() => &[Scope::Push, Scope::Dialog],
+            None => &[Scope::Approve, Scope::Dialog],
+        }
     }
 
     fn subject(&self) -> Option<u64> {
@@ -178,10 +190,11 @@ impl Layer for Approval {
         match (action, &unmet_gates(&session)[..]) {
             _ if loaded.review.files.is_empty() => Some("There are no changes to land".into()),
             (Action::Confirm, unmet @ [_, ..]) => Some(format!(
-                "{} not passed: {}. {} lands it anyway, on record.",
+                "{} not passed: {}. {} {} it anyway, on record.",
                 text::count(unmet.len(), "gate"),
                 unmet.join(", "),
-                key_for(Action::Force)
+                key_for(Action::Force),
+                if self.pushes() { "pushes" } else { "lands" }
             )),
             (Action::Force, []) => Some("No gate stands in the way".into()),
             _ => None,
@@ -215,7 +228,7 @@ impl Layer for Approval {
     fn draw(&mut self, frame: &mut Frame, area: Rect, look: &Look) {
         let width = dialog_width(area, WIDTH);
         let session = look.model.session(self.source.id);
-        let title = session.map(|session| format!("Land {} on {}?", session.name, session.base));
+        let title = session.map(pulls::question);
         let title = look.strong(title.unwrap_or_default()).into();
         let Some(loaded) = self.source.loaded() else {
             let rows = self.source.placeholder(look, width);

@@ -10,11 +10,11 @@ use crate::protocol::locks::LockUser;
 use crate::session::view::SessionView;
 use crate::tui::actions::{self, Action, Scope, key_for};
 use crate::tui::commands::{self, NOT_FOR_AGENTS, report};
-use crate::tui::gates;
 use crate::tui::layer::{Context, Flow, Layer};
 use crate::tui::lines::{self, plain, spread, wrap};
 use crate::tui::look::{Look, dialog_width};
 use crate::tui::model::Model;
+use crate::tui::{gates, pulls};
 
 const WIDTH: u16 = 76;
 const KEY_COLUMNS: usize = 19;
@@ -61,7 +61,10 @@ impl Layer for Sheet {
     }
 
     fn refusal(&self, action: Action, model: &Model) -> Option<String> {
-        let decides = self.scopes.iter().any(|scope| matches!(scope, Scope::Trust | Scope::Undo));
+        let decides = self
+            .scopes
+            .iter()
+            .any(|scope| matches!(scope, Scope::Trust | Scope::Undo | Scope::Publish));
         (action == Action::Confirm && decides && model.run_by_agent)
             .then(|| NOT_FOR_AGENTS.to_owned())
     }
@@ -135,6 +138,7 @@ pub fn details(session: &SessionView) -> Sheet {
             ("Agent", session.agent.clone()),
             ("Tokens", session.usage.map(|usage| usage.to_string()).unwrap_or_default()),
             ("Branch", format!("{}, from {}", session.branch, session.base)),
+            ("Pull", session.pull_request.iter().map(|pull| pull.describe()).collect()),
             ("Worktree", session.worktree.display().to_string()),
             ("Ports", format!("from {}", session.port)),
             ("Conflicts", session.conflicts.iter().map(files).collect()),
@@ -191,6 +195,28 @@ pub fn plan(session: &SessionView) -> Sheet {
     };
     let scopes = &[Scope::Plan, Scope::Moving, Scope::Dialog];
     Sheet { scopes, subject: Some(id), agreed: Some(Box::new(agreed)), ..sheet }
+}
+
+pub fn publish(session: &SessionView) -> Sheet {
+    let (id, name, branch) = (session.id, &session.name, &session.branch);
+    let tree = session.tree.clone();
+    let title = match pulls::open_number(session) {
+        Some(number) => format!("Push {name} to #{number} without approving it?"),
+        None => format!("Publish {name} as a draft pull request?"),
+    };
+    let text = format!(
+        "\nThe changes are pushed to {branch}, so that CI runs. Whoever can read the repository \
+         sees them, and a push cannot be taken back.\nThis approves nothing.\n\n"
+    );
+    let sheet = Sheet::new(title, move |_, width| wrap(&text, width, Style::new()));
+    let agreed = move |cx: &mut Context| {
+        let action = daemon::Action::Publish { tree, force: false };
+        cx.jobs.ask(daemon::Act { wait: true, ..commands::act(id, action) }, |model, answer| {
+            report(model, answer.and_then(|session| pulls::push_report(&session)))
+        });
+    };
+    let scopes = &[Scope::Publish, Scope::Dialog];
+    Sheet { width: 64, scopes, subject: Some(id), agreed: Some(Box::new(agreed)), ..sheet }
 }
 
 pub fn undo(session: &SessionView) -> Sheet {

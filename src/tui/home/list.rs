@@ -7,12 +7,12 @@ use ratatui::layout::{Position, Rect};
 use ratatui::style::Style;
 use ratatui::text::Line;
 
-use crate::session::view::{Conflict, SessionView};
+use crate::session::view::{Conflict, GateStatus, SessionView};
 use crate::text::listed;
 use crate::tui::actions::Action;
-use crate::tui::gates;
 use crate::tui::lines::{self, plain, scrolled_to, spread};
 use crate::tui::look::{Look, padded, padded_right};
+use crate::tui::{gates, pulls};
 
 const ROWS_EACH: usize = 2;
 const MOST_GLYPHS: usize = 6;
@@ -85,8 +85,12 @@ fn rows(
         plain(session.name.as_str(), emphasis),
     ];
     let mut second = vec![look.cursor(is_selected), look.text("    ")];
+    second.extend(pulls::badge(session, look).into_iter().flat_map(|it| [it, look.text(" ")]));
     second.extend(session.gates.iter().take(MOST_GLYPHS).map(|gate| gates::glyph(gate, look)));
     second.extend((session.gates.len() > MOST_GLYPHS).then(|| look.muted("… ")));
+    let hidden_failure =
+        session.gates.iter().skip(MOST_GLYPHS).find(|gate| gate.status == GateStatus::Failed);
+    second.extend(hidden_failure.map(|gate| gates::glyph(gate, look)));
     second.extend((!session.flags.is_empty()).then(|| plain("⚑ ", look.theme.attention)));
     let comments = plain(format!("✎{} ", session.comments), look.theme.accent);
     second.extend((session.comments > 0).then_some(comments));

@@ -10,7 +10,7 @@ use crate::text;
 use crate::tui::actions::Action;
 use crate::tui::lines::{self, first_rows, keep_end, plain, scrolled_to, wrap};
 use crate::tui::look::{Look, padded};
-use crate::tui::{commands, gates, trying};
+use crate::tui::{commands, gates, pulls, trying};
 
 pub fn has_no_screen(session: &SessionView) -> bool {
     matches!(session.state, State::Queued | State::Preparing)
@@ -21,6 +21,7 @@ pub fn draw_pane(frame: &mut Frame, area: Rect, session: &SessionView, setup: &s
     let (_, word, style) = look.status(session);
     let mut title = vec![look.strong(session.name.as_str()), plain(word, style)];
     title.extend(look.pane.shows_shell().then(|| plain("shell", look.theme.label)));
+    title.extend(pulls::badge(session, look));
     title.extend(trying::badge(session, look));
     if session.fix_round > 0 {
         title.push(look.text(format!("round {}/{}", session.fix_round, session.max_fix_rounds)));
@@ -141,5 +142,6 @@ pub fn draw_gates(frame: &mut Frame, area: Rect, session: &SessionView, look: &L
         rows.push(plain(flags, look.theme.attention).into());
     }
     rows.extend(gates::findings(session, look));
+    rows.extend(pulls::lines(session, look, width));
     lines::draw(frame, padded(inside), rows);
 }

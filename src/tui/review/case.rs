@@ -7,9 +7,9 @@ use crate::protocol::daemon::Review;
 use crate::session::view::{GateStatus, GateView, SessionView};
 use crate::text;
 use crate::tui::actions::{Action, key_for};
-use crate::tui::gates;
 use crate::tui::lines::{self, first_rows, keep_end, plain, spread, wrap};
 use crate::tui::look::Look;
+use crate::tui::{gates, pulls};
 
 const SUMMARY: &str = "The agent says";
 const PLAN: &str = "The plan";
@@ -65,6 +65,7 @@ impl Case {
             rows.push(line);
             rows.extend(session.gates.get(at).into_iter().flat_map(|it| evidence(it, width, look)));
         }
+        rows.extend(pulls::lines(session, look, width));
         rows.extend(warnings(session, look));
         rows.extend(gates::criteria_and_artifacts(session, look, width));
         let mut section = |heading: Line<'static>, body: Vec<Line<'static>>| {
@@ -100,6 +101,7 @@ fn folded(review: &Review, session: &SessionView, width: usize, look: &Look) -> 
         line.extend(run.into_iter().flat_map(|run| [look.text("  "), run]));
         rows.push(line);
     }
+    rows.extend(pulls::lines(session, look, width));
     rows.extend(warnings(session, look));
     let current = session.gates.iter().filter(|gate| gate.status != GateStatus::Stale);
     let (met, open): (Vec<_>, Vec<_>) =

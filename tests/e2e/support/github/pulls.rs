@@ -38,6 +38,9 @@ pub struct Pull {
     /// `OPEN`, `MERGED` or `CLOSED`.
     pub state: &'static str,
     pub head: String,
+    pub base_tip: String,
+    /// `None` if it conflicts.
+    pub merged_tree: Option<String>,
     pub merge_commit: Option<String>,
     pub reviews: Vec<Value>,
     pub comments: Vec<Value>,
@@ -51,7 +54,7 @@ pub fn answer(state: &mut State, call: &Call) -> Option<Reply> {
         "PullsOfBranch" => {
             follow_branches(state);
             let namesakes = state.pulls.all.iter().filter(|it| call.input["branch"] == it.branch);
-            let nodes: Vec<_> = namesakes.map(|pull| facts(state, pull)).collect();
+            let nodes: Vec<_> = namesakes.map(|pull| outline(state, pull)).collect();
             let pulls = page(&nodes, 100, &call.input["after"]);
             Reply::data(json!({"repository": {"id": "R_shop", "pullRequests": pulls}}))
         }
@@ -162,18 +165,34 @@ fn add(state: &mut State, pull: Pull) -> u64 {
 }
 
 fn follow_branches(state: &mut State) {
+    let remote = &state.remote;
+    let listing = git(remote, &["for-each-ref", "--format=%(refname) %(objectname)"]);
+    let listing = listing.unwrap_or_default();
+    let tips: BTreeMap<_, _> = listing.lines().filter_map(|line| line.split_once(' ')).collect();
+    let tip = |branch: &str| tips.get(&*format!("refs/heads/{branch}")).map(|it| it.to_string());
     for pull in state.pulls.all.iter_mut().filter(|pull| pull.state == "OPEN") {
-        let tip =
-            git(&state.remote, &["rev-parse", "--verify", &format!("refs/heads/{}", pull.branch)]);
-        if let Some(tip) = tip.filter(|tip| *tip != pull.head) {
-            git(&state.remote, &["update-ref", &format!("refs/pull/{}/head", pull.number), &tip]);
-            pull.head = tip;
+        let Some((head, base_tip)) = tip(&pull.branch).zip(tip(&pull.base)) else { continue };
+        if (&head, &base_tip) != (&pull.head, &pull.base_tip) {
+            git(remote, &["update-ref", &format!("refs/pull/{}/head", pull.number), &head]);
+            pull.merged_tree = git(remote, &["merge-tree", "--write-tree", &base_tip, &head]);
+            (pull.head, pull.base_tip) = (head, base_tip);
         }
     }
 }
 
 fn url(state: &State, number: u64) -> String {
     format!("https://{}/{HOME}/pull/{number}", state.host)
+}
+
+fn outline(state: &State, pull: &Pull) -> Value {
+    json!({
+        "number": pull.number,
+        "url": url(state, pull.number),
+        "state": pull.state,
+        "baseRefName": pull.base,
+        "headRefOid": pull.head,
+        "headRepository": {"nameWithOwner": pull.source},
+    })
 }
 
 fn facts(state: &State, pull: &Pull) -> Value {
@@ -209,7 +228,7 @@ fn standing(state: &State, pull: &Pull, cursors: &Value) -> Value {
         json!({"contexts": page(&checks, 100, &cursors["checks"])})
     });
     let mergeable = match pull.state {
-        "OPEN" if merged_tree(&state.remote, pull).is_some() => "MERGEABLE",
+        "OPEN" if pull.merged_tree.is_some() => "MERGEABLE",
         "OPEN" => "CONFLICTING",
         _ => "UNKNOWN",
     };
@@ -233,10 +252,6 @@ fn page(all: &[Value], size: usize, after: &Value) -> Value {
     let end = all.len().min(start + size);
     let cursor = (end > start).then(|| end.to_string());
     json!({"nodes": all[start..end], "pageInfo": {"hasNextPage": end < all.len(), "endCursor": cursor}})
-}
-
-fn merged_tree(remote: &Path, pull: &Pull) -> Option<String> {
-    git(remote, &["merge-tree", "--write-tree", &format!("refs/heads/{}", pull.base), &pull.head])
 }
 
 fn git(remote: &Path, args: &[&str]) -> Option<String> {
@@ -271,7 +286,7 @@ impl GitHub {
     pub fn merge_pull(&self, number: u64) -> String {
         let pull = self.pull(number);
         let mut state = self.state();
-        let tree = merged_tree(&self.remote, &pull).expect("it conflicts");
+        let tree = pull.merged_tree.expect("it conflicts");
         let (base, message) =
             (format!("refs/heads/{}", pull.base), format!("{} (#{number})", pull.title));
         let commit =
