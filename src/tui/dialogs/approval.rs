@@ -26,8 +26,6 @@ use crate::tui::{gates, pulls};
 const WIDTH: u16 = 74;
 const CONFLICT_ROWS: usize = 2;
 const MESSAGE_ROWS: usize = 5;
-/// With more rows than this, the further texts get more than one each.
-const ROOMY: usize = 36;
 
 pub struct Approval {
     source: Source,
@@ -110,11 +108,6 @@ impl Approval {
             let warning = format!("✎ {unsent} will not reach the agent if this lands.");
             checks.extend(wrap(&warning, width, look.theme.attention));
         }
-        for (kind, text) in session.further_texts() {
-            let text = wrap(&text::one_line(text), width.saturating_sub(2), Style::new());
-            checks.push(look.strong(kind.heading()).into());
-            checks.extend(first_rows(text, if height > ROOMY { MESSAGE_ROWS } else { 1 }));
-        }
         // Flags come before the list of files, and those that still do not fit are counted.
         let mut flags = gates::flags(&session, look);
         let room = height.saturating_sub(checks.len() + 5).max(2);
@@ -124,6 +117,8 @@ impl Approval {
             flags.push(lines::plain(more, look.theme.attention).into());
         }
         checks.extend(flags);
+        let room = height.saturating_sub(checks.len() + changed.len().min(3) + 4);
+        checks.extend(further_texts(&session, look, width, room));
 
         let room = height.saturating_sub(checks.len() + 4).clamp(1, 12);
         let shown = if changed.len() > room { room - 1 } else { room };
@@ -137,6 +132,25 @@ impl Approval {
         rows.extend([Line::default(), look.strong("Commit message").into()]);
         rows
     }
+}
+
+/// What is posted or kept besides the commit message, in about `room` rows.
+fn further_texts(
+    session: &SessionView,
+    look: &Look,
+    width: usize,
+    mut room: usize,
+) -> Vec<Line<'static>> {
+    let texts: Vec<_> = session.further_texts().collect();
+    let mut rows = Vec::new();
+    for (at, (kind, text)) in texts.iter().enumerate() {
+        let share = (room / (texts.len() - at)).saturating_sub(1).max(1);
+        let body = first_rows(wrap(text, width.saturating_sub(2), Style::new()), share);
+        room = room.saturating_sub(body.len() + 1);
+        rows.push(look.strong(kind.heading()).into());
+        rows.extend(body);
+    }
+    rows
 }
 
 /// A ready session's remaining gates run as it lands.
