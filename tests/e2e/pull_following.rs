@@ -137,7 +137,10 @@ fn thirty_pull_requests_are_read_in_one_request() {
     names.iter().for_each(|name| repo.start(name, "echo new > $SPINNEY_SESSION.txt"));
     for name in &names {
         repo.wait(name, "ready");
-        repo.ok(&["approve", name]);
+        repo.ok(&["approve", "--no-wait", name]);
+    }
+    for name in &names {
+        eventually("it has a pull request", || !repo.show(name)["pull_request"].is_null());
     }
     poll(&repo);
     github.state().calls.clear();
