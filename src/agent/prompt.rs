@@ -38,13 +38,11 @@ pub fn role(project: &Project, base: &str, name: &str) -> Result<Option<String>>
 }
 
 /// Whether an approval publishes this text, so that it is asked for and shown.
-pub fn is_posted(kind: DraftKind, spec: &Spec, config: &Config) -> bool {
+pub fn is_posted(kind: DraftKind, spec: &Spec) -> bool {
     match kind {
         DraftKind::CommitMessage => true,
         DraftKind::PullRequest => spec.remote.is_some(),
-        DraftKind::IssueComment => {
-            spec.issue.is_some() && config.issues.source == Some(crate::config::IssueSource::Github)
-        }
+        DraftKind::IssueComment => spec.github_issue().is_some(),
         DraftKind::EngineerLessons | DraftKind::ReviewerLessons => false,
     }
 }
@@ -78,7 +76,7 @@ pub fn first(
             locks(config),
             protected(config),
             lessons(project),
-            handing_over(spec, config, profile),
+            handing_over(spec, profile),
         ],
     };
     parts.extend(plan.map(planning));
@@ -157,7 +155,7 @@ fn introduced(introduction: &str, body: &str) -> String {
     if body.is_empty() { String::new() } else { format!("{introduction}{body}") }
 }
 
-fn handing_over(spec: &Spec, config: &Config, profile: &Agent) -> String {
+fn handing_over(spec: &Spec, profile: &Agent) -> String {
     let drafts = [
         (DraftKind::CommitMessage, "--commit", "the commit message, in this project's style"),
         (DraftKind::PullRequest, "--pull-request", "its title, a blank line and its body"),
@@ -165,7 +163,7 @@ fn handing_over(spec: &Spec, config: &Config, profile: &Agent) -> String {
     ];
     let drafts: String = drafts
         .iter()
-        .filter(|(kind, ..)| is_posted(*kind, spec, config))
+        .filter(|(kind, ..)| is_posted(*kind, spec))
         .map(|(_, flag, what)| format!("- `spinney draft {flag} -m \"TEXT\"`: {what}\n"))
         .collect();
     let finish = match super::reporting(profile) {

@@ -35,6 +35,7 @@ impl List {
         if self.json {
             return output::json(&sessions);
         }
+        super::say_post_notice(project, false);
         if sessions.is_empty() {
             return output::line("No sessions. Start one with `spinney new --prompt \"…\"`.");
         }

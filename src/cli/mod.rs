@@ -32,7 +32,7 @@ use crate::lock::shim::Shim;
 use crate::process::{self, vars};
 use crate::project::Project;
 use crate::protocol::client;
-use crate::protocol::daemon::Target;
+use crate::protocol::daemon::{GetPostNotice, Target};
 use crate::{daemon, demo, host, script, tui};
 
 /// Run many coding agents at once, each in its own worktree, and land only what you approve.
@@ -174,8 +174,8 @@ fn run(command: Option<Command>) -> Result<ExitCode> {
         Command::Locks(command) => command.run(&project()?),
         Command::Demo { folder, agent } => demo::run(folder, agent),
         Command::Trust(command) => command.run(&project()?),
-        Command::New(command) => command.run(&project()?),
-        Command::Adopt(command) => command.run(&project()?),
+        Command::New(command) => posting(|project| command.run(project)),
+        Command::Adopt(command) => posting(|project| command.run(project)),
         Command::List(command) => command.run(&project()?),
         Command::Show(command) => command.run(&project()?),
         Command::Issues(command) => command.run(&project()?),
@@ -191,8 +191,8 @@ fn run(command: Option<Command>) -> Result<ExitCode> {
         Command::Wait(command) => command.run(&project()?),
         Command::Send(command) => command.run(&project()?),
         Command::Check(command) => command.run(&project()?),
-        Command::Approve(command) => command.run(&project()?),
         Command::Publish(command) => command.run(&project()?),
+        Command::Approve(command) => posting(|project| command.run(project)),
         Command::Comment(command) => command.run(&project()?),
         Command::Comments(command) => command.run(&project()?),
         Command::Draft(command) => command.run(&project()?),
@@ -200,9 +200,9 @@ fn run(command: Option<Command>) -> Result<ExitCode> {
         Command::Sync(command) => command.run(&project()?),
         Command::Stop(command) => command.run(&project()?),
         Command::Resume(command) => command.run(&project()?),
-        Command::Discard(command) => command.run(&project()?),
-        Command::Restore(command) => command.run(&project()?),
-        Command::Undo(command) => command.run(&project()?),
+        Command::Discard(command) => posting(|project| command.run(project)),
+        Command::Restore(command) => posting(|project| command.run(project)),
+        Command::Undo(command) => posting(|project| command.run(project)),
         Command::Clean(command) => command.run(&project()?),
         Command::Shutdown => client::shut_down(&project()?).and_then(|()| {
             output::line("Every agent has stopped. `spinney resume --all` goes on.")
@@ -217,6 +217,18 @@ fn run(command: Option<Command>) -> Result<ExitCode> {
         Command::DemoJanitor { remove } => demo::clean_up_afterwards(&project()?, remove),
     }
     .map(|()| ExitCode::SUCCESS)
+}
+
+/// Runs a command that may change an issue on GitHub, and says so if that has not happened.
+fn posting(command: impl FnOnce(&Project) -> Result<()>) -> Result<()> {
+    let project = Project::of_current_dir()?;
+    command(&project).map(|()| say_post_notice(&project, true))
+}
+
+fn say_post_notice(project: &Project, wait: bool) {
+    if let Ok(Some(notice)) = client::ask(project, GetPostNotice { wait }) {
+        output::say(&notice);
+    }
 }
 
 #[derive(Clone, clap::Args)]

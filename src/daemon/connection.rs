@@ -83,6 +83,9 @@ async fn answer(request: Request, mut client: Client, core: &Handle) -> Result<(
         Request::New(request) => client.reply(create::sessions, core, request).await,
         Request::Act(request) => client.reply(actions::act, core, request).await,
         Request::ActOnAll(request) => client.reply(actions::act_on_all, core, request).await,
+        Request::GetPostNotice(request) => {
+            client.reply(super::postbox::notice, core, request).await
+        }
         Request::GetShell(request) => client.reply(shell::describe, core, request).await,
         Request::OpenShell(request) => client.reply(shell::open, core, request).await,
         Request::GetKept(request) => client.reply(super::kept::list, core, request).await,

@@ -11,6 +11,7 @@ use super::conflicts::Forecast;
 use super::handle::{Handle, Waiter, Work};
 use super::link::Link;
 use super::notify::Calls;
+use super::postbox::Postbox;
 use super::pulls::Poller;
 use super::serving::Serving;
 use super::settings::Settings;
@@ -51,6 +52,7 @@ pub struct Core {
     pub duties: usize,
     pub spare: Upkeep,
     pub calls: Calls,
+    pub postbox: Postbox,
     /// Held while names are chosen for new sessions.
     pub naming: std::sync::Arc<tokio::sync::Mutex<()>>,
     locks: Vec<LockStatus>,
@@ -120,6 +122,7 @@ impl Core {
             duties: 0,
             spare: Upkeep::default(),
             calls: Calls::default(),
+            postbox: Postbox::default(),
             naming: Default::default(),
             locks: Vec::new(),
             project,
@@ -137,6 +140,7 @@ impl Core {
             self.adopt(id);
             self.follow_pull(id);
         }
+        self.wake_postbox();
         self.empty_trash();
         self.tend_spare(Chore::Tidy);
         let project = self.project.clone();
@@ -155,6 +159,7 @@ impl Core {
         }
         work(self);
         self.serve_queues();
+        self.serve_postbox();
         self.wake_waiters();
         self.publish();
     }
@@ -252,10 +257,11 @@ impl Core {
             return Ok(());
         };
         let news = (entry.stored_state != state).then(|| self.timeline_entry(session));
-        let is_news = news.is_some();
+        let (is_news, before) = (news.is_some(), entry.stored_state.0);
         self.store.save(&[(session, news)]).context("cannot store the session")?;
         if is_news {
             self.note_new_state(session.spec.id, state.0);
+            self.note_for_postbox(session.spec.id, Some(before), state.0);
         }
         if let Some(entry) = self.sessions.get_mut(&session.spec.id) {
             (entry.stored, entry.stored_state) = (text, state);
@@ -340,7 +346,7 @@ impl Core {
             locks: self.locks.clone(),
             agents,
             hold: self.settings.hold.clone(),
-            notice: self.notice.clone().or(self.auto_notice.clone()),
+            notice: self.notice.clone().or(self.postbox.notice()).or(self.auto_notice.clone()),
             alerts: self.alerts(),
         }
     }
@@ -399,6 +405,7 @@ impl Core {
         let is_paused = |entry: &Entry| entry.session.state() == State::Paused;
         self.duties == 0
             && !self.has_auto_duty()
+            && self.postbox.is_empty()
             && self.is_at_rest()
             && self.sessions.values().all(is_paused)
             && !self.has_open_pull()

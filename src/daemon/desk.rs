@@ -17,10 +17,10 @@ use crate::worktree::Worktree;
 use crate::{files, text};
 
 impl Core {
-    /// Adds what depends on the config or on files.
+    /// Adds what depends on files, and the texts that an approval posts.
     pub fn with_texts(&self, session: &Session, view: SessionView) -> SessionView {
         let text = |kind: DraftKind| {
-            let is_posted = prompt::is_posted(kind, &session.spec, &self.settings.config);
+            let is_posted = prompt::is_posted(kind, &session.spec);
             let text = session.draft(kind).filter(|_| is_posted || kind.is_lessons());
             Some((kind, text.or(is_posted.then(String::new))?))
         };

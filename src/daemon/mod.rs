@@ -18,6 +18,7 @@ mod kept;
 mod link;
 mod lookup;
 mod notify;
+mod postbox;
 mod publishing;
 mod pulls;
 mod queries;

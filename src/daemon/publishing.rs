@@ -4,8 +4,8 @@ use anyhow::{Context, Result};
 
 use super::jobs::Workshop;
 use crate::git::TreeId;
+use crate::github::Trouble;
 use crate::github::pull::{self, Proposal, Stage};
-use crate::github::{Repository, Trouble};
 use crate::landing::{self, Combined, Sent, Unreachable, Upstream};
 use crate::session::Origin;
 use crate::session::event::{Outcome, Progress};
@@ -105,7 +105,7 @@ impl Workshop<'_> {
             Sent::Moved => return Ok(Outcome::BaseMoved),
             Sent::Edited => return Ok(Outcome::Edited),
         };
-        let (title, body) = &self.pull_text(&push.text, repository);
+        let (title, body) = &self.pull_text(&push.text);
         let is_draft = push.is_draft;
         let pull = match push.pull {
             Some(open) => open,
@@ -128,22 +128,18 @@ impl Workshop<'_> {
     }
 
     /// The title and the body, which closes the session's issue.
-    fn pull_text(&self, draft: &str, _repository: &Repository) -> (String, String) {
+    fn pull_text(&self, draft: &str) -> (String, String) {
         let draft = landing::without_credit(draft);
         let (title, body) = draft.trim().split_once('\n').unwrap_or((draft.trim(), ""));
         let title = title.trim_start_matches("# ").trim();
         let title = if title.is_empty() { &self.spec.title } else { title };
         let mut body = body.trim().to_owned();
-        if let Some(number) = self.github_issue() {
+        if let Some((_, number)) = self.spec.github_issue() {
             let closes = format!("Closes #{number}");
             if !body.lines().any(|line| line.trim_end_matches('.').eq_ignore_ascii_case(&closes)) {
                 body = format!("{body}\n\n{closes}").trim_start().to_owned();
             }
         }
         (title.to_owned(), body)
-    }
-
-    fn github_issue(&self) -> Option<u64> {
-        None
     }
 }

@@ -198,7 +198,7 @@ fn is_rate_limit(error: &Value) -> bool {
         || message.contains("submitted too quickly")
 }
 
-fn read<T: DeserializeOwned>(value: Value) -> Result<T, Trouble> {
+pub(super) fn read<T: DeserializeOwned>(value: Value) -> Result<T, Trouble> {
     serde_json::from_value(value)
         .map_err(|error| Trouble::Refused(format!("its answer has an unknown form: {error}")))
 }

@@ -1,6 +1,8 @@
 //! GitHub, reached only through the user's `gh`, so that spinney holds no token.
 
 mod gh;
+pub mod issue;
+mod parts;
 pub mod pull;
 mod repository;
 mod trouble;

@@ -66,6 +66,7 @@ requests! {
     Rewind -> String,
     GetIssues -> IssueList,
     GetEvents -> Vec<TimelineEntry>,
+    GetPostNotice -> Option<String>,
     GetShell -> Shell,
     OpenShell -> u32,
     GetKept -> Vec<Kept>,
@@ -77,6 +78,13 @@ requests! {
     Trust -> (),
     SetPaneSize -> (),
     Shutdown -> (),
+}
+
+/// What the user should know of the changes to issues on GitHub.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct GetPostNotice {
+    /// Until those that are due have been tried.
+    pub wait: bool,
 }
 
 /// How a user names a session.

@@ -19,8 +19,10 @@ impl Spec {
     /// Names the issue, unless the last line of a body does.
     pub(super) fn with_reference(&self, message: String) -> String {
         let last = message.rsplit_once('\n').map_or("", |(_, last)| last);
+        // GitHub links `#42`.
+        let sign = if self.github_issue().is_some() { "#" } else { "" };
         match &self.issue {
-            Some(issue) if !last.ends_with(issue) => format!("{message}\n\nRefs: {issue}"),
+            Some(issue) if !last.ends_with(issue) => format!("{message}\n\nRefs: {sign}{issue}"),
             _ => message,
         }
     }

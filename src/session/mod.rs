@@ -64,6 +64,9 @@ pub struct Spec {
     pub name: SessionName,
     pub title: String,
     pub issue: Option<String>,
+    /// Set if the issue is one on GitHub.
+    #[serde(default)]
+    pub issue_repository: Option<crate::github::Repository>,
     pub agent: String,
     pub branch: String,
     pub origin: Origin,
@@ -75,6 +78,12 @@ pub struct Spec {
     /// It starts from the remote's `base`, and lands through a pull request.
     #[serde(default)]
     pub remote: Option<publishing::Remote>,
+}
+
+impl Spec {
+    pub fn github_issue(&self) -> Option<(&crate::github::Repository, u32)> {
+        Some((self.issue_repository.as_ref()?, self.issue.as_ref()?.parse().ok()?))
+    }
 }
 
 /// Who made the branch and the worktree.

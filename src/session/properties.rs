@@ -134,6 +134,7 @@ impl World {
             name: SessionName::parse("one").unwrap(),
             title: "One".into(),
             issue: None,
+            issue_repository: None,
             agent: "agent".into(),
             branch: "one".into(),
             origin: super::Origin::NewBranch,

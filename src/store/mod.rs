@@ -1,5 +1,7 @@
 //! Sessions and their timeline in SQLite. Only the daemon opens it.
 
+mod claims;
+
 use std::collections::HashSet;
 use std::path::Path;
 
@@ -10,8 +12,10 @@ use serde::de::DeserializeOwned;
 use crate::protocol::daemon::TimelineEntry;
 use crate::session::Session;
 
+pub use claims::Errand;
+
 /// The database's `user_version` counts those that have been applied.
-const MIGRATIONS: [&str; 1] = [include_str!("1.sql")];
+const MIGRATIONS: [&str; 2] = [include_str!("1.sql"), include_str!("2.sql")];
 const TIMELINE_BATCH: i64 = 1000;
 
 pub struct Store(Connection);

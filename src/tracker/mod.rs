@@ -3,6 +3,7 @@
 mod cache;
 mod command;
 mod draft;
+pub mod github;
 mod local;
 
 use std::cell::OnceCell;
@@ -12,7 +13,7 @@ use std::path::Path;
 use anyhow::{Result, bail};
 use serde::{Deserialize, Serialize};
 
-use crate::config::{self, IssueSource};
+use crate::config;
 use crate::process::Env;
 use crate::project::Project;
 use crate::text;
@@ -78,25 +79,6 @@ pub trait Tracker: Send {
     fn create(&self, _draft: &Draft) -> Result<(String, String)> {
         bail!(READ_ONLY)
     }
-
-    /// Tells others that work on the issue has begun.
-    fn claim(&self, _id: &str) -> Result<()> {
-        Ok(())
-    }
-
-    /// Takes back a claim.
-    fn release(&self, _id: &str) -> Result<()> {
-        Ok(())
-    }
-
-    /// Tells others that the work has landed.
-    fn finish(&self, _id: &str) -> Result<()> {
-        Ok(())
-    }
-
-    fn comment(&self, _id: &str, _text: &str) -> Result<()> {
-        Ok(())
-    }
 }
 
 /// The project's tracker. Programs that it runs get `env`.
@@ -111,9 +93,9 @@ pub fn open(project: &Project, config: &config::Issues, env: &Env) -> Result<Box
             read: ReadOnce::default(),
         }));
     }
-    Ok(match config.source {
-        None | Some(IssueSource::Local) => Box::new(local::Folder::of(project)),
-        Some(IssueSource::Github) => bail!("this version cannot read issues from GitHub"),
+    Ok(match github::repository(project, config, env)? {
+        Some(repository) => Box::new(github::Board::new(repository, config, env)),
+        None => Box::new(local::Folder::of(project)),
     })
 }
 

@@ -12,6 +12,7 @@ mod dropping;
 mod gate_rules;
 mod gates;
 mod gh;
+mod github_issues;
 mod handover;
 mod issues;
 mod landing;

@@ -19,6 +19,14 @@ struct Shop {
     head: String,
 }
 
+impl Drop for Shop {
+    fn drop(&mut self) {
+        if !std::thread::panicking() {
+            self.github.assert_true_to_schema();
+        }
+    }
+}
+
 impl Shop {
     fn new() -> Self {
         let repo = Repo::new();
@@ -65,7 +73,7 @@ impl Shop {
 }
 
 #[test]
-#[ignore = "needs gh"]
+#[ignore = "needs gh and GitHub's schemas"]
 fn a_pull_request_is_opened_once_though_gh_fails_after_acting() {
     let shop = Shop::new();
     shop.github.fail_after("OpenPull");
@@ -79,7 +87,7 @@ fn a_pull_request_is_opened_once_though_gh_fails_after_acting() {
 }
 
 #[test]
-#[ignore = "needs gh"]
+#[ignore = "needs gh and GitHub's schemas"]
 fn a_merged_closed_or_forked_namesake_is_not_taken_for_ours() {
     let mut shop = Shop::new();
     shop.github.merge_pull(shop.github.add_pull(Pull::of("cart")));
@@ -95,7 +103,7 @@ fn a_merged_closed_or_forked_namesake_is_not_taken_for_ours() {
 }
 
 #[test]
-#[ignore = "needs gh"]
+#[ignore = "needs gh and GitHub's schemas"]
 fn text_and_readiness_change_and_a_fork_takes_pushes_only_by_invitation() {
     let shop = Shop::new();
     let (gh, repository, number) = (&shop.gh, &shop.repository, shop.open().unwrap().number);
@@ -120,7 +128,7 @@ fn text_and_readiness_change_and_a_fork_takes_pushes_only_by_invitation() {
 }
 
 #[test]
-#[ignore = "needs gh"]
+#[ignore = "needs gh and GitHub's schemas"]
 fn checks_are_the_latest_runs_of_the_current_head() {
     let mut shop = Shop::new();
     let number = shop.open().unwrap().number;
@@ -149,7 +157,7 @@ fn checks_are_the_latest_runs_of_the_current_head() {
 }
 
 #[test]
-#[ignore = "needs gh"]
+#[ignore = "needs gh and GitHub's schemas"]
 fn a_failed_jobs_log_is_fetched_once_and_cut_to_the_failing_step() {
     let shop = Shop::new();
     let number = shop.open().unwrap().number;
@@ -176,7 +184,7 @@ fn a_failed_jobs_log_is_fetched_once_and_cut_to_the_failing_step() {
 }
 
 #[test]
-#[ignore = "needs gh"]
+#[ignore = "needs gh and GitHub's schemas"]
 fn only_open_requests_of_trusted_people_are_remarks() {
     let shop = Shop::new();
     let (github, number) = (&shop.github, shop.open().unwrap().number);

@@ -18,7 +18,7 @@ use crate::process::both;
 use crate::project::Project;
 use crate::protocol::daemon::{LONGEST_PROMPT, New, Start, Target};
 use crate::session::publishing::Remote;
-use crate::session::view::SessionView;
+use crate::session::view::{SessionView, State};
 use crate::session::{Origin, Session, Spec};
 use crate::worktree::Worktree;
 use crate::{agent, files, lock, text, tracker, worktree};
@@ -32,6 +32,7 @@ pub async fn sessions(core: &Handle, request: New) -> Result<Vec<SessionView>> {
     let planner = core.with(|core| Planner::new(core, request)).await?;
     let specs = blocking(|| planner.plan()).await?;
     let ids = core.with(move |core| {
+        specs.iter().try_for_each(|spec| core.prepare_claim(spec))?;
         let start = |spec| {
             Session::new(spec, uuid::Uuid::new_v4().to_string(), Timestamp::now())
                 .planning_first(plans)
@@ -44,6 +45,7 @@ pub async fn sessions(core: &Handle, request: New) -> Result<Vec<SessionView>> {
         core.sessions.extend(
             sessions.into_iter().map(|session| (session.spec.id, Entry::new(session, env.clone()))),
         );
+        ids.iter().for_each(|&id| core.note_for_postbox(id, None, State::Queued));
         Ok(ids)
     });
     let ids = ids.await?;
@@ -74,6 +76,7 @@ struct Planner {
     landed_issues: HashSet<String>,
     /// The sessions that have a pull request, by its number.
     pulls: HashMap<u64, String>,
+    own_claims: HashSet<String>,
     /// Unfinished sessions, and those planned so far.
     others: Vec<Spec>,
 }
@@ -95,6 +98,7 @@ impl Planner {
             branches: Vec::new(),
             after: request.after.iter().map(resolve).collect::<Result<_>>()?,
             landed_issues: core.store.landed_issues()?,
+            own_claims: core.store.own_claims()?,
             last_id: core.store.last_id()?,
             names: core.store.names()?.iter().map(|name| name.to_lowercase()).collect(),
             pulls: core
@@ -115,6 +119,12 @@ impl Planner {
         let (base, tasks) = match &pull {
             Some(pull) => (pull.base.clone(), vec![self.pull_task(pull)]),
             None => (self.base(remote.as_ref())?, self.tasks()?),
+        };
+        let issue_repository = match tasks.iter().any(|task| task.issue.is_some()) {
+            true => {
+                tracker::github::repository(&self.project, &self.config.issues, &self.request.env)?
+            }
+            false => None,
         };
         let agent = self.agent()?;
         let is_named = self.request.name.is_some() || self.request.branch.is_some();
@@ -138,6 +148,7 @@ impl Planner {
                 name,
                 title: task.title.clone(),
                 issue: task.issue.clone(),
+                issue_repository: issue_repository.clone(),
                 agent: agent.clone(),
                 origin,
                 branch,
@@ -243,6 +254,16 @@ impl Planner {
                 "issue {} has already landed; give a --name to work on it again",
                 issue.id
             );
+            if let Some(holder) =
+                issue.claimed_by.as_ref().filter(|_| !self.own_claims.contains(&issue.id))
+            {
+                bail!(
+                    "issue {} is claimed by {holder}. To take it over, assign it to yourself and \
+                     remove its label `{}`",
+                    issue.id,
+                    self.config.issues.claim_label
+                );
+            }
             let heading = format!("Resolve issue {}: {}", issue.id, issue.title);
             let text = [&heading, &issue.body]
                 .into_iter()

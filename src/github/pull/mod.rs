@@ -12,6 +12,7 @@ use serde_json::{Value, json};
 pub use logs::attach_log;
 pub use status::{Reading, statuses};
 
+use super::parts::{Authorship, IsListed, Page, PageInfo};
 use super::{Gh, Repository, Trouble};
 use crate::git::CommitId;
 use crate::session::pull::PullRef;
@@ -19,9 +20,6 @@ use crate::session::pull::PullRef;
 /// GitHub refuses longer ones. In characters.
 const LONGEST_TITLE: usize = 256;
 const LONGEST_BODY: usize = 65_536;
-
-/// Whether the settings name a login as trusted.
-pub type IsListed<'a> = &'a dyn Fn(&str) -> bool;
 
 /// A pull request to open, from a branch that has been pushed.
 pub struct Proposal<'a> {
@@ -81,30 +79,6 @@ impl Source {
     pub fn is_pushed_to(&self, repository: &Repository) -> bool {
         let Repository { push_owner, push_name, .. } = repository;
         self.name_with_owner.eq_ignore_ascii_case(&format!("{push_owner}/{push_name}"))
-    }
-}
-
-#[derive(Clone, Debug, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Authorship {
-    /// `None` if the account was deleted.
-    author: Option<Account>,
-    author_association: String,
-}
-
-#[derive(Clone, Debug, Deserialize)]
-struct Account {
-    login: String,
-}
-
-impl Authorship {
-    pub fn login(&self) -> &str {
-        self.author.as_ref().map_or("ghost", |account| &account.login)
-    }
-
-    pub fn is_trusted(&self, is_listed: IsListed) -> bool {
-        let belongs = matches!(&*self.author_association, "OWNER" | "MEMBER" | "COLLABORATOR");
-        self.author.as_ref().is_some_and(|account| belongs || is_listed(&account.login))
     }
 }
 
@@ -252,30 +226,4 @@ struct OfRepository<T> {
 #[serde(rename_all = "camelCase")]
 struct OfPull<T> {
     pull_request: T,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Page<T> {
-    nodes: Vec<T>,
-    #[serde(default)]
-    page_info: PageInfo,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct PageInfo {
-    has_next_page: bool,
-    end_cursor: Option<String>,
-}
-
-impl<T> Page<T> {
-    fn add(&mut self, next: Self) {
-        self.nodes.extend(next.nodes);
-        self.page_info.has_next_page = next.page_info.has_next_page;
-        // An empty page has no cursor, and none would mean the start.
-        if next.page_info.end_cursor.is_some() {
-            self.page_info.end_cursor = next.page_info.end_cursor;
-        }
-    }
 }

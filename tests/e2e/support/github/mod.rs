@@ -3,6 +3,7 @@
 
 pub mod issues;
 pub mod pulls;
+pub mod schema;
 
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};

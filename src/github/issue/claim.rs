@@ -1,0 +1,233 @@
+//! What a session shows on its issue. Each attempt reads the issue and makes up the difference,
+//! so one that was cut short can be repeated.
+
+use anyhow::{Result, bail};
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::card::Card;
+use super::{Found, Thread};
+use crate::github::{Gh, Repository, Trouble};
+use crate::{config, text};
+
+const IN_PROGRESS: &str = "In Progress";
+const DONE: &str = "Done";
+
+/// It keeps the settings with which it began, so that it takes back what it added.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Claim {
+    pub repository: Repository,
+    pub number: u32,
+    label: String,
+    project: Option<String>,
+    /// Tells its comments from any other.
+    key: String,
+    added: Added,
+}
+
+/// Stored before each request, since one that fails may have taken effect.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+struct Added {
+    label: bool,
+    assignee: Option<String>,
+    card: Option<Move>,
+    closed: bool,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+struct Move {
+    from: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Standing {
+    Held,
+    Released,
+    /// With the comment that the user approved.
+    Finished(Option<String>),
+}
+
+impl Claim {
+    pub fn new(repository: Repository, number: u32, config: &config::Issues) -> Self {
+        let (label, project) = (config.claim_label.clone(), config.project.clone());
+        let key = uuid::Uuid::new_v4().to_string();
+        Self { repository, number, label, project, key, added: Added::default() }
+    }
+
+    /// Returns what the user should know of steps that cannot be taken. After an error, try again.
+    pub fn post(
+        self,
+        standing: &Standing,
+        gh: &Gh,
+        store: &dyn Fn(&Self) -> Result<()>,
+    ) -> Result<Vec<String>> {
+        let number = self.number;
+        let thread = match super::find(gh, &self.repository, number) {
+            Ok(Found::Issue(thread)) => thread,
+            Ok(_) => return Ok(vec![format!("it is no longer in {}", self.repository)]),
+            Err(trouble) if trouble.is_passing() => return Err(trouble.into()),
+            Err(refusal) => return Ok(vec![format!("it was not updated: {refusal}")]),
+        };
+        let mut visit = Visit { claim: self, thread: &thread, gh, store, remarks: Vec::new() };
+        match standing {
+            Standing::Held => visit.hold()?,
+            Standing::Released => visit.release()?,
+            Standing::Finished(comment) => visit.finish(comment.as_deref())?,
+        }
+        store(&visit.claim)?;
+        Ok(visit.remarks)
+    }
+}
+
+struct Visit<'a> {
+    claim: Claim,
+    thread: &'a Thread,
+    gh: &'a Gh,
+    store: &'a dyn Fn(&Claim) -> Result<()>,
+    remarks: Vec<String>,
+}
+
+impl Visit<'_> {
+    fn hold(&mut self) -> Result<()> {
+        let Thread { issue, viewer, may_triage, .. } = self.thread;
+        self.step("it was not opened again", Self::reopen)?;
+        let holder = issue.claimed_by(&self.claim.label, viewer);
+        if let Some(holder) = holder.filter(|_| !self.claim.added.label) {
+            self.remarks.push(format!("{holder} claimed it first; the work may be done twice"));
+            return Ok(());
+        }
+        if !may_triage {
+            let why = format!("{viewer} may not label issues in {}", self.claim.repository);
+            self.remarks.push(format!("it is not claimed: {why}"));
+            return Ok(());
+        }
+        // The label first, since that is what keeps others away.
+        if !issue.has_label(&self.claim.label) {
+            self.intend(|added| added.label = true)?;
+            let labels = json!({"labels": [self.claim.label]});
+            self.step("it was not labelled", |it| it.send("POST", "/labels", Some(labels)))?;
+        }
+        if !issue.is_assigned_to(viewer) {
+            self.intend(|added| added.assignee = Some(viewer.clone()))?;
+            let users = json!({"assignees": [viewer]});
+            self.step("it was not assigned", |it| it.send("POST", "/assignees", Some(users)))?;
+        }
+        self.step("its card was not moved", Self::start_card)
+    }
+
+    fn release(&mut self) -> Result<()> {
+        self.step("it was not opened again", Self::reopen)?;
+        self.step("its card was not moved back", Self::return_card)?;
+        let assignee = self.claim.added.assignee.take();
+        if let Some(user) = assignee.filter(|user| self.thread.issue.is_assigned_to(user)) {
+            let users = json!({"assignees": [user]});
+            self.step("it is still assigned", |it| it.send("DELETE", "/assignees", Some(users)))?;
+        }
+        self.step("it still has its label", Self::unlabel)
+    }
+
+    /// The assignee stays, as a record of who did the work.
+    fn finish(&mut self, comment: Option<&str>) -> Result<()> {
+        if let Some(comment) = comment {
+            self.step("the comment was not posted", |it| it.comment(comment))?;
+        }
+        if self.thread.issue.is_open() && self.thread.may_triage {
+            self.intend(|added| added.closed = true)?;
+            let state = json!({"state": "closed", "state_reason": "completed"});
+            self.step("it was not closed", |it| it.send("PATCH", "", Some(state)))?;
+        }
+        self.step("its card was not moved", Self::finish_card)?;
+        self.step("it still has its label", Self::unlabel)
+    }
+
+    fn comment(&self, text: &str) -> Result<()> {
+        let mark =
+            format!("<!-- spinney {} -->", text::fingerprint([&self.claim.key, text].concat()));
+        if self.thread.comments.iter().any(|comment| comment.body.contains(&mark)) {
+            return Ok(());
+        }
+        self.send("POST", "/comments", Some(json!({"body": format!("{text}\n\n{mark}")})))
+    }
+
+    fn reopen(&mut self) -> Result<()> {
+        if self.claim.added.closed && !self.thread.issue.is_open() {
+            self.send("PATCH", "", Some(json!({"state": "open"})))?;
+        }
+        self.claim.added.closed = false;
+        Ok(())
+    }
+
+    fn unlabel(&mut self) -> Result<()> {
+        if self.claim.added.label && self.thread.issue.has_label(&self.claim.label) {
+            let name = utf8_percent_encode(&self.claim.label, NON_ALPHANUMERIC);
+            self.send("DELETE", &format!("/labels/{name}"), None)?;
+        }
+        self.claim.added.label = false;
+        Ok(())
+    }
+
+    fn start_card(&mut self) -> Result<()> {
+        let Some(project) = self.claim.project.clone() else { return Ok(()) };
+        let Some(card) = self.card()? else { bail!(Unfit(format!("it has none in `{project}`"))) };
+        let Some(column) = card.column_called(IN_PROGRESS) else {
+            bail!(Unfit(format!("`{project}` has no Status called {IN_PROGRESS}")));
+        };
+        let from = card.column.clone();
+        if self.claim.added.card.is_none() && from.as_ref() != Some(&column) {
+            self.intend(|added| added.card = Some(Move { from }))?;
+        }
+        Ok(card.move_to(self.gh, Some(&column))?)
+    }
+
+    fn return_card(&mut self) -> Result<()> {
+        let Some(Move { from }) = self.claim.added.card.take() else { return Ok(()) };
+        // One that somebody has moved since stays where it is.
+        match self.card()?.filter(|card| card.column == card.column_called(IN_PROGRESS)) {
+            Some(card) => Ok(card.move_to(self.gh, from.as_deref())?),
+            None => Ok(()),
+        }
+    }
+
+    fn finish_card(&mut self) -> Result<()> {
+        match self.card()?.and_then(|card| Some((card.column_called(DONE)?, card))) {
+            Some((done, card)) => Ok(card.move_to(self.gh, Some(&done))?),
+            None => Ok(()),
+        }
+    }
+
+    fn card(&self) -> Result<Option<Card>, Trouble> {
+        let Claim { project: Some(project), repository, number, .. } = &self.claim else {
+            return Ok(None);
+        };
+        Card::find(self.gh, repository, *number, project)
+    }
+
+    /// A step that can never succeed holds up neither the next steps nor other issues.
+    fn step(&mut self, otherwise: &str, take: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
+        let is_final = |error: &anyhow::Error| {
+            error.is::<Unfit>() || matches!(error.downcast_ref(), Some(Trouble::Refused(_)))
+        };
+        match take(self) {
+            Err(error) if is_final(&error) => self.remarks.push(format!("{otherwise}: {error}")),
+            other => other?,
+        }
+        Ok(())
+    }
+
+    fn intend(&mut self, note: impl FnOnce(&mut Added)) -> Result<()> {
+        note(&mut self.claim.added);
+        (self.store)(&self.claim)
+    }
+
+    fn send(&self, method: &str, below: &str, body: Option<Value>) -> Result<()> {
+        let path = self.claim.repository.path(&format!("issues/{}{below}", self.claim.number));
+        Ok(self.gh.rest::<Value>(method, &path, body.as_ref()).map(drop)?)
+    }
+}
+
+/// The project is not as `issues.project` expects.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+struct Unfit(String);

@@ -1,0 +1,173 @@
+//! Reads a repository's issues.
+
+mod card;
+mod claim;
+
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::parts::{Account, Authorship, Page};
+use super::{Gh, Repository, Trouble};
+
+pub use claim::{Claim, Standing};
+
+const LIST: &str = concat!(include_str!("list.graphql"), include_str!("fields.graphql"));
+const GET: &str = concat!(include_str!("get.graphql"), include_str!("fields.graphql"));
+/// Of open issues, and of one issue's comments.
+pub const MOST: usize = 10_000;
+
+#[derive(Deserialize)]
+pub struct Issue {
+    pub number: u32,
+    pub title: String,
+    pub body: String,
+    pub url: String,
+    state: String,
+    #[serde(flatten)]
+    pub by: Authorship,
+    labels: Option<Page<Label>>,
+    assignees: Page<Account>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Comment {
+    pub body: String,
+    pub is_minimized: bool,
+    #[serde(flatten)]
+    pub by: Authorship,
+}
+
+pub struct OpenIssues {
+    /// Who gh is logged in as.
+    pub viewer: String,
+    /// Newest first.
+    pub issues: Vec<Issue>,
+    pub are_all: bool,
+}
+
+/// An issue with its comments.
+pub struct Thread {
+    pub viewer: String,
+    pub may_triage: bool,
+    pub issue: Issue,
+    pub comments: Vec<Comment>,
+}
+
+pub enum Found {
+    Issue(Box<Thread>),
+    PullRequest,
+    Nothing,
+}
+
+/// Stops once it has `most`.
+pub fn open(gh: &Gh, repository: &Repository, most: usize) -> Result<OpenIssues, Trouble> {
+    let (mut issues, mut after) = (Vec::new(), None);
+    loop {
+        let variables = json!({"owner": repository.owner, "name": repository.name, "after": after});
+        let mut data: Value = gh.graphql(LIST, variables)?;
+        let page: Page<Issue> = take(&mut data, "/repository/issues")?;
+        after = page.next();
+        issues.extend(page.nodes);
+        if after.is_none() || issues.len() >= most {
+            let viewer = take(&mut data, "/viewer/login")?;
+            return Ok(OpenIssues { viewer, issues, are_all: after.is_none() });
+        }
+    }
+}
+
+/// Opens an issue, unless an earlier try did. Returns its number and URL.
+pub fn create(
+    gh: &Gh,
+    repository: &Repository,
+    title: &str,
+    body: &str,
+    labels: &[String],
+) -> Result<(u32, String), Trouble> {
+    let earlier = || -> Result<_, Trouble> {
+        let OpenIssues { viewer, issues, .. } = open(gh, repository, 1)?;
+        let is_same = |it: &Issue| {
+            it.by.login() == viewer && it.title == title && it.body.trim() == body.trim()
+        };
+        Ok(issues.into_iter().find(is_same).map(|issue| (issue.number, issue.url)))
+    };
+    if let Some(made) = earlier()? {
+        return Ok(made);
+    }
+    let issue = json!({"title": title, "body": body, "labels": labels});
+    match gh.rest("POST", &repository.path("issues"), Some(&issue)) {
+        Ok(mut made) => Ok((take(&mut made, "/number")?, take(&mut made, "/html_url")?)),
+        Err(trouble @ Trouble::Offline { .. }) => earlier().ok().flatten().ok_or(trouble),
+        Err(trouble) => Err(trouble),
+    }
+}
+
+pub fn find(gh: &Gh, repository: &Repository, number: u32) -> Result<Found, Trouble> {
+    let (mut comments, mut after) = (Vec::new(), None);
+    while comments.len() < MOST {
+        let Repository { owner, name, .. } = repository;
+        let variables = json!({"owner": owner, "name": name, "number": number, "after": after});
+        let mut data: Value = gh.graphql_optional(GET, variables)?;
+        match data["repository"]["issueOrPullRequest"]["__typename"].as_str() {
+            Some("Issue") => {}
+            Some(_) => return Ok(Found::PullRequest),
+            None if data["repository"].is_object() => return Ok(Found::Nothing),
+            None => return Err(Trouble::Refused(format!("gh's account cannot see {repository}"))),
+        }
+        let page: Page<Comment> = take(&mut data, "/repository/issueOrPullRequest/comments")?;
+        after = page.next();
+        comments.extend(page.nodes);
+        if after.is_none() {
+            return Ok(Found::Issue(Box::new(Thread {
+                viewer: take(&mut data, "/viewer/login")?,
+                may_triage: data["repository"]["viewerPermission"] != "READ",
+                issue: take(&mut data, "/repository/issueOrPullRequest")?,
+                comments,
+            })));
+        }
+    }
+    Err(Trouble::Refused(format!("issue {number} has more than {MOST} comments")))
+}
+
+impl Issue {
+    pub fn is_open(&self) -> bool {
+        self.state == "OPEN"
+    }
+
+    pub fn labels(&self) -> impl Iterator<Item = &str> {
+        self.labels.iter().flat_map(|page| &page.nodes).map(|label| &*label.name)
+    }
+
+    pub fn assignees(&self) -> impl Iterator<Item = &str> {
+        self.assignees.nodes.iter().map(|user| &*user.login)
+    }
+
+    pub fn has_label(&self, name: &str) -> bool {
+        self.labels().any(|label| label.to_lowercase() == name.to_lowercase())
+    }
+
+    pub fn is_assigned_to(&self, login: &str) -> bool {
+        self.assignees().any(|assignee| assignee == login)
+    }
+
+    /// The label counts whoever set it, since one user may work on two machines. Without it, an
+    /// issue that is assigned to the viewer is theirs to start.
+    pub fn claimed_by(&self, label: &str, viewer: &str) -> Option<String> {
+        let names = self.assignees().collect::<Vec<_>>().join(", ");
+        match (self.has_label(label), names.is_empty()) {
+            (true, true) => Some("someone".into()),
+            (true, false) => Some(names),
+            (false, false) if !self.is_assigned_to(viewer) => Some(names),
+            (false, _) => None,
+        }
+    }
+}
+
+#[derive(Deserialize)]
+struct Label {
+    name: String,
+}
+
+fn take<T: serde::de::DeserializeOwned>(data: &mut Value, pointer: &str) -> Result<T, Trouble> {
+    super::gh::read(data.pointer_mut(pointer).map(Value::take).unwrap_or_default())
+}
