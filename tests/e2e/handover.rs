@@ -2,6 +2,7 @@
 
 use serde_json::json;
 
+use crate::support::github::GitHub;
 use crate::support::sessions::{ONE_SHOT, held_until};
 use crate::support::terminal::Terminal;
 use crate::support::{Repo, assert_contains, eventually, write};
@@ -96,6 +97,31 @@ fn the_agent_drafts_the_commit_message_and_never_replaces_the_users() {
     assert_eq!(repo.ok(&["draft", "tax", "-m", ""]), "Add VAT\n");
     repo.ok(&["approve", "tax"]);
     assert_eq!(repo.git(&["log", "-1", "--format=%B"]), "Add VAT");
+}
+
+#[test]
+#[ignore = "needs gh"]
+fn a_pull_request_and_a_comment_stay_as_they_were_approved() {
+    let drafts = |text: &str| {
+        format!(
+            "echo {text} > tax.txt; spinney draft --pull-request -m 'Tax: {text}'
+            spinney draft --issue-comment -m 'Done: {text}'"
+        )
+    };
+    let repo = scripted("[landing]\nstrategy = 'pr'", &drafts("seen"));
+    let github = GitHub::serve(&repo);
+    github.add_issue(7, "Add tax", "");
+    repo.ok(&["new", "7", "--name", "tax"]);
+    let texts = settle(&repo, "ready")["texts"].take();
+    assert_eq!([&texts["pull-request"], &texts["issue-comment"]], ["Tax: seen", "Done: seen"]);
+    for flag in ["--pull-request", "--issue-comment"] {
+        assert_contains(&repo.root_file("heard"), flag);
+    }
+    repo.ok(&["approve", "tax"]);
+
+    next_turn(&repo, &drafts("unseen"));
+    repo.ok(&["send", "tax", "More"]);
+    assert_eq!(settle(&repo, "ready")["texts"], texts);
 }
 
 #[test]
