@@ -54,9 +54,13 @@ impl Source {
     fn error(&self, span: Option<Range<usize>>, message: &str) -> Error {
         let before = span.and_then(|span| self.text.get(..span.start)).unwrap_or_default();
         let number = before.matches('\n').count();
-        let line = self.text.lines().nth(number).unwrap_or_default().trim();
-        let quoted: String = super::hide_passwords(line).chars().take(100).collect();
-        anyhow!("{}, line {}: {message}\n    {quoted}", self.path.display(), number + 1)
+        let line = self.text.lines().nth(number).unwrap_or_default();
+        let quoted: String = super::hide_passwords(line.trim()).chars().take(100).collect();
+        let unseen =
+            [('\u{a0}', "a no-break space"), ('\r', "a carriage return without a line feed")];
+        let unseen = unseen.iter().find(|(character, _)| line.contains(*character));
+        let hint = unseen.map(|(_, name)| format!(" (the line has {name})")).unwrap_or_default();
+        anyhow!("{}, line {}: {message}{hint}\n    {quoted}", self.path.display(), number + 1)
     }
 }
 

@@ -117,7 +117,9 @@ fn read(id: &str, path: &Path) -> Result<Issue> {
 }
 
 pub(super) fn read_file(path: &Path) -> Result<String> {
-    Ok(files::read_text(path, LARGEST_FILE)?.unwrap_or_default().replace('\r', "\n"))
+    let content = files::read_text(path, LARGEST_FILE)?.unwrap_or_default();
+    // Where `#` takes the Option key, the space after it easily becomes a no-break one.
+    Ok(content.replace('\r', "\n").replace("#\u{a0}", "# "))
 }
 
 pub(super) fn parse(id: &str, content: &str) -> Result<Issue> {

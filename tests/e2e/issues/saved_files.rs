@@ -37,6 +37,7 @@ fn an_issue_reads_the_same_however_it_was_saved() {
     let mut forms = harmless_forms(ISSUE);
     forms.push(ISSUE.replace('\n', "\r"));
     forms.push(ISSUE.replace("# ", ""));
+    forms.push(ISSUE.replace("# ", "#\u{a0}"));
     forms.push(ISSUE.replace("labels: [bug, 緊急]", "Labels: bug, 緊急"));
     for (number, form) in forms.iter().enumerate() {
         repo.write(&format!(".spinney/issues/{number}.{}", ["md", "MD"][number % 2]), form);
@@ -90,6 +91,12 @@ fn the_config_reads_the_same_however_it_was_saved_or_names_the_cause() {
         fs::write(repo.main.join("spinney.toml"), bytes).unwrap();
         let said = repo.refused(&["trust", "--yes"]);
         assert!(said.contains("spinney.toml") && said.contains("save it as UTF-8"), "{said}");
+    }
+    for (clean, typed, cause) in
+        [("= ", "=\u{a0}", "no-break space"), ("\n", "\r", "carriage return")]
+    {
+        repo.write("spinney.toml", &CONFIG.replace(clean, typed));
+        assert_contains(&repo.refused(&["trust", "--yes"]), &format!("the line has a {cause}"));
     }
     repo.write("spinney.toml", &format!("{CONFIG}source = 'local'"));
     assert_contains(&repo.refused(&["trust", "--yes"]), "line 4: `command` is a source of its own");
