@@ -49,7 +49,7 @@ impl Tracker for Program {
             }
             ending => ending.to_string(),
         };
-        match script::tail(&script.log, COMPLAINT_LINES).trim() {
+        match &*text::one_line(&script::tail(&script.log, COMPLAINT_LINES)) {
             "" => bail!("`issues.command` {why}"),
             complaint => bail!("`issues.command` {why}: {complaint}"),
         }
