@@ -1,5 +1,6 @@
 //! `spinney issues new`.
 
+use crate::support::github::GitHub;
 use crate::support::terminal::Terminal;
 use crate::support::{Repo, assert_contains, write};
 
@@ -87,4 +88,24 @@ fn what_cannot_become_an_issue_is_refused() {
     repo.write("spinney.toml", AUTHOR);
     assert_contains(&repo.refused(&new), "spinney trust");
     assert_eq!(repo.root_file("asked"), "");
+}
+
+#[test]
+#[ignore = "needs gh"]
+fn it_is_published_on_github_only_after_a_yes() {
+    let repo = with_author("");
+    let github = GitHub::serve(&repo);
+    github.add_issue(1, "Old", "");
+    let terminal = edit(&repo, &["csv"], "true");
+    terminal.wait_for("Publish “Export orders” on github.com/acme/shop?");
+    terminal.type_text("n\r");
+    terminal.wait_for("nothing was published");
+    assert_eq!(github.state().issues.by_number.len(), 1);
+
+    let terminal = edit(&repo, &["--from", &drafts(&repo)[0]], "true");
+    terminal.wait_for("[y/N]");
+    terminal.type_text("y\r");
+    terminal.wait_for("Created https://github.com/acme/shop/issues/2");
+    let issue = github.issue(2);
+    assert_eq!(format!("# {}\n\n{}\n", issue.title, issue.opening.body), ISSUE);
 }
