@@ -59,6 +59,11 @@ impl Scene {
         std::fs::set_permissions(&file, std::fs::Permissions::from_mode(0o755)).unwrap();
     }
 
+    /// `check` asks GitHub at once. Its verdict does not matter here.
+    fn poll(&self, name: &str) {
+        self.repo.spinney(&["check", name]).output().unwrap();
+    }
+
     fn wait_until_open(&self, name: &str) {
         self.repo.wait_for(name, "/detail", format!("#{FIRST} waits to be merged"));
     }
@@ -208,6 +213,77 @@ fn an_existing_pull_request_is_taken_up_where_pushing_is_allowed() {
     assert_eq!(scene.remote(&["rev-parse", "fix^"]), theirs);
     assert_eq!(scene.changed_on("fix"), "fix\nhelp");
     assert_eq!((github.pulls().len(), &*github.pull(FIRST).body), (1, "Mine"));
+}
+
+#[test]
+#[ignore = "needs gh"]
+fn the_worktree_follows_the_branch_and_a_merge_lands_it() {
+    let scene = Scene::new();
+    let Scene { repo, github } = &scene;
+    let local = repo.git(&["rev-parse", "main"]);
+    scene.ready("cart", "echo 1 > cart");
+    repo.ok(&["approve", "cart"]);
+    let theirs = scene.colleague_pushes("cart", "docs");
+    scene.poll("cart");
+    repo.wait_for("cart", "/pull_request/head", theirs);
+    scene.wait_until_open("cart");
+    assert!(repo.worktree("cart").join("docs").exists());
+
+    // This one it never sees before the merge.
+    scene.colleague_pushes("cart", "cart");
+    let merge = github.merge_pull(FIRST);
+    scene.poll("cart");
+    assert_eq!(repo.wait("cart", "landed")["commit"], merge);
+    assert!(!repo.worktree("cart").exists());
+    assert_eq!(repo.git(&["rev-parse", "main", "origin/main"]), format!("{local}\n{merge}"));
+    assert_contains(&repo.refused(&["undo", "cart"]), "Press Revert there: https://");
+}
+
+#[test]
+#[ignore = "needs gh"]
+fn work_that_a_merge_lacks_stays_and_gets_a_new_pull_request() {
+    let scene = Scene::new();
+    let Scene { repo, github } = &scene;
+    scene.ready("cart", "echo 1 > cart; echo 1 > tax");
+    repo.ok(&["approve", "cart"]);
+    scene.amend("cart", "echo 2 > cart");
+    let merge = github.merge_pull(FIRST);
+    scene.poll("cart");
+    assert_contains(&repo.wait("cart", "needs-you")["detail"].to_string(), "not in it");
+
+    repo.ok(&["resume", "cart"]);
+    repo.wait("cart", "ready");
+    assert_contains(&repo.ok(&["approve", "cart"]), "pull/102");
+    assert_eq!(scene.remote(&["log", "--format=%P", "main..cart-2"]), merge);
+    assert_eq!(scene.changed_on("cart-2"), "cart");
+    assert_eq!(scene.remote(&["show", "cart-2:cart"]), "2");
+}
+
+#[test]
+#[ignore = "needs gh"]
+fn a_closed_pull_request_goes_to_the_user_and_a_conflict_to_the_agent() {
+    let scene = Scene::new();
+    let Scene { repo, github } = &scene;
+    scene.ready("cart", "echo 1 > cart");
+    repo.ok(&["approve", "cart"]);
+    github.close_pull(FIRST);
+    scene.poll("cart");
+    assert_contains(&repo.wait("cart", "needs-you")["detail"].to_string(), "closed without");
+    assert_contains(&repo.ok(&["approve", "cart"]), "pull/102");
+
+    let (pushed, base) = (github.pull(102).head, scene.colleague_pushes("main", "cart"));
+    scene.poll("cart");
+    eventually("the agent is told", || {
+        let folder = repo.project().session_dir(1);
+        let mut search = repo.command("grep");
+        search.args(["-rq", "These files have conflicts"]).arg(folder).status().unwrap().success()
+    });
+    repo.wait("cart", "needs-you,ready");
+    assert_eq!(github.pull(102).head, pushed);
+    scene.amend("cart", "echo both > cart");
+    repo.ok(&["approve", "cart"]);
+    assert_eq!(scene.remote(&["log", "-1", "--format=%P", "cart"]), format!("{pushed} {base}"));
+    assert_eq!(scene.remote(&["show", "cart:cart"]), "both");
 }
 
 #[test]
