@@ -128,6 +128,10 @@ impl Session {
         }
         self.live.check_requested = true;
         self.live.sight.demand();
+        // No gate answers what happened on GitHub, which this very check may have found out.
+        if self.spec.remote.is_some() && self.phase.reason() == Some(Reason::Blocked) {
+            return Ok(());
+        }
         if let Phase::NeedsYou { next: Next::Check, .. }
         | Phase::NeedsYou { reason: Reason::Conflict, .. } = self.phase
         {

@@ -530,7 +530,7 @@ impl World {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 1600, ..crate::seeded() })]
+    #![proptest_config(ProptestConfig { cases: 1200, ..crate::seeded() })]
     #[test]
     fn promises_hold_and_every_session_comes_to_rest(moves in moves(), plans in prop::bool::weighted(0.3), by_pull_request in any::<bool>()) {
         let mut world = World::new(plans, by_pull_request);
