@@ -161,9 +161,11 @@ impl Session {
             }
             return is_new;
         }
-        status.conflicts_with_base
-            && published.handled.insert(published.mark("conflict"))
-            && self.sync(rules).is_ok()
+        let conflicts =
+            status.conflicts_with_base && published.handled.insert(published.mark("conflict"));
+        // The merge has to be pushed even if resolving it leaves the files as they were.
+        published.is_approved &= !conflicts;
+        conflicts && self.sync(rules).is_ok()
     }
 
     fn news(&self) -> Option<News> {

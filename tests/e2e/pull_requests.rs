@@ -278,12 +278,12 @@ fn a_closed_pull_request_goes_to_the_user_and_a_conflict_to_the_agent() {
         let mut search = repo.command("grep");
         search.args(["-rq", "These files have conflicts"]).arg(folder).status().unwrap().success()
     });
-    repo.wait("cart", "needs-you,ready");
+    // It runs its first script again, so the files are once more those that were pushed.
+    repo.wait("cart", "ready");
     assert_eq!(github.pull(102).head, pushed);
-    scene.amend("cart", "echo both > cart");
     repo.ok(&["approve", "cart"]);
     assert_eq!(scene.remote(&["log", "-1", "--format=%P", "cart"]), format!("{pushed} {base}"));
-    assert_eq!(scene.remote(&["show", "cart:cart"]), "both");
+    assert_eq!(scene.remote(&["show", "cart:cart"]), "1");
 }
 
 #[test]
