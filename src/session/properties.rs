@@ -446,13 +446,13 @@ impl World {
         let Some(head) = self.on_remote.as_mut().filter(|_| self.session.pull().is_some()) else {
             return;
         };
-        if luck % 11 == 0 {
+        if luck.is_multiple_of(11) {
             *head = tree(9);
         }
         let (id, author, text) = ("c".into(), "a".into(), "Rename it".into());
         let comment = Remark { id, author, path: None, line: None, text };
-        let status = if luck % 2 == 0 { GateStatus::Passed } else { GateStatus::Failed };
-        let (name, required) = ("ci".into(), luck % 3 == 0);
+        let status = if luck.is_multiple_of(2) { GateStatus::Passed } else { GateStatus::Failed };
+        let (name, required) = ("ci".into(), luck.is_multiple_of(3));
         let status = PullStatus {
             state: match luck {
                 220.. => PullState::Merged { commit: CommitId::new("d") },
@@ -462,8 +462,8 @@ impl World {
             is_draft: false,
             head: CommitId::new(head.as_str()),
             checks: vec![Check { name, status, required, url: None, log: None, excerpt: None }],
-            comments: Vec::from_iter((luck % 5 == 0).then_some(comment)),
-            conflicts_with_base: luck % 13 == 0,
+            comments: Vec::from_iter(luck.is_multiple_of(5).then_some(comment)),
+            conflicts_with_base: luck.is_multiple_of(13),
         };
         self.step(Event::Pull(if luck < 20 { Err("offline".into()) } else { Ok(status) }));
     }

@@ -97,12 +97,14 @@ impl Session {
     }
 
     pub(super) fn judge_pull(&mut self, rules: &Rules) {
-        let is_free = match self.phase {
-            Phase::Ready | Phase::Checking | Phase::Paused(Next::Turn | Next::Check) => true,
-            Phase::NeedsYou { next: Next::Turn | Next::Check, .. } => true,
-            Phase::Pull(PullStage::Open) => true,
-            _ => false,
-        };
+        let is_free = matches!(
+            self.phase,
+            Phase::Ready
+                | Phase::Checking
+                | Phase::Paused(Next::Turn | Next::Check)
+                | Phase::NeedsYou { next: Next::Turn | Next::Check, .. }
+                | Phase::Pull(PullStage::Open)
+        );
         let is_seen = self.live.sight.is_current() && !self.live.sight.is_in_doubt();
         if !(is_free && is_seen) || self.is_rewriting_files() {
             return;
