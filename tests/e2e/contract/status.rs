@@ -17,6 +17,7 @@ super::with_each_agent!(
     a_rate_limit_is_waited_out,
     a_crash_fails_the_turn_and_resume_goes_on,
     the_agent_can_report_a_question,
+    plans_drafts_and_lessons_need_no_permission,
 );
 
 fn a_turn_ends_ready_with_its_tokens_and_no_setting_changed(program: Program) {
@@ -154,4 +155,22 @@ fn codex_starts_for_a_user_whose_sandbox_is_read_only() {
     fs::write(agent.settings_file(), format!("sandbox_mode = 'read-only'\n{settings}")).unwrap();
     agent.begin("cart", making("x"));
     agent.wait_until_needed("cart", "no-changes");
+}
+
+fn plans_drafts_and_lessons_need_no_permission(program: Program) {
+    let agent = RealAgent::new(program, "");
+    if program == Program::Claude {
+        fs::write(agent.settings_file(), "{}").unwrap();
+    }
+    let commands = [
+        "spinney draft --commit -m \"Add a cart\n\nIt holds items.\"",
+        "spinney note \"Carts expire\"",
+        "spinney report plan \"1. Look\n2. Write\"",
+    ];
+    agent.model.script(commands.map(shell).into_iter().chain([say("Planned")]));
+    agent.ok(&["new", "--plan", "--name", "cart", "--prompt", "Add cart"]);
+    let session = agent.wait("cart", "needs-you");
+    assert_eq!(session["plan"]["text"], "1. Look\n2. Write", "{session}");
+    assert_eq!(session["texts"]["commit-message"], "Add a cart\n\nIt holds items.");
+    assert_eq!(session["texts"]["engineer-lessons"], "- Carts expire");
 }
