@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Session;
 use super::desk::{Desk, LONGEST_DRAFT};
+use super::view::State;
 use crate::landing::credit;
 
 /// A text that is published, or kept, when the session lands.
@@ -128,13 +129,17 @@ impl Session {
         Role::ALL.into_iter().filter_map(of).collect()
     }
 
-    /// Counts only in a turn: between turns the user may be reading.
+    /// Also after a turn: the revision keeps the user from approving what they have not seen.
+    fn takes_texts(&self) -> bool {
+        !self.is_over() && self.state() != State::Landing
+    }
+
     pub(super) fn hear_draft(&mut self, kind: DraftKind, text: &str) {
         // Every push has a commit message of its own, which its approval names.
         let is_fixed = self.desk.is_sealed() && kind != DraftKind::CommitMessage;
         let mut text = credit::removed_from(text).trim().to_owned();
         let is_usable = !text.is_empty() && text.len() <= LONGEST_DRAFT && !kind.is_lessons();
-        if !self.phase.is_in_turn() || is_fixed || !is_usable {
+        if !self.takes_texts() || is_fixed || !is_usable {
             return;
         }
         if kind == DraftKind::CommitMessage {
@@ -150,7 +155,7 @@ impl Session {
         let before = self.draft(role.lessons()).unwrap_or_default();
         let all = format!("{}\n{entry}", before.trim_end()).trim_start().to_owned();
         let is_new = before.lines().all(|line| line != entry);
-        if self.phase.is_in_turn() && is_new && all.len() <= LONGEST_DRAFT {
+        if self.takes_texts() && is_new && all.len() <= LONGEST_DRAFT {
             self.desk.drafts.insert(role.lessons(), all);
             self.desk.revision += 1;
         }

@@ -76,12 +76,22 @@ fn a_missing_plan_cannot_be_approved() {
 }
 
 #[test]
+fn texts_that_follow_the_report_count_and_outdate_what_the_user_read() {
+    let late = "spinney draft -m 'Add tax'; spinney note Rates vary";
+    let turn = format!("echo 19 > tax.txt; spinney report done; {}; {late}", held_until("go"));
+    let repo = scripted("", &turn);
+    repo.start("tax", "");
+    let seen = repo.wait("tax", "ready")["revision"].to_string();
+    repo.release("go");
+    let texts = json!({"commit-message": "Add tax", "engineer-lessons": "- Rates vary"});
+    repo.wait_for("tax", "/texts", texts);
+    assert_contains(&repo.refused(&["approve", "tax", "--revision", &seen]), "Look again");
+}
+
+#[test]
 fn the_agent_drafts_the_commit_message_and_never_replaces_the_users() {
     let credit = "Co-Authored-By: Claude <noreply@anthropic.com>";
-    let turn = format!(
-        "echo 19 > tax.txt; spinney draft --commit -m 'Add tax\n\n{credit}'
-        spinney report done; spinney draft -m 'Too late'"
-    );
+    let turn = format!("echo 19 > tax.txt; spinney draft --commit -m 'Add tax\n\n{credit}'");
     let repo = scripted("", &turn);
     repo.start("tax", "");
     assert_eq!(settle(&repo, "ready")["texts"], json!({"commit-message": "Add tax"}));
