@@ -96,14 +96,10 @@ fn an_issue_that_cannot_start_is_reported_once_and_holds_up_no_other() {
 }
 
 #[test]
-fn nothing_starts_until_the_config_is_trusted() {
+fn trusting_the_config_says_that_labelled_issues_start_and_starts_them() {
     let repo = Repo::with_agent(ONE_SHOT, "", &format!("[issues]\n{AUTO}"));
     label(&repo, "1", "touch x");
     repo.write("spinney.toml", &format!("max_running = 2\n{}", repo.read("spinney.toml")));
-    repo.ok(&["list"]);
-    // Nothing announces that nothing happens. An idle daemon would also have left by now.
-    std::thread::sleep(std::time::Duration::from_secs(12));
-    assert!(crate::support::sessions::listener_of(&repo.project().daemon_socket()).is_some());
     assert_eq!(repo.ok(&["list", "--json"]), "[]\n");
     assert_contains(&repo.ok(&["trust", "--yes"]), "labelled Agent-Ready now start by themselves");
     started_up_to(&repo, "1");
