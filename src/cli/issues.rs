@@ -38,7 +38,8 @@ impl Issues {
         if let Some(Command::New(command)) = self.command {
             return command.run(project);
         }
-        let list = client::ask(project, GetIssues::Fresh(Env::of_user()))?;
+        let request = GetIssues { env: Env::of_user(), is_fresh: true, with_bodies: self.json };
+        let list = client::ask(project, request)?;
         let row = |issue: &OpenIssue| {
             let holder = issue.holder().unwrap_or_default();
             [issue.id.clone(), issue.title.clone(), issue.labels.join(", "), holder]

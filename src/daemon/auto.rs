@@ -15,7 +15,7 @@ use crate::process::Env;
 use crate::project::Project;
 use crate::protocol::daemon::New;
 use crate::text;
-use crate::tracker::{self, Cache, Issue};
+use crate::tracker::{self, Cache, Issue, Scope};
 
 /// Lets the command that started the daemon go first. It may be `shutdown`.
 const FIRST_LOOK: Duration = Duration::from_secs(1);
@@ -122,11 +122,11 @@ impl Duty<'_> {
         let read = blocking(move || {
             let tracker = tracker::open(&project, &config.issues, &Env::of_user())?;
             let folder = tracker.folder().map(|path| (path.to_owned(), tracker::stamp(path)));
-            Ok((Cache::of(&project, &config.issues).refresh(&*tracker)?, folder))
+            Ok((Cache::of(&project).refresh(&*tracker, &config.issues)?, tracker.scope(), folder))
         });
         let (notice, folder) = match read.await {
-            Ok((listing, folder)) => {
-                self.start_from(listing.issues).await?;
+            Ok((listing, scope, folder)) => {
+                self.start_from(listing.issues, &scope).await?;
                 (self.describe_failures(), folder)
             }
             Err(error) => {
@@ -144,9 +144,12 @@ impl Duty<'_> {
         self.core.with(publish).await
     }
 
-    async fn start_from(&mut self, mut issues: Vec<Issue>) -> Result<()> {
+    async fn start_from(&mut self, mut issues: Vec<Issue>, scope: &Scope) -> Result<()> {
         let taken = self.core.with(|core| core.store.issues_ever_started()).await?;
-        issues.retain(|issue| is_offered(issue, &self.config.issues) && !taken.contains(&issue.id));
+        let taken = taken.within(scope);
+        issues.retain(|issue| {
+            is_offered(issue, &self.config.issues) && !taken.contains(issue.id.as_str())
+        });
         issues.sort_by_cached_key(|issue| tracker::leading_number(&issue.id).unwrap_or(u64::MAX));
         let mut earlier = std::mem::take(&mut self.failures);
         self.pause = (self.pause * 2).clamp(SHORTEST_PAUSE, LONGEST_PAUSE);

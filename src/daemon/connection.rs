@@ -79,6 +79,7 @@ async fn answer(request: Request, mut client: Client, core: &Handle) -> Result<(
         Request::GetPatchSince(request) => client.reply(checkpoints::patch, core, request).await,
         Request::NoteLook(request) => client.reply(checkpoints::note_look, core, request).await,
         Request::Rewind(request) => client.reply(checkpoints::rewind, core, request).await,
+        Request::GetIssueBody(request) => client.reply(super::issues::body, core, request).await,
         Request::GetIssues(request) => client.reply(super::issues::list, core, request).await,
         Request::New(request) => client.reply(create::sessions, core, request).await,
         Request::Act(request) => client.reply(actions::act, core, request).await,

@@ -3,31 +3,35 @@
 use anyhow::Result;
 
 use super::handle::{Handle, blocking};
-use crate::protocol::daemon::{Cached, GetIssues, IssueList, OpenIssue};
+use crate::protocol::daemon::{Cached, GetIssueBody, GetIssues, IssueList, OpenIssue};
 use crate::tracker::{self, Cache, Issue, Listing};
 
 pub async fn list(core: &Handle, request: GetIssues) -> Result<IssueList> {
+    let GetIssues { env, is_fresh, with_bodies } = request;
     let (project, config) =
         core.with(|core| Ok((core.project.clone(), core.settings.config.clone()))).await?;
     let read = move || {
-        let cache = Cache::of(&project, &config.issues);
+        let (cache, config) = (Cache::of(&project), &config.issues);
+        let tracker = tracker::open(&project, config, &env)?;
         let cached = |because| {
-            cache.load().map(|(listing, read_at)| (listing, Some(Cached { read_at, because })))
+            let (listing, read_at) = cache.load(&*tracker, config, with_bodies)?;
+            Some((listing, Some(Cached { read_at, because })))
         };
-        let GetIssues::Fresh(env) = request else {
-            return Ok(cached(None).unwrap_or_default());
+        let found = match is_fresh.then(|| cache.refresh(&*tracker, config)) {
+            None => cached(None).unwrap_or_default(),
+            Some(Ok(listing)) => (listing, None),
+            Some(Err(error)) => cached(Some(format!("{error:#}"))).ok_or(error)?,
         };
-        match tracker::open(&project, &config.issues, &env).and_then(|it| cache.refresh(&*it)) {
-            Ok(listing) => Ok((listing, None)),
-            Err(error) => cached(Some(format!("{error:#}"))).ok_or(error),
-        }
+        Ok((found, tracker.scope()))
     };
-    let (Listing { issues, problems }, cached) = blocking(read).await?;
+    let ((Listing { issues, problems }, cached), scope) = blocking(read).await?;
     core.with(move |core| {
         let landed = core.store.landed_issues()?;
+        let landed = landed.within(&scope);
         let describe = |Issue { id, title, labels, body, url, author, claimed_by, .. }| {
-            let session = core.session_with_issue(&id).map(|session| session.spec.name.clone());
-            let is_open = session.is_some() || !landed.contains(&id);
+            let session = core.session_with_issue(&scope, &id).map(|it| it.spec.name.clone());
+            let is_open = session.is_some() || !landed.contains(id.as_str());
+            let body = if with_bodies { body } else { String::new() };
             is_open.then_some(OpenIssue {
                 id,
                 title,
@@ -47,4 +51,9 @@ pub async fn list(core: &Handle, request: GetIssues) -> Result<IssueList> {
         })
     })
     .await
+}
+
+pub async fn body(core: &Handle, GetIssueBody { id }: GetIssueBody) -> Result<String> {
+    let cache = core.with(|core| Ok(Cache::of(&core.project))).await?;
+    blocking(move || Ok(cache.body(&id).unwrap_or_default())).await
 }

@@ -65,6 +65,7 @@ requests! {
     NoteLook -> bool,
     Rewind -> String,
     GetIssues -> IssueList,
+    GetIssueBody -> String,
     GetEvents -> Vec<TimelineEntry>,
     GetPostNotice -> Option<String>,
     GetShell -> Shell,
@@ -357,11 +358,18 @@ pub struct Rewind {
 }
 
 #[derive(Debug, Serialize, Deserialize)]
-pub enum GetIssues {
-    /// What the tracker last said, if anything.
-    Cached,
-    /// What it says now, or else the cache with the reason.
-    Fresh(Env),
+pub struct GetIssues {
+    pub env: Env,
+    /// What the tracker says now, or else the cache with the reason. Otherwise the cache, if any.
+    pub is_fresh: bool,
+    /// Otherwise each is empty.
+    pub with_bodies: bool,
+}
+
+/// As it was when the issues were last listed.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct GetIssueBody {
+    pub id: String,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

@@ -49,6 +49,7 @@ pub use commands::GO_ON;
 pub use keeping::Keeping;
 pub use name::SessionName;
 
+use crate::tracker::Scope;
 use agent::{Message, Process};
 use changes::Snapshot;
 use event::{Effect, Event, Rules};
@@ -81,6 +82,11 @@ pub struct Spec {
 }
 
 impl Spec {
+    /// Its issue, if that is one of `scope`.
+    pub fn issue_in(&self, scope: &Scope) -> Option<&str> {
+        self.issue.as_deref().filter(|_| Scope::of(self.issue_repository.as_ref()) == *scope)
+    }
+
     pub fn github_issue(&self) -> Option<(&crate::github::Repository, u32)> {
         Some((self.issue_repository.as_ref()?, self.issue.as_ref()?.parse().ok()?))
     }

@@ -9,8 +9,10 @@ use anyhow::{Context, Result, ensure};
 use rusqlite::{Connection, Params, params};
 use serde::de::DeserializeOwned;
 
+use crate::github::Repository;
 use crate::protocol::daemon::TimelineEntry;
 use crate::session::Session;
+use crate::tracker::Scope;
 
 pub use claims::Errand;
 
@@ -19,6 +21,16 @@ const MIGRATIONS: [&str; 2] = [include_str!("1.sql"), include_str!("2.sql")];
 const TIMELINE_BATCH: i64 = 1000;
 
 pub struct Store(Connection);
+
+/// The issues of some sessions, from whichever source the project had at the time.
+pub struct PastIssues(Vec<(String, Option<Repository>)>);
+
+impl PastIssues {
+    pub fn within(&self, scope: &Scope) -> HashSet<&str> {
+        let ours = self.0.iter().filter(|(_, repository)| Scope::of(repository.as_ref()) == *scope);
+        ours.map(|(id, _)| id.as_str()).collect()
+    }
+}
 
 impl Store {
     pub fn open(path: &Path) -> Result<Self> {
@@ -103,16 +115,20 @@ impl Store {
         self.column("SELECT name FROM sessions ORDER BY name", [])
     }
 
-    pub fn landed_issues(&self) -> Result<HashSet<String>> {
-        let query = "SELECT issue FROM sessions WHERE state = 'landed' AND issue NOT NULL";
-        Ok(self.column(query, [])?.into_iter().collect())
+    pub fn landed_issues(&self) -> Result<PastIssues> {
+        self.issues_where("state = 'landed'")
     }
 
-    pub fn issues_ever_started(&self) -> Result<HashSet<String>> {
-        Ok(self
-            .column("SELECT issue FROM sessions WHERE issue NOT NULL", [])?
-            .into_iter()
-            .collect())
+    pub fn issues_ever_started(&self) -> Result<PastIssues> {
+        self.issues_where("true")
+    }
+
+    fn issues_where(&self, condition: &str) -> Result<PastIssues> {
+        let query = format!(
+            "SELECT json_array(issue, data -> '$.spec.issue_repository') FROM sessions
+             WHERE issue NOT NULL AND {condition}"
+        );
+        self.documents(&query, []).map(PastIssues)
     }
 
     pub fn last_id(&self) -> Result<u64> {

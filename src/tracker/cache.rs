@@ -1,38 +1,96 @@
 //! The last list that the tracker gave, on disk: to show at once, and while it cannot be reached.
+//! The file holds an index and then the bodies, so that a list is read without them.
 
+use std::fs::File;
+use std::io::{BufReader, Read};
 use std::path::PathBuf;
 
 use anyhow::Result;
 use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
 
-use super::{Listing, Tracker};
+use super::{Issue, Listing, Tracker};
 use crate::project::Project;
 use crate::{config, files, text};
 
 pub struct Cache {
     file: PathBuf,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Index {
     /// Stands for the source, so that one's issues never show as another's.
     source: String,
+    read_at: Timestamp,
+    listing: Listing,
+    body_bytes: Vec<u64>,
 }
 
 impl Cache {
-    pub fn of(project: &Project, config: &config::Issues) -> Self {
-        let source = text::fingerprint(format!("{:?} {:?}", config.source, config.command));
-        Self { file: project.state.join("issues.cache"), source }
+    pub fn of(project: &Project) -> Self {
+        Self { file: project.state.join("issues.cache") }
     }
 
-    /// The list, and when it was read. A damaged cache is as good as none.
-    pub fn load(&self) -> Option<(Listing, Timestamp)> {
-        let stored = rmp_serde::from_slice(&std::fs::read(&self.file).ok()?).ok()?;
-        let (source, time, listing): (String, _, _) = stored;
-        (source == self.source).then_some((listing, time))
+    /// The list, and when it was read.
+    pub fn load(
+        &self,
+        tracker: &dyn Tracker,
+        config: &config::Issues,
+        with_bodies: bool,
+    ) -> Option<(Listing, Timestamp)> {
+        let (mut index, mut bodies) = self.open()?;
+        if index.source != source(tracker, config) {
+            return None;
+        }
+        if with_bodies {
+            for (issue, bytes) in index.listing.issues.iter_mut().zip(index.body_bytes) {
+                issue.body = read_body(&mut bodies, bytes)?;
+            }
+        }
+        Some((index.listing, index.read_at))
+    }
+
+    pub fn body(&self, id: &str) -> Option<String> {
+        let (index, mut bodies) = self.open()?;
+        let at = index.listing.issues.iter().position(|issue| issue.id == id)?;
+        let (&bytes, before) = index.body_bytes.get(..=at)?.split_last()?;
+        let skipped = before.iter().copied().fold(0, u64::saturating_add);
+        bodies.seek_relative(skipped.try_into().ok()?).ok()?;
+        read_body(&mut bodies, bytes)
     }
 
     /// Asks the tracker, and keeps its answer.
-    pub fn refresh(&self, tracker: &dyn Tracker) -> Result<Listing> {
-        let listing = tracker.list()?;
-        let stored = rmp_serde::to_vec_named(&(&self.source, Timestamp::now(), &listing))?;
+    pub fn refresh(&self, tracker: &dyn Tracker, config: &config::Issues) -> Result<Listing> {
+        let mut listing = tracker.list()?;
+        let take = |issue: &mut Issue| std::mem::take(&mut issue.body);
+        let bodies: Vec<_> = listing.issues.iter_mut().map(take).collect();
+        let body_bytes = bodies.iter().map(|body| body.len() as u64).collect();
+        let mut index = Index {
+            source: source(tracker, config),
+            read_at: Timestamp::now(),
+            listing,
+            body_bytes,
+        };
+        let mut stored = rmp_serde::to_vec(&index)?;
+        for (issue, body) in index.listing.issues.iter_mut().zip(bodies) {
+            stored.extend_from_slice(body.as_bytes());
+            issue.body = body;
+        }
         files::write_atomic(&self.file, stored).unwrap_or_else(|error| tracing::warn!("{error:#}"));
-        Ok(listing)
+        Ok(index.listing)
     }
+
+    /// The index, and the file at its first body. A damaged cache is as good as none.
+    fn open(&self) -> Option<(Index, BufReader<File>)> {
+        let mut file = BufReader::new(File::open(&self.file).ok()?);
+        Some((rmp_serde::from_read(&mut file).ok()?, file))
+    }
+}
+
+fn source(tracker: &dyn Tracker, config: &config::Issues) -> String {
+    text::fingerprint(format!("{:?} {:?} {:?}", config.source, config.command, tracker.scope()))
+}
+
+fn read_body(bodies: &mut impl Read, bytes: u64) -> Option<String> {
+    std::io::read_to_string(bodies.take(bytes)).ok()
 }

@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::{Draft, Issue, Listing, Tracker, local};
+use super::{Draft, Issue, Listing, Scope, Tracker, local};
 use crate::config::{self, IssueSource};
 use crate::github::issue::{self, Found, Thread};
 use crate::github::{Gh, Repository};
@@ -111,6 +111,10 @@ impl Tracker for Board {
             }
         }
         Ok(described)
+    }
+
+    fn scope(&self) -> Scope {
+        Scope::of(Some(&self.repository))
     }
 
     fn audience(&self) -> Result<Option<String>> {

@@ -14,6 +14,7 @@ use anyhow::{Result, bail};
 use serde::{Deserialize, Serialize};
 
 use crate::config;
+use crate::github::Repository;
 use crate::process::Env;
 use crate::project::Project;
 use crate::text;
@@ -55,6 +56,16 @@ pub struct Listing {
     pub problems: Vec<(String, String)>,
 }
 
+/// Where an id means one issue: a repository on GitHub, or else this project.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Scope(Option<String>);
+
+impl Scope {
+    pub fn of(repository: Option<&Repository>) -> Self {
+        Self(repository.map(|it| format!("{}/{it}", it.host).to_lowercase()))
+    }
+}
+
 const READ_ONLY: &str = "spinney only reads this source of issues; write the issue in your tracker";
 
 /// A source of issues, opened for one request. Every method may block.
@@ -64,6 +75,10 @@ pub trait Tracker: Send {
 
     /// The issue that the user means by `wanted`, whole and as it is now.
     fn get(&self, wanted: &str) -> Result<Issue>;
+
+    fn scope(&self) -> Scope {
+        Scope::default()
+    }
 
     /// The folder that holds the issues, if they are files.
     fn folder(&self) -> Option<&Path> {

@@ -330,3 +330,25 @@ fn the_schemas_catch_wrong_requests_and_replies() {
     ];
     assert_eq!(schema::faults(&wrong).len(), wrong.len());
 }
+
+#[test]
+#[ignore = "needs gh"]
+fn a_local_issue_is_not_taken_for_githubs_of_the_same_number() {
+    let (repo, github) = board("");
+    github.add_issue(43, "Fix logout", "do: touch logout.txt");
+    for id in ["42", "43"] {
+        repo.write(&format!(".spinney/issues/{id}.md"), &format!("# Local\n\ndo: touch {id}.txt"));
+        repo.ok(&["new", id]);
+        repo.wait(id, "ready");
+    }
+    repo.ok(&["approve", "42"]);
+    assert_contains(&repo.ok(&["issues"]), "Local");
+
+    std::fs::remove_dir_all(repo.main.join(".spinney/issues")).unwrap();
+    github.set_outage(Some(Outage::Offline));
+    assert!(!repo.refused(&["issues"]).contains("old list"));
+    github.set_outage(None);
+    let listed: Vec<Value> = serde_json::from_str(&repo.ok(&["issues", "--json"])).unwrap();
+    assert_eq!(listed.iter().filter(|issue| issue["session"].is_null()).count(), 2);
+    repo.ok(&["new", "42", "43"]);
+}

@@ -20,6 +20,8 @@ use crate::protocol::daemon::{LONGEST_PROMPT, New, Start, Target};
 use crate::session::publishing::Remote;
 use crate::session::view::{SessionView, State};
 use crate::session::{Origin, Session, Spec};
+use crate::store::PastIssues;
+use crate::tracker::Scope;
 use crate::worktree::Worktree;
 use crate::{agent, files, lock, text, tracker, worktree};
 
@@ -53,9 +55,9 @@ pub async fn sessions(core: &Handle, request: New) -> Result<Vec<SessionView>> {
 }
 
 impl Core {
-    pub fn session_with_issue(&self, issue: &str) -> Option<&Session> {
+    pub fn session_with_issue(&self, scope: &Scope, issue: &str) -> Option<&Session> {
         let mut unfinished = self.open_sessions().filter(|session| !session.state().is_finished());
-        unfinished.find(|session| session.spec.issue.as_deref() == Some(issue))
+        unfinished.find(|session| session.spec.issue_in(scope) == Some(issue))
     }
 }
 
@@ -73,7 +75,7 @@ struct Planner {
     after: Vec<u64>,
     last_id: u64,
     names: HashSet<String>,
-    landed_issues: HashSet<String>,
+    landed_issues: PastIssues,
     /// The sessions that have a pull request, by its number.
     pulls: HashMap<u64, String>,
     own_claims: HashSet<String>,
@@ -130,11 +132,11 @@ impl Planner {
         let is_named = self.request.name.is_some() || self.request.branch.is_some();
         ensure!(tasks.len() == 1 || !is_named, "--name and --branch are for one session at a time");
 
-        let first = self.others.len();
+        let (first, scope) = (self.others.len(), Scope::of(issue_repository.as_ref()));
         for (id, task) in (self.last_id + 1..).zip(&tasks) {
-            if let Some(other) =
-                self.others.iter().find(|other| other.issue.is_some() && other.issue == task.issue)
-            {
+            if let Some(other) = self.others.iter().find(|other| {
+                task.issue.is_some() && other.issue_in(&scope) == task.issue.as_deref()
+            }) {
                 bail!(
                     "issue {} already has the session {}",
                     task.issue.as_deref().unwrap_or_default(),
@@ -243,6 +245,7 @@ impl Planner {
             return Ok(vec![Task { issue: None, title, text: text.into() }]);
         }
         let tracker = tracker::open(&self.project, &self.config.issues, &self.request.env)?;
+        let landed = self.landed_issues.within(&tracker.scope());
         let task = |wanted: &String| {
             let issue = tracker.get(wanted)?;
             if self.request.is_automatic {
@@ -250,7 +253,7 @@ impl Planner {
                 super::auto::admit(&issue, &self.config.issues)?;
             }
             ensure!(
-                self.request.name.is_some() || !self.landed_issues.contains(&issue.id),
+                self.request.name.is_some() || !landed.contains(issue.id.as_str()),
                 "issue {} has already landed; give a --name to work on it again",
                 issue.id
             );

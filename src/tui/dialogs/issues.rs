@@ -9,10 +9,12 @@ use ratatui::text::{Line, Span};
 use ratatui::widgets::{Block, Borders, Padding};
 use unicode_width::UnicodeWidthStr;
 
-use crate::protocol::daemon::{Cached, IssueList, OpenIssue};
+use crate::protocol::client;
+use crate::protocol::daemon::{Cached, GetIssueBody, IssueList, OpenIssue};
 use crate::text;
 use crate::tui::actions::Motion;
 use crate::tui::field::Field;
+use crate::tui::jobs::{Jobs, Task};
 use crate::tui::lines::{self, plain, scrolled_to, spread, wrap};
 use crate::tui::look::Look;
 
@@ -30,6 +32,11 @@ pub struct IssuePicker {
     cursor: usize,
     top: usize,
     page: usize,
+    /// The id and body of the issue that was previewed last. The list comes without bodies.
+    body: Option<(String, String)>,
+    /// The id whose body was last asked for since the list came.
+    asked: Option<String>,
+    fetching: Option<Task<(String, String)>>,
 }
 
 impl IssuePicker {
@@ -45,6 +52,9 @@ impl IssuePicker {
             cursor: 0,
             top: 0,
             page: 0,
+            body: None,
+            asked: None,
+            fetching: None,
         }
     }
 
@@ -59,7 +69,7 @@ impl IssuePicker {
         self.words = list.issues.iter().map(words).collect();
         self.id_width =
             list.issues.iter().map(|it| it.id.width()).max().unwrap_or(0).min(LONGEST_ID);
-        self.list = Some(list);
+        (self.list, self.asked) = (Some(list), None);
         self.search();
         self.cursor = match current.and_then(|id| self.place_of(&id)) {
             Some(place) => place,
@@ -70,6 +80,21 @@ impl IssuePicker {
         if self.top > 0 {
             self.top = self.cursor.saturating_sub(row);
         }
+    }
+
+    /// One request at a time, so that a key that is held down skips the issues that it passes.
+    pub fn fetch_body(&mut self, jobs: &Jobs) {
+        if let Some(task) = &self.fetching {
+            let Some(body) = task.take() else { return };
+            (self.body, self.fetching) = (Some(body), None);
+        }
+        let current = self.current().map(|issue| issue.id.clone());
+        let Some(id) = current.filter(|id| self.asked.as_ref() != Some(id)) else { return };
+        self.asked = Some(id.clone());
+        self.fetching = Some(jobs.spawn(move |jobs| {
+            let body = client::ask(&jobs.project, GetIssueBody { id: id.clone() });
+            (id, body.unwrap_or_else(|error| format!("Cannot read the issue: {error:#}")))
+        }));
     }
 
     fn issues(&self) -> &[OpenIssue] {
@@ -158,7 +183,10 @@ impl IssuePicker {
         let troubles =
             why_old.chain(&loaded.problems).flat_map(|it| wrap(it, width, look.theme.bad));
         let mut rows: Vec<_> = troubles.take(height / 2).collect();
-        rows.extend(self.current().into_iter().flat_map(|it| describe(it, width, height, look)));
+        if let Some(issue) = self.current() {
+            let body = self.body.as_ref().filter(|(id, _)| *id == issue.id);
+            rows.extend(describe(issue, body.map_or("", |(_, body)| body), width, height, look));
+        }
         lines::draw(frame, inside, lines::first_rows(rows, height));
     }
 
@@ -186,7 +214,13 @@ impl IssuePicker {
 }
 
 /// The preview: a little more than `height` rows at most, however long the issue is.
-fn describe(issue: &OpenIssue, width: usize, height: usize, look: &Look) -> Vec<Line<'static>> {
+fn describe(
+    issue: &OpenIssue,
+    body: &str,
+    width: usize,
+    height: usize,
+    look: &Look,
+) -> Vec<Line<'static>> {
     const WIDEST_CHARACTER: usize = 4;
     let mut rows = wrap(&issue.title, width, look.theme.strong);
     let labels =
@@ -197,7 +231,7 @@ fn describe(issue: &OpenIssue, width: usize, height: usize, look: &Look) -> Vec<
     if !facts.is_empty() {
         rows.push(look.dotted(facts));
     }
-    let body = lines::without_title(&issue.body, &issue.title);
+    let body = lines::without_title(body, &issue.title);
     let shown = body.floor_char_boundary((width + 1) * (height + 1) * WIDEST_CHARACTER);
     rows.push(Line::default());
     rows.extend(body[..shown].lines().take(height).flat_map(|line| match line {

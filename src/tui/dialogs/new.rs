@@ -33,12 +33,13 @@ impl NewSessions {
         let prompt = Field::paragraph(cx.model.draft(Draft::Prompt), "What should the agent do?");
         Self {
             loading: cx.jobs.stream(|jobs, deliver| {
-                let cached = client::ask(&jobs.project, GetIssues::Cached).ok();
-                if cached
-                    .filter(|list| !list.issues.is_empty())
-                    .is_none_or(|list| deliver(Ok(list)))
-                {
-                    deliver(client::ask(&jobs.project, GetIssues::Fresh(Env::of_user())));
+                let list = |is_fresh| {
+                    let request = GetIssues { env: Env::of_user(), is_fresh, with_bodies: false };
+                    client::ask(&jobs.project, request)
+                };
+                let cached = list(false).ok().filter(|list| !list.issues.is_empty());
+                if cached.is_none_or(|list| deliver(Ok(list))) {
+                    deliver(list(true));
                 }
             }),
             picker: IssuePicker::new(),
@@ -47,6 +48,18 @@ impl NewSessions {
             prompt,
             agents: cx.model.overview.agents.clone(),
         }
+    }
+
+    fn load(&mut self, answer: Result<IssueList>) {
+        let failed =
+            |error| IssueList { problems: vec![format!("{error:#}")], ..IssueList::default() };
+        let list = answer.unwrap_or_else(failed);
+        let has_nothing =
+            list.issues.is_empty() && list.problems.is_empty() && list.cached.is_none();
+        if has_nothing && !self.is_writing {
+            self.write_prompt();
+        }
+        self.picker.load(list);
     }
 
     /// A search that found nothing was often the start of a prompt.
@@ -142,17 +155,11 @@ impl Layer for NewSessions {
         Flow::Stay
     }
 
-    fn refresh(&mut self, _: &mut Context) {
-        let Some(answer) = self.loading.take() else { return };
-        let failed =
-            |error| IssueList { problems: vec![format!("{error:#}")], ..IssueList::default() };
-        let list = answer.unwrap_or_else(failed);
-        let has_nothing =
-            list.issues.is_empty() && list.problems.is_empty() && list.cached.is_none();
-        if has_nothing && !self.is_writing {
-            self.write_prompt();
+    fn refresh(&mut self, cx: &mut Context) {
+        if let Some(answer) = self.loading.take() {
+            self.load(answer);
         }
-        self.picker.load(list);
+        self.picker.fetch_body(&cx.jobs);
     }
 
     fn draw(&mut self, frame: &mut Frame, area: Rect, look: &Look) {

@@ -1,6 +1,8 @@
 //! The picker, over a tracker that is slow or cannot be reached.
 
 use serde_json::{Value, json};
+use spinney::protocol::client;
+use spinney::protocol::daemon::{GetIssueBody, GetIssues};
 
 use super::{column, with_tracker};
 use crate::support::terminal::Terminal;
@@ -63,4 +65,22 @@ fn offline_it_shows_the_old_list_with_the_reason_and_who_has_each_issue() {
     for text in ["old list", "no route to the tracker", "claimed by dev", "▌○ 2 Free"] {
         ui.wait_for(text);
     }
+}
+
+#[test]
+fn a_list_travels_without_bodies_and_each_is_read_from_the_cache() {
+    let repo = with_tracker("", "");
+    let bodies = ["Größe", "", "税\nrates"];
+    let issue = |at: usize| json!({"id": at, "title": "x", "body": bodies[at]});
+    repo.track_issues(&(0..3).map(issue).collect());
+    for is_fresh in [true, false] {
+        let request = GetIssues { env: repo.library_env(), is_fresh, with_bodies: false };
+        repo.ok(&["list"]);
+        let list = client::ask(&repo.project(), request).unwrap();
+        assert_eq!(list.issues.iter().map(|it| &it.body[..]).collect::<Vec<_>>(), [""; 3]);
+    }
+    let body = |id: &str| client::ask(&repo.project(), GetIssueBody { id: id.into() }).unwrap();
+    assert_eq!(["0", "1", "2"].map(body), bodies);
+    repo.track("exit 1");
+    assert_eq!(column(&repo.listing().0, "body"), bodies);
 }

@@ -106,6 +106,10 @@ fn serve(mut client: UnixStream, shared: &Mutex<Shared>) -> anyhow::Result<()> {
         }
         Request::SetPaneSize(_) => answer(&mut client, ()),
         Request::NoteLook(_) => answer(&mut client, false),
+        Request::GetIssueBody(wanted) => {
+            let issue = issues().issues.into_iter().find(|issue| issue.id == wanted.id);
+            answer(&mut client, issue.unwrap().body)
+        }
         Request::GetIssues(_) => answer(&mut client, issues()),
         Request::GetOpening(_) => answer(&mut client, &shared.opening),
         Request::GetReview(_) if shared.opening.is_some() => {
