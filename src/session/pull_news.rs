@@ -288,7 +288,8 @@ impl News {
         }
         parts.push(
             "Deal with this without weakening the checks. Do not push: the developer approves \
-             your changes first."
+             your changes first. Draft the message of their commit with \
+             `spinney draft --commit -m \"TEXT\"`."
                 .into(),
         );
         parts.join("\n\n")

@@ -69,6 +69,7 @@ fn a_failure_goes_to_the_agent_once_and_its_fix_waits_for_approval() {
     assert_eq!(gates(&poll(&repo)), ["test passed"]);
     repo.ok(&["check", "cart"]);
     assert_eq!(repo.agent_log("cart").matches("FAIL the total is 3").count(), 1);
+    assert_contains(&repo.agent_log("cart"), "spinney draft --commit");
 
     let commit = github.merge_pull(101);
     poll(&repo);
