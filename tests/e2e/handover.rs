@@ -245,3 +245,19 @@ fn a_plan_and_lessons_are_read_edited_and_approved_on_screen() {
     assert_eq!(spinney::agent::memory::recall(&repo.project(), engineer), "- Rates vary by land\n");
     assert_eq!(repo.git(&["log", "-1", "--format=%s"]), "Add tax");
 }
+
+#[test]
+fn long_texts_show_whole_beside_a_short_diff_and_fold_to_their_first_line() {
+    let notes = "for n in $(seq 22); do spinney note Lesson $n.; done";
+    let repo = scripted("", &format!("echo 19 > tax.txt; {notes}"));
+    repo.start("tax", "");
+    settle(&repo, "ready");
+    let ui = Terminal::spawn(&repo.spinney(&[]), 200, 50);
+    ui.wait_for("1 ready");
+    ui.type_text("d");
+    ui.wait_for("- Lesson 22.");
+    ui.wait_for("+ 19");
+    assert!(!ui.screen().contains("unfolds"));
+    ui.resize(80, 24);
+    ui.wait_for("Lessons         - Lesson 1. …");
+}

@@ -125,12 +125,15 @@ fn folded(review: &Review, session: &SessionView, width: usize, look: &Look) -> 
     section(SUMMARY, session.summary.as_deref().unwrap_or_default(), SUMMARY_ROWS);
     section(&task_heading(session), lines::without_title(&review.task, &session.title), 1);
     section(PLAN, session.plan.as_ref().map_or("", |plan| &plan.text), 1);
-    session.further_texts().for_each(|(kind, text)| section(kind.heading(), text, 1));
-    let mut message = look.model.commit_message(review).trim().lines();
-    let mut subject = label(MESSAGE);
-    subject.push_span(look.text(message.next().unwrap_or_default()));
-    subject.extend(message.next().map(|_| look.text(" …")));
-    rows.push(spread(subject, edits(look), width));
+    let first_line = |heading: &str, text: &str| {
+        let (mut row, mut lines) = (label(heading), text.trim().lines());
+        row.push_span(look.text(lines.next().unwrap_or_default()));
+        row.extend(lines.next().map(|_| look.text(" …")));
+        row
+    };
+    let further = session.further_texts().map(|(kind, text)| first_line(kind.heading(), text));
+    rows.extend(further.map(|row| lines::cut(row, width)));
+    rows.push(spread(first_line(MESSAGE, look.model.commit_message(review)), edits(look), width));
     rows
 }
 

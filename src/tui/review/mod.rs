@@ -256,6 +256,13 @@ impl Layer for ReviewScreen {
         self.refresh_history(cx);
         self.leave_opening(cx);
         let Some(loaded) = self.shown().cloned() else { return };
+        if loaded.is_outdated(&cx.model) {
+            // A toast takes the footer's place until the next key.
+            let warning = Source::outdated();
+            if let Some(toast) = cx.model.toast.as_mut().filter(|it| it.tone == Tone::Done) {
+                (toast.tone, toast.text) = (Tone::Plain, format!("{}\n{warning}", toast.text));
+            }
+        }
         let reader = self.reader.get_or_insert_with(|| Reader::new(loaded, cx));
         if reader.search.as_mut().is_some_and(Search::refresh) {
             reader.go_to_match(true);
@@ -286,7 +293,8 @@ impl Layer for ReviewScreen {
         let mut listed = if sidebar.is_empty() { loaded.tree.entries.len() + 1 } else { 0 };
         let totals = (listed > 0 || changed.is_empty()).then(|| loaded.totals(look));
         let page = usize::from(inside.height);
-        let room = (page - page / DIFF_SHARE).saturating_sub(totals.iter().len());
+        let room =
+            (page - loaded.rows_up_to(page / DIFF_SHARE)).saturating_sub(totals.iter().len());
         let size = (width.min(PROSE_WIDTH), room.saturating_sub(case.len() + listed));
         case.extend(self.case.rows(&loaded.review, &session, size, look));
         if self.case.is_folded && case.len() + listed > room {

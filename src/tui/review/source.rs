@@ -154,6 +154,12 @@ impl Loaded {
         }
     }
 
+    /// How many rows the unfolded diff takes, counting no further than `most`.
+    pub fn rows_up_to(&self, most: usize) -> usize {
+        let rows = self.outlines.iter().take(most).map(|file| file.rows(false).len() + 1);
+        if self.is_opening { most } else { rows.sum::<usize>().min(most) }
+    }
+
     pub fn file_at(&self, path: &str) -> Option<usize> {
         self.by_path.get(path.trim_start_matches("./")).copied()
     }
