@@ -8,7 +8,7 @@ use crate::project::Project;
 use crate::protocol::client;
 use crate::protocol::daemon::{AcceptGitRules, Act, ActOnAll, Action};
 use crate::script;
-use crate::session::view::{GateStatus, GateView, Reason, SessionView, State};
+use crate::session::view::{GateStatus, GateView, Reason, SessionView};
 
 const FAILURE_LINES: usize = 20;
 
@@ -112,15 +112,10 @@ impl Check {
         }
         // The exit status is the verdict, whether or not anyone reads on.
         let _ = output::line(&report);
-        // Once it is approved and pushed, GitHub's checks are all that is left to pass.
-        let is_outdated = session.pull_request.as_ref().is_some_and(|it| it.outdated.is_some());
-        let is_awaited = |gate: &GateView| {
-            let has_passed = matches!(gate.status, GateStatus::Passed | GateStatus::Skipped);
-            let is_due = session.state == State::Landing && gate.on_github && gate.required;
-            is_due && (is_outdated || !has_passed)
-        };
-        if session.gates.iter().any(|gate| gate.blocks() || is_awaited(gate)) {
-            bail!("not every required gate passed; {}", output::status(&session));
+        let is_blocked = session.gates.iter().any(GateView::blocks);
+        let blocked = is_blocked.then_some("not every required gate passed");
+        if let Some(why) = blocked.or(session.awaited_on_github()) {
+            bail!("{why}; {}", output::status(&session));
         }
         Ok(())
     }

@@ -133,13 +133,6 @@ impl Workshop<'_> {
         let (title, body) = draft.trim().split_once('\n').unwrap_or((draft.trim(), ""));
         let title = title.trim_start_matches("# ").trim();
         let title = if title.is_empty() { &self.spec.title } else { title };
-        let mut body = body.trim().to_owned();
-        if let Some((_, number)) = self.spec.github_issue() {
-            let closes = format!("Closes #{number}");
-            if !body.lines().any(|line| line.trim_end_matches('.').eq_ignore_ascii_case(&closes)) {
-                body = format!("{body}\n\n{closes}").trim_start().to_owned();
-            }
-        }
-        (title.to_owned(), body)
+        (title.to_owned(), self.spec.closing_issue(body.trim()))
     }
 }

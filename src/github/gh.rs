@@ -43,7 +43,7 @@ impl Gh {
         query: &str,
         variables: Value,
     ) -> Result<T, Trouble> {
-        self.query(query, variables, |_| false)
+        read(self.query(query, variables, |_| false)?.0)
     }
 
     /// Like [`Self::graphql`], but what does not exist is `null` in the data, and no failure.
@@ -52,7 +52,19 @@ impl Gh {
         query: &str,
         variables: Value,
     ) -> Result<T, Trouble> {
-        self.query(query, variables, |error| error["type"] == "NOT_FOUND")
+        read(self.query(query, variables, |error| error["type"] == "NOT_FOUND")?.0)
+    }
+
+    /// Also takes an answer with parts that the token may not read, which are `null` in the data.
+    pub(super) fn graphql_partial(
+        &self,
+        query: &str,
+        variables: Value,
+    ) -> Result<(Value, Vec<Gap>), Trouble> {
+        self.query(query, variables, |error| {
+            error["type"] == "NOT_FOUND"
+                || (error["type"] == "FORBIDDEN" && error["path"][1].is_string())
+        })
     }
 
     /// A REST call to a path such as `repos/acme/shop/issues`. An empty answer reads as `null`.
@@ -76,18 +88,21 @@ impl Gh {
         said.is_ok_and(|said| said.status.success() && !said.stdout.trim_ascii().is_empty())
     }
 
-    fn query<T: DeserializeOwned>(
+    fn query(
         &self,
         query: &str,
         variables: Value,
         is_harmless: fn(&Value) -> bool,
-    ) -> Result<T, Trouble> {
+    ) -> Result<(Value, Vec<Gap>), Trouble> {
         let request = json!({"query": query, "variables": variables});
         let answer = self.send("POST", "graphql", Some(&request))?;
         let mut body = self.json(&answer)?;
         let data = body.get_mut("data").map(Value::take).unwrap_or_default();
         match errors(&body).find(|error| !is_harmless(error)) {
-            None => read(data),
+            None => {
+                let gap = |error: &Value| Gap { path: error["path"].clone(), why: message(error) };
+                Ok((data, errors(&body).map(gap).collect()))
+            }
             Some(error) if is_rate_limit(error) => Err(answer.rate_limit()),
             // A query that ran out of time has an error without a type.
             Some(error) if message(error).starts_with("Something went wrong") => {
@@ -152,6 +167,13 @@ impl Gh {
     fn offline(&self, cause: &str) -> Trouble {
         Trouble::Offline { host: self.host.clone(), cause: text::one_line(cause) }
     }
+}
+
+/// A part that is missing from a GraphQL answer.
+pub(super) struct Gap {
+    /// The keys and indices that lead to it.
+    pub path: Value,
+    pub why: String,
 }
 
 struct Answer {

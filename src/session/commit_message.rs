@@ -16,14 +16,25 @@ impl Spec {
         self.with_reference(subject(&self.title))
     }
 
-    /// Names the issue, unless the last line of a body does.
+    /// Closes an issue on GitHub. Names any other, unless the last line of a body does.
     pub(super) fn with_reference(&self, message: String) -> String {
         let last = message.rsplit_once('\n').map_or("", |(_, last)| last);
-        // GitHub links `#42`.
-        let sign = if self.github_issue().is_some() { "#" } else { "" };
         match &self.issue {
-            Some(issue) if !last.ends_with(issue) => format!("{message}\n\nRefs: {sign}{issue}"),
+            Some(_) if self.github_issue().is_some() => self.closing_issue(&message),
+            Some(issue) if !last.ends_with(issue) => format!("{message}\n\nRefs: {issue}"),
             _ => message,
+        }
+    }
+
+    /// Adds the line by which GitHub closes the issue once the work is on the default branch.
+    pub fn closing_issue(&self, text: &str) -> String {
+        let closes = self.github_issue().map(|(_, number)| format!("Closes #{number}"));
+        let is_said = |closes: &String| {
+            text.lines().any(|line| line.trim_end_matches('.').eq_ignore_ascii_case(closes))
+        };
+        match closes.filter(|closes| !is_said(closes)) {
+            Some(closes) => format!("{text}\n\n{closes}").trim_start().to_owned(),
+            None => text.to_owned(),
         }
     }
 }

@@ -187,9 +187,6 @@ impl Session {
         if self.is_planning() {
             return Err(self.refusal("is planning; nothing is pushed until the plan is approved"));
         }
-        if self.is_planning() {
-            return Err(self.refusal("is planning; approve its plan first"));
-        }
         if matches!(self.phase, Phase::Landing(_) | Phase::Pull(_)) {
             return Err(self.refusal("is already approved or published"));
         }

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::view::{GateStatus, PullView, PullWord};
+use super::view::{GateStatus, PullView, PullWord, SessionView, State};
 use crate::git::CommitId;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -39,7 +39,7 @@ pub struct Check {
     pub name: String,
     /// One that was cancelled or awaits approval says nothing of the code: it needs a human.
     pub status: GateStatus,
-    /// Whether the base branch's protection asks for it. Without protection, none is.
+    /// Whether the base branch's protection or a ruleset asks for it.
     pub required: bool,
     pub url: Option<String>,
     /// The stored log of a failed GitHub Actions job.
@@ -57,6 +57,29 @@ pub struct Remark {
     pub path: Option<String>,
     pub line: Option<u32>,
     pub text: String,
+}
+
+impl SessionView {
+    /// Why GitHub's checks do not speak for an approved session yet. Where the base requires none
+    /// of them, all count.
+    pub fn awaited_on_github(&self) -> Option<&'static str> {
+        let pull = self.pull_request.as_ref();
+        let is_merged = pull.is_some_and(|it| it.state == PullWord::Merged);
+        if self.state != State::Landing || !self.lands_by_pull_request || is_merged {
+            return None;
+        }
+        let mut checks: Vec<_> = self.gates.iter().filter(|gate| gate.on_github).collect();
+        if checks.is_empty() {
+            return Some("no check has reported on GitHub");
+        }
+        if checks.iter().any(|check| check.required) {
+            checks.retain(|check| check.required);
+        }
+        let have_passed =
+            checks.iter().all(|it| matches!(it.status, GateStatus::Passed | GateStatus::Skipped));
+        let is_outdated = pull.is_some_and(|it| it.outdated.is_some());
+        (is_outdated || !have_passed).then_some("not every required gate passed")
+    }
 }
 
 impl PullView {

@@ -37,7 +37,7 @@ impl Store {
         let word = match standing {
             Standing::Held => "held",
             Standing::Released => "released",
-            Standing::Finished(_) => "finished",
+            Standing::Landed(_) | Standing::Merged(_) => "finished",
         };
         let update = "UPDATE claims SET posted = ?2 WHERE session = ?1";
         Ok(self.0.execute(update, params![session as i64, word]).map(drop)?)
@@ -58,9 +58,14 @@ impl Store {
         let standing = match &*wanted {
             "held" => Standing::Held,
             "released" => Standing::Released,
-            _ => Standing::Finished(
-                self.session(session as u64)?.and_then(|it| it.draft(DraftKind::IssueComment)),
-            ),
+            _ => {
+                let landed = self.session(session as u64)?;
+                let comment = landed.as_ref().and_then(|it| it.draft(DraftKind::IssueComment));
+                match landed.is_some_and(|it| it.spec.remote.is_some()) {
+                    true => Standing::Merged(comment),
+                    false => Standing::Landed(comment),
+                }
+            }
         };
         Ok(Some(Errand { session: session as u64, claim: serde_json::from_str(&data)?, standing }))
     }

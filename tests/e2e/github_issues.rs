@@ -136,13 +136,29 @@ fn a_claim_follows_its_session_from_start_to_landing_and_back() {
     for _ in 0..2 {
         repo.ok(&["check", "42"]);
         repo.ok(&["approve", "42"]);
-        shows(&github, "dev done closed");
-        assert_contains(&repo.git(&["log", "-1", "--format=%B"]), "Refs: #42");
+        eventually("it has the comment", || !github.issue(42).comments.is_empty());
+        assert_eq!(marks(&github.issue(42)), "state/taken up dev doing");
+        assert_contains(&repo.git(&["log", "-1", "--format=%B"]), "Closes #42");
         repo.ok(&["undo", "42"]);
         shows(&github, "state/taken up dev doing");
     }
     let [comment] = &github.issue(42).comments[..] else { panic!("not one comment") };
     assert!(comment.body.starts_with("Fixed.\n\n<!--"));
+    github.assert_true_to_schema();
+}
+
+#[test]
+#[ignore = "needs gh and GitHub's schemas"]
+fn a_merged_pull_request_finishes_the_issue() {
+    let (repo, github) = board("project = \"Roadmap\"\n[landing]\nstrategy = \"pr\"");
+    start_with_comment(&repo, "Fixed.");
+    repo.ok(&["approve", "42"]);
+    shows(&github, "in-progress dev doing");
+    assert_eq!((&*github.pull(101).body, github.issue(42).comments.len()), ("Closes #42", 0));
+    github.merge_pull(101);
+    repo.spinney(&["check", "42"]).output().unwrap();
+    shows(&github, "dev done closed");
+    assert_eq!(github.issue(42).comments.len(), 1);
     github.assert_true_to_schema();
 }
 
@@ -205,8 +221,7 @@ fn work_lands_during_an_outage_and_is_posted_once_after_a_restart() {
         repo.kill_daemon();
         github.set_outage(None);
         repo.ok(&["list"]);
-        shows(&github, "dev closed");
-        assert_eq!(github.issue(42).comments.len(), 1);
+        eventually("it has the comment", || github.issue(42).comments.len() == 1);
         assert_eq!(warning(&repo, &["list"]), "");
     }
 }
@@ -220,7 +235,8 @@ fn a_request_that_fails_after_it_has_acted_is_not_repeated() {
     start_with_comment(&repo, "Fixed.");
     shows(&github, "in-progress dev");
     repo.ok(&["approve", "42"]);
-    shows(&github, "dev closed");
+    eventually("it has the comment", || !github.issue(42).comments.is_empty());
+    eventually("nothing is left to post", || warning(&repo, &["list"]).is_empty());
     assert_eq!([LABELLING, COMMENTING].map(|name| github.calls(name).len()), [1, 1]);
 }
 
@@ -234,7 +250,7 @@ fn what_github_refuses_is_told_and_holds_up_nothing() {
     says("Issue 42: its card was not moved: it has none in `Backlog`");
     repo.ok(&["approve", "42"]);
     says("the comment was not posted: GitHub refused: Unable to create comment");
-    shows(&github, "dev closed");
+    shows(&github, "in-progress dev");
 
     github.state().issues.is_read_only = true;
     github.add_issue(43, "A bug", "");

@@ -139,6 +139,7 @@ fn checks_are_the_latest_runs_of_the_current_head() {
     github.run_job(head, "docs", "CANCELLED", "");
     github.set_status(head, "coverage", "PENDING", "");
     (0..200).for_each(|shard| _ = github.run_job(head, &format!("z{shard}"), "SUCCESS", ""));
+    github.state().pulls.workflow_run += 1;
     github.run_job(head, "lint", "SUCCESS", "");
     github.run_job_in("Nightly", head, "test", "SUCCESS", "");
     let mut checks = shop.checks(number);
@@ -210,4 +211,38 @@ fn only_open_requests_of_trusted_people_are_remarks() {
         ("friend", None, "And docs"),
     ];
     assert_eq!(said, expected);
+}
+
+#[test]
+#[ignore = "needs gh and GitHub's schemas"]
+fn a_job_hides_no_namesake_of_its_own_run_and_a_ruleset_is_waited_for() {
+    let shop = Shop::new();
+    let number = shop.open().unwrap().number;
+    shop.github.state().pulls.ruled = vec!["deploy".into(), "test".into()];
+    for outcome in ["FAILURE", "SUCCESS"] {
+        shop.github.run_job(&shop.head, "test", outcome, "");
+    }
+    let expected =
+        ["test (CI, pull_request) failed", "deploy pending", "test (CI, pull_request, 2) passed"];
+    assert_eq!(shop.checks(number), expected);
+    assert!(shop.read(number).status.checks.iter().all(|check| check.required));
+}
+
+#[test]
+#[ignore = "needs gh and GitHub's schemas"]
+fn what_the_token_may_not_read_is_not_green_and_hides_no_merge() {
+    let shop = Shop::new();
+    let (github, number) = (&shop.github, shop.open().unwrap().number);
+    let other = github.add_pull(Pull::of("cart"));
+    github.run_job(&shop.head, "test", "FAILURE", "");
+    github.set_status(&shop.head, "coverage", "SUCCESS", "");
+    github.state().pulls.hides_checks = true;
+    github.state().pulls.hidden.push(other);
+    let expected = ["checks that gh's token may not read needs-human", "coverage passed"];
+    assert_eq!(shop.checks(number), expected);
+
+    let commit = CommitId::new(github.merge_pull(number));
+    let both = pull::statuses(&shop.gh, &shop.repository, &[other, number], &|_| false).unwrap();
+    assert_contains(&both[0].as_ref().err().unwrap().to_string(), "not accessible");
+    assert_eq!(both[1].as_ref().unwrap().status.state, PullState::Merged { commit });
 }

@@ -44,6 +44,41 @@ fn gates(session: &Value) -> Vec<String> {
 
 #[test]
 #[ignore = "needs gh"]
+fn check_waits_for_every_check_where_the_base_requires_none() {
+    let (github, repo) = shop();
+    let head = approve(&repo, &github);
+    assert_contains(&repo.refused(&["check", "cart"]), "no check has reported");
+    github.set_status(&head, "test", "PENDING", "");
+    assert_contains(&repo.refused(&["check", "cart"]), "not every required gate passed");
+    github.set_status(&head, "test", "SUCCESS", "");
+    repo.ok(&["check", "cart"]);
+}
+
+#[test]
+#[ignore = "needs gh and GitHub's schemas"]
+fn from_a_fork_the_branch_goes_there_and_the_pull_request_upstream() {
+    let repo = Repo::with_agent(AGENT, "branch = '{name}'", SETTINGS);
+    let github = GitHub::serve(&repo);
+    let (fork, url) = (repo.root.join("dev.git"), "https://github.com/dev/shop.git");
+    repo.git(&["clone", "-q", "--bare", github.remote.to_str().unwrap(), fork.to_str().unwrap()]);
+    repo.git(&["remote", "rename", "origin", "upstream"]);
+    repo.git(&["remote", "add", "origin", url]);
+    repo.git(&["config", &format!("url.{}.insteadOf", fork.display()), url]);
+    repo.start("cart", "");
+    repo.wait("cart", "ready");
+    github.fail_after("OpenPull");
+    assert_eq!(approve(&repo, &github), repo.git_in(&fork, &["rev-parse", "cart"]));
+    assert_eq!(github.pulls().iter().map(|it| &it.source).collect::<Vec<_>>(), ["dev/shop"]);
+    assert_eq!(repo.git_in(&github.remote, &["branch", "--list", "cart"]), "");
+
+    let commit = github.merge_pull(101);
+    poll(&repo);
+    assert_eq!(repo.wait("cart", "landed")["commit"], commit);
+    github.assert_true_to_schema();
+}
+
+#[test]
+#[ignore = "needs gh"]
 fn a_failure_goes_to_the_agent_once_and_its_fix_waits_for_approval() {
     let (github, repo) = shop();
     assert!(github.calls("PullStatuses").is_empty());
@@ -54,6 +89,7 @@ fn a_failure_goes_to_the_agent_once_and_its_fix_waits_for_approval() {
     assert_eq!(gates(&poll(&repo)), ["test running", "lint passed"]);
     assert_contains(&repo.refused(&["check", "cart"]), "not every required gate passed");
 
+    github.state().pulls.workflow_run += 1;
     github.run_job(&first, "test", "FAILURE", "FAIL the total is 3\n##[error]Exit code 1.");
     poll(&repo);
     repo.wait("cart", "ready");

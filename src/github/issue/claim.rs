@@ -33,7 +33,6 @@ struct Added {
     label: bool,
     assignee: Option<String>,
     card: Option<Move>,
-    closed: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -45,8 +44,11 @@ struct Move {
 pub enum Standing {
     Held,
     Released,
-    /// With the comment that the user approved.
-    Finished(Option<String>),
+    /// On a local branch, with the comment that the user approved. Nobody else has the work until
+    /// the user pushes it, and then its commit closes the issue.
+    Landed(Option<String>),
+    /// Through a pull request, with the comment that the user approved.
+    Merged(Option<String>),
 }
 
 impl Claim {
@@ -74,7 +76,8 @@ impl Claim {
         match standing {
             Standing::Held => visit.hold()?,
             Standing::Released => visit.release()?,
-            Standing::Finished(comment) => visit.finish(comment.as_deref())?,
+            Standing::Landed(comment) => visit.keep(comment.as_deref())?,
+            Standing::Merged(comment) => visit.finish(comment.as_deref())?,
         }
         store(&visit.claim)?;
         Ok(visit.remarks)
@@ -92,7 +95,6 @@ struct Visit<'a> {
 impl Visit<'_> {
     fn hold(&mut self) -> Result<()> {
         let Thread { issue, viewer, may_triage, .. } = self.thread;
-        self.step("it was not opened again", Self::reopen)?;
         let holder = issue.claimed_by(&self.claim.label, viewer);
         if let Some(holder) = holder.filter(|_| !self.claim.added.label) {
             self.remarks.push(format!("{holder} claimed it first; the work may be done twice"));
@@ -118,7 +120,6 @@ impl Visit<'_> {
     }
 
     fn release(&mut self) -> Result<()> {
-        self.step("it was not opened again", Self::reopen)?;
         self.step("its card was not moved back", Self::return_card)?;
         let assignee = self.claim.added.assignee.take();
         if let Some(user) = assignee.filter(|user| self.thread.issue.is_assigned_to(user)) {
@@ -128,13 +129,18 @@ impl Visit<'_> {
         self.step("it still has its label", Self::unlabel)
     }
 
+    fn keep(&mut self, comment: Option<&str>) -> Result<()> {
+        // GitHub may have been out of reach since the session began.
+        if self.thread.issue.is_open() && !self.claim.added.label {
+            self.hold()?;
+        }
+        self.step("the comment was not posted", |it| it.comment(comment))
+    }
+
     /// The assignee stays, as a record of who did the work.
     fn finish(&mut self, comment: Option<&str>) -> Result<()> {
-        if let Some(comment) = comment {
-            self.step("the comment was not posted", |it| it.comment(comment))?;
-        }
+        self.step("the comment was not posted", |it| it.comment(comment))?;
         if self.thread.issue.is_open() && self.thread.may_triage {
-            self.intend(|added| added.closed = true)?;
             let state = json!({"state": "closed", "state_reason": "completed"});
             self.step("it was not closed", |it| it.send("PATCH", "", Some(state)))?;
         }
@@ -142,21 +148,14 @@ impl Visit<'_> {
         self.step("it still has its label", Self::unlabel)
     }
 
-    fn comment(&self, text: &str) -> Result<()> {
+    fn comment(&self, text: Option<&str>) -> Result<()> {
+        let Some(text) = text else { return Ok(()) };
         let mark =
             format!("<!-- spinney {} -->", text::fingerprint([&self.claim.key, text].concat()));
         if self.thread.comments.iter().any(|comment| comment.body.contains(&mark)) {
             return Ok(());
         }
         self.send("POST", "/comments", Some(json!({"body": format!("{text}\n\n{mark}")})))
-    }
-
-    fn reopen(&mut self) -> Result<()> {
-        if self.claim.added.closed && !self.thread.issue.is_open() {
-            self.send("PATCH", "", Some(json!({"state": "open"})))?;
-        }
-        self.claim.added.closed = false;
-        Ok(())
     }
 
     fn unlabel(&mut self) -> Result<()> {

@@ -1,6 +1,6 @@
 //! A commit's check runs and statuses, as gates.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Deserialize;
 
@@ -45,6 +45,7 @@ struct App {
 
 #[derive(Deserialize)]
 struct WorkflowRun {
+    id: String,
     event: String,
     workflow: Workflow,
 }
@@ -72,32 +73,38 @@ struct Entry {
     source: String,
     source_id: String,
     run: Option<u64>,
-    is_job: bool,
+    /// `None` unless it is a job of GitHub Actions.
+    workflow_run: Option<String>,
 }
 
 /// The latest run of each check, each with the id of its job if it is a failed one of GitHub
 /// Actions. Those that the base requires and that have not reported yet are pending.
-pub fn current(reported: Vec<Reported>, required: &[String]) -> Vec<(Check, Option<u64>)> {
+pub fn current(reported: Vec<Reported>, required: &[&str]) -> Vec<(Check, Option<u64>)> {
     let mut entries: Vec<Entry> = reported.into_iter().map(Entry::from).collect();
     entries.sort_by_key(|entry| entry.run);
-    let mut by_name: BTreeMap<String, BTreeMap<(String, String), Entry>> = BTreeMap::new();
+    let mut by_name: BTreeMap<String, BTreeMap<(String, String), Vec<Entry>>> = BTreeMap::new();
     for entry in entries {
         let namesakes = by_name.entry(entry.check.name.clone()).or_default();
-        namesakes.insert((entry.source.clone(), entry.source_id.clone()), entry);
+        let kept = namesakes.entry((entry.source.clone(), entry.source_id.clone())).or_default();
+        // Jobs of one run may share a name. Only a later run of the workflow replaces them.
+        kept.retain(|it| it.workflow_run.is_some() && it.workflow_run == entry.workflow_run);
+        kept.push(entry);
     }
-    let awaited = required.iter().map(|name| text::one_line(name));
-    let awaited: Vec<_> = awaited.filter(|name| !by_name.contains_key(name)).collect();
+    let required: BTreeSet<_> = required.iter().map(|name| text::one_line(name)).collect();
+    let awaited: Vec<_> = required.iter().filter(|name| !by_name.contains_key(*name)).collect();
     let mut checks = Vec::new();
     for namesakes in by_name.into_values() {
+        let namesakes: Vec<_> = namesakes.into_values().flatten().collect();
         let is_alone = namesakes.len() == 1;
         let mut seen = BTreeMap::new();
-        for Entry { mut check, source, run, is_job, .. } in namesakes.into_values() {
+        for Entry { mut check, source, run, workflow_run, .. } in namesakes {
+            check.required |= required.contains(&check.name);
             check.name += &match seen.entry(source.clone()).and_modify(|n| *n += 1).or_insert(1) {
                 _ if is_alone => String::new(),
                 1 => format!(" ({source})"),
                 nth => format!(" ({source}, {nth})"),
             };
-            let job = run.filter(|_| is_job && check.status == GateStatus::Failed);
+            let job = run.filter(|_| workflow_run.is_some() && check.status == GateStatus::Failed);
             checks.push((check, job));
         }
     }
@@ -110,6 +117,11 @@ pub fn current(reported: Vec<Reported>, required: &[String]) -> Vec<(Check, Opti
         _ => 1,
     });
     checks
+}
+
+/// Stands for those that GitHub does not show, so that they never count as passed.
+pub fn hidden(why: &str) -> Check {
+    check("checks that gh's token may not read", GateStatus::NeedsHuman, true, None, why)
 }
 
 fn check(name: &str, status: GateStatus, required: bool, url: Option<String>, says: &str) -> Check {
@@ -142,16 +154,15 @@ impl Run {
         let ending = ending.map(|word| word.to_lowercase().replace('_', " "));
         let says: Vec<_> = [ending, self.title, self.summary].into_iter().flatten().collect();
         let Suite { app, workflow_run } = self.check_suite;
-        let is_job = workflow_run.is_some();
-        let (source, source_id) = match workflow_run {
-            Some(WorkflowRun { event, workflow }) => {
-                (text::one_line(&format!("{}, {event}", workflow.name)), workflow.id)
+        let (source, source_id, workflow_run) = match workflow_run {
+            Some(WorkflowRun { id, event, workflow }) => {
+                (text::one_line(&format!("{}, {event}", workflow.name)), workflow.id, Some(id))
             }
-            None => (app.map_or("app".into(), |app| app.slug), String::new()),
+            None => (app.map_or("app".into(), |app| app.slug), String::new(), None),
         };
         let url = Some(self.details_url.unwrap_or(self.permalink));
         let check = check(&self.name, status, self.is_required, url, &says.join("\n"));
-        Entry { check, source, source_id, run: self.database_id, is_job }
+        Entry { check, source, source_id, run: self.database_id, workflow_run }
     }
 }
 
@@ -166,6 +177,12 @@ impl Status {
         };
         let says = self.description.unwrap_or_default();
         let check = check(&self.context, status, self.is_required, self.target_url, &says);
-        Entry { check, source: "status".into(), source_id: String::new(), run: None, is_job: false }
+        Entry {
+            check,
+            source: "status".into(),
+            source_id: String::new(),
+            run: None,
+            workflow_run: None,
+        }
     }
 }

@@ -1,14 +1,13 @@
 //! Reads how many pull requests stand, in one request.
 
-use std::collections::BTreeMap;
-
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::checks::{self, Reported};
 use super::remarks::{self, Thread, Words};
-use super::{IsListed, OfRepository, Page, PageInfo, Stage, absent, naming};
+use super::{IsListed, Page, PageInfo, Stage, absent, naming};
 use crate::git::CommitId;
+use crate::github::gh::{self, Gap};
 use crate::github::{Gh, Repository, Trouble};
 use crate::session::pull::{PullState, PullStatus};
 
@@ -30,8 +29,7 @@ pub fn statuses(
 ) -> Result<Vec<Result<Reading, Trouble>>, Trouble> {
     let mut readings = Vec::new();
     for batch in numbers.chunks(LARGEST_BATCH) {
-        for (&number, first) in batch.iter().zip(ask(gh, batch, naming(repository))?) {
-            let first = first.ok_or_else(|| absent(repository, number));
+        for (&number, first) in batch.iter().zip(ask(gh, repository, batch, naming(repository))?) {
             let whole = first.and_then(|first| with_later_pages(gh, repository, number, first));
             readings.push(whole.map(|whole| whole.read(is_listed)));
         }
@@ -39,7 +37,12 @@ pub fn statuses(
     Ok(readings)
 }
 
-fn ask(gh: &Gh, numbers: &[u64], variables: Value) -> Result<Vec<Option<Standing>>, Trouble> {
+fn ask(
+    gh: &Gh,
+    repository: &Repository,
+    numbers: &[u64],
+    variables: Value,
+) -> Result<Vec<Result<Standing, Trouble>>, Trouble> {
     let mut query = String::new();
     for (at, part) in include_str!("status.graphql").split("# repeat\n").enumerate() {
         let numbered = |number: &u64| {
@@ -47,10 +50,44 @@ fn ask(gh: &Gh, numbers: &[u64], variables: Value) -> Result<Vec<Option<Standing
         };
         query += &if at == 1 { numbers.iter().map(numbered).collect() } else { part.to_owned() };
     }
-    let answer: OfRepository<Option<BTreeMap<String, Option<Standing>>>> =
-        gh.graphql_optional(&query, variables)?;
-    let mut found = answer.repository.unwrap_or_default();
-    Ok(numbers.iter().map(|number| found.remove(&format!("pull{number}")).flatten()).collect())
+    let (mut data, gaps) = gh.graphql_partial(&query, variables)?;
+    drop_null_nodes(&mut data);
+    let standing = |&number: &u64| -> Result<Standing, Trouble> {
+        let alias = format!("pull{number}");
+        let mut gaps = gaps.iter().filter(|gap| gap.path[1] == alias);
+        let found = data.pointer_mut(&format!("/repository/{alias}")).map(Value::take);
+        let Some(found) = found.filter(|found| !found.is_null()) else {
+            let refusal = |gap: &Gap| Trouble::Refused(gap.why.clone());
+            return Err(gaps.next().map_or_else(|| absent(repository, number), refusal));
+        };
+        let why_checks_hide = gaps.find(|gap| gap.path[2] == "commits").map(|gap| gap.why.clone());
+        Ok(Standing { why_checks_hide, ..gh::read(found)? })
+    };
+    Ok(numbers.iter().map(standing).collect())
+}
+
+/// GitHub puts `null` for each item of a list that the token may not read.
+fn drop_null_nodes(value: &mut Value) {
+    match value {
+        Value::Array(nodes) => {
+            nodes.retain(|node| !node.is_null());
+            nodes.iter_mut().for_each(drop_null_nodes);
+        }
+        Value::Object(fields) => fields.values_mut().for_each(drop_null_nodes),
+        _ => {}
+    }
+}
+
+/// The checks that a branch's protection and its rulesets ask for.
+fn required_by(branch: &Value) -> Vec<&str> {
+    fn items(list: &Value) -> impl Iterator<Item = &Value> {
+        list.as_array().into_iter().flatten()
+    }
+    let by_rulesets = items(&branch["rules"]["nodes"])
+        .flat_map(|rule| items(&rule["parameters"]["requiredStatusChecks"]))
+        .map(|check| &check["context"]);
+    let by_protection = items(&branch["refUpdateRule"]["requiredStatusCheckContexts"]);
+    by_protection.chain(by_rulesets).filter_map(Value::as_str).collect()
 }
 
 fn with_later_pages(
@@ -72,7 +109,7 @@ fn with_later_pages(
         if !has_more {
             return Ok(whole);
         }
-        let next = ask(gh, &[number], variables)?.pop().flatten();
+        let next = ask(gh, repository, &[number], variables)?.pop().transpose()?;
         let Some(mut next) = next.filter(|next| next.head_ref_oid == whole.head_ref_oid) else {
             let cause = format!("pull request #{number} changed while it was read");
             return Err(Trouble::Offline { host: repository.host.clone(), cause });
@@ -81,6 +118,7 @@ fn with_later_pages(
             let none = Page { nodes: Vec::new(), page_info: PageInfo::default() };
             checks.add(next.take_checks().unwrap_or(none));
         }
+        whole.why_checks_hide = whole.why_checks_hide.or(next.why_checks_hide);
         whole.reviews.add(next.reviews);
         whole.comments.add(next.comments);
         whole.review_threads.add(next.review_threads);
@@ -101,6 +139,8 @@ struct Standing {
     reviews: Page<Words>,
     comments: Page<Words>,
     review_threads: Page<Thread>,
+    #[serde(skip)]
+    why_checks_hide: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -136,11 +176,10 @@ impl Standing {
     }
 
     fn read(mut self, is_listed: IsListed) -> Reading {
-        let required = self.base_ref["refUpdateRule"]["requiredStatusCheckContexts"].as_array();
-        let required: Vec<_> =
-            required.into_iter().flatten().filter_map(Value::as_str).map(String::from).collect();
         let reported = self.take_checks().map(|page| page.nodes).unwrap_or_default();
-        let (checks, failed_jobs) = checks::current(reported, &required).into_iter().unzip();
+        let hidden = self.why_checks_hide.iter().map(|why| (checks::hidden(why), None));
+        let current = checks::current(reported, &required_by(&self.base_ref));
+        let (checks, failed_jobs) = hidden.chain(current).unzip();
         let state = match self.state {
             Stage::Open => PullState::Open,
             Stage::Closed => PullState::Closed,

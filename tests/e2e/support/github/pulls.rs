@@ -15,6 +15,13 @@ pub struct Pulls {
     pub all: Vec<Pull>,
     /// The checks that the base's protection asks for.
     pub required: Vec<String>,
+    /// The checks that a ruleset asks for.
+    pub ruled: Vec<String>,
+    /// The token may read neither any check, nor these pull requests.
+    pub hides_checks: bool,
+    pub hidden: Vec<u64>,
+    /// Jobs are added to this run of their workflow.
+    pub workflow_run: u64,
     /// By commit, as GraphQL nodes.
     pub checks: BTreeMap<String, Vec<Value>>,
     /// By job.
@@ -29,7 +36,7 @@ pub struct Pull {
     pub body: String,
     pub base: String,
     pub branch: String,
-    /// The repository that holds the branch. Its commits are in the one bare remote all the same.
+    /// The repository that holds the branch. A fork is `OWNER.git` beside the remote, if that exists.
     pub source: String,
     pub author: String,
     pub association: String,
@@ -73,7 +80,9 @@ pub fn answer(state: &mut State, call: &Call) -> Option<Reply> {
                 (asked[1].to_owned(), json!(pull.map(|it| standing(state, it, &call.input))))
             };
             let found: BTreeMap<_, _> = alias.captures_iter(&call.query).map(read).collect();
-            with_absences(json!({"repository": found}), found.values().any(Value::is_null))
+            let reply =
+                with_absences(json!({"repository": found}), found.values().any(Value::is_null));
+            as_permitted(&state.pulls, reply)
         }
         "OpenPull" => {
             let (head, base) = (text(&input["headRefName"]), text(&input["baseRefName"]));
@@ -88,7 +97,8 @@ pub fn answer(state: &mut State, call: &Call) -> Option<Reply> {
             if state.pulls.all.iter().any(is_twin) {
                 return refuse(&format!("A pull request already exists for {owner}:{branch}."));
             }
-            let range = format!("refs/heads/{base}..refs/heads/{branch}");
+            let range =
+                format!("refs/heads/{base}..{}", branch_ref(&state.remote, &source, branch));
             if git(&state.remote, &["rev-list", &range]).is_none_or(|it| it.is_empty()) {
                 return refuse(&format!("No commits between {base} and {branch}"));
             }
@@ -123,6 +133,39 @@ fn with_absences(data: Value, any: bool) -> Reply {
         true => Reply::error(data, "NOT_FOUND", "Could not resolve to a PullRequest."),
         false => Reply::data(data),
     }
+}
+
+fn as_permitted(pulls: &Pulls, mut reply: Reply) -> Reply {
+    let mut errors = reply.body["errors"].as_array().cloned().unwrap_or_default();
+    let message = "Resource not accessible by personal access token";
+    for (alias, pull) in reply.body["data"]["repository"].as_object_mut().unwrap() {
+        let rollup = "/commits/nodes/0/commit/statusCheckRollup";
+        let part = match pulls.hidden.iter().any(|number| *alias == format!("pull{number}")) {
+            true => "",
+            false if pulls.hides_checks => &format!("{rollup}/contexts/nodes/0"),
+            false => continue,
+        };
+        if pull.pointer_mut(part).map(Value::take).is_some() {
+            let path: Vec<_> =
+                ["repository", alias].into_iter().chain(part.split('/').skip(1)).collect();
+            errors.push(json!({"type": "FORBIDDEN", "path": path, "message": message}));
+        }
+    }
+    if !errors.is_empty() {
+        reply.body["errors"] = errors.into();
+    }
+    reply
+}
+
+/// Where the remote has `branch` of the repository `source`.
+fn branch_ref(remote: &Path, source: &str, branch: &str) -> String {
+    let fork = remote.with_file_name(source.replace("/shop", ".git"));
+    if !fork.exists() {
+        return format!("refs/heads/{branch}");
+    }
+    let copy = format!("refs/forks/{source}/{branch}");
+    git(remote, &["fetch", fork.to_str().unwrap(), &format!("+refs/heads/{branch}:{copy}")]);
+    copy
 }
 
 impl Pull {
@@ -166,12 +209,15 @@ fn add(state: &mut State, pull: Pull) -> u64 {
 
 fn follow_branches(state: &mut State) {
     let remote = &state.remote;
+    let open: Vec<_> = state.pulls.all.iter_mut().filter(|pull| pull.state == "OPEN").collect();
+    let refs: Vec<_> = open.iter().map(|it| branch_ref(remote, &it.source, &it.branch)).collect();
     let listing = git(remote, &["for-each-ref", "--format=%(refname) %(objectname)"]);
     let listing = listing.unwrap_or_default();
     let tips: BTreeMap<_, _> = listing.lines().filter_map(|line| line.split_once(' ')).collect();
-    let tip = |branch: &str| tips.get(&*format!("refs/heads/{branch}")).map(|it| it.to_string());
-    for pull in state.pulls.all.iter_mut().filter(|pull| pull.state == "OPEN") {
-        let Some((head, base_tip)) = tip(&pull.branch).zip(tip(&pull.base)) else { continue };
+    let tip = |name: &str| tips.get(name).map(|it| it.to_string());
+    for (pull, branch) in open.into_iter().zip(refs) {
+        let base = format!("refs/heads/{}", pull.base);
+        let Some((head, base_tip)) = tip(&branch).zip(tip(&base)) else { continue };
         if (&head, &base_tip) != (&pull.head, &pull.base_tip) {
             git(remote, &["update-ref", &format!("refs/pull/{}/head", pull.number), &head]);
             pull.merged_tree = git(remote, &["merge-tree", "--write-tree", &base_tip, &head]);
@@ -219,7 +265,7 @@ fn facts(state: &State, pull: &Pull) -> Value {
 }
 
 fn standing(state: &State, pull: &Pull, cursors: &Value) -> Value {
-    let Pulls { required, checks, .. } = &state.pulls;
+    let Pulls { required, ruled, checks, .. } = &state.pulls;
     let rollup = checks.get(&pull.head).cloned().map(|mut checks| {
         for check in &mut checks {
             let is_named = |name: &String| check["name"] == *name || check["context"] == *name;
@@ -233,13 +279,16 @@ fn standing(state: &State, pull: &Pull, cursors: &Value) -> Value {
         _ => "UNKNOWN",
     };
     let rule = (!required.is_empty()).then(|| json!({"requiredStatusCheckContexts": required}));
+    let ruled: Vec<_> = ruled.iter().map(|name| json!({"context": name})).collect();
+    let ruleset =
+        json!({"__typename": "RequiredStatusChecksParameters", "requiredStatusChecks": ruled});
     json!({
         "state": pull.state,
         "isDraft": pull.is_draft,
         "headRefOid": pull.head,
         "mergeable": mergeable,
         "mergeCommit": pull.merge_commit.as_ref().map(|oid| json!({"oid": oid})),
-        "baseRef": {"refUpdateRule": rule},
+        "baseRef": {"refUpdateRule": rule, "rules": {"nodes": [{"parameters": null}, {"parameters": ruleset}]}},
         "commits": {"nodes": [{"commit": {"oid": pull.head, "statusCheckRollup": rollup}}]},
         "reviews": page(&pull.reviews, 100, &cursors["reviews"]),
         "comments": page(&pull.comments, 100, &cursors["comments"]),
@@ -319,6 +368,7 @@ impl GitHub {
         let mut state = self.state();
         let (id, is_over) = (state.pulls.next_id(), outcome != "IN_PROGRESS");
         let url = format!("https://{}/{HOME}/actions/runs/1/job/{id}", self.host);
+        let run = format!("WFR_{workflow}_{}", state.pulls.workflow_run);
         let workflow = json!({"id": format!("W_{workflow}"), "name": workflow});
         state.pulls.checks.entry(commit.into()).or_default().push(json!({
             "__typename": "CheckRun",
@@ -332,7 +382,7 @@ impl GitHub {
             "summary": null,
             "checkSuite": {
                 "app": {"slug": "github-actions"},
-                "workflowRun": {"event": "pull_request", "workflow": workflow},
+                "workflowRun": {"id": run, "event": "pull_request", "workflow": workflow},
             },
         }));
         let lines = log.lines().map(|line| format!("2026-01-02T03:04:05.1234567Z {line}\n"));
