@@ -198,7 +198,7 @@ fn an_existing_pull_request_is_taken_up_where_pushing_is_allowed() {
     let Scene { repo, github } = &scene;
     let theirs = scene.colleague_pushes("fix", "fix");
     let fork = Pull { source: "guest/shop".into(), body: "Mine".into(), ..Pull::of("fix") };
-    github.add_pull(fork);
+    github.add_pull(Pull { author: "guest".into(), association: "NONE".into(), ..fork });
     let instead = format!("url.{}.insteadOf", github.remote.display());
     repo.git(&["config", "--add", &instead, "https://github.com/guest/shop.git"]);
     let new = ["new", "--pr", "101", "--name", "help", "--prompt", "Help\ndo: echo 1 > help"];
@@ -207,6 +207,7 @@ fn an_existing_pull_request_is_taken_up_where_pushing_is_allowed() {
 
     github.state().pulls.get(FIRST).maintainer_can_modify = true;
     repo.ok(&new);
+    assert_eq!(repo.show("help")["title"], "Update pull request 101");
     assert_contains(&repo.refused(&["new", "--pr", "101"]), "already has the session help");
     repo.wait("help", "ready");
     repo.ok(&["approve", "help"]);

@@ -47,12 +47,17 @@ impl Planner {
         Ok(Some(pull))
     }
 
-    /// Its description stays out, since anyone may have written that.
+    /// Its description stays out, since anyone may have written that. So does a stranger's title,
+    /// which a prompt template can quote.
     pub(super) fn pull_task(&self, pull: &Pull) -> Task {
         let prompt = self.request.prompt.as_deref().unwrap_or("A message follows.");
         let number = pull.reference.number;
         let text = format!("The worktree holds pull request #{number}. Work on it.\n\n{prompt}");
-        Task { issue: None, title: crate::text::title(&pull.title), text }
+        let title = match pull.by.is_trusted(&|login| self.config.issues.trusts(login)) {
+            true => crate::text::title(&pull.title),
+            false => format!("Update pull request {number}"),
+        };
+        Task { issue: None, title, text }
     }
 
     pub(super) fn take_up(&self, spec: &mut Spec, pull: &Pull) -> Result<()> {
