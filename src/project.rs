@@ -110,6 +110,10 @@ impl Project {
         self.session_dir(id).join("inbox")
     }
 
+    pub fn store_file(&self) -> PathBuf {
+        self.state.join("state.db")
+    }
+
     pub fn daemon_log(&self) -> PathBuf {
         self.state.join("daemon.log")
     }

@@ -64,6 +64,17 @@ pub fn duration(time: Duration) -> String {
     }
 }
 
+/// `just now`, `5 minutes ago`, `1 day ago`.
+pub fn ago(time: jiff::Timestamp) -> String {
+    let (number, unit) = match jiff::Timestamp::now().duration_since(time).as_secs() {
+        ..60 => return "just now".into(),
+        s @ 60..3600 => (s / 60, "minute"),
+        s @ 3600..86400 => (s / 3600, "hour"),
+        s => (s / 86400, "day"),
+    };
+    format!("{} ago", count(number as usize, unit))
+}
+
 /// The valid name that `wrong` is most likely a slip for.
 pub fn nearest<'a>(wrong: &str, valid: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let wrong = wrong.to_lowercase();

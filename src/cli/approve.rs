@@ -64,7 +64,7 @@ fn approve_all(project: &Project, wait: bool) -> Result<()> {
                 0 => "it has flags",
                 _ => "it has unsent comments",
             };
-            output::line(&format!(
+            output::aside(&format!(
                 "{}: left out, since {why}\n{}",
                 session.name,
                 output::flags(&session)
@@ -97,5 +97,5 @@ fn report(session: &SessionView) -> Result<()> {
         }
         None => super::publish::status_with_url(session),
     };
-    output::line(&(output::flags(session) + &outcome))
+    output::aside(&(output::flags(session) + &outcome))
 }

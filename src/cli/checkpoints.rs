@@ -1,7 +1,6 @@
 //! Lists a session's checkpoints, and goes back to one.
 
 use anyhow::Result;
-use jiff::Timestamp;
 
 use super::{Which, output, refuse_agents};
 use crate::checkpoint::Checkpoint;
@@ -28,11 +27,8 @@ impl Checkpoints {
         if all.is_empty() {
             return output::line("No checkpoints. One is taken when a turn has changed files.");
         }
-        let row = |it: &Checkpoint| {
-            let age = Timestamp::now().duration_since(it.time).as_secs().unsigned_abs();
-            let age = text::duration(std::time::Duration::from_secs(age));
-            [it.number.to_string(), format!("{age} ago"), text::title(&it.label)]
-        };
+        let row =
+            |it: &Checkpoint| [it.number.to_string(), text::ago(it.time), text::title(&it.label)];
         output::line(&output::table(all.iter().map(row)))
     }
 }

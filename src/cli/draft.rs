@@ -36,6 +36,9 @@ pub struct Draft {
     /// Read the new text from a file; - is stdin
     #[arg(long, conflicts_with = "message")]
     file: Option<PathBuf>,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
 }
 
 impl Draft {
@@ -59,7 +62,11 @@ impl Draft {
             client::ask(project, ChangeDesk { target: self.which.clone().target()?, change })?;
         }
         let text = self.which.show(project)?.texts.remove(&kind);
-        output::line(&text.or(kind.is_lessons().then(String::new)).context(absence(kind))?)
+        let text = text.or(kind.is_lessons().then(String::new)).context(absence(kind))?;
+        if self.json {
+            return output::json(&serde_json::json!({ "text": text }));
+        }
+        output::line(&text)
     }
 }
 

@@ -14,6 +14,7 @@ const LONGEST_LESSON: usize = 1000;
 
 #[derive(clap::Args)]
 pub struct Report {
+    /// How the turn ends
     kind: Kind,
     /// Read the text from a file; - is stdin
     #[arg(long, conflicts_with = "text")]

@@ -1,11 +1,11 @@
 //! Commands that look at sessions and change nothing.
 
-use std::io::IsTerminal;
 use std::sync::mpsc;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
+use serde_json::json;
 
 use super::{Which, output};
 use crate::project::Project;
@@ -127,6 +127,9 @@ pub struct Events {
     /// Go on printing as things happen
     #[arg(long)]
     follow: bool,
+    /// Changes nothing: the lines are always JSON
+    #[arg(long = "json")]
+    _json: bool,
 }
 
 impl Events {
@@ -172,36 +175,42 @@ pub struct Screen {
     /// What has scrolled off the screen too
     #[arg(long)]
     history: bool,
+    /// Print the lines as JSON
+    #[arg(long)]
+    json: bool,
 }
 
 impl Screen {
     pub fn run(self, project: &Project) -> Result<()> {
-        let id = self.which.show(project)?.id;
-        output::line(&pane::text(&project.host_socket(id), &project.history_dir(id), self.history)?)
+        let SessionView { id, name, .. } = self.which.show(project)?;
+        let text = pane::text(&project.host_socket(id), &project.history_dir(id), self.history)?;
+        if self.json {
+            let lines: Vec<_> = text.trim_end().lines().collect();
+            return output::json(&json!({ "name": name, "lines": lines }));
+        }
+        output::line(&text)
     }
 }
 
 #[derive(clap::Args)]
-pub struct Diff {
+pub struct Path {
     #[command(flatten)]
     which: Which,
-    /// Only what changed since this checkpoint, or since your last look in the review screen
-    #[arg(long, value_name = "NUMBER|look")]
-    since: Option<crate::checkpoint::Since>,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
 }
 
-impl Diff {
+impl Path {
     pub fn run(self, project: &Project) -> Result<()> {
-        let target = self.which.target()?;
-        let patch = match self.since {
-            Some(since) => client::ask(project, daemon::GetPatchSince(target, since))?,
-            None => client::ask(project, daemon::GetPatch(target))?,
-        };
-        if std::io::stdout().is_terminal() {
-            output::diff(&String::from_utf8_lossy(&patch))
-        } else {
-            output::bytes(&patch)
+        let SessionView { name, state, worktree, .. } = self.which.show(project)?;
+        if !worktree.is_dir() {
+            bail!("{name} is {state} and has no worktree");
         }
+        if self.json {
+            return output::json(&json!({ "name": name, "worktree": worktree }));
+        }
+        output::line(&worktree.to_string_lossy())
     }
 }
 
@@ -215,6 +224,9 @@ pub struct Wait {
     /// Give up with exit status 1 after this long, such as 25s
     #[arg(long, value_parser = humantime::parse_duration)]
     timeout: Option<Duration>,
+    /// Print the session as JSON
+    #[arg(long)]
+    json: bool,
 }
 
 fn state_parser() -> impl TypedValueParser<Value = State> {
@@ -226,9 +238,13 @@ fn state_parser() -> impl TypedValueParser<Value = State> {
 
 impl Wait {
     pub fn run(self, project: &Project) -> Result<()> {
+        let json = self.json;
+        let print = |session: &SessionView| {
+            if json { output::json(session) } else { output::line(&output::status(session)) }
+        };
         let first = self.which.show(project)?;
         if self.until.contains(&first.state) && !first.state.is_finished() {
-            return output::line(&output::status(&first));
+            return print(&first);
         }
         let target = daemon::Target::Id(first.id);
         let request = daemon::Wait { target: target.clone(), until: self.until };
@@ -236,7 +252,7 @@ impl Wait {
         let asked = project.clone();
         std::thread::spawn(move || drop(sender.send(client::ask_until_answered(&asked, request))));
         match reached.recv_timeout(self.timeout.unwrap_or(Duration::MAX)) {
-            Ok(session) => output::line(&output::status(&session?)),
+            Ok(session) => print(&session?),
             Err(_) => {
                 bail!("timed out; {}", output::status(&client::ask(project, daemon::Show(target))?))
             }

@@ -22,12 +22,14 @@ pub struct Locks {
 enum Steer {
     /// End the command that holds a resource, and all that it started
     End {
+        /// The resource's name
         resource: String,
         /// A session, a unique prefix or a listed pid; needed if there are several holders
         who: Option<String>,
     },
     /// Move a session to the front of a resource's queue
     First {
+        /// The resource's name
         resource: String,
         /// A session, a unique prefix or a listed pid
         who: String,

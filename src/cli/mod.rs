@@ -5,13 +5,17 @@ mod approve;
 mod checkpoints;
 mod clean;
 mod comments;
+mod completions;
+mod diff;
 mod draft;
 mod drop;
 mod for_agents;
+mod help;
 mod inspect;
 mod issues;
 mod lock;
 mod locks;
+mod man;
 mod new;
 mod output;
 mod publish;
@@ -35,6 +39,8 @@ use crate::protocol::client;
 use crate::protocol::daemon::{GetPostNotice, Target};
 use crate::{daemon, demo, host, script, tui};
 
+pub use help::definition;
+
 /// Run many coding agents at once, each in its own worktree, and land only what you approve.
 ///
 /// Without a command, spinney opens its terminal UI. A session is named by its name, a unique
@@ -50,7 +56,7 @@ struct Cli {
 #[derive(Subcommand)]
 #[command(defer = true)]
 enum Command {
-    /// Try spinney on a sample project, with a scripted agent that needs no account
+    /// Try spinney on a sample project; it needs no account
     Demo {
         /// Build the sample in this new folder and keep it
         folder: Option<PathBuf>,
@@ -76,43 +82,45 @@ enum Command {
     Attach(inspect::Attach),
     /// Open a shell in a session's worktree, or run a command there
     Shell(shell::Shell),
-    /// Start a session's `serve` command, and print its address once it answers
+    /// Start a session's server and print its address
     Serve(serve::Serve),
-    /// Take files or hunks out of a session's changes, after a checkpoint
+    /// Take files or hunks out of a session's changes
     Drop(drop::Drop),
     /// Print a session's pane as plain text
     Screen(inspect::Screen),
     /// Print a session's changes as a patch
-    Diff(inspect::Diff),
-    /// List a session's checkpoints: one for each turn that changed files
+    Diff(diff::Diff),
+    /// Print the path of a session's worktree
+    Path(inspect::Path),
+    /// List a session's checkpoints, one per turn that changed files
     Checkpoints(checkpoints::Checkpoints),
-    /// Take a session's files back to a checkpoint, keeping the present ones as another
+    /// Go back to a checkpoint, keeping the present files as another
     Rewind(checkpoints::Rewind),
     /// Wait until a session is in one of some states
     Wait(inspect::Wait),
     /// Send a message to a session's agent
     Send(steer::Send),
-    /// Run the gates that have no result for the session's files; exit 0 if the required ones pass
+    /// Run the gates that have no result for a session's files
     Check(steer::Check),
-    /// Land a session's changes on its base branch, open its pull request, or approve its plan
+    /// Land a session, open its pull request, or approve its plan
     Approve(approve::Approve),
-    /// Push a session's changes as a draft pull request, to get CI before you approve
+    /// Push a draft pull request, to get CI before you approve
     Publish(publish::Publish),
-    /// Comment on a changed file or some of its lines; `reject` sends the comments
+    /// Comment on a changed file or its lines, for `reject` to send
     Comment(comments::Comment),
     /// List, edit or delete a session's unsent comments
     Comments(comments::Comments),
-    /// Print or set the commit message, pull request text, issue comment or lessons
+    /// Print or set the commit message and the other drafted texts
     Draft(draft::Draft),
     /// Send a session's changes back to its agent, with your comments
     Reject(steer::Reject),
-    /// Merge the base into a session's worktree; a conflict goes to its agent
+    /// Merge the base into a session; a conflict goes to its agent
     Sync(steer::Sync),
     /// Stop a session's agent and gates
     Stop(steer::Stop),
-    /// Continue a paused session's conversation, or try again after a failure
+    /// Continue a paused session, or try again after a failure
     Resume(steer::Resume),
-    /// Remove a session's worktree and branch, keeping all that `restore` needs
+    /// Remove a session's worktree and branch; `restore` undoes it
     Discard(steer::Discard),
     /// Bring a discarded session back
     Restore(steer::Restore),
@@ -126,11 +134,15 @@ enum Command {
     Lock(lock::Lock),
     /// Show who holds each resource and who waits for it
     Locks(locks::Locks),
-    /// For agents: end the turn, with a summary, a question or a plan
+    /// End an agent's turn with a summary, a question or a plan
     Report(for_agents::Report),
-    /// For agents: leave a lesson for later sessions, which the developer approves
+    /// Leave a lesson for later sessions, which the developer approves
     Note(for_agents::Note),
-    /// Run the daemon in the foreground; other commands start it when they need it
+    /// Print the line that turns on tab completion in your shell
+    Completions(completions::Completions),
+    /// Show the manual page of every command
+    Man(man::Man),
+    /// Run the daemon in the foreground; it otherwise starts by itself
     Daemon {
         #[arg(long, hide = true)]
         detached: bool,
@@ -150,10 +162,12 @@ enum Command {
 pub fn main() -> ExitCode {
     let outcome = if let Some(shim) = Shim::of_this_process() {
         shim::run(shim)
+    } else if let Some(status) = completions::answer() {
+        Ok(status)
     } else {
         // Before an upgrade can replace the file.
         process::own_path();
-        run(Cli::parse().command)
+        run(help::parse().command)
     };
     outcome.unwrap_or_else(|error| {
         if error.is::<output::ClosedPipe>() {
@@ -184,6 +198,7 @@ fn run(command: Option<Command>) -> Result<ExitCode> {
         Command::Shell(command) => command.run(&project()?),
         Command::Serve(command) => command.run(&project()?),
         Command::Drop(command) => command.run(&project()?),
+        Command::Path(command) => command.run(&project()?),
         Command::Screen(command) => command.run(&project()?),
         Command::Diff(command) => command.run(&project()?),
         Command::Checkpoints(command) => command.run(&project()?),
@@ -207,6 +222,8 @@ fn run(command: Option<Command>) -> Result<ExitCode> {
         Command::Shutdown => client::shut_down(&project()?).and_then(|()| {
             output::line("Every agent has stopped. `spinney resume --all` goes on.")
         }),
+        Command::Completions(command) => command.run(),
+        Command::Man(command) => command.run(),
         Command::Report(command) => command.run(),
         Command::Note(command) => command.run(),
         Command::Daemon { detached } => daemon::run(project()?, detached),

@@ -16,7 +16,7 @@ use crate::{files, script, text};
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("task").args(["issues", "prompt", "prompt_file", "pr"]).required(true).multiple(true))]
 pub struct New {
-    /// Issues from .spinney/issues
+    /// Issues, as `spinney issues` lists them
     #[arg(value_name = "ISSUE")]
     issues: Vec<String>,
     #[command(flatten)]
@@ -35,7 +35,7 @@ pub struct New {
     pr: Option<u64>,
 }
 
-/// What `new` and `adopt` share.
+// What `new` and `adopt` share. As a doc comment, this would replace their descriptions.
 #[derive(clap::Args)]
 #[group(skip)]
 pub struct Task {

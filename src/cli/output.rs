@@ -27,6 +27,11 @@ pub fn line(line: &str) -> Result<()> {
     bytes(format!("{}\n", text::printable(line.trim_end())).as_bytes())
 }
 
+/// A line from a command that has more to do, or to fail for, even if nobody reads on.
+pub fn aside(text: &str) -> Result<()> {
+    line(text).or_else(|error| if error.is::<ClosedPipe>() { Ok(()) } else { Err(error) })
+}
+
 pub fn json(value: &impl Serialize) -> Result<()> {
     bytes((serde_json::to_string_pretty(value)? + "\n").as_bytes())
 }

@@ -27,9 +27,9 @@ pub fn report_start(sessions: &[SessionView], with_notes: bool) -> Result<()> {
     let (failed, started): (Vec<_>, Vec<_>) =
         sessions.iter().partition(|session| session.reason == Some(Reason::SetupFailed));
     for session in started {
-        output::line(&output::status(session))?;
+        output::aside(&output::status(session))?;
         for note in session.notes.iter().filter(|_| with_notes) {
-            output::line(&format!("  {note}"))?;
+            output::aside(&format!("  {note}"))?;
         }
     }
     let advice = |session: &&SessionView| {
@@ -87,6 +87,9 @@ pub struct Check {
     /// First accept git's ignore rules, attributes and filters as they now are
     #[arg(long)]
     accept_git_rules: bool,
+    /// Print the session as JSON
+    #[arg(long)]
+    json: bool,
 }
 
 impl Check {
@@ -111,7 +114,7 @@ impl Check {
             report += "unchecked: no required gate is configured";
         }
         // The exit status is the verdict, whether or not anyone reads on.
-        let _ = output::line(&report);
+        let _ = if self.json { output::json(&session) } else { output::line(&report) };
         let is_blocked = session.gates.iter().any(GateView::blocks);
         let blocked = is_blocked.then_some("not every required gate passed");
         if let Some(why) = blocked.or(session.awaited_on_github()) {

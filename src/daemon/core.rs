@@ -99,7 +99,7 @@ impl Entry {
 
 impl Core {
     pub fn open(project: Project, handle: Handle) -> Result<Self> {
-        let store = Store::open(&project.state.join("state.db"))?;
+        let store = Store::open(&project.store_file())?;
         let settings = Settings::load(&project)?;
         let entry = |session: Session| (session.spec.id, Entry::new(session, Env::of_user()));
         let on_locks = handle.clone();

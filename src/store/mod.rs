@@ -1,6 +1,7 @@
-//! Sessions and their timeline in SQLite. Only the daemon opens it.
+//! Sessions and their timeline in SQLite. Only the daemon writes it.
 
 mod claims;
+mod peek;
 
 use std::collections::HashSet;
 use std::path::Path;
@@ -15,6 +16,7 @@ use crate::session::Session;
 use crate::tracker::Scope;
 
 pub use claims::Errand;
+pub use peek::names_and_titles;
 
 /// The database's `user_version` counts those that have been applied.
 const MIGRATIONS: [&str; 2] = [include_str!("1.sql"), include_str!("2.sql")];

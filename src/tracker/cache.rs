@@ -50,6 +50,11 @@ impl Cache {
         Some((index.listing, index.read_at))
     }
 
+    /// The last list, of whichever source.
+    pub(super) fn last(&self) -> Option<Listing> {
+        Some(self.open()?.0.listing)
+    }
+
     pub fn body(&self, id: &str) -> Option<String> {
         let (index, mut bodies) = self.open()?;
         let at = index.listing.issues.iter().position(|issue| issue.id == id)?;

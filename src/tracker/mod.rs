@@ -114,6 +114,17 @@ pub fn open(project: &Project, config: &config::Issues, env: &Env) -> Result<Box
     })
 }
 
+/// The open issues as far as they are known without running a program.
+pub fn at_hand(project: &Project, config: &config::Issues) -> Vec<Issue> {
+    let is_local = match config.source {
+        Some(source) => matches!(source, config::IssueSource::Local),
+        None => config.command.is_none() && project.main.join(local::FOLDER).exists(),
+    };
+    let listing =
+        if is_local { local::Folder::of(project).list().ok() } else { Cache::of(project).last() };
+    listing.unwrap_or_default().issues
+}
+
 /// For a tracker that can only list: it does so once, however many issues a request names.
 #[derive(Default)]
 struct ReadOnce(OnceCell<Listing>);

@@ -3,6 +3,8 @@
 mod checkpoints;
 mod clean;
 mod command_gates;
+mod command_line;
+mod completions;
 mod conflicts;
 mod contract;
 mod copy_on_write;
@@ -17,6 +19,7 @@ mod handover;
 mod issues;
 mod landing;
 mod locks;
+mod manual;
 mod pane;
 mod postgres;
 mod pull_api;
