@@ -11,6 +11,7 @@ pub mod gate;
 pub mod git;
 pub mod github;
 pub mod host;
+pub mod known;
 pub mod landing;
 pub mod lock;
 pub mod pane;

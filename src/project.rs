@@ -158,7 +158,12 @@ fn main_checkout(git_dir: &Path) -> Result<PathBuf> {
     Ok(on_head.or(checkouts.first()).map_or(git_dir, |checkout| &checkout.path).to_owned())
 }
 
-fn home() -> Result<PathBuf> {
+pub fn is_in_repository(dir: &Path) -> bool {
+    git2::Repository::discover_path(dir, [""; 0]).is_ok()
+}
+
+/// The folder with the state of all repositories.
+pub fn home() -> Result<PathBuf> {
     if let Some(home) = std::env::var_os(vars::HOME).filter(|home| !home.is_empty()) {
         return Ok(std::path::absolute(home)?);
     }

@@ -19,6 +19,7 @@ mod man;
 mod new;
 mod output;
 mod publish;
+mod repositories;
 mod serve;
 mod shell;
 mod shim;
@@ -37,7 +38,7 @@ use crate::process::{self, vars};
 use crate::project::Project;
 use crate::protocol::client;
 use crate::protocol::daemon::{GetPostNotice, Target};
-use crate::{daemon, demo, host, script, tui};
+use crate::{daemon, demo, host, script};
 
 pub use help::definition;
 
@@ -48,6 +49,8 @@ pub use help::definition;
 #[derive(Parser)]
 #[command(version)]
 struct Cli {
+    #[command(flatten)]
+    repositories: repositories::Repositories,
     #[command(subcommand)]
     command: Option<Command>,
 }
@@ -167,7 +170,7 @@ pub fn main() -> ExitCode {
     } else {
         // Before an upgrade can replace the file.
         process::own_path();
-        run(help::parse().command)
+        run(help::parse())
     };
     outcome.unwrap_or_else(|error| {
         if error.is::<output::ClosedPipe>() {
@@ -178,11 +181,12 @@ pub fn main() -> ExitCode {
     })
 }
 
-fn run(command: Option<Command>) -> Result<ExitCode> {
+fn run(Cli { repositories, command }: Cli) -> Result<ExitCode> {
     let project = Project::of_current_dir;
     let Some(command) = command else {
-        return tui::run(project()?, tui::Options::default()).map(|()| ExitCode::SUCCESS);
+        return repositories.open().map(|()| ExitCode::SUCCESS);
     };
+    repositories.enter()?;
     match command {
         Command::Lock(command) => return command.run(),
         Command::Locks(command) => command.run(&project()?),

@@ -26,7 +26,7 @@ use crate::session::Session;
 use crate::session::event::{Command, Effect, Event, Rules};
 use crate::session::view::{Reason, SessionView, State};
 use crate::store::Store;
-use crate::{lock, worktree};
+use crate::{known, lock, worktree};
 
 const SAVE_RETRY: Duration = Duration::from_secs(2);
 
@@ -55,6 +55,8 @@ pub struct Core {
     pub postbox: Postbox,
     /// Held while names are chosen for new sessions.
     pub naming: std::sync::Arc<tokio::sync::Mutex<()>>,
+    /// What was last recorded for `spinney --all`.
+    has_unfinished: Option<bool>,
     locks: Vec<LockStatus>,
     _lock_watch: Option<lock::Watch>,
 }
@@ -124,6 +126,7 @@ impl Core {
             calls: Calls::default(),
             postbox: Postbox::default(),
             naming: Default::default(),
+            has_unfinished: None,
             locks: Vec::new(),
             project,
             handle,
@@ -160,8 +163,18 @@ impl Core {
         work(self);
         self.serve_queues();
         self.serve_postbox();
+        self.record_unfinished();
         self.wake_waiters();
         self.publish();
+    }
+
+    fn record_unfinished(&mut self) {
+        let has_some = self.open_sessions().any(|session| !session.state().is_finished());
+        if self.has_unfinished.replace(has_some) != Some(has_some)
+            && let Err(error) = known::record(&self.project, has_some)
+        {
+            tracing::warn!("{error:#}");
+        }
     }
 
     pub fn ids(&self) -> Vec<u64> {

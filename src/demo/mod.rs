@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 
 use crate::config::{self, Untrusted};
+use crate::known::Known;
 use crate::process::{self, Env, vars};
 use crate::project::Project;
 use crate::protocol::client;
@@ -78,7 +79,7 @@ fn show(project: Project, is_scripted: bool) -> Result<()> {
         "Demo project. n starts your agent on an issue. Then d reviews and a lands."
     };
     tui::run(
-        project,
+        Known { projects: vec![project], skipped: Vec::new() },
         tui::Options { banner: Some(banner.into()), quit_hint: Some("ends the demo".into()) },
     )
 }

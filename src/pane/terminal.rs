@@ -5,7 +5,7 @@ use std::io::{self, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Once, OnceLock};
+use std::sync::{Arc, Mutex, Once};
 
 use anyhow::{Result, ensure};
 use crossterm::cursor::{MoveTo, SetCursorStyle, Show};
@@ -29,7 +29,7 @@ pub struct Terminal {
     shown: Buffer,
     is_patched: bool,
     cursor_style: SetCursorStyle,
-    socket_dir: Arc<OnceLock<PathBuf>>,
+    socket_dirs: Arc<Mutex<Vec<PathBuf>>>,
     _reader: Reader,
     _taken: Taken,
 }
@@ -42,11 +42,15 @@ impl Terminal {
         ensure!(is_terminal, "this needs a terminal, and its input or output is not one");
         let taken = Taken::take()?;
         let batch = Batch::default();
-        let socket_dir = Arc::<OnceLock<PathBuf>>::default();
-        let dir = socket_dir.clone();
-        let on_answer = move |answer: &str| _ = dir.get().and_then(|dir| colors::note(dir, answer));
+        let socket_dirs = Arc::<Mutex<Vec<PathBuf>>>::default();
+        let dirs = socket_dirs.clone();
+        let on_answer = move |answer: &str| {
+            if let Ok(dirs) = dirs.lock() {
+                dirs.iter().for_each(|dir| _ = colors::note(dir, answer));
+            }
+        };
         Ok(Self {
-            socket_dir,
+            socket_dirs,
             screen: ratatui::Terminal::new(CrosstermBackend::new(batch.clone()))?,
             batch,
             shown: Buffer::default(),
@@ -60,7 +64,7 @@ impl Terminal {
     /// Asks for the terminal's colours, for every pane whose socket is beside `socket`.
     pub fn share_colors(&self, socket: &Path) {
         if let Some(dir) = socket.parent() {
-            self.socket_dir.get_or_init(|| dir.to_owned());
+            _ = self.socket_dirs.lock().map(|mut dirs| dirs.push(dir.to_owned()));
             self.pass(colors::QUERY.as_bytes());
         }
     }

@@ -32,6 +32,7 @@ pub enum Action {
     Jump(usize),
     Filter,
     ClearFilter,
+    AllRepositories,
     Palette,
     Help,
     Quit,
@@ -218,6 +219,7 @@ pub const BINDINGS: &[Binding] = table! {
         [DIGITS] Jump(1), "", "Go to a session by its number";
         [key!('/')] Filter, "filter", "Filter the list";
         [key!(esc)] ClearFilter, "", "Clear the filter";
+        [key!(shift-a)] AllRepositories, "", "Open every repository with unfinished sessions";
         [key!(q), key!(ctrl-c)] Quit, "quit", "Quit";
     }
     Pane {

@@ -1,6 +1,7 @@
 //! Routes each message to the model or the top layer, and draws the stack.
 
 use std::cell::Cell;
+use std::collections::HashMap;
 use std::sync::mpsc::Sender;
 use std::time::Duration;
 
@@ -17,7 +18,7 @@ use super::jobs::{Exit, Jobs, Message};
 use super::layer::{Context, Flow, Layer, Shape};
 use super::live::LivePane;
 use super::look::{Look, padded};
-use super::model::{Model, Tone};
+use super::model::{Link, Model, Tone};
 use super::theme::Theme;
 use super::{chrome, commands, notify};
 use crate::config;
@@ -33,20 +34,29 @@ pub struct App {
     theme: Theme,
     home: Home,
     layers: Vec<Box<dyn Layer>>,
-    pane_sizes: Sender<PaneSize>,
+    /// By the place of the repository.
+    pane_sizes: HashMap<usize, Sender<PaneSize>>,
     /// The untrusted config that the user has already been shown.
     offered: Option<Hold>,
+    /// The repository that had the cursor at the last refresh.
+    place: usize,
     screen: Rect,
     has_focus: bool,
-    /// Not yet passed on to the terminal.
-    alerts: Vec<Alert>,
+    /// Not yet passed on to the terminal. Each has the name of its repository.
+    alerts: Vec<(String, Alert)>,
 }
 
 impl App {
     pub fn new(model: Model, jobs: Jobs, screen: Rect) -> Self {
         let mut app = Self {
-            pane_sizes: jobs.pane_sizes(),
-            cx: Context { pane: LivePane::new(pane_area(screen, &model)), model, jobs },
+            pane_sizes: HashMap::new(),
+            place: jobs.place,
+            cx: Context {
+                pane: LivePane::new(pane_area(screen, &model)),
+                model,
+                jobs,
+                others: Vec::new(),
+            },
             theme: Theme::default(),
             home: Home::default(),
             layers: Vec::new(),
@@ -68,7 +78,7 @@ impl App {
         }
     }
 
-    pub fn handle(&mut self, message: Message) -> Option<Exit> {
+    pub fn handle(&mut self, place: usize, message: Message) -> Option<Exit> {
         match message {
             Message::Input(event) => {
                 let flow = self.input(event);
@@ -77,46 +87,78 @@ impl App {
                 }
             }
             Message::Overview(overview) => {
-                if !self.cx.model.is_online() {
-                    _ = self.pane_sizes.send(self.cx.pane.size());
+                let was_online = self.cx.model_at(place).is_online();
+                if was_online {
+                    self.note_alerts(place, &overview);
                 }
-                self.note_alerts(&overview);
-                self.cx.model.update(overview);
+                self.cx.model_at(place).update(overview);
+                if !was_online {
+                    self.send_pane_size(|other| other == place);
+                }
             }
-            Message::DaemonLost(reason) => self.cx.model.lose_daemon(reason),
-            Message::Apply(change) => change(&mut self.cx.model),
+            Message::DaemonLost(reason) => self.cx.model_at(place).lose_daemon(reason),
+            Message::Apply(change) => change(self.cx.model_at(place)),
             Message::Wake => {}
-            Message::Exit(exit) => return Some(exit),
+            Message::Open(known) => self.cx.open_and_report(known),
+            Message::Exit(exit) if self.is_last_open(place) => return Some(exit),
+            Message::Exit(Exit::Quit) => return Some(Exit::Quit),
+            Message::Exit(Exit::ShutDown(reason)) => self.cx.model_at(place).close(reason),
+            Message::Exit(Exit::Failed(error)) => {
+                let model = self.cx.model_at(place);
+                model.say(Tone::Failed, format!("{error:#}"));
+                model.close(format!("{error:#}"));
+            }
         }
         self.refresh();
         None
     }
 
-    /// Those that were there on connecting are old news, and so is what the user is looking at.
-    fn note_alerts(&mut self, overview: &Overview) {
-        let model = &self.cx.model;
-        let is_attending = self.has_focus && self.is_typing() && !self.cx.pane.shows_shell();
+    fn is_last_open(&self, place: usize) -> bool {
+        let mut all = self.cx.repositories();
+        all.all(|(model, jobs)| jobs.place == place || matches!(model.link, Link::Closed(_)))
+    }
+
+    /// Asking a daemon that is not online would start it.
+    fn send_pane_size(&mut self, is_meant: impl Fn(usize) -> bool) {
+        for (model, jobs) in self.cx.repositories() {
+            if model.is_online() && is_meant(jobs.place) {
+                let sizes = self.pane_sizes.entry(jobs.place).or_insert_with(|| jobs.pane_sizes());
+                _ = sizes.send(self.cx.pane.size());
+            }
+        }
+    }
+
+    /// What the user is looking at is no news.
+    fn note_alerts(&mut self, place: usize, overview: &Overview) {
+        let is_attending = self.has_focus
+            && place == self.cx.jobs.place
+            && self.is_typing()
+            && !self.cx.pane.shows_shell();
+        let model = self.cx.model_at(place);
         let attended = model.selected().filter(|_| is_attending).map(|session| session.id);
         let is_news = |alert: &&Alert| {
-            model.is_online()
-                && !model.overview.alerts.contains(alert)
-                && Some(alert.session) != attended
+            !model.overview.alerts.contains(alert) && Some(alert.session) != attended
         };
-        self.alerts.extend(overview.alerts.iter().filter(is_news).cloned());
+        let news = overview.alerts.iter().filter(is_news);
+        self.alerts.extend(news.map(|alert| (model.repository.clone(), alert.clone())));
     }
 
     /// Bells, copies and notifications.
     pub fn take_terminal_output(&mut self) -> Vec<u8> {
         let mut output = self.cx.pane.take_terminal_output();
-        if let Some(text) =
-            Alert::sum_up(&self.cx.model.repository, &std::mem::take(&mut self.alerts))
-        {
+        let (names, alerts): (Vec<_>, Vec<_>) = self.alerts.drain(..).unzip();
+        if let Some(text) = names.first().and_then(|name| Alert::sum_up(name, &alerts)) {
             output.extend(notify::sequence(&text, &Env::of_user()).bytes());
         }
         output
     }
 
     fn refresh(&mut self) {
+        self.cx.tend_others();
+        if std::mem::replace(&mut self.place, self.cx.jobs.place) != self.place {
+            // No dialog springs up at a cursor that is passing through.
+            self.offered.clone_from(&self.cx.model.overview.hold);
+        }
         let typing = self.is_typing();
         let zoom = (self.top().shape() == Shape::Zoom).then_some(self.screen);
         let [_, _, body, _] = regions(self.screen, &self.cx.model);
@@ -172,9 +214,7 @@ impl App {
             Event::Resize(columns, rows) => {
                 self.screen = Rect::new(0, 0, columns, rows);
                 self.cx.pane.move_to(pane_area(self.screen, &self.cx.model));
-                if self.cx.model.is_online() {
-                    _ = self.pane_sizes.send(self.cx.pane.size());
-                }
+                self.send_pane_size(|_| true);
                 return Flow::Stay;
             }
             Event::FocusGained => {
@@ -225,7 +265,10 @@ impl App {
 
     fn refusal(&self, action: Action) -> Option<String> {
         let model = &self.cx.model;
-        commands::refusal(action, model).or_else(|| self.top().refusal(action, model))
+        let reason = commands::refusal(action, model)
+            .filter(|_| !self.cx.is_possible_elsewhere(action))
+            .or_else(|| self.top().refusal(action, model))?;
+        Some(model.why_closed().unwrap_or(reason))
     }
 
     fn act(&mut self, action: Action) -> Flow {
@@ -279,6 +322,7 @@ impl App {
             hints: actions::bindings(self.scopes()).filter(offered).collect(),
             typing: self.is_typing(),
             model: &self.cx.model,
+            models: self.cx.models(),
             theme: &self.theme,
             pane: &self.cx.pane,
             now: Timestamp::now(),

@@ -3,7 +3,7 @@
 use ratatui::Frame;
 use ratatui::layout::Rect;
 use ratatui::style::Style;
-use ratatui::text::Line;
+use ratatui::text::{Line, Span};
 
 use super::lines::{self, first_rows, plain, spread, wrap};
 use super::look::{Look, padded};
@@ -14,30 +14,46 @@ pub fn header(frame: &mut Frame, area: Rect, look: &Look) {
     let (model, theme) = (look.model, look.theme);
     let base = model.overview.base.iter().map(|base| plain(base, theme.label));
     let place = look.dotted([look.strong(&model.repository)].into_iter().chain(base));
-    let counts = match model.link {
-        Link::Connecting => look.muted("connecting…").into(),
-        Link::Lost(_) => plain("reconnecting…", theme.attention).into(),
-        Link::Up => counts(look),
+    let counts = match link_state(model, look) {
+        Some(state) if look.models.len() == 1 => state.into(),
+        _ => counts(look),
     };
     let width = usize::from(area.width);
     let counts = lines::cut(counts, width.saturating_sub(place.width().min(width / 3) + 2));
     frame.render_widget(spread(place, counts, width), area);
 }
 
+/// `None` while the daemon is up.
+pub fn link_state(model: &Model, look: &Look) -> Option<Span<'static>> {
+    match model.link {
+        Link::Connecting => Some(look.muted("connecting…")),
+        Link::Lost(_) => Some(plain("reconnecting…", look.theme.attention)),
+        Link::Closed(_) => Some(plain("closed", look.theme.attention)),
+        Link::Up => None,
+    }
+}
+
+/// Of all repositories whose state is known.
 fn counts(look: &Look) -> Line<'static> {
+    let online = look.models.iter().filter(|model| model.is_online());
+    let sessions: Vec<_> = online.flat_map(|model| &model.overview.sessions).collect();
+    let is_offline = |model: &Model| matches!(model.link, Link::Lost(_) | Link::Closed(_));
+    let offline = look.models.iter().filter(|model| is_offline(model)).count();
+    let offline = (offline > 0).then(|| plain(format!("{offline} offline"), look.theme.attention));
     let group = |session: &SessionView| match session.state {
         State::NeedsYou => "needs you",
         state if state.is_running() => "working",
         _ => session.word(),
     };
     let groups = ["needs you", "ready", "unchecked", "landing", "working", "paused", "queued"];
-    look.dotted(groups.into_iter().filter_map(|name| {
-        let mut members = look.model.overview.sessions.iter().filter(|s| group(s) == name);
+    let counts = groups.into_iter().filter_map(|name| {
+        let mut members = sessions.iter().filter(|s| group(s) == name);
         let style = look.theme.of_session(members.next()?);
         let count = members.count() + 1;
         let name = if count > 1 && name == "needs you" { "need you" } else { name };
         Some(plain(format!("{count} {name}"), style))
-    }))
+    });
+    look.dotted(offline.into_iter().chain(counts))
 }
 
 pub fn banner(frame: &mut Frame, area: Rect, look: &Look) {

@@ -102,7 +102,7 @@ fn obstacle(action: Action, session: &SessionView) -> Option<&'static str> {
     })
 }
 
-fn is_for_you(state: State) -> bool {
+pub fn is_for_you(state: State) -> bool {
     matches!(state, State::NeedsYou | State::Ready)
 }
 
@@ -122,9 +122,8 @@ pub fn perform(action: Action, cx: &mut Context) -> Flow {
         Action::Trust => return sheets::trust(&cx.model).map_or(Flow::Stay, Flow::open),
         Action::ClearFilter => cx.model.set_filter(String::new()),
         Action::Jump(number) => cx.model.select_row(number - 1),
-        Action::NextForYou => {
-            cx.model.next(is_for_you).into_iter().for_each(|id| cx.model.select(id))
-        }
+        Action::NextForYou => cx.go_to(cx.next_for_you()),
+        Action::AllRepositories => cx.jobs.find_repositories(),
         Action::ResumeAll => resume_all(cx),
         Action::Restore => cx.jobs.run(take_back_last, |model, last| match last {
             Ok(session) if session.state == State::Landed => model.undo_offer = Some(session),

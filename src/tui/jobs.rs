@@ -8,6 +8,7 @@ use anyhow::{Error, Result};
 use crossterm::event::Event;
 
 use super::model::Model;
+use crate::known::{self, Known};
 use crate::project::Project;
 use crate::protocol::client;
 use crate::protocol::daemon::{Ask, Overview, SetPaneSize, Watch};
@@ -23,8 +24,12 @@ pub enum Message {
     /// A [`Task`] or the pane has something new.
     Wake,
     Apply(Box<dyn FnOnce(&mut Model) + Send>),
+    Open(Known),
     Exit(Exit),
 }
+
+/// A message, and the place of the repository that it is from.
+pub type Letter = (usize, Message);
 
 pub enum Exit {
     Quit,
@@ -35,7 +40,9 @@ pub enum Exit {
 #[derive(Clone)]
 pub struct Jobs {
     pub project: Project,
-    messages: Sender<Message>,
+    /// That of the repository in the list.
+    pub place: usize,
+    messages: Sender<Letter>,
     in_turn: Sender<Box<dyn FnOnce() + Send>>,
 }
 
@@ -50,15 +57,20 @@ impl<T> Task<T> {
 }
 
 impl Jobs {
-    pub fn new(project: Project, messages: Sender<Message>) -> Self {
+    pub fn new(project: Project, place: usize, messages: Sender<Letter>) -> Self {
         let (in_turn, queue) = mpsc::channel::<Box<dyn FnOnce() + Send>>();
         thread::spawn(move || queue.into_iter().for_each(|work| work()));
-        Self { project, messages, in_turn }
+        Self { project, place, messages, in_turn }
+    }
+
+    /// Those of another repository in the same UI.
+    pub fn beside(&self, project: Project, place: usize) -> Self {
+        Self::new(project, place, self.messages.clone())
     }
 
     /// False once the UI has closed.
     pub fn post(&self, message: Message) -> bool {
-        self.messages.send(message).is_ok()
+        self.messages.send((self.place, message)).is_ok()
     }
 
     /// Runs `work`, which hands over any number of values and is told whether they are still wanted.
@@ -124,6 +136,11 @@ impl Jobs {
             }
         });
         sender
+    }
+
+    pub fn find_repositories(&self) {
+        let jobs = self.clone();
+        thread::spawn(move || jobs.post(Message::Open(known::list(&jobs.project.home))));
     }
 
     pub fn watch_daemon(&self) {

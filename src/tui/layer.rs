@@ -9,12 +9,15 @@ use super::jobs::Jobs;
 use super::live::LivePane;
 use super::look::Look;
 use super::model::Model;
+use super::repositories::Repository;
 
 /// What a layer can read and change.
 pub struct Context {
     pub model: Model,
     pub jobs: Jobs,
     pub pane: LivePane,
+    /// The repositories that do not have the cursor, in the order of the list.
+    pub others: Vec<Repository>,
 }
 
 #[derive(Clone, Copy, PartialEq)]

@@ -54,6 +54,11 @@ impl LivePane {
         Self { area, ..Self::default() }
     }
 
+    /// For a change of repository, where the same ids mean other sessions.
+    pub fn disconnect(&mut self) {
+        *self = Self::new(self.area);
+    }
+
     pub fn size(&self) -> PaneSize {
         size_of(self.area)
     }

@@ -20,6 +20,8 @@ use crate::session::view::SessionView;
 
 pub struct Look<'a> {
     pub model: &'a Model,
+    /// Those of all open repositories, in the order of the list.
+    pub models: Vec<&'a Model>,
     pub theme: &'a Theme,
     pub pane: &'a LivePane,
     /// What the top layer offers now.
@@ -64,7 +66,11 @@ impl Look<'_> {
 
     /// A session's glyph, word and style.
     pub fn status(&self, session: &SessionView) -> (char, &'static str, Style) {
-        if self.model.is_online() {
+        self.status_in(self.model, session)
+    }
+
+    pub fn status_in(&self, model: &Model, session: &SessionView) -> (char, &'static str, Style) {
+        if model.is_online() {
             (session.glyph(), session.word(), self.theme.of_session(session))
         } else {
             ('?', "unknown", self.theme.muted)

@@ -18,6 +18,7 @@ mod look;
 mod model;
 mod notify;
 mod pulls;
+mod repositories;
 mod review;
 mod tail;
 mod theme;
@@ -26,17 +27,17 @@ mod trying;
 use std::sync::mpsc::{self, Receiver};
 use std::time::{Duration, Instant};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use crossterm::event::{Event, MouseEventKind};
 use ratatui::layout::Rect;
 
+use crate::known::Known;
 use crate::pane::Terminal;
 use crate::process::{self, vars};
-use crate::project::Project;
 use crate::text;
 pub use actions::key_reference;
 use app::App;
-use jobs::{Exit, Jobs, Message};
+use jobs::{Exit, Jobs, Letter, Message};
 use model::{Model, Tone};
 pub use review::editor::editor;
 
@@ -45,7 +46,7 @@ const LONGEST_BATCH: Duration = Duration::from_millis(16);
 /// An echo is drawn at once and alone. Whatever else its key changed waits this long.
 const FRAME_AFTER_ECHO: Duration = Duration::from_millis(50);
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Options {
     /// One standing line of guidance.
     pub banner: Option<String>,
@@ -53,15 +54,17 @@ pub struct Options {
     pub quit_hint: Option<String>,
 }
 
-/// Returns when the user quits, the terminal closes or the daemon is shut down.
-pub fn run(project: Project, options: Options) -> Result<()> {
+/// Returns when the user quits, the terminal closes or the last daemon is shut down.
+pub fn run(repositories: Known, options: Options) -> Result<()> {
+    let project = repositories.projects.first().context("there is no repository to open")?.clone();
     let model = Model::new(project.name(), options, std::env::var_os(vars::AGENT).is_some());
     let (sender, messages) = mpsc::channel();
-    let jobs = Jobs::new(project, sender);
+    let jobs = Jobs::new(project, 0, sender);
     let mut terminal = take_terminal(&jobs)?;
     jobs.watch_daemon();
     let size = terminal.size()?;
     let mut app = App::new(model, jobs, Rect::new(0, 0, size.columns, size.rows));
+    app.cx.open(repositories);
     let exit = loop {
         if let Some(exit) = event_loop(&mut app, &mut terminal, &messages)? {
             break exit;
@@ -70,7 +73,7 @@ pub fn run(project: Project, options: Options) -> Result<()> {
         run_editor(&mut app.cx.model);
         terminal = take_terminal(&app.cx.jobs)?;
         let size = terminal.size()?;
-        app.handle(Message::Input(Event::Resize(size.columns, size.rows)));
+        app.handle(app.cx.jobs.place, Message::Input(Event::Resize(size.columns, size.rows)));
     };
     drop(terminal);
     match exit {
@@ -83,13 +86,11 @@ pub fn run(project: Project, options: Options) -> Result<()> {
 
 fn take_terminal(jobs: &Jobs) -> Result<Terminal> {
     let input = jobs.clone();
-    let terminal = Terminal::enter(move |event| match event {
+    Terminal::enter(move |event| match event {
         Some(Event::Mouse(mouse)) if mouse.kind == MouseEventKind::Moved => {}
         Some(event) => _ = input.post(Message::Input(event)),
         None => _ = input.post(Message::Exit(Exit::Quit)),
-    })?;
-    terminal.share_colors(&jobs.project.daemon_socket());
-    Ok(terminal)
+    })
 }
 
 fn run_editor(model: &mut Model) {
@@ -106,12 +107,17 @@ fn run_editor(model: &mut Model) {
 fn event_loop(
     app: &mut App,
     terminal: &mut Terminal,
-    messages: &Receiver<Message>,
+    messages: &Receiver<Letter>,
 ) -> Result<Option<Exit>> {
     let mut next_frame: Option<Instant> = None;
     // Nothing has happened but typing into a pane, and its echo.
     let mut is_echo = false;
+    let mut told_colors = 0;
     loop {
+        for (_, jobs) in app.cx.repositories().skip(told_colors) {
+            terminal.share_colors(&jobs.project.daemon_socket());
+            told_colors += 1;
+        }
         terminal.pass(&app.take_terminal_output());
         let now = Instant::now();
         if is_echo
@@ -133,9 +139,9 @@ fn event_loop(
         };
         let started = Instant::now();
         is_echo = first.is_some() && app.typed_pane().is_some();
-        for message in first.into_iter().chain(messages.try_iter()) {
+        for (place, message) in first.into_iter().chain(messages.try_iter()) {
             is_echo &= matches!(message, Message::Wake | Message::Input(Event::Key(_)));
-            if let Some(exit) = app.handle(message) {
+            if let Some(exit) = app.handle(place, message) {
                 return Ok(Some(exit));
             }
             if app.cx.model.editor.is_some() {

@@ -49,6 +49,8 @@ pub enum Link {
     Up,
     /// With the reason why the last attempt to reconnect failed.
     Lost(Option<String>),
+    /// Shut down or unable to start, while other repositories stay open. Nothing reconnects.
+    Closed(String),
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -98,6 +100,11 @@ impl Model {
         self.overview.sessions.iter_mut().for_each(outdate_gates);
     }
 
+    pub fn close(&mut self, reason: String) {
+        (self.overview, self.selected) = (Overview::default(), None);
+        self.link = Link::Closed(reason);
+    }
+
     pub fn is_online(&self) -> bool {
         self.link == Link::Up
     }
@@ -135,6 +142,10 @@ impl Model {
             Some(session.id) == self.selected || matches(session, &self.filter)
         };
         self.overview.sessions.iter().filter(shown).collect()
+    }
+
+    pub fn matching(&self) -> Vec<&SessionView> {
+        self.overview.sessions.iter().filter(|session| matches(session, &self.filter)).collect()
     }
 
     pub fn row(&self) -> usize {

@@ -3,6 +3,7 @@
 mod comments;
 mod opening;
 mod panes;
+mod repositories;
 mod review;
 mod screens;
 mod stage;

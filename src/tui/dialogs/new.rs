@@ -164,6 +164,7 @@ impl Layer for NewSessions {
 
     fn draw(&mut self, frame: &mut Frame, area: Rect, look: &Look) {
         let mut title = vec![look.strong("New session")];
+        title.extend((look.models.len() > 1).then(|| look.strong(&look.model.repository)));
         title.extend(self.agents.first().map(|agent| plain(agent, look.theme.label)));
         title.extend(self.plans.then(|| plain("plan first", look.theme.accent)));
         if self.is_writing {

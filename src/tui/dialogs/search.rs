@@ -34,8 +34,7 @@ impl Layer for Filter {
     fn act(&mut self, action: Action, cx: &mut Context) -> Option<Flow> {
         Some(match action {
             Action::Move(motion) => {
-                let last = cx.model.listed().len().saturating_sub(1);
-                cx.model.select_row(motion.apply(cx.model.row(), last, last));
+                cx.move_cursor(motion, cx.models().iter().map(|it| it.listed().len() + 1).sum());
                 Flow::Stay
             }
             Action::Confirm => Flow::Close,

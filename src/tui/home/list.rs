@@ -1,26 +1,48 @@
-//! The list of sessions, two rows each.
+//! The list of sessions, two rows each, under a heading for each repository if there are several.
 
 use std::collections::BTreeSet;
 
 use ratatui::Frame;
 use ratatui::layout::{Position, Rect};
 use ratatui::style::Style;
-use ratatui::text::Line;
+use ratatui::text::{Line, Span};
+use unicode_width::UnicodeWidthStr;
 
+use crate::protocol::daemon::Hold;
 use crate::session::view::{Conflict, GateStatus, SessionView};
 use crate::text::listed;
 use crate::tui::actions::Action;
-use crate::tui::lines::{self, plain, scrolled_to, spread};
+use crate::tui::lines::{self, plain, spread};
 use crate::tui::look::{Look, padded, padded_right};
-use crate::tui::{gates, pulls};
+use crate::tui::model::Model;
+use crate::tui::repositories::{self, Stop};
+use crate::tui::{chrome, gates, pulls};
 
 const ROWS_EACH: usize = 2;
 const MOST_GLYPHS: usize = 6;
+/// So many columns of a name are enough to tell which session it is.
+const TELLING_WIDTH: usize = 6;
 
 #[derive(Default)]
 pub struct SessionList {
     inside: Rect,
+    /// The first entry on view.
     top: usize,
+    /// What each row on view belongs to.
+    drawn: Vec<Stop>,
+}
+
+/// A stop of the cursor. The first of a repository carries the heading.
+struct Entry<'a> {
+    stop: Stop,
+    session: Option<&'a SessionView>,
+    has_heading: bool,
+}
+
+impl Entry<'_> {
+    fn height(&self) -> usize {
+        usize::from(self.has_heading) + if self.session.is_some() { ROWS_EACH } else { 1 }
+    }
 }
 
 impl SessionList {
@@ -28,55 +50,133 @@ impl SessionList {
         usize::from(self.inside.height) / ROWS_EACH
     }
 
-    pub fn row_at(&self, at: Position) -> Option<usize> {
-        self.inside.contains(at).then(|| self.top + usize::from(at.y - self.inside.y) / ROWS_EACH)
+    pub fn stop_at(&self, at: Position) -> Option<Stop> {
+        let row = self.inside.contains(at).then(|| usize::from(at.y - self.inside.y))?;
+        self.drawn.get(row).copied()
     }
 
     pub fn draw(&mut self, frame: &mut Frame, area: Rect, look: &Look) {
         let (model, theme) = (look.model, look.theme);
-        let (listed, cursor) = (model.listed(), model.row());
+        let place = look.models.iter().position(|other| std::ptr::eq(*other, model)).unwrap_or(0);
+        let here = Stop { place, session: model.selected().map(|session| session.id) };
+        let entries = entries(place, look);
+        let sessions_in = |some: &[Entry]| some.iter().filter(|it| it.session.is_some()).count();
         let mut title = Line::from(look.strong("Sessions"));
         if !model.filter.is_empty() {
-            title.push_span(look.muted(format!(
-                " {}/{}",
-                listed.len(),
-                model.overview.sessions.len()
-            )));
+            let all: usize = look.models.iter().map(|it| it.overview.sessions.len()).sum();
+            title.push_span(look.muted(format!(" {}/{all}", sessions_in(&entries))));
             title.push_span(plain(format!(" /{}", model.filter), theme.attention));
         }
         let border = if look.typing { theme.border } else { theme.accent };
         self.inside = look.panel(frame, area, title, border);
-        if listed.is_empty() {
+        self.drawn.clear();
+        if !model.filter.is_empty() && sessions_in(&entries) == 0 {
             let advice = [
                 look.muted("Nothing matches.").into(),
                 look.offer(Action::ClearFilter, "shows all"),
             ];
             return lines::draw(frame, padded(self.inside), advice);
         }
-        self.top = scrolled_to(cursor, self.top, self.page(), listed.len());
+        let cursor = entries.iter().position(|entry| entry.stop == here).unwrap_or(0);
+        self.scroll_to(cursor, &entries);
         let width = usize::from(padded_right(self.inside).width);
-        let visible = listed.iter().enumerate().skip(self.top);
-        let rows = visible.flat_map(|(at, session)| rows(session, at, at == cursor, width, look));
-        lines::draw(frame, self.inside, rows);
-        look.scrollbar(frame, self.inside, self.top * ROWS_EACH, listed.len() * ROWS_EACH);
+        let (mut shown, mut at) = (Vec::new(), sessions_in(&entries[..self.top]));
+        for entry in entries.iter().skip(self.top).take(self.inside.height.into()) {
+            let (model, is_selected) = (look.models[entry.stop.place], entry.stop == here);
+            shown.extend(entry.has_heading.then(|| heading(model, width, look)));
+            match entry.session {
+                Some(session) => shown.extend(rows(model, session, at, is_selected, width, look)),
+                None => shown.push(empty_row(model, is_selected, look)),
+            }
+            at += usize::from(entry.session.is_some());
+            self.drawn.resize(shown.len(), entry.stop);
+        }
+        lines::draw(frame, self.inside, shown);
+        let height = |some: &[Entry]| some.iter().map(Entry::height).sum::<usize>();
+        look.scrollbar(frame, self.inside, height(&entries[..self.top]), height(&entries));
+    }
+
+    /// Moves as little as shows the cursor's entry whole and wastes no room.
+    fn scroll_to(&mut self, cursor: usize, entries: &[Entry]) {
+        let top_ending_with = |some: &[Entry]| {
+            let mut used = 0;
+            let fitting = some.iter().rev().take_while(|entry| {
+                used += entry.height();
+                used <= usize::from(self.inside.height)
+            });
+            some.len().saturating_sub(fitting.count().max(1))
+        };
+        let least = top_ending_with(&entries[..=cursor]);
+        self.top = self.top.min(top_ending_with(entries)).clamp(least, cursor);
     }
 }
 
-/// The names come first, since a narrow list cuts the end off.
-fn whom_and_where(others: &[Conflict]) -> String {
-    let names: Vec<_> = others.iter().map(|other| &other.with).collect();
+fn entries<'a>(place: usize, look: &Look<'a>) -> Vec<Entry<'a>> {
+    let mut last_place = None;
+    let entry = |(stop, session): (Stop, _)| {
+        let is_first = last_place.replace(stop.place) != Some(stop.place);
+        Entry { stop, session, has_heading: is_first && look.models.len() > 1 }
+    };
+    repositories::stops(&look.models, place).into_iter().map(entry).collect()
+}
+
+fn heading(model: &Model, width: usize, look: &Look) -> Line<'static> {
+    let trouble = chrome::link_state(model, look).or(match model.overview.hold {
+        Some(Hold::Untrusted { .. }) => Some(plain("not trusted", look.theme.attention)),
+        Some(Hold::BrokenConfig(_)) => Some(plain("broken config", look.theme.bad)),
+        None => model.overview.notice.as_ref().map(|_| plain("notice", look.theme.attention)),
+    });
+    let trouble: Line = trouble.into_iter().collect();
+    let name = plain(format!(" {} ", model.repository), look.theme.strong.patch(look.theme.label));
+    let rule = width.saturating_sub(name.width() + trouble.width() + trouble.width().min(1));
+    spread(vec![name, plain("─".repeat(rule), look.theme.border)], trouble, width)
+}
+
+fn empty_row(model: &Model, is_selected: bool, look: &Look) -> Line<'static> {
+    let text = match model.overview.sessions.is_empty() {
+        _ if !model.is_online() => "  sessions unknown",
+        true => "  no sessions",
+        false => "  nothing matches",
+    };
+    let style = if is_selected { look.theme.selected } else { look.theme.muted };
+    Line::from(vec![look.cursor(is_selected), plain(text, style)])
+}
+
+/// The end of a session's second row, in `room` columns. With whom it conflicts or overlaps
+/// matters more than its line counts, and those more than the files.
+fn size_and_remark(session: &SessionView, room: usize, look: &Look) -> Vec<Span<'static>> {
+    let mut spans = Vec::new();
+    if let Some((added, removed)) = session.lines.filter(|lines| *lines != (0, 0)) {
+        spans.push(plain(format!("+{added} "), look.theme.added));
+        spans.push(plain(format!("−{removed} "), look.theme.removed));
+    }
+    let (word, short, others, style): (_, _, &[Conflict], _) =
+        match (&session.conflicts[..], &session.overlaps[..]) {
+            (all @ [_, ..], _) => ("conflicts", "vs", all, look.theme.attention),
+            (_, all @ [_, ..]) => ("overlaps", "near", all, look.theme.muted),
+            _ => return [spans, vec![look.muted(&session.title)]].concat(),
+        };
+    let whom = listed(&others.iter().map(|other| &other.with).collect::<Vec<_>>());
     let files: BTreeSet<_> = others.iter().flat_map(|other| &other.files).collect();
-    format!("{}: {}", listed(&names), listed(&Vec::from_iter(files)))
+    // A space goes before the name, and an ellipsis after it.
+    let needed = word.len() + whom.width().min(TELLING_WIDTH) + 2;
+    if spans.iter().map(Span::width).sum::<usize>() + needed > room {
+        spans.clear();
+    }
+    let word = if needed > room { short } else { word };
+    spans.push(plain(format!("{word} {whom}: {}", listed(&Vec::from_iter(files))), style));
+    spans
 }
 
 fn rows(
+    model: &Model,
     session: &SessionView,
     at: usize,
     is_selected: bool,
     width: usize,
     look: &Look,
 ) -> [Line<'static>; ROWS_EACH] {
-    let (glyph, word, style) = look.status(session);
+    let (glyph, word, style) = look.status_in(model, session);
     let emphasis = if is_selected { look.theme.selected } else { Style::new() };
     let first = vec![
         look.cursor(is_selected),
@@ -94,20 +194,9 @@ fn rows(
     second.extend((!session.flags.is_empty()).then(|| plain("⚑ ", look.theme.attention)));
     let comments = plain(format!("✎{} ", session.comments), look.theme.accent);
     second.extend((session.comments > 0).then_some(comments));
-    if let Some((added, removed)) = session.lines.filter(|lines| *lines != (0, 0)) {
-        second.push(plain(format!("+{added} "), look.theme.added));
-        second.push(plain(format!("−{removed} "), look.theme.removed));
-    }
-    second.push(match (&session.conflicts[..], &session.overlaps[..]) {
-        (all @ [_, ..], _) => {
-            plain(format!("conflicts {}", whom_and_where(all)), look.theme.attention)
-        }
-        (_, all @ [_, ..]) => look.muted(format!("overlaps {}", whom_and_where(all))),
-        _ => look.muted(&session.title),
-    });
+    let age = look.muted(look.age(session.since));
+    let taken = second.iter().chain([&age]).map(Span::width).sum::<usize>() + 1;
+    second.extend(size_and_remark(session, width.saturating_sub(taken), look));
     let band = Style { bg: emphasis.bg, ..Style::new() };
-    [
-        spread(first, plain(word, style), width).style(band),
-        spread(second, look.muted(look.age(session.since)), width).style(band),
-    ]
+    [spread(first, plain(word, style), width).style(band), spread(second, age, width).style(band)]
 }

@@ -14,7 +14,8 @@ use ratatui::layout::{Layout, Margin, Position, Rect};
 
 use super::actions::{Action, Motion, Scope};
 use super::layer::{Context, Flow, Layer, Shape};
-use super::look::Look;
+use super::lines;
+use super::look::{Look, padded};
 use super::model::Link;
 use super::tail::Tail;
 use crate::session::view::State;
@@ -63,9 +64,11 @@ impl Layer for Home {
     }
 
     fn act(&mut self, action: Action, cx: &mut Context) -> Option<Flow> {
-        let Action::Move(motion) = action else { return None };
-        let last = cx.model.listed().len().saturating_sub(1);
-        cx.model.select_row(motion.apply(cx.model.row(), self.list.page(), last));
+        match action {
+            Action::Move(motion) => cx.move_cursor(motion, self.list.page()),
+            Action::Jump(number) => cx.go_to(cx.numbered(number)),
+            _ => return None,
+        }
         Some(Flow::Stay)
     }
 
@@ -80,8 +83,8 @@ impl Layer for Home {
             MouseEventKind::ScrollDown => drop(self.act(Action::Move(Motion::Down), cx)),
             MouseEventKind::ScrollUp => drop(self.act(Action::Move(Motion::Up), cx)),
             MouseEventKind::Down(MouseButton::Left) => {
-                if let Some(row) = self.list.row_at(at) {
-                    cx.model.select_row(row);
+                if let Some(stop) = self.list.stop_at(at) {
+                    cx.go_to(Some(stop));
                 } else if let Some(session) =
                     cx.model.selected().filter(|_| in_pane && cx.pane.is_running())
                 {
@@ -102,10 +105,11 @@ impl Layer for Home {
 
     fn draw(&mut self, frame: &mut Frame, area: Rect, look: &Look) {
         self.regions = Regions::of(area);
-        if look.model.link == Link::Connecting {
+        let is_alone = look.models.len() == 1;
+        if is_alone && look.model.link == Link::Connecting {
             return;
         }
-        if look.model.overview.sessions.is_empty() {
+        if is_alone && look.model.overview.sessions.is_empty() {
             return welcome::draw(frame, area, look);
         }
         let rest = side::draw(frame, self.regions.side, look);
@@ -117,7 +121,11 @@ impl Layer for Home {
             }
             None => {
                 let main = self.regions.pane.union(self.regions.gates);
-                look.panel(frame, main, "".into(), look.theme.border);
+                let inside = look.panel(frame, main, "".into(), look.theme.border);
+                if look.model.is_online() && look.model.overview.sessions.is_empty() {
+                    let outcome = format!("starts a session in {}", look.model.repository);
+                    lines::draw(frame, padded(inside), [look.offer(Action::New, &outcome)]);
+                }
             }
         }
     }

@@ -47,6 +47,11 @@ pub fn notices(width: usize, look: &Look) -> Vec<Line<'static>> {
         lines.extend(wrap(reason.as_deref().unwrap_or_default(), width, theme.bad));
         return lines;
     }
+    if let Link::Closed(reason) = &model.link {
+        lines.push(look.offer(Action::AllRepositories, "opens it again"));
+        lines.extend(wrap(reason, width, theme.text));
+        return lines;
+    }
     match &model.overview.hold {
         Some(Hold::Untrusted { .. }) => {
             lines.extend(wrap("spinney.toml is not trusted", width, theme.text));

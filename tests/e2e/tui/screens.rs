@@ -12,7 +12,7 @@ const CANCEL: &str = "\x03";
 
 /// A frame can arrive in pieces, and nothing on the screen marks its end.
 #[track_caller]
-fn settled(ui: &Terminal) -> String {
+pub fn settled(ui: &Terminal) -> String {
     let mut last = String::new();
     eventually("the screen stands still", || {
         std::thread::sleep(std::time::Duration::from_millis(30));

@@ -7,6 +7,7 @@ use std::sync::{Arc, Mutex};
 use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
 use serde_json::{Value, json};
+use spinney::project::Project;
 use spinney::protocol::daemon::{Answer, IssueList, Overview, Request, Review, VERSION};
 use spinney::protocol::wire;
 use spinney::session::view::SessionView;
@@ -35,7 +36,19 @@ struct Shared {
 impl Stage {
     pub fn new(overview: Overview) -> Self {
         let repo = Repo::new();
-        let listener = wire::listen(&repo.project().daemon_socket()).unwrap();
+        Self::serving(repo.project(), repo, overview)
+    }
+
+    /// Another repository of the same user, which lasts as long as both stages.
+    pub fn neighbour(&self, name: &str, overview: Overview) -> Self {
+        let repo = Repo::new();
+        let (main, home) = (self.repo.root.join(name), self.repo.root.join("state"));
+        std::fs::rename(&repo.main, &main).unwrap();
+        Self::serving(Project::discover_with_home(&main, home).unwrap(), repo, overview)
+    }
+
+    fn serving(project: Project, repo: Repo, overview: Overview) -> Self {
+        let listener = wire::listen(&project.daemon_socket()).unwrap();
         let shared = Shared {
             overview,
             watchers: Vec::new(),
