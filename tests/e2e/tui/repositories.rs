@@ -12,7 +12,7 @@ use super::stage::{REFUSAL, Stage, busy_day, quiet_day};
 use super::{ENTER, LEAVE, PARROT, WRITER, open, press, start};
 use crate::support::sessions::{kill, listener_of};
 use crate::support::terminal::Terminal;
-use crate::support::{Repo, assert_contains, eventually};
+use crate::support::{Repo, assert_contains, eventually, write};
 
 /// A clone beside `repo`, with the same config and a real daemon of its own.
 struct Neighbour<'a> {
@@ -189,10 +189,24 @@ fn a_daemon_that_ends_leaves_the_others_open() {
 }
 
 #[test]
+fn a_daemon_that_cannot_start_says_why_and_leaves_the_others_open() {
+    let repo = Repo::with_agent(WRITER, "", "");
+    start(&repo, "tax", "ready");
+    repo.git_in(&repo.root, &["clone", "-q", "shop", "api"]);
+    let api = Project::discover_with_home(&repo.root.join("api"), repo.root.join("state")).unwrap();
+    write(&api.state.join("state.db"), &"not a database ".repeat(100));
+    let ui = Terminal::spawn(&repo.spinney(&["--repo", "../api", "--all"]), 200, 30);
+    ui.wait_for("1 offline · 1 unchecked");
+    ui.wait_for("file is not a database");
+    press(&ui, "\td", "+ first try");
+}
+
+#[test]
 fn a_session_starts_in_the_empty_group_that_has_the_cursor() {
     let repo = Repo::with_agent(WRITER, "", "");
     let twin = Neighbour::of(&repo, "fork/shop");
     let ui = Terminal::spawn(&repo.spinney(&["--repo", ".", "--repo", "../fork/shop"]), 100, 30);
+    ui.wait_for("n starts a session in");
     press(&ui, "j", "n starts a session in fork/shop");
     press(&ui, "n", "What should the agent do?");
     assert_contains(&ui.screen(), "New session · fork/shop");
@@ -212,7 +226,7 @@ fn outside_any_repository_those_with_unfinished_sessions_open() {
     let ui = Terminal::spawn(repo.spinney(&[]).current_dir(&repo.root), 200, 30);
     ui.wait_for("api · main");
     ui.wait_for("moved has moved or is gone");
-    press(&ui, "j", "1 unchecked");
+    ui.wait_for("1 unchecked");
     assert_eq!(done.daemon(), None);
     assert_eq!(listener_of(&repo.project().daemon_socket()), None);
 }
