@@ -11,10 +11,10 @@ use crate::tui;
 
 #[derive(clap::Args)]
 pub struct Repositories {
-    /// Run as if started in this folder; repeat it to open several repositories in the terminal UI
+    /// Run in this repository; repeat it to open several
     #[arg(long, value_name = "PATH", value_hint = clap::ValueHint::DirPath)]
     repo: Vec<PathBuf>,
-    /// Also open every repository that has unfinished sessions in the terminal UI
+    /// Also open every repository that has unfinished sessions
     #[arg(long)]
     all: bool,
 }
