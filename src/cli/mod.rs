@@ -7,6 +7,7 @@ mod clean;
 mod comments;
 mod completions;
 mod diff;
+mod doctor;
 mod draft;
 mod drop;
 mod for_agents;
@@ -69,6 +70,8 @@ enum Command {
     },
     /// Show the commands in spinney.toml and allow them
     Trust(trust::Trust),
+    /// Check your set-up, and say how to fix each problem
+    Doctor(doctor::Doctor),
     /// Start a session for each issue, or one for a prompt
     New(new::New),
     /// Take in a worktree that you made yourself
@@ -189,6 +192,7 @@ fn run(Cli { repositories, command }: Cli) -> Result<ExitCode> {
     repositories.enter()?;
     match command {
         Command::Lock(command) => return command.run(),
+        Command::Doctor(command) => return command.run(),
         Command::Locks(command) => command.run(&project()?),
         Command::Demo { folder, agent } => demo::run(folder, agent),
         Command::Trust(command) => command.run(&project()?),

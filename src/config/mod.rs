@@ -50,6 +50,11 @@ pub fn in_force(project: &Project) -> Result<Config> {
     combine(&Source::read(&trusted_file(project))?)
 }
 
+/// The config outside any repository.
+pub fn of_user() -> Result<Config> {
+    combine(&Source::parse(FILE_NAME.as_ref(), String::new())?)
+}
+
 /// [`in_force`] for a command that must start fast: the profiles are most of the work.
 pub fn without_agents(project: &Project) -> Result<Config> {
     let (user, repository) = (Source::read(&user_file()?)?, Source::read(&trusted_file(project))?);

@@ -28,6 +28,7 @@ mod settings;
 mod shell;
 mod spare;
 mod surroundings;
+pub mod trial;
 mod undo;
 mod watcher;
 

@@ -140,7 +140,7 @@ impl<'a> Flagger<'a> {
 }
 
 /// Each word of a shell command as a path, also from each folder that it changes to.
-fn files_named_by(command: &str) -> Vec<PathBuf> {
+pub fn files_named_by(command: &str) -> Vec<PathBuf> {
     let words = command.split(|c: char| c.is_whitespace() || ";&|()<>=\"'`".contains(c));
     let words: Vec<_> = words.filter(|word| !word.is_empty()).collect();
     let quoted = shlex::split(command).unwrap_or_default();

@@ -24,6 +24,7 @@ use crate::worktree::Worktree;
 use crate::{files, text};
 
 pub use base::BaseAnswer;
+pub use flags::files_named_by;
 pub use inspect::inspect;
 pub use reviewer::{Question, last_object, read_verdict};
 pub use scan::files_with_markers;

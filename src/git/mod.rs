@@ -117,15 +117,22 @@ fn to_text(bytes: &[u8]) -> String {
 /// An older git passes over `GIT_ATTR_SOURCE` without a word, so an agent's attributes would shape
 /// what is checked.
 pub fn require_recent(dir: &Path, env: &Env) -> Result<()> {
-    let said = Git::with_env(dir, env).arg("version").text()?;
-    let version = said.trim_start_matches("git version ");
-    let numbers: Vec<u32> = version.split('.').map_while(|part| part.parse().ok()).collect();
+    let version = version(dir, env)?;
     ensure!(
-        numbers[..] >= [2, 41][..],
+        is_recent(&version),
         "spinney needs git 2.41 or later, and the one on PATH is {version}. Install a newer one, \
          run `spinney shutdown`, and try again"
     );
     Ok(())
+}
+
+pub fn version(dir: &Path, env: &Env) -> Result<String> {
+    Ok(Git::with_env(dir, env).arg("version").text()?.trim_start_matches("git version ").into())
+}
+
+pub fn is_recent(version: &str) -> bool {
+    let numbers: Vec<u32> = version.split('.').map_while(|part| part.parse().ok()).collect();
+    numbers[..] >= [2, 41][..]
 }
 
 /// The commit that `revision` names, if there is one.

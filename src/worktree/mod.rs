@@ -36,7 +36,7 @@ use crate::process::Env;
 use crate::project::Project;
 
 pub use adopt::adoptable;
-pub use deps::is_lockfile;
+pub use deps::{is_lockfile, obstacle_to_sharing};
 pub use edits::{Edit, Lines, MAX_EDIT_BYTES};
 pub use furnish::Furnished;
 pub use quick::MAX_QUICK_PATHS;

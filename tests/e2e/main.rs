@@ -10,6 +10,7 @@ mod contract;
 mod copy_on_write;
 mod counts;
 mod demo;
+mod doctor;
 mod dropping;
 mod gate_rules;
 mod gates;

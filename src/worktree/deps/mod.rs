@@ -13,6 +13,7 @@ mod relocate;
 mod rename;
 
 pub use cloner::{Cloner, STAGING};
+pub use copy::obstacle_to_sharing;
 pub use find::{Item, find};
 pub use listing::{Listing, Tree};
 pub use lockfiles::is_lockfile;

@@ -98,8 +98,10 @@ impl Repo {
         command
     }
 
+    /// `SPINNEY_TEST_BINARY` names an installed binary to run in place of this build's.
     pub fn spinney(&self, args: &[&str]) -> Command {
-        let mut command = self.command(SPINNEY);
+        let installed = std::env::var("SPINNEY_TEST_BINARY");
+        let mut command = self.command(installed.as_deref().unwrap_or(SPINNEY));
         command.args(args);
         command
     }

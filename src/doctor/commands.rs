@@ -1,0 +1,128 @@
+//! Reads the gates' commands, without running them, for missing programs and for containers.
+
+use anyhow::Result;
+
+use super::{About, Finding, Patient};
+use crate::config::{Config, Gate, GateKind};
+use crate::project::Project;
+use crate::shell::{self, Call};
+use crate::{files, text, worktree};
+
+/// What the shell does by itself, and what every session has.
+const ALWAYS_THERE: &str = ". : [ [[ } alias break cd continue done echo esac eval exit export \
+    false fi for getopts hash kill local printf pwd read readonly return set shift source spinney \
+    test trap true type ulimit umask unset wait";
+const ENGINES: [&str; 5] = ["docker", "docker-compose", "podman", "podman-compose", "nerdctl"];
+const LARGEST_SCRIPT: u64 = 64 << 10;
+
+pub const CONTAINER_FIX: &str = "Set `root` under [worktree] to a folder inside the mounted one, \
+    and give `exec` the worktree's path in the container with `-w`";
+
+pub fn gates(patient: &Patient) -> Result<Vec<Finding>> {
+    let Some((project, config)) = patient.configured() else { return Ok(Vec::new()) };
+    let about = About("gates");
+    let gates: Vec<_> = config.gates.iter().filter(|it| it.kind() == GateKind::Command).collect();
+    if gates.is_empty() {
+        return Ok(vec![about.warning(
+            "no trusted gate runs a command, so nothing tests a session's changes",
+            "Add your tests under [[gates]] in spinney.toml, or let `spinney init` write the file",
+        )]);
+    }
+    let mut problems = Vec::new();
+    for gate in &gates {
+        problems.extend(missing_program(patient, config, gate));
+        if uses_main_container(project, config, gate) {
+            problems.push(About(&format!("gate {}", gate.name)).warning(
+                "runs in a container that may be mounted on the main checkout, whose tests pass \
+                 whatever a session does",
+                format!("{CONTAINER_FIX}. `spinney doctor --gates` tells for sure"),
+            ));
+        }
+    }
+    let names: Vec<_> = gates.iter().map(|gate| &gate.name).collect();
+    let fine = about.ok(format!("no program is missing for {}", text::listed(&names)));
+    Ok(if problems.is_empty() { vec![fine] } else { problems })
+}
+
+/// It reads no further than it can be sure what a name means.
+fn missing_program(patient: &Patient, config: &Config, gate: &Gate) -> Option<Finding> {
+    let script = gate.run.as_deref().filter(|script| !script.contains("()"))?;
+    let calls = shell::calls(script);
+    let programs = calls.iter().filter_map(|call| Some((call, call.words.first()?.as_str())));
+    let mut has_moved = false;
+    for (index, (call, program)) in programs.take_while(|it| it.1 != "case").enumerate() {
+        has_moved |= program == "cd";
+        let is_path = program.contains('/');
+        let is_unknowable = program.starts_with(['-', '~'])
+            || program.contains(['$', '`', '*'])
+            || if is_path {
+                has_moved
+            } else {
+                call.has_other_path || config.env.contains_key("PATH")
+            };
+        if is_unknowable
+            || ALWAYS_THERE.split_whitespace().any(|known| known == program)
+            || patient.env.find_program(program, &patient.dir).is_some()
+        {
+            continue;
+        }
+        let may_be_made = index > 0 || (is_path && config.worktree.setup.is_some());
+        let place = if is_path { "is no executable file" } else { "is not on PATH" };
+        let finding = About(&format!("gate {}", gate.name)).failure(
+            format!("`{program}` {place}"),
+            "Install it, or correct the gate's `run` in spinney.toml",
+        );
+        return Some(finding.failing_only_if(gate.required && !may_be_made));
+    }
+    None
+}
+
+/// Whether the gate, or a script that it starts, may test the main checkout in a container.
+pub fn uses_main_container(project: &Project, config: &Config, gate: &Gate) -> bool {
+    let mut calls = shell::calls(gate.run.as_deref().unwrap_or_default());
+    let scripts: Vec<_> = calls.iter().filter_map(|call| script_of(project, call)).collect();
+    calls.extend(scripts.iter().flat_map(|script| shell::calls(script)));
+    let is_root_mounted = worktree::root(project, &config.worktree).starts_with(&project.main);
+    let main = project.main.to_string_lossy();
+    let mut has_own_container = false;
+    calls.iter().any(|call| {
+        let Some((program, words)) = call.words.split_first() else { return false };
+        let has = |wanted: &str| words.iter().any(|word| word == wanted);
+        match shell::file_name(program) {
+            "sail" | "ddev" | "lando" => true,
+            engine if !ENGINES.contains(&engine) => false,
+            _ if has("exec") => !(has_own_container || is_root_mounted && follows_folder(words)),
+            _ => {
+                has_own_container |= has("up") || has("run");
+                let mounts_main = |word: &String| {
+                    word.contains("SPINNEY_MAIN") || word.contains(&format!("{main}:"))
+                };
+                words.iter().any(mounts_main) && !(is_root_mounted && follows_folder(words))
+            }
+        }
+    })
+}
+
+/// Whether the working folder in the container is given, and can differ between sessions.
+fn follows_folder(words: &[String]) -> bool {
+    let folder = words.iter().enumerate().find_map(|(index, word)| match word.as_str() {
+        "-w" | "--workdir" => words.get(index + 1).map(String::as_str),
+        word => word.strip_prefix("--workdir="),
+    });
+    folder.is_some_and(|folder| folder.contains(['$', '`']))
+}
+
+/// The text of the project's own script that `call` starts: a file, or one of package.json's.
+fn script_of(project: &Project, call: &Call) -> Option<String> {
+    let read = |name: &str| {
+        let file = Some(project.main.join(name)).filter(|file| file.is_file())?;
+        files::read_text(&file, LARGEST_SCRIPT).ok()?
+    };
+    let (program, words) = call.words.split_first()?;
+    if !matches!(program.as_str(), "npm" | "pnpm" | "yarn") {
+        return read(program);
+    }
+    let manifest: serde_json::Value = serde_json::from_str(&read("package.json")?).ok()?;
+    let name = words.iter().find(|word| *word != "run" && !word.starts_with('-'))?;
+    manifest["scripts"][name].as_str().map(Into::into)
+}

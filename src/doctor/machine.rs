@@ -1,0 +1,63 @@
+//! What the disk and the system give worktrees: copy-on-write, and watches on folders.
+
+use std::collections::HashSet;
+use std::path::Path;
+
+use anyhow::{Context, Result};
+
+use super::{About, Finding, Patient};
+use crate::git::Git;
+use crate::text;
+use crate::worktree::{self, plumbing::paths_in};
+
+pub fn copy_on_write(patient: &Patient) -> Result<Vec<Finding>> {
+    let Some((project, config)) = patient.configured() else { return Ok(Vec::new()) };
+    let (about, root) = (About("copy-on-write"), worktree::root(project, &config.worktree));
+    let nearest = root.ancestors().find(|dir| dir.exists()).context("there is no root folder")?;
+    // The trial must not show in the checkout.
+    let is_in_checkout = nearest != root && nearest.starts_with(&project.main);
+    let place = if is_in_checkout { &project.git_dir } else { nearest };
+    let trial = match tempfile::Builder::new().prefix(".spinney-doctor").tempdir_in(place) {
+        Ok(trial) => trial,
+        Err(error) => {
+            return Ok(vec![About("worktree root").failure(
+                format!("cannot make worktrees in {}: {}", root.display(), error.kind()),
+                "Set `root` under [worktree] to a folder that you can write to",
+            )]);
+        }
+    };
+    Ok(vec![match worktree::obstacle_to_sharing(&project.main, &trial.path().join("clone")) {
+        None => about.ok(format!("dependencies share their blocks in {}", root.display())),
+        Some(obstacle) => about.warning(
+            format!("each session gets a full copy of the dependencies: {obstacle}"),
+            "To save time and space, keep the checkout and `root` under [worktree] on one Btrfs, \
+             XFS or APFS volume",
+        ),
+    }])
+}
+
+/// Only Linux needs a watch for each folder, and has a limit on them.
+pub fn watches(patient: &Patient) -> Result<Vec<Finding>> {
+    let limit = std::fs::read_to_string("/proc/sys/fs/inotify/max_user_watches").ok();
+    let limit = limit.and_then(|limit| limit.trim().parse::<usize>().ok());
+    let (Some(limit), Some((project, config))) = (limit, patient.configured()) else {
+        return Ok(Vec::new());
+    };
+    let listing = Git::new(&project.main).args(["ls-files", "-z"]).bytes()?;
+    let folders = paths_in(&listing).flat_map(|file| file.ancestors().skip(1));
+    let folders = folders.chain([Path::new("")]).collect::<HashSet<_>>().len();
+    let needed = folders.saturating_mul(config.max_running.get());
+    let detail = format!(
+        "{} of {} need {needed} of the system's {limit}",
+        text::count(config.max_running.get(), "session"),
+        text::count(folders, "folder"),
+    );
+    // Editors and dev servers draw on the same limit.
+    let wanted = needed.saturating_mul(2);
+    let fix = format!(
+        "Run `sudo sysctl fs.inotify.max_user_watches={wanted}`, and add that to /etc/sysctl.conf. \
+         Past the limit, changes show up to 2 s late"
+    );
+    let about = About("watches");
+    Ok(vec![if wanted <= limit { about.ok(detail) } else { about.warning(detail, fix) }])
+}
