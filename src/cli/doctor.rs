@@ -16,14 +16,14 @@ use crate::text;
 
 const INTERRUPTED: u8 = 130;
 
-#[derive(clap::Args, Default)]
+#[derive(clap::Args)]
 pub struct Doctor {
     /// Also prove that each test gate goes red when a scratch worktree's code is broken
     #[arg(long)]
-    pub gates: bool,
+    gates: bool,
     /// Print JSON
     #[arg(long)]
-    pub json: bool,
+    json: bool,
 }
 
 impl Doctor {
