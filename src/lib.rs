@@ -11,6 +11,7 @@ pub mod files;
 pub mod gate;
 pub mod git;
 pub mod github;
+pub mod glyph;
 pub mod host;
 pub mod known;
 pub mod landing;

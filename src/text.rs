@@ -5,6 +5,8 @@ use std::time::Duration;
 
 use sha2::{Digest, Sha256};
 
+use crate::glyph::{self, ELLIPSIS};
+
 /// Makes outside text safe to print: control characters other than newline and tab become visible.
 pub fn printable(text: &str) -> Cow<'_, str> {
     let is_unsafe = |c: char| (c.is_control() && c != '\n' && c != '\t') || is_bidi_control(c);
@@ -12,6 +14,7 @@ pub fn printable(text: &str) -> Cow<'_, str> {
         return text.into();
     }
     let picture = |c: char| match c {
+        _ if glyph::is_ascii() => '?',
         '\0'..='\x1f' => char::from_u32(0x2400 + c as u32).unwrap_or('\u{fffd}'),
         _ => '\u{fffd}',
     };
@@ -96,7 +99,7 @@ pub fn unknown<'a>(kind: &str, name: &str, valid: impl IntoIterator<Item = &'a s
     let known = match valid.len() {
         0 => "there are none".to_owned(),
         1..=LISTED => format!("known: {}", valid.join(", ")),
-        _ => format!("known: {}, …", valid[..LISTED].join(", ")),
+        _ => format!("known: {}, {ELLIPSIS}", valid[..LISTED].join(", ")),
     };
     format!("unknown {kind} `{name}`{hint} ({known})")
 }

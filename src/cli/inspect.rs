@@ -37,7 +37,7 @@ impl List {
         }
         super::say_post_notice(project, false);
         if sessions.is_empty() {
-            return output::line("No sessions. Start one with `spinney new --prompt \"…\"`.");
+            return output::line("No sessions. Start one with `spinney new --prompt \"...\"`.");
         }
         let row = |session: &SessionView| {
             let gates =

@@ -5,7 +5,6 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
-use indicatif::{ProgressBar, ProgressFinish};
 use jiff::Timestamp;
 
 use super::{output, refuse_agents};
@@ -124,7 +123,7 @@ impl NewIssue {
             .map_or_else(|| agent::default_name(config, &env, &project.main), Ok)?;
         files::create_private_dir(drafts)?;
         // It draws only on a terminal.
-        let spinner = ProgressBar::new_spinner().with_finish(ProgressFinish::AndClear);
+        let spinner = output::spinner();
         spinner.set_message(format!("{agent} reads the project and drafts the issue"));
         spinner.enable_steady_tick(Duration::from_millis(100));
         let markdown = tracker::write_draft(project, config, &agent, request.trim(), env);
@@ -155,7 +154,7 @@ impl NewIssue {
         }
         let draft = Draft::read(file)?;
         if let Some(audience) = audience.filter(|_| !self.yes) {
-            let question = format!("Publish “{}” on {audience}?", draft.issue.title);
+            let question = format!("Publish \"{}\" on {audience}?", draft.issue.title);
             output::confirm(&text::one_line(&question), "nothing was published")?;
         }
         let (id, place) = tracker.create(&draft)?;

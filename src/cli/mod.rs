@@ -173,6 +173,7 @@ pub fn main() -> ExitCode {
     } else {
         // Before an upgrade can replace the file.
         process::own_path();
+        crate::glyph::choose();
         run(help::parse())
     };
     outcome.unwrap_or_else(|error| {

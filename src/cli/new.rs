@@ -7,6 +7,7 @@ use anyhow::{Context, Result, bail};
 use indicatif::{ProgressBar, ProgressState, ProgressStyle};
 
 use super::{output, steer};
+use crate::glyph::SPINNER;
 use crate::process::Env;
 use crate::project::Project;
 use crate::protocol::{client, daemon};
@@ -94,7 +95,7 @@ fn follow_until_started(
     mut sessions: Vec<SessionView>,
 ) -> Result<Vec<SessionView>> {
     // It draws only on a terminal.
-    let spinner = ProgressBar::new_spinner().with_finish(indicatif::ProgressFinish::AndClear);
+    let spinner = output::spinner();
     spinner.enable_steady_tick(Duration::from_millis(100));
     for overview in client::open(project, daemon::Watch)? {
         let overview = overview?;
@@ -119,6 +120,7 @@ fn show_progress(spinner: &ProgressBar, session: &SessionView) -> Result<()> {
     };
     spinner.set_style(
         ProgressStyle::with_template("{spinner} {wide_msg}\n  {latest:.dim}")?
+            .tick_chars(SPINNER.text())
             .with_key("latest", latest),
     );
     spinner.set_message(text::one_line(&output::status(session)));

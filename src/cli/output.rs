@@ -4,9 +4,11 @@ use std::io::{self, IsTerminal, Write};
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use serde::Serialize;
 use unicode_width::UnicodeWidthStr;
 
+use crate::glyph::{FLAG, SPINNER};
 use crate::session::view::{Cause, GateStatus, GateView, SessionView};
 use crate::text;
 
@@ -49,6 +51,12 @@ pub fn confirm(question: &str, otherwise: &str) -> Result<()> {
 /// A message on stderr. One that is closed must not stop the command.
 pub fn say(message: &str) {
     let _ = io::stderr().write_all(format!("spinney: {}\n", text::printable(message)).as_bytes());
+}
+
+/// One that leaves nothing behind.
+pub fn spinner() -> ProgressBar {
+    let style = ProgressStyle::default_spinner().tick_chars(SPINNER.text());
+    ProgressBar::new_spinner().with_style(style).with_finish(ProgressFinish::AndClear)
 }
 
 /// Prints lines that begin with `+` or `-` in colour, where colour is wanted.
@@ -134,5 +142,5 @@ pub fn conflicts(session: &SessionView) -> String {
 
 pub fn flags(session: &SessionView) -> String {
     let flags = crate::session::flags::folded(&session.flags);
-    flags.iter().map(|flag| format!("⚑ {}: {}\n", flag.path, flag.why)).collect()
+    flags.iter().map(|flag| format!("{FLAG} {}: {}\n", flag.path, flag.why)).collect()
 }

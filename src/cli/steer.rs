@@ -3,6 +3,7 @@
 use anyhow::{Result, bail, ensure};
 
 use super::{Which, output};
+use crate::glyph::RULE;
 use crate::process::Env;
 use crate::project::Project;
 use crate::protocol::client;
@@ -107,7 +108,7 @@ impl Check {
         {
             let tail =
                 gate.log.as_ref().map(|log| script::tail(log, FAILURE_LINES)).unwrap_or_default();
-            report += &format!("── {} ──\n{}\n\n", gate.name, tail.trim_end());
+            report += &format!("{RULE}{RULE} {} {RULE}{RULE}\n{}\n\n", gate.name, tail.trim_end());
         }
         report += &output::checks(&session);
         if session.unchecked {

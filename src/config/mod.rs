@@ -12,6 +12,7 @@ use std::path::PathBuf;
 use anyhow::{Result, anyhow};
 
 use crate::files;
+use crate::glyph::ELLIPSIS;
 use crate::project::{self, Project};
 
 pub use gate::{Allow, BUILT_IN_GATE, Gate, GateKind, When, globs};
@@ -101,7 +102,7 @@ impl Untrusted {
         )?;
         let mut lines = String::new();
         for hunk in 0..patch.num_hunks() {
-            lines += if hunk == 0 { "" } else { "  …\n" };
+            lines.extend((hunk > 0).then(|| format!("  {ELLIPSIS}\n")));
             for index in 0..patch.num_lines_in_hunk(hunk)? {
                 let line = patch.line_in_hunk(hunk, index)?;
                 lines += &format!("{} {}", line.origin(), String::from_utf8_lossy(line.content()));

@@ -19,6 +19,8 @@ pub struct Config {
     pub turn_timeout: Duration,
     pub prompt: Option<String>,
     pub theme: Option<String>,
+    /// Draw and print with ASCII only. Read from the user's own config.
+    pub ascii: Option<bool>,
     pub notify: bool,
     pub worktree: Worktree,
     pub env: BTreeMap<String, String>,
@@ -40,6 +42,7 @@ impl Default for Config {
             turn_timeout: Duration::from_secs(2 * 60 * 60),
             prompt: None,
             theme: None,
+            ascii: None,
             notify: true,
             worktree: Worktree::default(),
             env: BTreeMap::new(),

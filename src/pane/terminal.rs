@@ -41,6 +41,8 @@ impl Terminal {
         let is_terminal = io::stdin().is_terminal() && io::stdout().is_terminal();
         ensure!(is_terminal, "this needs a terminal, and its input or output is not one");
         let taken = Taken::take()?;
+        // Under `NO_COLOR` crossterm writes a colour as a reset, which also ends bold and reverse.
+        crossterm::style::force_color_output(true);
         let batch = Batch::default();
         let socket_dirs = Arc::<Mutex<Vec<PathBuf>>>::default();
         let dirs = socket_dirs.clone();

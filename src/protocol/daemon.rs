@@ -10,6 +10,7 @@ use super::host::PaneSize;
 use super::locks::LockStatus;
 use crate::checkpoint::{Checkpoint, Since};
 use crate::git::{CommitId, TreeId};
+use crate::glyph::ARROW;
 use crate::process::Env;
 use crate::session::SessionName;
 use crate::session::changes::{FileChange, Part, Snapshot};
@@ -406,7 +407,7 @@ pub struct OpenIssue {
 impl OpenIssue {
     /// The session here that has it, or else the person elsewhere.
     pub fn holder(&self) -> Option<String> {
-        let session = self.session.as_ref().map(|name| format!("→ {name}"));
+        let session = self.session.as_ref().map(|name| format!("{ARROW} {name}"));
         session.or_else(|| Some(format!("claimed by {}", self.claimed_by.as_ref()?)))
     }
 }

@@ -6,6 +6,7 @@ use std::path::Path;
 
 use alacritty_terminal::vte::{Params, Parser, Perform};
 
+use crate::glyph::ELLIPSIS;
 use crate::text;
 
 const LONGEST: usize = 3000;
@@ -48,7 +49,10 @@ fn shortened(last: String) -> String {
     if last.len() <= LONGEST {
         return last;
     }
-    format!("…{}", &last[last.ceil_char_boundary(last.len() - LONGEST + '…'.len_utf8())..])
+    format!(
+        "{ELLIPSIS}{}",
+        &last[last.ceil_char_boundary(last.len() - LONGEST + ELLIPSIS.text().len())..]
+    )
 }
 
 #[derive(Default)]

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::SessionName;
 use super::texts::DraftKind;
 use crate::git::{CommitId, TreeId};
+use crate::glyph::{CROSS, DOWNWARD, FILLED, HALF, HOLLOW, PAUSE, PENDING, TICK, WAITING};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct SessionView {
@@ -364,11 +365,11 @@ impl State {
 impl GateStatus {
     pub fn glyph(self) -> char {
         match self {
-            Self::Pending => '·',
-            Self::Waiting => '◌',
-            Self::Running => '●',
-            Self::Passed => '✔',
-            Self::Failed => '✘',
+            Self::Pending => PENDING.char(),
+            Self::Waiting => WAITING.char(),
+            Self::Running => FILLED.char(),
+            Self::Passed => TICK.char(),
+            Self::Failed => CROSS.char(),
             Self::NeedsHuman => '!',
             Self::Stale => '~',
             Self::Skipped => '-',
@@ -400,15 +401,15 @@ impl SessionView {
 
     pub fn glyph(&self) -> char {
         match self.state {
-            State::Queued => '·',
-            State::Preparing => '◌',
-            State::Working => '●',
-            State::Checking => '◐',
-            State::Ready if self.unchecked => '○',
-            State::Ready | State::Landed => '✔',
+            State::Queued => PENDING.char(),
+            State::Preparing => WAITING.char(),
+            State::Working => FILLED.char(),
+            State::Checking => HALF.char(),
+            State::Ready if self.unchecked => HOLLOW.char(),
+            State::Ready | State::Landed => TICK.char(),
             State::NeedsYou => '!',
-            State::Landing => '↓',
-            State::Paused => '‖',
+            State::Landing => DOWNWARD.char(),
+            State::Paused => PAUSE.char(),
             State::Discarded => '-',
         }
     }

@@ -1,5 +1,6 @@
 //! The one table of what the user can do. Keys, hints, help and the palette all come from it.
 
+use crate::glyph::{DOWN, LEFT, RIGHT, UP};
 use crokey::{KeyCombination, key};
 use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 
@@ -424,10 +425,10 @@ fn label(key: KeyCombination) -> String {
         KeyCode::Char(c) if has(KeyModifiers::CONTROL) => c.to_uppercase().to_string(),
         KeyCode::Char(c) => c.to_string(),
         KeyCode::BackTab => "Shift+Tab".to_owned(),
-        KeyCode::Up => "↑".to_owned(),
-        KeyCode::Down => "↓".to_owned(),
-        KeyCode::Left => "←".to_owned(),
-        KeyCode::Right => "→".to_owned(),
+        KeyCode::Up => UP.text().to_owned(),
+        KeyCode::Down => DOWN.text().to_owned(),
+        KeyCode::Left => LEFT.text().to_owned(),
+        KeyCode::Right => RIGHT.text().to_owned(),
         KeyCode::PageUp => "PgUp".to_owned(),
         KeyCode::PageDown => "PgDn".to_owned(),
         code if has(KeyModifiers::SHIFT) => format!("Shift+{code:?}"),

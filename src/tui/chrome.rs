@@ -8,6 +8,7 @@ use ratatui::text::{Line, Span};
 use super::lines::{self, first_rows, plain, spread, wrap};
 use super::look::{Look, padded};
 use super::model::{Link, Model, Tone};
+use crate::glyph::{CROSS, ELLIPSIS, PROMPT, TICK};
 use crate::session::view::{SessionView, State};
 
 pub fn header(frame: &mut Frame, area: Rect, look: &Look) {
@@ -71,9 +72,9 @@ pub fn banner_rows(area: Rect, model: &Model, style: Style) -> Vec<Line<'static>
 pub fn toast(frame: &mut Frame, area: Rect, look: &Look) {
     let Some(toast) = &look.model.toast else { return };
     let (glyph, style) = match toast.tone {
-        Tone::Plain => ("›", look.theme.accent),
-        Tone::Done => ("✔", look.theme.good),
-        Tone::Failed => ("✘", look.theme.bad),
+        Tone::Plain => (PROMPT.text(), look.theme.accent),
+        Tone::Done => (TICK.text(), look.theme.good),
+        Tone::Failed => (CROSS.text(), look.theme.bad),
     };
     let rows = wrap(&toast.text, usize::from(area.width).saturating_sub(6), look.theme.strong);
     let mut rows = first_rows(rows, usize::from(area.height / 2).max(1));

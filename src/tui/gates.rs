@@ -7,6 +7,7 @@ use unicode_width::UnicodeWidthStr;
 
 use super::lines::{plain, spread, wrap};
 use super::look::Look;
+use crate::glyph::{DOT, FLAG, HOLLOW};
 use crate::session::view::{Cause, Flag, GateStatus, GateView, SessionView};
 use crate::text;
 
@@ -36,7 +37,7 @@ pub fn lines(session: &SessionView, look: &Look, width: usize) -> Vec<Line<'stat
     let mut lines: Vec<_> = session.gates.iter().map(line).collect();
     if session.unchecked {
         let why = if lines.is_empty() { "no gates are set up" } else { "no gate is required" };
-        lines.push(plain(format!("○ unchecked: {why}"), look.theme.label).into());
+        lines.push(plain(format!("{HOLLOW} unchecked: {why}"), look.theme.label).into());
     }
     lines
 }
@@ -70,7 +71,7 @@ fn evidence(gate: &GateView, session: &SessionView, look: &Look) -> String {
     }
     facts.extend(gate.on_github.then(|| "on GitHub".into()));
     facts.extend((!gate.required && !gate.on_github).then(|| "advisory".into()));
-    facts.iter().fold(lead, |line, fact| format!("{line} · {fact}"))
+    facts.iter().fold(lead, |line, fact| format!("{line} {DOT} {fact}"))
 }
 
 /// The resource that the session waits for, and how many are before it.
@@ -113,7 +114,7 @@ pub fn findings(session: &SessionView, look: &Look) -> Vec<Line<'static>> {
 pub fn flags(session: &SessionView, look: &Look) -> Vec<Line<'static>> {
     let line = |flag: &Flag| {
         Line::from(vec![
-            plain(format!("⚑ {} ", flag.path), look.theme.attention),
+            plain(format!("{FLAG} {} ", flag.path), look.theme.attention),
             look.text(&flag.why),
         ])
     };
@@ -164,5 +165,5 @@ pub fn early_changes(session: &SessionView) -> Option<String> {
         .plan
         .as_ref()?
         .has_early_changes
-        .then(|| "⚑ Files have changed before the plan was approved".into())
+        .then(|| format!("{FLAG} Files have changed before the plan was approved"))
 }

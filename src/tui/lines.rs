@@ -6,6 +6,7 @@ use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 use unicode_width::UnicodeWidthStr;
 
+use crate::glyph::{CUT, ELLIPSIS};
 use crate::text;
 
 /// `text` as a span that is safe to draw and stays on one line.
@@ -34,7 +35,7 @@ pub fn cut(line: Line<'_>, width: usize) -> Line<'_> {
     for span in line.spans {
         if span.width() > room {
             let (head, _) = split_at_width(&span.content, room);
-            kept.push_span(Span::styled(format!("{head}…"), span.style));
+            kept.push_span(Span::styled(format!("{head}{CUT}"), span.style));
             break;
         }
         room -= span.width();
@@ -46,7 +47,7 @@ pub fn cut(line: Line<'_>, width: usize) -> Line<'_> {
 /// At most `width` columns of a text whose end says the most, such as a path.
 pub fn keep_end(mut span: Span<'_>, width: usize) -> Span<'_> {
     if let excess @ 1.. = span.width().saturating_sub(width) {
-        span.content = format!("…{}", split_at_width(&span.content, excess + 1).1).into();
+        span.content = format!("{CUT}{}", split_at_width(&span.content, excess + 1).1).into();
     }
     span
 }
@@ -95,7 +96,7 @@ pub fn without_title<'a>(body: &'a str, title: &str) -> &'a str {
 pub fn first_rows(mut rows: Vec<Line<'_>>, most: usize) -> Vec<Line<'_>> {
     if rows.len() > most {
         rows.truncate(most);
-        rows.last_mut().into_iter().for_each(|last| last.push_span(" …"));
+        rows.last_mut().into_iter().for_each(|last| last.push_span(format!(" {ELLIPSIS}")));
     }
     rows
 }

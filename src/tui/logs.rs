@@ -13,6 +13,7 @@ use super::layer::{Context, Flow, Layer, Shape};
 use super::lines::{self, plain, wrap};
 use super::look::{Look, padded};
 use super::tail::Tail;
+use crate::glyph::ELLIPSIS;
 use crate::session::view::{GateStatus, GateView, SessionView, State};
 
 const LINES_KEPT: usize = 2000;
@@ -149,7 +150,7 @@ impl Layer for Logs {
             self.wrapped = (self.tail.text.clone(), width);
             let path =
                 logs(session).iter().find(|log| log.name() == self.shown).and_then(|log| log.path);
-            let whole = path.filter(|_| self.tail.text.starts_with('…'));
+            let whole = path.filter(|_| self.tail.text.starts_with(ELLIPSIS.text()));
             let whole = whole.map(|path| format!("The whole log is in {}", path.display()));
             self.rows = wrap(&whole.unwrap_or_default(), width, look.theme.muted);
             self.rows.extend(wrap(&self.tail.text, width, Style::new()));

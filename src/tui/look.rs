@@ -8,13 +8,14 @@ use ratatui::Frame;
 use ratatui::layout::{Constraint, Margin, Rect};
 use ratatui::style::Style;
 use ratatui::text::{Line, Span};
-use ratatui::widgets::{Block, BorderType, Clear, Scrollbar, ScrollbarOrientation, ScrollbarState};
+use ratatui::widgets::{Block, Clear, Scrollbar, ScrollbarOrientation, ScrollbarState};
 
 use super::actions::{self, Action, Binding};
 use super::lines::{cut, plain};
 use super::live::LivePane;
 use super::model::Model;
 use super::theme::Theme;
+use crate::glyph::{self, CURSOR, DOT, FILLED, THUMB, WAITING};
 use crate::protocol::locks::{LockStatus, LockUser};
 use crate::session::view::SessionView;
 
@@ -89,9 +90,9 @@ impl Look<'_> {
             let style = self.theme.attention;
             (plain("! ", style), plain(format!("{remark} {time}"), style))
         } else if lock.holders.contains(user) {
-            (plain("● ", self.theme.busy), self.muted(time))
+            (plain(format!("{FILLED} "), self.theme.busy), self.muted(time))
         } else {
-            (self.muted("◌ "), self.muted(time))
+            (self.muted(format!("{WAITING} ")), self.muted(time))
         }
     }
 
@@ -114,7 +115,7 @@ impl Look<'_> {
     }
 
     pub fn dotted(&self, parts: impl IntoIterator<Item = Span<'static>>) -> Line<'static> {
-        parts.into_iter().flat_map(|part| [self.muted(" · "), part]).skip(1).collect()
+        parts.into_iter().flat_map(|part| [self.muted(format!(" {DOT} ")), part]).skip(1).collect()
     }
 
     /// As many hints as fit. The last, which is the way out or to help, is always there.
@@ -124,7 +125,16 @@ impl Look<'_> {
             Line::from(vec![plain(binding.first_key(), self.theme.key), word])
         };
         let mut hints: Vec<Line> = self.hints.iter().map(hint).collect();
-        while hints.len() > 1 && hints.iter().map(Line::width).sum::<usize>() > width + 2 {
+        // `^T` for `Ctrl+T`, if that makes room for all.
+        let mut short = hints.clone();
+        for key in short.iter_mut().filter_map(|hint| hint.spans.first_mut()) {
+            key.content = key.content.replace("Ctrl+", "^").into();
+        }
+        let fits = |hints: &[Line]| hints.iter().map(Line::width).sum::<usize>() <= width + 2;
+        if !fits(&hints) && fits(&short) {
+            hints = short;
+        }
+        while hints.len() > 1 && !fits(&hints) {
             hints.remove(hints.len() - 2);
         }
         let mut line: Line = hints.into_iter().flatten().collect();
@@ -142,7 +152,7 @@ impl Look<'_> {
     /// Draws a box and returns its inside.
     pub fn panel(&self, frame: &mut Frame, area: Rect, title: Line, border: Style) -> Rect {
         self.clear(frame, area);
-        let block = Block::bordered().border_type(BorderType::Rounded).border_style(border);
+        let block = Block::bordered().border_set(glyph::borders()).border_style(border);
         frame.render_widget(block, area);
         self.inset(frame, Rect { height: area.height.min(1), ..area }, title);
         area.inner(Margin::new(1, 1))
@@ -199,7 +209,7 @@ impl Look<'_> {
             .begin_symbol(None)
             .end_symbol(None)
             .track_symbol(None)
-            .thumb_symbol("┃")
+            .thumb_symbol(THUMB.text())
             .thumb_style(self.theme.accent);
         let state = ScrollbarState::new(length - rows + 1).viewport_content_length(rows);
         frame.render_stateful_widget(bar, track, &mut state.position(top));
@@ -207,7 +217,7 @@ impl Look<'_> {
 
     /// The mark at the start of a row in a list.
     pub fn cursor(&self, is_here: bool) -> Span<'static> {
-        plain(if is_here { "▌" } else { " " }, self.theme.accent)
+        plain(if is_here { CURSOR.text() } else { " " }, self.theme.accent)
     }
 }
 

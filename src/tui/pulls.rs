@@ -8,6 +8,7 @@ use super::commands::report;
 use super::layer::{Context, Flow};
 use super::lines::{first_rows, plain, wrap};
 use super::look::Look;
+use crate::glyph::DOT;
 use crate::process::browser;
 use crate::session::view::{PullWord, SessionView};
 
@@ -27,7 +28,7 @@ pub fn lines(session: &SessionView, look: &Look, width: usize) -> Vec<Line<'stat
     };
     let mut rows = vec![look.dotted([badge, look.muted(&pull.url)])];
     let mut with_key = rows[0].clone();
-    with_key.push_span(look.muted(" · "));
+    with_key.push_span(look.muted(format!(" {DOT} ")));
     with_key.extend(look.offer(Action::OpenPull, "opens it"));
     if with_key.width() <= width {
         rows[0] = with_key;

@@ -10,7 +10,15 @@ use crate::session::view::{GateStatus, SessionView, State};
 use crate::{files, project, text};
 
 const DEFAULT: &str = include_str!("../../themes/default.toml");
-const BUILT_IN: &[(&str, &str)] = &[("default", DEFAULT)];
+const BUILT_IN: &[(&str, &str)] = &[
+    ("default", DEFAULT),
+    ("catppuccin-mocha", include_str!("../../themes/catppuccin-mocha.toml")),
+    ("catppuccin-latte", include_str!("../../themes/catppuccin-latte.toml")),
+    ("gruvbox-dark", include_str!("../../themes/gruvbox-dark.toml")),
+    ("gruvbox-light", include_str!("../../themes/gruvbox-light.toml")),
+    ("tokyo-night", include_str!("../../themes/tokyo-night.toml")),
+    ("high-contrast", include_str!("../../themes/high-contrast.toml")),
+];
 const LARGEST_FILE: u64 = 64 << 10;
 
 macro_rules! roles {
@@ -20,8 +28,8 @@ macro_rules! roles {
         pub struct Theme { $(#[serde(deserialize_with = "style")] pub $role: Style),+ }
 
         impl Theme {
-            fn without_colour(self) -> Self {
-                Self { $($role: Style { fg: None, bg: None, ..self.$role }),+ }
+            fn without_colour(self, default: &Self) -> Self {
+                Self { $($role: without_colour(self.$role, default.$role)),+ }
             }
         }
     };
@@ -29,8 +37,8 @@ macro_rules! roles {
 
 roles! {
     text, muted, strong, accent, border, selected, key, good, bad, attention, busy, label, added,
-    removed, hunk, unchanged, added_word, removed_word, found, keyword, string, constant, comment,
-    function, type_name
+    removed, hunk, unchanged, added_line, removed_line, added_word, removed_word, found, keyword,
+    string, constant, comment, function, type_name
 }
 
 impl Default for Theme {
@@ -58,7 +66,7 @@ impl Theme {
         roles.extend(toml::from_str::<toml::Table>(source)?);
         let theme: Self = roles.try_into()?;
         let no_colour = std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty());
-        Ok(if no_colour { theme.without_colour() } else { theme })
+        Ok(if no_colour { theme.without_colour(&toml::from_str(DEFAULT)?) } else { theme })
     }
 
     pub fn of_session(&self, session: &SessionView) -> Style {
@@ -81,6 +89,13 @@ impl Theme {
             GateStatus::Pending | GateStatus::Stale | GateStatus::Skipped => self.muted,
         }
     }
+}
+
+/// A role that stood out by its colours takes on the default theme's bold, dim or reverse.
+fn without_colour(style: Style, default: Style) -> Style {
+    let had_colour = style.fg.or(style.bg).is_some();
+    let instead = if had_colour { default.add_modifier } else { Modifier::empty() };
+    Style { fg: None, bg: None, ..style }.add_modifier(instead)
 }
 
 #[derive(Default, Deserialize)]

@@ -9,6 +9,7 @@ use ratatui::text::Line;
 use ratatui::widgets::Widget;
 
 use super::{History, Place};
+use crate::glyph::UP_DOWN;
 use crate::pane::picture::draw_line;
 
 const MATCH: Style = Style::reset().fg(Color::Black).bg(Color::Yellow);
@@ -57,7 +58,9 @@ impl History {
 
     fn draw_bar(&self, bar: Rect, buffer: &mut Buffer) {
         let hints = match (self.search_origin, self.selection, &self.pattern) {
-            (Some(_), ..) => format!("/{}   ↑↓ match  enter keep  esc cancel", self.query.value()),
+            (Some(_), ..) => {
+                format!("/{}   {UP_DOWN} match  enter keep  esc cancel", self.query.value())
+            }
             (_, Some(_), _) => "y copy  esc unselect  q leave".into(),
             (_, _, Some(_)) => "q leave  n older  N newer  / search  v select  y copy".into(),
             _ => "q leave  / search  v select  y copy line  g top".into(),

@@ -8,6 +8,7 @@ use ratatui::layout::{Layout, Rect};
 use ratatui::style::Style;
 use ratatui::text::Line;
 
+use crate::glyph::{ELLIPSIS, FLAG, PENCIL};
 use crate::protocol::daemon::{self, Act};
 use crate::session::view::{SessionView, State};
 use crate::text;
@@ -71,7 +72,7 @@ impl Approval {
         let (tree, revision) = (Some(review.tree.clone()), Some(review.session.revision));
         let action = daemon::Action::Approve { tree, force, message, revision };
         let doing = if self.pushes() { "Pushing" } else { "Landing" };
-        cx.model.say(Tone::Plain, format!("{doing} {}…", review.session.name));
+        cx.model.say(Tone::Plain, format!("{doing} {}{ELLIPSIS}", review.session.name));
         cx.jobs.ask(
             Act { wait: true, ..commands::act(self.source.id, action) },
             move |model, answer| match edited {
@@ -105,14 +106,15 @@ impl Approval {
         checks.extend(first_rows(gates::conflicts(&session, look), CONFLICT_ROWS));
         if let count @ 1.. = look.model.comments(session.id).len() {
             let unsent = text::count(count, "unsent comment");
-            let warning = format!("✎ {unsent} will not reach the agent if this lands.");
+            let warning = format!("{PENCIL} {unsent} will not reach the agent if this lands.");
             checks.extend(wrap(&warning, width, look.theme.attention));
         }
         // Flags come before the list of files, and those that still do not fit are counted.
         let mut flags = gates::flags(&session, look);
         let room = height.saturating_sub(checks.len() + 5).max(2);
         if flags.len() > room {
-            let more = format!("⚑ and {} more; the review lists them all", flags.len() + 1 - room);
+            let more =
+                format!("{FLAG} and {} more; the review lists them all", flags.len() + 1 - room);
             flags.truncate(room - 1);
             flags.push(lines::plain(more, look.theme.attention).into());
         }

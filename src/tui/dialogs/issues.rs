@@ -9,6 +9,7 @@ use ratatui::text::{Line, Span};
 use ratatui::widgets::{Block, Borders, Padding};
 use unicode_width::UnicodeWidthStr;
 
+use crate::glyph::{self, ELLIPSIS, FILLED, HOLLOW, PROMPT};
 use crate::protocol::client;
 use crate::protocol::daemon::{Cached, GetIssueBody, IssueList, OpenIssue};
 use crate::text;
@@ -121,7 +122,7 @@ impl IssuePicker {
             (found, all) => Some(format!("{found} of {all}")),
         };
         let age = self.list.as_ref().and_then(|list| match list.cached.as_ref()? {
-            Cached { because: None, .. } => Some(look.muted("refreshing…")),
+            Cached { because: None, .. } => Some(look.muted(format!("refreshing{ELLIPSIS}"))),
             Cached { read_at, .. } => {
                 let age = Some(look.age(*read_at)).filter(|age| age != "now");
                 let age = age.map(|age| format!(", from {age} ago")).unwrap_or_default();
@@ -158,8 +159,8 @@ impl IssuePicker {
     }
 
     pub fn draw(&mut self, frame: &mut Frame, area: Rect, look: &Look) {
-        let area = self.query.draw_after("›", frame, area, look);
-        let rule = Block::new().border_style(look.theme.border);
+        let area = self.query.draw_after(PROMPT.text(), frame, area, look);
+        let rule = Block::new().border_set(glyph::borders()).border_style(look.theme.border);
         let (layout, rule) = if area.width >= SIDE_BY_SIDE_FROM {
             let rule = rule.borders(Borders::LEFT).padding(Padding::left(1));
             (Layout::horizontal([Fill(1), Fill(1)]).spacing(1), rule)
@@ -169,7 +170,11 @@ impl IssuePicker {
         };
         let [list, preview] = area.layout(&layout);
         let Some(loaded) = &self.list else {
-            return lines::draw(frame, area, [look.muted("  Reading issues…").into()]);
+            return lines::draw(
+                frame,
+                area,
+                [look.muted(format!("  Reading issues{ELLIPSIS}")).into()],
+            );
         };
         self.page = list.height.into();
         self.top = scrolled_to(self.cursor, self.top, self.page, self.found.len() + 1);
@@ -199,9 +204,9 @@ impl IssuePicker {
         };
         let is_marked = self.marked.contains(&issue.id);
         left.push_span(if is_marked {
-            plain("● ", look.theme.accent)
+            plain(format!("{FILLED} "), look.theme.accent)
         } else {
-            look.muted("○ ")
+            look.muted(format!("{HOLLOW} "))
         });
         left.extend(spread(look.muted(&issue.id), "", self.id_width));
         let (style, right) = match issue.holder() {

@@ -5,6 +5,7 @@ use ratatui::Frame;
 use ratatui::layout::Constraint::{Fill, Length};
 use ratatui::layout::{Layout, Rect};
 
+use crate::glyph::PENCIL;
 use crate::process::Env;
 use crate::protocol::daemon;
 use crate::session::SessionName;
@@ -115,7 +116,7 @@ impl Layer for Reply {
         let said =
             wrap(said.map_or("", String::as_str), dialog_width(area, WIDTH), look.theme.muted);
         let entry = |it: &Comment| {
-            look.muted(format!("✎ {}: {}", it.place(), text::one_line(&it.text))).into()
+            look.muted(format!("{PENCIL} {}: {}", it.place(), text::one_line(&it.text))).into()
         };
         let said = if comments.is_empty() { said } else { comments.iter().map(entry).collect() };
         let said = first_rows(said, 6);

@@ -5,6 +5,7 @@ use ratatui::layout::Rect;
 use ratatui::style::Style;
 use ratatui::text::Line;
 
+use crate::glyph::{DOT, DOWNWARD};
 use crate::protocol::daemon::{self, Hold, Trust};
 use crate::protocol::locks::LockUser;
 use crate::session::view::SessionView;
@@ -90,7 +91,7 @@ impl Layer for Sheet {
         self.last_top = rows.len() - self.page;
         self.top = self.top.min(self.last_top);
         if let below @ 1.. = self.last_top - self.top {
-            title.push_span(look.muted(format!(" · ↓ {below} more")));
+            title.push_span(look.muted(format!(" {DOT} {DOWNWARD} {below} more")));
         }
         let inside = look.dialog(frame, area, title, (self.width, rows.len()));
         look.scrollbar(frame, Rect { width: inside.width + 1, ..inside }, self.top, rows.len());

@@ -187,12 +187,14 @@ fn rows(
     let mut second = vec![look.cursor(is_selected), look.text("    ")];
     second.extend(pulls::badge(session, look).into_iter().flat_map(|it| [it, look.text(" ")]));
     second.extend(session.gates.iter().take(MOST_GLYPHS).map(|gate| gates::glyph(gate, look)));
-    second.extend((session.gates.len() > MOST_GLYPHS).then(|| look.muted("… ")));
+    second.extend((session.gates.len() > MOST_GLYPHS).then(|| look.muted(format!("{ELLIPSIS} "))));
     let hidden_failure =
         session.gates.iter().skip(MOST_GLYPHS).find(|gate| gate.status == GateStatus::Failed);
     second.extend(hidden_failure.map(|gate| gates::glyph(gate, look)));
-    second.extend((!session.flags.is_empty()).then(|| plain("⚑ ", look.theme.attention)));
-    let comments = plain(format!("✎{} ", session.comments), look.theme.accent);
+    second.extend(
+        (!session.flags.is_empty()).then(|| plain(format!("{FLAG} "), look.theme.attention)),
+    );
+    let comments = plain(format!("{PENCIL}{} ", session.comments), look.theme.accent);
     second.extend((session.comments > 0).then_some(comments));
     let age = look.muted(look.age(session.since));
     let taken = second.iter().chain([&age]).map(Span::width).sum::<usize>() + 1;

@@ -5,6 +5,7 @@ use ratatui::layout::Rect;
 use ratatui::style::Style;
 use ratatui::text::Line;
 
+use crate::glyph::{CURSOR, DOT, FLAG};
 use crate::session::view::{GateStatus, Reason, SessionView, State};
 use crate::text;
 use crate::tui::actions::Action;
@@ -43,12 +44,13 @@ pub fn draw_pane(frame: &mut Frame, area: Rect, session: &SessionView, setup: &s
 pub fn draw_tile(frame: &mut Frame, area: Rect, session: &SessionView, at: usize, look: &Look) {
     let is_selected = at == look.model.row();
     let (glyph, word, style) = look.status(session);
-    let mut state = Line::from(vec![look.muted(" · "), plain(format!("{glyph} {word}"), style)]);
+    let mut state =
+        Line::from(vec![look.muted(format!(" {DOT} ")), plain(format!("{glyph} {word}"), style)]);
     if is_selected && look.pane.shows_shell() {
-        state.extend([look.muted(" · "), plain("shell", look.theme.label)]);
+        state.extend([look.muted(format!(" {DOT} ")), plain("shell", look.theme.label)]);
     }
     let name = Line::from(vec![
-        plain(if is_selected { "▌" } else { "" }, look.theme.accent),
+        plain(if is_selected { CURSOR.text() } else { "" }, look.theme.accent),
         look.muted(if at < 9 { format!("{} ", at + 1) } else { String::new() }),
         look.strong(session.name.as_str()),
     ]);
@@ -138,7 +140,8 @@ pub fn draw_gates(frame: &mut Frame, area: Rect, session: &SessionView, look: &L
     rows.extend(gates.into_iter().skip(top));
     if !session.flags.is_empty() {
         let paths: Vec<_> = session.flags.iter().map(|flag| &flag.path).collect();
-        let flags = format!("⚑ {}: {}", text::count(paths.len(), "flag"), text::listed(&paths));
+        let flags =
+            format!("{FLAG} {}: {}", text::count(paths.len(), "flag"), text::listed(&paths));
         rows.push(plain(flags, look.theme.attention).into());
     }
     rows.extend(gates::findings(session, look));

@@ -5,6 +5,7 @@ use ratatui::layout::Constraint::{Fill, Length};
 use ratatui::layout::{Layout, Rect};
 use ratatui::text::Line;
 
+use crate::glyph::WAITING;
 use crate::protocol::daemon::Hold;
 use crate::protocol::locks::LockStatus;
 use crate::text;
@@ -104,7 +105,9 @@ fn one_lock(
         lines.push(vec![resource, look.muted("free")].into());
     }
     if !name_waiters && !lock.waiting.is_empty() {
-        lines.push(vec![indent, look.muted(format!("◌ {} waiting", lock.waiting.len()))].into());
+        lines.push(
+            vec![indent, look.muted(format!("{WAITING} {} waiting", lock.waiting.len()))].into(),
+        );
     }
     lines
 }

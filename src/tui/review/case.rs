@@ -3,6 +3,7 @@
 use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 
+use crate::glyph::{ELLIPSIS, PENCIL};
 use crate::protocol::daemon::Review;
 use crate::session::view::{GateStatus, GateView, SessionView};
 use crate::text;
@@ -128,7 +129,7 @@ fn folded(review: &Review, session: &SessionView, width: usize, look: &Look) -> 
     let first_line = |heading: &str, text: &str| {
         let (mut row, mut lines) = (label(heading), text.trim().lines());
         row.push_span(look.text(lines.next().unwrap_or_default()));
-        row.extend(lines.next().map(|_| look.text(" …")));
+        row.extend(lines.next().map(|_| look.text(format!(" {ELLIPSIS}"))));
         row
     };
     let further = session.further_texts().map(|(kind, text)| first_line(kind.heading(), text));
@@ -143,7 +144,7 @@ fn warnings(session: &SessionView, look: &Look) -> Vec<Line<'static>> {
     rows.extend(gates::flags(session, look));
     rows.extend(gates::conflicts(session, look));
     if let count @ 1.. = look.model.comments(session.id).len() {
-        let waiting = format!("✎ {}", text::count(count, "unsent comment"));
+        let waiting = format!("{PENCIL} {}", text::count(count, "unsent comment"));
         let (list, send) = (key_for(Action::Comments), key_for(Action::Reply));
         let keys = look.muted(format!("{list} lists, {send} sends"));
         rows.push(look.dotted([plain(waiting, look.theme.accent), keys]));

@@ -12,6 +12,7 @@ use super::document::Document;
 use super::files;
 use super::outline::{Row, Side, code, hunks};
 use super::paint::Painter;
+use crate::glyph::{ARROW, BAR, CUT, DASHED, DOT, FLAG, GAP, RULE, TICK};
 use crate::session::changes::{self, ChangeKind, Content, FileChange, Hunk};
 use crate::tui::actions::{Action, key_for};
 use crate::tui::lines::{cut, keep_end, plain, split_at_width};
@@ -41,7 +42,8 @@ impl Pen<'_> {
             Row::Remark(part) => self.document.remarks.line(part, look),
             Row::Gap => Line::default(),
             Row::Hunk(hunk) => {
-                let gutter = format!("{:>digits$} ", "⋯").repeat(if is_split { 1 } else { 2 });
+                let gutter =
+                    format!("{:>digits$} ", GAP.text()).repeat(if is_split { 1 } else { 2 });
                 vec![look.muted(gutter), plain(&hunks(file)[hunk].heading, look.theme.hunk)].into()
             }
             Row::Code { hunk, old, new } => {
@@ -51,25 +53,28 @@ impl Pen<'_> {
                     let is_context = old.map(|side| side.index) == new.map(|side| side.index);
                     let style = if is_context { look.theme.muted } else { changed };
                     let (mark, style) =
-                        if is_noted { ('⚑', look.theme.attention) } else { (' ', style) };
+                        if is_noted { (FLAG.char(), look.theme.attention) } else { (' ', style) };
                     plain(format!("{text:>digits$}{mark}"), style)
+                };
+                let tint = |side: Option<Side>| match side
+                    .map(|side| &hunks(file)[hunk].lines[side.index])
+                {
+                    Some(changes::Line::Added(_)) => look.theme.added_line,
+                    Some(changes::Line::Removed(_)) => look.theme.removed_line,
+                    _ => Style::new(),
                 };
                 let mut line = Line::from(number(old, look.theme.removed, false));
                 if is_split {
                     let half = self.width.saturating_sub(1) / 2;
                     line.extend(self.code(index, hunk, old, half));
-                    line = cut(line, half);
-                    line.push_span(" ".repeat(half.saturating_sub(line.width())));
-                    line.push_span(plain("│", look.theme.border));
+                    line = filled(cut(line, half), 0, half, tint(old));
+                    line.push_span(plain(BAR.text(), look.theme.border));
                 }
+                let (start, side) =
+                    if is_split { (line.spans.len(), new) } else { (0, new.or(old)) };
                 line.push_span(number(new, look.theme.added, is_noted));
-                line.extend(self.code(
-                    index,
-                    hunk,
-                    if is_split { new } else { new.or(old) },
-                    self.width,
-                ));
-                line
+                line.extend(self.code(index, hunk, side, self.width));
+                filled(line, start, self.width, tint(side))
             }
         }
     }
@@ -83,12 +88,12 @@ impl Pen<'_> {
             facts.push(crate::text::count(count, "comment"));
         }
         if loaded.is_viewed(index, look.model) {
-            facts.push("✔ viewed".into());
+            facts.push(format!("{TICK} viewed"));
         } else if is_folded {
             let why = loaded.outlines[index].noise.unwrap_or("folded");
             facts.push(format!("{why}, {} unfolds", key_for(Action::Fold)));
         }
-        let facts: String = facts.iter().map(|fact| format!(" · {fact}")).collect();
+        let facts: String = facts.iter().map(|fact| format!(" {DOT} {fact}")).collect();
         let facts = plain(facts, look.theme.label);
         let room = self.width.saturating_sub(facts.width().min(self.width / 2));
         let mut title = Line::from(files::letter(file, look));
@@ -97,7 +102,7 @@ impl Pen<'_> {
         title.extend(size);
         title.push_span(facts);
         if let rest @ 1.. = self.width.saturating_sub(title.width() + 1) {
-            let rule = if is_folded { "┄" } else { "─" }.repeat(rest);
+            let rule = if is_folded { DASHED.text() } else { RULE.text() }.repeat(rest);
             title.push_span(plain(format!(" {rule}"), look.theme.border));
         }
         title
@@ -136,7 +141,7 @@ impl Pen<'_> {
         for run in styles.chunk_by(|a, b| a == b) {
             let span = plain(code.get(at..at + run.len()).unwrap_or_default(), run[0]);
             let (hidden, visible) = split_at_width(&span.content, to_hide);
-            edge = if hidden.trim().is_empty() { edge } else { '…' };
+            edge = if hidden.trim().is_empty() { edge } else { CUT.char() };
             spans.push(Span::styled(visible.to_owned(), span.style));
             to_hide = to_hide.saturating_sub(span.width());
             at += run.len();
@@ -146,10 +151,19 @@ impl Pen<'_> {
     }
 }
 
+/// Pads `line` to `width` and lays `tint` under its spans from `start` on.
+fn filled(mut line: Line<'_>, start: usize, width: usize, tint: Style) -> Line<'_> {
+    if let rest @ 1.. = width.saturating_sub(line.width()) {
+        line.push_span(" ".repeat(rest));
+    }
+    line.spans.iter_mut().skip(start).for_each(|span| span.style = tint.patch(span.style));
+    line
+}
+
 /// What the lines of a file's diff do not say.
 fn facts(file: &FileChange) -> Vec<String> {
     let mut facts = Vec::new();
-    facts.extend(file.modes.map(|(old, new)| format!("mode {old:o} → {new:o}")));
+    facts.extend(file.modes.map(|(old, new)| format!("mode {old:o} {ARROW} {new:o}")));
     match &file.content {
         Content::Binary { bytes } => facts.push(format!("binary, {}", HumanBytes(*bytes))),
         Content::TooLarge { bytes } => {

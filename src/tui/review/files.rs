@@ -2,6 +2,7 @@
 
 use ratatui::text::{Line, Span};
 
+use crate::glyph::MINUS;
 use crate::session::changes::{ChangeKind, Content, FileChange};
 use crate::text;
 use crate::tui::lines::{keep_end, plain, spread};
@@ -18,7 +19,7 @@ pub fn totals(files: &[FileChange], look: &Look) -> Line<'static> {
 
 pub fn counts(added: usize, removed: usize, look: &Look) -> Vec<Span<'static>> {
     let added = (added > 0).then(|| plain(format!(" +{added}"), look.theme.added));
-    let removed = (removed > 0).then(|| plain(format!(" −{removed}"), look.theme.removed));
+    let removed = (removed > 0).then(|| plain(format!(" {MINUS}{removed}"), look.theme.removed));
     added.into_iter().chain(removed).collect()
 }
 

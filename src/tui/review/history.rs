@@ -6,6 +6,7 @@ use ratatui::text::{Line, Span};
 use super::turns::Turns;
 use super::{Loaded, ReviewScreen};
 use crate::checkpoint::Since;
+use crate::glyph::ELLIPSIS;
 use crate::process::Env;
 use crate::protocol::client;
 use crate::protocol::daemon::{NoteLook, Rewind, Target};
@@ -57,7 +58,7 @@ impl ReviewScreen {
             Action::RewindTo(number) => {
                 let (target, tree) = (Target::Id(self.source.id), Some(whole.review.tree.clone()));
                 let request = Rewind { target, number, tree, env: Env::of_user() };
-                cx.model.say(Tone::Plain, format!("Going back to checkpoint {number}…"));
+                cx.model.say(Tone::Plain, format!("Going back to checkpoint {number}{ELLIPSIS}"));
                 self.history.rewinding = Some(cx.jobs.spawn(move |jobs| {
                     let answer = client::ask(&jobs.project, request);
                     let went_back = answer.is_ok();

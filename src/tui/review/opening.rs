@@ -8,12 +8,13 @@ use super::outline::Spot;
 use super::reader::Reader;
 use super::search::Search;
 use super::{Loaded, ReviewScreen, files};
+use crate::glyph::ELLIPSIS;
 use crate::tui::actions::Action;
 use crate::tui::layer::Context;
 use crate::tui::look::Look;
 use crate::tui::model::Tone;
 
-pub const STILL_READING: &str = "Still reading the rest of the changes…";
+pub const STILL_READING: &str = "Still reading the rest of the changes";
 
 impl ReviewScreen {
     pub(super) fn shown(&self) -> Option<&Arc<Loaded>> {
@@ -54,7 +55,7 @@ impl Loaded {
             return files::totals(&self.review.files, look);
         }
         let (added, removed) = self.review.session.lines.unwrap_or_default();
-        let mut line = Line::from(look.strong("… files"));
+        let mut line = Line::from(look.strong(format!("{ELLIPSIS} files")));
         line.extend(files::counts(added, removed, look));
         line
     }

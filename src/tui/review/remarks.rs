@@ -7,6 +7,7 @@ use ratatui::text::Line;
 
 use super::Loaded;
 use super::outline::{Row, Side, code, hunks};
+use crate::glyph::{BAR, BOTTOM_CORNER, PENCIL, TOP_CORNER};
 use crate::session::changes::FileChange;
 use crate::session::comment::{Comment, Quote, Version};
 use crate::tui::lines::{first_rows, plain, wrap};
@@ -89,11 +90,14 @@ impl Remarks {
                     true => Some(plain("outdated", look.theme.attention)),
                     false => is_adrift.then(|| look.muted("outside this diff")),
                 };
-                let heading = [plain("✎ you", look.theme.accent), look.muted(lines)];
-                ('╭', look.dotted(heading.into_iter().chain(state)))
+                let heading =
+                    [plain(format!("{PENCIL} you"), look.theme.accent), look.muted(lines)];
+                (TOP_CORNER.char(), look.dotted(heading.into_iter().chain(state)))
             }
-            Part::Code(line) => ('│', look.muted(format!("> {line}")).into()),
-            Part::Text { line, is_last } => (if *is_last { '╰' } else { '│' }, line.clone()),
+            Part::Code(line) => (BAR.char(), look.muted(format!("> {line}")).into()),
+            Part::Text { line, is_last } => {
+                (if *is_last { BOTTOM_CORNER.char() } else { BAR.char() }, line.clone())
+            }
         };
         let mut line = Line::from(plain(format!("{:INDENT$}{edge} ", ""), look.theme.accent));
         line.extend(content);

@@ -7,6 +7,7 @@ use regex::{Regex, RegexBuilder};
 
 use super::Loaded;
 use super::outline::{Spot, code, hunks};
+use crate::glyph::{DOT, ELLIPSIS};
 use crate::session::changes::{FileChange, Hunk};
 use crate::tui::jobs::{Jobs, Task};
 
@@ -63,11 +64,11 @@ impl Search {
 
     pub fn status(&self) -> String {
         let outcome = match (&self.matches, self.current) {
-            (None, _) => "searching…".to_owned(),
+            (None, _) => format!("searching{ELLIPSIS}"),
             (Some(all), Some((index, _))) => format!("{} of {}", index + 1, all.len()),
             (Some(_), None) => "no match".to_owned(),
         };
-        format!("/{} · {outcome}", self.text)
+        format!("/{} {DOT} {outcome}", self.text)
     }
 }
 

@@ -11,6 +11,7 @@ use super::outline::Outline;
 use super::search::Index;
 use super::tree::Tree;
 use crate::checkpoint::Since;
+use crate::glyph::ELLIPSIS;
 use crate::protocol::client;
 use crate::protocol::daemon::{GetChangesSince, GetOpening, GetReview, Review, Target};
 use crate::session::view::{SessionView, State};
@@ -115,7 +116,7 @@ impl Source {
     pub fn placeholder(&self, look: &Look, width: usize) -> Vec<Line<'static>> {
         match &self.stage {
             Stage::Failed(message) => wrap(message, width, look.theme.bad),
-            _ => vec![look.muted("Reading the changes…").into()],
+            _ => vec![look.muted(format!("Reading the changes{ELLIPSIS}")).into()],
         }
     }
 

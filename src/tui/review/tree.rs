@@ -6,6 +6,7 @@ use ratatui::style::Style;
 use ratatui::text::Line;
 
 use super::files;
+use crate::glyph::TICK;
 use crate::session::changes::FileChange;
 use crate::tui::lines::{keep_end, plain, spread};
 use crate::tui::look::Look;
@@ -89,7 +90,7 @@ impl Entry {
             }
             None => {
                 line.push_span(if is_viewed {
-                    plain("✔ ", look.theme.good)
+                    plain(format!("{TICK} "), look.theme.good)
                 } else {
                     files::letter(change, look)
                 });

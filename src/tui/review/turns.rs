@@ -9,6 +9,7 @@ use ratatui::text::Line;
 use super::Loaded;
 use crate::checkpoint::Checkpoint;
 use crate::git::TreeId;
+use crate::glyph::ELLIPSIS;
 use crate::protocol::client;
 use crate::protocol::daemon::{GetCheckpoints, Target};
 use crate::session::view::State;
@@ -46,7 +47,7 @@ impl Turns {
             tree: whole.review.tree.clone(),
             loading: jobs.spawn(|jobs| client::ask(&jobs.project, request)),
             all: Vec::new(),
-            excuse: "Reading the checkpoints…".into(),
+            excuse: format!("Reading the checkpoints{ELLIPSIS}"),
             cursor: 0,
             top: 0,
             page: 0,

@@ -97,7 +97,7 @@ fn it_is_published_on_github_only_after_a_yes() {
     let github = GitHub::serve(&repo);
     github.add_issue(1, "Old", "");
     let terminal = edit(&repo, &["csv"], "true");
-    terminal.wait_for("Publish “Export orders” on github.com/acme/shop?");
+    terminal.wait_for("Publish \"Export orders\" on github.com/acme/shop?");
     terminal.type_text("n\r");
     terminal.wait_for("nothing was published");
     assert_eq!(github.state().issues.by_number.len(), 1);
