@@ -93,13 +93,13 @@ fn play_turn(steps: &[Step]) -> Result<()> {
     for step in steps {
         std::thread::sleep(BEAT);
         match step {
-            Say(words) => println!("{} {words}\n", "●".cyan()),
+            Say(words) => println!("{} {words}\n", "●".dark_cyan()),
             Save(path, content) => {
                 save(Path::new(path), &text::fill(content, &[("answer", &answer)]))?
             }
             Ask(question) => {
                 while !answer.parse().is_ok_and(|number: u16| number > 0) {
-                    println!("{} {question}", "?".yellow().bold());
+                    println!("{} {question}", "?".dark_yellow().bold());
                     status("blocked:kind=question", question)?;
                     let Some(line) = read_line()? else { return Ok(()) };
                     answer = line.trim().trim_start_matches('0').to_owned();
@@ -107,7 +107,7 @@ fn play_turn(steps: &[Step]) -> Result<()> {
                 status("working", "")?;
             }
             Done(summary) => {
-                println!("{} {summary}\n", "●".green());
+                println!("{} {summary}\n", "●".dark_green());
                 inbox::post(&Said::Done { summary: inbox::fitted(summary) })?;
             }
         }
@@ -117,15 +117,17 @@ fn play_turn(steps: &[Step]) -> Result<()> {
 
 fn save(path: &Path, content: &str) -> Result<()> {
     let old = std::fs::read_to_string(path).unwrap_or_default();
-    println!("{} {} {}", "●".cyan(), "Write".bold(), path.display());
+    println!("{} {} {}", "●".dark_cyan(), "Write".bold(), path.display());
     let only_in = |one: &'_ str, other: &str| -> Vec<String> {
         one.lines()
             .filter(|line| !other.lines().any(|theirs| theirs == *line))
             .map(Into::into)
             .collect()
     };
-    only_in(&old, content).iter().for_each(|line| println!("{}", format!("  - {line}").red()));
-    only_in(content, &old).iter().for_each(|line| println!("{}", format!("  + {line}").green()));
+    only_in(&old, content).iter().for_each(|line| println!("{}", format!("  - {line}").dark_red()));
+    only_in(content, &old)
+        .iter()
+        .for_each(|line| println!("{}", format!("  + {line}").dark_green()));
     println!();
     Ok(std::fs::write(path, content)?)
 }

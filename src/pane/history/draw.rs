@@ -57,7 +57,7 @@ impl History {
     }
 
     fn draw_bar(&self, bar: Rect, buffer: &mut Buffer) {
-        let hints = match (self.search_origin, self.selection, &self.pattern) {
+        let mut hints: String = match (self.search_origin, self.selection, &self.pattern) {
             (Some(_), ..) => {
                 format!("/{}   {UP_DOWN} match  enter keep  esc cancel", self.query.value())
             }
@@ -65,6 +65,13 @@ impl History {
             (_, _, Some(_)) => "q leave  n older  N newer  / search  v select  y copy".into(),
             _ => "q leave  / search  v select  y copy line  g top".into(),
         };
+        // A hint is shown whole or not at all. A search keeps what was typed.
+        while self.search_origin.is_none()
+            && hints.len() >= usize::from(bar.width)
+            && let Some(end) = hints.rfind("  ")
+        {
+            hints.truncate(end);
+        }
         let place = format!("history {}/{}", self.cursor.row + 1, self.text.last_row() + 1);
         let status = format!("  {} ", self.notice.as_ref().unwrap_or(&place));
         draw_line("", bar, buffer);

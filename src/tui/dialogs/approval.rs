@@ -26,6 +26,7 @@ use crate::tui::{gates, pulls};
 
 const WIDTH: u16 = 74;
 const CONFLICT_ROWS: usize = 2;
+const HEADING_COLUMNS: usize = 16;
 const MESSAGE_ROWS: usize = 5;
 
 pub struct Approval {
@@ -144,13 +145,19 @@ fn further_texts(
     mut room: usize,
 ) -> Vec<Line<'static>> {
     let texts: Vec<_> = session.further_texts().collect();
-    let mut rows = Vec::new();
+    let mut rows = Vec::from_iter((!texts.is_empty()).then(Line::default));
+    room = room.saturating_sub(1);
     for (at, (kind, text)) in texts.iter().enumerate() {
-        let share = (room / (texts.len() - at)).saturating_sub(1).max(1);
-        let body = first_rows(wrap(text, width.saturating_sub(2), Style::new()), share);
-        room = room.saturating_sub(body.len() + 1);
-        rows.push(look.strong(kind.heading()).into());
-        rows.extend(body);
+        let mut body = wrap(text, width.saturating_sub(HEADING_COLUMNS + 4), Style::new());
+        body.retain(|row| row.width() > 0);
+        let body = first_rows(body, (room / (texts.len() - at)).max(1));
+        room = room.saturating_sub(body.len());
+        for (number, text) in body.into_iter().enumerate() {
+            let heading = look.strong(if number == 0 { kind.heading() } else { "" });
+            let mut row = lines::spread(heading, "", HEADING_COLUMNS);
+            row.extend(text);
+            rows.push(row);
+        }
     }
     rows
 }

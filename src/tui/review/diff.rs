@@ -56,9 +56,8 @@ impl Pen<'_> {
                         if is_noted { (FLAG.char(), look.theme.attention) } else { (' ', style) };
                     plain(format!("{text:>digits$}{mark}"), style)
                 };
-                let tint = |side: Option<Side>| match side
-                    .map(|side| &hunks(file)[hunk].lines[side.index])
-                {
+                let lines = &hunks(file)[hunk].lines;
+                let tint = |side: Option<Side>| match side.map(|side| &lines[side.index]) {
                     Some(changes::Line::Added(_)) => look.theme.added_line,
                     Some(changes::Line::Removed(_)) => look.theme.removed_line,
                     _ => Style::new(),

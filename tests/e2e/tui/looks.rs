@@ -189,6 +189,7 @@ fn an_approval_with_every_text_fits_a_small_terminal() {
     ui.type_text("2a");
     stage.finish_review(|review| {
         review.commit_message = text(DraftKind::CommitMessage);
+        review.default_message = review.commit_message.clone();
         review.session.texts = texts;
     });
     DraftKind::ALL.iter().for_each(|kind| ui.wait_for(&format!("{} begins", kind.heading())));
