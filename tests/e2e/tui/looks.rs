@@ -62,7 +62,8 @@ fn styles_of_review(ui: &Terminal) -> String {
     };
     let mut texts = BTreeMap::<String, Vec<String>>::new();
     for run in cells().chunk_by(|a, b| style(a) == style(b)) {
-        let text: String = run.iter().map(|cell| cell.contents()).collect();
+        // A blank cell has a space only if something else was there before.
+        let text: String = run.iter().map(|cell| format!("{:1}", cell.contents())).collect();
         let words = text.split([' ', '─', '│']).filter(|word| !word.is_empty());
         texts.entry(style(&run[0])).or_default().extend(words.map(str::to_owned));
     }
