@@ -351,7 +351,7 @@ impl App {
                 Shape::Screen => layer.draw(frame, body, &look),
                 Shape::Mode | Shape::Zoom => layer.draw(frame, hints, &look),
                 Shape::Dialog => {
-                    frame.buffer_mut().set_style(body, look.theme.muted.not_bold());
+                    frame.buffer_mut().set_style(body, look.theme.muted.not_bold().dim());
                     layer.draw(frame, body, &look);
                 }
             }
