@@ -10,6 +10,7 @@ use signal_hook::iterator::Signals;
 
 use super::output;
 use crate::doctor::{self, Finding, Status};
+use crate::glyph::{CROSS, TICK};
 use crate::process::Cancel;
 use crate::project::Project;
 use crate::text;
@@ -57,10 +58,10 @@ impl Doctor {
         }
         findings.iter().try_for_each(|Finding { check, status, detail, fix }| {
             let glyph = match status {
-                Status::Ok => '✔',
+                Status::Ok => TICK.char(),
                 Status::Skipped => '-',
                 Status::Warning => '!',
-                Status::Failure => '✘',
+                Status::Failure => CROSS.char(),
             };
             let fix = fix.as_ref().map(|fix| format!("\nFix: {fix}")).unwrap_or_default();
             output::line(&format!("{glyph} {check}: {detail}{fix}").replace('\n', "\n    "))

@@ -27,8 +27,8 @@ pub fn header(frame: &mut Frame, area: Rect, look: &Look) {
 /// `None` while the daemon is up.
 pub fn link_state(model: &Model, look: &Look) -> Option<Span<'static>> {
     match model.link {
-        Link::Connecting => Some(look.muted("connecting…")),
-        Link::Lost(_) => Some(plain("reconnecting…", look.theme.attention)),
+        Link::Connecting => Some(look.muted(format!("connecting{ELLIPSIS}"))),
+        Link::Lost(_) => Some(plain(format!("reconnecting{ELLIPSIS}"), look.theme.attention)),
         Link::Closed(_) => Some(plain("closed", look.theme.attention)),
         Link::Up => None,
     }

@@ -8,6 +8,7 @@ use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 use unicode_width::UnicodeWidthStr;
 
+use crate::glyph::{ELLIPSIS, FLAG, MINUS, PENCIL, RULE};
 use crate::protocol::daemon::Hold;
 use crate::session::view::{Conflict, GateStatus, SessionView};
 use crate::text::listed;
@@ -129,7 +130,7 @@ fn heading(model: &Model, width: usize, look: &Look) -> Line<'static> {
     let trouble: Line = trouble.into_iter().collect();
     let name = plain(format!(" {} ", model.repository), look.theme.strong.patch(look.theme.label));
     let rule = width.saturating_sub(name.width() + trouble.width() + trouble.width().min(1));
-    spread(vec![name, plain("─".repeat(rule), look.theme.border)], trouble, width)
+    spread(vec![name, plain(RULE.text().repeat(rule), look.theme.border)], trouble, width)
 }
 
 fn empty_row(model: &Model, is_selected: bool, look: &Look) -> Line<'static> {
@@ -148,7 +149,7 @@ fn size_and_remark(session: &SessionView, room: usize, look: &Look) -> Vec<Span<
     let mut spans = Vec::new();
     if let Some((added, removed)) = session.lines.filter(|lines| *lines != (0, 0)) {
         spans.push(plain(format!("+{added} "), look.theme.added));
-        spans.push(plain(format!("−{removed} "), look.theme.removed));
+        spans.push(plain(format!("{MINUS}{removed} "), look.theme.removed));
     }
     let (word, short, others, style): (_, _, &[Conflict], _) =
         match (&session.conflicts[..], &session.overlaps[..]) {
