@@ -37,6 +37,7 @@ mod shims;
 mod snapshots;
 mod spare;
 mod status;
+mod stored_state;
 mod strategies;
 mod support;
 mod trying;
