@@ -1,9 +1,10 @@
 //! An index file of our own that holds the merge base, and knows which files on disk still match it.
 
 use std::fs::{self, File};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 
 use super::Worktree;
 use super::plumbing::{as_path, path_list, records};
@@ -14,6 +15,7 @@ use crate::text;
 
 pub(super) const INDEX: &str = "base.index";
 const STAMP: &str = "base.stamp";
+const TRIES: usize = 20;
 
 pub(super) struct BaseIndex<'a> {
     worktree: &'a Worktree,
@@ -133,6 +135,35 @@ impl Worktree {
         files::unless_missing(fs::remove_file(dir.join(STAMP)))?;
         let own = self.admin_dir()?.join("index");
         if own.exists() { copy_index(&own, &dir.join(INDEX)) } else { Ok(()) }
+    }
+
+    /// Repeats `work` until the repository's rules were not written meanwhile. Under a rule that
+    /// comes and goes, git could note an edited file as unchanged for good.
+    pub(super) fn under_steady_rules<T>(&self, work: impl Fn() -> Result<T>) -> Result<T> {
+        let dir = self.project.session_dir(self.id);
+        let (index, before) = (dir.join(INDEX), dir.join("base.before"));
+        let last_writes = || {
+            ["config", "info", "info/attributes"].map(|name| {
+                let entry = self.project.git_dir.join(name).metadata().ok()?;
+                Some((entry.ctime(), entry.ctime_nsec()))
+            })
+        };
+        for _ in 0..TRIES {
+            files::unless_missing(fs::remove_file(&before))?;
+            // Git replaces an index and never edits it, so a link is as good as a copy.
+            let has_copy = fs::hard_link(&index, &before).is_ok();
+            let (writes, outcome) = (last_writes(), work());
+            if writes == last_writes() {
+                files::unless_missing(fs::remove_file(&before))?;
+                return outcome;
+            }
+            files::unless_missing(fs::remove_file(dir.join(STAMP)))?;
+            files::unless_missing(fs::remove_file(&index))?;
+            if has_copy {
+                fs::rename(&before, &index)?;
+            }
+        }
+        bail!("the files cannot be read while .git/config or .git/info keeps changing")
     }
 
     /// Git on another index, with the attributes of `base` and not those that the agent wrote.

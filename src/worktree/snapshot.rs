@@ -59,14 +59,17 @@ impl Worktree {
 
     pub(crate) fn stage(&self) -> Result<Staged<'_>> {
         let turn = self.wait_for_turn("snapshot.lock")?;
-        let ((head, base_tip), drift) =
-            both(|| both(|| self.head(), || self.base_tip()), || Drift::of(self));
-        let (head, base_tip, drift) = (head?, base_tip?, drift?);
-        let merge_base = self.merge_base(&base_tip, &head)?;
-        let base = BaseIndex::new(self, &merge_base, &drift)?;
         let index = self.project.session_dir(self.id).join("snapshot.index");
-        let tree = self.fill_index(&index, &base, &merge_base, &drift)?;
-        let snapshot = Snapshot { tree, base_tree: self.tree_of(&merge_base)?, merge_base };
+        let (snapshot, head, base_tip) = self.under_steady_rules(|| {
+            let ((head, base_tip), drift) =
+                both(|| both(|| self.head(), || self.base_tip()), || Drift::of(self));
+            let (head, base_tip, drift) = (head?, base_tip?, drift?);
+            let merge_base = self.merge_base(&base_tip, &head)?;
+            let base = BaseIndex::new(self, &merge_base, &drift)?;
+            let tree = self.fill_index(&index, &base, &merge_base, &drift)?;
+            let snapshot = Snapshot { tree, base_tree: self.tree_of(&merge_base)?, merge_base };
+            Ok((snapshot, head, base_tip))
+        })?;
         Ok(Staged { worktree: self, snapshot, head, base_tip, index, _turn: turn })
     }
 
