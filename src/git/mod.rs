@@ -12,6 +12,9 @@ use crate::process::{self, Env, GIT_LOCATION_VARS};
 
 pub use id::{CommitId, TreeId};
 
+/// Options that make git's writes outlast a power cut. On macOS the default method flushes no disk.
+pub const DURABLY: [&str; 4] = ["-c", "core.fsync=all", "-c", "core.fsyncMethod=fsync"];
+
 /// One git command, run in a given folder whatever the caller's environment points at.
 #[must_use]
 pub struct Git {

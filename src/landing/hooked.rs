@@ -10,6 +10,7 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 use rustix::process::{Pid, Signal, WaitId, WaitIdOptions};
 
+use crate::git::DURABLY;
 use crate::process::tree::Marker;
 use crate::process::{self, Cancel, Env, GIT_LOCATION_VARS};
 use crate::text;
@@ -53,7 +54,7 @@ pub(super) fn run_within(
     let mut log = tempfile::tempfile()?;
     let mut command = Command::new("git");
     env.apply(&mut command).current_dir(dir);
-    command.args(["-c", "core.fsync=all", "-c", "maintenance.auto=false"]).args(args);
+    command.args(DURABLY).args(["-c", "maintenance.auto=false"]).args(args);
     command.stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log.try_clone()?);
     // SAFETY: `setsid` is async-signal-safe, and the closure does not allocate.
     unsafe { command.pre_exec(|| Ok(rustix::process::setsid().map(drop)?)) };

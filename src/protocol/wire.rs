@@ -54,11 +54,14 @@ pub fn connect_within(
     version: u32,
     patience: Option<Duration>,
 ) -> Result<Option<UnixStream>> {
-    use io::ErrorKind::{BrokenPipe, ConnectionRefused, ConnectionReset, NotFound, UnexpectedEof};
+    use io::ErrorKind::{
+        BrokenPipe, ConnectionRefused, ConnectionReset, NotConnected, NotFound, UnexpectedEof,
+    };
     let open = || -> Result<UnixStream> {
         let mut stream = UnixStream::connect(socket)?;
         check_peer(&stream)?;
-        stream.set_read_timeout(patience)?;
+        // macOS refuses options on a socket whose peer has gone. The next calls then say so.
+        let _ = stream.set_read_timeout(patience);
         stream.write_all(&greeting(version))?;
         let mut theirs = [0; GREETING_LEN];
         stream.read_exact(&mut theirs)?;
@@ -73,10 +76,9 @@ pub fn connect_within(
     match open() {
         Ok(stream) => Ok(Some(stream)),
         Err(error) => match error.downcast_ref::<io::Error>().map(io::Error::kind) {
-            // The last three: the server was just exiting.
-            Some(NotFound | ConnectionRefused | ConnectionReset | BrokenPipe | UnexpectedEof) => {
-                Ok(None)
-            }
+            Some(NotFound | ConnectionRefused) => Ok(None),
+            // The server was just exiting.
+            Some(ConnectionReset | NotConnected | BrokenPipe | UnexpectedEof) => Ok(None),
             _ => Err(error.context(format!("cannot connect to {}", socket.display()))),
         },
     }

@@ -47,7 +47,10 @@ impl Store {
             "a newer spinney wrote it (format {version}; this one reads up to {}). Upgrade spinney",
             MIGRATIONS.len()
         );
-        connection.execute_batch("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL")?;
+        // Without `fullfsync`, macOS leaves a commit in the drive's cache.
+        connection.execute_batch(
+            "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON",
+        )?;
         for (number, migration) in (1..).zip(MIGRATIONS).skip(version as usize) {
             let transaction = connection.transaction()?;
             transaction.execute_batch(migration)?;

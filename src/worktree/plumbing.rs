@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use super::Worktree;
 use super::record::{Record, own_git_dir};
 use crate::files;
-use crate::git::{self, CommitId, Git, TreeId};
+use crate::git::{self, CommitId, DURABLY, Git, TreeId};
 
 /// Makes git look at the disk whatever the repository's config says, and run no hooks.
 const SETTINGS: [&str; 11] = [
@@ -63,7 +63,7 @@ impl Worktree {
 
     /// Git in the shared git folder, which is there even when the worktree is not.
     pub(crate) fn shared_git(&self) -> Git {
-        self.plumbing_in(&self.project.git_dir).args(["-c", "core.fsync=all"])
+        self.plumbing_in(&self.project.git_dir).args(DURABLY)
     }
 
     /// The folder with this worktree's `HEAD` and index.
@@ -137,7 +137,7 @@ impl Worktree {
 
     /// Moves `HEAD`, and the branch that it names, without touching the index or any file.
     pub(crate) fn set_head(&self, head: &Head) -> Result<()> {
-        let git = || self.plumbing().args(["-c", "core.fsync=all"]);
+        let git = || self.plumbing().args(DURABLY);
         let merge_head = self.admin_dir()?.join("MERGE_HEAD");
         let name = head.branch.as_ref().map(|branch| format!("refs/heads/{branch}"));
         let moved = name.as_deref().unwrap_or("HEAD");

@@ -11,7 +11,7 @@ use crate::{gate, text};
 #[derive(Deserialize)]
 #[serde(tag = "__typename")]
 pub enum Reported {
-    CheckRun(Run),
+    CheckRun(Box<Run>),
     StatusContext(Status),
 }
 

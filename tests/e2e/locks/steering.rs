@@ -3,7 +3,7 @@
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 
-use super::{User, is_free, repo, status};
+use super::{User, repo, status};
 use crate::support::sessions::is_alive;
 use crate::support::terminal::Terminal;
 use crate::support::{Repo, assert_contains, eventually};
@@ -60,7 +60,7 @@ fn a_holder_that_cleared_its_environment_and_ignores_term_is_ended() {
     let mut holder = User::join(&repo, "a", "db", script);
     holder.line();
     repo.ok(&["locks", "end", "db"]);
-    assert!(is_free(&repo, "db"));
+    assert!(super::is_free(&repo, "db"));
     assert_eq!(holder.finish(), None);
 }
 
