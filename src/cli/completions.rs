@@ -1,12 +1,14 @@
 //! Tab completion. It reads what is on disk: it starts no daemon and asks no tracker.
 
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::{Arg, Command, CommandFactory};
+use clap::{Arg, Command};
 use clap_complete::{ArgValueCandidates, CompleteEnv, CompletionCandidate};
 
-use super::{Cli, output};
+use super::{help, output};
+use crate::git::Git;
 use crate::project::Project;
 use crate::session::view::State;
 use crate::{config, store, text, tracker};
@@ -43,13 +45,8 @@ impl Completions {
 /// Answers the shell, if this process was started by one to complete a word.
 pub fn answer() -> Option<ExitCode> {
     std::env::var_os(SHELL_VAR)?;
-    let definition = || {
-        let mut root = Cli::command();
-        root.build();
-        with_candidates(root)
-    };
     let here = std::env::current_dir().ok();
-    let engine = CompleteEnv::with_factory(definition).var(SHELL_VAR);
+    let engine = CompleteEnv::with_factory(|| with_candidates(help::built())).var(SHELL_VAR);
     match engine.try_complete(std::env::args_os(), here.as_deref()) {
         Ok(has_answered) => has_answered.then_some(ExitCode::SUCCESS),
         // A message would land in the middle of the line that the user is typing.
@@ -81,6 +78,7 @@ fn source(command: &str, arg: &Arg) -> Option<Source> {
         ("clean", "sessions") => |it| sessions(it, State::is_finished),
         (_, "session" | "after" | "who") => |it| sessions(it, |state| !state.is_finished()),
         (_, "issue" | "issues") => issues,
+        (_, "base" | "branch") => branches,
         (_, "agent") => |it| Ok(bare(config::in_force(it)?.agents.into_keys())),
         (_, "resource" | "resources") => |it| Ok(bare(config::in_force(it)?.resources.into_keys())),
         _ => return None,
@@ -95,8 +93,27 @@ fn candidates(source: Source) -> Vec<CompletionCandidate> {
         let about = (!about.is_empty()).then(|| text::title(&about).into());
         CompletionCandidate::new(value).help(about)
     };
-    let found = Project::of_current_dir().and_then(|project| source(&project)).unwrap_or_default();
+    let found = project().and_then(|project| source(&project)).unwrap_or_default();
     found.into_iter().filter(|(value, _)| is_plain(value)).map(candidate).collect()
+}
+
+/// The one that the line's `--repo` names, or else the one that we are in.
+fn project() -> Result<Project> {
+    let Some(word) = std::env::args_os().skip_while(|word| word != "--repo").nth(1) else {
+        return Project::of_current_dir();
+    };
+    // Shells pass the word as it was typed.
+    let folder = match Path::new(&word).strip_prefix("~") {
+        Ok(rest) => etcetera::home_dir()?.join(rest),
+        Err(_) => PathBuf::from(word),
+    };
+    Project::discover(&folder.canonicalize()?)
+}
+
+fn branches(project: &Project) -> Result<Vec<(String, String)>> {
+    let list = ["for-each-ref", "--format=%(refname:lstrip=2)", "refs/heads"];
+    let names = Git::new(&project.main).args(list).optional()?.unwrap_or_default();
+    Ok(bare(names.lines().map(String::from)))
 }
 
 fn sessions(project: &Project, is_wanted: fn(State) -> bool) -> Result<Vec<(String, String)>> {

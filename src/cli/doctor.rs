@@ -44,10 +44,10 @@ impl Doctor {
         let count = |status| findings.iter().filter(|finding| finding.status == status).count();
         let (failures, warnings) = (count(Status::Failure), count(Status::Warning));
         if self.json {
-            output::json(&findings)?;
+            output::even_if_unread(output::json(&findings))?;
         } else {
             let counts = [text::count(failures, "failure"), text::count(warnings, "warning")];
-            output::line(&format!("\n{}.", counts.join(", ")))?;
+            output::aside(&format!("\n{}.", counts.join(", ")))?;
         }
         Ok(ExitCode::from(u8::from(failures > 0)))
     }
@@ -64,7 +64,7 @@ impl Doctor {
                 Status::Failure => CROSS.char(),
             };
             let fix = fix.as_ref().map(|fix| format!("\nFix: {fix}")).unwrap_or_default();
-            output::line(&format!("{glyph} {check}: {detail}{fix}").replace('\n', "\n    "))
+            output::aside(&format!("{glyph} {check}: {detail}{fix}").replace('\n', "\n    "))
         })
     }
 }

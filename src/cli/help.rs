@@ -20,9 +20,22 @@ pub fn parse() -> Cli {
 }
 
 /// The whole command line, with nothing deferred.
-pub fn definition() -> Command {
-    let mut root = Cli::command();
+pub fn built() -> Command {
+    let (declared, mut root) = (Cli::command(), Cli::command());
     root.build();
+    // Building puts the doc comment of a deferred struct in place of its command's description.
+    root.mut_subcommands(|command| {
+        let about = declared.find_subcommand(command.get_name()).and_then(Command::get_about);
+        match about {
+            Some(about) => command.about(about.clone()),
+            None => command,
+        }
+    })
+}
+
+/// [`built`], with the groups and the examples.
+pub fn definition() -> Command {
+    let root = built();
     let (header, literal) = (root.get_styles().get_header(), root.get_styles().get_literal());
     let width = visible(&root).map(|command| command.get_name().len()).max().unwrap_or(0);
     let mut list = String::new();

@@ -24,7 +24,7 @@ const CONVENTIONS: [(&str, &str); 3] = [
     ),
     (
         "Completion",
-        "Tab completes commands, options, sessions, issues, agents and resources. It reads only \
+        "Tab completes commands, options, sessions, issues, agents, branches and resources. It reads only \
          what is on disk, so it knows a remote tracker's issues from the last time they were \
          listed.",
     ),

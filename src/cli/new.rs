@@ -36,7 +36,7 @@ pub struct New {
     pr: Option<u64>,
 }
 
-// What `new` and `adopt` share. As a doc comment, this would replace their descriptions.
+/// What `new` and `adopt` share.
 #[derive(clap::Args)]
 #[group(skip)]
 pub struct Task {

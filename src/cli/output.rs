@@ -31,7 +31,11 @@ pub fn line(line: &str) -> Result<()> {
 
 /// A line from a command that has more to do, or to fail for, even if nobody reads on.
 pub fn aside(text: &str) -> Result<()> {
-    line(text).or_else(|error| if error.is::<ClosedPipe>() { Ok(()) } else { Err(error) })
+    even_if_unread(line(text))
+}
+
+pub fn even_if_unread(printed: Result<()>) -> Result<()> {
+    printed.or_else(|error| if error.is::<ClosedPipe>() { Ok(()) } else { Err(error) })
 }
 
 pub fn json(value: &impl Serialize) -> Result<()> {

@@ -80,6 +80,11 @@ fn a_closed_pipe_neither_hides_a_failure_nor_cuts_work_short() {
     assert_eq!(into_closed_pipe(&repo, &["check", "bad", "--json"]).status.code(), Some(1));
     assert!(into_closed_pipe(&repo, &["approve", "--all"]).status.success());
     assert_eq!([repo.read("tax.txt"), repo.read("vat.txt")], ["rate\n"; 2]);
+
+    repo.write("spinney.toml", "not toml");
+    for args in [&["doctor"][..], &["doctor", "--json"]] {
+        assert_eq!(into_closed_pipe(&repo, args).status.code(), Some(1), "{args:?}");
+    }
 }
 
 #[test]

@@ -40,6 +40,8 @@ fn each_argument_is_offered_what_fits_it_with_or_without_a_daemon() {
     assert_eq!(offered(&repo, "new "), ["refunds\tAllow refunds"]);
     assert_eq!(offered(&repo, "new --after t"), ["tax-rates\tAdd tax-rates"]);
     assert_eq!(offered(&repo, "new --agent o"), ["once", "opencode"]);
+    assert_eq!(offered(&repo, "new --base m"), ["main"]);
+    assert_eq!(offered_in(&repo, &repo.root, "--repo ~/../shop restore "), ["vat\tAdd vat"]);
     assert_eq!(offered(&repo, "locks end "), ["database"]);
     assert_eq!(offered(&repo, "wait x --until ready,pa"), ["ready,paused"]);
     assert_eq!(offered(&repo, "show --j"), ["--json\tPrint JSON"]);

@@ -98,6 +98,7 @@ fn help_lists_each_command_once_in_a_group_and_fits_80_columns() {
     let (repo, root) = (Repo::new(), spinney::cli::definition());
     let help = stdout_of(repo.spinney(&["--help"]).env("COLUMNS", "80"));
     assert_contains(&help, "\nDecide:\n  approve ");
+    assert_contains(&help, "Start a session for each issue");
     assert_eq!(help.lines().find(|line| line.chars().count() > 80), None);
     for command in root.get_subcommands().filter(|it| it.get_name() != "help") {
         let rows = help.matches(&format!("\n  {} ", command.get_name())).count();
