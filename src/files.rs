@@ -26,6 +26,25 @@ pub fn write_durable(path: &Path, content: impl AsRef<[u8]>) -> Result<()> {
     replace(path, content.as_ref(), true)
 }
 
+/// Creates `path` whole, with the usual permissions. False if anything has that name, even a
+/// broken link.
+pub fn write_new(path: &Path, content: &str) -> Result<bool> {
+    let dir = path.parent().context("a file needs a folder")?;
+    let write = || -> io::Result<()> {
+        let permissions = std::os::unix::fs::PermissionsExt::from_mode(0o666);
+        let mut file = tempfile::Builder::new().permissions(permissions).tempfile_in(dir)?;
+        file.write_all(content.as_bytes())?;
+        file.persist_noclobber(path)?;
+        Ok(())
+    };
+    match write() {
+        Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok(false),
+        written => {
+            written.map(|()| true).with_context(|| format!("cannot write {}", path.display()))
+        }
+    }
+}
+
 fn replace(path: &Path, content: &[u8], sync: bool) -> Result<()> {
     let dir = path.parent().context("a file needs a folder")?;
     create_private_dir(dir)?;

@@ -22,6 +22,7 @@ pub mod project;
 pub mod protocol;
 pub mod script;
 pub mod session;
+pub mod setup;
 pub mod shell;
 pub mod store;
 pub mod text;

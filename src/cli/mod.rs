@@ -12,6 +12,7 @@ mod draft;
 mod drop;
 mod for_agents;
 mod help;
+mod init;
 mod inspect;
 mod issues;
 mod lock;
@@ -68,6 +69,10 @@ enum Command {
         #[arg(long)]
         agent: Option<String>,
     },
+    /// Read the project and write a spinney.toml with gates for it
+    Init(init::Init),
+    /// Print the JSON Schema of the config, for editors
+    Schema,
     /// Show the commands in spinney.toml and allow them
     Trust(trust::Trust),
     /// Check your set-up, and say how to fix each problem
@@ -196,6 +201,8 @@ fn run(Cli { repositories, command }: Cli) -> Result<ExitCode> {
         Command::Doctor(command) => return command.run(),
         Command::Locks(command) => command.run(&project()?),
         Command::Demo { folder, agent } => demo::run(folder, agent),
+        Command::Init(command) => command.run(&project()?),
+        Command::Schema => output::json(&crate::config::json_schema()),
         Command::Trust(command) => command.run(&project()?),
         Command::New(command) => posting(|project| command.run(project)),
         Command::Adopt(command) => posting(|project| command.run(project)),

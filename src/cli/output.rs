@@ -45,11 +45,16 @@ pub fn json(value: &impl Serialize) -> Result<()> {
 /// Fails with `otherwise` unless the user answers yes.
 pub fn confirm(question: &str, otherwise: &str) -> Result<()> {
     ensure!(io::stdin().is_terminal(), "{otherwise}: there is no terminal to ask on. Pass --yes");
+    ensure!(ask(question)?, "{otherwise}");
+    Ok(())
+}
+
+/// Whether the user answers yes.
+pub fn ask(question: &str) -> Result<bool> {
     bytes(format!("{question} [y/N] ").as_bytes())?;
     let mut answer = String::new();
     io::stdin().read_line(&mut answer)?;
-    ensure!(matches!(&*answer.trim().to_lowercase(), "y" | "yes"), "{otherwise}");
-    Ok(())
+    Ok(matches!(&*answer.trim().to_lowercase(), "y" | "yes"))
 }
 
 /// A message on stderr. One that is closed must not stop the command.

@@ -21,13 +21,11 @@ impl Trust {
         let Some(untrusted) = Untrusted::find(project)? else {
             return output::line("There is nothing new to trust.");
         };
-        let shown = output::diff(&format!(
-            "spinney.toml, against what you last trusted:\n\n{}\n",
-            untrusted.describe()?
-        ));
+        let shown = output::line("spinney.toml, against what you last trusted:")
+            .and_then(|()| show(&untrusted));
         if !self.yes {
             shown?;
-            output::confirm("Its commands will run as you. Trust it?", "nothing was trusted")?;
+            output::confirm("\nIts commands will run as you. Trust it?", "nothing was trusted")?;
         }
         untrusted.trust(project)?;
         let Some(label) = config::in_force(project)?.issues.auto else {
@@ -37,4 +35,14 @@ impl Trust {
         client::ask(project, List { finished_too: false })?;
         output::line(&format!("Trusted. Issues labelled {label} now start by themselves."))
     }
+}
+
+/// Only the commands are in colour.
+pub fn show(untrusted: &Untrusted) -> Result<()> {
+    for section in untrusted.describe().sections() {
+        output::line(&format!("\n{}", section.heading))?;
+        let lines = section.lines.join("\n");
+        if section.has_commands { output::diff(&lines)? } else { output::line(&lines)? }
+    }
+    Ok(())
 }

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::validate::{Fault, require, require_name};
@@ -15,31 +16,49 @@ use crate::text;
 pub const BUILT_IN_GATE: &str = "built-in";
 const LARGEST_MATRIX: usize = 64;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Gate {
+    /// Unique among the gates.
     pub name: String,
+    /// Patterns as in gitignore. The gate is skipped if none of them changed.
     pub paths: Vec<String>,
+    /// As files change, when a turn ends, or as the session lands.
     pub when: Option<When>,
+    /// False makes the gate advisory.
     pub required: bool,
+    /// Resources to hold while it runs.
     pub locks: Vec<String>,
+    /// How long it may run. Waiting for a lock does not count.
     #[serde(with = "humantime_serde")]
+    #[schemars(with = "String")]
     pub timeout: Duration,
 
+    /// A shell command, run in the worktree. Exit 0 passes.
     pub run: Option<String>,
+    /// Variables and their values. Each combination must pass.
     pub matrix: BTreeMap<String, Vec<String>>,
+    /// Whether to have `worktree.serve` up while it runs.
     pub serve: bool,
+    /// Patterns for files to keep with the run, such as screenshots.
     pub artifacts: Vec<String>,
     /// Regexes for output that shows a fault of the machine, not of the code.
     pub infra: Vec<String>,
+    /// A glob for JUnit XML reports to count tests from.
     pub junit: Option<String>,
+    /// Fail if fewer tests passed.
     pub min_tests: Option<u64>,
+    /// Fail if more tests were skipped.
     pub max_skipped: Option<u64>,
 
+    /// A regex that no added line may match.
     pub forbid: Option<String>,
+    /// What to say about a line that matches `forbid`.
     pub message: Option<String>,
+    /// Paths that are exempt from `forbid`.
     pub allow: Vec<Allow>,
 
+    /// An agent with a `review` command, which judges the changes.
     pub reviewer: Option<String>,
 }
 
@@ -68,14 +87,16 @@ impl Default for Gate {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Allow {
+    /// A pattern as in gitignore.
     pub path: String,
+    /// Why it is exempt.
     pub reason: String,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum When {
     Change,

@@ -1,7 +1,9 @@
 //! Configuration: built-in profiles, under the user's file, under the repository's once trusted.
 
+mod changes;
 mod extends;
 mod gate;
+mod json_schema;
 mod postgres_url;
 mod schema;
 mod source;
@@ -12,10 +14,11 @@ use std::path::PathBuf;
 use anyhow::{Result, anyhow};
 
 use crate::files;
-use crate::glyph::ELLIPSIS;
 use crate::project::{self, Project};
 
+pub use changes::Changes;
 pub use gate::{Allow, BUILT_IN_GATE, Gate, GateKind, When, globs};
+pub use json_schema::json_schema;
 pub use postgres_url::{PostgresUrl, hide_passwords};
 pub use schema::*;
 use source::Source;
@@ -88,27 +91,8 @@ impl Untrusted {
         Ok(Some(Self { current, trusted }))
     }
 
-    /// The settings as lines, each after `+`, `-` or a space, against the trusted ones.
-    pub fn describe(&self) -> Result<String> {
-        let (old, new) = (self.trusted.table.to_string(), self.current.table.to_string());
-        let mut options = git2::DiffOptions::new();
-        options.context_lines(4).force_text(true);
-        let patch = git2::Patch::from_buffers(
-            old.as_bytes(),
-            None,
-            new.as_bytes(),
-            None,
-            Some(&mut options),
-        )?;
-        let mut lines = String::new();
-        for hunk in 0..patch.num_hunks() {
-            lines.extend((hunk > 0).then(|| format!("  {ELLIPSIS}\n")));
-            for index in 0..patch.num_lines_in_hunk(hunk)? {
-                let line = patch.line_in_hunk(hunk, index)?;
-                lines += &format!("{} {}", line.origin(), String::from_utf8_lossy(line.content()));
-            }
-        }
-        Ok(lines)
+    pub fn describe(&self) -> Changes {
+        Changes::between(&self.trusted.table, &self.current.table)
     }
 
     /// Stands for exactly the text that [`Self::describe`] describes.

@@ -5,29 +5,48 @@ use std::num::{NonZeroU32, NonZeroUsize};
 use std::path::PathBuf;
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Debug, PartialEq, Deserialize)]
+/// Settings for spinney: a project's `spinney.toml`, or your own `config.toml`.
+#[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Config {
+    /// The branch that sessions start from and land on.
     pub base: Option<String>,
+    /// The agent for new sessions. By default, the first that is installed.
     pub agent: Option<String>,
+    /// The name of a session's branch, with `{name}`, `{issue}` or `{slug}`.
     pub branch: String,
+    /// How many sessions may prepare, work or check before new ones queue.
     pub max_running: NonZeroUsize,
+    /// How often failures go back to the agent before they come to you.
     pub max_fix_rounds: u32,
+    /// A longer turn is interrupted.
     #[serde(with = "humantime_serde")]
+    #[schemars(with = "String")]
     pub turn_timeout: Duration,
+    /// Replaces the task prompt, with `{issue}`, `{title}`, `{name}` and `{task}`.
     pub prompt: Option<String>,
+    /// The colours of the terminal UI.
     pub theme: Option<String>,
     /// Draw and print with ASCII only. Read from the user's own config.
     pub ascii: Option<bool>,
+    /// Whether to tell you when a session needs you.
     pub notify: bool,
+    /// How a session's worktree is made.
     pub worktree: Worktree,
+    /// Variables for a session. Values may use `{name}`, `{port}` and `{worktree}`.
     pub env: BTreeMap<String, String>,
+    /// Agents' profiles, by name.
     pub agents: BTreeMap<String, Agent>,
+    /// Things that sessions take turns with, such as a test database, by name.
     pub resources: BTreeMap<String, Resource>,
+    /// Checks that must pass before a session is ready.
     pub gates: Vec<super::Gate>,
+    /// What approving does.
     pub landing: Landing,
+    /// Where issues come from.
     pub issues: Issues,
 }
 
@@ -55,24 +74,28 @@ impl Default for Config {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Worktree {
-    /// Relative to the main checkout.
+    /// The folder for worktrees, relative to the main checkout.
     pub root: Option<PathBuf>,
     /// Ignored paths to clone, in gitignore syntax.
     pub clone: Option<Vec<String>>,
-    /// The shared harness.
+    /// Paths that every session shares with the main checkout, such as `.claude`.
     pub link: Option<Vec<String>>,
     /// Whether to keep a worktree ready for the next session.
     pub spare: bool,
+    /// Installs dependencies when none were cloned, or a lockfile differs.
     pub setup: Option<String>,
+    /// Runs once in a new worktree, after `setup`.
     pub on_create: Option<String>,
+    /// Runs once before a worktree is removed.
     pub on_remove: Option<String>,
     /// Serves the project on `$SPINNEY_PORT`.
     pub serve: Option<String>,
-    /// For each of the three commands.
+    /// For each of `setup`, `on_create` and `on_remove`.
     #[serde(with = "humantime_serde")]
+    #[schemars(with = "String")]
     pub timeout: Duration,
 }
 
@@ -92,14 +115,16 @@ impl Default for Worktree {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Agent {
     /// The profile that this one is a variant of.
     pub extends: Option<String>,
     /// With `extends`: the words that take the place of the program, such as a wrapper.
     pub program: Option<Vec<String>>,
+    /// The program and its arguments, with `{prompt}` or `{prompt_file}`.
     pub command: Vec<String>,
+    /// Like `command`, to continue `{conversation}`.
     pub resume: Option<Vec<String>>,
     /// Reviews changes without being able to edit them: the prompt on stdin, the verdict on stdout.
     pub review: Option<Vec<String>>,
@@ -107,6 +132,7 @@ pub struct Agent {
     pub args: Vec<String>,
     /// Added to `review` in the same way.
     pub review_args: Vec<String>,
+    /// Variables for the agent.
     pub env: BTreeMap<String, String>,
     /// Like `env`, for variables that the user has not set.
     pub default_env: BTreeMap<String, String>,
@@ -114,17 +140,21 @@ pub struct Agent {
     pub reports_status: bool,
     /// A turn ends when the screen has been still this long.
     #[serde(with = "humantime_serde")]
+    #[schemars(with = "Option<String>")]
     pub quiet: Option<Duration>,
     /// The first wait after a rate limit.
     #[serde(with = "humantime_serde")]
+    #[schemars(with = "Option<String>")]
     pub retry_after: Option<Duration>,
     /// Typed before each message, to put aside whatever is in the agent's input.
     pub stash_key: String,
     /// For a program that takes no Enter straight after a paste.
     #[serde(with = "humantime_serde")]
+    #[schemars(with = "Option<String>")]
     pub enter_delay: Option<Duration>,
     /// Names and contents of files that are written to the folder `{files}` at each start.
     pub files: BTreeMap<String, String>,
+    /// Texts on the screen or in the title that show what the agent is doing.
     pub screen: Phrases,
 }
 
@@ -139,17 +169,22 @@ impl Agent {
 }
 
 /// Texts on the screen or in the title that show what an agent is doing.
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Phrases {
+    /// Shown during a turn.
     pub working: Vec<String>,
+    /// Shown while it waits for a message.
     pub idle: Vec<String>,
+    /// Shown while it asks for permission.
     pub permission: Vec<String>,
+    /// Shown while it asks a question.
     pub question: Vec<String>,
     /// Makes a rate limit of an error that the agent reports without a message.
     pub rate_limit: Vec<String>,
-    /// These two stay on the screen, so they count only for the turn in which they appear.
+    /// Shown after an interrupt. It counts only for the turn in which it appears.
     pub interrupted: Vec<String>,
+    /// Shown after an error. It counts only for the turn in which it appears.
     pub failed: Vec<String>,
 }
 
@@ -160,20 +195,24 @@ impl Phrases {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Resource {
+    /// How many may hold it at once.
     pub slots: NonZeroU32,
     /// Programs and leading arguments that take the lock by themselves.
     pub commands: Vec<String>,
     /// Variables for a holder; `{slot}` is its slot.
     pub env: BTreeMap<String, String>,
+    /// Who on this machine shares its queue.
     pub scope: Scope,
+    /// A PostgreSQL URL at which to hold an advisory lock too, for teammates and CI.
+    #[schemars(with = "Option<String>")]
     pub postgres: Option<super::PostgresUrl>,
 }
 
 /// Who on this machine shares a resource's queue.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Scope {
     Repository,
@@ -196,9 +235,10 @@ pub(super) fn default_timeout() -> Duration {
     Duration::from_secs(30 * 60)
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Landing {
+    /// How approved changes reach the base branch.
     pub strategy: Strategy,
     /// Runs in the main checkout after a landing.
     pub on_land: Option<String>,
@@ -206,7 +246,7 @@ pub struct Landing {
     pub protected: Vec<String>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Strategy {
     #[default]
@@ -217,15 +257,16 @@ pub enum Strategy {
     Pr,
 }
 
-#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Issues {
-    /// Without it, `command` if there is one, or else the remote decides.
+    /// By default `command` if there is one, or else the remote decides.
     pub source: Option<IssueSource>,
     /// A program that prints the open issues as JSON.
     pub command: Option<Vec<String>>,
-    /// For `command`.
+    /// How long `command` may take.
     #[serde(with = "humantime_serde")]
+    #[schemars(with = "String")]
     pub timeout: Duration,
     /// Issues with this label start by themselves.
     pub auto: Option<String>,
@@ -233,6 +274,7 @@ pub struct Issues {
     pub trusted: Vec<String>,
     /// The title of the GitHub project whose cards are moved.
     pub project: Option<String>,
+    /// The label on GitHub for an issue that has a session.
     pub claim_label: String,
 }
 
@@ -257,7 +299,7 @@ impl Issues {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum IssueSource {
     Local,

@@ -56,11 +56,12 @@ fn read(files: &[PathBuf; 3]) -> [Option<String>; 3] {
 }
 
 fn hold(project: &Project) -> Option<Hold> {
-    let describe = |untrusted: Untrusted| {
-        Ok(Hold::Untrusted { changes: untrusted.describe()?, fingerprint: untrusted.fingerprint() })
+    let describe = |untrusted: Untrusted| Hold::Untrusted {
+        changes: untrusted.describe(),
+        fingerprint: untrusted.fingerprint(),
     };
     let untrusted = Untrusted::find(project).transpose()?;
-    Some(untrusted.and_then(describe).unwrap_or_else(|error| broken(&error)))
+    Some(untrusted.map_or_else(|error| broken(&error), describe))
 }
 
 fn broken(error: &anyhow::Error) -> Hold {

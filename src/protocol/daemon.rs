@@ -143,11 +143,7 @@ impl Alert {
 /// Why nothing starts or lands.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Hold {
-    /// `changes` has one setting a line, after `+`, `-` or a space.
-    Untrusted {
-        changes: String,
-        fingerprint: String,
-    },
+    Untrusted { changes: crate::config::Changes, fingerprint: String },
     BrokenConfig(String),
 }
 

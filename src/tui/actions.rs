@@ -25,6 +25,7 @@ pub enum Action {
     Discard,
     Restore,
     Trust,
+    Init,
     Locks,
     EndHolder,
     PutFirst,
@@ -210,6 +211,7 @@ pub const BINDINGS: &[Binding] = table! {
         [key!(x)] Discard, "discard", "Discard the session";
         [key!(u)] Restore, "", "Restore the last discard or undo the last landing";
         [key!(t)] Trust, "trust", "Read the repository's config and trust it";
+        [key!(shift-i)] Init, "", "Write a spinney.toml for this project";
         [key!(i)] Details, "details", "Show all about the session";
         [key!(shift-l)] Locks, "", "Show the locks, end a holder or reorder a queue";
         [key!(o)] Serve, "", "Start the session's server and open it in your browser";

@@ -66,6 +66,7 @@ impl App {
             alerts: Vec::new(),
         };
         app.load_theme();
+        super::first_run::look_around(&app.cx.jobs);
         app
     }
 

@@ -45,6 +45,8 @@ pub fn refusal(action: Action, model: &Model) -> Option<String> {
                 ));
             }
         },
+        Init if model.run_by_agent => NOT_FOR_AGENTS,
+        Init if !model.lacks.config => "This repository already has a spinney.toml",
         Trust if !matches!(hold, Some(Hold::Untrusted { .. })) => "There is nothing new to trust",
         Locks if model.overview.locks.is_empty() => {
             "There are no resources; declare one in spinney.toml, as [resources.db]"
@@ -120,6 +122,7 @@ pub fn perform(action: Action, cx: &mut Context) -> Flow {
         Action::History => cx.pane.viewer().into_iter().for_each(Viewer::open_history),
         Action::Filter => return Flow::open(Filter::new(&cx.model)),
         Action::Trust => return sheets::trust(&cx.model).map_or(Flow::Stay, Flow::open),
+        Action::Init => super::first_run::init(&cx.jobs),
         Action::ClearFilter => cx.model.set_filter(String::new()),
         Action::Jump(number) => cx.model.select_row(number - 1),
         Action::NextForYou => cx.go_to(cx.next_for_you()),

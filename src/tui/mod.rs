@@ -7,6 +7,7 @@ mod commands;
 mod desk;
 mod dialogs;
 mod field;
+mod first_run;
 mod gates;
 mod home;
 mod jobs;

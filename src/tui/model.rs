@@ -15,6 +15,7 @@ pub struct Model {
     pub run_by_agent: bool,
     pub link: Link,
     pub overview: Overview,
+    pub lacks: crate::setup::Lacks,
     pub filter: String,
     pub toast: Option<Toast>,
     /// Text that was typed and has not yet been accepted by the daemon.

@@ -111,7 +111,7 @@ fn nothing_starts_before_the_config_is_trusted() {
     assert_refused_cleanly(&repo, &["new", "--prompt", "x"], "spinney trust");
     assert_contains(&repo.refused(&["trust"]), "Pass --yes");
     let terminal = Terminal::spawn(&repo.spinney(&["trust"]), 120, 30);
-    terminal.wait_for("[agents.once]");
+    terminal.wait_for("+ agents.once.command");
     terminal.wait_for("[y/N]");
     terminal.type_text("y\r");
     terminal.wait_for("Trusted.");

@@ -269,14 +269,18 @@ pub fn trust(model: &Model) -> Option<Sheet> {
         let about = "This repository's config is new or has changed. Its commands will run as you. \
             Nothing starts or lands until you trust it.\n\n";
         let mut rows = wrap(about, width, Style::new());
-        rows.extend(changes.lines().flat_map(|line| {
-            let style = match line.chars().next() {
-                Some('+') => look.theme.added,
-                Some('-') => look.theme.removed,
-                _ => look.theme.muted,
-            };
-            wrap(line, width, style)
-        }));
+        for (at, section) in changes.sections().iter().enumerate() {
+            rows.extend((at > 0).then(Line::default));
+            rows.push(look.strong(section.heading).into());
+            for line in section.lines {
+                let style = match line.starts_with('+') {
+                    _ if !section.has_commands => look.theme.muted,
+                    true => look.theme.added,
+                    false => look.theme.removed,
+                };
+                rows.extend(wrap(line, width, style));
+            }
+        }
         rows
     });
     let agreed = |cx: &mut Context| {

@@ -19,16 +19,23 @@ pub fn draw(frame: &mut Frame, area: Rect, look: &Look) {
     let width = dialog_width(area, WIDTH);
     let mut rows = vec![plain("No sessions yet", look.theme.key).into(), Line::default()];
     rows.extend(wrap(ABOUT, width, Style::new()));
+    let (lacks, overview) = (&look.model.lacks, &look.model.overview);
+    rows.push(Line::default());
+    if lacks.config && overview.hold.is_none() {
+        rows.push(look.offer(Action::Init, " find this project's tests and write spinney.toml"));
+    }
     rows.extend([
-        Line::default(),
         look.offer(Action::New, " start a session from an issue or a prompt"),
         look.offer(Action::Help, " see all keys"),
         Line::default(),
     ]);
-    let notices = side::notices(width, look);
+    let mut notices = side::notices(width, look);
+    let base = lacks.base.as_ref().filter(|_| overview.base.is_none());
+    for lack in base.into_iter().chain(&lacks.agent) {
+        notices.extend(wrap(lack, width, look.theme.attention));
+    }
     if notices.is_empty() {
-        let more =
-            "Gates and shared resources go in spinney.toml.\nIssues go in .spinney/issues/ID.md.";
+        let more = "Issues come from GitHub, or from .spinney/issues/ID.md.";
         rows.extend(wrap(more, width, look.theme.muted));
     }
     rows.extend(notices);

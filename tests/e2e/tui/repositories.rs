@@ -62,7 +62,7 @@ fn three_stages() -> [Stage; 3] {
         session.name = serde_json::from_value(json!(name)).unwrap();
     }
     shop.change(|overview| overview.sessions.truncate(3));
-    let hold = Some(Hold::Untrusted { changes: "+ x".into(), fingerprint: "f".into() });
+    let hold = Some(Hold::Untrusted { changes: Default::default(), fingerprint: "f".into() });
     let api = shop.neighbour("api", api);
     let blog = shop.neighbour("blog", Overview { hold, ..quiet_day() });
     [shop, api, blog]

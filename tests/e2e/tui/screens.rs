@@ -49,7 +49,9 @@ fn every_screen_fits_a_small_and_a_large_terminal() {
         }
     }
     let stage = Stage::new(quiet_day());
-    insta::assert_snapshot!("empty_80x24", settled(&stage.open(80, 24)));
+    let ui = stage.open(80, 24);
+    ui.wait_for("write spinney.toml");
+    insta::assert_snapshot!("empty_80x24", settled(&ui));
 }
 
 #[test]

@@ -1,0 +1,63 @@
+//! Make's targets, for the gates that no ecosystem gave.
+
+use anyhow::Result;
+
+use super::checkout::Checkout;
+use super::draft::{Draft, Part};
+use super::scripts::Scripts;
+
+pub fn read(checkout: &Checkout, found: &Draft) -> Result<Part> {
+    let mut part = Part { tool: "make", ..Part::default() };
+    let Some(file) = checkout.first_of(&["GNUmakefile", "makefile", "Makefile"]) else {
+        return Ok(part);
+    };
+    let targets = targets(&checkout.text(file)?);
+    let lacks = |name| !found.parts.iter().any(|part| part.has(name));
+    if lacks("lint") && targets.pick(&["lint"], &mut part).is_some() {
+        part.check("lint", "make lint");
+    }
+    if lacks("test")
+        && let Some(target) = targets.pick(&["test", "tests", "check"], &mut part)
+    {
+        part.test(format!("make {target}"), format!("make {target}"));
+    }
+    Ok(part)
+}
+
+/// Each target's recipe, after a line that makes its prerequisites.
+fn targets(makefile: &str) -> Scripts {
+    let (mut targets, mut current) = (Scripts::default(), Vec::new());
+    let mut variables = vec![("MAKE".to_owned(), "make".to_owned())];
+    for line in makefile.replace("\\\n", " ").lines() {
+        let statement = line.split('#').next().unwrap_or_default();
+        let (head, recipe) = statement.split_once(';').unwrap_or((statement, ""));
+        let lines = if let Some(command) = line.strip_prefix('\t') {
+            vec![command.to_owned()]
+        } else if let Some((name, value)) = head.split_once('=') {
+            let name = name.trim_end_matches([' ', '\t', ':', '?', '+']);
+            variables.push((name.to_owned(), value.trim().to_owned()));
+            continue;
+        } else if let Some((names, needs)) = head.split_once(':') {
+            current = names.split_whitespace().map(String::from).collect();
+            let needs = needs.trim_start_matches(':').trim();
+            vec![
+                if needs.is_empty() { String::new() } else { format!("make {needs}") },
+                recipe.into(),
+            ]
+        } else {
+            continue;
+        };
+        for name in &current {
+            targets.0.entry(name.clone()).or_default().extend(lines.iter().cloned());
+        }
+    }
+    let variables: std::collections::HashMap<_, _> = variables.into_iter().collect();
+    let Ok(reference) = regex::Regex::new(r"\$[({](\w+)[)}]") else { return targets };
+    for line in targets.0.values_mut().flatten() {
+        // An unknown variable stays a word, since it may well be the program.
+        let value = |it: &regex::Captures| variables.get(&it[1]).cloned().unwrap_or(it[1].into());
+        let expanded = reference.replace_all(line.trim_start_matches(['@', '-', '+', ' ']), value);
+        *line = expanded.into_owned();
+    }
+    targets
+}

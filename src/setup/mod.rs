@@ -1,0 +1,103 @@
+//! Reads a project and proposes its first `spinney.toml`. Nothing of the project is run.
+
+mod checkout;
+mod compose;
+mod draft;
+mod make;
+mod node;
+mod php;
+mod python;
+mod scripts;
+mod toolchains;
+
+use anyhow::{Result, ensure};
+
+use crate::github::Repository;
+use crate::process::Env;
+use crate::project::Project;
+use crate::{agent, config, files};
+use checkout::Checkout;
+use draft::{Draft, Part};
+
+struct Ecosystem {
+    /// Any of these at the top of the checkout shows that it is used.
+    files: &'static [&'static str],
+    read: fn(&Checkout, &mut Part) -> Result<()>,
+}
+
+/// The first that can serve the project does, and the first is the one that a container holds.
+const ECOSYSTEMS: [Ecosystem; 6] = [
+    Ecosystem { files: &["composer.json"], read: php::read },
+    Ecosystem { files: &["Gemfile"], read: toolchains::ruby },
+    Ecosystem { files: python::FILES, read: python::read },
+    Ecosystem { files: &["go.mod"], read: toolchains::go },
+    Ecosystem { files: &["Cargo.toml"], read: toolchains::cargo },
+    Ecosystem { files: &["package.json"], read: node::read },
+];
+
+pub struct Proposal {
+    pub text: String,
+    pub has_gates: bool,
+    /// What was left out and why, and what the user has yet to do.
+    pub notes: Vec<String>,
+}
+
+pub fn propose(project: &Project, env: &Env) -> Result<Proposal> {
+    ensure!(project.main != project.git_dir, "this bare repository has no checkout to read");
+    let checkout = Checkout::open(&project.main, env)?;
+    let services = compose::read(&checkout)?;
+    let mut draft = Draft::default();
+    let mut container = services.container;
+    for ecosystem in &ECOSYSTEMS {
+        if checkout.first_of(ecosystem.files).is_some() {
+            let mut part = Part { container: container.take(), ..Part::default() };
+            (ecosystem.read)(&checkout, &mut part)?;
+            draft.parts.push(part);
+        }
+    }
+    draft.parts.push(make::read(&checkout, &draft)?);
+    draft.databases = services.databases;
+    draft.github = Repository::of(project, env)?.map(|repository| repository.to_string());
+    let notes = draft.notes(&checkout, env)?;
+    Ok(Proposal { text: draft.render(), has_gates: draft.checks().next().is_some(), notes })
+}
+
+/// Writes what [`propose`] finds, unless anything has the file's name.
+pub fn init(project: &Project, env: &Env) -> Result<Proposal> {
+    const EXISTS: &str = "spinney.toml already exists, and is untouched. `spinney init --print` \
+        shows what would be written";
+    ensure!(!has_config(project), EXISTS);
+    let proposal = propose(project, env)?;
+    ensure!(files::write_new(&config::repository_file(project), &proposal.text)?, EXISTS);
+    Ok(proposal)
+}
+
+fn has_config(project: &Project) -> bool {
+    config::repository_file(project).symlink_metadata().is_ok()
+}
+
+/// What a repository lacks before its first session.
+#[derive(Clone, Debug, Default)]
+pub struct Lacks {
+    pub config: bool,
+    /// These two say what to do.
+    pub base: Option<String>,
+    pub agent: Option<String>,
+}
+
+impl Lacks {
+    pub fn of(project: &Project, env: &Env) -> Self {
+        // A broken config is reported where it is loaded.
+        let config = config::in_force(project).ok();
+        let has_base = config.as_ref().is_some_and(|config| config.base.is_some());
+        let base = (!has_base).then(|| project.default_branch());
+        let agent = config.map(|config| agent::default_name(&config, env, &project.main));
+        let [base, agent] = [base, agent].map(|found| Some(sentence(&found?.err()?.to_string())));
+        Self { config: !has_config(project), base, agent }
+    }
+}
+
+fn sentence(message: &str) -> String {
+    let (first, rest) = message.split_at(message.ceil_char_boundary(1));
+    format!("{}{rest}.", first.to_uppercase())
+}
