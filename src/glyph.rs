@@ -69,6 +69,7 @@ pub const PAUSE: Glyph = Glyph("‖", "=");
 // Marks.
 pub const FLAG: Glyph = Glyph("⚑", "^");
 pub const PENCIL: Glyph = Glyph("✎", "#");
+pub const MARKED: Glyph = Glyph("◆", "@");
 pub const CURSOR: Glyph = Glyph("▌", ">");
 pub const PROMPT: Glyph = Glyph("›", ">");
 /// Where text was cut to fit. Unlike [`ELLIPSIS`], it is always one column wide.

@@ -58,14 +58,9 @@ fn approve_all(project: &Project, wait: bool) -> Result<()> {
     ensure!(!ready.is_empty(), "no session is ready");
     let mut failures = 0;
     for session in ready {
-        if session.unchecked || !session.flags.is_empty() || session.comments > 0 {
-            let why = match session.comments {
-                _ if session.unchecked => "nothing has checked it",
-                0 => "it has flags",
-                _ => "it has unsent comments",
-            };
+        if let Some(why) = session.why_approved_alone() {
             output::aside(&format!(
-                "{}: left out, since {why}\n{}",
+                "{}: left out, since it {why}\n{}",
                 session.name,
                 output::flags(&session)
             ))?;

@@ -124,6 +124,9 @@ fn texts(session: &SessionView) -> String {
 
 #[derive(clap::Args)]
 pub struct Events {
+    /// Only this session: its name, a unique prefix or its issue
+    #[arg(value_name = "SESSION")]
+    session: Option<String>,
     /// Go on printing as things happen
     #[arg(long)]
     follow: bool,
@@ -134,7 +137,8 @@ pub struct Events {
 
 impl Events {
     pub fn run(self, project: &Project) -> Result<()> {
-        for batch in client::open(project, daemon::GetEvents { follow: self.follow })? {
+        let session = self.session.map(daemon::Target::Named);
+        for batch in client::open(project, daemon::GetEvents { session, follow: self.follow })? {
             let lines = batch?
                 .iter()
                 .map(|entry| Ok(serde_json::to_string(entry)? + "\n"))

@@ -4,6 +4,7 @@ mod changes;
 mod extends;
 mod gate;
 mod json_schema;
+mod keys;
 mod postgres_url;
 mod schema;
 mod source;
@@ -19,10 +20,12 @@ use crate::project::{self, Project};
 pub use changes::Changes;
 pub use gate::{Allow, BUILT_IN_GATE, Gate, GateKind, When, globs};
 pub use json_schema::json_schema;
+pub use keys::{KeyTables, Keys, user_keys};
 pub use postgres_url::{PostgresUrl, hide_passwords};
 pub use schema::*;
 use source::Source;
 pub use source::read_file;
+pub use validate::Fault;
 
 pub const FILE_NAME: &str = "spinney.toml";
 pub const NOT_TRUSTED: &str =
@@ -112,6 +115,7 @@ fn combine(repository: &Source) -> Result<Config> {
 }
 
 fn layer(user: &Source, repository: &Source) -> Result<Config> {
+    keys::refuse_in(repository)?;
     let locate = |fault: validate::Fault| {
         let located = |source: &Source| source.error_at(&fault.keys, &fault.message);
         located(repository)

@@ -34,6 +34,8 @@ pub struct Config {
     pub ascii: Option<bool>,
     /// Whether to tell you when a session needs you.
     pub notify: bool,
+    /// Your own keys, by scope and action. Only in your own config.
+    pub keys: super::KeyTables,
     /// How a session's worktree is made.
     pub worktree: Worktree,
     /// Variables for a session. Values may use `{name}`, `{port}` and `{worktree}`.
@@ -63,6 +65,7 @@ impl Default for Config {
             theme: None,
             ascii: None,
             notify: true,
+            keys: BTreeMap::new(),
             worktree: Worktree::default(),
             env: BTreeMap::new(),
             agents: BTreeMap::new(),

@@ -144,12 +144,19 @@ async fn watch(client: &mut Client, core: &Handle) -> Result<()> {
     }
 }
 
-async fn events(GetEvents { follow }: GetEvents, client: &mut Client, core: &Handle) -> Result<()> {
+async fn events(request: GetEvents, client: &mut Client, core: &Handle) -> Result<()> {
+    let GetEvents { session, follow } = request;
+    let session = match core.with(move |core| session.map(|it| core.resolve(&it)).transpose()).await
+    {
+        Ok(session) => session,
+        Err(error) => return client.send::<()>(Err(error)).await,
+    };
     let mut sent = 0;
     loop {
         let batch = core
             .until(move |core| {
-                Ok(Some(core.store.timeline(sent)?).filter(|batch| !follow || !batch.is_empty()))
+                Ok(Some(core.store.timeline(session, sent)?)
+                    .filter(|batch| !follow || !batch.is_empty()))
             })
             .await?;
         if batch.is_empty() {

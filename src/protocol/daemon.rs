@@ -411,6 +411,8 @@ impl OpenIssue {
 /// Answered in batches. The daemon hangs up after the last, unless the client follows.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct GetEvents {
+    /// `None` for those of all sessions.
+    pub session: Option<Target>,
     pub follow: bool,
 }
 

@@ -432,6 +432,16 @@ impl SessionView {
         texts.filter(|(kind, text)| *kind != DraftKind::CommitMessage && !text.is_empty())
     }
 
+    /// Why it is not approved along with others, as the end of a sentence about it.
+    pub fn why_approved_alone(&self) -> Option<&'static str> {
+        let reasons = [
+            (self.unchecked, "is unchecked"),
+            (!self.flags.is_empty(), "has flags"),
+            (self.comments > 0, "has unsent comments"),
+        ];
+        reasons.into_iter().find_map(|(holds, why)| holds.then_some(why))
+    }
+
     /// Whether `resume --all` would take it up.
     pub fn was_cut_short(&self) -> bool {
         self.state == State::Paused || self.reason == Some(Reason::AgentFailed)

@@ -141,8 +141,13 @@ impl Store {
         Ok(self.0.query_row(query, [], |row| row.get::<_, i64>(0))? as u64)
     }
 
-    /// The next batch of entries after the first `skip`.
-    pub fn timeline(&self, skip: usize) -> Result<Vec<TimelineEntry>> {
+    /// The next batch of entries after the first `skip`, of one session or of all.
+    pub fn timeline(&self, session: Option<u64>, skip: usize) -> Result<Vec<TimelineEntry>> {
+        if let Some(id) = session {
+            let query =
+                "SELECT entry FROM timeline WHERE session = ?1 ORDER BY number LIMIT ?2 OFFSET ?3";
+            return self.documents(query, [id as i64, TIMELINE_BATCH, skip as i64]);
+        }
         let query = "SELECT entry FROM timeline WHERE number > ?1 ORDER BY number LIMIT ?2";
         self.documents(query, [skip as i64, TIMELINE_BATCH])
     }

@@ -1,8 +1,9 @@
 //! The one table of what the user can do. Keys, hints, help and the palette all come from it.
+//! The names of actions and scopes are also those in users' configs, so they stay as they are.
 
-use crate::glyph::{DOWN, LEFT, RIGHT, UP};
 use crokey::{KeyCombination, key};
-use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
+
+pub use super::keymap::{for_key, key_for, key_in};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Action {
@@ -19,6 +20,12 @@ pub enum Action {
     Sync,
     Log,
     Details,
+    Timeline,
+    MarkAll,
+    /// A click on this item of a list.
+    Pick(usize),
+    /// A click on this gate.
+    ShowLog(usize),
     Stop,
     Resume,
     ResumeAll,
@@ -135,6 +142,7 @@ pub enum Scope {
     Texts,
     Plan,
     Discard,
+    Marked,
     Locks,
     Undo,
     EndHolder,
@@ -148,6 +156,41 @@ pub enum Scope {
 }
 
 impl Scope {
+    pub fn name(self) -> String {
+        snake_case(self)
+    }
+
+    /// Whether the two can have the keyboard at the same time.
+    pub fn meets(self, other: Self) -> bool {
+        let is_with = |a: Self, b| a.companions().contains(&b);
+        self == other || is_with(self, other) || is_with(other, self)
+    }
+
+    /// The more general scopes that a layer may listen to along with this one.
+    fn companions(self) -> &'static [Self] {
+        use Scope::*;
+        match self {
+            Pane | History | Editor | Dialog | Screen => &[],
+            Sessions => &[Moving, Screen],
+            Grid => &[Sessions, Moving, Screen],
+            Review | Log => &[Moving, Reading, Screen],
+            Comments | Turns | Locks | Trust => &[Moving, Reading],
+            Plan | Marked => &[Moving, Dialog],
+            Issues | Search => &[Choosing, Dialog],
+            Texts => &[Editor],
+            Moving => &[Reading, Dialog, Screen],
+            Reading => &[Screen],
+            _ => &[Dialog],
+        }
+    }
+
+    /// Whether text may be typed while it has the keyboard.
+    pub fn has_field(self) -> bool {
+        use Scope::*;
+        [Find, Comment, Issues, Prompt, Reply, Editor, Texts, Search, Choosing, Dialog]
+            .contains(&self)
+    }
+
     /// The heading in the help, for groups whose keys are not all shown where they apply.
     pub fn heading(self) -> Option<&'static str> {
         match self {
@@ -172,10 +215,26 @@ impl Scope {
 pub struct Binding {
     pub scope: Scope,
     pub action: Action,
+    /// Unless the user has others.
     pub keys: &'static [KeyCombination],
     /// Its word in the hint bar; empty if it is left out there.
     pub hint: &'static str,
     pub help: &'static str,
+}
+
+impl PartialEq for Binding {
+    fn eq(&self, other: &Self) -> bool {
+        (self.scope, self.action) == (other.scope, other.action)
+    }
+}
+
+impl Binding {
+    pub fn name(&self) -> String {
+        match self.action {
+            Action::Move(motion) => snake_case(motion),
+            action => snake_case(action),
+        }
+    }
 }
 
 macro_rules! table {
@@ -187,8 +246,6 @@ macro_rules! table {
         },)+)+]
     }};
 }
-
-const DIGITS: KeyCombination = key!('1');
 
 pub const BINDINGS: &[Binding] = table! {
     Sessions {
@@ -213,15 +270,19 @@ pub const BINDINGS: &[Binding] = table! {
         [key!(t)] Trust, "trust", "Read the repository's config and trust it";
         [key!(shift-i)] Init, "", "Write a spinney.toml for this project";
         [key!(i)] Details, "details", "Show all about the session";
+        [key!(e)] Timeline, "", "Show the session's timeline";
+        [key!(space)] Mark, "mark", "Mark the session, to act on several, or unmark it";
+        [key!('*')] MarkAll, "", "Mark all that the filter shows, or unmark them";
         [key!(shift-l)] Locks, "", "Show the locks, end a holder or reorder a queue";
         [key!(o)] Serve, "", "Start the session's server and open it in your browser";
         [key!(shift-o)] StopServing, "", "Stop the server";
         [key!(shift-e)] EditWorktree, "", "Open the worktree in your editor";
         [key!(w)] OpenPull, "", "Open the pull request in your browser";
         [key!(shift-d)] Publish, "", "Publish the changes as a draft pull request";
-        [DIGITS] Jump(1), "", "Go to a session by its number";
+        [key!('1'), key!('2'), key!('3'), key!('4'), key!('5'), key!('6'), key!('7'), key!('8'), key!('9')]
+            Jump(1), "", "Go to a session by its number";
         [key!('/')] Filter, "filter", "Filter the list";
-        [key!(esc)] ClearFilter, "", "Clear the filter";
+        [key!(esc)] ClearFilter, "", "Clear the filter, or else the marks";
         [key!(shift-a)] AllRepositories, "", "Open every repository with unfinished sessions";
         [key!(q), key!(ctrl-c)] Quit, "quit", "Quit";
     }
@@ -343,6 +404,9 @@ pub const BINDINGS: &[Binding] = table! {
     Discard {
         [key!(enter), key!(y)] Confirm, "discard", "Discard the session";
     }
+    Marked {
+        [key!(enter), key!(y)] Confirm, "confirm", "Act on the marked sessions";
+    }
     Undo {
         [key!(enter), key!(y)] Confirm, "undo", "Take the landing back";
     }
@@ -389,58 +453,6 @@ pub fn bindings(scopes: &'static [Scope]) -> impl Iterator<Item = &'static Bindi
     scopes.iter().flat_map(|scope| BINDINGS.iter().filter(move |binding| binding.scope == *scope))
 }
 
-pub fn for_key(scopes: &'static [Scope], mut event: KeyEvent) -> Option<Action> {
-    // Some terminals report the Shift that it took to type `?` or `:`.
-    if matches!(event.code, KeyCode::Char(c) if c.is_ascii_punctuation()) {
-        event.modifiers -= KeyModifiers::SHIFT;
-    }
-    let number = event.code.as_char().and_then(|c| c.to_digit(10)).filter(|number| *number > 0);
-    if number.is_some() {
-        event.code = KeyCode::Char('1');
-    }
-    let pressed = KeyCombination::from(event);
-    let binding = bindings(scopes).find(|binding| binding.keys.contains(&pressed))?;
-    Some(number.map_or(binding.action, |number| Action::Jump(number as usize)))
-}
-
-/// The key to name in a sentence about `action`.
-pub fn key_for(action: Action) -> String {
-    let binding = BINDINGS.iter().find(|binding| binding.action == action);
-    binding.map(Binding::first_key).unwrap_or_default()
-}
-
-impl Binding {
-    pub fn first_key(&self) -> String {
-        label(self.keys[0])
-    }
-
-    pub fn all_keys(&self) -> Vec<String> {
-        self.keys.iter().copied().map(label).collect()
-    }
-}
-
-fn label(key: KeyCombination) -> String {
-    let has = |modifier| key.modifiers.contains(modifier);
-    let name = match *key.codes.first() {
-        _ if key == DIGITS => "1-9".to_owned(),
-        KeyCode::Char(' ') => "Space".to_owned(),
-        KeyCode::Char(c) if has(KeyModifiers::CONTROL) => c.to_uppercase().to_string(),
-        KeyCode::Char(c) => c.to_string(),
-        KeyCode::BackTab => "Shift+Tab".to_owned(),
-        KeyCode::Up => UP.text().to_owned(),
-        KeyCode::Down => DOWN.text().to_owned(),
-        KeyCode::Left => LEFT.text().to_owned(),
-        KeyCode::Right => RIGHT.text().to_owned(),
-        KeyCode::PageUp => "PgUp".to_owned(),
-        KeyCode::PageDown => "PgDn".to_owned(),
-        code if has(KeyModifiers::SHIFT) => format!("Shift+{code:?}"),
-        code => format!("{code:?}"),
-    };
-    let control = if has(KeyModifiers::CONTROL) { "Ctrl+" } else { "" };
-    let alt = if has(KeyModifiers::ALT) { "Alt+" } else { "" };
-    format!("{control}{alt}{name}")
-}
-
 /// The groups that the help shows, each with its heading.
 pub fn groups() -> impl Iterator<Item = (&'static str, &'static [Binding])> {
     BINDINGS
@@ -448,14 +460,10 @@ pub fn groups() -> impl Iterator<Item = (&'static str, &'static [Binding])> {
         .filter_map(|group| Some((group[0].scope.heading()?, group)))
 }
 
-/// The key tables of the manual, as Markdown.
-pub fn key_reference() -> String {
-    let row = |binding: &Binding| {
-        format!("| `{}` | {} |\n", binding.all_keys().join("`, `"), binding.help)
-    };
-    let table = |(heading, group): (&str, &[Binding])| {
-        let rows: String = group.iter().map(row).collect();
-        format!("## {heading}\n\n| Key | Does |\n| --- | --- |\n{rows}")
-    };
-    groups().map(table).collect::<Vec<_>>().join("\n")
+/// `NextHunk` as `next_hunk`.
+fn snake_case(variant: impl std::fmt::Debug) -> String {
+    let variant = format!("{variant:?}");
+    let letters = variant.chars().take_while(char::is_ascii_alphabetic);
+    let parted = letters.flat_map(|c| [c.is_uppercase().then_some('_'), Some(c)]).flatten();
+    parted.skip(1).collect::<String>().to_lowercase()
 }

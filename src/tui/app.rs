@@ -5,24 +5,26 @@ use std::collections::HashMap;
 use std::sync::mpsc::Sender;
 use std::time::Duration;
 
-use crossterm::event::{Event, KeyEventKind, MouseEventKind};
+use anyhow::Result;
+use crossterm::event::{Event, KeyEventKind, MouseButton, MouseEventKind};
 use jiff::Timestamp;
 use ratatui::Frame;
 use ratatui::layout::{Constraint, Layout, Rect};
 use ratatui::style::Style;
 
 use super::actions::{self, Action, Motion, Scope};
-use super::dialogs::{Palette, sheets};
+use super::dialogs::{Batch, Palette, sheets};
 use super::home::{self, Home};
-use super::jobs::{Exit, Jobs, Message};
+use super::jobs::{Exit, Jobs, Message, Task};
 use super::layer::{Context, Flow, Layer, Shape};
 use super::live::LivePane;
 use super::look::{Look, padded};
 use super::model::{Link, Model, Tone};
+use super::mouse::Targets;
 use super::theme::Theme;
-use super::{chrome, commands, notify};
+use super::{chrome, commands, keymap, marks, notify};
 use crate::config;
-use crate::pane::Viewer;
+use crate::pane::{self, Viewer};
 use crate::process::Env;
 use crate::protocol::daemon::{Alert, Hold, Overview};
 use crate::protocol::host::PaneSize;
@@ -32,6 +34,7 @@ const ROWS_PER_NOTCH: usize = 3;
 pub struct App {
     pub cx: Context,
     theme: Theme,
+    next_theme: Option<Task<Option<Result<Theme>>>>,
     home: Home,
     layers: Vec<Box<dyn Layer>>,
     /// By the place of the repository.
@@ -42,6 +45,8 @@ pub struct App {
     place: usize,
     screen: Rect,
     has_focus: bool,
+    /// What the last frame offers to click, and the scopes that it was drawn for.
+    targets: (Targets, &'static [Scope]),
     /// Not yet passed on to the terminal. Each has the name of its repository.
     alerts: Vec<(String, Alert)>,
 }
@@ -58,24 +63,25 @@ impl App {
                 others: Vec::new(),
             },
             theme: Theme::default(),
+            next_theme: None,
             home: Home::default(),
             layers: Vec::new(),
             offered: None,
             screen,
             has_focus: true,
+            targets: Default::default(),
             alerts: Vec::new(),
         };
-        app.load_theme();
+        app.use_theme(read_theme(&app.cx.jobs));
         super::first_run::look_around(&app.cx.jobs);
         app
     }
 
-    fn load_theme(&mut self) {
-        // The daemon reports a broken config.
-        let Ok(config) = config::in_force(&self.cx.jobs.project) else { return };
-        match Theme::named(config.theme.as_deref().unwrap_or("default")) {
-            Ok(theme) => self.theme = theme,
-            Err(error) => self.cx.model.say(Tone::Failed, format!("{error:#}")),
+    fn use_theme(&mut self, theme: Option<Result<Theme>>) {
+        match theme {
+            Some(Ok(theme)) => self.theme = theme,
+            Some(Err(error)) => self.cx.model.say(Tone::Failed, format!("{error:#}")),
+            None => {}
         }
     }
 
@@ -99,7 +105,9 @@ impl App {
             }
             Message::DaemonLost(reason) => self.cx.model_at(place).lose_daemon(reason),
             Message::Apply(change) => change(self.cx.model_at(place)),
-            Message::Wake => {}
+            Message::Wake => {
+                self.use_theme(self.next_theme.as_ref().and_then(Task::take).flatten())
+            }
             Message::Open(known) => self.cx.open_and_report(known),
             Message::Exit(exit) if self.is_last_open(place) => return Some(exit),
             Message::Exit(Exit::Quit) => return Some(Exit::Quit),
@@ -181,6 +189,8 @@ impl App {
             layers.iter().rfind(|layer| matches!(layer.shape(), Shape::Screen | Shape::Zoom));
         let others = cover.map(|layer| layer.panes(body, &cx.model)).unwrap_or_default();
         cx.pane.follow(&cx.model, &others, zoom, &cx.jobs);
+        let open = layers.iter().rev().flat_map(|layer| layer.scopes());
+        keymap::set_open_scopes(open.copied().collect());
         self.home.refresh(cx);
         layers.iter_mut().for_each(|layer| layer.refresh(cx));
     }
@@ -221,20 +231,27 @@ impl App {
             Event::FocusGained => {
                 self.has_focus = true;
                 // Whoever edits a theme comes back to this window to see it.
-                self.load_theme();
+                self.next_theme = Some(self.cx.jobs.spawn(read_theme));
             }
             Event::FocusLost => self.has_focus = false,
             Event::Key(key) if key.kind != KeyEventKind::Release => {
                 // A failure must not vanish unread under the fingers of someone who is typing.
                 let is_browsing = scopes.contains(&Scope::Moving);
                 self.cx.model.toast.take_if(|toast| is_browsing || toast.tone != Tone::Failed);
-                if let Some(action) = actions::for_key(scopes, key) {
-                    if scopes == [Scope::History] {
-                        self.cx.pane.leave_history();
-                        return Flow::Stay;
-                    }
+                // It works whatever the config says, so that nobody is locked in a pane.
+                let leaves =
+                    (self.is_typing() && pane::is_leave_key(&key)).then_some(Action::Close);
+                if let Some(action) = actions::for_key(scopes, key).or(leaves) {
                     return self.act(action);
                 }
+            }
+            Event::Mouse(mouse)
+                if mouse.kind == MouseEventKind::Down(MouseButton::Left)
+                    && self.targets.1 == scopes
+                    && let Some(action) = self.targets.0.at((mouse.column, mouse.row).into()) =>
+            {
+                self.cx.model.toast = None;
+                return self.act(action);
             }
             Event::Mouse(mouse)
                 if scopes == [Scope::History]
@@ -266,10 +283,18 @@ impl App {
 
     fn refusal(&self, action: Action) -> Option<String> {
         let model = &self.cx.model;
-        let reason = commands::refusal(action, model)
+        let reason = match self.means_marked(action) {
+            true => marks::refusal(action, model),
+            false => commands::refusal(action, model),
+        };
+        let reason = reason
             .filter(|_| !self.cx.is_possible_elsewhere(action))
             .or_else(|| self.top().refusal(action, model))?;
         Some(model.why_closed().unwrap_or(reason))
+    }
+
+    fn means_marked(&self, action: Action) -> bool {
+        self.top().scopes().contains(&Scope::Sessions) && marks::are_meant(action, &self.cx.model)
     }
 
     fn act(&mut self, action: Action) -> Flow {
@@ -279,6 +304,11 @@ impl App {
         }
         let scopes = self.top().scopes();
         match action {
+            Action::Close if self.scopes() == [Scope::History] => {
+                self.cx.pane.leave_history();
+                Flow::Stay
+            }
+            _ if self.means_marked(action) => Flow::open(Batch::new(action, &self.cx.model)),
             Action::Help => Flow::open(sheets::help(scopes[0])),
             Action::Palette => {
                 let entry =
@@ -316,11 +346,13 @@ impl App {
 
     /// Returns how long the picture stays right if nothing happens.
     pub fn draw(&mut self, frame: &mut Frame) -> Option<Duration> {
+        self.targets = (Targets::default(), self.scopes());
         let offered = |binding: &&actions::Binding| {
-            !binding.hint.is_empty() && self.refusal(binding.action).is_none()
+            !binding.hint.is_empty() && binding.has_key() && self.refusal(binding.action).is_none()
         };
         let look = Look {
             hints: actions::bindings(self.scopes()).filter(offered).collect(),
+            targets: &self.targets.0,
             typing: self.is_typing(),
             model: &self.cx.model,
             models: self.cx.models(),
@@ -348,6 +380,7 @@ impl App {
             frame.render_widget(look.hint_line(padded(hints).width.into()), padded(hints));
         }
         for layer in &mut self.layers[cover.unwrap_or(0)..] {
+            look.targets.clear();
             match layer.shape() {
                 Shape::Screen => layer.draw(frame, body, &look),
                 Shape::Mode | Shape::Zoom => layer.draw(frame, hints, &look),
@@ -357,10 +390,19 @@ impl App {
                 }
             }
         }
+        if top_shape == Shape::Screen || look.typing {
+            look.hints_are_at(padded(hints), padded(hints).width.into());
+        }
         let toast_area = if top_shape == Shape::Dialog { body.union(hints) } else { body };
         chrome::toast(frame, toast_area, &look);
         look.next_tick.get()
     }
+}
+
+/// `None` if the config is broken, which the daemon reports.
+fn read_theme(jobs: &Jobs) -> Option<Result<Theme>> {
+    let config = config::in_force(&jobs.project).ok()?;
+    Some(Theme::named(config.theme.as_deref().unwrap_or("default")))
 }
 
 fn regions(screen: Rect, model: &Model) -> [Rect; 4] {

@@ -3,7 +3,7 @@
 use anyhow::{Context as _, Result};
 
 use super::actions::{Action, key_for};
-use super::dialogs::{Approval, Filter, Locks, NewSessions, Reply, sheets};
+use super::dialogs::{Approval, Filter, Locks, NewSessions, Reply, Timeline, sheets};
 use super::home::{Grid, Typing};
 use super::layer::{Context, Flow};
 use super::logs::Logs;
@@ -23,16 +23,33 @@ pub const NOT_FOR_AGENTS: &str =
 
 pub fn refusal(action: Action, model: &Model) -> Option<String> {
     use Action::*;
+    general_refusal(action, model).or_else(|| match action {
+        Shell | Type if model.shell().is_some() => None,
+        Type | Zoom | Shell | History | Review | Approve | Reply | Check | Sync | Log | Details
+        | Stop | Resume | Discard | Serve | StopServing | Publish | OpenPull | EditWorktree
+        | Timeline => {
+            let Some(session) = model.selected() else {
+                return Some(format!("No session is selected; {} starts one", key_for(New)));
+            };
+            Some(format!("{} {}", session.name, obstacle(action, session)?))
+        }
+        _ => None,
+    })
+}
+
+/// A reason that holds whichever session is meant.
+pub fn general_refusal(action: Action, model: &Model) -> Option<String> {
+    use Action::*;
     let hold = model.overview.hold.as_ref();
     let reason = match action {
         New | Review | Approve | Reply | Check | Sync | Stop | Resume | ResumeAll | Discard
         | Restore | Trust | Locks | Serve | StopServing | DropHunk | DropFile | Publish
+        | Timeline
             if !model.is_online() =>
         {
             "Waiting for the daemon; agents go on meanwhile"
         }
         Shell if model.shell().is_some() => return None,
-        Type if model.shell().is_some() => return None,
         Shell if !model.is_online() => "A shell can open once the daemon is back",
         Grid if model.overview.sessions.is_empty() => "There are no sessions to show",
         Approve | Publish | Shell | DropHunk | DropFile if model.run_by_agent => NOT_FOR_AGENTS,
@@ -54,20 +71,13 @@ pub fn refusal(action: Action, model: &Model) -> Option<String> {
         ResumeAll if model.cut_short() == 0 => "No session was cut short",
         NextForYou if model.next(is_for_you).is_none() => "No other session needs you",
         Filter if model.overview.sessions.is_empty() => "There are no sessions to filter",
-        Type | Zoom | Shell | History | Review | Approve | Reply | Check | Sync | Log | Details
-        | Stop | Resume | Discard | Serve | StopServing | Publish | OpenPull | EditWorktree => {
-            let Some(session) = model.selected() else {
-                return Some(format!("No session is selected; {} starts one", key_for(New)));
-            };
-            return Some(format!("{} {}", session.name, obstacle(action, session)?));
-        }
         _ => return None,
     };
     Some(reason.to_owned())
 }
 
 /// The end of a sentence that starts with the session's name.
-fn obstacle(action: Action, session: &SessionView) -> Option<&'static str> {
+pub fn obstacle(action: Action, session: &SessionView) -> Option<&'static str> {
     use Action::*;
     let has_logs = session.setup_log.is_some() || session.gates.iter().any(|g| g.log.is_some());
     let waits_for_merge = session.state == State::Landing && session.pull_request.is_some();
@@ -123,6 +133,9 @@ pub fn perform(action: Action, cx: &mut Context) -> Flow {
         Action::Filter => return Flow::open(Filter::new(&cx.model)),
         Action::Trust => return sheets::trust(&cx.model).map_or(Flow::Stay, Flow::open),
         Action::Init => super::first_run::init(&cx.jobs),
+        Action::Mark => cx.model.mark(),
+        Action::MarkAll => cx.model.mark_all(),
+        Action::ClearFilter if cx.model.filter.is_empty() => cx.model.marked.clear(),
         Action::ClearFilter => cx.model.set_filter(String::new()),
         Action::Jump(number) => cx.model.select_row(number - 1),
         Action::NextForYou => cx.go_to(cx.next_for_you()),
@@ -161,6 +174,8 @@ fn perform_on(session: &SessionView, action: Action, cx: &mut Context) -> Flow {
         Action::OpenPull => return pulls::open(session, cx),
         Action::Publish => return Flow::open(sheets::publish(session)),
         Action::Log => return Flow::open(Logs::new(session)),
+        Action::ShowLog(at) => return Flow::open(Logs::at(session, at)),
+        Action::Timeline => return Flow::open(Timeline::new(id)),
         Action::Details => return Flow::open(sheets::details(session)),
         Action::Discard => return Flow::open(sheets::discard(session)),
         Action::Sync => {
@@ -231,7 +246,7 @@ pub fn report_or_keep(model: &mut Model, outcome: Result<String>, draft: Draft, 
     let Err(error) = &outcome else { return report(model, outcome) };
     let key = key_for(match draft {
         Draft::Prompt => Action::New,
-        Draft::Reply(_) => Action::Reply,
+        Draft::Reply(_) | Draft::ReplyToMarked => Action::Reply,
         Draft::CommitMessage(_) => Action::Approve,
         Draft::Text(..) => Action::EditMessage,
         Draft::Comment(..) => Action::Comment,

@@ -1,12 +1,12 @@
 //! A place to type, and fuzzy search for what was typed.
 
-use crossterm::event::Event;
+use crossterm::event::{Event, MouseEventKind};
 use nucleo_matcher::pattern::{CaseMatching, Normalization, Pattern};
 use nucleo_matcher::{Config, Matcher, Utf32Str};
 use ratatui::Frame;
 use ratatui::layout::Rect;
 use ratatui::style::Style;
-use ratatui_textarea::{TextArea, WrapMode};
+use ratatui_textarea::{CursorMove, TextArea, WrapMode};
 
 use super::look::Look;
 use crate::text;
@@ -58,6 +58,11 @@ impl Field {
                 self.area.delete_line_by_head();
             }
             Event::Key(key) => _ = self.area.input(key),
+            Event::Mouse(mouse) if !self.is_one_line => match mouse.kind {
+                MouseEventKind::ScrollDown => self.area.move_cursor(CursorMove::Down),
+                MouseEventKind::ScrollUp => self.area.move_cursor(CursorMove::Up),
+                _ => {}
+            },
             _ => {}
         }
     }

@@ -86,6 +86,11 @@ impl Logs {
         }
     }
 
+    /// Opens on the log at `place`. Those of the gates come first.
+    pub fn at(session: &SessionView, place: usize) -> Self {
+        Self { shown: logs(session).get(place).and_then(Log::name), ..Self::new(session) }
+    }
+
     fn last_top(&self) -> usize {
         self.rows.len().saturating_sub(self.page)
     }
@@ -111,6 +116,7 @@ impl Layer for Logs {
                 let top = motion.apply(self.top.unwrap_or(last), self.page, last);
                 self.top = (top < last).then_some(top);
             }
+            Action::ShowLog(place) => *self = Self::at(cx.model.session(self.id)?, place),
             Action::Next | Action::Previous => {
                 let logs = logs(cx.model.session(self.id)?);
                 let at = logs.iter().position(|log| log.name() == self.shown).unwrap_or(0);
@@ -133,12 +139,16 @@ impl Layer for Logs {
         let Some(session) = look.model.session(self.id) else { return };
         let mut title = Line::from(look.strong(session.name.as_str()));
         let mut footer = Line::default();
-        for log in logs(session) {
+        for (place, log) in logs(session).into_iter().enumerate() {
             let is_shown = log.name() == self.shown;
             let style = if is_shown { look.theme.key.underlined() } else { look.theme.muted };
             title.push_span("  ");
+            let start = title.width();
             title.extend(log.gate.map(|gate| gates::glyph(gate, look)));
             title.push_span(plain(log.title, style));
+            let tab =
+                Rect::new(area.x + 2 + start as u16, area.y, (title.width() - start) as u16, 1);
+            look.targets.add(tab, Action::ShowLog(place));
             if let Some(gate) = log.gate.filter(|_| is_shown) {
                 footer = gates::verdict(gate, session, look);
             }

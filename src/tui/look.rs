@@ -14,6 +14,7 @@ use super::actions::{self, Action, Binding};
 use super::lines::{cut, plain};
 use super::live::LivePane;
 use super::model::Model;
+use super::mouse::Targets;
 use super::theme::Theme;
 use crate::glyph::{self, CURSOR, DOT, FILLED, THUMB, WAITING};
 use crate::protocol::locks::{LockStatus, LockUser};
@@ -27,6 +28,7 @@ pub struct Look<'a> {
     pub pane: &'a LivePane,
     /// What the top layer offers now.
     pub hints: Vec<&'static Binding>,
+    pub targets: &'a Targets,
     /// The keyboard is in the pane.
     pub typing: bool,
     pub now: Timestamp,
@@ -119,25 +121,31 @@ impl Look<'_> {
     }
 
     /// As many hints as fit. The last, which is the way out or to help, is always there.
-    pub fn hint_line(&self, width: usize) -> Line<'static> {
+    pub fn fitting_hints(&self, width: usize) -> Vec<(Action, Line<'static>)> {
         let hint = |binding: &&Binding| {
             let word = self.muted(format!(" {}  ", binding.hint));
-            Line::from(vec![plain(binding.first_key(), self.theme.key), word])
+            (binding.action, Line::from(vec![plain(binding.first_key(), self.theme.key), word]))
         };
-        let mut hints: Vec<Line> = self.hints.iter().map(hint).collect();
+        let mut hints: Vec<_> = self.hints.iter().map(hint).collect();
         // `^T` for `Ctrl+T`, if that makes room for all.
         let mut short = hints.clone();
-        for key in short.iter_mut().filter_map(|hint| hint.spans.first_mut()) {
+        for key in short.iter_mut().filter_map(|hint| hint.1.spans.first_mut()) {
             key.content = key.content.replace("Ctrl+", "^").into();
         }
-        let fits = |hints: &[Line]| hints.iter().map(Line::width).sum::<usize>() <= width + 2;
+        let fits = |hints: &[(Action, Line)]| {
+            hints.iter().map(|it| it.1.width()).sum::<usize>() <= width + 2
+        };
         if !fits(&hints) && fits(&short) {
             hints = short;
         }
         while hints.len() > 1 && !fits(&hints) {
             hints.remove(hints.len() - 2);
         }
-        let mut line: Line = hints.into_iter().flatten().collect();
+        hints
+    }
+
+    pub fn hint_line(&self, width: usize) -> Line<'static> {
+        let mut line: Line = self.fitting_hints(width).into_iter().flat_map(|it| it.1).collect();
         if let Some(last) = line.spans.last_mut() {
             last.content = last.content.trim_end().to_owned().into();
         }
@@ -193,7 +201,9 @@ impl Look<'_> {
         let gap = place.outer(Margin::new(1, 0)).intersection(area);
         self.clear(frame, gap);
         let inside = self.panel(frame, place, title, self.theme.accent);
-        self.inset(frame, place, self.hint_line(usize::from(width).saturating_sub(4)));
+        let room = usize::from(width).saturating_sub(4);
+        self.inset(frame, place, self.hint_line(room));
+        self.hints_are_at(padded(padded(place)).rows().next_back().unwrap_or_default(), room);
         padded(inside)
     }
 

@@ -17,6 +17,8 @@ pub struct Model {
     pub overview: Overview,
     pub lacks: crate::setup::Lacks,
     pub filter: String,
+    /// The sessions that an action in the list means, in place of the selected one.
+    pub marked: HashSet<u64>,
     pub toast: Option<Toast>,
     /// Text that was typed and has not yet been accepted by the daemon.
     pub drafts: HashMap<Draft, String>,
@@ -58,6 +60,7 @@ pub enum Link {
 pub enum Draft {
     Prompt,
     Reply(u64),
+    ReplyToMarked,
     CommitMessage(u64),
     /// Another of a session's texts, which could not be stored.
     Text(u64, crate::session::desk::DraftKind),
@@ -90,6 +93,7 @@ impl Model {
         {
             self.viewed.extend(desk.viewed.iter().map(|mark| (*id, *mark)));
         }
+        self.marked.retain(|id| overview.sessions.iter().any(|session| session.id == *id));
         (self.overview, self.link) = (overview, Link::Up);
         self.keep_selection_near(row);
     }

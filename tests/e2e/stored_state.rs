@@ -40,6 +40,6 @@ fn a_database_of_format_1_keeps_every_session_and_its_timeline() {
     let states: Vec<_> = opened.iter().map(|session| session.state().word()).collect();
     assert_eq!(states, ["landed", "ready", "needs-you", "discarded", "paused", "paused"]);
     assert_holds(&serde_json::to_value(opened).unwrap(), &sessions.into(), "sessions");
-    let entries = serde_json::to_value(store.timeline(0).unwrap()).unwrap();
+    let entries = serde_json::to_value(store.timeline(None, 0).unwrap()).unwrap();
     assert_holds(&entries, &timeline.into(), "timeline");
 }

@@ -1,7 +1,10 @@
 //! The terminal UI through a PTY: here over the real daemon, and in `screens` over plain data.
 
 mod comments;
+mod keys;
 mod looks;
+mod marks;
+mod mouse;
 mod opening;
 mod panes;
 mod repositories;
@@ -197,9 +200,4 @@ fn a_new_config_is_shown_and_takes_a_deliberate_key_to_trust() {
     press(&ui, "\ryqn", "Nothing starts or lands until you trust the config: press t");
     press(&ui, "tT", "Trusted spinney.toml");
     start(&repo, "tax", "ready");
-}
-
-#[test]
-fn the_manual_lists_every_key() {
-    assert_contains(include_str!("../../docs/keys.md"), &spinney::tui::key_reference());
 }

@@ -168,7 +168,7 @@ fn unmet_gates(session: &SessionView) -> Vec<&str> {
     unmet.map(|gate| gate.name.as_str()).collect()
 }
 
-fn outcome(session: SessionView) -> Result<String> {
+pub(super) fn outcome(session: SessionView) -> Result<String> {
     let SessionView { name, base, .. } = &session;
     if session.lands_by_pull_request && session.state != State::Landed {
         return pulls::push_report(&session);

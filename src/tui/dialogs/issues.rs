@@ -13,7 +13,7 @@ use crate::glyph::{self, ELLIPSIS, FILLED, HOLLOW, PROMPT};
 use crate::protocol::client;
 use crate::protocol::daemon::{Cached, GetIssueBody, IssueList, OpenIssue};
 use crate::text;
-use crate::tui::actions::Motion;
+use crate::tui::actions::{Action, Motion};
 use crate::tui::field::Field;
 use crate::tui::jobs::{Jobs, Task};
 use crate::tui::lines::{self, plain, scrolled_to, spread, wrap};
@@ -149,6 +149,10 @@ impl IssuePicker {
         self.cursor = motion.apply(self.cursor, self.page, self.found.len());
     }
 
+    pub fn pick(&mut self, row: usize) {
+        self.cursor = row.min(self.found.len());
+    }
+
     pub fn mark(&mut self) {
         let Some(id) = self.current().map(|issue| issue.id.clone()) else { return };
         match self.marked.iter().position(|marked| *marked == id) {
@@ -180,6 +184,9 @@ impl IssuePicker {
         self.top = scrolled_to(self.cursor, self.top, self.page, self.found.len() + 1);
         let row = |at| self.row(at, list.width.into(), look);
         lines::draw(frame, list, (self.top..=self.found.len()).map(row));
+        look.targets.add_list(list, self.top..self.found.len() + 1, 1);
+        let again = if self.current().is_some() { Action::Mark } else { Action::Switch };
+        look.targets.on_second_click(self.cursor, again);
 
         let inside = rule.inner(preview);
         frame.render_widget(rule, preview);

@@ -67,6 +67,10 @@ impl Layer for Locks {
             self.choose(motion.apply(self.cursor, self.page, last), &cx.model);
             return Some(Flow::Stay);
         }
+        if let Action::Pick(at) = action {
+            self.choose(at, &cx.model);
+            return Some(Flow::Stay);
+        }
         let (status, user) = entries(&cx.model).nth(self.cursor)?;
         match action {
             Action::EndHolder => Some(Flow::open(sheets::end_holder(&status.resource, user))),
@@ -91,7 +95,7 @@ impl Layer for Locks {
 
     fn draw(&mut self, frame: &mut Frame, area: Rect, look: &Look) {
         let width = dialog_width(area, WIDTH);
-        let (mut rows, mut cursor_row) = (Vec::new(), 0);
+        let (mut rows, mut cursor_row, mut user_rows) = (Vec::new(), 0, Vec::new());
         for lock in &look.model.overview.locks {
             let usual = lock.usual().map(|time| format!("usually {}", text::duration(time)));
             let name = plain(&lock.resource, look.theme.label);
@@ -101,6 +105,7 @@ impl Layer for Locks {
                 if self.is_chosen(lock, user) {
                     cursor_row = rows.len();
                 }
+                user_rows.push(rows.len());
                 rows.push(row(lock, user, self.is_chosen(lock, user), width, look));
             }
         }
@@ -109,6 +114,11 @@ impl Layer for Locks {
         self.page = inside.height.into();
         let top = if self.cursor == 0 { 0 } else { self.top };
         self.top = scrolled_to(cursor_row, top, self.page, rows.len());
+        for (row, place) in (self.top..).zip(inside.rows()) {
+            if let Ok(at) = user_rows.binary_search(&row) {
+                look.targets.add(place, Action::Pick(at));
+            }
+        }
         look.scrollbar(frame, Rect { width: inside.width + 1, ..inside }, self.top, rows.len());
         lines::draw(frame, inside, rows.into_iter().skip(self.top));
     }

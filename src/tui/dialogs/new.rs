@@ -117,6 +117,7 @@ impl Layer for NewSessions {
     fn act(&mut self, action: Action, cx: &mut Context) -> Option<Flow> {
         match action {
             Action::Move(motion) => self.picker.go(motion),
+            Action::Pick(row) => self.picker.pick(row),
             Action::Mark => self.picker.mark(),
             Action::NewLine => self.prompt.insert("\n"),
             Action::PlanFirst => self.plans = !self.plans,

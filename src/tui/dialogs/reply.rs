@@ -32,7 +32,7 @@ pub struct Reply {
     from_review: bool,
 }
 
-fn is_rejection(session: &SessionView) -> bool {
+pub(super) fn is_rejection(session: &SessionView) -> bool {
     session.state == State::Ready
         || matches!(session.reason, Some(Reason::GatesFailed | Reason::Plan))
 }

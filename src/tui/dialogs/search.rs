@@ -38,7 +38,10 @@ impl Layer for Filter {
                 Flow::Stay
             }
             Action::Confirm => Flow::Close,
-            _ => Flow::CloseThen(Action::ClearFilter),
+            _ => {
+                cx.model.set_filter(String::new());
+                Flow::Close
+            }
         })
     }
 
@@ -53,6 +56,8 @@ impl Layer for Filter {
         let area = padded(area);
         let hints = look.hint_line(usize::from(area.width) / 2);
         let field = Rect { width: area.width.saturating_sub(hints.width() as u16 + 1), ..area };
+        let row = Rect { x: area.right().saturating_sub(hints.width() as u16), ..area };
+        look.hints_are_at(row, usize::from(area.width) / 2);
         frame.render_widget(hints.right_aligned(), area);
         self.0.draw_after("/", frame, field, look);
     }
@@ -96,6 +101,7 @@ impl Layer for Palette {
                 self.cursor = motion.apply(self.cursor, 10, self.found.len().saturating_sub(1));
                 Some(Flow::Stay)
             }
+            Action::Pick(at) => Some(Flow::CloseThen(self.entries[*self.found.get(at)?].0.action)),
             Action::Confirm => self.chosen().map(|(binding, _)| Flow::CloseThen(binding.action)),
             _ => None,
         }
@@ -104,7 +110,9 @@ impl Layer for Palette {
     fn input(&mut self, event: Event, _: &mut Context) -> Flow {
         if let Event::Key(_) | Event::Paste(_) = event {
             self.query.input(event);
-            let words = |(binding, _): &Entry| format!("{} {}", binding.hint, binding.help);
+            let words = |(binding, _): &Entry| {
+                format!("{} {} {}", binding.hint, binding.help, binding.name())
+            };
             (self.found, self.cursor) = (self.query.rank(self.entries.iter().map(words)), 0);
         }
         Flow::Stay
@@ -128,6 +136,7 @@ impl Layer for Palette {
             spread(name, plain(binding.first_key(), key), list.width.into())
         });
         lines::draw(frame, list, rows);
+        look.targets.add_list(list, self.top..self.found.len(), 1);
         let why = self.chosen().map_or(Some("No command matches"), |(_, why)| why.as_deref());
         let last = Rect { y: list.bottom(), height: below.height.min(1), ..below };
         lines::draw(frame, last, why.map(|why| plain(why, look.theme.attention).into()));

@@ -8,7 +8,7 @@ use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 use unicode_width::UnicodeWidthStr;
 
-use crate::glyph::{ELLIPSIS, FLAG, MINUS, PENCIL, RULE};
+use crate::glyph::{ELLIPSIS, FLAG, MARKED, MINUS, PENCIL, RULE};
 use crate::protocol::daemon::Hold;
 use crate::session::view::{Conflict, GateStatus, SessionView};
 use crate::text::listed;
@@ -67,6 +67,9 @@ impl SessionList {
             let all: usize = look.models.iter().map(|it| it.overview.sessions.len()).sum();
             title.push_span(look.muted(format!(" {}/{all}", sessions_in(&entries))));
             title.push_span(plain(format!(" /{}", model.filter), theme.attention));
+        }
+        if let count @ 1.. = model.marked.len() {
+            title.spans.insert(1, plain(format!(" {MARKED} {count} marked"), theme.accent));
         }
         let border = if look.typing { theme.border } else { theme.accent };
         self.inside = look.panel(frame, area, title, border);
@@ -185,7 +188,8 @@ fn rows(
         plain(format!("{glyph} "), style),
         plain(session.name.as_str(), emphasis),
     ];
-    let mut second = vec![look.cursor(is_selected), look.text("    ")];
+    let mark = if model.marked.contains(&session.id) { MARKED.text() } else { "" };
+    let mut second = vec![look.cursor(is_selected), plain(format!("{mark:4}"), look.theme.accent)];
     second.extend(pulls::badge(session, look).into_iter().flat_map(|it| [it, look.text(" ")]));
     second.extend(session.gates.iter().take(MOST_GLYPHS).map(|gate| gates::glyph(gate, look)));
     second.extend((session.gates.len() > MOST_GLYPHS).then(|| look.muted(format!("{ELLIPSIS} "))));

@@ -16,7 +16,7 @@ use super::actions::{Action, Motion, Scope};
 use super::layer::{Context, Flow, Layer, Shape};
 use super::lines;
 use super::look::{Look, padded};
-use super::model::Link;
+use super::model::{Link, Model};
 use super::tail::Tail;
 use crate::session::view::State;
 pub use grid::Grid;
@@ -52,6 +52,8 @@ pub struct Home {
     regions: Regions,
     list: SessionList,
     setup: Tail,
+    /// The session whose gates the wheel has moved, and by how many rows.
+    gates_moved: (u64, isize),
 }
 
 impl Layer for Home {
@@ -61,6 +63,11 @@ impl Layer for Home {
 
     fn scopes(&self) -> &'static [Scope] {
         &[Scope::Sessions, Scope::Moving, Scope::Screen]
+    }
+
+    fn refusal(&self, action: Action, model: &Model) -> Option<String> {
+        let marks = matches!(action, Action::Mark | Action::MarkAll);
+        (marks && model.listed().is_empty()).then(|| "There are no sessions to mark".into())
     }
 
     fn act(&mut self, action: Action, cx: &mut Context) -> Option<Flow> {
@@ -76,10 +83,13 @@ impl Layer for Home {
         let Event::Mouse(mouse) = event else { return Flow::Stay };
         let at = Position::new(mouse.column, mouse.row);
         let in_pane = self.regions.screen().contains(at);
+        let in_gates = self.regions.gates.contains(at);
         match mouse.kind {
             MouseEventKind::ScrollDown | MouseEventKind::ScrollUp if in_pane => {
                 cx.pane.input(event)
             }
+            MouseEventKind::ScrollDown if in_gates => self.gates_moved.1 += 1,
+            MouseEventKind::ScrollUp if in_gates => self.gates_moved.1 -= 1,
             MouseEventKind::ScrollDown => drop(self.act(Action::Move(Motion::Down), cx)),
             MouseEventKind::ScrollUp => drop(self.act(Action::Move(Motion::Up), cx)),
             MouseEventKind::Down(MouseButton::Left) => {
@@ -117,7 +127,11 @@ impl Layer for Home {
         match look.model.selected() {
             Some(selected) => {
                 session::draw_pane(frame, self.regions.pane, selected, &self.setup.text, look);
-                session::draw_gates(frame, self.regions.gates, selected, look);
+                if self.gates_moved.0 != selected.id {
+                    self.gates_moved = (selected.id, 0);
+                }
+                let moved = &mut self.gates_moved.1;
+                session::draw_gates(frame, self.regions.gates, selected, moved, look);
             }
             None => {
                 let main = self.regions.pane.union(self.regions.gates);

@@ -5,7 +5,7 @@ use ratatui::layout::Rect;
 use ratatui::style::Style;
 use ratatui::text::Line;
 
-use crate::glyph::{CURSOR, DOT, FLAG};
+use crate::glyph::{CURSOR, DOT, FLAG, MARKED};
 use crate::session::view::{GateStatus, Reason, SessionView, State};
 use crate::text;
 use crate::tui::actions::Action;
@@ -42,6 +42,7 @@ pub fn draw_pane(frame: &mut Frame, area: Rect, session: &SessionView, setup: &s
 
 /// The session at place `at` in the list, as one of the grid.
 pub fn draw_tile(frame: &mut Frame, area: Rect, session: &SessionView, at: usize, look: &Look) {
+    let is_marked = look.model.marked.contains(&session.id);
     let is_selected = at == look.model.row();
     let (glyph, word, style) = look.status(session);
     let mut state =
@@ -52,6 +53,7 @@ pub fn draw_tile(frame: &mut Frame, area: Rect, session: &SessionView, at: usize
     let name = Line::from(vec![
         plain(if is_selected { CURSOR.text() } else { "" }, look.theme.accent),
         look.muted(if at < 9 { format!("{} ", at + 1) } else { String::new() }),
+        plain(if is_marked { format!("{MARKED} ") } else { String::new() }, look.theme.accent),
         look.strong(session.name.as_str()),
     ]);
     let mut title = lines::cut(name, usize::from(area.width).saturating_sub(state.width() + 4));
@@ -114,7 +116,13 @@ fn draw_preparation(
     lines::draw(frame, area, rows.into_iter().chain(log.into_iter().skip(hidden)));
 }
 
-pub fn draw_gates(frame: &mut Frame, area: Rect, session: &SessionView, look: &Look) {
+pub fn draw_gates(
+    frame: &mut Frame,
+    area: Rect,
+    session: &SessionView,
+    moved: &mut isize,
+    look: &Look,
+) {
     let inside = look.panel(frame, area, look.strong("Gates").into(), look.theme.border);
     let (width, height) = (usize::from(padded(inside).width), usize::from(inside.height));
     let gates = gates::lines(session, look, width);
@@ -135,16 +143,23 @@ pub fn draw_gates(frame: &mut Frame, area: Rect, session: &SessionView, look: &L
         _ => 2,
     };
     let urgent = (0..session.gates.len()).min_by_key(|at| urgency(session.gates[*at].status));
-    let top = scrolled_to(urgent.unwrap_or(0), 0, height.saturating_sub(rows.len()), gates.len());
-    look.scrollbar(frame, inside, top, gates.len() + rows.len());
-    rows.extend(gates.into_iter().skip(top));
+    let room = height.saturating_sub(rows.len());
+    let unmoved = scrolled_to(urgent.unwrap_or(0), 0, room, gates.len());
+    let mut list = gates;
     if !session.flags.is_empty() {
         let paths: Vec<_> = session.flags.iter().map(|flag| &flag.path).collect();
         let flags =
             format!("{FLAG} {}: {}", text::count(paths.len(), "flag"), text::listed(&paths));
-        rows.push(plain(flags, look.theme.attention).into());
+        list.push(plain(flags, look.theme.attention).into());
     }
-    rows.extend(gates::findings(session, look));
-    rows.extend(pulls::lines(session, look, width));
+    list.extend(gates::findings(session, look));
+    list.extend(pulls::lines(session, look, width));
+    let top = unmoved.saturating_add_signed(*moved).min(list.len().saturating_sub(room));
+    *moved = top as isize - unmoved as isize;
+    look.scrollbar(frame, inside, top, list.len() + rows.len());
+    for (gate, row) in (top..session.gates.len()).zip(inside.rows().skip(rows.len())) {
+        look.targets.add(row, Action::ShowLog(gate));
+    }
+    rows.extend(list.into_iter().skip(top));
     lines::draw(frame, padded(inside), rows);
 }

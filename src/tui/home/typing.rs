@@ -4,7 +4,6 @@ use crossterm::event::{Event, KeyCode, MouseEventKind};
 use ratatui::Frame;
 use ratatui::layout::{Position, Rect};
 
-use crate::pane;
 use crate::tui::actions::{Action, Scope};
 use crate::tui::jobs::Message;
 use crate::tui::layer::{Context, Flow, Layer, Shape};
@@ -16,11 +15,12 @@ pub struct Typing {
     /// If the shell fails to start, what was meant for it must not reach the agent.
     needs_shell: bool,
     has_typed: bool,
+    hint_row: u16,
 }
 
 impl Typing {
     pub fn new(id: u64) -> Self {
-        Self { id, shape: Shape::Mode, needs_shell: false, has_typed: false }
+        Self { id, shape: Shape::Mode, needs_shell: false, has_typed: false, hint_row: 0 }
     }
 
     pub fn zoomed(id: u64) -> Self {
@@ -51,13 +51,15 @@ impl Layer for Typing {
             && (cx.pane.shows_shell() || !self.needs_shell);
         self.has_typed |= matches!(event, Event::Key(_) | Event::Paste(_));
         match event {
-            Event::Key(key) if pane::is_leave_key(&key) => return Flow::Close,
             Event::Key(key) if key.code == KeyCode::Esc && !is_there => return Flow::Close,
             Event::Mouse(mouse)
                 if matches!(mouse.kind, MouseEventKind::Down(_))
                     && !cx.pane.contains(Position::new(mouse.column, mouse.row)) =>
             {
-                cx.jobs.post(Message::Input(event));
+                // Below the pane are the hints, which are others once this has closed.
+                if mouse.row != self.hint_row {
+                    cx.jobs.post(Message::Input(event));
+                }
                 return Flow::Close;
             }
             _ if is_there => cx.pane.input(event),
@@ -68,6 +70,7 @@ impl Layer for Typing {
 
     fn draw(&mut self, frame: &mut Frame, area: Rect, look: &Look) {
         if self.shape != Shape::Zoom {
+            self.hint_row = area.y;
             return;
         }
         let session = look.model.selected().filter(|session| session.id == self.id);

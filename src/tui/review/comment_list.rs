@@ -8,7 +8,7 @@ use super::compose::Compose;
 use crate::session::comment::Comment;
 use crate::session::desk::DeskChange;
 use crate::text;
-use crate::tui::actions::{Action, Scope, key_for};
+use crate::tui::actions::{Action, Scope, key_in};
 use crate::tui::commands::report;
 use crate::tui::desk;
 use crate::tui::layer::{Context, Flow, Layer};
@@ -62,6 +62,7 @@ impl Layer for CommentList {
             Action::Move(motion) => {
                 self.cursor = motion.apply(self.cursor, self.page, comments.len() - 1);
             }
+            Action::Pick(at) => self.cursor = at.min(comments.len() - 1),
             Action::Confirm => return Some(Flow::CloseThen(Action::ShowComment(comment.id))),
             Action::Comment => {
                 return Some(Flow::open(Compose::edit(self.session, comment, &cx.model)));
@@ -82,11 +83,16 @@ impl Layer for CommentList {
         let title = look.strong(text::count(comments.len(), "unsent comment")).into();
         let inside = look.dialog(frame, area, title, (WIDTH, (comments.len() * ROWS_EACH).max(1)));
         if comments.is_empty() {
-            let advice = format!("In the diff, {} comments on a line.", key_for(Action::Comment));
+            let advice = format!(
+                "In the diff, {} comments on a line.",
+                key_in(&[Scope::Review], Action::Comment)
+            );
             return lines::draw(frame, inside, [look.muted(advice).into()]);
         }
         self.page = usize::from(inside.height) / ROWS_EACH;
         self.top = scrolled_to(self.cursor, self.top, self.page, comments.len());
+        look.targets.add_list(inside, self.top..comments.len(), ROWS_EACH);
+        look.targets.on_second_click(self.cursor, Action::Confirm);
         let shown = comments.iter().enumerate().skip(self.top);
         let shown = shown.flat_map(|(at, comment)| rows(comment, at == self.cursor, width, look));
         lines::draw(frame, inside, shown);

@@ -109,6 +109,7 @@ impl Layer for Turns {
             (Action::Move(motion), _) => {
                 self.cursor = motion.apply(self.cursor, self.page, self.all.len() - 1)
             }
+            (Action::Pick(at), _) => self.cursor = at.min(self.all.len() - 1),
             (Action::Confirm, false) => return Some(Flow::CloseThen(Action::Compare(number))),
             (Action::Confirm, true) => return Some(Flow::CloseThen(Action::RewindTo(number))),
             (Action::Rewind, _) | (Action::Close, true) => self.is_confirming ^= true,
@@ -142,6 +143,8 @@ impl Layer for Turns {
         let inside = look.dialog(frame, area, title, (WIDTH, rows.len()));
         self.page = inside.height.into();
         self.top = scrolled_to(self.cursor, self.top, self.page, rows.len());
+        look.targets.add_list(inside, self.top..self.all.len(), 1);
+        look.targets.on_second_click(self.cursor, Action::Confirm);
         look.scrollbar(frame, Rect { width: inside.width + 1, ..inside }, self.top, rows.len());
         lines::draw(frame, inside, rows.into_iter().skip(self.top));
     }

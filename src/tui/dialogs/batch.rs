@@ -1,0 +1,263 @@
+//! One action on all marked sessions: one confirmation, then one summary.
+
+use anyhow::{Result, anyhow};
+use crossterm::event::Event;
+use ratatui::Frame;
+use ratatui::layout::Constraint::{Fill, Length};
+use ratatui::layout::{Layout, Rect};
+use ratatui::style::Style;
+use ratatui::text::Line;
+
+use super::{approval, reply};
+use crate::glyph::{DOWNWARD, ELLIPSIS, MINUS};
+use crate::process::Env;
+use crate::project::Project;
+use crate::protocol::client;
+use crate::protocol::daemon::{self, Act};
+use crate::session::view::SessionView;
+use crate::text;
+use crate::tui::actions::{Action, Scope, key_for};
+use crate::tui::commands::{self, report, report_or_keep};
+use crate::tui::field::Field;
+use crate::tui::layer::{Context, Flow, Layer};
+use crate::tui::lines::{self, plain, spread, wrap};
+use crate::tui::look::{Look, dialog_width};
+use crate::tui::marks;
+use crate::tui::model::{Draft, Model, Tone};
+
+const WIDTH: u16 = 76;
+const FIELD_ROWS: usize = 5;
+const TREE_DIGITS: usize = 8;
+
+pub struct Batch {
+    action: Action,
+    /// As they were when it opened. An approval names these trees, and no later ones.
+    taken: Vec<SessionView>,
+    left_out: Vec<String>,
+    message: Option<Field>,
+    /// Keys can arrive before the list has been drawn.
+    was_seen: bool,
+    top: usize,
+    page: usize,
+    last_top: usize,
+}
+
+/// How to ask for `action`, and how to say that it is done.
+fn verbs(action: Action) -> (&'static str, &'static str) {
+    match action {
+        Action::Approve => ("Approve", "Approved"),
+        Action::Reply => ("Reply to", "Replied to"),
+        Action::Check => ("Check", "Checking"),
+        Action::Sync => ("Merge the base into", "Synced"),
+        Action::Stop => ("Stop", "Stopped"),
+        Action::Resume => ("Resume", "Resumed"),
+        _ => ("Discard", "Discarded"),
+    }
+}
+
+impl Batch {
+    pub fn new(action: Action, model: &Model) -> Self {
+        let (mut taken, mut left_out) = (Vec::new(), Vec::new());
+        for session in model.marked_sessions() {
+            match marks::why_left_out(action, session) {
+                Some(why) => left_out.push(why),
+                None => taken.push(session.clone()),
+            }
+        }
+        let message = (action == Action::Reply)
+            .then(|| Field::paragraph(model.draft(Draft::ReplyToMarked), "Your message to each"));
+        Self { action, taken, left_out, message, was_seen: false, top: 0, page: 0, last_top: 0 }
+    }
+
+    fn request(&self, session: &SessionView, text: String, model: &Model) -> Option<Act> {
+        let env = Env::of_user();
+        let action = match self.action {
+            Action::Approve => daemon::Action::Approve {
+                tree: session.tree.clone(),
+                force: false,
+                message: model.drafts.get(&Draft::CommitMessage(session.id)).cloned(),
+                revision: Some(session.revision),
+            },
+            Action::Reply if reply::is_rejection(session) => daemon::Action::Reject { text, env },
+            Action::Reply => daemon::Action::Send { text, env },
+            Action::Check => daemon::Action::Check { again: true },
+            Action::Sync => daemon::Action::Sync { env },
+            Action::Stop => daemon::Action::Stop,
+            Action::Resume => daemon::Action::Resume { env },
+            Action::Discard => daemon::Action::Discard,
+            _ => return None,
+        };
+        let wait = matches!(self.action, Action::Approve | Action::Sync | Action::Discard);
+        Some(Act { wait, ..commands::act(session.id, action) })
+    }
+
+    fn carry_out(&mut self, cx: &mut Context) -> Option<Flow> {
+        let text = self.message.as_ref().map(Field::text);
+        let request = |session| self.request(session, text.clone().unwrap_or_default(), &cx.model);
+        let requests = self.taken.iter().map(request).collect::<Option<Vec<_>>>()?;
+        let (action, taken, left_out) = (self.action, self.taken.clone(), self.left_out.clone());
+        cx.model.marked.clear();
+        if text.is_some() {
+            cx.model.drafts.remove(&Draft::ReplyToMarked);
+        }
+        cx.model.say(
+            Tone::Plain,
+            format!("Waiting for {}{ELLIPSIS}", text::count(taken.len(), "session")),
+        );
+        let conclude = move |model: &mut Model, answers: Vec<Result<SessionView>>| {
+            let outcome = summary(action, &taken, &answers, left_out);
+            let Some(text) = text else { return report(model, outcome) };
+            let refused = taken.iter().zip(&answers).filter(|(_, answer)| answer.is_err());
+            model.marked.extend(refused.map(|(session, _)| session.id));
+            report_or_keep(model, outcome, Draft::ReplyToMarked, text);
+        };
+        cx.jobs.run(move |project| ask_all(project, action, requests), conclude);
+        Some(Flow::Close)
+    }
+
+    fn row(&self, session: &SessionView, look: &Look, width: usize) -> Line<'static> {
+        let name = Line::from(vec![
+            look.strong(session.name.as_str()),
+            look.muted(format!("  {}", session.title)),
+        ]);
+        let mut facts = Vec::new();
+        if self.action == Action::Approve {
+            let how = if session.lands_by_pull_request { "pull request into" } else { "lands on" };
+            facts.extend(
+                session.lines.map(|(plus, minus)| look.text(format!("+{plus} {MINUS}{minus}"))),
+            );
+            let tree =
+                session.tree.iter().map(|tree| format!("{:.TREE_DIGITS$}", tree.to_string()));
+            facts.extend(tree.map(|tree| look.muted(tree)));
+            facts.push(look.text(format!("{how} {}", session.base)));
+            let conflicts = !session.conflicts.is_empty();
+            facts.extend(conflicts.then(|| plain("conflicts", look.theme.attention)));
+        } else if self.action == Action::Reply && reply::is_rejection(session) {
+            facts.push(look.text(match session.comments {
+                0 => "is sent back".into(),
+                count => format!("is sent back with {}", text::count(count, "comment")),
+            }));
+        } else {
+            let (_, word, style) = look.status(session);
+            facts.push(plain(word, style));
+        }
+        spread(name, lines::cut(look.dotted(facts), width * 2 / 3), width)
+    }
+
+    fn rows(&self, look: &Look, width: usize) -> Vec<Line<'static>> {
+        let mut rows: Vec<_> = self.taken.iter().map(|it| self.row(it, look, width)).collect();
+        if !self.left_out.is_empty() {
+            rows.extend([Line::default(), look.strong("Left out").into()]);
+            rows.extend(wrap(&self.left_out.join("\n"), width, look.theme.attention));
+        }
+        if self.action == Action::Discard {
+            let key = key_for(Action::Restore);
+            let promise = format!("\nThe work is kept: {key} brings back one session at a time.");
+            rows.extend(wrap(&promise, width, Style::new()));
+        }
+        rows
+    }
+}
+
+/// All at once, so that a slow one holds up no other and quitting loses none.
+fn ask_all(project: &Project, action: Action, requests: Vec<Act>) -> Vec<Result<SessionView>> {
+    let ask = |request: Act| {
+        let session = client::ask(project, request)?;
+        if action == Action::Approve {
+            approval::outcome(session.clone())?;
+        }
+        Ok(session)
+    };
+    std::thread::scope(|scope| {
+        let asking: Vec<_> = requests.into_iter().map(|it| scope.spawn(move || ask(it))).collect();
+        let lost = |_| Err(anyhow!("the answer was lost"));
+        asking.into_iter().map(|thread| thread.join().unwrap_or_else(lost)).collect()
+    })
+}
+
+/// An error if the daemon refused any.
+fn summary(
+    action: Action,
+    taken: &[SessionView],
+    answers: &[Result<SessionView>],
+    left_out: Vec<String>,
+) -> Result<String> {
+    let done: Vec<_> = answers.iter().flatten().collect();
+    let marked = text::count(taken.len() + left_out.len(), "session");
+    let mut lines = vec![match verbs(action).1 {
+        verb if done.len() == taken.len() && left_out.is_empty() => format!("{verb} {marked}"),
+        verb => format!("{verb} {} of {marked}", done.len()),
+    }];
+    lines.extend(taken.iter().zip(answers).filter_map(|(session, answer)| {
+        let (name, why) = (session.name.as_str(), format!("{:#}", answer.as_ref().err()?));
+        Some(if why.starts_with(name) { why } else { format!("{name}: {why}") })
+    }));
+    let conflicts_with_base = |it: &&&SessionView| it.conflicts.iter().any(|c| c.with == it.base);
+    if action == Action::Sync {
+        lines.extend(done.iter().filter(conflicts_with_base).map(|it| it.sync_report()));
+    }
+    lines.extend(left_out);
+    let text = lines.join("\n");
+    if done.len() == taken.len() { Ok(text) } else { Err(anyhow!(text)) }
+}
+
+impl Layer for Batch {
+    fn scopes(&self) -> &'static [Scope] {
+        match self.message {
+            Some(_) => &[Scope::Reply, Scope::Dialog],
+            None => &[Scope::Marked, Scope::Moving, Scope::Dialog],
+        }
+    }
+
+    fn refusal(&self, action: Action, model: &Model) -> Option<String> {
+        commands::general_refusal(self.action, model).filter(|_| action == Action::Confirm)
+    }
+
+    fn act(&mut self, action: Action, cx: &mut Context) -> Option<Flow> {
+        match (action, &mut self.message) {
+            (Action::Move(motion), _) => {
+                self.top = motion.apply(self.top, self.page, self.last_top);
+            }
+            (Action::NewLine, Some(field)) => field.insert("\n"),
+            (Action::Confirm, Some(field)) if field.is_blank() => {}
+            (Action::Confirm, None) if !self.was_seen => {}
+            (Action::Confirm, _) => return self.carry_out(cx),
+            (Action::Close, Some(field)) => {
+                cx.model.drafts.insert(Draft::ReplyToMarked, field.text());
+                return Some(Flow::Close);
+            }
+            _ => return None,
+        }
+        Some(Flow::Stay)
+    }
+
+    fn input(&mut self, event: Event, _: &mut Context) -> Flow {
+        if let Some(field) = &mut self.message {
+            field.input(event);
+        }
+        Flow::Stay
+    }
+
+    fn draw(&mut self, frame: &mut Frame, area: Rect, look: &Look) {
+        self.was_seen = true;
+        let rows = self.rows(look, dialog_width(area, WIDTH));
+        let field_rows = if self.message.is_some() { FIELD_ROWS + 1 } else { 0 };
+        self.page = rows.len().min(usize::from(area.height).saturating_sub(field_rows + 2));
+        self.last_top = rows.len() - self.page;
+        self.top = self.top.min(self.last_top);
+        let sessions = text::count(self.taken.len(), "session");
+        let ending = if self.message.is_some() { "" } else { "?" };
+        let title = look.strong(format!("{} {sessions}{ending}", verbs(self.action).0));
+        let below = self.last_top - self.top;
+        let more = (below > 0).then(|| look.muted(format!("{DOWNWARD} {below} more")));
+        let title = look.dotted([title].into_iter().chain(more));
+        let inside = look.dialog(frame, area, title, (WIDTH, self.page + field_rows));
+        let layout = Layout::vertical([Length(self.page as u16), Fill(1)]);
+        let [list, field] = inside.layout(&layout.spacing(field_rows.min(1) as u16));
+        look.scrollbar(frame, Rect { width: list.width + 1, ..list }, self.top, rows.len());
+        lines::draw(frame, list, rows.into_iter().skip(self.top));
+        if let Some(message) = &mut self.message {
+            message.draw(frame, field, look);
+        }
+    }
+}

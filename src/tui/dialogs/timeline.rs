@@ -1,0 +1,130 @@
+//! A session's changes of state, the newest first.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
+use ratatui::Frame;
+use ratatui::layout::Rect;
+use ratatui::style::Style;
+use ratatui::text::Line;
+
+use crate::glyph::ELLIPSIS;
+use crate::project::Project;
+use crate::protocol::client;
+use crate::protocol::daemon::{GetEvents, Target, TimelineEntry};
+use crate::session::view::{Reason, State};
+use crate::text;
+use crate::tui::actions::{Action, Scope};
+use crate::tui::jobs::Task;
+use crate::tui::layer::{Context, Flow, Layer};
+use crate::tui::lines::{self, plain, spread, wrap};
+use crate::tui::look::{Look, dialog_width};
+
+const WIDTH: u16 = 90;
+const TIME_COLUMNS: usize = 17;
+
+/// Each entry with its local time.
+type Entries = Vec<(String, TimelineEntry)>;
+
+#[derive(Default)]
+pub struct Timeline {
+    id: u64,
+    /// Where the session stood when the entries were last asked for.
+    asked_at: Option<(State, Option<Reason>, Timestamp)>,
+    loading: Option<Task<Result<Entries>>>,
+    entries: Option<Result<Entries>>,
+    top: usize,
+    page: usize,
+    last_top: usize,
+}
+
+impl Timeline {
+    pub fn new(id: u64) -> Self {
+        Self { id, ..Self::default() }
+    }
+}
+
+fn load(project: &Project, id: u64) -> Result<Entries> {
+    let zone = TimeZone::system();
+    let local =
+        |time: Timestamp| time.to_zoned_datetime(zone.clone()).strftime("%b %d %T").to_string();
+    let mut entries = Vec::new();
+    for batch in client::open(project, GetEvents { session: Some(Target::Id(id)), follow: false })?
+    {
+        entries.extend(batch?.into_iter().map(|entry| (local(entry.time), entry)));
+    }
+    Ok(entries)
+}
+
+fn rows(entries: &Entries, look: &Look, width: usize) -> Vec<Line<'static>> {
+    let (mut rows, mut ended) = (Vec::new(), None::<Timestamp>);
+    for (time, entry) in entries.iter().rev() {
+        let lasted = match ended.replace(entry.time) {
+            Some(end) => {
+                let lasted = Duration::try_from(end.duration_since(entry.time));
+                text::duration(lasted.unwrap_or_default())
+            }
+            None => look.stopwatch(entry.time),
+        };
+        // Never green: that a state was once reached says nothing about the files now.
+        let style =
+            if entry.state == State::NeedsYou { look.theme.attention } else { look.theme.strong };
+        let reason = entry.reason.map(|reason| look.text(reason.word()));
+        let mut line = look.dotted([plain(entry.state.word(), style)].into_iter().chain(reason));
+        line.spans.insert(0, look.muted(format!("{time:TIME_COLUMNS$}")));
+        rows.push(spread(line, look.muted(lasted), width));
+        let detail = entry.detail.as_deref().unwrap_or_default();
+        for mut row in wrap(detail, width.saturating_sub(TIME_COLUMNS), Style::new()) {
+            row.spans.insert(0, " ".repeat(TIME_COLUMNS).into());
+            rows.push(row);
+        }
+    }
+    rows
+}
+
+impl Layer for Timeline {
+    fn scopes(&self) -> &'static [Scope] {
+        &[Scope::Moving, Scope::Reading]
+    }
+
+    fn subject(&self) -> Option<u64> {
+        Some(self.id)
+    }
+
+    fn act(&mut self, action: Action, _: &mut Context) -> Option<Flow> {
+        let Action::Move(motion) = action else { return None };
+        self.top = motion.apply(self.top, self.page, self.last_top);
+        Some(Flow::Stay)
+    }
+
+    fn refresh(&mut self, cx: &mut Context) {
+        if let Some(entries) = self.loading.as_ref().and_then(Task::take) {
+            (self.entries, self.loading) = (Some(entries), None);
+        }
+        let id = self.id;
+        let now = cx.model.session(id).map(|it| (it.state, it.reason, it.since));
+        if self.loading.is_none() && self.asked_at != now {
+            self.asked_at = now;
+            self.loading = Some(cx.jobs.spawn(move |jobs| load(&jobs.project, id)));
+        }
+    }
+
+    fn draw(&mut self, frame: &mut Frame, area: Rect, look: &Look) {
+        let width = dialog_width(area, WIDTH);
+        let rows = match &self.entries {
+            Some(Ok(entries)) => rows(entries, look, width),
+            Some(Err(error)) => wrap(&format!("{error:#}"), width, look.theme.bad),
+            None => vec![look.muted(format!("Reading the timeline{ELLIPSIS}")).into()],
+        };
+        let name = look.model.session(self.id).map(|session| look.text(session.name.as_str()));
+        let title = look.dotted([look.strong("Timeline")].into_iter().chain(name));
+        let inside = look.dialog(frame, area, title, (WIDTH, rows.len()));
+        self.page = inside.height.into();
+        self.last_top = rows.len().saturating_sub(self.page);
+        self.top = self.top.min(self.last_top);
+        look.scrollbar(frame, Rect { width: inside.width + 1, ..inside }, self.top, rows.len());
+        lines::draw(frame, inside, rows.into_iter().skip(self.top));
+    }
+}

@@ -1,0 +1,58 @@
+//! Marked sessions, and which of them an action takes.
+
+use super::actions::Action;
+use super::commands;
+use super::model::Model;
+use crate::session::view::{SessionView, State};
+
+impl Model {
+    pub fn marked_sessions(&self) -> impl Iterator<Item = &SessionView> {
+        self.overview.sessions.iter().filter(|session| self.marked.contains(&session.id))
+    }
+
+    /// Marks or unmarks the selected session, and goes on to the next.
+    pub fn mark(&mut self) {
+        let Some(id) = self.selected().map(|session| session.id) else { return };
+        if !self.marked.remove(&id) {
+            self.marked.insert(id);
+        }
+        self.select_row(self.row() + 1);
+    }
+
+    /// Marks all that the filter shows, or unmarks them if they all are marked.
+    pub fn mark_all(&mut self) {
+        let listed: Vec<_> = self.listed().iter().map(|session| session.id).collect();
+        if listed.iter().all(|id| self.marked.contains(id)) {
+            self.marked.retain(|id| !listed.contains(id));
+        } else {
+            self.marked.extend(listed);
+        }
+    }
+}
+
+/// Whether `action`, asked for in the list, means the marked sessions.
+pub fn are_meant(action: Action, model: &Model) -> bool {
+    use Action::*;
+    matches!(action, Approve | Reply | Check | Sync | Stop | Resume | Discard)
+        && model.marked_sessions().next().is_some()
+}
+
+/// Why `action` can be done to none of them.
+pub fn refusal(action: Action, model: &Model) -> Option<String> {
+    commands::general_refusal(action, model).or_else(|| {
+        let reasons = model.marked_sessions().map(|session| why_left_out(action, session));
+        Some(reasons.collect::<Option<Vec<_>>>()?.join("\n"))
+    })
+}
+
+/// A sentence that starts with the session's name.
+pub fn why_left_out(action: Action, session: &SessionView) -> Option<String> {
+    let why = commands::obstacle(action, session).or_else(|| match action {
+        Action::Approve if session.state != State::Ready || session.tree.is_none() => {
+            Some("is not ready")
+        }
+        Action::Approve => session.why_approved_alone(),
+        _ => None,
+    })?;
+    Some(format!("{} {why}", session.name))
+}
