@@ -64,7 +64,7 @@ impl Context {
             if matches!(model.link, Link::Closed(_)) {
                 model.link = Link::Connecting;
                 jobs.watch_daemon();
-                super::first_run::look_around(&jobs);
+                super::first_run::look_around(jobs);
                 opened += 1;
             }
         }
