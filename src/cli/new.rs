@@ -80,7 +80,11 @@ impl Task {
         let prompt = prompt_file.map(read_prompt).transpose()?.or(prompt);
         let request = daemon::New { prompt, name, agent, base, plan, env: Env::of_user(), ..rest };
         let sessions = follow_until_started(project, client::ask(project, request)?)?;
-        if json { output::json(&sessions) } else { steer::report_start(&sessions, true) }
+        if !json {
+            return steer::report_start(&sessions, true);
+        }
+        output::even_if_unread(output::json(&sessions))?;
+        steer::require_set_up(&sessions)
     }
 }
 

@@ -25,14 +25,18 @@ impl Which {
 
 /// Prints where each session stands, and fails if one could not be started.
 pub fn report_start(sessions: &[SessionView], with_notes: bool) -> Result<()> {
-    let (failed, started): (Vec<_>, Vec<_>) =
-        sessions.iter().partition(|session| session.reason == Some(Reason::SetupFailed));
-    for session in started {
+    for session in sessions.iter().filter(|session| session.reason != Some(Reason::SetupFailed)) {
         output::aside(&output::status(session))?;
         for note in session.notes.iter().filter(|_| with_notes) {
             output::aside(&format!("  {note}"))?;
         }
     }
+    require_set_up(sessions)
+}
+
+pub fn require_set_up(sessions: &[SessionView]) -> Result<()> {
+    let failed: Vec<_> =
+        sessions.iter().filter(|session| session.reason == Some(Reason::SetupFailed)).collect();
     let advice = |session: &&SessionView| {
         format!(
             "{}\n`spinney resume {1}` tries again; `spinney discard {1}` gives up",

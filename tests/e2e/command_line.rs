@@ -120,3 +120,12 @@ fn ages_are_in_whole_units() {
     let expected = ["just now", "just now", "1 minute ago", "2 hours ago", "3 days ago"];
     assert_eq!([-500, 5, 61, 7300, 3 * 86400].map(ago), expected);
 }
+
+#[test]
+fn new_fails_with_its_set_up_also_when_it_prints_json() {
+    let repo = Repo::with_agent(ONE_SHOT, "", "[worktree]\non_create = 'false'");
+    let output = repo.spinney(&["new", "--json", "--prompt", "Work"]).output().unwrap();
+    let sessions: serde_json::Value = serde_json::from_slice(&output.stdout).unwrap();
+    assert_eq!(sessions[0]["reason"], "setup-failed");
+    assert_eq!(output.status.code(), Some(1));
+}
