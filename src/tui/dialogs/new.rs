@@ -9,7 +9,6 @@ use super::issues::IssuePicker;
 use crate::process::Env;
 use crate::protocol::client;
 use crate::protocol::daemon::{GetIssues, IssueList, New};
-use crate::text;
 use crate::tui::actions::{Action, Scope};
 use crate::tui::commands::{report, report_or_keep};
 use crate::tui::field::Field;
@@ -18,6 +17,7 @@ use crate::tui::layer::{Context, Flow, Layer};
 use crate::tui::lines::plain;
 use crate::tui::look::Look;
 use crate::tui::model::{Draft, Model};
+use crate::{agent, config, text};
 
 pub struct NewSessions {
     loading: Task<Result<IssueList>>,
@@ -25,7 +25,11 @@ pub struct NewSessions {
     prompt: Field,
     is_writing: bool,
     plans: bool,
+    /// The first is the one that will work.
     agents: Vec<String>,
+    /// The configured agent, or else the first that is installed.
+    default_agent: Task<Result<String>>,
+    has_chosen_agent: bool,
 }
 
 impl NewSessions {
@@ -47,6 +51,11 @@ impl NewSessions {
             plans: false,
             prompt,
             agents: cx.model.overview.agents.clone(),
+            default_agent: cx.jobs.spawn(|jobs| {
+                let config = config::in_force(&jobs.project)?;
+                agent::default_name(&config, &Env::of_user(), &jobs.project.main)
+            }),
+            has_chosen_agent: false,
         }
     }
 
@@ -73,7 +82,9 @@ impl NewSessions {
     fn start(&self, issues: Vec<String>, prompt: Option<String>, cx: &mut Context) -> Flow {
         let unused = if prompt.is_some() { String::new() } else { self.prompt.text() };
         cx.model.drafts.insert(Draft::Prompt, unused);
-        let (agent, env) = (self.agents.first().cloned(), Env::of_user());
+        // Left open, the daemon takes the default, or says that no agent is installed.
+        let agent = self.agents.first().filter(|_| self.has_chosen_agent).cloned();
+        let env = Env::of_user();
         let request =
             New { issues, prompt: prompt.clone(), agent, plan: self.plans, env, ..New::default() };
         cx.jobs.ask(request, |model, answer| {
@@ -121,7 +132,10 @@ impl Layer for NewSessions {
             Action::Mark => self.picker.mark(),
             Action::NewLine => self.prompt.insert("\n"),
             Action::PlanFirst => self.plans = !self.plans,
-            Action::NextAgent => self.agents.rotate_left(1),
+            Action::NextAgent => {
+                self.agents.rotate_left(1);
+                self.has_chosen_agent = true;
+            }
             Action::Switch if self.is_writing => self.is_writing = false,
             Action::Switch => self.write_prompt(),
             Action::Confirm if self.is_writing && self.prompt.is_blank() => {}
@@ -159,6 +173,9 @@ impl Layer for NewSessions {
     fn refresh(&mut self, cx: &mut Context) {
         if let Some(answer) = self.loading.take() {
             self.load(answer);
+        }
+        if let Some(Ok(default)) = self.default_agent.take().filter(|_| !self.has_chosen_agent) {
+            self.agents.sort_by_key(|name| *name != default);
         }
         self.picker.fetch_body(&cx.jobs);
     }
