@@ -32,6 +32,9 @@ impl Doctor {
     pub fn run(self) -> Result<ExitCode> {
         let project = self.gates.then(Project::of_current_dir).transpose()?;
         let mut findings = doctor::examine(std::env::current_dir()?);
+        if self.gates {
+            findings = findings.into_iter().map(Finding::beside_proof).collect();
+        }
         self.print(&findings)?;
         if let Some(project) = project {
             let Some(proofs) = prove(&project)? else {
@@ -64,7 +67,7 @@ impl Doctor {
                 Status::Failure => CROSS.char(),
             };
             let fix = fix.as_ref().map(|fix| format!("\nFix: {fix}")).unwrap_or_default();
-            output::aside(&format!("{glyph} {check}: {detail}{fix}").replace('\n', "\n    "))
+            output::aside(&output::hanging(&format!("{glyph} {check}: {detail}{fix}"), 4))
         })
     }
 }

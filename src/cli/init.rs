@@ -32,11 +32,14 @@ impl Init {
         untrusted.iter().try_for_each(trust::show)?;
         let lacks = Lacks::of(project, &env);
         let notes = proposal.notes.iter().chain(&lacks.base).chain(&lacks.agent);
-        let notes: String = notes.map(|note| format!("\n! {note}")).collect();
-        output::line(&notes)?;
+        for note in notes {
+            output::line(&format!("\n{}", output::hanging(&format!("! {note}"), 2)))?;
+        }
 
         let can_ask = io::stdin().is_terminal() && io::stdout().is_terminal();
-        let agrees = |question| Ok::<_, anyhow::Error>(can_ask && output::ask(question)?);
+        let agrees = |question: &str| {
+            Ok::<_, anyhow::Error>(can_ask && output::ask(&format!("\n{question}"))?)
+        };
         let mut next = Vec::new();
         match untrusted {
             Some(untrusted) if agrees("Trust spinney.toml?")? => untrusted.trust(project)?,

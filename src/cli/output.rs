@@ -11,6 +11,7 @@ use unicode_width::UnicodeWidthStr;
 use crate::glyph::{FLAG, SPINNER};
 use crate::session::view::{Cause, GateStatus, GateView, SessionView};
 use crate::text;
+use crate::tui::lines::wrap_hanging;
 
 /// The reader has what it wanted, as with `| head`.
 #[derive(Debug, thiserror::Error)]
@@ -27,6 +28,17 @@ pub fn bytes(bytes: &[u8]) -> Result<()> {
 
 pub fn line(line: &str) -> Result<()> {
     bytes(format!("{}\n", text::printable(line.trim_end())).as_bytes())
+}
+
+/// Indents all but the first line of `text`. On a terminal, long lines break between words.
+pub fn hanging(text: &str, indent: usize) -> String {
+    match io::stdout().is_terminal().then(crossterm::terminal::size) {
+        Some(Ok((columns @ 1.., _))) => {
+            let rows = wrap_hanging(text, columns.into(), indent, Default::default());
+            rows.iter().map(ToString::to_string).collect::<Vec<_>>().join("\n")
+        }
+        _ => text.replace('\n', &format!("\n{:indent$}", "")),
+    }
 }
 
 /// A line from a command that has more to do, or to fail for, even if nobody reads on.

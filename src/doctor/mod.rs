@@ -62,10 +62,18 @@ impl About<'_> {
 }
 
 impl Finding {
-    /// Makes a warning of a failure that does not stop sessions.
-    fn failing_only_if(self, stops_sessions: bool) -> Self {
+    /// For `--gates`, whose verdict is on the gates: they run without an agent, `gh` or a name to
+    /// commit with, so the lack of one is only a warning.
+    pub fn beside_proof(self) -> Self {
+        let is_unneeded = matches!(&*self.check, "agents" | "gh" | "git identity")
+            || self.check.starts_with("agent ");
+        self.failing_only_if(!is_unneeded)
+    }
+
+    /// Makes a warning of a failure that stops nothing.
+    fn failing_only_if(self, stops_work: bool) -> Self {
         match self.status {
-            Status::Failure if !stops_sessions => Self { status: Status::Warning, ..self },
+            Status::Failure if !stops_work => Self { status: Status::Warning, ..self },
             _ => self,
         }
     }

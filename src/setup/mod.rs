@@ -83,6 +83,8 @@ pub struct Lacks {
     /// These two say what to do.
     pub base: Option<String>,
     pub agent: Option<String>,
+    /// What [`init`] left for the user to do, if it has just run.
+    pub chores: Vec<String>,
 }
 
 impl Lacks {
@@ -93,7 +95,7 @@ impl Lacks {
         let base = (!has_base).then(|| project.default_branch());
         let agent = config.map(|config| agent::default_name(&config, env, &project.main));
         let [base, agent] = [base, agent].map(|found| Some(sentence(&found?.err()?.to_string())));
-        Self { config: !has_config(project), base, agent }
+        Self { config: !has_config(project), base, agent, chores: Vec::new() }
     }
 }
 

@@ -17,8 +17,10 @@ pub fn init(jobs: &Jobs) {
             (setup::init(project, &env), Lacks::of(project, &env))
         },
         |model, (written, lacks)| {
-            model.lacks = lacks;
-            report(model, written.map(|it| format!("Wrote spinney.toml. {}", it.notes.join(" "))));
+            let chores = written.as_ref().map(|it| it.notes.clone()).unwrap_or_default();
+            let outcome = written.map(|_| format!("Wrote spinney.toml. {}", chores.join(" ")));
+            model.lacks = Lacks { chores, ..lacks };
+            report(model, outcome);
         },
     );
 }

@@ -85,6 +85,13 @@ pub fn wrap(text: &str, width: usize, style: Style) -> Vec<Line<'static>> {
     rows
 }
 
+/// Like [`wrap`], with each row after the first indented by `indent` columns.
+pub fn wrap_hanging(text: &str, width: usize, indent: usize, style: Style) -> Vec<Line<'static>> {
+    let mut rows = wrap(text, width.saturating_sub(indent), style);
+    rows.iter_mut().skip(1).for_each(|row| row.spans.insert(0, " ".repeat(indent).into()));
+    rows
+}
+
 /// `body` without the opening lines that repeat its title.
 pub fn without_title<'a>(body: &'a str, title: &str) -> &'a str {
     let repeats = |line: &&str| line.trim().is_empty() || line.trim_end().ends_with(title);

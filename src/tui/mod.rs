@@ -14,7 +14,7 @@ mod jobs;
 mod key_names;
 mod keymap;
 mod layer;
-mod lines;
+pub(crate) mod lines;
 mod live;
 mod logs;
 mod look;

@@ -45,7 +45,7 @@ impl Worktree {
         if survey.worktree.starts_with(&survey.main) {
             notes.push(
                 "This worktree is inside the main checkout, where tools that search parent \
-                 folders can find its code. Set `root` to a folder outside it"
+                 folders can find its code. `spinney doctor --gates` shows whether tests do"
                     .into(),
             );
         }

@@ -224,6 +224,47 @@ fn the_first_screen_says_what_is_missing_and_writes_the_config() {
 }
 
 #[test]
+fn proven_gates_are_a_success_before_any_agent_is_installed() {
+    let repo = project(&[MAKEFILE, ("test.sh", "set -e\n. ./src/a.sh\n"), ("src/a.sh", "a=1\n")]);
+    let mut terminal = Terminal::spawn(&repo.spinney(&["init"]), 80, 50);
+    terminal.wait_for("Trust spinney.toml? [y/N]");
+    terminal.type_text("y\r");
+    terminal.wait_for("prove that they work? [y/N]");
+    terminal.type_text("y\r");
+    terminal.wait_for("Next:");
+    assert_eq!(terminal.wait_exit(), 0);
+    for text in ["! agents: none is on PATH", "✔ proof test", "\n  opencode). Install one"] {
+        assert_contains(&terminal.screen(), text);
+    }
+}
+
+#[test]
+fn what_init_leaves_to_do_stays_on_the_first_screen() {
+    let repo = project(&[MAKEFILE, DATABASE]);
+    let ui = Terminal::spawn(&repo.spinney(&[]), 80, 30);
+    ui.wait_for("write spinney.toml");
+    ui.type_text("I");
+    ui.wait_for("+ gates.test.run: make test");
+    ui.type_text("T");
+    ui.wait_for("Trusted spinney.toml");
+    ui.wait_for("docker compose up -d store");
+}
+
+#[test]
+fn a_new_session_gets_the_agent_that_is_installed() {
+    let repo = project(&[MAKEFILE]);
+    let config = "[agents.mine]\ncommand = ['sh', '-c', 'echo mine is up; read line']\n";
+    write(&repo.root.join("home/.config/spinney/config.toml"), config);
+    let ui = Terminal::spawn(&repo.spinney(&[]), 80, 24);
+    ui.wait_for("· main");
+    ui.type_text("n");
+    ui.wait_for("New session · mine");
+    ui.wait_for("What should the agent do?");
+    ui.type_text("Tidy up\r");
+    ui.wait_for("mine is up");
+}
+
+#[test]
 fn outside_a_repository_it_points_to_the_demo() {
     let repo = Repo::new();
     let output = repo.spinney(&[]).current_dir(&repo.root).output().unwrap();

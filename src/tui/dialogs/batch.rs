@@ -25,7 +25,7 @@ use crate::tui::look::{Look, dialog_width};
 use crate::tui::marks;
 use crate::tui::model::{Draft, Model, Tone};
 
-const WIDTH: u16 = 76;
+const WIDTH: u16 = 100;
 const FIELD_ROWS: usize = 5;
 const TREE_DIGITS: usize = 8;
 
@@ -116,8 +116,9 @@ impl Batch {
     }
 
     fn row(&self, session: &SessionView, look: &Look, width: usize) -> Line<'static> {
+        let longest = self.taken.iter().map(|it| it.name.as_str().len()).max().unwrap_or(0);
         let name = Line::from(vec![
-            look.strong(session.name.as_str()),
+            look.strong(format!("{:longest$}", session.name.as_str())),
             look.muted(format!("  {}", session.title)),
         ]);
         let mut facts = Vec::new();

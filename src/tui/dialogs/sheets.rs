@@ -18,6 +18,7 @@ use crate::tui::model::Model;
 use crate::tui::{gates, pulls};
 
 const WIDTH: u16 = 76;
+const TRUST_WIDTH: u16 = 110;
 const KEY_COLUMNS: usize = 19;
 const LABEL_COLUMNS: usize = 10;
 
@@ -278,7 +279,8 @@ pub fn trust(model: &Model) -> Option<Sheet> {
                     true => look.theme.added,
                     false => look.theme.removed,
                 };
-                rows.extend(wrap(line, width, style));
+                // Only the start of a setting is at the margin, where its `+` or `-` is.
+                rows.extend(lines::wrap_hanging(line, width, 2, style));
             }
         }
         rows
@@ -289,5 +291,5 @@ pub fn trust(model: &Model) -> Option<Sheet> {
         });
     };
     let scopes = &[Scope::Trust, Scope::Moving, Scope::Reading];
-    Some(Sheet { scopes, agreed: Some(Box::new(agreed)), ..sheet })
+    Some(Sheet { width: TRUST_WIDTH, scopes, agreed: Some(Box::new(agreed)), ..sheet })
 }

@@ -31,7 +31,7 @@ pub fn draw(frame: &mut Frame, area: Rect, look: &Look) {
     ]);
     let mut notices = side::notices(width, look);
     let base = lacks.base.as_ref().filter(|_| overview.base.is_none());
-    for lack in base.into_iter().chain(&lacks.agent) {
+    for lack in base.into_iter().chain(&lacks.agent).chain(&lacks.chores) {
         notices.extend(wrap(lack, width, look.theme.attention));
     }
     if notices.is_empty() {
