@@ -70,8 +70,8 @@ impl Workshop<'_> {
             Job::GateOnBase { name, definition, snapshot } => {
                 self.gate_on_base(&name, &definition, &snapshot)?
             }
-            Job::Combine { approved } => {
-                let combined = self.combine(&approved);
+            Job::Combine { approved, is_asked } => {
+                let combined = self.combine(&approved, is_asked);
                 landing::displaced(worktree).map(Progress::Note).into_iter().for_each(self.report);
                 match combined? {
                     Combined::Ready { tree, onto } => Outcome::Combined { tree, onto },

@@ -13,9 +13,11 @@ use crate::session::publishing::{PullJob, PullOutcome, Push, Pushed};
 
 impl Workshop<'_> {
     pub(super) fn upstream(&self) -> Option<Upstream<'_>> {
+        let remote = self.spec.remote.as_ref()?;
         Some(Upstream {
             worktree: self.worktree,
-            repository: &self.spec.remote.as_ref()?.repository,
+            repository: &remote.repository,
+            is_wary: remote.taken_up.as_ref().is_some_and(|it| it.is_strangers),
             is_branch_older: self.spec.origin != Origin::NewBranch,
             cancel: self.cancel,
         })
@@ -36,9 +38,9 @@ impl Workshop<'_> {
         format!("Used {} as it was last fetched: {error:#}", self.spec.base)
     }
 
-    pub(super) fn combine(&self, approved: &TreeId) -> Result<Combined> {
+    pub(super) fn combine(&self, approved: &TreeId, is_asked: bool) -> Result<Combined> {
         let gates = &self.config.gates;
-        match self.upstream() {
+        match self.upstream().map(|it| Upstream { is_wary: it.is_wary && !is_asked, ..it }) {
             Some(upstream) => upstream.combine(approved, gates, |error| {
                 (self.report)(Progress::Note(self.outage_note(&error)))
             }),

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
 use super::combine::{Sources, combine_with};
@@ -49,6 +49,8 @@ pub struct Upstream<'a> {
     pub repository: &'a Repository,
     /// The local branch is older than the session, so its namesake on the remote is its own.
     pub is_branch_older: bool,
+    /// New commits on a fork's branch are refused instead of merged.
+    pub is_wary: bool,
     pub cancel: &'a Cancel,
 }
 
@@ -85,7 +87,7 @@ impl Upstream<'_> {
         let may_exist = self.owns_name(&branch) || branch.made.is_some();
         let fetch_branch = |()| if may_exist { self.fetch_branch(&branch) } else { Ok(()) };
         self.fetch_base().and_then(fetch_branch).unwrap_or_else(on_outage);
-        let theirs = self.locate(&branch)?.1.filter(|tip| !branch.is_own(tip));
+        let theirs = self.admit(&branch, self.locate(&branch)?.1)?;
         combine_with(self.worktree, approved, gates, &Sources { theirs, ..Sources::default() })
     }
 
@@ -95,7 +97,7 @@ impl Upstream<'_> {
         self.fetch_base().and_then(|()| self.fetch_branch(&branch))?;
         let commit = self.locate(&branch)?.1.or(branch.known.clone());
         let commit = commit.context("the pull request's branch is gone")?;
-        let theirs = Some(commit.clone()).filter(|tip| !branch.is_own(tip));
+        let theirs = self.admit(&branch, Some(commit.clone()))?;
         let sources = Sources { theirs, skips_base: true, base_from: None };
         let combined = combine_with(self.worktree, tree, gates, &sources)?;
         Ok((combined, Pushed { tree: self.worktree.tree_of(&commit)?, commit }))
@@ -127,6 +129,20 @@ impl Upstream<'_> {
         let branch = Branch { follows_merge: true, ..Branch::default() };
         Journal { branch, ..Journal::recover(worktree)? }.save(worktree)?;
         Ok(combined)
+    }
+
+    /// The branch's `tip`, if it is to be merged in.
+    fn admit(&self, branch: &Branch, tip: Option<CommitId>) -> Result<Option<CommitId>> {
+        let theirs = tip.filter(|tip| !branch.is_own(tip));
+        if let Some(tip) = theirs.as_ref().filter(|_| self.is_wary && branch.fork.is_some()) {
+            ensure!(
+                !is_behind(self.worktree, &self.worktree.head()?, tip),
+                "a stranger's fork has new commits, up to {}, and none is here yet. Read them on \
+                 GitHub; `spinney sync` then takes them in, and the gates run their code",
+                tip.short()
+            );
+        }
+        Ok(theirs)
     }
 
     fn branch(&self) -> Result<Branch> {

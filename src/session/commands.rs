@@ -50,7 +50,7 @@ impl Session {
             }
             Command::Rewrite(rewrite) => self.rewrite(rewrite, rules),
             Command::Publish { tree, force } => self.publish(tree, force, rules),
-            Command::Sync => self.sync(rules),
+            Command::Sync => self.sync(true, rules),
             Command::Send(text) => self.send(text, rules),
             Command::Reject(remark) => self.reject(&remark, rules),
             Command::Check { again } => self.check(again),

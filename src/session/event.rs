@@ -264,6 +264,8 @@ pub enum Job {
     },
     Combine {
         approved: TreeId,
+        /// By `sync`, which also lets in what a stranger has pushed.
+        is_asked: bool,
     },
     Rewrite {
         rewrite: Rewrite,

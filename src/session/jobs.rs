@@ -117,8 +117,8 @@ impl Session {
         match &self.phase {
             Phase::Preparing => Some(Job::Prepare),
             Phase::Restoring => Some(Job::Restore),
-            Phase::Syncing { tree, .. } => {
-                is_undisturbed.then(|| Job::Combine { approved: tree.clone() })
+            Phase::Syncing { tree, is_asked, .. } => {
+                is_undisturbed.then(|| Job::Combine { approved: tree.clone(), is_asked: *is_asked })
             }
             Phase::Rewriting { rewrite, asked, .. } => (is_undisturbed && !self.live.is_saving)
                 .then(|| Job::Rewrite { rewrite: rewrite.clone(), asked: *asked }),
@@ -127,7 +127,7 @@ impl Session {
             Phase::Landing(Approval { stage: Stage::Queued | Stage::Combine, tree, .. }) => {
                 let has_turn = rules.may_land || self.spec.remote.is_some();
                 let may_start = is_undisturbed && has_turn && rules.hold.is_none();
-                may_start.then(|| Job::Combine { approved: tree.clone() })
+                may_start.then(|| Job::Combine { approved: tree.clone(), is_asked: false })
             }
             phase
                 if phase.is_catching_up()

@@ -22,6 +22,9 @@ pub enum Phase {
     Paused(Next),
     /// The base is being merged into `tree`.
     Syncing {
+        /// By the user, and not for a conflict that GitHub reports.
+        #[serde(default)]
+        is_asked: bool,
         tree: TreeId,
         before: Box<Phase>,
     },

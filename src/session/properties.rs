@@ -379,7 +379,7 @@ impl World {
             }
             Job::Combine { .. } if luck < 25 => Outcome::Conflict { files: vec!["file".into()] },
             // No approval covers what a sync makes.
-            Job::Combine { approved } if self.session.is_syncing() => {
+            Job::Combine { approved, .. } if self.session.is_syncing() => {
                 if approved != tree(self.disk) {
                     return Outcome::Edited;
                 }

@@ -36,6 +36,9 @@ pub struct TakenUp {
     pub head: Pushed,
     /// Without one, no agent starts until there is something to tell it.
     pub has_task: bool,
+    /// Its branch is in the fork of someone who is not trusted, so only `sync` takes new commits in.
+    #[serde(default)]
+    pub is_strangers: bool,
 }
 
 /// A commit of the pull request's branch.

@@ -167,7 +167,7 @@ impl Session {
             status.conflicts_with_base && published.handled.insert(published.mark("conflict"));
         // The merge has to be pushed even if resolving it leaves the files as they were.
         published.is_approved &= !conflicts;
-        conflicts && self.sync(rules).is_ok()
+        conflicts && self.sync(false, rules).is_ok()
     }
 
     fn news(&self) -> Option<News> {

@@ -6,13 +6,13 @@ use super::phase::{Next, Phase};
 use super::view::Reason;
 
 impl Session {
-    pub(super) fn sync(&mut self, rules: &Rules) -> Result<(), String> {
+    pub(super) fn sync(&mut self, is_asked: bool, rules: &Rules) -> Result<(), String> {
         super::commands::require_no_hold(rules)?;
         if let Phase::Landing(_) = self.phase {
             return Err(self.refusal(&format!("is landing, which merges {} in", self.spec.base)));
         }
         let tree = self.snapshot_between_turns()?.tree.clone();
-        self.phase = Phase::Syncing { tree, before: Box::new(self.phase.clone()) };
+        self.phase = Phase::Syncing { is_asked, tree, before: Box::new(self.phase.clone()) };
         self.live.check_requested = false;
         self.live.sync_failure = None;
         Ok(())

@@ -193,7 +193,7 @@ fn a_refused_push_goes_to_the_user_and_a_crash_in_one_is_made_good() {
 
 #[test]
 #[ignore = "needs gh"]
-fn an_existing_pull_request_is_taken_up_where_pushing_is_allowed() {
+fn an_existing_pull_request_is_taken_up_and_a_strangers_later_commits_wait_for_sync() {
     let scene = Scene::new();
     let Scene { repo, github } = &scene;
     let theirs = scene.colleague_pushes("fix", "fix");
@@ -214,6 +214,20 @@ fn an_existing_pull_request_is_taken_up_where_pushing_is_allowed() {
     assert_eq!(scene.remote(&["rev-parse", "fix^"]), theirs);
     assert_eq!(scene.changed_on("fix"), "fix\nhelp");
     assert_eq!((github.pulls().len(), &*github.pull(FIRST).body), (1, "Mine"));
+
+    // Neither following nor an approval runs what the stranger pushes later.
+    let later = scene.colleague_pushes("fix", "later");
+    scene.poll("help");
+    let held = repo.wait("help", "needs-you");
+    assert_contains(held["detail"].as_str().unwrap(), &format!("up to {}", &later[..7]));
+    scene.amend("help", "echo 2 > help");
+    assert_contains(&repo.refused(&["approve", "help"]), "`spinney sync` then takes them in");
+    assert!(!repo.worktree("help").join("later").exists());
+    repo.ok(&["sync", "help"]);
+    repo.wait("help", "ready");
+    repo.ok(&["approve", "help"]);
+    assert_eq!(scene.remote(&["rev-parse", "fix^"]), later);
+    assert_eq!(scene.changed_on("fix"), "fix\nhelp\nlater");
 }
 
 #[test]

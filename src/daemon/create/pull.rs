@@ -53,11 +53,15 @@ impl Planner {
         let prompt = self.request.prompt.as_deref().unwrap_or("A message follows.");
         let number = pull.reference.number;
         let text = format!("The worktree holds pull request #{number}. Work on it.\n\n{prompt}");
-        let title = match pull.by.is_trusted(&|login| self.config.issues.trusts(login)) {
+        let title = match self.trusts_author(pull) {
             true => crate::text::title(&pull.title),
             false => format!("Update pull request {number}"),
         };
         Task { issue: None, title, text }
+    }
+
+    fn trusts_author(&self, pull: &Pull) -> bool {
+        pull.by.is_trusted(&|login| self.config.issues.trusts(login))
     }
 
     pub(super) fn take_up(&self, spec: &mut Spec, pull: &Pull) -> Result<()> {
@@ -65,11 +69,13 @@ impl Planner {
         let Some(Remote { repository, taken_up }) = &mut spec.remote else { return Ok(()) };
         let source = pull.head_repository.as_ref().filter(|it| !it.is_pushed_to(repository));
         let fork = source.map(|it| self.address(repository, &it.name_with_owner)).transpose()?;
-        let cancel = &Cancel::default();
-        let head = Upstream { worktree, repository, is_branch_older: false, cancel }
-            .take_up(fork, &pull.branch)?;
+        let (cancel, is_strangers) =
+            (&Cancel::default(), fork.is_some() && !self.trusts_author(pull));
+        let head =
+            Upstream { worktree, repository, is_branch_older: false, is_wary: false, cancel }
+                .take_up(fork, &pull.branch)?;
         let has_task = self.request.prompt.is_some();
-        *taken_up = Some(TakenUp { pull: pull.reference.clone(), head, has_task });
+        *taken_up = Some(TakenUp { pull: pull.reference.clone(), head, has_task, is_strangers });
         Ok(())
     }
 
