@@ -71,7 +71,8 @@ impl Core {
     /// For a session that is about to be stored for the first time.
     pub fn prepare_claim(&self, spec: &Spec) -> Result<()> {
         let Some((repository, number)) = spec.github_issue() else { return Ok(()) };
-        let claim = Claim::new(repository.clone(), number, &self.settings.config.issues);
+        let mut claim = Claim::new(repository.clone(), number, &self.settings.config.issues);
+        claim.is_rework = self.store.own_claims()?.contains(&number.to_string());
         self.store.add_claim(spec.id, &claim)
     }
 

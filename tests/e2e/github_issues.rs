@@ -164,6 +164,20 @@ fn a_merged_pull_request_finishes_the_issue() {
 
 #[test]
 #[ignore = "needs gh"]
+fn rework_shares_the_claim_of_the_landed_session() {
+    let (repo, github) = board("");
+    start_with_comment(&repo, "Fixed.");
+    repo.ok(&["approve", "42"]);
+    eventually("it has the comment", || !github.issue(42).comments.is_empty());
+    let said = [&["new", "42", "--name", "again"][..], &["list"], &["discard", "again"]];
+    for said in said.map(|args| warning(&repo, args)) {
+        assert!(!said.contains("claimed it first"), "{said}");
+    }
+    assert_eq!(marks(&github.issue(42)), "in-progress dev");
+}
+
+#[test]
+#[ignore = "needs gh"]
 fn a_discard_takes_back_only_what_the_claim_added() {
     let (repo, github) = board("project = \"Roadmap\"");
     github.edit_issue(42, |issue| {

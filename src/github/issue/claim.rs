@@ -24,6 +24,9 @@ pub struct Claim {
     /// Tells its comments from any other.
     key: String,
     added: Added,
+    /// An earlier session here set the label, which stays that session's to take off.
+    #[serde(default)]
+    pub is_rework: bool,
 }
 
 /// Stored before each request, since one that fails may have taken effect.
@@ -55,7 +58,7 @@ impl Claim {
     pub fn new(repository: Repository, number: u32, config: &config::Issues) -> Self {
         let (label, project) = (config.claim_label.clone(), config.project.clone());
         let key = uuid::Uuid::new_v4().to_string();
-        Self { repository, number, label, project, key, added: Added::default() }
+        Self { repository, number, label, project, key, added: Added::default(), is_rework: false }
     }
 
     /// Returns what the user should know of steps that cannot be taken. After an error, try again.
@@ -96,7 +99,9 @@ impl Visit<'_> {
     fn hold(&mut self) -> Result<()> {
         let Thread { issue, viewer, may_triage, .. } = self.thread;
         let holder = issue.claimed_by(&self.claim.label, viewer);
-        if let Some(holder) = holder.filter(|_| !self.claim.added.label) {
+        let is_ours =
+            |holder: &String| self.claim.added.label || (self.claim.is_rework && holder == viewer);
+        if let Some(holder) = holder.filter(|holder| !is_ours(holder)) {
             self.remarks.push(format!("{holder} claimed it first; the work may be done twice"));
             return Ok(());
         }
