@@ -39,6 +39,8 @@ struct State {
     picture: Picture,
     is_live: bool,
     has_frame: bool,
+    /// The saved screen has been read, and no other will come.
+    is_final: bool,
     /// Input that waits for the first frame, which says how to encode it.
     early_input: Vec<Event>,
     terminal_output: Vec<u8>,
@@ -72,17 +74,15 @@ impl Viewer {
             wake: Mutex::new(Box::new(wake)),
             to_host,
         });
-        if is_live {
-            let (shared, socket) = (shared.clone(), socket.to_owned());
-            std::thread::Builder::new().spawn(move || {
-                // However the connection ends, the saved screen is what is left to show.
-                let _ = shared.follow(&socket, outgoing);
-                shared.end();
-                shared.wake();
-            })?;
-        } else {
-            shared.end();
-        }
+        let (reader, socket) = (shared.clone(), socket.to_owned());
+        std::thread::Builder::new().spawn(move || {
+            if is_live {
+                let _ = reader.follow(&socket, outgoing);
+            }
+            // However the connection ends, the saved screen is what is left to show.
+            reader.end();
+            reader.wake();
+        })?;
         Ok(Self(shared))
     }
 
@@ -224,7 +224,7 @@ impl Shared {
             state.picture.apply(saved);
         }
         state.picture.modes = Default::default();
-        state.is_live = false;
+        (state.is_live, state.is_final) = (false, true);
         self.replay(&mut state);
     }
 
@@ -241,7 +241,7 @@ impl Shared {
         // A viewer that is still connecting has no screen to put below history.
         let began = std::time::Instant::now();
         while self.state().picture.rows.is_empty()
-            && self.state().is_live
+            && !self.state().is_final
             && began.elapsed() < host::PATIENCE
         {
             std::thread::sleep(std::time::Duration::from_millis(5));
