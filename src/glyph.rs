@@ -10,9 +10,18 @@ use crate::config;
 
 static IS_ASCII: AtomicBool = AtomicBool::new(false);
 
-/// Sets the mode of this process by the user's config, or else by what the terminal can show.
+/// Sets the mode of this process.
 pub fn choose() {
-    IS_ASCII.store(configured().unwrap_or_else(lacks_unicode), Ordering::Relaxed);
+    set_ascii(wants_ascii());
+}
+
+pub fn set_ascii(is_ascii: bool) {
+    IS_ASCII.store(is_ascii, Ordering::Relaxed);
+}
+
+/// By the user's config, or else by what the terminal can show.
+pub fn wants_ascii() -> bool {
+    configured().unwrap_or_else(lacks_unicode)
 }
 
 /// Whatever needs the rest of the config reports its faults.
@@ -29,6 +38,11 @@ fn lacks_unicode() -> bool {
         None => matches!(&*locale, "C" | "POSIX"),
     };
     is_other_encoding || matches!(variable("TERM").as_deref(), Some("linux" | "dumb"))
+}
+
+/// Whether the user has asked for no colours, so that shapes and weights must do.
+pub fn is_colourless() -> bool {
+    std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty())
 }
 
 pub fn is_ascii() -> bool {

@@ -4,7 +4,6 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::Result;
-use indicatif::ProgressBar;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 
@@ -78,7 +77,7 @@ fn prove(project: &Project) -> Result<Option<Vec<Finding>>> {
     let on_signal = cancel.clone();
     std::thread::spawn(move || signals.forever().for_each(|_| on_signal.cancel()));
     // It draws only on a terminal.
-    let spinner = ProgressBar::new_spinner();
+    let spinner = output::spinner();
     spinner.enable_steady_tick(Duration::from_millis(100));
     let progress = |what: String| spinner.set_message(text::title(&what));
     let findings = doctor::proof::prove(project, &cancel, &progress);

@@ -82,8 +82,7 @@ pub fn spinner() -> ProgressBar {
 
 /// Prints lines that begin with `+` or `-` in colour, where colour is wanted.
 pub fn diff(lines: &str) -> Result<()> {
-    let is_plain =
-        !io::stdout().is_terminal() || std::env::var_os("NO_COLOR").is_some_and(|v| !v.is_empty());
+    let is_plain = !io::stdout().is_terminal() || crate::glyph::is_colourless();
     let paint = |line: &str| {
         let line = text::printable(line);
         let style = match line.as_bytes() {

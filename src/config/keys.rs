@@ -37,8 +37,3 @@ pub fn user_keys<T>(judge: impl FnOnce(&KeyTables) -> Result<T, Fault>) -> Resul
         source.error_at(&keys, &message).unwrap_or_else(|| anyhow!(message))
     })
 }
-
-pub(super) fn refuse_in(repository: &Source) -> Result<()> {
-    let why = "keys are personal; move [keys] to your own config.toml";
-    repository.error_at(&["keys".into()], why).map_or(Ok(()), Err)
-}

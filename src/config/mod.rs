@@ -115,7 +115,7 @@ fn combine(repository: &Source) -> Result<Config> {
 }
 
 fn layer(user: &Source, repository: &Source) -> Result<Config> {
-    keys::refuse_in(repository)?;
+    refuse_personal(repository)?;
     let locate = |fault: validate::Fault| {
         let located = |source: &Source| source.error_at(&fault.keys, &fault.message);
         located(repository)
@@ -140,6 +140,15 @@ fn layer(user: &Source, repository: &Source) -> Result<Config> {
         config.gates.push(Gate { name: BUILT_IN_GATE.into(), ..Gate::default() });
     }
     Ok(config)
+}
+
+fn refuse_personal(repository: &Source) -> Result<()> {
+    let personal = [
+        ("keys", "keys are personal; move [keys] to your own config.toml"),
+        ("ascii", "ASCII mode is personal; move `ascii` to your own config.toml"),
+    ];
+    let mut found = personal.into_iter().filter(|(key, _)| repository.table.contains_key(*key));
+    found.find_map(|(key, why)| repository.error_at(&[key.into()], why)).map_or(Ok(()), Err)
 }
 
 /// Sections merge key by key. Anything deeper, such as one agent's profile, is replaced whole.

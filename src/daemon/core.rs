@@ -359,6 +359,7 @@ impl Core {
             locks: self.locks.clone(),
             agents,
             hold: self.settings.hold.clone(),
+            config_mark: self.settings.mark.clone(),
             notice: self.notice.clone().or(self.postbox.notice()).or(self.auto_notice.clone()),
             alerts: self.alerts(),
         }

@@ -16,6 +16,8 @@ pub struct Settings {
     pub gates: Vec<GateRule>,
     pub inspection: String,
     pub hold: Option<Hold>,
+    /// The fingerprint of `contents`.
+    pub mark: String,
     pub files: [PathBuf; 3],
     contents: [Option<String>; 3],
 }
@@ -31,6 +33,7 @@ impl Settings {
             inspection: gate::inspection_rules(&config),
             config: Arc::new(config),
             hold: hold(project),
+            mark: mark(&contents),
             files,
             contents,
         })
@@ -45,7 +48,10 @@ impl Settings {
         }
         match Self::load(project) {
             Ok(settings) => *self = settings,
-            Err(error) => (self.hold, self.contents) = (Some(broken(&error)), contents),
+            Err(error) => {
+                (self.hold, self.mark) = (Some(broken(&error)), mark(&contents));
+                self.contents = contents;
+            }
         }
         true
     }
@@ -53,6 +59,10 @@ impl Settings {
 
 fn read(files: &[PathBuf; 3]) -> [Option<String>; 3] {
     files.each_ref().map(|file| config::read_file(file).ok())
+}
+
+fn mark(contents: &[Option<String>; 3]) -> String {
+    crate::text::fingerprint(format!("{contents:?}"))
 }
 
 fn hold(project: &Project) -> Option<Hold> {

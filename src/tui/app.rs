@@ -5,7 +5,6 @@ use std::collections::HashMap;
 use std::sync::mpsc::Sender;
 use std::time::Duration;
 
-use anyhow::Result;
 use crossterm::event::{Event, KeyEventKind, MouseButton, MouseEventKind};
 use jiff::Timestamp;
 use ratatui::Frame;
@@ -15,15 +14,14 @@ use ratatui::style::Style;
 use super::actions::{self, Action, Motion, Scope};
 use super::dialogs::{Batch, Palette, sheets};
 use super::home::{self, Home};
-use super::jobs::{Exit, Jobs, Message, Task};
+use super::jobs::{Exit, Jobs, Message};
 use super::layer::{Context, Flow, Layer, Shape};
 use super::live::LivePane;
 use super::look::{Look, padded};
 use super::model::{Link, Model, Tone};
 use super::mouse::Targets;
-use super::theme::Theme;
+use super::preferences::Preferences;
 use super::{chrome, commands, keymap, marks, notify};
-use crate::config;
 use crate::pane::{self, Viewer};
 use crate::process::Env;
 use crate::protocol::daemon::{Alert, Hold, Overview};
@@ -33,8 +31,7 @@ const ROWS_PER_NOTCH: usize = 3;
 
 pub struct App {
     pub cx: Context,
-    theme: Theme,
-    next_theme: Option<Task<Option<Result<Theme>>>>,
+    preferences: Preferences,
     home: Home,
     layers: Vec<Box<dyn Layer>>,
     /// By the place of the repository.
@@ -52,8 +49,10 @@ pub struct App {
 }
 
 impl App {
-    pub fn new(model: Model, jobs: Jobs, screen: Rect) -> Self {
-        let mut app = Self {
+    pub fn new(mut model: Model, jobs: Jobs, screen: Rect) -> Self {
+        super::first_run::look_around(&jobs);
+        Self {
+            preferences: Preferences::read(&jobs, &mut model),
             pane_sizes: HashMap::new(),
             place: jobs.place,
             cx: Context {
@@ -62,8 +61,6 @@ impl App {
                 jobs,
                 others: Vec::new(),
             },
-            theme: Theme::default(),
-            next_theme: None,
             home: Home::default(),
             layers: Vec::new(),
             offered: None,
@@ -71,17 +68,6 @@ impl App {
             has_focus: true,
             targets: Default::default(),
             alerts: Vec::new(),
-        };
-        app.use_theme(read_theme(&app.cx.jobs));
-        super::first_run::look_around(&app.cx.jobs);
-        app
-    }
-
-    fn use_theme(&mut self, theme: Option<Result<Theme>>) {
-        match theme {
-            Some(Ok(theme)) => self.theme = theme,
-            Some(Err(error)) => self.cx.model.say(Tone::Failed, format!("{error:#}")),
-            None => {}
         }
     }
 
@@ -98,6 +84,9 @@ impl App {
                 if was_online {
                     self.note_alerts(place, &overview);
                 }
+                if self.cx.model_at(place).overview.config_mark != overview.config_mark {
+                    self.preferences.read_again();
+                }
                 self.cx.model_at(place).update(overview);
                 if !was_online {
                     self.send_pane_size(|other| other == place);
@@ -105,9 +94,7 @@ impl App {
             }
             Message::DaemonLost(reason) => self.cx.model_at(place).lose_daemon(reason),
             Message::Apply(change) => change(self.cx.model_at(place)),
-            Message::Wake => {
-                self.use_theme(self.next_theme.as_ref().and_then(Task::take).flatten())
-            }
+            Message::Wake => self.preferences.catch_up(&mut self.cx.model),
             Message::Open(known) => self.cx.open_and_report(known),
             Message::Exit(exit) if self.is_last_open(place) => return Some(exit),
             Message::Exit(Exit::Quit) => return Some(Exit::Quit),
@@ -230,8 +217,7 @@ impl App {
             }
             Event::FocusGained => {
                 self.has_focus = true;
-                // Whoever edits a theme comes back to this window to see it.
-                self.next_theme = Some(self.cx.jobs.spawn(read_theme));
+                self.preferences.read_again();
             }
             Event::FocusLost => self.has_focus = false,
             Event::Key(key) if key.kind != KeyEventKind::Release => {
@@ -356,7 +342,7 @@ impl App {
             typing: self.is_typing(),
             model: &self.cx.model,
             models: self.cx.models(),
-            theme: &self.theme,
+            theme: &self.preferences.theme,
             pane: &self.cx.pane,
             now: Timestamp::now(),
             next_tick: Cell::new(None),
@@ -397,12 +383,6 @@ impl App {
         chrome::toast(frame, toast_area, &look);
         look.next_tick.get()
     }
-}
-
-/// `None` if the config is broken, which the daemon reports.
-fn read_theme(jobs: &Jobs) -> Option<Result<Theme>> {
-    let config = config::in_force(&jobs.project).ok()?;
-    Some(Theme::named(config.theme.as_deref().unwrap_or("default")))
 }
 
 fn regions(screen: Rect, model: &Model) -> [Rect; 4] {

@@ -1,22 +1,13 @@
 //! The keys in force: those of the action table, under the user's own.
 
 use std::sync::{PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
-use std::time::Duration;
 
-use anyhow::Result;
 use crokey::KeyCombination;
 use crossterm::event::KeyEvent;
 
 use super::actions::{Action, BINDINGS, Binding, Scope, bindings};
-use super::jobs::{Jobs, Message};
 use super::key_names::{label, pressed};
-use super::model::{Model, Tone};
 use super::rebinding::Keymap;
-use crate::config;
-
-/// Unlike a watch, looking again also sees a folder that is new and a file behind a link.
-const REREAD_EVERY: Duration = Duration::from_secs(1);
-const TROUBLE: &str = "The keys stay as they were.";
 
 struct InForce {
     keymap: Keymap,
@@ -36,32 +27,8 @@ fn write() -> RwLockWriteGuard<'static, InForce> {
     IN_FORCE.write().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// Takes up the user's keys now, and again whenever their file changes.
-pub fn follow_config(jobs: &Jobs) {
-    let text = || config::user_file().and_then(|path| config::read_file(&path)).ok();
-    let load = |jobs: &Jobs| {
-        let keymap = config::user_keys(Keymap::new);
-        jobs.post(Message::Apply(Box::new(|model| adopt(keymap, model))))
-    };
-    let (jobs, mut seen) = (jobs.clone(), text());
-    load(&jobs);
-    std::thread::spawn(move || {
-        loop {
-            std::thread::sleep(REREAD_EVERY);
-            let now = text();
-            if std::mem::replace(&mut seen, now) != seen && !load(&jobs) {
-                return;
-            }
-        }
-    });
-}
-
-fn adopt(keymap: Result<Keymap>, model: &mut Model) {
-    model.toast.take_if(|toast| toast.text.ends_with(TROUBLE));
-    match keymap {
-        Ok(keymap) => write().keymap = keymap,
-        Err(error) => model.say(Tone::Failed, format!("{error:#}\n{TROUBLE}")),
-    }
+pub fn set(keymap: Keymap) {
+    write().keymap = keymap;
 }
 
 /// An action may have another key on each screen, so [`key_for`] must know which are open.

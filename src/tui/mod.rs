@@ -22,6 +22,7 @@ mod marks;
 mod model;
 mod mouse;
 mod notify;
+mod preferences;
 mod pulls;
 mod rebinding;
 mod repositories;
@@ -66,7 +67,6 @@ pub fn run(repositories: Known, options: Options) -> Result<()> {
     let model = Model::new(project.name(), options, std::env::var_os(vars::AGENT).is_some());
     let (sender, messages) = mpsc::channel();
     let jobs = Jobs::new(project, 0, sender);
-    keymap::follow_config(&jobs);
     let mut terminal = take_terminal(&jobs)?;
     jobs.watch_daemon();
     let size = terminal.size()?;

@@ -92,6 +92,7 @@ impl Context {
         }
         let jobs = self.jobs.beside(project, self.others.len() + 1);
         jobs.watch_daemon();
+        super::first_run::look_around(&jobs);
         self.others.push(Repository { model, jobs });
     }
 

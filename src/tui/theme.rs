@@ -7,7 +7,7 @@ use ratatui::style::{Color, Modifier, Style};
 use serde::{Deserialize, Deserializer};
 
 use crate::session::view::{GateStatus, SessionView, State};
-use crate::{files, project, text};
+use crate::{files, glyph, project, text};
 
 const DEFAULT: &str = include_str!("../../themes/default.toml");
 const BUILT_IN: &[(&str, &str)] = &[
@@ -65,7 +65,7 @@ impl Theme {
         let mut roles: toml::Table = toml::from_str(DEFAULT)?;
         roles.extend(toml::from_str::<toml::Table>(source)?);
         let theme: Self = roles.try_into()?;
-        let no_colour = std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty());
+        let no_colour = glyph::is_colourless();
         Ok(if no_colour { theme.without_colour(&toml::from_str(DEFAULT)?) } else { theme })
     }
 

@@ -9,7 +9,7 @@ use ratatui::text::Line;
 use ratatui::widgets::Widget;
 
 use super::{History, Place};
-use crate::glyph::UP_DOWN;
+use crate::glyph::{self, UP_DOWN};
 use crate::pane::picture::draw_line;
 
 const MATCH: Style = Style::reset().fg(Color::Black).bg(Color::Yellow);
@@ -24,8 +24,12 @@ impl History {
             draw_line(self.text.row(number), row, buffer);
         }
         let shown = self.top..self.top + self.height();
+        let (current, other) = match glyph::is_colourless() {
+            true => (INVERSE.bold().underlined(), INVERSE),
+            false => (CURRENT_MATCH, MATCH),
+        };
         for found in self.pattern.iter().flat_map(|it| self.text.matches(it, shown.clone())) {
-            let style = if *found.start() == self.cursor { CURRENT_MATCH } else { MATCH };
+            let style = if *found.start() == self.cursor { current } else { other };
             self.paint(found, style, area, buffer);
         }
         if let Some(selection) = self.selection {

@@ -52,7 +52,11 @@ fn a_search_finds_wrapped_text_in_a_saved_pane_and_its_line_is_copied() {
     wait_drawn(&viewer, "needle one");
     let shown = drawn(&viewer);
     let backgrounds = [(3, 0), (4, 0), (77, 1), (0, 2)].map(|at| shown[at].bg);
-    assert_eq!(backgrounds, [Color::Yellow, Color::Reset, Color::LightCyan, Color::LightCyan]);
+    let coloured = [Color::Yellow, Color::Reset, Color::LightCyan, Color::LightCyan];
+    assert_eq!(
+        backgrounds,
+        if spinney::glyph::is_colourless() { [Color::Reset; 4] } else { coloured }
+    );
 }
 
 #[test]

@@ -47,7 +47,11 @@ fn hints_help_palette_and_sentences_follow_the_users_keys() {
 fn edits_apply_at_once_and_a_faulty_one_leaves_the_last_good_keys() {
     let stage = Stage::new(busy_day());
     let ui = stage.open(200, 50);
-    set_keys(&stage.repo, "[keys.sessions]\r\nnew = 'f5'\r\n");
+    let edit = |config: &str| {
+        set_keys(&stage.repo, config);
+        stage.change(|day| day.config_mark.push('+'));
+    };
+    edit("[keys.sessions]\r\nnew = 'f5'\r\n");
     ui.wait_for("F5 new");
     for (faulty, complaint) in [
         ("sesions]\nnew = 'N'", "unknown scope `sesions`; did you mean `sessions`?"),
@@ -61,11 +65,27 @@ fn edits_apply_at_once_and_a_faulty_one_leaves_the_last_good_keys() {
         ("pane]\nclose = 'esc'", "`esc` is needed for typing"),
         ("dialog]\nclose = 'q'", "`q` is needed for typing"),
     ] {
-        set_keys(&stage.repo, &format!("[keys.{faulty}"));
+        edit(&format!("[keys.{faulty}"));
         ui.wait_until(complaint, |it| it.contains(complaint) && it.contains("F5 new"));
     }
     set_keys(&stage.repo, "");
+    ui.type_text("\x1b[I");
     ui.wait_until("all is well", |it| it.contains(" n new") && !it.contains("The keys stay"));
+}
+
+#[test]
+fn the_daemon_tells_of_a_saved_config() {
+    let repo = Repo::with_agent(PARROT, "", "");
+    set_keys(&repo, "");
+    start(&repo, "chat", "working");
+    let ui = open(&repo);
+    ui.wait_for("listening");
+    set_keys(&repo, "ascii = true\nkeys.sessions.new = 'f5'");
+    ui.wait_until("both apply", |it| it.contains("F5 new") && it.is_ascii());
+    set_keys(&repo, "theme = 'gruvbox'");
+    ui.wait_for("unknown theme `gruvbox`");
+    set_keys(&repo, "");
+    ui.wait_until("all is well", |it| !it.contains("unknown theme") && !it.is_ascii());
 }
 
 #[test]
@@ -82,10 +102,12 @@ fn a_pane_is_left_by_the_users_key_and_still_by_the_usual_one() {
 }
 
 #[test]
-fn a_repository_cannot_set_keys() {
+fn a_repository_cannot_set_keys_or_ascii_mode() {
     let repo = Repo::new();
     repo.write("spinney.toml", "[keys.sessions]\napprove = 'j'\n");
     assert_contains(&repo.refused(&["trust"]), "move [keys] to your own config.toml");
+    repo.write("spinney.toml", "ascii = true\n");
+    assert_contains(&repo.refused(&["trust"]), "move `ascii` to your own config.toml");
 }
 
 struct Frozen(Pid);

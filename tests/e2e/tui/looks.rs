@@ -6,11 +6,11 @@ use std::path::{Path, PathBuf};
 
 use spinney::session::texts::DraftKind;
 
-use super::press;
 use super::screens::settled;
 use super::stage::{Stage, busy_day};
+use super::{PARROT, press, start};
 use crate::support::terminal::Terminal;
-use crate::support::{assert_contains, eventually, write};
+use crate::support::{Repo, assert_contains, eventually, write};
 
 fn files_in(folder: &Path) -> Vec<PathBuf> {
     let entries = Path::new(env!("CARGO_MANIFEST_DIR")).join(folder).read_dir().unwrap();
@@ -87,6 +87,25 @@ fn without_colour_changed_words_still_stand_out() {
     assert!(styles.lines().all(|line| line.starts_with("default on default")), "{styles}");
     assert!(styles.lines().any(|line| line.contains("reverse:") && line.contains("401")));
     insta::assert_snapshot!("no_color", styles);
+}
+
+#[test]
+fn without_colour_a_match_in_history_is_reversed() {
+    let repo = Repo::with_agent(PARROT, "", "");
+    start(&repo, "chat", "working");
+    let ui = Terminal::spawn(repo.spinney(&[]).env("NO_COLOR", "1"), 80, 24);
+    ui.wait_for("listening");
+    press(&ui, "h", "/ search");
+    press(&ui, "/listen\r", "n older");
+    let marked = ui.inspect(|screen| -> String {
+        let places = (0..24).flat_map(|row| (0..80).map(move |column| (row, column)));
+        let cells = places.filter_map(|(row, column)| screen.cell(row, column));
+        let is_match = |cell: &&vt100::Cell| {
+            cell.underline() && cell.inverse() && cell.bgcolor() == vt100::Color::Default
+        };
+        cells.filter(is_match).map(vt100::Cell::contents).collect()
+    });
+    assert_eq!(marked, "listen");
 }
 
 /// As WCAG 2 defines it.

@@ -1,0 +1,63 @@
+//! All that the daemon shows of a repository at one moment.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::locks::LockStatus;
+use crate::session::desk::Desk;
+use crate::session::view::SessionView;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Overview {
+    pub base: Option<String>,
+    /// The unfinished ones, oldest first.
+    pub sessions: Vec<SessionView>,
+    /// By session.
+    pub desks: BTreeMap<u64, Desk>,
+    pub locks: Vec<LockStatus>,
+    /// The agents that have a profile, the default first.
+    pub agents: Vec<String>,
+    pub hold: Option<Hold>,
+    /// Differs whenever a config file does.
+    pub config_mark: String,
+    /// Something that works less well than it should, such as file watching.
+    pub notice: Option<String>,
+    /// Each stays until its session changes state.
+    pub alerts: Vec<Alert>,
+}
+
+/// A call for the user to come to a session.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Alert {
+    pub session: u64,
+    pub time: Timestamp,
+    pub text: String,
+}
+
+impl Alert {
+    /// One line for them all; `None` if there are none.
+    pub fn sum_up(repository: &str, alerts: &[Self]) -> Option<String> {
+        let (first, rest) = alerts.split_first()?;
+        let more =
+            if rest.is_empty() { String::new() } else { format!(", and {} more", rest.len()) };
+        Some(crate::text::one_line(&format!("{repository}: {}{more}", first.text)))
+    }
+}
+
+/// Why nothing starts or lands.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Hold {
+    Untrusted { changes: crate::config::Changes, fingerprint: String },
+    BrokenConfig(String),
+}
+
+impl Hold {
+    pub fn message(&self) -> &str {
+        match self {
+            Self::Untrusted { .. } => crate::config::NOT_TRUSTED,
+            Self::BrokenConfig(message) => message,
+        }
+    }
+}
