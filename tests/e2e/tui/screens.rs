@@ -48,10 +48,23 @@ fn every_screen_fits_a_small_and_a_large_terminal() {
             }
         }
     }
+    let stage = Stage::new(busy_day());
+    let ui = stage.open(80, 24);
+    press(&ui, "e", "needs-you · gates-failed");
+    insta::assert_snapshot!("timeline_80x24", settled(&ui));
+
     let stage = Stage::new(quiet_day());
     let ui = stage.open(80, 24);
     ui.wait_for("write spinney.toml");
     insta::assert_snapshot!("empty_80x24", settled(&ui));
+    let changes = serde_json::json!({
+        "commands": ["- gates.test.run = \"npm test\"", "+ gates.test.run = \"npm run test:ci\""],
+        "others": ["+ max_running = 4"],
+    });
+    let hold = serde_json::json!({"Untrusted": {"changes": changes, "fingerprint": "1"}});
+    stage.change(|overview| overview.hold = serde_json::from_value(hold).unwrap());
+    ui.wait_for("trust these settings");
+    insta::assert_snapshot!("trust_80x24", settled(&ui));
 }
 
 #[test]

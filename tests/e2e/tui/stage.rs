@@ -66,7 +66,7 @@ impl Stage {
     }
 
     pub fn open(&self, columns: u16, rows: u16) -> Terminal {
-        let ui = Terminal::spawn(&self.repo.spinney(&[]), columns, rows);
+        let ui = Terminal::spawn(self.repo.spinney(&[]).env("TZ", "UTC"), columns, rows);
         ui.wait_for("shop · main");
         ui
     }
@@ -124,6 +124,7 @@ fn serve(mut client: UnixStream, shared: &Mutex<Shared>) -> anyhow::Result<()> {
             answer(&mut client, issue.unwrap().body)
         }
         Request::GetIssues(_) => answer(&mut client, issues()),
+        Request::GetEvents(_) => answer(&mut client, timeline()),
         Request::GetOpening(_) => answer(&mut client, &shared.opening),
         Request::GetReview(_) if shared.opening.is_some() => {
             shared.reviewers.push(client);
@@ -237,6 +238,25 @@ pub fn busy_day() -> Overview {
 
 pub fn quiet_day() -> Overview {
     Overview { base: Some("main".into()), ..Overview::default() }
+}
+
+/// Far ahead, for the reason of [`soon`].
+fn timeline() -> Value {
+    let entry = |time: &str, state: &str, reason: Option<&str>, detail: Option<&str>| {
+        json!({
+            "time": format!("2999-03-02T{time}Z"), "session": "57-csv-export", "state": state, "reason": reason, "detail": detail,
+        })
+    };
+    json!([
+        entry("09:14:02", "working", None, None),
+        entry("09:21:40", "checking", None, None),
+        entry(
+            "09:21:48",
+            "needs-you",
+            Some("gates-failed"),
+            Some("test failed after 3 fix rounds")
+        ),
+    ])
 }
 
 fn issues() -> IssueList {
