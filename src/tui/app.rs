@@ -87,7 +87,7 @@ impl App {
                 if self.cx.model_at(place).overview.config_mark != overview.config_mark {
                     self.preferences.read_again();
                 }
-                self.cx.model_at(place).update(overview);
+                self.cx.model_at(place).update(*overview);
                 if !was_online {
                     self.send_pane_size(|other| other == place);
                 }

@@ -19,7 +19,7 @@ const LONGEST_RETRY: Duration = Duration::from_secs(10);
 
 pub enum Message {
     Input(Event),
-    Overview(Overview),
+    Overview(Box<Overview>),
     DaemonLost(Option<String>),
     /// A [`Task`] or the pane has something new.
     Wake,
@@ -155,7 +155,9 @@ impl Jobs {
             match client::open(&self.project, Watch) {
                 Ok(overviews) => {
                     for answer in overviews {
-                        match answer.map(|overview| self.post(Message::Overview(overview))) {
+                        match answer
+                            .map(|overview| self.post(Message::Overview(Box::new(overview))))
+                        {
                             Ok(true) => (was_up, pause) = (true, FIRST_RETRY),
                             Ok(false) => return Exit::Quit,
                             Err(error) if was_up => return Exit::ShutDown(format!("{error:#}")),
