@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::Result;
 use ratatui::text::Line;
@@ -20,6 +21,9 @@ use crate::tui::jobs::{Jobs, Task};
 use crate::tui::lines::wrap;
 use crate::tui::look::Look;
 use crate::tui::model::{Model, outdate_gates};
+
+/// Reading the whole takes every core, so the opening gets this long to reach the screen first.
+const HEAD_START: Duration = Duration::from_millis(16);
 
 pub struct Source {
     pub id: u64,
@@ -56,11 +60,13 @@ impl Source {
     pub(super) fn load_gradually(id: u64, jobs: &Jobs) -> Self {
         let task = jobs.stream(move |jobs, deliver| {
             // Whatever stands in the opening's way is reported for the whole.
-            let opening = client::ask(&jobs.project, GetOpening(id)).ok().flatten();
-            if opening.is_none_or(|it| deliver(Ok(Loaded { is_opening: true, ..Loaded::new(it) })))
-            {
-                deliver(Loaded::fetch(id, jobs));
+            if let Ok(Some(opening)) = client::ask(&jobs.project, GetOpening(id)) {
+                if !deliver(Ok(Loaded { is_opening: true, ..Loaded::new(opening) })) {
+                    return;
+                }
+                std::thread::sleep(HEAD_START);
             }
+            deliver(Loaded::fetch(id, jobs));
         });
         Self { id, stage: Stage::Loading(task, None), partial: None }
     }
