@@ -76,7 +76,13 @@ fn a_commit_on_the_base_is_noticed_however_refs_are_stored() {
     for repo in [Repo::new()].into_iter().chain(reftable) {
         let repo = with_list(repo);
         start_editing(&repo, "a", 1);
-        repo.git(&["pack-refs", "--all"]);
+        // Git gives up packing a reftable while a ref is written, as the turn's checkpoint is.
+        eventually("the checkpoint is there", || {
+            repo.ok(&["checkpoints", "a", "--json"]).trim() != "[]"
+        });
+        eventually("the refs are packed", || {
+            repo.command("git").args(["pack-refs", "--all"]).status().unwrap().success()
+        });
         commit_on_base(&repo, 9);
         repo.wait_for("a", "/overlaps", in_list("main"));
         assert_eq!(repo.show("a")["conflicts"], json!([]));
