@@ -15,6 +15,8 @@ use crate::text;
 
 pub(super) const INDEX: &str = "base.index";
 const STAMP: &str = "base.stamp";
+/// Its time of change is when git last began to compare the index with the disk.
+const BEGAN: &str = "base.began";
 const TRIES: usize = 20;
 
 pub(super) struct BaseIndex<'a> {
@@ -71,7 +73,19 @@ impl<'a> BaseIndex<'a> {
         self.list(true)
     }
 
+    /// Git keeps a file's times in whole seconds, and reads it again only if it is as new as the
+    /// index. Were the index dated by the end of a comparison, an edit during it could hide for good.
+    fn backdate(&self) -> Result<()> {
+        let began = self.file.with_file_name(BEGAN);
+        let index = files::unless_missing(File::open(&self.file))?;
+        if let Some((index, began)) = index.zip(files::unless_missing(began.metadata())?) {
+            index.set_modified(began.modified()?.min(index.metadata()?.modified()?))?;
+        }
+        files::write_atomic(&began, "")
+    }
+
     fn list(&self, is_new: bool) -> Result<Vec<Listed>> {
+        self.backdate()?;
         let rules = self.sparse.as_ref().map(text::fingerprint);
         let stamp = format!("{} {rules:?}", self.merge_base);
         if is_new || fs::read(&self.stamp).ok().as_deref() != Some(stamp.as_bytes()) {

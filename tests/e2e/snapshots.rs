@@ -4,6 +4,7 @@ use std::fs;
 
 use crate::support::sessions::{ONE_SHOT, held_until};
 use crate::support::{Repo, assert_contains, eventually, write};
+use crate::worktrees::planned;
 
 const INFO: &str = "$(git rev-parse --git-common-dir)/info";
 
@@ -55,6 +56,28 @@ fn a_filter_that_is_gone_again_hides_nothing() {
     let rule = "echo 'code filter=x'";
     land(&repo, &format!("{hide}; {rule} > {INFO}/attributes; git add code; rm {INFO}/attributes"));
     assert_eq!(repo.git(&["show", "main:code"]), "top");
+}
+
+#[test]
+fn an_edit_of_the_same_size_during_a_slow_snapshot_shows_in_the_next() {
+    let repo = repo("true");
+    // Git compares `slow` after `code`, and is done a second later.
+    let edit = "test -e $TEST_ROOT/go && rm $TEST_ROOT/go && echo top > code && sleep 1; cat";
+    repo.git(&["config", "filter.slow.clean", edit]);
+    repo.write(".gitattributes", "slow filter=slow\n");
+    repo.write("slow", "slow\n");
+    repo.commit("Add a filter");
+    let worktree = planned(&repo, 1);
+    worktree.create(false).unwrap();
+    worktree.snapshot().unwrap();
+    for (path, content) in [("code", "bad\n"), ("slow", "slow\n")] {
+        fs::remove_file(worktree.path.join(path)).unwrap();
+        write(&worktree.path.join(path), content);
+    }
+    repo.release("go");
+    worktree.snapshot().unwrap();
+    let tree = worktree.snapshot().unwrap().tree;
+    assert_eq!(repo.git(&["show", &format!("{tree}:code")]), "top");
 }
 
 #[test]

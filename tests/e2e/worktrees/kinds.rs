@@ -27,7 +27,8 @@ fn whole_job(repo: &Repo, check: &str) {
     ));
     let new = ["new", "--name", "a", "--prompt", "do: echo new > app/code"];
     stdout_of(repo.spinney(&new).current_dir(repo.main.join("app")));
-    assert_eq!(repo.wait("a", "ready,needs-you")["state"], "ready");
+    let session = repo.wait("a", "ready,needs-you");
+    assert_eq!(session["state"], "ready", "{session}");
     let patch = repo.ok(&["diff", "a"]);
     assert!(patch.contains("-old\n+new\n") && patch.matches("diff --git").count() == 1, "{patch}");
     repo.ok(&["discard", "a"]);
