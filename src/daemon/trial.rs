@@ -1,7 +1,7 @@
 //! Runs gates for no session and without a daemon, in a scratch worktree set up as a session's is.
 
 use std::fs::{self, File};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
@@ -106,14 +106,15 @@ impl Trial<'_> {
         self.snapshot.tree = TreeId::new(format!("{}-edited", self.snapshot.tree));
     }
 
-    /// Runs `gate` with its locks, whatever its `paths`.
-    pub fn run(&self, gate: &Gate) -> Result<GateRun> {
+    /// Runs `gate` with its locks, as if `changed` had changed.
+    pub fn run(&self, gate: &Gate, changed: &[PathBuf]) -> Result<GateRun> {
         let Workshop { worktree, config, cancel, report, .. } = self.workshop;
-        let (gate, snapshot) = (&Gate { paths: Vec::new(), ..gate.clone() }, &self.snapshot);
+        let snapshot = &self.snapshot;
         self.workshop.set_up_for(snapshot.tree.clone())?;
         let dir = &worktree.project.session_dir(worktree.id).join("run");
         files::unless_missing(fs::remove_dir_all(dir))?;
-        let run = gate::Run { gate, worktree, snapshot, config, dir, cancel, report }.run()?;
+        let run =
+            gate::Run { gate, worktree, snapshot, config, dir, cancel, report }.run_on(changed)?;
         run.context("it was interrupted")
     }
 }

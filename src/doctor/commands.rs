@@ -5,8 +5,8 @@ use anyhow::Result;
 use super::{About, Finding, Patient};
 use crate::config::{Config, Gate, GateKind};
 use crate::project::Project;
-use crate::shell::{self, Call};
-use crate::{files, text, worktree};
+use crate::shell;
+use crate::{files, setup, text, worktree};
 
 /// What the shell does by itself, and what every session has.
 const ALWAYS_THERE: &str = ". : [ [[ } alias break cd continue done echo esac eval exit export \
@@ -79,14 +79,11 @@ fn missing_program(patient: &Patient, config: &Config, gate: &Gate) -> Option<Fi
 
 /// Whether the gate, or a script that it starts, may test the main checkout in a container.
 pub fn uses_main_container(project: &Project, config: &Config, gate: &Gate) -> bool {
-    let mut calls = shell::calls(gate.run.as_deref().unwrap_or_default());
-    let scripts: Vec<_> = calls.iter().filter_map(|call| script_of(project, call)).collect();
-    calls.extend(scripts.iter().flat_map(|script| shell::calls(script)));
     let is_root_mounted = worktree::root(project, &config.worktree).starts_with(&project.main);
     let main = project.main.to_string_lossy();
     let mut has_own_container = false;
-    calls.iter().any(|call| {
-        let Some((program, words)) = call.words.split_first() else { return false };
+    commands_of(project, gate).iter().any(|command| {
+        let Some((program, words)) = command.split_first() else { return false };
         let has = |wanted: &str| words.iter().any(|word| word == wanted);
         match shell::file_name(program) {
             "sail" | "ddev" | "lando" => true,
@@ -103,6 +100,24 @@ pub fn uses_main_container(project: &Project, config: &Config, gate: &Gate) -> b
     })
 }
 
+/// A step of the gate that reads the source without testing it.
+pub fn linter_in(project: &Project, gate: &Gate) -> Option<String> {
+    commands_of(project, gate).iter().find_map(|words| setup::linter(words)).map(String::from)
+}
+
+/// The words of each command that the gate starts, also through the project's own scripts.
+fn commands_of(project: &Project, gate: &Gate) -> Vec<Vec<String>> {
+    let read = |script: &str| shell::calls(script).into_iter().map(|call| call.words);
+    let mut commands: Vec<_> = read(gate.run.as_deref().unwrap_or_default()).collect();
+    let files = commands.iter().filter_map(|words| Some(project.main.join(words.first()?)));
+    let files = files.filter(|file| file.is_file());
+    let scripts: Vec<_> =
+        files.filter_map(|it| files::read_text(&it, LARGEST_SCRIPT).ok()?).collect();
+    commands.extend(scripts.iter().flat_map(|script| read(script)));
+    commands.extend(setup::scripted_by(&project.main, &commands));
+    commands
+}
+
 /// Whether the working folder in the container is given, and can differ between sessions.
 fn follows_folder(words: &[String]) -> bool {
     let folder = words.iter().enumerate().find_map(|(index, word)| match word.as_str() {
@@ -110,19 +125,4 @@ fn follows_folder(words: &[String]) -> bool {
         word => word.strip_prefix("--workdir="),
     });
     folder.is_some_and(|folder| folder.contains(['$', '`']))
-}
-
-/// The text of the project's own script that `call` starts: a file, or one of package.json's.
-fn script_of(project: &Project, call: &Call) -> Option<String> {
-    let read = |name: &str| {
-        let file = Some(project.main.join(name)).filter(|file| file.is_file())?;
-        files::read_text(&file, LARGEST_SCRIPT).ok()?
-    };
-    let (program, words) = call.words.split_first()?;
-    if !matches!(program.as_str(), "npm" | "pnpm" | "yarn") {
-        return read(program);
-    }
-    let manifest: serde_json::Value = serde_json::from_str(&read("package.json")?).ok()?;
-    let name = words.iter().find(|word| *word != "run" && !word.starts_with('-'))?;
-    manifest["scripts"][name].as_str().map(Into::into)
 }

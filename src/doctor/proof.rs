@@ -1,11 +1,15 @@
 //! Proves that each test gate sees a worktree's code: green as it is, and red once it is broken.
 
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
 use anyhow::{Result, ensure};
 
-use super::commands::{CONTAINER_FIX, uses_main_container};
+use super::commands::{CONTAINER_FIX, linter_in, uses_main_container};
 use super::{About, Finding, base_of, sabotage};
 use crate::config::{self, Config, Gate, GateKind, Untrusted};
 use crate::daemon::trial::{self, Trial};
+use crate::git::Git;
 use crate::process::Cancel;
 use crate::project::Project;
 use crate::session::event::{Failure, GateRun, Progress, Verdict};
@@ -44,6 +48,22 @@ pub fn prove(
     })
 }
 
+/// A gate that is green on the untouched code.
+struct Candidate<'a> {
+    gate: &'a Gate,
+    /// What it gets as `"$@"`.
+    files: Vec<PathBuf>,
+    before: GateRun,
+}
+
+/// What is done to every source file.
+#[derive(Clone, Copy, PartialEq)]
+enum Damage {
+    SyntaxError,
+    /// Most linters let an empty file through to the tests.
+    Emptied,
+}
+
 fn try_gates(
     trial: &mut Trial,
     project: &Project,
@@ -51,68 +71,137 @@ fn try_gates(
     progress: &dyn Fn(String),
 ) -> Result<Vec<Finding>> {
     let sources = sabotage::sources(trial.path(), config)?;
-    let (mut findings, mut green) = (Vec::new(), Vec::new());
+    let (mut findings, mut open) = (Vec::new(), Vec::new());
     for gate in config.gates.iter().filter(|gate| gate.kind() == GateKind::Command) {
-        let subject = format!("proof {}", gate.name);
-        let about = About(&subject);
-        if !gate.paths.is_empty() && gate.run.as_ref().is_some_and(|run| run.contains("$@")) {
-            findings.push(about.skipped("checks only the changed files that it is given"));
+        progress(format!("Running {} on the code as it is", gate.name));
+        let (files, changed) =
+            (sabotage::sample(trial.path(), gate, &sources)?, changes(trial.path())?);
+        if files.is_empty() && takes_files(gate) {
+            findings.push(About(&subject(gate)).skipped("no committed file matches its `paths`"));
             continue;
         }
-        progress(format!("Running {} on the code as it is", gate.name));
-        let run = trial.run(gate)?;
-        match &run.verdict {
-            Verdict::Failed(failure) => findings.push(
-                about
-                    .failure(
-                        format!("red in an untouched worktree: it {}", describe(failure)),
-                        "If it passes in your checkout, the worktree lacks something: commit it, \
-                         add it to `clone` under [worktree], or install it with `setup`",
-                    )
-                    .failing_only_if(gate.required),
-            ),
-            _ if sources.is_empty() => findings.push(about.warning(
+        let before = trial.run(gate, &files)?;
+        if let Verdict::Failed(failure) = &before.verdict {
+            findings.push(red_untouched(gate, failure));
+            continue;
+        }
+        findings.extend(litter(gate, changes(trial.path())?.difference(&changed)));
+        match sources.is_empty() {
+            true => findings.push(About(&subject(gate)).warning(
                 "green, but not proven: found no committed source file to break",
                 "Break the code in a session yourself, and see that `spinney check` fails",
             )),
-            _ => green.push((subject, gate, run)),
+            false => open.push(Candidate { gate, files, before }),
         }
     }
-    sabotage::break_all(&sources)?;
-    trial.note_edits();
-    let broken = format!("{} broken", text::count(sources.len(), "source file"));
-    for (subject, gate, before) in green {
-        progress(format!("Running {} on broken code", gate.name));
-        let about = About(&subject);
-        let unproven = |why: String| {
-            let fix = "Run `spinney doctor --gates` again, or break the code in a session yourself";
-            about.warning(format!("not proven: with {broken}, {why}"), fix)
-        };
-        findings.push(match trial.run(gate) {
-            Err(error) => unproven(format!("{error:#}")),
-            Ok(GateRun { verdict: Verdict::Failed(failure), .. })
-                if failure.cause != Cause::Code =>
-            {
-                unproven(format!("it {}", describe(&failure)))
-            }
-            Ok(after) if has_noticed(&before, &after) => {
-                about.ok(format!("green untouched, and red with {broken}"))
-            }
-            Ok(_) if !runs_tests(gate, &before) => {
-                about.skipped(format!("runs no tests, and stays green with {broken}"))
-            }
-            Ok(_) => about.failure(
-                format!("its tests still pass with {broken}, so they do not see a session's code"),
-                likely_causes(uses_main_container(project, config, gate)),
-            ),
+    let count = text::count(sources.len(), "source file");
+    for (damage, content, how) in
+        [(Damage::SyntaxError, sabotage::SYNTAX_ERROR, "broken"), (Damage::Emptied, "", "emptied")]
+    {
+        sabotage::overwrite(&sources, content)?;
+        trial.note_edits();
+        open.retain(|it| {
+            progress(format!("Running {} on {how} code", it.gate.name));
+            let after = trial.run(it.gate, &it.files);
+            let finding = it.judge(after, damage, &format!("{count} {how}"), project, config);
+            finding.map(|finding| findings.push(finding)).is_none()
         });
     }
     Ok(findings)
 }
 
-/// Red is not enough if every test passed again: then a later step, such as a linter, failed.
-fn has_noticed(before: &GateRun, after: &GateRun) -> bool {
-    after.verdict != Verdict::Passed && (before.tests.is_none() || after.tests != before.tests)
+impl Candidate<'_> {
+    /// `None` if it takes the next kind of damage to tell.
+    fn judge(
+        &self,
+        after: Result<GateRun>,
+        damage: Damage,
+        done: &str,
+        project: &Project,
+        config: &Config,
+    ) -> Option<Finding> {
+        let (Self { gate, before, .. }, subject) = (self, subject(self.gate));
+        let about = About(&subject);
+        let unproven = |why: String| {
+            let fix = "Run `spinney doctor --gates` again, or break the code in a session yourself";
+            about.warning(format!("not proven: with {done}, {why}"), fix)
+        };
+        let after = match after {
+            Ok(after) => after,
+            Err(error) => return Some(unproven(format!("{error:#}"))),
+        };
+        let proven = about.ok(format!("green untouched, and red with {done}"));
+        let have_passed_again = before.tests.is_some() && after.tests == before.tests;
+        Some(match &after.verdict {
+            // An emptied script lacks its functions, which looks like a missing program.
+            Verdict::Failed(failure) if failure.cause != Cause::Code && damage == Damage::SyntaxError => {
+                unproven(format!("it {}", describe(failure)))
+            }
+            Verdict::Passed if !runs_tests(gate, before) => {
+                about.skipped(format!("runs no tests, and stays green with {done}"))
+            }
+            verdict if *verdict == Verdict::Passed || have_passed_again => about.failure(
+                format!("its tests still pass with {done}, so they do not see a session's code"),
+                likely_causes(uses_main_container(project, config, gate)),
+            ),
+            _ if after.tests.is_some() || !runs_tests(gate, before) => proven,
+            // With no word from the test runner, an earlier step may have ended the run.
+            _ if damage == Damage::SyntaxError => return None,
+            _ => match linter_in(project, gate) {
+                None => proven,
+                Some(linter) => about.warning(
+                    format!("not proven: red with {done}, but `{linter}` may have ended it before its tests"),
+                    "Give the tests a gate of their own",
+                ),
+            },
+        })
+    }
+}
+
+fn subject(gate: &Gate) -> String {
+    format!("proof {}", gate.name)
+}
+
+fn takes_files(gate: &Gate) -> bool {
+    let uses = |run: &String| ["$@", "${@", "$*"].iter().any(|sign| run.contains(sign));
+    !gate.paths.is_empty() && gate.run.as_ref().is_some_and(uses)
+}
+
+fn red_untouched(gate: &Gate, failure: &Failure) -> Finding {
+    let subject = subject(gate);
+    // Such a gate often exists because old files would not pass.
+    if takes_files(gate) {
+        return About(&subject).warning(
+            format!(
+                "not proven: on untouched files that its `paths` match, it {}",
+                describe(failure)
+            ),
+            "A session that changes those files gets this failure. Mend them, or narrow `paths`",
+        );
+    }
+    let finding = About(&subject).failure(
+        format!("red in an untouched worktree: it {}", describe(failure)),
+        "If it passes in your checkout, the worktree lacks something: commit it, add it to \
+         `clone` under [worktree], or install it with `setup`",
+    );
+    finding.failing_only_if(gate.required)
+}
+
+/// The files that differ from the worktree's commit, less those that git ignores.
+fn changes(worktree: &Path) -> Result<BTreeSet<String>> {
+    let list = ["ls-files", "-z", "--modified", "--others", "--exclude-standard"];
+    let names = Git::new(worktree).args(list).bytes()?;
+    Ok(String::from_utf8_lossy(&names).split_terminator('\0').map(String::from).collect())
+}
+
+fn litter<'a>(gate: &Gate, written: impl Iterator<Item = &'a String>) -> Option<Finding> {
+    let written: Vec<_> = written.collect();
+    (!written.is_empty()).then(|| {
+        About(&subject(gate)).warning(
+            format!("writes {}, which a session counts as its changes", text::listed(&written)),
+            "Add what it creates to .gitignore and commit, and let it change no tracked file",
+        )
+    })
 }
 
 fn runs_tests(gate: &Gate, run: &GateRun) -> bool {

@@ -7,22 +7,24 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
-use crate::config::{self, Config};
+use crate::config::{self, Config, Gate};
 use crate::gate;
 use crate::git::Git;
 use crate::worktree::plumbing::paths_in;
 
 /// A syntax error in every language, PHP included.
-const BROKEN: &str = "<?php )( broken on purpose by spinney doctor\n";
-const LANGUAGES: &str = "c cc cjs clj cpp cs cts cxx dart erl ex fs go hs java jl js jsx kt lua m \
-    mjs ml mts php pl pm py r rb rs scala swift ts tsx zig";
+pub const SYNTAX_ERROR: &str = "<?php )( broken on purpose by spinney doctor\n";
+/// How many files a gate gets that takes the changed ones.
+const SAMPLE: usize = 50;
+const LANGUAGES: &str = "c cc cjs clj cpp cs cts cxx dart erl ex fs go h hpp hs java jl js jsx kt \
+    lua m mjs ml mts php pl pm py r rb rs scala swift ts tsx zig";
 const TEST_WORDS: &str = "test tests testing testdata conftest spec specs e2e cy cypress fixtures \
     mocks bench benches benchmarks";
 /// Config, manifests, tooling and other people's code.
 const NOT_SOURCE: &str = ".* *.config.* *.conf.* *.setup.* *.workspace.* setup.py manage.py \
     noxfile.py build.rs build.zig mix.exs Package.swift magefile.go [Gg]ulpfile.* Gruntfile.* \
-    /bin /script /scripts /tools /xtask /ci /config /docker /doc /docs /examples vendor \
-    node_modules third_party";
+    /bin /script /scripts /tools /xtask /ci /config /docker /doc /docs /example /examples \
+    vendor node_modules third_party";
 
 /// The tracked files under `root` that are the project's own code.
 pub fn sources(root: &Path, config: &Config) -> Result<Vec<PathBuf>> {
@@ -58,7 +60,17 @@ fn is_test(path: &Path) -> bool {
     })
 }
 
-pub fn break_all(files: &[PathBuf]) -> Result<()> {
+/// Stands in for a session's changes: some files that the gate's `paths` match, source first.
+pub fn sample(root: &Path, gate: &Gate, sources: &[PathBuf]) -> Result<Vec<PathBuf>> {
+    let (root, wanted) = (root.canonicalize()?, config::globs(&gate.paths)?);
+    let sources: HashSet<_> = sources.iter().collect();
+    let listing = Git::new(&root).args(["ls-files", "-z"]).bytes()?;
+    let mut files: Vec<_> = paths_in(&listing).filter(|path| wanted.is_match(path)).collect();
+    files.sort_by_cached_key(|path| !sources.contains(&root.join(path)));
+    Ok(files.into_iter().take(SAMPLE).map(Path::to_owned).collect())
+}
+
+pub fn overwrite(files: &[PathBuf], content: &str) -> Result<()> {
     for file in files {
         // A gate has run since the files were listed. What it left in their place may be a link.
         if !file.canonicalize().is_ok_and(|real| real == *file) {
@@ -66,7 +78,7 @@ pub fn break_all(files: &[PathBuf]) -> Result<()> {
         }
         let permissions = file.metadata()?.permissions();
         fs::remove_file(file)?;
-        fs::write(file, BROKEN)?;
+        fs::write(file, content)?;
         fs::set_permissions(file, permissions)?;
     }
     Ok(())

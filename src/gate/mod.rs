@@ -75,9 +75,14 @@ impl Run<'_> {
         if paths.is_empty() && !self.gate.paths.is_empty() {
             return Ok(Some(GateRun::of(Verdict::Skipped)));
         }
+        self.run_on(&paths)
+    }
+
+    /// Runs as if `paths` were the changed files that the gate's `paths` match.
+    pub fn run_on(&self, paths: &[PathBuf]) -> Result<Option<GateRun>> {
         files::create_private_dir(self.dir)?;
         match self.gate.kind() {
-            GateKind::Command => command::run(self, &paths),
+            GateKind::Command => command::run(self, paths),
             GateKind::Reviewer => reviewer::run(self),
             GateKind::Scan => bail!("a scan is part of an inspection"),
         }

@@ -8,7 +8,7 @@ use crate::files;
 use crate::git::Git;
 use crate::process::Env;
 
-const LARGEST_MANIFEST: u64 = 16 << 20;
+pub const LARGEST_MANIFEST: u64 = 16 << 20;
 
 pub struct Checkout<'a> {
     pub path: &'a Path,

@@ -19,6 +19,8 @@ pub struct Part {
     pub checks: Vec<Check>,
     /// What its commands create. Git must ignore these, or they count as a session's changes.
     pub output: Vec<&'static str>,
+    /// Programs that its scripts start.
+    pub needs: Vec<String>,
     pub uses_database: bool,
     pub notes: Vec<String>,
 }
@@ -186,6 +188,7 @@ impl Draft {
         let calls = commands.flat_map(|(part, command)| shell::calls(&part.placed(command)));
         let mut programs: Vec<_> = calls.filter_map(|call| call.words.into_iter().next()).collect();
         programs.extend(self.github.as_ref().map(|_| "gh".to_owned()));
+        programs.extend(self.parts.iter().flat_map(|part| part.needs.clone()));
         programs.sort();
         programs.dedup();
         programs.retain(|name| {

@@ -4,28 +4,40 @@ use anyhow::Result;
 
 use super::checkout::Checkout;
 use super::draft::{Draft, Part};
-use super::scripts::Scripts;
+use super::scripts::{Scripts, has_any, linter};
+
+pub const FILES: &[&str] = &["GNUmakefile", "makefile", "Makefile"];
 
 pub fn read(checkout: &Checkout, found: &Draft) -> Result<Part> {
     let mut part = Part { tool: "make", ..Part::default() };
-    let Some(file) = checkout.first_of(&["GNUmakefile", "makefile", "Makefile"]) else {
+    let Some(file) = checkout.first_of(FILES) else {
         return Ok(part);
     };
     let targets = targets(&checkout.text(file)?);
     let lacks = |name| !found.parts.iter().any(|part| part.has(name));
     if lacks("lint") && targets.pick(&["lint"], &mut part).is_some() {
         part.check("lint", "make lint");
+        let commands = targets.commands("lint");
+        let programs = commands.iter().filter(|words| words.get(..1).and_then(linter).is_some());
+        part.needs.extend(programs.filter_map(|words| words.first().cloned()));
     }
     if lacks("test")
         && let Some(target) = targets.pick(&["test", "tests", "check"], &mut part)
     {
         part.test(format!("make {target}"), format!("make {target}"));
+        let compiles = targets.commands(target).iter().any(|words| has_any(words, "-o"));
+        if compiles && !checkout.paths().any(|path| path.ends_with(".gitignore")) {
+            part.notes.push(format!(
+                "Add what `make {target}` builds to .gitignore and commit, or the gate fails. \
+                 `spinney doctor --gates` names the files."
+            ));
+        }
     }
     Ok(part)
 }
 
 /// Each target's recipe, after a line that makes its prerequisites.
-fn targets(makefile: &str) -> Scripts {
+pub fn targets(makefile: &str) -> Scripts {
     let (mut targets, mut current) = (Scripts::default(), Vec::new());
     let mut variables = vec![("MAKE".to_owned(), "make".to_owned())];
     for line in makefile.replace("\\\n", " ").lines() {

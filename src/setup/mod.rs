@@ -10,6 +10,8 @@ mod python;
 mod scripts;
 mod toolchains;
 
+use std::path::Path;
+
 use anyhow::{Result, ensure};
 
 use crate::github::Repository;
@@ -18,6 +20,8 @@ use crate::project::Project;
 use crate::{agent, config, files};
 use checkout::Checkout;
 use draft::{Draft, Part};
+use scripts::Scripts;
+pub use scripts::linter;
 
 struct Ecosystem {
     /// Any of these at the top of the checkout shows that it is used.
@@ -70,6 +74,23 @@ pub fn init(project: &Project, env: &Env) -> Result<Proposal> {
     let proposal = propose(project, env)?;
     ensure!(files::write_new(&config::repository_file(project), &proposal.text)?, EXISTS);
     Ok(proposal)
+}
+
+/// What `commands` run through the scripts of a manifest, or the targets of a Makefile, in `root`.
+pub fn scripted_by(root: &Path, commands: &[Vec<String>]) -> Vec<Vec<String>> {
+    let read = |name: &str| files::read_text(&root.join(name), checkout::LARGEST_MANIFEST).ok()?;
+    let manifest = |name| Some(Scripts::of(&serde_json::from_str(&read(name)?).ok()?));
+    let behind = |words: &Vec<String>| {
+        let (program, arguments) = words.split_first()?;
+        let scripts = match program.as_str() {
+            "npm" | "pnpm" | "yarn" | "bun" => manifest("package.json")?,
+            "composer" => manifest("composer.json")?,
+            "make" => make::targets(&make::FILES.iter().find_map(|name| read(name))?),
+            _ => return None,
+        };
+        Some(arguments.iter().flat_map(|name| scripts.commands(name)).collect::<Vec<_>>())
+    };
+    commands.iter().filter_map(behind).flatten().collect()
 }
 
 fn has_config(project: &Project) -> bool {

@@ -7,6 +7,7 @@ use super::checkout::Checkout;
 use super::draft::Part;
 use super::scripts::{Scripts, has_any};
 
+#[derive(PartialEq)]
 struct Manager {
     name: &'static str,
     lockfiles: &'static [&'static str],
@@ -56,7 +57,7 @@ pub fn read(checkout: &Checkout, part: &mut Part) -> Result<()> {
     if is_locked || has_entries("dependencies") || has_entries("devDependencies") {
         let install = if is_locked { manager.locked_install } else { manager.install };
         part.setup = Some(format!("{tool} {install}"));
-        part.output.extend((!checkout.has(".pnp.cjs")).then_some("node_modules/"));
+        part.output.extend(installed_files(checkout, &manager)?);
     }
     let run = |script: &str| match script {
         "test" if tool != "bun" => format!("{tool} test"),
@@ -91,6 +92,17 @@ fn manager(checkout: &Checkout, manifest: &Value) -> Result<Manager> {
             None => checkout.mentions("yarn.lock", "^__metadata:")?,
         };
     Ok(if is_modern { MODERN_YARN } else { manager })
+}
+
+fn installed_files(checkout: &Checkout, manager: &Manager) -> Result<&'static [&'static str]> {
+    if *manager != MODERN_YARN {
+        return Ok(&["node_modules/"]);
+    }
+    // Plug'n'Play is the default.
+    Ok(match checkout.mentions(".yarnrc.yml", "^nodeLinker:.*(node-modules|pnpm)")? {
+        true => &["node_modules/", ".yarn/install-state.gz"],
+        false => &[".pnp.cjs", ".yarn/install-state.gz"],
+    })
 }
 
 /// Only a script that is known to take its port from outside can serve a session.

@@ -32,6 +32,19 @@ pub fn read(checkout: &Checkout, part: &mut Part) -> Result<()> {
         let folder = if has_suite.is_some() { "" } else { " tests" };
         part.test(format!("vendor/bin/phpunit{folder}"), "phpunit");
     }
+    if requires("phpunit/phpunit") && !requires("pestphp/pest") {
+        part.output.extend(phpunit_cache(checkout)?);
+    }
     part.serve = checkout.has("artisan").then(|| "php artisan serve --port=$SPINNEY_PORT".into());
     Ok(())
+}
+
+/// Where PHPUnit remembers its last results, unless its settings name a place of their own.
+fn phpunit_cache(checkout: &Checkout) -> Result<Option<&'static str>> {
+    let sets = |regex| checkout.mentions("phpunit*", regex);
+    if sets(r#"cacheDirectory="\.phpunit\.cache"#)? {
+        return Ok(Some(".phpunit.cache/"));
+    }
+    Ok((!sets(r#"cacheDirectory=|cacheResultFile=|cacheResult="false""#)?)
+        .then_some(".phpunit.result.cache"))
 }

@@ -10,6 +10,10 @@ use crate::shell::{self, file_name};
 /// Programs whose arguments may name other scripts.
 const RUNNERS: &str =
     "npm pnpm yarn bun composer make run-s run-p npm-run-all npm-run-all2 concurrently";
+/// Besides anything with `lint` in its name.
+const LINTERS: &str = "biome black cargo-clippy clang-format clang-tidy clippy cppcheck flake8 flow \
+    fmt gofmt mypy phpcs phpstan prettier psalm pyright rubocop ruff shellcheck standard standardrb \
+    staticcheck tsc vet vue-tsc xo";
 const WATCHES: &str = "waits for changes or input";
 const REWRITES: &str = "rewrites files";
 
@@ -120,6 +124,12 @@ impl Scripts {
         };
         RULES.iter().find(breaks).map(|rule| rule.fault)
     }
+}
+
+/// The word of a command that names a linter, a formatter or a type checker.
+pub fn linter(words: &[String]) -> Option<&str> {
+    let mut names = words.iter().filter(|word| !word.starts_with('-')).map(|word| file_name(word));
+    names.find(|name| name.contains("lint") && !name.contains('.') || is_among(name, LINTERS))
 }
 
 fn is_among(word: &str, list: &str) -> bool {

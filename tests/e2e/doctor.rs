@@ -228,6 +228,59 @@ fn a_gate_that_runs_the_main_checkouts_code_is_caught() {
 }
 
 #[test]
+fn a_linter_before_the_tests_proves_nothing_about_them() {
+    let gates = [
+        gate("honest-test", "sh -n src/cart.s? && sh check.sh"),
+        gate("blind-test", r#"sh -n src/cart.s? && sh check.sh "$SPINNEY_MAIN""#),
+        gate("strict-test", "npm test"),
+        gate("syntax", "sh -n src/cart.s?"),
+    ];
+    let repo = shop(&gates.concat());
+    repo.write("package.json", r#"{"scripts": {"pretest": "shellcheck", "test": "sh check.sh"}}"#);
+    repo.commit("Add scripts");
+    install(
+        &repo,
+        "npm",
+        r#"[ -s src/cart.sh ] && sh -n src/cart.sh && sh check.sh "$SPINNEY_MAIN""#,
+    );
+    Report::of(&mut prover(&repo))
+        .has("proof honest-test", "ok", "red with 1 source file emptied")
+        .has("proof blind-test", "failure", "still pass with 1 source file emptied")
+        .has("proof strict-test", "warning", "`shellcheck` may have ended it")
+        .has("proof syntax", "ok", "red with 1 source file broken");
+}
+
+#[test]
+fn a_gate_that_takes_changed_files_is_given_some() {
+    let each = |name, command, paths| {
+        gate(name, &format!(r#"for it in "$@"; do {command} || exit; done"#))
+            + &format!("paths = ['{paths}']\n")
+    };
+    let gates = [
+        each("syntax", r#"sh -n "$it""#, "src/**"),
+        each("tests", r#"(. ./src/cart.s?; . "./$it")"#, "tests/**"),
+        each("blind-tests", r#"(. "$SPINNEY_MAIN"/src/cart.s?; . "./$it")"#, "tests/**"),
+        each("legacy", "false", "src/**"),
+        each("unused", "false", "*.css"),
+    ];
+    Report::of(&mut prover(&shop(&gates.concat())))
+        .has("proof syntax", "ok", "red")
+        .has("proof tests", "ok", "red")
+        .has("proof blind-tests", "failure", "still pass")
+        .has("proof legacy", "warning", "narrow `paths`")
+        .has("proof unused", "skipped", "no committed file");
+}
+
+#[test]
+fn headers_are_source_and_unignored_output_is_named() {
+    let repo = shop(&gate("test", ". ./cart.? && total && : > built"));
+    repo.write("cart.h", "total() { :; }\n");
+    repo.commit("Add a header");
+    let report = Report::of(&mut prover(&repo));
+    report.has("proof test", "ok", "1 source file").has("proof test", "warning", "writes built");
+}
+
+#[test]
 fn an_interrupted_proof_leaves_nothing_and_a_killed_one_is_cleared_by_the_next() {
     let wait = format!(r#"echo $$ > "$TEST_ROOT/pid"; {}; sh check.sh"#, held_until("go"));
     let repo = shop(&gate("test", &wait));

@@ -69,6 +69,23 @@ fn no_gate_watches_rewrites_or_is_a_placeholder() {
 }
 
 #[test]
+fn what_make_yarn_and_phpunit_need_is_named() {
+    let makefile = "test: unit\nunit:\n\t$(CC) t.c -o $@\nlint:\n\trare-lint a.c\n";
+    let gates = ["gates.lint.run: make lint", "gates.test.run: make test"];
+    let said = assert_writes(&[("Makefile", makefile)], &gates);
+    assert_contains(&said, "what `make test` builds to .gitignore");
+    assert_contains(&said, "rare-lint");
+    let composer = project(&[("composer.json", r#"{"require-dev": {"phpunit/phpunit": "^9"}}"#)]);
+    assert_contains(&composer.ok(&["init"]), "composer.lock, .phpunit.result.cache");
+    let manifest = ("package.json", r#"{"packageManager": "yarn@4.1.0"}"#);
+    for (settings, output) in [("", ".pnp.cjs"), ("nodeLinker: node-modules", "node_modules/")] {
+        let files = [manifest, ("yarn.lock", ""), (".yarnrc.yml", settings)];
+        let said = assert_writes(&files, &["worktree.setup: yarn install --immutable"]);
+        assert_contains(&said, &format!("as a change: {output}, .yarn/install-state.gz"));
+    }
+}
+
+#[test]
 fn python_projects_get_the_tools_that_they_declare() {
     let test = ("tests/test_a.py", "def test_a(): pass\n");
     let uv =
@@ -225,7 +242,8 @@ fn the_first_screen_says_what_is_missing_and_writes_the_config() {
 
 #[test]
 fn proven_gates_are_a_success_before_any_agent_is_installed() {
-    let repo = project(&[MAKEFILE, ("test.sh", "set -e\n. ./src/a.sh\n"), ("src/a.sh", "a=1\n")]);
+    let repo =
+        project(&[MAKEFILE, ("test.sh", ". ./src/a.sh\n[ \"$a\" = 1 ]\n"), ("src/a.sh", "a=1\n")]);
     let mut terminal = Terminal::spawn(&repo.spinney(&["init"]), 80, 50);
     terminal.wait_for("Trust spinney.toml? [y/N]");
     terminal.type_text("y\r");
