@@ -20,6 +20,8 @@ const SCREEN: &str = "screen.v1";
 /// History holds between one and two times this much.
 pub const FILE_LIMIT: u64 = 4 << 20;
 const BUFFER_LIMIT: usize = 32 << 10;
+/// How much of the newest history a screen that grows can take back.
+const RECALL_LIMIT: u64 = 256 << 10;
 
 /// Every stored line, oldest first, as [`line`] writes them.
 pub fn read_lines(dir: &Path) -> Result<String> {
@@ -47,6 +49,8 @@ pub(super) struct History {
     buffer: String,
     /// How many lines this run has added.
     pub added: u64,
+    /// How many of the newest lines lead up to the screen's first row.
+    leading: usize,
     saving: Option<JoinHandle<()>>,
 }
 
@@ -58,7 +62,7 @@ impl History {
         let mut last = [b'\n'];
         file.read_at(&mut last, length.saturating_sub(1))?;
         let buffer = if last == [b'\n'] { "" } else { "\n" }.to_owned();
-        Ok(Self { dir: dir.to_owned(), file, length, buffer, added: 0, saving: None })
+        Ok(Self { dir: dir.to_owned(), file, length, buffer, added: 0, leading: 0, saving: None })
     }
 
     /// Moves the screen that an earlier run left into the lines.
@@ -74,14 +78,45 @@ impl History {
         line::encode(cells, &mut self.buffer);
         self.buffer.push('\n');
         self.added += 1;
+        self.leading += 1;
         if self.buffer.len() >= BUFFER_LIMIT {
             self.flush();
         }
     }
 
+    /// The screen starts afresh, so no line so far returns to it.
+    pub fn seal(&mut self) {
+        self.leading = 0;
+    }
+
+    /// Removes up to `most` lines for the screen, the newest first, while `read` accepts them.
+    pub fn recall<T>(&mut self, most: usize, read: impl Fn(&str) -> Option<T>) -> Vec<T> {
+        self.flush();
+        let start = self.length.saturating_sub(RECALL_LIMIT);
+        let mut tail = vec![0; (self.length - start) as usize];
+        if self.file.read_exact_at(&mut tail, start).is_err() {
+            return Vec::new();
+        }
+        let mut lines = tail.split_inclusive(|byte| *byte == b'\n');
+        if start > 0 {
+            lines.next();
+        }
+        let read = |line: &[u8]| read(str::from_utf8(line).ok()?.trim_end_matches('\n'));
+        let newest = lines.rev().take(most.min(self.leading));
+        let (rows, lengths): (Vec<T>, Vec<u64>) =
+            newest.map_while(|line| Some((read(line)?, line.len() as u64))).unzip();
+        let length = self.length - lengths.iter().sum::<u64>();
+        if self.file.set_len(length).is_err() {
+            return Vec::new();
+        }
+        (self.length, self.leading) = (length, self.leading - rows.len());
+        rows
+    }
+
     pub fn flush(&mut self) {
         if !self.buffer.is_empty() && self.append().is_err() {
             let _ = self.file.set_len(self.length);
+            self.seal();
         }
         self.buffer.clear();
     }

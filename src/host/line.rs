@@ -4,7 +4,8 @@
 //! attributes (`A`) for the rest of the line. A line that ends in `ESC W ;` wraps into the next.
 
 use alacritty_terminal::term::cell::{Cell, Flags};
-use alacritty_terminal::vte::ansi::Color;
+use alacritty_terminal::vte::ansi::{Color, Rgb};
+use unicode_width::UnicodeWidthChar;
 
 const ESC: char = '\x1b';
 const WRAPS: &str = "\x1bW;";
@@ -47,6 +48,20 @@ impl Pen {
             underline: cell.underline_color().map_or(0, color),
             attributes: set.map(|(_, bit)| bit).sum(),
         }
+    }
+
+    fn cell(self, c: char) -> Cell {
+        let color = |value: u32| match (value, value.to_be_bytes()) {
+            (RGB.., [_, r, g, b]) => Some(Color::Spec(Rgb { r, g, b })),
+            (INDEXED.., [.., index]) => Some(Color::Indexed(index)),
+            _ => None,
+        };
+        let set = ATTRIBUTES.iter().filter(|(_, bit)| self.attributes & bit != 0);
+        let mut cell = Cell { c, flags: set.map(|(flags, _)| *flags).collect(), ..Cell::default() };
+        cell.fg = color(self.foreground).unwrap_or(cell.fg);
+        cell.bg = color(self.background).unwrap_or(cell.bg);
+        cell.set_underline_color(color(self.underline));
+        cell
     }
 
     fn change_to(&mut self, next: Self, out: &mut String) {
@@ -121,6 +136,32 @@ fn encode_with<const STYLES: bool>(cells: &[Cell], out: &mut String) {
     if cells.last().is_some_and(|cell| cell.flags.contains(Flags::WRAPLINE)) {
         out.push_str(WRAPS);
     }
+}
+
+/// The cells of `line`, if it could have been a row of `columns`.
+pub(super) fn decode(line: &str, columns: usize) -> Option<Vec<Cell>> {
+    let mut cells = Vec::<Cell>::new();
+    for (pen, c) in runs(line).flat_map(|(pen, text)| text.chars().map(move |c| (pen, c))) {
+        match c.width()? {
+            0 => {
+                let is_character = |cell: &&mut Cell| !cell.flags.contains(Flags::WIDE_CHAR_SPACER);
+                cells.iter_mut().rfind(is_character)?.push_zerowidth(c);
+            }
+            1 => cells.push(pen.cell(c)),
+            _ => cells.extend([(c, Flags::WIDE_CHAR), (' ', Flags::WIDE_CHAR_SPACER)].map(
+                |(c, half)| {
+                    let cell = pen.cell(c);
+                    Cell { flags: cell.flags | half, ..cell }
+                },
+            )),
+        }
+    }
+    if cells.len() > columns || wraps(line) && cells.len() < columns {
+        return None;
+    }
+    cells.resize(columns, Cell::default());
+    cells.last_mut()?.flags.set(Flags::WRAPLINE, wraps(line));
+    Some(cells)
 }
 
 /// The pieces of text in `line`, each with its pen. Unknown tags are skipped.

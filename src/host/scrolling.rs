@@ -18,6 +18,7 @@ use alacritty_terminal::vte::ansi::{
 use unicode_width::UnicodeWidthChar;
 
 use super::history::History;
+use super::line;
 use crate::protocol::host::PaneSize;
 
 const MOST_COMBINING_MARKS: usize = 16;
@@ -65,19 +66,47 @@ impl Scrolling {
         if alternate.is_some() {
             self.term.swap_alt();
         }
+        let rows_from_cursor = self.term.screen_lines() - self.cursor_row();
         self.keep(0..(self.cursor_row() + 1).saturating_sub(rows) as i32);
         self.term.resize(TermSize::new(self.term.columns(), rows));
+        // History has rows of both widths, and each can return only to a screen of its own.
+        self.recall(rows_from_cursor);
         self.term.grid_mut().update_history(usize::from(u16::MAX));
         self.term.resize(TermSize::new(columns, rows));
         self.keep(-(self.term.history_size() as i32)..0);
         self.term.grid_mut().update_history(0);
         self.term.grid_mut().truncate();
+        self.recall(rows_from_cursor);
         if let Some(mut grid) = alternate {
             self.term.swap_alt();
             grid.resize(false, rows, columns);
             *self.term.grid_mut() = grid;
         }
         self.region = 0..rows;
+    }
+
+    /// Brings rows back from history until the cursor is as near the bottom as it was.
+    fn recall(&mut self, rows_from_cursor: usize) {
+        let (columns, rows) = (self.term.columns(), self.term.screen_lines());
+        let gained = (rows - self.cursor_row()).saturating_sub(rows_from_cursor);
+        let room = gained.min(rows - self.used_rows());
+        if room == 0 {
+            return;
+        }
+        let recalled = self.history.recall(room, |line| line::decode(line, columns));
+        let (count, grid) = (recalled.len(), self.term.grid_mut());
+        grid.scroll_down(&(Line(0)..Line(rows as i32)), count);
+        for (row, cells) in (0..).zip(recalled.iter().rev()) {
+            grid[Line(row)][..].clone_from_slice(cells);
+        }
+        grid.cursor.point.line += count;
+        grid.saved_cursor.point.line =
+            grid.bottommost_line().min(grid.saved_cursor.point.line + count);
+    }
+
+    fn used_rows(&self) -> usize {
+        let is_used = |row: usize| self.term.grid()[Line(row as i32)].line_length() > Column(0);
+        (0..self.term.screen_lines()).rposition(is_used).map_or(0, |last| last + 1)
     }
 
     fn is_alternate(&self) -> bool {
@@ -95,9 +124,10 @@ impl Scrolling {
     }
 
     fn keep_screen(&mut self) {
-        let is_used = |row: &i32| self.term.grid()[Line(*row)].line_length() > Column(0);
-        let last = (0..self.term.screen_lines() as i32).rev().find(is_used);
-        self.keep(0..last.map_or(0, |last| last + 1));
+        self.keep(0..self.used_rows() as i32);
+        if !self.is_alternate() {
+            self.history.seal();
+        }
     }
 
     fn before_new_line(&mut self) {

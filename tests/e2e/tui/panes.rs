@@ -3,6 +3,7 @@
 use spinney::protocol::daemon::Alert;
 use spinney::session::view::Usage;
 
+use super::screens::settled;
 use super::stage::{Stage, busy_day};
 use super::{ENTER, LEAVE, PARROT, WRITER, open, press, start};
 use crate::support::sessions::{is_alive, listener_of};
@@ -38,6 +39,30 @@ fn zoom_lends_the_pane_the_whole_terminal() {
         ui.type_text("small\r");
         ui.screen().contains("heard small at 20 64")
     });
+}
+
+#[test]
+fn zoom_brings_rows_back_from_history_each_time() {
+    let script = r#"printf 'cleared away\n\033[2J\033[H'
+        for n in $(seq 26); do printf '\033[31m%s\033[m 東京 e\314\201\n' "row $n"; done
+        echo 'A line that is too long for the pane beside the list, but that fits in the whole terminal'
+        seq 101 119 | tr '\n' ' '; printf '\nlistening\n'; exec cat"#;
+    let agent = format!("agent = 'a'\n[agents.a]\ncommand = ['sh', '-c', '''{script}''']");
+    let repo = Repo::with_agent(&agent, "", "");
+    let ui = open(&repo);
+    ui.wait_for("No sessions yet");
+    start(&repo, "chat", "working");
+    ui.wait_for("listening");
+    let history = repo.ok(&["screen", "--history", "chat"]);
+    for _ in 0..2 {
+        press(&ui, "z", "row 1 ");
+        insta::allow_duplicates!(insta::assert_snapshot!("zoom_100x30", settled(&ui)));
+        assert_eq!(ui.inspect(|it| it.cell(0, 0).unwrap().fgcolor()), vt100::Color::Idx(1));
+        assert_eq!(repo.ok(&["screen", "--history", "chat"]), history);
+        press(&ui, LEAVE, "? help");
+        eventually("the pane shrinks", || !repo.ok(&["screen", "chat"]).contains("row 1 "));
+        assert_eq!(repo.ok(&["screen", "--history", "chat"]), history);
+    }
 }
 
 #[test]
