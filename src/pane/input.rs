@@ -2,12 +2,15 @@
 //! and cannot be stopped to let an editor have the keys.
 
 use std::io::{self, Read};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 use std::os::unix::net::UnixStream;
 use std::thread::JoinHandle;
 
 use anyhow::Result;
 use crossterm::event::{Event, KeyCode, KeyEvent, KeyModifiers};
-use rustix::event::{PollFd, PollFlags, Timespec};
+use rustix::event::{
+    FdSetElement, FdSetIter, Timespec, fd_set_insert, fd_set_num_elements, select,
+};
 use rustix::io::{Errno, retry_on_intr};
 use signal_hook::SigId;
 use signal_hook::consts::{SIGHUP, SIGTERM, SIGWINCH};
@@ -73,15 +76,11 @@ fn read(
     let mut decoder = Decoder::default();
     let mut buffer = [0; 4096];
     loop {
-        let mut watched = [
-            PollFd::new(stopped, PollFlags::IN),
-            PollFd::new(resized, PollFlags::IN),
-            PollFd::new(&stdin, PollFlags::IN),
-        ];
-        if retry_on_intr(|| rustix::event::poll(&mut watched, decoder.patience()))? == 0 {
+        let watched = [stopped.as_fd(), resized.as_fd(), stdin.as_fd()];
+        let [stop, resize, input] = retry_on_intr(|| readable(watched, decoder.patience()))?;
+        if !(stop || resize || input) {
             decoder.give_up().into_iter().for_each(&mut *emit);
         }
-        let [stop, resize, input] = watched.map(|watched| !watched.revents().is_empty());
         if stop {
             return Ok(stopped.read(&mut buffer)? == 0);
         }
@@ -101,6 +100,20 @@ fn read(
             }
         }
     }
+}
+
+/// Waits until one of `files` can be read. On macOS `poll` refuses `/dev/tty`, and `select` does not.
+fn readable<const N: usize>(
+    files: [BorrowedFd; N],
+    patience: Option<&Timespec>,
+) -> rustix::io::Result<[bool; N]> {
+    let numbers = files.map(|file| file.as_raw_fd());
+    let bound = numbers.iter().max().map_or(0, |highest| highest + 1);
+    let mut set = vec![FdSetElement::default(); fd_set_num_elements(N, bound)];
+    numbers.iter().for_each(|number| fd_set_insert(&mut set, *number));
+    // SAFETY: the set holds only `files`, which are borrowed and so stay open.
+    unsafe { select(bound, Some(&mut set), None, None, patience) }?;
+    Ok(numbers.map(|number| FdSetIter::new(&set).any(|ready| ready == number)))
 }
 
 /// The bytes of an event that is not complete yet.
