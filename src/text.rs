@@ -30,13 +30,16 @@ pub fn one_line(text: &str) -> String {
     printable(&text.split_whitespace().collect::<Vec<_>>().join(" ")).into_owned()
 }
 
+/// Ends a title that was cut. Titles are stored, and later shown in either mode, so it is ASCII.
+pub const TITLE_CUT: &str = "...";
+
 /// The first line of `text` that says something, cut to what a commit subject can hold.
 pub fn title(text: &str) -> String {
     const LONGEST: usize = 100;
     let line = one_line(text.trim_start().lines().next().unwrap_or_default());
     match line.char_indices().nth(LONGEST) {
         Some((end, _)) => {
-            format!("{}…", line[..end].rsplit_once(' ').map_or(&line[..end], |cut| cut.0))
+            format!("{}{TITLE_CUT}", line[..end].rsplit_once(' ').map_or(&line[..end], |cut| cut.0))
         }
         None => line,
     }

@@ -6,13 +6,18 @@ use std::time::Duration;
 
 use anyhow::Result;
 use base64::Engine;
-use crossterm::style::Stylize;
+use crossterm::cursor::MoveToPreviousLine;
+use crossterm::style::{Color, StyledContent, Stylize};
+use crossterm::terminal::{self, Clear, ClearType};
+use ratatui::style::Style;
+use unicode_width::UnicodeWidthStr;
 
 use super::sample::sample;
 use crate::agent::inbox;
+use crate::glyph::FILLED;
 use crate::process::vars;
 use crate::session::event::Said;
-use crate::text;
+use crate::{text, tui};
 
 /// Slow enough to follow.
 const BEAT: Duration = Duration::from_millis(600);
@@ -69,11 +74,8 @@ fn turns(session: &str) -> &'static [&'static [Step]] {
 
 pub fn play() -> Result<()> {
     let session = std::env::var(vars::SESSION)?;
-    println!(
-        "{} {}\n",
-        "Scripted agent.".bold(),
-        "No model is involved: it plays fixed steps.".dim()
-    );
+    println!("{}", "Scripted agent".bold());
+    print_wrapped("".dim(), "No model is involved: it plays fixed steps.\n\n", Color::Reset);
     let mut turns = turns(&session).iter();
     loop {
         let off_script =
@@ -93,13 +95,13 @@ fn play_turn(steps: &[Step]) -> Result<()> {
     for step in steps {
         std::thread::sleep(BEAT);
         match step {
-            Say(words) => println!("{} {words}\n", "●".dark_cyan()),
+            Say(words) => say(words, Color::DarkCyan),
             Save(path, content) => {
                 save(Path::new(path), &text::fill(content, &[("answer", &answer)]))?
             }
             Ask(question) => {
                 while !answer.parse().is_ok_and(|number: u16| number > 0) {
-                    println!("{} {question}", "?".dark_yellow().bold());
+                    print_wrapped("? ".dark_yellow().bold(), question, Color::Reset);
                     status("blocked:kind=question", question)?;
                     let Some(line) = read_line()? else { return Ok(()) };
                     answer = line.trim().trim_start_matches('0').to_owned();
@@ -107,7 +109,7 @@ fn play_turn(steps: &[Step]) -> Result<()> {
                 status("working", "")?;
             }
             Done(summary) => {
-                println!("{} {summary}\n", "●".dark_green());
+                say(summary, Color::DarkGreen);
                 inbox::post(&Said::Done { summary: inbox::fitted(summary) })?;
             }
         }
@@ -117,19 +119,35 @@ fn play_turn(steps: &[Step]) -> Result<()> {
 
 fn save(path: &Path, content: &str) -> Result<()> {
     let old = std::fs::read_to_string(path).unwrap_or_default();
-    println!("{} {} {}", "●".dark_cyan(), "Write".bold(), path.display());
-    let only_in = |one: &'_ str, other: &str| -> Vec<String> {
-        one.lines()
-            .filter(|line| !other.lines().any(|theirs| theirs == *line))
-            .map(Into::into)
-            .collect()
-    };
-    only_in(&old, content).iter().for_each(|line| println!("{}", format!("  - {line}").dark_red()));
-    only_in(content, &old)
-        .iter()
-        .for_each(|line| println!("{}", format!("  + {line}").dark_green()));
+    println!("{} {} {}", FILLED.text().dark_cyan(), "Write".bold(), path.display());
+    for (sign, color, one, other) in
+        [("  - ", Color::DarkRed, &*old, content), ("  + ", Color::DarkGreen, content, &*old)]
+    {
+        for line in one.lines().filter(|line| !other.lines().any(|theirs| theirs == *line)) {
+            print_wrapped(sign.with(color), line, color);
+        }
+    }
     println!();
     Ok(std::fs::write(path, content)?)
+}
+
+fn say(words: &str, color: Color) {
+    print_wrapped(format!("{FILLED} ").as_str().with(color), words, Color::Reset);
+    println!();
+}
+
+/// Breaks `words` at spaces, and keeps every row to the right of `mark`.
+fn print_wrapped(mark: StyledContent<&str>, words: &str, color: Color) {
+    let indent = mark.content().width();
+    let mut margin = mark.to_string();
+    for row in tui::wrap(words, columns().saturating_sub(indent), Style::new()) {
+        println!("{margin}{}", row.to_string().with(color));
+        margin = " ".repeat(indent);
+    }
+}
+
+fn columns() -> usize {
+    terminal::size().map_or(80, |(columns, _)| columns.max(1).into())
 }
 
 /// Tells the terminal what it is doing, as real agents do.
@@ -140,7 +158,14 @@ fn status(state: &str, message: &str) -> io::Result<()> {
 }
 
 fn read_line() -> io::Result<Option<String>> {
-    print!("{} ", ">".bold());
+    const PROMPT: &str = "> ";
+    print!("{}", PROMPT.bold());
     io::stdout().flush()?;
-    io::stdin().lines().next().transpose()
+    let Some(line) = io::stdin().lines().next().transpose()? else { return Ok(None) };
+    // The terminal's echo of a long message, such as a gate's, breaks words.
+    if let rows @ 2.. = (PROMPT.len() + line.width()).div_ceil(columns()) {
+        print!("{}{}", MoveToPreviousLine(rows as u16), Clear(ClearType::FromCursorDown));
+        print_wrapped(PROMPT.bold(), &line, Color::Reset);
+    }
+    Ok(Some(line))
 }

@@ -8,6 +8,7 @@ use ratatui::layout::{Position, Rect, Size};
 use ratatui::style::{Color, Modifier, Style};
 use unicode_width::UnicodeWidthChar;
 
+use crate::glyph::CUT;
 use crate::host::line;
 use crate::protocol::pane::{Cursor, Frame, Modes};
 
@@ -111,7 +112,11 @@ impl Picture {
         self.hidden_rows = last.saturating_add(1).saturating_sub(area.height);
         self.area = Some(area);
         for (row, number) in area.rows().zip(usize::from(self.hidden_rows)..) {
-            draw_line(self.rows.get(number).map_or("", String::as_str), row, buffer);
+            let content = self.rows.get(number).map_or("", String::as_str);
+            draw_line(content, row, buffer);
+            if row.width < self.size.width {
+                mark_if_cut(content, row, buffer);
+            }
         }
     }
 }
@@ -149,6 +154,13 @@ pub fn draw_line(content: &str, row: Rect, buffer: &mut Buffer) {
             last = (glyph.pen, style(glyph.pen));
         }
         buffer[(row.x + glyph.columns.start, row.y)].set_symbol(glyph.text).set_style(last.1);
+    }
+}
+
+fn mark_if_cut(content: &str, row: Rect, buffer: &mut Buffer) {
+    let is_cut = glyphs(content).any(|glyph| glyph.columns.end > row.width && glyph.text != " ");
+    if let Some(last) = row.positions().last().filter(|_| is_cut) {
+        buffer[last].set_symbol(CUT.text());
     }
 }
 

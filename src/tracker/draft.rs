@@ -57,7 +57,7 @@ impl Draft {
     pub fn body_without_title(&self) -> &str {
         let body = &self.issue.body;
         let (first, rest) = body.split_once('\n').unwrap_or((body, ""));
-        let is_title = first.starts_with("# ") && !self.issue.title.ends_with('…');
+        let is_title = first.starts_with("# ") && !self.issue.title.ends_with(text::TITLE_CUT);
         if is_title { rest.trim() } else { body }
     }
 }

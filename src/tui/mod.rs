@@ -45,6 +45,7 @@ use crate::text;
 use app::App;
 use jobs::{Exit, Jobs, Letter, Message};
 pub use keymap::key_reference;
+pub use lines::wrap;
 use model::{Model, Tone};
 pub use review::editor::editor;
 

@@ -221,7 +221,7 @@ impl IssuePicker {
             None => (style, plain(issue.labels.join(" "), look.theme.label)),
         };
         left.push_span(plain(format!(" {}", issue.title), style));
-        spread(left, lines::cut(right.into(), width / 3), width)
+        spread(left, lines::cut(right.into(), width * 2 / 5), width)
     }
 }
 

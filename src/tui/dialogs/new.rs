@@ -30,6 +30,7 @@ pub struct NewSessions {
     /// The configured agent, or else the first that is installed.
     default_agent: Task<Result<String>>,
     has_chosen_agent: bool,
+    has_found_agent: Option<bool>,
 }
 
 impl NewSessions {
@@ -56,6 +57,7 @@ impl NewSessions {
                 agent::default_name(&config, &Env::of_user(), &jobs.project.main)
             }),
             has_chosen_agent: false,
+            has_found_agent: None,
         }
     }
 
@@ -174,8 +176,9 @@ impl Layer for NewSessions {
         if let Some(answer) = self.loading.take() {
             self.load(answer);
         }
-        if let Some(Ok(default)) = self.default_agent.take().filter(|_| !self.has_chosen_agent) {
-            self.agents.sort_by_key(|name| *name != default);
+        if let Some(default) = self.default_agent.take().filter(|_| !self.has_chosen_agent) {
+            self.has_found_agent = Some(default.is_ok());
+            default.iter().for_each(|default| self.agents.sort_by_key(|name| name != default));
         }
         self.picker.fetch_body(&cx.jobs);
     }
@@ -183,7 +186,11 @@ impl Layer for NewSessions {
     fn draw(&mut self, frame: &mut Frame, area: Rect, look: &Look) {
         let mut title = vec![look.strong("New session")];
         title.extend((look.models.len() > 1).then(|| look.strong(&look.model.repository)));
-        title.extend(self.agents.first().map(|agent| plain(agent, look.theme.label)));
+        title.extend(match (self.has_chosen_agent, self.has_found_agent) {
+            (false, None) => None,
+            (false, Some(false)) => Some(plain("no agent found", look.theme.attention)),
+            _ => self.agents.first().map(|agent| plain(agent, look.theme.label)),
+        });
         title.extend(self.plans.then(|| plain("plan first", look.theme.accent)));
         if self.is_writing {
             let inside = look.dialog(frame, area, look.dotted(title), (76, 10));

@@ -19,7 +19,8 @@ use crate::tui::{gates, pulls};
 
 const WIDTH: u16 = 76;
 const TRUST_WIDTH: u16 = 110;
-const KEY_COLUMNS: usize = 19;
+/// For a group's keys, unless they need more.
+const KEY_COLUMNS: usize = 10;
 const LABEL_COLUMNS: usize = 10;
 
 type Content = Box<dyn Fn(&Look, usize) -> Vec<Line<'static>>>;
@@ -108,9 +109,10 @@ pub fn help(first: Scope) -> Sheet {
         let mut rows = Vec::new();
         for (heading, group) in groups {
             rows.extend([Line::default(), look.strong(heading).into()]);
-            for binding in group {
-                let keys = plain(binding.all_keys().join(" "), look.theme.key);
-                let mut row = spread(keys, "", KEY_COLUMNS);
+            let keys = group.iter().map(|it| plain(it.all_keys().join(" "), look.theme.key));
+            let columns = keys.clone().map(|keys| keys.width() + 2).fold(KEY_COLUMNS, usize::max);
+            for (binding, keys) in group.iter().zip(keys) {
+                let mut row = spread(keys, "", columns);
                 row.push_span(binding.help);
                 if binding.action == Action::Quit {
                     let hint = look.model.options.quit_hint.as_deref().unwrap_or("agents go on");

@@ -16,7 +16,7 @@ use crate::tui::model::Model;
 
 /// The smallest tile that can be read, with its border.
 const LEAST_WIDTH: usize = 40;
-const LEAST_HEIGHT: usize = 11;
+const LEAST_HEIGHT: usize = 10;
 /// Past two columns, tiles are at least this wide.
 const GOOD_WIDTH: usize = 60;
 

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::ops::Range;
 
 use indicatif::HumanBytes;
-use ratatui::style::Style;
+use ratatui::style::{Modifier, Style};
 use ratatui::text::{Line, Span};
 use regex::Regex;
 
@@ -131,7 +131,10 @@ impl Pen<'_> {
             let covered = styles.iter_mut().take(range.end).skip(range.start);
             covered.for_each(|byte| *byte = byte.patch(style));
         };
-        marks.tokens.into_iter().for_each(|(range, token)| apply(range, token(theme)));
+        // A dimmed colour can hardly be read, so dim lines go without syntax.
+        if !base.add_modifier.contains(Modifier::DIM) {
+            marks.tokens.into_iter().for_each(|(range, token)| apply(range, token(theme)));
+        }
         marks.words.into_iter().for_each(|range| apply(range, word));
         for found in self.search.iter().flat_map(|pattern| pattern.find_iter(code)) {
             apply(found.range(), theme.found);

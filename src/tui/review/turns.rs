@@ -21,7 +21,7 @@ use crate::tui::lines::{self, first_rows, plain, scrolled_to, spread, wrap};
 use crate::tui::look::{Look, dialog_width};
 use crate::tui::model::Model;
 
-const WIDTH: u16 = 76;
+const WIDTH: u16 = 90;
 
 pub struct Turns {
     id: u64,

@@ -43,6 +43,9 @@ fn every_screen_fits_a_small_and_a_large_terminal() {
         let ui = stage.open(columns, rows);
         for (name, keys, sign) in screens {
             press(&ui, keys, sign);
+            if name == "issues" {
+                ui.wait_for("New session · no agent found");
+            }
             if columns == 80 || large.contains(&name) {
                 insta::assert_snapshot!(format!("{name}_{columns}x{rows}"), settled(&ui));
             }
