@@ -11,6 +11,7 @@ use super::plumbing::paths_in;
 use super::{Worktree, paths};
 use crate::files::unless_missing;
 use crate::git::Git;
+use crate::process::both;
 use crate::project::Project;
 
 /// Where Claude Code keeps worktrees, including those that git has forgotten.
@@ -36,8 +37,9 @@ impl Survey {
 
     fn between(project: &Project, worktree: PathBuf) -> Result<Self> {
         let main = project.main.clone();
-        let list = |checkout| Git::new(checkout).args(["ls-files", "-z"]).bytes();
-        let mut tracked = vec![list(&main)?, list(&worktree)?];
+        let list = |checkout: &Path| Git::new(checkout).args(["ls-files", "-z"]).bytes();
+        let (in_main, in_worktree) = both(|| list(&main), || list(&worktree));
+        let mut tracked = vec![in_main?, in_worktree?];
         tracked.dedup();
         let tracked = tracked.iter().flat_map(|listing| paths_in(listing));
         let mut taken: BTreeSet<_> = tracked.map(PathBuf::from).collect();

@@ -8,7 +8,7 @@ use std::time::{Duration, SystemTime};
 
 use anyhow::{Result, ensure};
 
-use super::copy::{self, Copy, Tally};
+use super::copy::{self, Copy, Tally, ToRelocate};
 use super::find::{Item, Kind};
 use super::mirror::Mirror;
 use super::relocate::Relocation;
@@ -81,9 +81,9 @@ impl<'a> Cloner<'a> {
         let Survey { main, worktree, .. } = self.survey;
         let (from, to) = (main.join(&item.path), worktree.join(&item.path));
         (self.progress)(format!("Cloning {}", item.path.display()));
-        let mut ceiling = None;
-        let mirror = self.take_mirror(item, staging);
-        if let Some(mirror) = &mirror {
+        let (mut ceiling, mut to_relocate) = (None, None);
+        if let Some(mirror) = self.take_mirror(item, staging) {
+            to_relocate = Some(mirror.to_relocate());
             self.outcome.used_spare = true;
             if let Some(obstacle) = &mirror.obstacle_to_sharing {
                 self.outcome.obstacle_to_sharing = Some(obstacle.clone());
@@ -98,13 +98,13 @@ impl<'a> Cloner<'a> {
         } else if copy::clone_whole(&from, staging) {
             ceiling = Some(self.ceiling);
         } else {
-            self.copy(item, &from, staging)?;
+            to_relocate = self.copy(item, &from, staging)?;
         }
         ensure!(paths::exists(staging), "it is not a regular file");
 
         let relocation = Relocation { rename: Rename { main, worktree }, ceiling };
-        let copies = BTreeSet::from_iter(match mirror {
-            Some(mirror) => relocation.apply_to(staging, &item.path, &mirror.to_relocate())?,
+        let copies = BTreeSet::from_iter(match to_relocate {
+            Some(entries) => relocation.apply_to(staging, &item.path, &entries)?,
             None => relocation.apply(staging, &item.path)?,
         });
         fs::create_dir_all(paths::parent(&to))?;
@@ -129,7 +129,7 @@ impl<'a> Cloner<'a> {
         move_into_place(&copy, staging).is_ok().then_some(mirror)
     }
 
-    fn copy(&mut self, item: &Item, from: &Path, staging: &Path) -> Result<()> {
+    fn copy(&mut self, item: &Item, from: &Path, staging: &Path) -> Result<Option<ToRelocate>> {
         let obstacle = copy::obstacle_to_sharing(from, staging);
         if let Some(obstacle) = obstacle {
             ensure!(

@@ -6,8 +6,8 @@ use std::io::{self, ErrorKind, Read, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::{Mutex, OnceLock};
 use std::time::SystemTime;
 
 use rayon::prelude::*;
@@ -46,10 +46,16 @@ pub struct Tally {
     /// The permissions that a new file is known to get when it asks for them.
     unmasked: u32,
     failure: OnceLock<io::Error>,
+    to_relocate: Mutex<ToRelocate>,
 }
+
+/// The entries of a copy that relocation must look at, by folder.
+pub type ToRelocate = Vec<Vec<PathBuf>>;
 
 /// A folder to fill: its source, its copy, and its place in the checkout.
 struct Job {
+    /// How many parts of `path` are those of the whole copy.
+    top: usize,
     from: PathBuf,
     to: PathBuf,
     path: PathBuf,
@@ -58,16 +64,20 @@ struct Job {
 impl Copy<'_> {
     /// Copies the file or folder `from`, whose place in the checkout is `path`.
     /// Entries that vanish meanwhile, sockets, FIFOs and devices are left out.
-    pub fn run(mut self, from: &Path, to: &Path, path: &Path) -> io::Result<()> {
+    /// For a folder it says what to relocate, which saves a second walk.
+    pub fn run(mut self, from: &Path, to: &Path, path: &Path) -> io::Result<Option<ToRelocate>> {
         if !from.is_dir() {
             let source = File::from(rustix::fs::open(from, READ, Mode::empty())?);
-            return self.file(&source, |mode| Ok(rustix::fs::open(to, CREATE, mode)?.into()));
+            self.file(&source, |mode| Ok(rustix::fs::open(to, CREATE, mode)?.into()))?;
+            return Ok(None);
         }
         fs::create_dir(to)?;
         self.tally.unmasked = to.metadata()?.mode() & 0o777;
-        let job = Job { from: from.into(), to: to.into(), path: path.into() };
+        let job =
+            Job { top: path.iter().count(), from: from.into(), to: to.into(), path: path.into() };
         rayon::scope(|scope| self.start(scope, job));
-        self.tally.failure.into_inner().map_or(Ok(()), Err)
+        let Tally { failure, to_relocate, .. } = self.tally;
+        failure.into_inner().map_or(Ok(to_relocate.into_inner().ok()), Err)
     }
 
     /// Each folder is a task that waits for no other, so few are open however deep the tree is.
@@ -84,19 +94,28 @@ impl Copy<'_> {
     fn folder<'s>(&'s self, scope: &rayon::Scope<'s>, job: &Job) -> io::Result<()> {
         let Some(from) = unless_missing(File::open(&job.from))? else { return Ok(()) };
         let to = File::open(&job.to)?;
-        let mut others = Vec::new();
+        let (mut others, mut to_relocate) = (Vec::new(), Vec::new());
         for (name, kind) in entries(&from)? {
             let part = OsStr::from_bytes(name.as_bytes());
             let path = job.path.join(part);
             if layout::is_remade(&path, kind.is_dir()) {
                 continue;
             }
+            if layout::concerns_relocation(&path, kind.is_symlink()) {
+                to_relocate.push(path.iter().skip(job.top).collect());
+            }
             if kind.is_dir() {
                 rustix::fs::mkdirat(&to, &name, Mode::RWXU)?;
-                self.start(scope, Job { from: job.from.join(part), to: job.to.join(part), path });
+                let (from, to) = (job.from.join(part), job.to.join(part));
+                self.start(scope, Job { top: job.top, from, to, path });
             } else {
                 others.push((name, kind));
             }
+        }
+        if !to_relocate.is_empty()
+            && let Ok(mut all) = self.tally.to_relocate.lock()
+        {
+            all.push(to_relocate);
         }
         let copy = |(name, kind): &(CString, FileType)| self.entry(&from, &to, name, *kind);
         others

@@ -42,9 +42,9 @@ pub fn may_name_checkout(path: &Path) -> bool {
     }
 }
 
-/// Whether [`may_name_checkout`] or [`copied_package`] can have anything to say of `path`.
-pub fn concerns_relocation(path: &Path) -> bool {
-    may_name_checkout(path) || name(path) == "installed.json"
+/// Whether `path` is a link, or [`may_name_checkout`] or [`copied_package`] can speak of it.
+pub fn concerns_relocation(path: &Path, is_link: bool) -> bool {
+    is_link || may_name_checkout(path) || name(path) == "installed.json"
 }
 
 /// The package that the entry at `path` shows to be a copy of local code, as opposed to a link

@@ -121,7 +121,7 @@ impl Listing {
         self.names.extend(name.to_bytes_with_nul());
         self.stamps.push(if kind.is_dir() { Stamp::FOLDER } else { Stamp::to_keep(stat, now) });
         self.bytes += (stat.st_size as u64).next_multiple_of(4096);
-        if place.is_some_and(|place| kind.is_symlink() || layout::concerns_relocation(place)) {
+        if place.is_some_and(|place| layout::concerns_relocation(place, kind.is_symlink())) {
             self.to_relocate.extend(name.to_bytes_with_nul());
         }
     }

@@ -14,7 +14,7 @@ use rustix::fs::AtFlags;
 use serde::{Deserialize, Serialize};
 
 use super::cloner::LARGEST_COPIED_BUILD_GIB;
-use super::copy::{self, Copy, Tally};
+use super::copy::{self, Copy, Tally, ToRelocate};
 use super::find::{Item, Kind};
 use super::listing::{Listing, Stamp, Tree};
 use crate::files::unless_missing;
@@ -81,7 +81,7 @@ impl Mirror {
     }
 
     /// The entries that relocation must look at, by folder.
-    pub(super) fn to_relocate(&self) -> Vec<Vec<PathBuf>> {
+    pub(super) fn to_relocate(&self) -> ToRelocate {
         self.listings.iter().map(|listing| listing.to_relocate().collect()).collect()
     }
 
@@ -99,7 +99,7 @@ impl Mirror {
         };
         let copied = match fs::read_link(from) {
             Ok(target) => symlink(target, to),
-            Err(_) => copy.run(from, to, place),
+            Err(_) => copy.run(from, to, place).map(drop),
         };
         Ok(unless_missing(copied).map(drop)?)
     }

@@ -49,7 +49,8 @@ impl Relocation<'_> {
             }
         };
         let copies = folders.par_iter().flat_map_iter(|entries| entries.iter().map(visit));
-        Ok(copies.collect::<io::Result<Vec<_>>>()?.concat())
+        let copies = copies.collect::<io::Result<Vec<_>>>()?.concat();
+        Ok([self.copied_package(staged, path), copies].concat())
     }
 
     fn copied_package(&self, staged: &Path, path: &Path) -> Vec<String> {
