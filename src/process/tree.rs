@@ -5,6 +5,8 @@
 
 use std::collections::HashSet;
 use std::ffi::OsString;
+use std::fs::{self, File};
+use std::io::Read;
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 use std::time::{Duration, Instant};
@@ -41,7 +43,7 @@ impl Marker {
     /// reaped, also finds processes that cleared or overwrote their environment.
     pub fn end(&self, leader: Option<u32>, signal: Signal, grace: Duration) {
         let entry = OsString::from(format!("{}={}", vars::RUN, self.0));
-        end_trees(signal, grace, |process| {
+        end_trees(signal, grace, leader.and_then(start_of), |process| {
             process.environ().contains(&entry)
                 || leader.is_some_and(|id| process.session_id() == Some(sysinfo::Pid::from_u32(id)))
         });
@@ -50,16 +52,22 @@ impl Marker {
 
 /// Ends `root`, unless it is this process, and its descendants: TERM, then KILL after [`GRACE`].
 pub fn end_below(root: u32) {
-    end_trees(Signal::TERM, GRACE, |process| process.pid().as_u32() == root);
+    end_trees(Signal::TERM, GRACE, None, |process| process.pid().as_u32() == root);
 }
 
-fn end_trees(signal: Signal, grace: Duration, is_root: impl Fn(&sysinfo::Process) -> bool) {
+/// No root began before `since`, a time of [`start_of`].
+fn end_trees(
+    signal: Signal,
+    grace: Duration,
+    since: Option<u64>,
+    is_root: impl Fn(&sysinfo::Process) -> bool,
+) {
     let started = Instant::now();
     let mut known = HashSet::new();
     let mut asked = HashSet::new();
     let mut pause = Duration::from_millis(1);
     while started.elapsed() < grace + KILL_WAIT {
-        known = members(&is_root, &known);
+        known = members(since, &is_root, &known);
         if known.is_empty() {
             return;
         }
@@ -80,12 +88,15 @@ fn end_trees(signal: Signal, grace: Duration, is_root: impl Fn(&sysinfo::Process
 
 /// Live processes that are roots or `known`, and their descendants.
 fn members(
+    since: Option<u64>,
     is_root: impl Fn(&sysinfo::Process) -> bool,
     known: &HashSet<Identity>,
 ) -> HashSet<Identity> {
     let Ok(mut system) = System::new() else { return HashSet::new() };
     let details = ProcessRefreshKind::nothing().without_tasks().with_environ(UpdateKind::Always);
-    system.refresh_processes_specifics(ProcessesToUpdate::All, true, details);
+    let recent = since.and_then(started_since);
+    let wanted = recent.as_deref().map_or(ProcessesToUpdate::All, ProcessesToUpdate::Some);
+    system.refresh_processes_specifics(wanted, true, details);
     let identity = |process: &sysinfo::Process| (process.pid(), process.start_time());
     let is_root =
         |process: &sysinfo::Process| is_root(process) || known.contains(&identity(process));
@@ -98,6 +109,23 @@ fn members(
         .filter(|process| std::iter::successors(Some(*process), parent).take(256).any(is_root))
         .map(identity)
         .collect()
+}
+
+/// When a process began, in ticks since boot. Only Linux tells.
+fn start_of(pid: u32) -> Option<u64> {
+    let mut stat = [0; 1024];
+    let length = File::open(format!("/proc/{pid}/stat")).ok()?.read(&mut stat).ok()?;
+    // The name may hold any byte. The time is the 20th field after it.
+    let after_name = stat[..length].rsplit(|byte| *byte == b')').next()?;
+    str::from_utf8(after_name).ok()?.split_whitespace().nth(19)?.parse().ok()
+}
+
+/// Passing over an older process costs a fraction of reading its details.
+fn started_since(since: u64) -> Option<Vec<sysinfo::Pid>> {
+    let entries = fs::read_dir("/proc").ok()?.flatten();
+    let pids = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok());
+    let is_recent = |pid: &u32| start_of(*pid).is_none_or(|start| start >= since);
+    Some(pids.filter(is_recent).map(sysinfo::Pid::from_u32).collect())
 }
 
 /// Keeps a process that clears its environment and leaves the session among our descendants.
@@ -143,5 +171,5 @@ pub fn caller() -> Option<u32> {
 
 /// Ends the processes that `is_root` picks and their descendants: TERM, then KILL after [`GRACE`].
 pub fn end_where(is_root: impl Fn(&sysinfo::Process) -> bool) {
-    end_trees(Signal::TERM, GRACE, is_root);
+    end_trees(Signal::TERM, GRACE, None, is_root);
 }
