@@ -80,7 +80,9 @@ impl Observer {
 
     /// Each as often as it shows. Spacing does not count, since programs break their own lines.
     fn phrases_in(&self, texts: [&str; 2]) -> Vec<String> {
-        if self.phrases.is_empty() {
+        // Most screens lack a word of every phrase, which is quick to see.
+        let shows = |word: &str| texts.iter().any(|text| text.contains(word));
+        if !self.phrases.iter().any(|phrase| phrase.split_whitespace().all(shows)) {
             return Vec::new();
         }
         let words = |text: &str| text.split_whitespace().collect::<Vec<_>>().join(" ");

@@ -1,18 +1,19 @@
 //! One pane on the whole screen.
 
 use std::path::Path;
-use std::sync::mpsc;
+use std::sync::{Arc, mpsc};
 
 use anyhow::Result;
 use crossterm::event::Event;
 
+use super::terminal::usable_size;
 use super::{Terminal, Viewer, is_leave_key};
 use crate::protocol::host::PaneSize;
 
 enum News {
     Pane,
-    /// `None` when the terminal has closed.
-    User(Option<Event>),
+    Resized,
+    Left,
 }
 
 /// Shows the pane until Ctrl+Q or the program's end, which does not cut history mode short.
@@ -20,25 +21,23 @@ enum News {
 pub fn attach(socket: &Path, history_dir: &Path, in_history: bool) -> Result<()> {
     let (from_user, news) = mpsc::channel();
     let from_pane = from_user.clone();
-    let mut terminal = Terminal::enter(move |event| drop(from_user.send(News::User(event))))?;
     let viewer = Viewer::connect(socket, history_dir, move || drop(from_pane.send(News::Pane)))?;
-    terminal.share_colors(socket);
-    viewer.borrow_size(terminal.size()?);
+    let viewer = Arc::new(viewer);
+    viewer.borrow_size(usable_size()?);
     if in_history {
         viewer.open_history();
     }
+    let mut terminal = Terminal::enter(pass_input(viewer.clone(), from_user))?;
+    terminal.share_colors(socket);
+    // It may have been resized before anybody listened.
+    viewer.borrow_size(terminal.size()?);
     while viewer.is_live() || viewer.is_in_history() {
         let (mut must_draw, mut is_resized) = (false, false);
         for item in news.recv().into_iter().chain(news.try_iter()) {
             match item {
                 News::Pane => must_draw = true,
-                News::User(None) => return Ok(()),
-                News::User(Some(Event::Key(key))) if is_leave_key(&key) => return Ok(()),
-                News::User(Some(Event::Resize(columns, rows))) => {
-                    viewer.borrow_size(PaneSize { columns, rows });
-                    (must_draw, is_resized) = (true, true);
-                }
-                News::User(Some(event)) => viewer.input(event),
+                News::Resized => (must_draw, is_resized) = (true, true),
+                News::Left => return Ok(()),
             }
         }
         if must_draw {
@@ -50,7 +49,7 @@ pub fn attach(socket: &Path, history_dir: &Path, in_history: bool) -> Result<()>
                 terminal.set_cursor_style(style);
             }
             terminal.draw(|frame| {
-                frame.render_widget(&viewer, frame.area());
+                frame.render_widget(&*viewer, frame.area());
                 if let Some((position, _)) = viewer.cursor() {
                     frame.set_cursor_position(position);
                 }
@@ -60,4 +59,21 @@ pub fn attach(socket: &Path, history_dir: &Path, in_history: bool) -> Result<()>
     // A copy may have been the last thing that the user did.
     terminal.pass(&viewer.take_terminal_output());
     Ok(())
+}
+
+/// Runs on the thread that reads the terminal, so that a key waits for no other.
+fn pass_input(viewer: Arc<Viewer>, news: mpsc::Sender<News>) -> impl FnMut(Option<Event>) {
+    let mut has_left = false;
+    move |event| match event.filter(|it| !matches!(it, Event::Key(key) if is_leave_key(key))) {
+        _ if has_left => {}
+        Some(Event::Resize(columns, rows)) => {
+            viewer.borrow_size(PaneSize { columns, rows });
+            _ = news.send(News::Resized);
+        }
+        Some(event) => viewer.input(event),
+        None => {
+            has_left = true;
+            _ = news.send(News::Left);
+        }
+    }
 }

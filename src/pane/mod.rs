@@ -4,6 +4,7 @@ mod attach;
 mod history;
 mod input;
 mod keys;
+mod outgoing;
 mod picture;
 mod terminal;
 mod viewer;

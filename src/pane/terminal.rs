@@ -38,8 +38,7 @@ impl Terminal {
     /// `on_input` runs on another thread, for each event and then once with `None` if the terminal
     /// closes or the process is asked to end. It must not block.
     pub fn enter(on_input: impl FnMut(Option<Event>) + Send + 'static) -> Result<Self> {
-        let is_terminal = io::stdin().is_terminal() && io::stdout().is_terminal();
-        ensure!(is_terminal, "this needs a terminal, and its input or output is not one");
+        usable_size()?;
         let taken = Taken::take()?;
         // Under `NO_COLOR` crossterm writes a colour as a reset, which also ends bold and reverse.
         crossterm::style::force_color_output(true);
@@ -72,8 +71,7 @@ impl Terminal {
     }
 
     pub fn size(&self) -> Result<PaneSize> {
-        let (columns, rows) = terminal::size()?;
-        Ok(PaneSize { columns, rows })
+        usable_size()
     }
 
     /// Sends what changed in one synchronised write.
@@ -134,6 +132,14 @@ impl Terminal {
         let mut out = io::stdout().lock();
         let _ = out.write_all(bytes).and_then(|()| out.flush());
     }
+}
+
+/// The size of the terminal, if there is one to take over.
+pub(super) fn usable_size() -> Result<PaneSize> {
+    let is_terminal = io::stdin().is_terminal() && io::stdout().is_terminal();
+    ensure!(is_terminal, "this needs a terminal, and its input or output is not one");
+    let (columns, rows) = terminal::size()?;
+    Ok(PaneSize { columns, rows })
 }
 
 /// Collects a frame, which the backend would flush in several parts.

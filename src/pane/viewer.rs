@@ -1,9 +1,7 @@
 //! A pane as a widget. Two threads talk to the host, so that a slow one never holds up the caller.
 
-use std::net::Shutdown;
-use std::os::unix::net::UnixStream;
+use std::io::BufReader;
 use std::path::{Path, PathBuf};
-use std::sync::mpsc::{self, Receiver, Sender};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use anyhow::Result;
@@ -15,6 +13,7 @@ use ratatui::widgets::Widget;
 
 use super::history::{History, WHEEL_LINES};
 use super::keys;
+use super::outgoing::{Backlog, Outgoing};
 use super::picture::{Patch, Picture};
 use crate::host::{self, history};
 use crate::protocol::host::PaneSize;
@@ -30,8 +29,7 @@ struct Shared {
     history_dir: PathBuf,
     state: Mutex<State>,
     wake: Mutex<Box<dyn Fn() + Send>>,
-    /// `None` ends the connection, after what was sent before.
-    to_host: Sender<Option<FromViewer>>,
+    to_host: Outgoing,
 }
 
 #[derive(Default)]
@@ -66,7 +64,7 @@ impl Viewer {
         history_dir: &Path,
         wake: impl Fn() + Send + 'static,
     ) -> Result<Self> {
-        let (to_host, outgoing) = mpsc::channel();
+        let (to_host, backlog) = Outgoing::new();
         let is_live = socket.exists();
         let shared = Arc::new(Shared {
             history_dir: history_dir.to_owned(),
@@ -77,7 +75,7 @@ impl Viewer {
         let (reader, socket) = (shared.clone(), socket.to_owned());
         std::thread::Builder::new().spawn(move || {
             if is_live {
-                let _ = reader.follow(&socket, outgoing);
+                let _ = reader.follow(&socket, backlog);
             }
             // However the connection ends, the saved screen is what is left to show.
             reader.end();
@@ -158,7 +156,7 @@ impl Widget for &Viewer {
 impl Drop for Viewer {
     fn drop(&mut self) {
         *lock(&self.0.wake) = Box::new(|| ());
-        let _ = self.0.to_host.send(None);
+        self.0.to_host.close();
     }
 }
 
@@ -172,14 +170,10 @@ impl Shared {
     }
 
     fn send(&self, message: FromViewer) {
-        let _ = self.to_host.send(Some(message));
+        self.to_host.send(&message);
     }
 
-    fn follow(
-        self: &Arc<Self>,
-        socket: &Path,
-        outgoing: Receiver<Option<FromViewer>>,
-    ) -> Result<()> {
+    fn follow(self: &Arc<Self>, socket: &Path, backlog: Backlog) -> Result<()> {
         let stream = host::connect_viewer(socket, Some(host::PATIENCE)).or_else(|_| {
             // A stopped host may go on. Until then, its saved screen is the best there is.
             let saved = history::read_screen(&self.history_dir).unwrap_or_default();
@@ -187,10 +181,10 @@ impl Shared {
             self.wake();
             host::connect_viewer(socket, None)
         });
-        let Some(mut stream) = stream? else { return Ok(()) };
+        let Some(stream) = stream? else { return Ok(()) };
         stream.set_read_timeout(None)?;
-        let writer = stream.try_clone()?;
-        std::thread::Builder::new().spawn(move || write_all(outgoing, writer))?;
+        backlog.write_to(stream.try_clone()?)?;
+        let mut stream = BufReader::new(stream);
         while let Some(frame) = wire::receive::<Frame>(&mut stream)? {
             self.take(frame);
             self.wake();
@@ -216,7 +210,7 @@ impl Shared {
     }
 
     fn end(self: &Arc<Self>) {
-        let _ = self.to_host.send(None);
+        self.to_host.close();
         let saved = history::read_screen(&self.history_dir);
         let mut state = self.state();
         // A host that was killed saved an older screen than the one that it last sent.
@@ -316,14 +310,6 @@ impl Shared {
             _ => {}
         }
     }
-}
-
-fn write_all(outgoing: Receiver<Option<FromViewer>>, mut stream: UnixStream) {
-    while let Ok(Some(message)) = outgoing.recv() {
-        // A paste too large for a frame is skipped; a host that has gone is the reader's to notice.
-        let _ = wire::send(&mut stream, &message);
-    }
-    let _ = stream.shutdown(Shutdown::Both);
 }
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

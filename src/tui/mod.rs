@@ -51,7 +51,7 @@ pub use review::editor::editor;
 
 /// A flood of messages still gets a frame this often.
 const LONGEST_BATCH: Duration = Duration::from_millis(16);
-/// An echo is drawn at once and alone. Whatever else its key changed waits this long.
+/// An echo is drawn at once and alone. Whatever else its key changed waits for such a pause.
 const FRAME_AFTER_ECHO: Duration = Duration::from_millis(50);
 
 #[derive(Clone, Default)]
@@ -120,6 +120,7 @@ fn event_loop(
     let mut next_frame: Option<Instant> = None;
     // Nothing has happened but typing into a pane, and its echo.
     let mut is_echo = false;
+    let mut after_echo: Option<Instant> = None;
     let mut told_colors = 0;
     loop {
         for (_, jobs) in app.cx.repositories().skip(told_colors) {
@@ -129,26 +130,29 @@ fn event_loop(
         terminal.pass(&app.take_terminal_output());
         let now = Instant::now();
         if is_echo
-            && next_frame.is_none_or(|due| now < due)
+            && next_frame.into_iter().chain(after_echo).all(|due| now < due)
             && let Some(viewer) = app.typed_pane()
             && terminal.patch(viewer)?
         {
-            next_frame = next_frame.into_iter().chain([now + FRAME_AFTER_ECHO]).min();
+            after_echo.get_or_insert(now + FRAME_AFTER_ECHO);
         } else {
+            after_echo = None;
             if let Some(viewer) = app.cx.pane.viewer() {
                 viewer.cursor().into_iter().for_each(|(_, style)| terminal.set_cursor_style(style));
             }
             terminal
                 .draw(|frame| next_frame = app.draw(frame).map(|wait| Instant::now() + wait))?;
         }
-        let first = match next_frame {
+        let first = match next_frame.into_iter().chain(after_echo).min() {
             Some(due) => messages.recv_timeout(due.saturating_duration_since(Instant::now())).ok(),
             None => messages.recv().ok(),
         };
         let started = Instant::now();
         is_echo = first.is_some() && app.typed_pane().is_some();
         for (place, message) in first.into_iter().chain(messages.try_iter()) {
-            is_echo &= matches!(message, Message::Wake | Message::Input(Event::Key(_)));
+            let is_key = matches!(message, Message::Input(Event::Key(_)));
+            is_echo &= is_key || matches!(message, Message::Wake);
+            after_echo.take_if(|_| is_key);
             if let Some(exit) = app.handle(place, message) {
                 return Ok(Some(exit));
             }

@@ -1,0 +1,76 @@
+//! A viewer's messages to its host. A key goes out at once; what might block is left to a thread.
+
+use std::io::{self, Write};
+use std::net::Shutdown;
+use std::os::unix::net::UnixStream;
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::sync::mpsc::{self, Receiver, Sender};
+use std::sync::{Arc, Mutex, OnceLock};
+
+use rustix::event::{PollFd, PollFlags, Timespec};
+
+use crate::protocol::pane::FromViewer;
+use crate::protocol::wire;
+
+/// A socket that polls as writable takes this much without blocking.
+const SMALL: usize = 512;
+
+pub struct Outgoing {
+    /// `None` ends the connection, after what was sent before.
+    queue: Mutex<Sender<Option<Vec<u8>>>>,
+    link: Arc<Link>,
+}
+
+/// What waits for the connection, or for the host to read.
+pub struct Backlog(Receiver<Option<Vec<u8>>>, Arc<Link>);
+
+#[derive(Default)]
+struct Link {
+    stream: OnceLock<UnixStream>,
+    /// How many frames are queued or being written, which no other may overtake.
+    unwritten: AtomicUsize,
+}
+
+impl Outgoing {
+    pub fn new() -> (Self, Backlog) {
+        let ((queue, queued), link) = (mpsc::channel(), Arc::<Link>::default());
+        (Self { queue: Mutex::new(queue), link: link.clone() }, Backlog(queued, link))
+    }
+
+    /// A paste too large for a frame is skipped; a host that has gone is the reader's to notice.
+    pub fn send(&self, message: &FromViewer) {
+        let (Ok(frame), Ok(queue)) = (wire::encode(message), self.queue.lock()) else { return };
+        let may_pass = frame.len() <= SMALL && self.link.unwritten.load(SeqCst) == 0;
+        if let Some(mut stream) = self.link.stream.get().filter(|it| may_pass && has_room(it)) {
+            let _ = stream.write_all(&frame);
+        } else {
+            self.link.unwritten.fetch_add(1, SeqCst);
+            let _ = queue.send(Some(frame));
+        }
+    }
+
+    pub fn close(&self) {
+        let _ = self.queue.lock().map(|queue| queue.send(None));
+    }
+}
+
+impl Backlog {
+    pub fn write_to(self, stream: UnixStream) -> io::Result<()> {
+        let Self(queued, link) = self;
+        let write = move || {
+            let mut stream = link.stream.get_or_init(|| stream);
+            while let Ok(Some(frame)) = queued.recv() {
+                let _ = stream.write_all(&frame);
+                link.unwritten.fetch_sub(1, SeqCst);
+            }
+            let _ = stream.shutdown(Shutdown::Both);
+        };
+        std::thread::Builder::new().spawn(write).map(drop)
+    }
+}
+
+/// macOS ignores `MSG_DONTWAIT` on a send, and the reader needs the socket to block.
+fn has_room(stream: &UnixStream) -> bool {
+    let mut watched = [PollFd::new(stream, PollFlags::OUT)];
+    rustix::event::poll(&mut watched, Some(&Timespec::default())) == Ok(1)
+}
