@@ -1,6 +1,7 @@
 //! Runs the git command line, which does status, merges and every write.
 
 mod id;
+pub mod loose;
 
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
@@ -30,9 +31,7 @@ impl Git {
 
     /// With a session's environment: for commands that run hooks, filters or signing programs.
     pub fn with_env(dir: &Path, env: &Env) -> Self {
-        let mut command = Command::new("git");
-        env.apply(&mut command);
-        Self::from_command(command, dir)
+        Self::from_command(env.command("git"), dir)
     }
 
     fn from_command(mut command: Command, dir: &Path) -> Self {
@@ -144,9 +143,14 @@ pub fn resolve(dir: &Path, revision: &str) -> Result<Option<CommitId>> {
     Ok(query.arg(format!("{revision}^{{commit}}")).optional()?.map(CommitId::new))
 }
 
+/// The tip of the ref with the full name `name`. `git_dir` is the folder that worktrees share.
+pub fn tip(git_dir: &Path, name: &str) -> Result<Option<CommitId>> {
+    loose::tip(git_dir, name).map_or_else(|| resolve(git_dir, name), |tip| Ok(Some(tip)))
+}
+
 /// The tip of a local branch, if there is such a branch.
-pub fn branch_tip(dir: &Path, branch: &str) -> Result<Option<CommitId>> {
-    resolve(dir, &format!("refs/heads/{branch}"))
+pub fn branch_tip(git_dir: &Path, branch: &str) -> Result<Option<CommitId>> {
+    tip(git_dir, &format!("refs/heads/{branch}"))
 }
 
 /// A worktree as git records it.

@@ -99,11 +99,12 @@ pub(super) fn combine_with(
             }
             _ => return Ok(Combined::Edited),
         }
-        let checkpoint = staged.save("checkpoints")?;
         let Some(theirs) = missing else {
+            staged.keep("checkpoints")?;
             let (tree, onto) = (snapshot.tree.clone(), snapshot.merge_base.clone());
             return Ok(Combined::Ready { tree, onto });
         };
+        let checkpoint = staged.save("checkpoints")?;
         let merge = plan(worktree, &staged, [checkpoint, theirs], sources, approved)?;
         journal.merge = Some(merge.clone());
         journal.save(worktree)?;

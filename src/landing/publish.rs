@@ -182,11 +182,10 @@ impl Committer<'_> {
         }
         hooked::run(&worktree.path, &worktree.env, &committing.marker, &args, self.cancel)?;
 
-        let made = worktree.plumbing().args(["rev-parse", "HEAD", "HEAD^@", "--"]).text()?;
-        let mut made = made.lines().take_while(|line| *line != "--").map(CommitId::new);
-        let commit = made.next().context("git made no commit")?;
-        let expected = std::iter::once(parent).chain(&head.merging).cloned();
-        ensure!(made.eq(expected) && worktree.tree_of(&commit)? == draft.tree, Altered);
+        let commit = worktree.head()?.commit;
+        let expected = std::iter::once(parent).chain(&head.merging);
+        let has_parents = worktree.parents_of(&commit)?.iter().eq(expected);
+        ensure!(has_parents && worktree.tree_of(&commit)? == draft.tree, Altered);
         Ok(commit)
     }
 }

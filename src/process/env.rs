@@ -150,6 +150,16 @@ impl Env {
         which::which_in(program, self.get("PATH"), dir).ok()
     }
 
+    /// `program`, with exactly this environment.
+    pub fn command(&self, program: &str) -> Command {
+        // Given a bare name and another `PATH`, the standard library forks this whole process.
+        let dirs = self.search_path().into_iter().take_while(|dir| dir.is_absolute());
+        let found = dirs.map(|dir| dir.join(program)).find(|file| super::is_program(file));
+        let mut command = Command::new(found.unwrap_or_else(|| program.into()));
+        self.apply(&mut command);
+        command
+    }
+
     /// Gives `command` exactly this environment.
     pub fn apply<'a>(&self, command: &'a mut Command) -> &'a mut Command {
         command.env_clear().envs(self.iter())

@@ -194,7 +194,9 @@ impl Session {
 
     pub(super) fn finish_job(&mut self, outcome: Outcome, rules: &Rules) {
         let Some(RunningJob { job, cancelled, .. }) = self.live.job.take() else { return };
-        self.live.sight.demand();
+        if !self.is_confirmed_by(&outcome) {
+            self.live.sight.demand();
+        }
         match (job, outcome) {
             // The base has moved, whatever was asked for meanwhile.
             (_, Outcome::Landed(commit)) => {
@@ -235,6 +237,14 @@ impl Session {
             (Job::Remove, outcome) => self.finish_removal(outcome, rules.now),
             (Job::Undo { .. }, outcome) => self.finish_undo(outcome),
         }
+    }
+
+    /// Combining ends with a full snapshot of its own, which may be the one that we have.
+    fn is_confirmed_by(&self, outcome: &Outcome) -> bool {
+        let Outcome::Combined { tree, onto } = outcome else { return false };
+        matches!(self.phase, Phase::Landing(_))
+            && self.spec.remote.is_none()
+            && self.snapshot.as_ref().is_some_and(|it| it.tree == *tree && it.merge_base == *onto)
     }
 
     fn finish_preparing(&mut self, job: &Job, outcome: Outcome) {

@@ -69,11 +69,11 @@ impl Worktree {
 
     /// Checks that the names are free and records them. Also says where a new branch starts.
     fn claim(&self, earlier: Option<&Claim>, existing: bool) -> Result<(Claim, Option<CommitId>)> {
-        let Self { branch, base, project: Project { main, .. }, .. } = self;
+        let Self { branch, base, project: Project { git_dir, .. }, .. } = self;
         let format = self.in_main().arg("check-ref-format").arg(self.full_branch()).optional()?;
         let is_name = format.is_some() && !branch.starts_with('-') && branch != "HEAD";
         ensure!(is_name, "`{branch}` cannot be the name of a branch");
-        let Some(base_tip) = git::resolve(main, &self.base_ref())? else {
+        let Some(base_tip) = git::tip(git_dir, &self.base_ref())? else {
             self.project.default_branch()?;
             bail!("there is no local branch `{base}` to start from");
         };
@@ -83,7 +83,7 @@ impl Worktree {
             self.path.display()
         );
         let token = earlier.map_or_else(|| uuid::Uuid::new_v4().to_string(), |c| c.token.clone());
-        let is_there = git::branch_tip(main, branch)?.is_some();
+        let is_there = git::branch_tip(git_dir, branch)?.is_some();
         ensure!(is_there || !existing, "there is no local branch `{branch}`");
         ensure!(
             existing || !is_there || self.branch_bears(&token)?,
@@ -195,7 +195,7 @@ impl Worktree {
             // Fails, as it should, while there are other worktrees.
             let _ = fs::remove_dir(root);
         }
-        let Some(tip) = git::branch_tip(&self.project.main, &self.branch)? else {
+        let Some(tip) = git::branch_tip(&self.project.git_dir, &self.branch)? else {
             return self.put_back(earlier);
         };
         if start == Some(&tip) && self.branch_bears(token)? {

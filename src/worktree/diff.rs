@@ -26,7 +26,9 @@ const LINE_OVERHEAD: usize = 16;
 /// Past this much added and deleted content, only unedited files count as renamed.
 const MAX_RENAME_BYTES: u64 = 64 << 20;
 /// Fewer files than this are not worth a second thread.
-const MANY_FILES: usize = 64;
+const MANY_FILES: usize = 32;
+/// Reading this many commits costs less than starting git.
+const SHORT_WALK: usize = 16;
 const UNLINKED_NOTE: &str = "edit to a shared file: it does not land; copy it to the main checkout";
 
 impl Worktree {
@@ -201,6 +203,20 @@ impl Worktree {
     pub(crate) fn tree_of(&self, commit: &CommitId) -> Result<TreeId> {
         let tree = self.objects()?.find_commit(oid(commit.as_str())?)?.tree_id();
         Ok(TreeId::new(tree.to_string()))
+    }
+
+    pub(crate) fn parents_of(&self, commit: &CommitId) -> Result<Vec<CommitId>> {
+        let repo = self.objects()?;
+        let commit = repo.find_commit(oid(commit.as_str())?)?;
+        Ok(commit.parent_ids().map(|id| CommitId::new(id.to_string())).collect())
+    }
+
+    /// Whether a short walk from `later` along first parents meets `earlier`.
+    pub(super) fn is_shortly_before(&self, earlier: &CommitId, later: &CommitId) -> Result<bool> {
+        let (repo, earlier) = (self.objects()?, oid(earlier.as_str())?);
+        let parent = |id: &Oid| repo.find_commit(*id).ok()?.parent_id(0).ok();
+        let line = std::iter::successors(Some(oid(later.as_str())?), parent);
+        Ok(line.take(SHORT_WALK).any(|id| id == earlier))
     }
 
     /// The repository as a store of objects. git2 cannot read every kind of index, so it gets none.

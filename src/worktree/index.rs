@@ -23,7 +23,7 @@ pub(super) struct BaseIndex<'a> {
     worktree: &'a Worktree,
     merge_base: &'a CommitId,
     drift: &'a Drift<'a>,
-    file: PathBuf,
+    pub file: PathBuf,
     /// Says what `file` was made for. Absent while it is being made.
     stamp: PathBuf,
     /// The rules of a sparse checkout.

@@ -24,6 +24,7 @@ mod scratch;
 mod skills;
 mod snapshot;
 mod spare;
+mod stored;
 mod submodules;
 mod survey;
 mod visible;

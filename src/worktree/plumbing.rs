@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use super::Worktree;
 use super::record::{Record, own_git_dir};
 use crate::files;
-use crate::git::{self, CommitId, DURABLY, Git, TreeId};
+use crate::git::{self, CommitId, DURABLY, Git, TreeId, loose};
 
 /// Makes git look at the disk whatever the repository's config says, and run no hooks.
 const SETTINGS: [&str; 11] = [
@@ -104,7 +104,7 @@ impl Worktree {
     }
 
     pub(crate) fn base_tip(&self) -> Result<CommitId> {
-        git::resolve(&self.project.git_dir, &self.base_ref())?.with_context(|| {
+        git::tip(&self.project.git_dir, &self.base_ref())?.with_context(|| {
             match &self.tracking_ref {
                 Some(name) => format!("there is no {name}; fetch it"),
                 None => format!("the base branch {} no longer exists; create it again", self.base),
@@ -122,6 +122,11 @@ impl Worktree {
         let admin = self.admin_dir()?;
         let merging = files::read_text(&admin.join("MERGE_HEAD"), 1 << 16)?.unwrap_or_default();
         let merging = merging.lines().map(CommitId::new).collect();
+        if let Some(branch) = loose::branch_of(&admin)
+            && let Some(commit) = loose::tip(&self.project.git_dir, &format!("refs/heads/{branch}"))
+        {
+            return Ok(Head { branch: Some(branch), commit, merging });
+        }
         let query =
             self.plumbing().args(["rev-parse", "HEAD", "--symbolic-full-name", "HEAD", "--"]);
         if let Ok(answer) = query.text() {
@@ -138,11 +143,12 @@ impl Worktree {
     /// Moves `HEAD`, and the branch that it names, without touching the index or any file.
     pub(crate) fn set_head(&self, head: &Head) -> Result<()> {
         let git = || self.plumbing().args(DURABLY);
-        let merge_head = self.admin_dir()?.join("MERGE_HEAD");
+        let admin = self.admin_dir()?;
+        let merge_head = admin.join("MERGE_HEAD");
         let name = head.branch.as_ref().map(|branch| format!("refs/heads/{branch}"));
         let moved = name.as_deref().unwrap_or("HEAD");
         git().args(["update-ref", "-m", "spinney", "--no-deref", moved]).arg(&head.commit).run()?;
-        if let Some(name) = name {
+        if let Some(name) = name.filter(|_| loose::branch_of(&admin) != head.branch) {
             git().args(["symbolic-ref", "HEAD", &name]).run()?;
         }
         if !head.merging.is_empty() {
@@ -184,13 +190,18 @@ impl Worktree {
 
     /// Keeps `commit` under `refs/spinney/ID/KIND/`, safe from `git gc` and from a power cut.
     pub(crate) fn keep_commit(&self, kind: &str, commit: &CommitId) -> Result<()> {
+        // Named for its content, so that no later call can overwrite it.
+        let name = format!("{}{kind}/{commit}", self.ref_prefix());
+        if loose::has(&self.project.git_dir, &name, commit) {
+            return Ok(());
+        }
         // Git does not sync a loose object that it already has, but it always syncs a new pack.
         let pack = ["pack-objects", "-q", "--revs", "--unpacked", "--non-empty", "--window=0"];
         let known = self.base_tip().map(|tip| format!("^{tip}\n")).unwrap_or_default();
         let packs = self.project.git_dir.join("objects/pack/pack");
-        self.shared_git().args(pack).arg(packs).input(format!("{commit}\n{known}")).run()?;
-        // Named for its content, so that no later call can overwrite it.
-        let name = format!("{}{kind}/{commit}", self.ref_prefix());
+        // A reverse index would be one more file to sync.
+        let git = self.shared_git().args(["-c", "pack.writeReverseIndex=false"]);
+        git.args(pack).arg(packs).input(format!("{commit}\n{known}")).run()?;
         let lock = self.project.git_dir.join(&name).with_added_extension("lock");
         let _ = fs::remove_file(lock);
         self.shared_git().args(["update-ref", &name]).arg(commit).run()

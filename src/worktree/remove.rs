@@ -194,11 +194,12 @@ impl Worktree {
 
     /// Ignored files, submodules, and repositories that were started in a tracked folder.
     fn outside_snapshot(&self, staged: &Staged) -> Result<Vec<PathBuf>> {
-        let others = staged.git().args(["ls-files", "-z", "--others", "--directory"]).bytes()?;
-        let mut paths: Vec<PathBuf> =
-            records(&others).map(|path| as_path(path).components().collect()).collect();
+        let others = staged.git().args(["ls-files", "-z", "--others", "--directory"]);
         let folders = staged.git().args(["ls-tree", "-r", "-d", "-z"]).arg(&staged.snapshot.tree);
-        for record in records(&folders.bytes()?) {
+        let (others, folders) = both(|| others.bytes(), || folders.bytes());
+        let mut paths: Vec<PathBuf> =
+            records(&others?).map(|path| as_path(path).components().collect()).collect();
+        for record in records(&folders?) {
             let Some(tab) = memchr::memchr(b'\t', record) else { continue };
             let folder = as_path(&record[tab + 1..]);
             let path =

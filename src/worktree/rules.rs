@@ -112,10 +112,14 @@ impl<'a> Drift<'a> {
         };
         let dir = worktree.project.session_dir(worktree.id).join("git-rules");
         let drift = Self { worktree, then, now, dir };
-        if drift.then != drift.now {
+        if !drift.is_none() {
             drift.write_out()?;
         }
         Ok(drift)
+    }
+
+    pub fn is_none(&self) -> bool {
+        self.then == self.now
     }
 
     /// No setting moves `info/attributes`, so git gets a shared folder that is links to the real

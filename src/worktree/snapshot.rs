@@ -11,6 +11,7 @@ use super::disk::entry_at;
 use super::index::{BaseIndex, copy_index};
 use super::plumbing::{Head, as_path, index_entry, path_list, records};
 use super::rules::{Drift, WAY_OUT};
+use super::stored::Inputs;
 use crate::git::{CommitId, Git, TreeId};
 use crate::process::both;
 use crate::session::changes::Snapshot;
@@ -40,6 +41,15 @@ impl Staged<'_> {
         copy_index(&self.index, &self.worktree.admin_dir()?.join("index"))
     }
 
+    /// As [`Self::save`], but with no new commit where `HEAD` holds all that is on disk.
+    pub fn keep(&self, kind: &str) -> Result<()> {
+        let Head { commit, merging, .. } = &self.head;
+        if merging.is_empty() && self.worktree.tree_of(commit)? == self.snapshot.tree {
+            return self.worktree.keep_commit(kind, commit);
+        }
+        self.save(kind).map(drop)
+    }
+
     /// Saves the disk and the commits behind it under `refs/spinney/ID/KIND/`.
     pub fn save(&self, kind: &str) -> Result<CommitId> {
         let parents = std::iter::once(&self.head.commit).chain(&self.head.merging);
@@ -61,10 +71,12 @@ impl Worktree {
         let turn = self.wait_for_turn("snapshot.lock")?;
         let index = self.project.session_dir(self.id).join("snapshot.index");
         let (snapshot, head, base_tip) = self.under_steady_rules(|| {
-            let ((head, base_tip), drift) =
-                both(|| both(|| self.head(), || self.base_tip()), || Drift::of(self));
-            let (head, base_tip, drift) = (head?, base_tip?, drift?);
-            let merge_base = self.merge_base(&base_tip, &head)?;
+            let find_place = || -> Result<_> {
+                let (head, base_tip) = (self.head()?, self.base_tip()?);
+                Ok((self.merge_base(&base_tip, &head)?, head, base_tip))
+            };
+            let (place, drift) = both(find_place, || Drift::of(self));
+            let ((merge_base, head, base_tip), drift) = (place?, drift?);
             let base = BaseIndex::new(self, &merge_base, &drift)?;
             let tree = self.fill_index(&index, &base, &merge_base, &drift)?;
             let snapshot = Snapshot { tree, base_tree: self.tree_of(&merge_base)?, merge_base };
@@ -74,7 +86,10 @@ impl Worktree {
     }
 
     pub(crate) fn merge_base(&self, base_tip: &CommitId, head: &Head) -> Result<CommitId> {
-        if head.commit == *base_tip || head.merging.contains(base_tip) {
+        if head.commit == *base_tip
+            || head.merging.contains(base_tip)
+            || self.is_shortly_before(base_tip, &head.commit)?
+        {
             return Ok(base_tip.clone());
         }
         // With more than two commits, git answers for the first and a merge of the rest.
@@ -152,7 +167,9 @@ impl Worktree {
             Ok(TreeId::new(git().arg("write-tree").text()?))
         };
         let git = || self.git_on_index(index, merge_base);
-        let tree = store(&|| drift.undo(git()))?;
+        let inputs = || Inputs::of((&base.file, merge_base), &entries, &self.path, &present);
+        let inputs = drift.is_none().then(inputs);
+        let tree = self.store_once(index, inputs.flatten(), || store(&|| drift.undo(git())))?;
         drift.check_ignored(git, &untracked, is_own)?;
         // Neither tree is safe to pick: the later rule may hide code, or it may encrypt a secret.
         let later = drift.in_storing();

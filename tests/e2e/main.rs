@@ -36,6 +36,7 @@ mod schema;
 mod scripts;
 mod sessions;
 mod shims;
+mod shortcuts;
 mod snapshots;
 mod spare;
 mod status;

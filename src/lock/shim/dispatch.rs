@@ -6,10 +6,8 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use rustix::fs::Access;
-
 use super::TABLE;
-use crate::process::vars;
+use crate::process::{is_program, vars};
 
 /// A program that is nested in itself this often is taken for a wrapper that calls the shim back.
 const DEEPEST: usize = 16;
@@ -69,10 +67,6 @@ fn shim_behind(path: PathBuf) -> Option<PathBuf> {
     links
         .take_while(|link| !link.ends_with("spinney"))
         .find(|link| link.with_file_name(TABLE).exists())
-}
-
-fn is_program(file: &Path) -> bool {
-    rustix::fs::access(file, Access::EXEC_OK).is_ok() && file.is_file()
 }
 
 fn is_script(file: &Path) -> bool {

@@ -24,6 +24,8 @@ use crate::tui::model::{Model, outdate_gates};
 
 /// Reading the whole takes every core, so the opening gets this long to reach the screen first.
 const HEAD_START: Duration = Duration::from_millis(16);
+/// Fewer files than this take less time than starting threads.
+const MANY_FILES: usize = 64;
 
 pub struct Source {
     pub id: u64,
@@ -151,8 +153,12 @@ impl Loaded {
 
     fn new(review: Review) -> Self {
         let files = &review.files;
+        let outline = |file| Outline::of(file, &review.tree);
         Self {
-            outlines: files.par_iter().map(|file| Outline::of(file, &review.tree)).collect(),
+            outlines: match files.len() < MANY_FILES {
+                true => files.iter().map(outline).collect(),
+                false => files.par_iter().map(outline).collect(),
+            },
             tree: Tree::of(files),
             index: Index::of(files),
             is_opening: false,

@@ -95,7 +95,7 @@ impl Keeper<'_> {
     fn stock(&self, root: &Path) -> Result<()> {
         let Self { project, config, env, .. } = *self;
         let base = config.base.clone().map_or_else(|| project.default_branch(), Ok)?;
-        let commit = git::branch_tip(&project.main, &base)?.context("the base has gone")?;
+        let commit = git::branch_tip(&project.git_dir, &base)?.context("the base has gone")?;
         let mut items = Vec::new();
         if project.main != project.git_dir {
             items = deps::find(&Survey::of_main(project)?, &config.worktree, env)?;
