@@ -46,6 +46,7 @@ pub fn write_new(path: &Path, content: &str) -> Result<bool> {
 }
 
 fn replace(path: &Path, content: &[u8], sync: bool) -> Result<()> {
+    let _step = crate::fail_point::step("write", path);
     let dir = path.parent().context("a file needs a folder")?;
     create_private_dir(dir)?;
     let write = || -> io::Result<()> {

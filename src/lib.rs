@@ -7,6 +7,7 @@ pub mod config;
 pub mod daemon;
 pub mod demo;
 pub mod doctor;
+pub mod fail_point;
 pub mod files;
 pub mod gate;
 pub mod git;

@@ -50,8 +50,11 @@ impl Core {
     pub fn adopt(&mut self, id: u64) {
         let Some(entry) = self.sessions.get_mut(&id) else { return };
         entry.catching_up = true;
-        let socket = self.project.host_socket(id);
-        self.open_link(id, move || host::connect(&socket));
+        let (socket, history) = (self.project.host_socket(id), self.project.history_dir(id));
+        self.open_link(id, move || {
+            host::await_start(&history);
+            host::connect(&socket)
+        });
     }
 
     pub fn launch(&mut self, id: u64, conversation: Conversation, message: Option<String>) {

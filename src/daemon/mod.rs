@@ -1,6 +1,7 @@
 //! The one process per repository that owns the sessions' state and carries out their effects.
 
 mod actions;
+mod aftermath;
 mod auto;
 mod base;
 mod checkpoints;
@@ -81,6 +82,7 @@ async fn serve(project: Project, detached: bool) -> Result<()> {
     let listener = UnixListener::from_std(listener)?;
     let mut terminate = signal(SignalKind::terminate())?;
     start_log(&project, detached)?;
+    core.take_over().unwrap_or_else(|error| tracing::warn!("{error:#}"));
     core.recover();
     tokio::spawn(auto::serve(handle.clone(), project.clone()));
     tokio::spawn(kept::sweep_regularly(handle.clone(), project.clone()));
@@ -103,6 +105,7 @@ async fn serve(project: Project, detached: bool) -> Result<()> {
     }
     let _ = std::fs::remove_file(project.daemon_socket());
     drop(listener);
+    core.sign_off();
     if core.has_closed_down() {
         drop((core, mailbox));
         let _ = tokio::time::timeout(FAREWELL, clients.join_all()).await;

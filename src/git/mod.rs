@@ -1,6 +1,7 @@
 //! Runs the git command line, which does status, merges and every write.
 
 mod id;
+pub mod leftovers;
 pub mod loose;
 
 use std::ffi::OsStr;
@@ -39,6 +40,7 @@ impl Git {
             command.env_remove(name);
         }
         command.env("GIT_OPTIONAL_LOCKS", "0").env("GIT_TERMINAL_PROMPT", "0").arg("-C").arg(dir);
+        leftovers::mark(&mut command);
         Self { command, input: Vec::new() }
     }
 

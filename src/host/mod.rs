@@ -14,21 +14,24 @@ mod scrolling;
 mod server;
 mod viewer;
 
+use std::fs::File;
 use std::io;
 use std::os::unix::net::UnixStream;
 use std::path::Path;
-use std::process::{Command, Stdio};
+use std::process::Command;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
 
-use crate::process;
 use crate::protocol::host::{Launch, Role, VERSION, Welcome};
 use crate::protocol::wire;
+use crate::{fail_point, files, process};
 use server::Server;
 
 /// A host that has not greeted a viewer after this long counts as stopped.
 pub(crate) const PATIENCE: Duration = Duration::from_secs(3);
+
+const STARTING: &str = "starting.lock";
 
 /// A new host's answer to its launch.
 type Started = Result<(), String>;
@@ -43,7 +46,11 @@ pub fn start_with(mut command: Command, launch: &Launch) -> Result<()> {
     let (host_input, mut to_host) = io::pipe()?;
     let (mut from_host, host_output) = io::pipe()?;
     command.env_clear().current_dir("/");
-    process::spawn_detached(command.stdin(host_input).stdout(host_output).stderr(Stdio::null()))?;
+    // The host holds this lock, as its stderr, until it listens.
+    files::create_private_dir(&launch.history)?;
+    let starting = File::create(launch.history.join(STARTING))?;
+    starting.lock()?;
+    process::spawn_detached(command.stdin(host_input).stdout(host_output).stderr(starting))?;
     // Closes our copies of the host's ends, so that its death shows.
     drop(command);
     wire::send(&mut to_host, launch).context("the pane's host ended as it started")?;
@@ -55,12 +62,20 @@ pub fn start_with(mut command: Command, launch: &Launch) -> Result<()> {
 /// The `host` role: reads a launch from stdin, answers on stdout, and serves to the end.
 pub fn serve() -> Result<()> {
     let launch = wire::receive(&mut io::stdin())?.context("only spinney itself starts a host")?;
+    let step = fail_point::step("launch", "agent");
     let server = Server::start(launch);
+    drop(step);
+    rustix::stdio::dup2_stderr(File::create("/dev/null")?)?;
     let started: Started = server.as_ref().map(drop).map_err(|error| format!("{error:#}"));
     // If the daemon has died meanwhile, the next one adopts this host.
     let _ = wire::send(&mut io::stdout(), &started);
     let _ = io::Write::flush(&mut io::stdout());
     server?.run()
+}
+
+/// Waits for a host that is still starting, as one may be whose daemon has just died.
+pub fn await_start(history: &Path) {
+    let _ = File::open(history.join(STARTING)).and_then(|starting| starting.lock());
 }
 
 /// Connects as the daemon, in place of any earlier one. `None` if there is no host.

@@ -4,23 +4,18 @@
 use std::fs;
 use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
 use anyhow::{Result, anyhow, bail, ensure};
 use serde::{Deserialize, Serialize};
-use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System, UpdateKind};
 
 use super::rewind::rewind;
 use super::{Journal, Published, hooked};
-use crate::files;
 use crate::git::{self, CommitId};
 use crate::process::tree::Marker;
 use crate::process::{Cancel, both};
-use crate::worktree::plumbing::{as_path, path_list, records};
+use crate::worktree::plumbing::{CHECKOUT_LOCKS, as_path, path_list, records};
 use crate::worktree::{Worktree, disk};
-
-/// Longer than an editor with a git library of its own holds a lock.
-const LOCK_PATIENCE: Duration = Duration::from_millis(500);
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub(super) enum Purpose {
@@ -38,7 +33,13 @@ pub(super) struct Advance {
     marker: Marker,
     /// By the clock that stamps files. What is older was not written by this step.
     started: SystemTime,
+    /// Where the base was checked out when the step began.
+    #[serde(default)]
+    checkout: Option<PathBuf>,
 }
+
+/// The commits from which and to which a checkout's files go.
+type Way<'a> = (&'a CommitId, &'a CommitId);
 
 pub(super) fn advance(
     worktree: &Worktree,
@@ -63,6 +64,7 @@ pub(super) fn advance_for(
         commit: commit.clone(),
         marker: Marker::unique(),
         started,
+        checkout: base_checkout(worktree)?,
     };
     journal.advancing = Some(step.clone());
     journal.save(worktree)?;
@@ -112,15 +114,26 @@ impl Advance {
         }
         let safely = ["--ff-only", "--no-squash", "--no-overwrite-ignore", "--no-autostash"];
         git(&[&["merge", "--quiet"], &safely[..], &[commit]].concat())?;
-        if worktree.base_tip()? == self.onto
-            && git::resolve(dir, "HEAD")?.as_ref() == Some(&self.commit)
-            && let Some(was) = git::resolve(dir, "ORIG_HEAD")?
-        {
-            // The merge moved the branch that the user had just switched to.
-            let put_back = || git(&["update-ref", "-m", reason, "HEAD", was.as_str(), commit]);
-            rewind(worktree, dir, (&self.commit, &was), &self.marker, put_back)?;
+        match self.strayed_from(worktree, dir)? {
+            Some(was) => self.put_back(worktree, dir, &was),
+            None => Ok(()),
         }
-        Ok(())
+    }
+
+    /// Where `HEAD` was, if the merge moved a branch that the user had just switched to.
+    fn strayed_from(&self, worktree: &Worktree, checkout: &Path) -> Result<Option<CommitId>> {
+        let has_strayed = self.purpose != Purpose::Rewind
+            && worktree.base_tip()? == self.onto
+            && git::resolve(checkout, "HEAD")?.as_ref() == Some(&self.commit);
+        if has_strayed { git::resolve(checkout, "ORIG_HEAD") } else { Ok(None) }
+    }
+
+    fn put_back(&self, worktree: &Worktree, checkout: &Path, was: &CommitId) -> Result<()> {
+        let args =
+            ["update-ref", "-m", "spinney: put back", "HEAD", was.as_str(), self.commit.as_str()];
+        rewind(worktree, checkout, (&self.commit, was), &self.marker, || {
+            hooked::run(checkout, &worktree.env, &self.marker, &args, &Cancel::default())
+        })
     }
 
     /// Reads the outcome from the base itself, since git can fail after it has acted.
@@ -147,7 +160,7 @@ impl Advance {
             Ok(Published::Landed { commit: self.commit.clone() })
         } else if let (true, Err(why)) = (tip == self.onto, moved) {
             if let Some(checkout) = base_checkout(worktree)?
-                && !self.written_files(worktree, &checkout)?.is_empty()
+                && !self.written_files(worktree, &checkout, (&self.onto, &self.commit))?.is_empty()
             {
                 bail!(
                     "the {work} stopped half-way in {}. Nothing is lost; put this right and {command} \
@@ -164,28 +177,51 @@ impl Advance {
         outcome
     }
 
-    /// Removes our dead git's locks, and completes and stages the files that it was writing.
+    /// Removes our dead git's locks and completes the files that it was writing. A branch that it
+    /// moved in place of the base goes back.
     fn clean_up(&self, worktree: &Worktree) -> Result<()> {
         let checkout = base_checkout(worktree)?;
+        let left = self.checkout.as_deref().filter(|it| Some(*it) != checkout.as_deref());
+        if let Some(left) = left.filter(|it| it.join(".git").exists()) {
+            self.remove_dead_locks(worktree, Some(left))?;
+            self.clean_up_other_branch(worktree, left)?;
+        }
         self.remove_dead_locks(worktree, checkout.as_deref())?;
         let Some(checkout) = checkout else { return Ok(()) };
         if worktree.base_tip()? != self.onto {
             return Ok(());
         }
-        let written = self.written_files(worktree, &checkout)?;
+        self.complete_files(worktree, &checkout, (&self.onto, &self.commit))
+    }
+
+    /// For a checkout that has left the base since the step began.
+    fn clean_up_other_branch(&self, worktree: &Worktree, checkout: &Path) -> Result<()> {
+        let Some(was) = self.strayed_from(worktree, checkout)? else { return Ok(()) };
+        self.complete_files(worktree, checkout, (&self.commit, &was))?;
+        self.put_back(worktree, checkout, &was)
+    }
+
+    /// Also stages them.
+    fn complete_files(&self, worktree: &Worktree, checkout: &Path, way: Way) -> Result<()> {
+        let written = self.written_files(worktree, checkout, way)?;
         if written.is_empty() {
             return Ok(());
         }
-        let git = worktree.plumbing_in(&checkout).args(["checkout", "--quiet"]).arg(&self.commit);
+        let git = worktree.plumbing_in(checkout).args(["checkout", "--quiet"]).arg(way.1);
         git.args(["--pathspec-from-file=-", "--pathspec-file-nul"]).input(path_list(written)).run()
     }
 
-    /// Files written since the step began that hold all or the start of what the commit has.
+    /// Files written since the step began that hold all or the start of what `to` has.
     /// Completing them loses no byte.
-    fn written_files(&self, worktree: &Worktree, checkout: &Path) -> Result<Vec<PathBuf>> {
+    fn written_files(
+        &self,
+        worktree: &Worktree,
+        checkout: &Path,
+        (from, to): Way,
+    ) -> Result<Vec<PathBuf>> {
         let git = || worktree.plumbing_in(checkout);
         let diff = ["diff-tree", "-r", "-z", "--name-only", "--diff-filter=d"];
-        let changed = git().args(diff).args([&self.onto, &self.commit]).bytes()?;
+        let changed = git().args(diff).args([from, to]).bytes()?;
         let mut written = Vec::new();
         for path in records(&changed).map(as_path) {
             let Some(found) = disk::entry_at(checkout, path)? else { continue };
@@ -196,7 +232,7 @@ impl Advance {
                 true => fs::read_link(checkout.join(path))?.into_os_string().into_vec(),
                 false => fs::read(checkout.join(path))?,
             };
-            let mut object = std::ffi::OsString::from(format!("{}:", self.commit));
+            let mut object = std::ffi::OsString::from(format!("{to}:"));
             object.push(path);
             if git().args(["cat-file", "--filters"]).arg(object).bytes()?.starts_with(&content) {
                 written.push(path.to_owned());
@@ -205,50 +241,23 @@ impl Advance {
         Ok(written)
     }
 
-    /// A lock names no owner. It counts as ours if it appeared while our git could have been
-    /// running, stays the same for a while, and no git is at work in the checkout.
     fn remove_dead_locks(&self, worktree: &Worktree, checkout: Option<&Path>) -> Result<()> {
         let shared = &worktree.project.git_dir;
         let dir = checkout.unwrap_or(shared);
-        let own = PathBuf::from(
-            worktree.plumbing_in(dir).args(["rev-parse", "--absolute-git-dir"]).text()?,
-        );
-        let names = ["index", "HEAD", "ORIG_HEAD", "AUTO_MERGE", "reftable/tables.list"];
+        let git = || worktree.plumbing_in(dir);
+        let own = PathBuf::from(git().args(["rev-parse", "--absolute-git-dir"]).text()?);
+        let current = git().args(["symbolic-ref", "--quiet", "HEAD"]).optional()?;
         let refs = [format!("refs/heads/{}", worktree.base), "reftable/tables.list".into()];
-        let locked = names
-            .iter()
-            .map(|name| own.join(name))
-            .chain(refs.iter().map(|name| shared.join(name)));
-        let stamp = |lock: &Path| lock.metadata().and_then(|found| found.modified()).ok();
-        let suspects: Vec<_> = locked
-            .map(|file| file.with_added_extension("lock"))
-            .filter_map(|lock| Some((stamp(&lock)?, lock)))
-            .filter(|(made, _)| (self.started..self.started + hooked::TIME_LIMIT).contains(made))
-            .collect();
-        if suspects.is_empty() {
-            return Ok(());
-        }
-        std::thread::sleep(LOCK_PATIENCE);
-        if !is_git_running_in(dir)? {
-            for (_, lock) in suspects.iter().filter(|(made, lock)| stamp(lock) == Some(*made)) {
-                files::unless_missing(fs::remove_file(lock))?;
-            }
-        }
-        Ok(())
+        let refs = refs.into_iter().chain(current).map(|name| shared.join(name + ".lock"));
+        let locks = CHECKOUT_LOCKS.iter().map(|name| own.join(name)).chain(refs);
+        let within = self.started..self.started + hooked::TIME_LIMIT;
+        git::leftovers::remove_dead_locks(locks, within, &[dir.to_owned()])
     }
 }
 
 pub(super) fn contains(worktree: &Worktree, tip: &CommitId, commit: &CommitId) -> Result<bool> {
     let query = worktree.shared_git().args(["merge-base", "--is-ancestor"]);
     Ok(tip == commit || query.args([commit, tip]).optional()?.is_some())
-}
-
-fn is_git_running_in(dir: &Path) -> Result<bool> {
-    let mut system = System::new()?;
-    let details = ProcessRefreshKind::nothing().without_tasks().with_cwd(UpdateKind::Always);
-    system.refresh_processes_specifics(ProcessesToUpdate::All, true, details);
-    // Git goes to the top of the checkout before it does anything.
-    Ok(system.processes().values().any(|it| it.name() == "git" && it.cwd() == Some(dir)))
 }
 
 pub(super) fn base_checkout(worktree: &Worktree) -> Result<Option<PathBuf>> {

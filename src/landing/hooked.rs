@@ -54,6 +54,7 @@ pub(super) fn run_within(
     let mut log = tempfile::tempfile()?;
     let mut command = Command::new("git");
     env.apply(&mut command).current_dir(dir);
+    crate::git::leftovers::mark(&mut command);
     command.args(DURABLY).args(["-c", "maintenance.auto=false"]).args(args);
     command.stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log.try_clone()?);
     // SAFETY: `setsid` is async-signal-safe, and the closure does not allocate.
@@ -75,6 +76,7 @@ pub(super) fn run_within(
         marker.end(Some(child.id()), Signal::TERM, GRACE);
     }
     let status = child.wait()?;
+    crate::fail_point::ended(&command);
     let mut said = Vec::new();
     log.seek(SeekFrom::Start(log.metadata()?.len().saturating_sub(QUOTED_BYTES)))?;
     log.take(QUOTED_BYTES).read_to_end(&mut said)?;

@@ -36,6 +36,8 @@ pub mod vars {
     pub const RUN: &str = "SPINNEY_RUN";
     /// Which of the `GIT_CONFIG_KEY_n` are spinney's, as `START END`.
     pub const GIT_SETTINGS: &str = "SPINNEY_GIT_SETTINGS";
+    /// Marks a daemon's git commands; see `git::leftovers`.
+    pub const GIT_OWNER: &str = "SPINNEY_GIT_OWNER";
     /// A filter for the daemon's log, such as `debug`.
     pub const LOG: &str = "SPINNEY_LOG";
 }

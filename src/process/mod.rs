@@ -22,6 +22,7 @@ pub use limited::{Limits, capture_within};
 /// Starts `command`. Every subprocess goes through here.
 pub fn spawn(command: &mut Command) -> Result<Child> {
     tracing::debug!(program = ?command.get_program(), args = ?command.get_args(), "spawn");
+    let _step = crate::fail_point::starting(command);
     command.spawn().with_context(|| format!("cannot run {}", command.get_program().display()))
 }
 
@@ -39,6 +40,7 @@ pub fn capture(command: &mut Command, input: &[u8]) -> Result<Output> {
         child.wait_with_output()
     })?;
     tracing::debug!(status = %output.status, elapsed = ?started.elapsed(), "exit");
+    crate::fail_point::ended(command);
     Ok(output)
 }
 

@@ -62,6 +62,8 @@ impl Store {
 
     /// Stores all of `changes` or none.
     pub fn save(&mut self, changes: &[(&Session, Option<TimelineEntry>)]) -> Result<()> {
+        let state = changes.first().map_or("", |(session, _)| session.state().word());
+        let _step = crate::fail_point::step("store", state);
         let transaction = self.0.transaction()?;
         for (session, entry) in changes {
             let spec = &session.spec;

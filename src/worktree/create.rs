@@ -22,6 +22,16 @@ pub(super) fn make_root(project: &Project, root: &Path) -> Result<()> {
     Ok(fs::create_dir_all(root)?)
 }
 
+fn is_empty_file(path: &Path) -> bool {
+    path.symlink_metadata().is_ok_and(|found| found.is_file() && found.len() == 0)
+}
+
+/// Whether git died before it wrote the first byte of its record of a worktree.
+fn is_blank(record: &Path) -> bool {
+    fs::read_dir(record)
+        .is_ok_and(|mut all| all.all(|it| it.is_ok_and(|it| is_empty_file(&it.path()))))
+}
+
 impl Worktree {
     /// Checks out the branch, which is made from the base unless it is an `existing_branch`.
     /// Does nothing if that is done already.
@@ -140,7 +150,7 @@ impl Worktree {
     }
 
     /// Lifts the lock that `add` set, and not one that the user has set since.
-    fn unlock(&self) -> Result<()> {
+    pub(super) fn unlock(&self) -> Result<()> {
         let lock = self.own_git_dir()?.join("locked");
         if self.recall::<Claim>()?.is_some_and(|claim| holds(&lock, &claim.token)) {
             fs::remove_file(lock)?;
@@ -163,9 +173,13 @@ impl Worktree {
                 let linked = own_git_dir(&self.path).and_then(|dir| dir.canonicalize().ok());
                 if linked.as_ref() == Some(&record) {
                     self.empty_unfinished()?;
+                } else if is_empty_file(&self.path.join(".git")) {
+                    fs::remove_file(self.path.join(".git"))?;
                 }
                 // Git makes the folder before the link. One with anything else in it stays.
                 let _ = fs::remove_dir(&self.path);
+                paths::remove_all(&record)?;
+            } else if record.file_name() == self.path.file_name() && is_blank(&record) {
                 paths::remove_all(&record)?;
             }
         }

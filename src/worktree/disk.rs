@@ -57,6 +57,7 @@ pub(super) fn same_file(one: &Path, other: &Path) -> bool {
 pub(crate) fn transfer(from: &Path, to: &Path) -> Result<()> {
     let run = || -> io::Result<()> {
         if entry(from)?.is_some() {
+            let _step = crate::fail_point::step("move", from);
             fs::create_dir_all(to.parent().unwrap_or(to))?;
             rename_or_copy(from, to)?;
         }
@@ -96,5 +97,6 @@ fn rename_or_copy(from: &Path, to: &Path) -> io::Result<()> {
 
 /// Deletes whatever is at `path`, read-only folders too.
 pub(crate) fn delete(path: &Path) -> Result<()> {
+    let _step = crate::fail_point::step("delete", path);
     super::paths::remove_all(path).with_context(|| format!("cannot delete {}", path.display()))
 }

@@ -29,6 +29,17 @@ const SETTINGS: [&str; 11] = [
     "submodule.recurse=false",
 ];
 
+/// The locks that git takes in a checkout's own git folder.
+pub(crate) const CHECKOUT_LOCKS: [&str; 7] = [
+    "index.lock",
+    "HEAD.lock",
+    "ORIG_HEAD.lock",
+    "AUTO_MERGE.lock",
+    "CHERRY_PICK_HEAD.lock",
+    "REVERT_HEAD.lock",
+    "reftable/tables.list.lock",
+];
+
 /// Marks the commits that spinney makes for its own use.
 pub(crate) const OWN_EMAIL: &str = "spinney@localhost";
 
@@ -160,14 +171,19 @@ impl Worktree {
         Ok(())
     }
 
+    /// Where git locks the worktree's index, `HEAD` and branch.
+    pub(crate) fn own_locks(&self) -> Vec<PathBuf> {
+        let branch = self.project.git_dir.join("refs/heads").join(&self.branch);
+        let own = own_git_dir(&self.path).map(|dir| CHECKOUT_LOCKS.map(|name| dir.join(name)));
+        own.into_iter().flatten().chain([branch.with_added_extension("lock")]).collect()
+    }
+
     /// Removes the locks that a killed git left in the worktree. Nothing may be running there.
     pub(crate) fn clear_own_locks(&self) -> Result<()> {
-        let admin = self.admin_dir()?;
-        let own = ["index", "HEAD", "ORIG_HEAD", "AUTO_MERGE", "reftable/tables.list"];
-        let branch = self.project.git_dir.join("refs/heads").join(&self.branch);
-        for file in own.iter().map(|name| admin.join(name)).chain([branch]) {
+        self.admin_dir()?;
+        for lock in self.own_locks() {
             // A lock that stays is reported by the git command that needs it.
-            let _ = fs::remove_file(file.with_added_extension("lock"));
+            let _ = fs::remove_file(lock);
         }
         Ok(())
     }

@@ -58,10 +58,14 @@ impl Worktree {
             bail!("this session never had a worktree to restore");
         };
         let kept = self.kept_dir(&removal);
-        if own_git_dir(&self.path).is_none() {
+        if !(self.path.exists() && self.is_ours()) {
             let _turn = self.take_turn()?;
-            let add = ["worktree", "add", "--quiet", "--no-checkout", "--detach"];
-            self.shared_git().args(add).arg(&self.path).arg(&head.commit).run()?;
+            self.clear_unfinished(&claim.token)?;
+            if own_git_dir(&self.path).is_none() {
+                let add = ["worktree", "add", "--quiet", "--no-checkout", "--detach", "--lock"];
+                let add = self.shared_git().args(add).args(["--reason", &claim.token]);
+                add.arg(&self.path).arg(&head.commit).run()?;
+            }
         }
         let admin = self.admin_dir()?;
         if !self.is_ours() {
@@ -70,6 +74,7 @@ impl Worktree {
             ensure!(is_new, "{} is in the way; move it and try again", self.path.display());
             files::write_durable(&admin.join(MARKER), &claim.token)?;
         }
+        self.unlock()?;
         self.clear_own_locks()?;
         for name in KEPT_GIT_FILES {
             disk::transfer(&kept.join("git").join(name), &admin.join(name))?;

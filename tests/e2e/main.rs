@@ -9,6 +9,8 @@ mod conflicts;
 mod contract;
 mod copy_on_write;
 mod counts;
+#[cfg(debug_assertions)]
+mod crashes;
 mod demo;
 mod doctor;
 mod dropping;

@@ -1,0 +1,62 @@
+//! Clears away what a daemon that died has left in git, before any session goes on.
+
+use std::fs;
+use std::path::PathBuf;
+use std::time::SystemTime;
+
+use anyhow::Result;
+
+use super::core::Core;
+use crate::files;
+use crate::git::{self, leftovers};
+use crate::process::Env;
+use crate::worktree::Worktree;
+
+/// The files by which git locks all refs at once.
+const SHARED_LOCKS: [&str; 3] =
+    ["packed-refs.lock", "packed-refs.new", "reftable/tables.list.lock"];
+
+impl Core {
+    /// Is there from a daemon's start until it exits with nothing under way.
+    fn duty_mark(&self) -> PathBuf {
+        self.project.state.join("on-duty")
+    }
+
+    pub fn take_over(&self) -> Result<()> {
+        leftovers::mark_commands_with(&self.project.state);
+        if let Some(mark) = files::unless_missing(fs::metadata(self.duty_mark()))? {
+            leftovers::end_commands_of(&self.project.state);
+            self.remove_locks_since(mark.modified()?)?;
+        }
+        files::write_durable(&self.duty_mark(), "")
+    }
+
+    pub fn sign_off(&self) {
+        if self.has_closed_down() || self.is_idle() {
+            // If it stays, the next daemon looks and finds nothing.
+            let _ = fs::remove_file(self.duty_mark());
+        }
+    }
+
+    /// Those in the user's checkout are left to the landing that knows of them.
+    fn remove_locks_since(&self, start: SystemTime) -> Result<()> {
+        let shared = &self.project.git_dir;
+        let mut locks = Vec::from(SHARED_LOCKS.map(|name| shared.join(name)));
+        let own_refs = ignore::WalkBuilder::new(shared.join("refs/spinney"))
+            .standard_filters(false)
+            .build()
+            .flatten()
+            .map(ignore::DirEntry::into_path);
+        locks.extend(own_refs.filter(|path| path.extension().is_some_and(|it| it == "lock")));
+        let mut dirs = vec![shared.clone(), self.project.main.clone()];
+        for session in self.open_sessions() {
+            let worktree = Worktree::of(&self.project, &session.spec, Env::default());
+            locks.extend(worktree.own_locks());
+            locks.extend(worktree.tracking_ref.map(|name| shared.join(name + ".lock")));
+            dirs.push(worktree.path);
+        }
+        // Git cannot list them while the record of one is half-written.
+        dirs.extend(git::checkouts(shared).into_iter().flatten().map(|checkout| checkout.path));
+        leftovers::remove_dead_locks(locks, start.., &dirs)
+    }
+}

@@ -1,0 +1,73 @@
+//! Kills at moments that need the user, or a slow git, to play a part.
+
+use std::os::unix::fs::PermissionsExt;
+
+use super::killer::{Blow, Step, Victim};
+use super::world::{Act, World};
+use crate::support::sessions::{ONE_SHOT, held_until, is_alive};
+use crate::support::{Repo, eventually, stdout_of, write};
+
+#[test]
+fn a_git_that_outlives_its_daemon_is_ended_before_its_work_is_done_again() {
+    let repo = Repo::with_agent(ONE_SHOT, "", "");
+    let hook = repo.main.join(".git/hooks/post-checkout");
+    let first_time = format!("echo $$ > \"$TEST_ROOT/pid\"; {}", held_until("never"));
+    write(&hook, &format!("#!/bin/sh\n[ -e \"$TEST_ROOT/pid\" ] || {{ {first_time}; }}\n"));
+    std::fs::set_permissions(hook, PermissionsExt::from_mode(0o755)).unwrap();
+    let mut new = repo.spinney(&["new", "--name", "a", "--prompt", "do: touch x"]);
+    let client = std::thread::spawn(move || new.output());
+    eventually("the hook runs", || repo.root_file("pid").ends_with('\n'));
+    repo.kill_daemon();
+    repo.wait("a", "ready");
+    assert!(!is_alive(repo.root_file("pid").trim().parse().unwrap()));
+    client.join().unwrap().unwrap();
+}
+
+#[test]
+fn a_lock_that_a_live_git_holds_is_left_alone_after_a_crash() {
+    use std::io::Write;
+    use std::process::Stdio;
+
+    let repo = Repo::with_agent(ONE_SHOT, "", "");
+    repo.git(&["branch", "old"]);
+    repo.start("a", "touch x");
+    repo.wait("a", "ready");
+    let mut git = repo.command("git");
+    git.args(["update-ref", "--stdin"]).stdin(Stdio::piped()).stdout(Stdio::null());
+    let mut git = git.spawn().unwrap();
+    let mut orders = git.stdin.take().unwrap();
+    orders.write_all(b"start\ndelete refs/heads/old\nprepare\n").unwrap();
+    let lock = repo.main.join(".git/packed-refs.lock");
+    eventually("git holds the lock", || lock.exists());
+    repo.kill_daemon();
+    repo.wait("a", "ready");
+    assert!(lock.exists());
+    drop(orders);
+    git.wait().unwrap();
+}
+
+#[test]
+fn a_branch_that_the_user_switched_to_during_a_landing_is_put_back_after_a_kill() {
+    let cues = [
+        ("ended", "git merge", Blow::Now(Victim::Everything)),
+        ("before", "git read-tree", Blow::InWrite(0)),
+        ("before", "git update-ref", Blow::InWrite(0)),
+    ];
+    for (when, what, blow) in cues {
+        let mut world = World::new("squash", &[]);
+        world.play(Act::Create, 0, Box::new(|_| None));
+        let before = world.repo.git(&["rev-parse", "HEAD"]);
+        let mut switch = world.repo.command("git");
+        switch.args(["switch", "-q", "-c", "side"]);
+        let (mut has_switched, mut blow) = (false, Some(blow));
+        let plan = move |step: &Step| {
+            if step.what == "git merge" && !std::mem::replace(&mut has_switched, true) {
+                stdout_of(&mut switch);
+            }
+            blow.take_if(|_| has_switched && step.when == when && step.what == what)
+        };
+        world.play(Act::Land, 0, Box::new(plan));
+        assert_eq!(world.repo.git(&["rev-parse", "side"]), before);
+        assert_eq!(world.finish(), 1);
+    }
+}
