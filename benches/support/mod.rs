@@ -12,10 +12,18 @@ use std::ffi::OsStr;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 
 pub const SPINNEY: &str = env!("CARGO_BIN_EXE_spinney");
 const PATIENCE: Duration = Duration::from_secs(180);
+
+/// A spinney for every sandbox to run in place of this build's.
+pub static OTHER_BINARY: OnceLock<PathBuf> = OnceLock::new();
+
+fn binary() -> &'static Path {
+    OTHER_BINARY.get().map_or(Path::new(SPINNEY), PathBuf::as_path)
+}
 
 /// Runs commands in `repo` with a home and a state of their own, and shuts spinney down afterwards.
 pub struct Sandbox {
@@ -54,7 +62,7 @@ impl Sandbox {
 
     #[track_caller]
     pub fn spinney(&self, args: &[&str]) -> String {
-        run(self.command(SPINNEY).args(args))
+        run(self.command(binary()).args(args))
     }
 
     #[track_caller]
@@ -66,7 +74,7 @@ impl Sandbox {
 impl Drop for Sandbox {
     fn drop(&mut self) {
         if self.home.join("state").exists() {
-            let _ = self.command(SPINNEY).arg("shutdown").output();
+            let _ = self.command(binary()).arg("shutdown").output();
         }
     }
 }

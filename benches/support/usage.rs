@@ -30,14 +30,18 @@ impl Usage {
         self.pids().into_iter().map(cpu_ms).sum()
     }
 
-    /// The proportional set size, which counts a shared page once.
     pub fn memory_mb(&self) -> f64 {
-        let kibibytes = |pid: i32| {
-            let summary = fs::read_to_string(format!("/proc/{pid}/smaps_rollup")).ok()?;
-            summary.split_once("\nPss:")?.1.split_whitespace().next()?.parse::<f64>().ok()
-        };
-        self.pids().into_iter().filter_map(kibibytes).sum::<f64>() * 1024.0 / 1e6
+        self.pids().into_iter().map(memory_mb).sum()
     }
+}
+
+/// The proportional set size, which counts a shared page once.
+pub fn memory_mb(pid: i32) -> f64 {
+    let kibibytes = || {
+        let summary = fs::read_to_string(format!("/proc/{pid}/smaps_rollup")).ok()?;
+        summary.split_once("\nPss:")?.1.split_whitespace().next()?.parse::<f64>().ok()
+    };
+    kibibytes().unwrap_or(0.0) * 1024.0 / 1e6
 }
 
 /// From the process's clock: /proc has only ticks of 10 ms, or leaves out threads that have ended.
