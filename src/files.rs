@@ -1,8 +1,8 @@
 //! The few ways in which spinney reads and writes files of its own.
 
-use std::fs::{DirBuilder, File};
+use std::fs::{DirBuilder, File, Permissions};
 use std::io::{self, Read, Write};
-use std::os::unix::fs::DirBuilderExt;
+use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
@@ -14,6 +14,34 @@ pub fn create_private_dir(dir: &Path) -> Result<()> {
         .mode(0o700)
         .create(dir)
         .with_context(|| format!("cannot create {}", dir.display()))
+}
+
+/// Takes from other users whatever they may do in `dir`, such as after it came back from a backup.
+pub fn make_private(dir: &Path) -> io::Result<()> {
+    match dir.metadata()?.permissions().mode() {
+        mode if mode & 0o077 == 0 => Ok(()),
+        mode => std::fs::set_permissions(dir, Permissions::from_mode(mode & 0o700)),
+    }
+}
+
+/// A folder among the system's temporary files that only the user can enter.
+pub fn private_temp_dir(prefix: &str) -> io::Result<tempfile::TempDir> {
+    tempfile::Builder::new().prefix(prefix).permissions(Permissions::from_mode(0o700)).tempdir()
+}
+
+/// Removes what in `dir` is named by a number under `first`, such as `7` or `7.md`.
+pub fn remove_numbered_before(dir: &Path, first: u64) -> io::Result<()> {
+    for entry in unless_missing(dir.read_dir())?.into_iter().flatten() {
+        let path = entry?.path();
+        let number = path.file_stem().and_then(|stem| stem.to_str()?.parse::<u64>().ok());
+        if number.is_some_and(|number| number < first) {
+            unless_missing(match path.is_dir() {
+                true => std::fs::remove_dir_all(path),
+                false => std::fs::remove_file(path),
+            })?;
+        }
+    }
+    Ok(())
 }
 
 /// Replaces `path` in one step, so that a reader sees the old content or the new.
@@ -31,7 +59,7 @@ pub fn write_durable(path: &Path, content: impl AsRef<[u8]>) -> Result<()> {
 pub fn write_new(path: &Path, content: &str) -> Result<bool> {
     let dir = path.parent().context("a file needs a folder")?;
     let write = || -> io::Result<()> {
-        let permissions = std::os::unix::fs::PermissionsExt::from_mode(0o666);
+        let permissions = Permissions::from_mode(0o666);
         let mut file = tempfile::Builder::new().permissions(permissions).tempfile_in(dir)?;
         file.write_all(content.as_bytes())?;
         file.persist_noclobber(path)?;
@@ -68,16 +96,28 @@ fn replace(path: &Path, content: &[u8], sync: bool) -> Result<()> {
 /// `None` if there is no such file.
 pub fn read_text(path: &Path, limit: u64) -> Result<Option<String>> {
     let mut bytes = Vec::new();
-    let read = File::open(path).and_then(|file| file.take(limit + 1).read_to_end(&mut bytes));
+    let read = File::open(path).and_then(|file| match file.metadata()?.len() {
+        size if size > limit => Ok(size),
+        // A pipe has no size, and a file may grow.
+        size => {
+            bytes.reserve_exact(size as usize);
+            file.take(limit + 1).read_to_end(&mut bytes).map(|size| size as u64)
+        }
+    });
     let shown = path.display();
     let Some(size) = unless_missing(read).with_context(|| format!("cannot read {shown}"))? else {
         return Ok(None);
     };
-    ensure!(size as u64 <= limit, "{shown} is over the limit of {} KiB", limit / 1024);
+    ensure!(size <= limit, "{shown} is over the limit of {}", crate::text::limit(limit));
     let text = String::from_utf8(bytes)
         .ok()
         .with_context(|| format!("{shown} is not UTF-8 text; save it as UTF-8"))?;
-    Ok(Some(text.trim_start_matches('\u{feff}').replace("\r\n", "\n")))
+    let is_plain = !text.starts_with('\u{feff}') && !text.contains('\r');
+    Ok(Some(if is_plain {
+        text
+    } else {
+        text.trim_start_matches('\u{feff}').replace("\r\n", "\n")
+    }))
 }
 
 /// Turns "no such file" into `None`.

@@ -30,6 +30,7 @@ pub mod text;
 pub mod tracker;
 pub mod tui;
 pub mod worktree;
+pub mod yaml;
 
 /// Property tests try the same cases on every run.
 #[cfg(test)]

@@ -110,6 +110,11 @@ impl Project {
         self.session_dir(id).join("inbox")
     }
 
+    /// The daemon's copy of this program, for hooks and shims. It outlasts an upgrade.
+    pub fn binary(&self) -> PathBuf {
+        self.state.join("bin/spinney")
+    }
+
     pub fn store_file(&self) -> PathBuf {
         self.state.join("state.db")
     }

@@ -50,6 +50,14 @@ pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
+/// A round number of bytes: `256 KiB`, `1 MiB`.
+pub fn limit(bytes: u64) -> String {
+    match bytes >> 20 {
+        0 => format!("{} KiB", bytes >> 10),
+        mebibytes => format!("{mebibytes} MiB"),
+    }
+}
+
 /// The first few of `names`, for a sentence.
 pub fn listed(names: &[impl AsRef<str>]) -> String {
     const SHOWN: usize = 5;

@@ -3,13 +3,16 @@
 use std::io::Read;
 use std::path::PathBuf;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
 use super::inbox::fitted;
 use crate::session::event::{Hook, HookEvent, Said};
 use crate::text;
+
+/// A tool's result may hold a whole image or document.
+const LARGEST_PAYLOAD: u64 = 64 << 20;
 
 #[derive(Deserialize)]
 pub struct Payload {
@@ -28,7 +31,11 @@ pub struct Payload {
 
 impl Payload {
     pub fn read(input: impl Read) -> Result<Self> {
-        serde_json::from_reader(input).context("cannot read the hook's input")
+        let mut bytes = Vec::new();
+        let size = input.take(LARGEST_PAYLOAD + 1).read_to_end(&mut bytes)? as u64;
+        let limit = text::limit(LARGEST_PAYLOAD);
+        ensure!(size <= LARGEST_PAYLOAD, "the hook's input is over the limit of {limit}");
+        serde_json::from_slice(&bytes).context("cannot read the hook's input")
     }
 
     /// The answer that keeps the agent from running a command, if it must not.

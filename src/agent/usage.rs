@@ -2,13 +2,16 @@
 
 use std::collections::HashMap;
 use std::fs::File;
-use std::io::{BufRead, BufReader};
+use std::io::{BufRead, BufReader, Read};
 use std::path::Path;
 
 use anyhow::Result;
 use serde::Deserialize;
 
 use crate::session::view::Usage;
+
+/// A longer line is read in pieces, none of which counts.
+const LONGEST_LINE: u64 = 16 << 20;
 
 /// The parts of a line that tell of usage, in Claude Code's form and in Codex's.
 #[derive(Deserialize)]
@@ -48,12 +51,16 @@ pub fn read(transcript: &Path) -> Result<Usage> {
     total(BufReader::new(File::open(transcript)?))
 }
 
-fn total(transcript: impl BufRead) -> Result<Usage> {
+fn total(mut transcript: impl BufRead) -> Result<Usage> {
     // A message takes several lines, each with its usage so far.
     let mut counted: HashMap<String, Tokens> = HashMap::new();
     let mut cost_usd = None;
-    for line in transcript.split(b'\n') {
-        let Ok(line) = serde_json::from_slice::<Line>(&line?) else { continue };
+    loop {
+        let mut line = Vec::new();
+        if transcript.by_ref().take(LONGEST_LINE).read_until(b'\n', &mut line)? == 0 {
+            break;
+        }
+        let Ok(line) = serde_json::from_slice::<Line>(&line) else { continue };
         counted.extend(line.message.map(|message| (message.id, message.usage)));
         counted.extend(line.payload.map(|payload| (String::new(), payload.info.total_token_usage)));
         cost_usd = line.total_cost.or(cost_usd);

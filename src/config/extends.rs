@@ -5,6 +5,8 @@ use toml::{Table, Value};
 use super::validate::Fault;
 use crate::text;
 
+const LONGEST_CHAIN: usize = 32;
+
 /// A profile that extends its own name builds on the built-in one that it replaces.
 pub fn resolve(agents: &Table, built_in: &Table) -> Result<Table, Fault> {
     let resolved = |name: &String| Ok((name.clone(), profile(name, agents, built_in, 0)?.into()));
@@ -22,6 +24,11 @@ fn profile(name: &str, agents: &Table, built_in: &Table, depth: usize) -> Result
     }
     if depth > agents.len() {
         return Err(fault(format!("`{name}` extends itself through `{parent}`")));
+    }
+    if depth >= LONGEST_CHAIN {
+        let why =
+            format!("`{name}` extends itself, or is in a chain of over {LONGEST_CHAIN} profiles");
+        return Err(fault(why));
     }
     let mut merged = profile(parent, others, built_in, depth + 1)?;
     // A wrapper that starts a conversation must also be what resumes it.

@@ -2,12 +2,14 @@
 
 use std::time::Duration;
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, anyhow, ensure};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 use tokio::net::UnixStream;
 use tokio::net::unix::OwnedWriteHalf;
+use tokio::sync::Semaphore;
+use tokio::time::timeout;
 
 use super::handle::{Handle, SHUT_DOWN};
 use super::{actions, checkpoints, create, desk, dropping, queries, serving, shell};
@@ -16,6 +18,11 @@ use crate::protocol::wire;
 
 /// A client that says nothing must not keep the daemon alive.
 const REQUEST_PATIENCE: Duration = Duration::from_secs(30);
+/// Room for the longest prompt beside the largest environment.
+const LARGEST_REQUEST: usize = 8 << 20;
+const SMALL_REQUEST: usize = 256 << 10;
+/// Larger requests take turns, so that clients that never finish hold little memory between them.
+static LARGE_REQUESTS: Semaphore = Semaphore::const_new(4);
 
 pub async fn serve(stream: UnixStream, core: Handle) {
     if let Err(error) = converse(stream, &core).await {
@@ -28,15 +35,7 @@ async fn converse(stream: UnixStream, core: &Handle) -> Result<()> {
     wire::check_peer(&stream)?;
     let (mut reader, mut writer) = UnixStream::from_std(stream)?.into_split();
     writer.write_all(&wire::greeting(VERSION)).await?;
-    let read_request = async {
-        let mut greeting = [0; wire::GREETING_LEN];
-        reader.read_exact(&mut greeting).await?;
-        wire::check_greeting(greeting, VERSION)?;
-        read_frame::<Request>(&mut reader).await
-    };
-    let Some(request) = tokio::time::timeout(REQUEST_PATIENCE, read_request).await?? else {
-        return Ok(());
-    };
+    let request = read_request(&mut reader).await?;
     // A command is carried out even if its client has not stayed for the answer.
     let is_command = matches!(
         request,
@@ -57,6 +56,18 @@ async fn converse(stream: UnixStream, core: &Handle) -> Result<()> {
         answered = answer(request, Client(writer), core) => answered,
         _ = reader.read_u8(), if !is_command => Ok(()),
     }
+}
+
+async fn read_request(from: &mut (impl AsyncRead + Unpin)) -> Result<Request> {
+    let (mut greeting, mut header) = ([0; wire::GREETING_LEN], [0; 4]);
+    timeout(REQUEST_PATIENCE, from.read_exact(&mut greeting)).await??;
+    wire::check_greeting(greeting, VERSION)?;
+    timeout(REQUEST_PATIENCE, from.read_exact(&mut header)).await??;
+    let length = wire::payload_length(header)?;
+    ensure!(length <= LARGEST_REQUEST, "its request is over {} MiB", LARGEST_REQUEST >> 20);
+    let _turn = if length > SMALL_REQUEST { Some(LARGE_REQUESTS.acquire().await?) } else { None };
+    let request = timeout(REQUEST_PATIENCE, read_payload(from, length)).await??;
+    request.ok_or_else(|| anyhow!("its request was cut short"))
 }
 
 async fn answer(request: Request, mut client: Client, core: &Handle) -> Result<()> {
@@ -175,7 +186,13 @@ pub async fn read_frame<T: DeserializeOwned>(
     if from.read_exact(&mut header).await.is_err() {
         return Ok(None);
     }
-    let length = wire::payload_length(header)?;
+    read_payload(from, wire::payload_length(header)?).await
+}
+
+async fn read_payload<T: DeserializeOwned>(
+    from: &mut (impl AsyncRead + Unpin),
+    length: usize,
+) -> Result<Option<T>> {
     // Memory grows with what arrives, not with what the header claims.
     let mut payload = Vec::new();
     if from.take(length as u64).read_to_end(&mut payload).await? < length {

@@ -105,7 +105,7 @@ impl Core {
         let settings = Settings::load(&project)?;
         let entry = |session: Session| (session.spec.id, Entry::new(session, Env::of_user()));
         let on_locks = handle.clone();
-        super::surroundings::link_binary(&project)?;
+        crate::process::keep_own_copy(&project.binary())?;
         lock::shim::install(&project, &settings.config, &Env::of_user())?;
         Ok(Self {
             sessions: store.open_sessions()?.into_iter().map(entry).collect(),

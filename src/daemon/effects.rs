@@ -13,12 +13,17 @@ use crate::session::changes::Snapshot;
 use crate::session::event::{AgentEvent, Effect, Event, Job, Outcome, Progress, Sighting};
 use crate::session::view::State;
 
+/// An agent may read a long message from its file some turns later.
+const MESSAGES_KEPT: u64 = 100;
+
 impl Core {
     pub fn apply(&mut self, id: u64, effect: Effect) {
         match effect {
             Effect::Launch { conversation, message } => self.launch(id, conversation, message),
             Effect::Deliver { id: number, text, seen } => {
-                let file = self.project.session_dir(id).join(format!("messages/{number}.md"));
+                let dir = self.project.session_dir(id).join("messages");
+                let _ = files::remove_numbered_before(&dir, number.saturating_sub(MESSAGES_KEPT));
+                let file = dir.join(format!("{number}.md"));
                 if let Err(error) = files::write_atomic(&file, &text) {
                     tracing::warn!("{error:#}");
                 }

@@ -198,13 +198,12 @@ impl Workshop<'_> {
             return Ok(Outcome::SetupFailed(format!("{error:#}")));
         }
         let gate = self.gate_named(name)?;
-        let run_dir = |run: u64| self.dir().join("runs").join(run.to_string());
-        files::unless_missing(std::fs::remove_dir_all(run_dir(run.saturating_sub(RUNS_KEPT))))?;
+        let runs = self.dir().join("runs");
+        files::remove_numbered_before(&runs, (run + 1).saturating_sub(RUNS_KEPT))?;
+        let dir = &runs.join(run.to_string());
         let Self { worktree, config, cancel, report, .. } = *self;
         worktree.mark_start_of_run()?;
-        let mut ran =
-            gate::Run { gate, worktree, snapshot, config, dir: &run_dir(run), cancel, report }
-                .run()?;
+        let mut ran = gate::Run { gate, worktree, snapshot, config, dir, cancel, report }.run()?;
         if let Some(Verdict::Failed(failure)) = ran.as_mut().map(|run| &mut run.verdict)
             && failure.cause == Cause::Code
             && gate.kind() == GateKind::Command

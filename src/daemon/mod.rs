@@ -17,6 +17,7 @@ mod issues;
 mod jobs;
 mod kept;
 mod link;
+mod log;
 mod lookup;
 mod notify;
 mod postbox;
@@ -44,7 +45,6 @@ use tokio::task::JoinSet;
 use self::core::Core;
 use self::handle::Handle;
 use crate::files;
-use crate::process::vars;
 use crate::project::Project;
 use crate::protocol::wire;
 
@@ -52,13 +52,14 @@ use crate::protocol::wire;
 const LINGER: Duration = Duration::from_secs(10);
 /// Clients get this long to receive their last answer.
 const FAREWELL: Duration = Duration::from_millis(500);
-const LARGEST_LOG: u64 = 4 << 20;
 
 /// Serves until there is nothing left to do. Returns at once if another daemon runs.
 ///
 /// A detached daemon closes stderr when it listens, which is how its starter knows.
 pub fn run(project: Project, detached: bool) -> Result<()> {
     files::create_private_dir(&project.state)?;
+    files::make_private(&project.state)
+        .with_context(|| format!("cannot keep other users out of {}", project.state.display()))?;
     let lock_path = project.state.join("daemon.lock");
     let lock = File::create(&lock_path)
         .with_context(|| format!("cannot write {}", lock_path.display()))?;
@@ -81,7 +82,7 @@ async fn serve(project: Project, detached: bool) -> Result<()> {
     listener.set_nonblocking(true)?;
     let listener = UnixListener::from_std(listener)?;
     let mut terminate = signal(SignalKind::terminate())?;
-    start_log(&project, detached)?;
+    log::start(detached.then(|| project.daemon_log()))?;
     core.take_over().unwrap_or_else(|error| tracing::warn!("{error:#}"));
     core.recover();
     tokio::spawn(auto::serve(handle.clone(), project.clone()));
@@ -110,19 +111,5 @@ async fn serve(project: Project, detached: bool) -> Result<()> {
         drop((core, mailbox));
         let _ = tokio::time::timeout(FAREWELL, clients.join_all()).await;
     }
-    Ok(())
-}
-
-fn start_log(project: &Project, detached: bool) -> Result<()> {
-    if detached {
-        let path = project.daemon_log();
-        if path.metadata().is_ok_and(|log| log.len() > LARGEST_LOG) {
-            std::fs::rename(&path, path.with_extension("log.old"))?;
-        }
-        rustix::stdio::dup2_stderr(File::options().create(true).append(true).open(path)?)?;
-    }
-    let level = std::env::var(vars::LOG).ok().and_then(|level| level.parse().ok());
-    let log = tracing_subscriber::fmt().with_max_level(level.unwrap_or(tracing::Level::INFO));
-    log.with_writer(std::io::stderr).init();
     Ok(())
 }

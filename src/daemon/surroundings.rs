@@ -1,34 +1,13 @@
 //! The environment in which a session's agent, gates and set-up commands run.
 
-use std::path::PathBuf;
-
-use anyhow::{Context, Result};
+use anyhow::Result;
 
 use super::core::Core;
 use crate::config::Config;
 use crate::lock::shim;
-use crate::process::{self, Env, vars};
-use crate::project::Project;
+use crate::process::{Env, vars};
+use crate::text;
 use crate::worktree::Worktree;
-use crate::{files, text};
-
-/// A path to the binary that stays right when it is moved or upgraded.
-pub fn binary(project: &Project) -> PathBuf {
-    shim::dir(project).join("spinney")
-}
-
-/// Points [`binary`] at this program.
-pub fn link_binary(project: &Project) -> Result<()> {
-    let (link, own) = (binary(project), process::own_path().canonicalize()?);
-    if link.read_link().is_ok_and(|target| target == own) {
-        return Ok(());
-    }
-    files::create_private_dir(&shim::dir(project))?;
-    let fresh = link.with_extension("new");
-    files::unless_missing(std::fs::remove_file(&fresh))?;
-    std::os::unix::fs::symlink(own, &fresh)?;
-    std::fs::rename(fresh, &link).with_context(|| format!("cannot write {}", link.display()))
-}
 
 impl Core {
     /// Brings running sessions' shims in step with the config.
@@ -77,7 +56,7 @@ pub fn surround(
     env.set(vars::WORKTREE, &worktree.path);
     env.set(vars::MAIN, &project.main);
     env.set(vars::PORT, &port);
-    env.set(vars::BIN, binary(project));
+    env.set(vars::BIN, project.binary());
     env.set(vars::SHIMS, shim::dir(project));
     env.set("PWD", &worktree.path);
     env.prepend("PATH", &shim::dir(project))?;

@@ -6,7 +6,6 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 
 use super::jobs::Workshop;
-use super::surroundings;
 use crate::config::{Config, Gate};
 use crate::git::TreeId;
 use crate::process::{Cancel, Env};
@@ -39,8 +38,8 @@ pub fn hold<T>(
     files::create_private_dir(&project.state)?;
     let turn = File::create(project.state.join("trial.lock"))?;
     ensure!(turn.try_lock().is_ok(), "another `spinney doctor --gates` is running here");
-    if !surroundings::binary(project).exists() {
-        surroundings::link_binary(project)?;
+    if !project.binary().exists() {
+        crate::process::keep_own_copy(&project.binary())?;
     }
     let root = worktree::root(project, &config.worktree);
     let (had_root, spec, user_env) = (root.exists(), &owner(base, &root)?, &Env::of_user());

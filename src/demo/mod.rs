@@ -30,7 +30,7 @@ pub fn run(folder: Option<PathBuf>, real_agent: Option<String>) -> Result<()> {
                 .with_context(|| format!("cannot make the new folder {}", folder.display()))?;
             folder
         }
-        None => tempfile::Builder::new().prefix("spinney-demo-").tempdir()?.keep(),
+        None => crate::files::private_temp_dir("spinney-demo-")?.keep(),
     };
     let root = root.canonicalize()?;
     let project = build(&root, real_agent.as_deref())

@@ -26,7 +26,7 @@ use crate::{files, text};
 pub use base::BaseAnswer;
 pub use flags::files_named_by;
 pub use inspect::inspect;
-pub use reviewer::{Question, last_object, read_verdict};
+pub use reviewer::{Question, last_object, listed_in, read_verdict};
 pub use scan::files_with_markers;
 
 /// The gates of `config` as the state machine knows them.

@@ -75,6 +75,12 @@ impl Git {
         succeeded(&name, self.output()?)
     }
 
+    /// [`Self::bytes`] of a command whose output may be too much to hold.
+    pub fn bytes_within(mut self, limits: process::Limits) -> Result<Vec<u8>> {
+        let name = self.subcommand();
+        succeeded(&name, process::capture_within(&mut self.command, &self.input, limits)?)
+    }
+
     /// Stdout without its last newline.
     pub fn text(self) -> Result<String> {
         Ok(to_text(&self.bytes()?))

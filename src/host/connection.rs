@@ -73,6 +73,11 @@ impl Connection {
         self.outbox.len() > 0
     }
 
+    /// How much has arrived that is not yet a whole message.
+    pub fn unfinished(&self) -> usize {
+        self.received.len()
+    }
+
     /// Writes and reads what it can.
     pub fn exchange(&mut self, scratch: &mut [u8]) {
         self.flush();

@@ -4,13 +4,13 @@ pub mod browser;
 mod cancel;
 mod env;
 mod limited;
+mod own;
 pub mod tree;
 
 use std::io::{self, Write};
 use std::os::unix::process::CommandExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::{Child, Command, Output, Stdio};
-use std::sync::OnceLock;
 use std::time::Instant;
 
 use anyhow::{Context, Result};
@@ -18,6 +18,7 @@ use anyhow::{Context, Result};
 pub use cancel::Cancel;
 pub use env::{Env, GIT_LOCATION_VARS, vars};
 pub use limited::{Limits, capture_within};
+pub use own::{keep_own_copy, own_command, own_path, set_own_path};
 
 /// Starts `command`. Every subprocess goes through here.
 pub fn spawn(command: &mut Command) -> Result<Child> {
@@ -69,26 +70,6 @@ pub fn spawn_detached(command: &mut Command) -> Result<()> {
     unsafe { command.pre_exec(detach) };
     spawn(command)?.wait()?;
     Ok(())
-}
-
-/// The path of this program, as it was when first asked: on Linux a replaced binary
-/// reports a name that no longer exists.
-pub fn own_path() -> &'static Path {
-    OWN_PATH.get_or_init(|| std::env::current_exe().unwrap_or_else(|_| "spinney".into()))
-}
-
-/// Names the binary for another program that uses this library, such as a test.
-pub fn set_own_path(path: impl Into<PathBuf>) {
-    OWN_PATH.get_or_init(|| path.into());
-}
-
-static OWN_PATH: OnceLock<PathBuf> = OnceLock::new();
-
-/// This program in one of its other roles, such as `daemon`.
-pub fn own_command(role: &str) -> Command {
-    let mut command = Command::new(own_path());
-    command.arg(role);
-    command
 }
 
 /// Nanoseconds on a clock that all processes share and that never goes back.

@@ -3,7 +3,7 @@
 use std::io::{BufReader, Read};
 use std::marker::PhantomData;
 use std::os::unix::net::UnixStream;
-use std::process::Stdio;
+use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
@@ -100,7 +100,10 @@ fn start_daemon(project: &Project) -> Result<()> {
     let mut env = Env::of_user();
     env.set(vars::HOME, &project.home);
     let (mut complaints, stderr) = std::io::pipe()?;
-    let mut command = process::own_command("daemon");
+    // An upgrade may have deleted the file of a client that is still open.
+    let own = Some(process::own_path()).filter(|own| own.exists());
+    let mut command = Command::new(own.map_or(project.binary(), Into::into));
+    command.arg("daemon");
     env.apply(&mut command).arg("--detached").current_dir(&project.main);
     process::spawn_detached(command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(stderr))?;
     drop(command);

@@ -17,6 +17,8 @@ use crate::files;
 
 pub const LARGEST_FRAME: usize = 64 << 20;
 pub const GREETING_LEN: usize = 8;
+/// Bounds the stack that a message takes. Real ones are not a third as deep.
+const DEEPEST: usize = 64;
 const MAGIC: &[u8; 4] = b"spny";
 
 /// The other side speaks another version of the protocol.
@@ -158,7 +160,9 @@ fn checked_length(length: usize) -> Result<usize> {
 }
 
 pub fn decode<T: DeserializeOwned>(payload: &[u8]) -> Result<T> {
-    rmp_serde::from_slice(payload).context("malformed message")
+    let mut reader = rmp_serde::Deserializer::from_read_ref(payload);
+    reader.set_max_depth(DEEPEST);
+    T::deserialize(&mut reader).context("malformed message")
 }
 
 pub fn send(to: &mut impl Write, message: &impl Serialize) -> Result<()> {

@@ -1,7 +1,9 @@
 //! A Compose file: its databases, and the service that holds the project's code.
 
+use std::collections::HashSet;
+
 use anyhow::{Context, Result};
-use yaml_rust2::{Yaml, YamlLoader};
+use yaml_rust2::Yaml;
 
 use super::checkout::{Checkout, broken};
 use super::draft::quoted;
@@ -51,9 +53,10 @@ impl Container {
 }
 
 pub fn read(checkout: &Checkout) -> Result<Services> {
-    let (mut databases, mut containers, mut unfit) = (Vec::new(), Vec::new(), Vec::new());
+    let (mut databases, mut containers, mut unfit) = (Vec::new(), Vec::new(), HashSet::new());
+    let mut listed = HashSet::new();
     for file in [FILES, OVERRIDES].into_iter().filter_map(|names| checkout.first_of(names)) {
-        let documents = YamlLoader::load_from_str(&checkout.text(file)?);
+        let documents = crate::yaml::load(&checkout.text(file)?);
         let documents = documents.with_context(|| broken(file, "YAML"))?;
         for (name, service) in documents.iter().filter_map(|it| it["services"].as_hash()).flatten()
         {
@@ -61,11 +64,11 @@ pub fn read(checkout: &Checkout) -> Result<Services> {
             let image = field(service, "image").as_str().unwrap_or_default();
             let image = file_name(image).split([':', '@']).next().unwrap_or_default();
             let is_among = |list: &str| list.split(' ').any(|it| it == image || it == name);
-            if is_among(DATABASES) && !databases.contains(&name) {
+            if is_among(DATABASES) && listed.insert(name.clone()) {
                 databases.push(name.clone());
             }
             if is_among(DATABASES) || is_among(WEB_SERVERS) {
-                unfit.push(name.clone());
+                unfit.insert(name.clone());
             }
             let volumes = field(service, "volumes").as_vec().into_iter().flatten();
             let mount = volumes.filter_map(mount_of_checkout).next();

@@ -8,12 +8,19 @@ use super::scripts::{Scripts, has_any, linter};
 
 pub const FILES: &[&str] = &["GNUmakefile", "makefile", "Makefile"];
 
+/// Bounds the recipes, with each written out for all its targets and with its variables.
+const LARGEST_EXPANSION: usize = 64 << 20;
+
 pub fn read(checkout: &Checkout, found: &Draft) -> Result<Part> {
     let mut part = Part { tool: "make", ..Part::default() };
     let Some(file) = checkout.first_of(FILES) else {
         return Ok(part);
     };
-    let targets = targets(&checkout.text(file)?);
+    let Some(targets) = targets(&checkout.text(file)?) else {
+        let limit = LARGEST_EXPANSION >> 20;
+        part.notes.push(format!("{file} gives no gate: it expands to over {limit} MiB."));
+        return Ok(part);
+    };
     let lacks = |name| !found.parts.iter().any(|part| part.has(name));
     if lacks("lint") && targets.pick(&["lint"], &mut part).is_some() {
         part.check("lint", "make lint");
@@ -36,8 +43,9 @@ pub fn read(checkout: &Checkout, found: &Draft) -> Result<Part> {
     Ok(part)
 }
 
-/// Each target's recipe, after a line that makes its prerequisites.
-pub fn targets(makefile: &str) -> Scripts {
+/// Each target's recipe, after a line that makes its prerequisites. `None` past the limit.
+pub fn targets(makefile: &str) -> Option<Scripts> {
+    let mut room = LARGEST_EXPANSION;
     let (mut targets, mut current) = (Scripts::default(), Vec::new());
     let mut variables = vec![("MAKE".to_owned(), "make".to_owned())];
     for line in makefile.replace("\\\n", " ").lines() {
@@ -60,16 +68,20 @@ pub fn targets(makefile: &str) -> Scripts {
             continue;
         };
         for name in &current {
+            let size = |line: &String| size_of::<String>() + line.len();
+            room = room.checked_sub(name.len() + lines.iter().map(size).sum::<usize>())?;
             targets.0.entry(name.clone()).or_default().extend(lines.iter().cloned());
         }
     }
     let variables: std::collections::HashMap<_, _> = variables.into_iter().collect();
-    let Ok(reference) = regex::Regex::new(r"\$[({](\w+)[)}]") else { return targets };
+    let reference = regex::Regex::new(r"\$[({](\w+)[)}]").expect("the pattern is valid");
     for line in targets.0.values_mut().flatten() {
+        let values = reference.captures_iter(line).filter_map(|it| variables.get(&it[1]));
+        room = room.checked_sub(values.map(String::len).sum())?;
         // An unknown variable stays a word, since it may well be the program.
         let value = |it: &regex::Captures| variables.get(&it[1]).cloned().unwrap_or(it[1].into());
         let expanded = reference.replace_all(line.trim_start_matches(['@', '-', '+', ' ']), value);
         *line = expanded.into_owned();
     }
-    targets
+    Some(targets)
 }

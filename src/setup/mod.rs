@@ -85,7 +85,7 @@ pub fn scripted_by(root: &Path, commands: &[Vec<String>]) -> Vec<Vec<String>> {
         let scripts = match program.as_str() {
             "npm" | "pnpm" | "yarn" | "bun" => manifest("package.json")?,
             "composer" => manifest("composer.json")?,
-            "make" => make::targets(&make::FILES.iter().find_map(|name| read(name))?),
+            "make" => make::targets(&make::FILES.iter().find_map(|name| read(name))?)?,
             _ => return None,
         };
         Some(arguments.iter().flat_map(|name| scripts.commands(name)).collect::<Vec<_>>())

@@ -68,6 +68,7 @@ impl Scripts {
     pub fn commands(&self, name: &str) -> Vec<Vec<String>> {
         let (mut due, mut seen, mut commands) =
             (vec![name.to_owned()], BTreeSet::new(), Vec::new());
+        let mut named = BTreeSet::new();
         while let Some(name) = due.pop() {
             let Some(lines) = self.0.get(&name).filter(|_| seen.insert(name.clone())) else {
                 continue;
@@ -77,7 +78,10 @@ impl Scripts {
                 let is_run = call.words.iter().any(|word| is_among(word, RUNNERS));
                 let words = call.words.iter().flat_map(|word| word.split_whitespace());
                 for word in words.filter(|word| is_run || word.starts_with('@')) {
-                    due.extend(self.named_by(word));
+                    let word = word.split_inclusive('*').next().unwrap_or(word);
+                    if named.insert(word.to_owned()) {
+                        due.extend(self.named_by(word));
+                    }
                 }
                 commands.push(call.words);
             }
@@ -90,7 +94,8 @@ impl Scripts {
         let word = word.trim_start_matches('@');
         let word = word.strip_prefix("npm:").or(word.strip_prefix("pnpm:")).unwrap_or(word);
         let Some((start, _)) = word.split_once('*') else { return vec![word.to_owned()] };
-        self.0.keys().filter(|name| !start.is_empty() && name.starts_with(start)).cloned().collect()
+        let later = self.0.range(start.to_owned()..).map(|(name, _)| name);
+        later.take_while(|name| !start.is_empty() && name.starts_with(start)).cloned().collect()
     }
 
     pub fn uses(&self, name: &str, programs: &str) -> bool {

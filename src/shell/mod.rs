@@ -6,6 +6,8 @@ use crate::process::is_shell;
 
 /// Bounds scripts within scripts.
 const DEEPEST: usize = 16;
+/// Each call has a copy of the names of its locks, so no more of them are noted than fit in this.
+const LONGEST_LOCKS: usize = 1024;
 
 /// Words after which the shell still expects a command.
 const KEYWORDS: [&str; 13] = [
@@ -73,7 +75,12 @@ fn unwrap(mut words: &[String], mut call: Call, depth: usize, calls: &mut Vec<Ca
             "spinney" | "$SPINNEY_BIN" if arguments.first().is_some_and(|verb| verb == "lock") => {
                 let Some(end) = arguments.iter().position(|word| word == "--") else { return };
                 let names = arguments[1..end].iter().flat_map(|word| word.split(','));
-                call.locks.extend(names.map(String::from));
+                let mut length: usize = call.locks.iter().map(|name| name.len() + 1).sum();
+                let fits = |name: &&str| {
+                    length += name.len() + 1;
+                    length <= LONGEST_LOCKS
+                };
+                call.locks.extend(names.take_while(fits).map(String::from));
                 &arguments[end + 1..]
             }
             _ if is_shell(program) => {

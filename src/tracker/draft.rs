@@ -94,7 +94,7 @@ pub fn write(
         env,
     };
     let prompt = format!("{INSTRUCTIONS}\n\n{request}\n");
-    let dir = tempfile::Builder::new().prefix("spinney-draft").tempdir()?;
+    let dir = crate::files::private_temp_dir("spinney-draft")?;
     let words = json!({"type": "string"});
     let question = Question {
         config,

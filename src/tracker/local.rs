@@ -7,14 +7,16 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use pulldown_cmark::{Event, Parser, Tag, TagEnd};
-use yaml_rust2::{Yaml, YamlLoader};
+use yaml_rust2::Yaml;
 
 use super::{Draft, Issue, Listing, ReadOnce, Tracker, leading_number};
 use crate::project::Project;
-use crate::{files, text};
+use crate::{files, text, yaml};
 
 pub const FOLDER: &str = ".spinney/issues";
 const LARGEST_FILE: u64 = 1 << 20;
+const MOST_FILES: usize = 20_000;
+const LARGEST_FOLDER: u64 = 64 << 20;
 const LONGEST_SLUG: usize = 40;
 const LARGEST_FRONT_MATTER: usize = 16 << 10;
 
@@ -89,17 +91,33 @@ pub fn stamp(folder: &Path) -> u64 {
     hasher.finish()
 }
 
-fn list(folder: &Path) -> Result<Listing> {
+/// The id and the path of each issue.
+fn files_in(folder: &Path) -> Result<Vec<(String, PathBuf)>> {
     let entries = files::unless_missing(folder.read_dir())
         .with_context(|| format!("cannot read {}", folder.display()))?;
-    let mut listing = Listing::default();
+    let (mut found, mut bytes) = (Vec::new(), 0);
     for entry in entries.into_iter().flatten() {
         let path = entry?.path();
         let id = path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
         let is_markdown = path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("md"));
-        if !is_markdown || id.starts_with('.') || !path.is_file() {
-            continue;
-        }
+        let is_issue =
+            |file: &std::fs::Metadata| is_markdown && !id.starts_with('.') && file.is_file();
+        let Some(file) = path.metadata().ok().filter(is_issue) else { continue };
+        // A file that is too large is refused by itself, unread.
+        bytes += if file.len() <= LARGEST_FILE { file.len() } else { 0 };
+        found.push((id, path));
+        ensure!(
+            found.len() <= MOST_FILES && bytes <= LARGEST_FOLDER,
+            "{FOLDER} is over the limit of {MOST_FILES} issues or {}; move finished ones to a subfolder",
+            text::limit(LARGEST_FOLDER)
+        );
+    }
+    Ok(found)
+}
+
+fn list(folder: &Path) -> Result<Listing> {
+    let mut listing = Listing::default();
+    for (id, path) in files_in(folder)? {
         match read(&id, &path) {
             Ok(issue) => listing.issues.push(issue),
             Err(error) => listing.problems.push((id, format!("{error:#}"))),
@@ -148,8 +166,7 @@ fn split_front_matter(content: &str) -> Result<(Yaml, &str)> {
     let Some(body) = rest.strip_prefix("---") else { return Ok((Yaml::Null, content)) };
     ensure!(front.len() <= LARGEST_FRONT_MATTER, "its front matter is over the limit of 16 KiB");
     ensure!(!has_aliases(front), "its front matter uses YAML aliases, which are not read");
-    let documents =
-        YamlLoader::load_from_str(front).context("its front matter is not valid YAML")?;
+    let documents = yaml::load(front).context("its front matter is not valid YAML")?;
     Ok((documents.into_iter().next().unwrap_or(Yaml::Null), body.trim()))
 }
 

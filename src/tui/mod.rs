@@ -11,7 +11,7 @@ mod first_run;
 mod gates;
 mod home;
 mod jobs;
-mod key_names;
+pub mod key_names;
 mod keymap;
 mod layer;
 pub(crate) mod lines;

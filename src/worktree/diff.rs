@@ -3,15 +3,16 @@
 use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use git2::{Delta, Diff, DiffFile, DiffFindOptions, DiffOptions, FileMode, Oid, Patch, Repository};
 
 use super::Worktree;
 use super::disk;
 use super::first_paths::first_paths;
 use crate::git::{CommitId, TreeId};
-use crate::process::both;
+use crate::process::{Limits, both};
 use crate::session::changes::{ChangeKind, Content, FileChange, Hunk, Line, Snapshot};
 
 /// A larger file is summarised without being read.
@@ -25,6 +26,8 @@ const FILE_OVERHEAD: usize = 128;
 const LINE_OVERHEAD: usize = 16;
 /// Past this much added and deleted content, only unedited files count as renamed.
 const MAX_RENAME_BYTES: u64 = 64 << 20;
+/// A patch must fit one message too.
+const PATCH_LIMITS: Limits = Limits { time: Duration::from_secs(600), bytes: 63 << 20 };
 /// Fewer files than this are not worth a second thread.
 const MANY_FILES: usize = 32;
 /// Reading this many commits costs less than starting git.
@@ -144,7 +147,9 @@ impl Worktree {
     pub fn patch(&self, snapshot: &Snapshot) -> Result<Vec<u8>> {
         let git = self.shared_git().env("GIT_ATTR_SOURCE", &snapshot.merge_base);
         let diff = ["diff-tree", "-p", "--binary", "-M", "--ignore-submodules=none"];
-        git.args(diff).args([&snapshot.base_tree, &snapshot.tree]).bytes()
+        let (from, to) = (snapshot.base_tree.as_str(), snapshot.tree.as_str());
+        let patch = git.args(diff).args([from, to]).bytes_within(PATCH_LIMITS);
+        patch.with_context(|| format!("cannot show the patch; `git diff {from} {to}` prints it"))
     }
 
     /// A file's text, unless it is missing, binary or too large to show.

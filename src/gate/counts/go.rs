@@ -1,6 +1,6 @@
 //! Makes `go test` name its tests, and counts them. A package's `ok` line proves nothing.
 
-use std::collections::HashSet;
+use std::collections::BTreeSet;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
@@ -81,10 +81,11 @@ impl Package {
     /// Subtests count in place of their parent, which passes even if it skips them all.
     pub fn take(&mut self) -> Option<TestCounts> {
         let tests = std::mem::take(&mut self.0);
-        let parents: HashSet<_> = (tests.iter())
-            .flat_map(|(name, _)| name.match_indices('/').map(|(end, _)| &name[..end]))
-            .collect();
-        let leaves = tests.iter().filter(|(name, _)| !parents.contains(name.as_str()));
+        let names: BTreeSet<_> = tests.iter().map(|(name, _)| name.clone()).collect();
+        // `0` is the character after `/`.
+        let is_parent =
+            |name: &str| names.range(format!("{name}/")..format!("{name}0")).next().is_some();
+        let leaves = tests.iter().filter(|(name, _)| !is_parent(name));
         let counts = leaves.map(|(_, outcome)| *outcome).reduce(sum)?;
         let any_failed = tests.iter().any(|(_, outcome)| *outcome == FAILED);
         Some(TestCounts { failed: counts.failed.max(any_failed.into()), ..counts })

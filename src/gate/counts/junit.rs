@@ -5,13 +5,15 @@ use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result, ensure};
 use ignore::WalkBuilder;
-use roxmltree::{Document, Node};
+use roxmltree::{Document, Node, ParsingOptions};
 
 use super::{FAILED, NONE, PASSED, SKIPPED, node, sum};
 use crate::session::view::TestCounts;
 use crate::{config, files};
 
 const LARGEST_REPORT: u64 = 256 << 20;
+/// Each takes about 70 bytes of memory, however short it is in the file.
+const MOST_NODES: u32 = 4_000_000;
 const CLOCK_TICK: Duration = Duration::from_millis(10);
 
 /// `started` as files see it. Their clock is up to a tick behind, and the new log shows how far.
@@ -67,7 +69,8 @@ fn find(pattern: &str, worktree: &Path) -> Result<Vec<PathBuf>> {
 /// Goes by the cases: the totals of nested suites repeat each other.
 fn read(report: &Path) -> Result<TestCounts> {
     let text = files::read_text(report, LARGEST_REPORT)?.context("it is gone")?;
-    let document = Document::parse(&text)?;
+    let options = ParsingOptions { nodes_limit: MOST_NODES, ..ParsingOptions::default() };
+    let document = Document::parse_with_options(&text, options)?;
     let root = document.root_element().tag_name().name();
     ensure!(matches!(root, "testsuites" | "testsuite"), "its root is <{root}>, not a test suite");
     let counts = document.descendants().map(outcome).fold(NONE, sum);

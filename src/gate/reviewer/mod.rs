@@ -18,6 +18,7 @@ use crate::session::view::Cause;
 use crate::text;
 
 pub use answer::{last_object, read_verdict};
+pub use criteria::listed_in;
 use input::Input;
 pub use question::Question;
 

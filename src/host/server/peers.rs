@@ -8,10 +8,16 @@ use crate::host::viewer::Viewer;
 use crate::host::{draft, emulator};
 use crate::protocol::host::{HostEvent, Role, ToHost, Welcome};
 use crate::protocol::pane::{FromViewer, Input, Intent};
+use crate::protocol::wire;
 
 /// After Ctrl+Z a program may wait for SIGCONT without ever being stopped: the kernel drops
 /// SIGTSTP where there is no shell. This is the time that it gets to begin waiting.
 const SUSPENSION: Duration = Duration::from_millis(500);
+/// Of connections that have not said what they are, the oldest make way.
+const MOST_NEWCOMERS: usize = 64;
+const MOST_VIEWERS: usize = 64;
+/// A greeting and a role take a few bytes.
+const LONGEST_INTRODUCTION: usize = 1 << 10;
 
 impl Server {
     pub(super) fn connections(&self) -> impl Iterator<Item = &Connection> {
@@ -30,10 +36,14 @@ impl Server {
         for mut connection in std::mem::take(&mut self.newcomers) {
             match connection.next() {
                 Some(Role::Daemon) => self.welcome(connection),
-                Some(Role::Viewer) if !self.has_ended() => {
+                Some(Role::Viewer) if !self.has_ended() && self.viewers.len() < MOST_VIEWERS => {
                     self.viewers.push(Viewer::new(connection))
                 }
-                None if !connection.is_closed => self.newcomers.push(connection),
+                None if !connection.is_closed
+                    && connection.unfinished() <= LONGEST_INTRODUCTION =>
+                {
+                    self.newcomers.push(connection)
+                }
                 _ => {}
             }
         }
@@ -46,9 +56,22 @@ impl Server {
         while let Some(message) = self.daemon.as_mut().and_then(|(daemon, _)| daemon.next()) {
             self.obey_daemon(message);
         }
+        self.shed_load();
         self.daemon.take_if(|(daemon, _)| daemon.is_closed);
         self.viewers.retain(|viewer| !viewer.connection.is_closed);
         self.fit_size();
+    }
+
+    /// Bounds what peers hold that never finish their message.
+    fn shed_load(&mut self) {
+        self.newcomers.drain(..self.newcomers.len().saturating_sub(MOST_NEWCOMERS));
+        let held: usize = self.viewers.iter().map(|it| it.connection.unfinished()).sum();
+        if held > wire::LARGEST_FRAME
+            && let Some(heaviest) =
+                self.viewers.iter_mut().max_by_key(|it| it.connection.unfinished())
+        {
+            heaviest.connection.is_closed = true;
+        }
     }
 
     fn welcome(&mut self, mut daemon: Connection) {

@@ -63,7 +63,10 @@ impl Pattern {
 fn word_fits(pattern: &str, word: &str) -> bool {
     let pattern = pattern.trim_start_matches("./");
     let tails = word.match_indices('/').map(|(at, _)| &word[at + 1..]);
-    std::iter::once(word).chain(tails).any(|tail| wildcard_fits(pattern, tail))
+    let mut tails = std::iter::once(word).chain(tails);
+    let Some((start, _)) = pattern.split_once('*') else { return tails.any(|it| it == pattern) };
+    // If any tail with this start fits, the longest does.
+    tails.find(|tail| tail.starts_with(start)).is_some_and(|tail| wildcard_fits(pattern, tail))
 }
 
 fn wildcard_fits(pattern: &str, word: &str) -> bool {
