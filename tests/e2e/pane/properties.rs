@@ -1,9 +1,9 @@
 //! Seeded random output, sizes and input: nothing panics, and memory stays bounded.
 
 use crossterm::event::MouseButton::Left;
-use sysinfo::{ProcessesToUpdate, System};
 
 use super::*;
+use crate::support::memory_of;
 
 const PIECES: &str = "\x1b[ \x1b[ \x1b[? \x1b] \x1bP \x1b_ \x1b\\ \x07 \x1b[?1049h \x1b[?1049l \x1b[4h \x1b[?6h \
     \x1b[?7l \x1b[?7h \x1b[?2026h \x1b[?2026l \x1b#8 \x1b(0 \x1b7 \x1b8 \x1bM \x1b[22t \x1b[41m 日本語 👩‍💻 ❤️ \
@@ -29,18 +29,12 @@ fn print(pane: &mut Pane, bytes: &[u8]) {
     while pane.event() != HostEvent::Status("next".into()) {}
 }
 
-fn memory(pane: &Pane) -> u64 {
-    let (mut system, pid) = (System::new().unwrap(), sysinfo::Pid::from_u32(pane.welcome.host_pid));
-    system.refresh_processes(ProcessesToUpdate::Some(&[pid]), true);
-    system.process(pid).unwrap().memory()
-}
-
 #[test]
 fn random_bytes_and_sizes_leave_the_host_working_and_small() {
     let mut random = TestRng::from_seed(RngAlgorithm::ChaCha, &[1; 32]);
     let mut pane = printer();
     pane.wait_for("ready");
-    let (viewer, before) = (pane.viewer(), memory(&pane));
+    let (viewer, before) = (pane.viewer(), memory_of(pane.welcome.host_pid));
     for _ in 0..200 {
         let (columns, rows) = (random.random_range(0..90), random.random_range(0..30));
         pane.send(ToHost::Resize(PaneSize { columns, rows }));
@@ -51,7 +45,7 @@ fn random_bytes_and_sizes_leave_the_host_working_and_small() {
         print(&mut pane, (opening.to_owned() + &"x".repeat(12 << 20)).as_bytes());
     }
     print(&mut pane, "\u{301}".repeat(200_000).as_bytes());
-    let growth = memory(&pane).saturating_sub(before);
+    let growth = memory_of(pane.welcome.host_pid).saturating_sub(before);
     assert!(growth < 10 << 20, "{growth}");
     pane.send(ToHost::Resize(pane.launch.size));
     print(&mut pane, b"\x1bcstill here");

@@ -184,3 +184,10 @@ pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
 pub fn assert_contains(text: &str, part: &str) {
     assert!(text.contains(part), "expected {part:?} in:\n{text}");
 }
+
+/// The bytes that a process has in memory.
+pub fn memory_of(pid: u32) -> u64 {
+    let (mut system, pid) = (sysinfo::System::new().unwrap(), sysinfo::Pid::from_u32(pid));
+    system.refresh_processes(sysinfo::ProcessesToUpdate::Some(&[pid]), true);
+    system.process(pid).unwrap().memory()
+}
