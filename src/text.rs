@@ -45,6 +45,11 @@ pub fn title(text: &str) -> String {
     }
 }
 
+/// For a pattern that is written in the source.
+pub fn regex(pattern: &'static str) -> regex::Regex {
+    regex::Regex::new(pattern).expect("the pattern is valid")
+}
+
 /// `1 file`, `2 files`.
 pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })

@@ -20,7 +20,7 @@ static SIGNS: LazyLock<[Regex; 2]> = LazyLock::new(|| {
         r"panicked at|^error(\[\w+\])?:|: (fatal )?error\b|^E {3}|^Traceback |^\s*(--- )?FAIL\b|^\s*not ok\b|^\s*[●✖] |^\s*\d+\) |AssertionError",
         r"(?i-u)\b(fail(ed|ure)?|error|fatal|exception)\b",
     ]
-    .map(|pattern| Regex::new(pattern).expect("the pattern is valid"))
+    .map(crate::text::regex)
 });
 
 /// The first failures with the lines around them, and the end, where the summary is.

@@ -11,7 +11,7 @@ use serde_json::Value;
 
 use crate::config::{self, Config};
 use crate::session::view::{Flag, FlagKind};
-use crate::text;
+use crate::text::{self, regex};
 use crate::worktree::{Edit, Lines, is_lockfile};
 
 fn globs(patterns: &str) -> GlobSet {
@@ -53,10 +53,6 @@ static TEST_NAMES: LazyLock<GlobSet> = LazyLock::new(|| {
     globs("*.{test,spec}.{js,jsx,mjs,cjs,ts,tsx,mts} *_test.{go,py} test_*.py *_spec.rb *Test.php")
 });
 
-fn regex(pattern: &str) -> Regex {
-    Regex::new(pattern).expect("the pattern is valid")
-}
-
 static TEST: LazyLock<Regex> = LazyLock::new(|| {
     regex(
         r#"(?x-u) ^\s* (
@@ -70,7 +66,7 @@ static TEST: LazyLock<Regex> = LazyLock::new(|| {
 static SKIP: LazyLock<Regex> = LazyLock::new(|| {
     regex(
         r#"(?x-u) \#\[ (cfg_attr\( [[:ascii:]]* )? ignore\b
-        | \b(it|test|describe|context|suite) (\.\w+)* \.(skip|skipIf|only|todo|fixme)\b
+        | \b(it|test|describe|context|suite) (\.\w+)* \.(skip|skipIf|only|todo|fixme|failing|fails?)\b
         | ^\s* [xf](it|test|describe|context) \s* [("'] | ^\s* (skip|pending) (\s*$ | \s+["'])
         | \b(pytest|mark|unittest)\.(skip|xfail|expectedFailure) | @skip | \bskipTest\(
         | \bt\.[Ss]kip(f|Now)?\( | \b(skip|only):\s*(true|["']) | markTest(Skipped|Incomplete)

@@ -30,6 +30,7 @@ fn logs() -> Vec<(String, Counts)> {
         ("phpunit", "ok") | ("go", "bench") => [1, 0, 0],
         ("node", hollow) if hollow.starts_with("hollow") => [0, 0, 3],
         ("node", mixed) if mixed.starts_with("mixed") => [2, 0, 0],
+        ("cargo", "compiled") => [0, 0, 0],
         ("go", "json") => [0, 0, 1],
         ("go", "quiet-fail") => [0, 1, 0],
         ("nextest", "empty") => [0, 0, 3],
@@ -96,6 +97,13 @@ fn each_fault_says_what_is_wrong() {
 }
 
 #[test]
+fn a_node_test_beside_a_skipped_suite_counts_where_the_reporter_names_suites() {
+    let log = "ok 1 - adds\n    ok 1 - a # SKIP\nok 2 - cart\n  type: 'suite'\n\
+               # tests 2\n# suites 1\n# pass 1\n# fail 0\n# skipped 1\n";
+    assert_eq!(counts(&judge_log("", log)), Some([1, 0, 1]));
+}
+
+#[test]
 fn a_go_package_line_is_no_proof() {
     let judged = judge_log("", fixture("go-quiet.txt"));
     assert_eq!(judged.tests, None);
@@ -106,6 +114,7 @@ fn a_go_package_line_is_no_proof() {
 fn reports_count_no_empty_file_suite_or_class() {
     for (report, expected) in [
         ("node-hollow.xml", [0; 3]),
+        ("node-hollow-suite.xml", [0, 0, 3]),
         ("node-mixed.xml", [2, 0, 0]),
         ("phpunit-no-methods.xml", [0; 3]),
     ] {

@@ -74,16 +74,27 @@ fn read(report: &Path) -> Result<TestCounts> {
     let root = document.root_element().tag_name().name();
     ensure!(matches!(root, "testsuites" | "testsuite"), "its root is <{root}>, not a test suite");
     let counts = document.descendants().map(outcome).fold(NONE, sum);
-    let most = passed_by_node(document.root_element()).unwrap_or(u64::MAX);
+    let most = passed_by_node(document.root_element(), counts.passed).unwrap_or(u64::MAX);
     Ok(TestCounts { passed: counts.passed.min(most), ..counts })
 }
 
 /// node:test writes a case for an empty suite, which its closing comments do not count.
-fn passed_by_node(root: Node) -> Option<u64> {
-    let mut comments = root.children().filter(Node::is_comment).filter_map(|it| it.text());
-    let claimed: u64 = comments.find_map(|text| text.trim().strip_prefix("pass ")?.parse().ok())?;
+fn passed_by_node(root: Node, cases: u64) -> Option<u64> {
+    let comment = |label| -> Option<u64> {
+        let mut comments = root.children().filter(Node::is_comment).filter_map(|it| it.text());
+        comments.find_map(|text| text.trim().strip_prefix(label)?.parse().ok())
+    };
+    let claimed = comment("pass ")?;
     let files = root.children().filter(|case| is_node_file(*case) && outcome(*case) == NONE);
-    Some(claimed.saturating_sub(files.count() as u64))
+    let is_hollow = |suite: &Node| {
+        suite.has_tag_name("testsuite") && suite.descendants().all(|it| outcome(it) != PASSED)
+    };
+    let (files, hollow) =
+        (files.count() as u64, root.descendants().filter(is_hollow).count() as u64);
+    Some(
+        node::Results::of_tree(comment("suites ").unwrap_or(0), files, cases, hollow)
+            .passed(claimed),
+    )
 }
 
 /// The case that node:test writes for a file in which no test ran.

@@ -5,37 +5,80 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-/// The results that the spec or TAP reporter listed before its summary.
+use crate::text::regex;
+
+/// The results that a reporter listed before its summary. A parent's comes after its subtests'.
 #[derive(Default)]
 pub struct Results {
-    /// Of the last result. A parent's comes after those of its subtests.
-    indent: Option<usize>,
+    /// How many the summary claims.
+    pub suites: u64,
+    /// Passed results of files in which no test ran.
     files: u64,
-    has_passed_test: bool,
+    /// Other passed results without subtests: tests, and empty suites that are not known as such.
+    leaves: u64,
+    /// Passed results none of whose subtests passed, less those that are known to be suites.
+    hollow: u64,
+    /// The indent of the last result, and which of the two counts it went into.
+    last: Option<(usize, Option<Kind>)>,
+    /// The indents of the results that are or hold a leaf, and whose parent is yet to come.
+    holding: Vec<usize>,
+}
+
+#[derive(Clone, Copy)]
+enum Kind {
+    Leaf,
+    Hollow,
 }
 
 impl Results {
+    /// For a report that lists them as a tree.
+    pub fn of_tree(suites: u64, files: u64, leaves: u64, hollow: u64) -> Self {
+        Self { suites, files, leaves, hollow, ..Self::default() }
+    }
+
     pub fn read(&mut self, line: &str) {
-        static PASSED: LazyLock<Regex> = LazyLock::new(|| {
-            Regex::new(r"^(?:✔ (.*) \([0-9.]+ms\)|ok [0-9]+ - ((?:[^#\\]|\\.)*))$")
-                .expect("the pattern is valid")
-        });
+        static PASSED: LazyLock<Regex> =
+            LazyLock::new(|| regex(r"^(?:✔ (.*) \([0-9.]+ms\)|ok [0-9]+ - ((?:[^#\\]|\\.)*))$"));
         let result = line.trim_start();
         let indent = line.len() - result.len();
-        let is_parent = self.indent.replace(indent).is_some_and(|last| last > indent);
-        match PASSED.captures(result).filter(|_| !is_parent).map(|found| found.extract()) {
-            Some((_, [name])) if indent == 0 && is_file(name) => self.files += 1,
-            Some(_) => self.has_passed_test = true,
+        let is_parent = self.last.is_some_and(|(last, _)| last > indent);
+        let outer = self.holding.partition_point(|held| *held <= indent);
+        let holds_leaf = self.holding.drain(outer..).next().is_some();
+        let kind = match PASSED.captures(result).map(|found| found.extract()) {
+            Some(_) if is_parent => (!holds_leaf).then_some(Kind::Hollow),
+            Some((_, [name])) if indent == 0 && is_file(name) => {
+                self.files += 1;
+                None
+            }
+            Some(_) => Some(Kind::Leaf),
+            None => None,
+        };
+        match kind {
+            Some(Kind::Leaf) => self.leaves += 1,
+            Some(Kind::Hollow) => self.hollow += 1,
+            None => {}
+        }
+        if holds_leaf || matches!(kind, Some(Kind::Leaf)) {
+            self.holding.push(indent);
+        }
+        self.last = Some((indent, kind));
+    }
+
+    pub fn last_was_a_suite(&mut self) {
+        match self.last.as_mut().and_then(|(_, kind)| kind.take()) {
+            Some(Kind::Leaf) => self.leaves -= 1,
+            Some(Kind::Hollow) => self.hollow -= 1,
             None => {}
         }
     }
 
-    /// How many tests passed, of those that the summary claims.
+    /// How many tests passed, of those that the summary claims. Where the reporter does not tell
+    /// suites from tests, none did if empty suites and hollow tests can account for everything.
     pub fn passed(self, claimed: u64) -> u64 {
-        match self.indent {
-            Some(_) if !self.has_passed_test => 0,
-            _ => claimed.saturating_sub(self.files),
-        }
+        let claimed = claimed.saturating_sub(self.files);
+        let has_no_leaf = self.last.is_some() && self.leaves == 0;
+        let may_have_none = self.leaves <= self.suites && claimed <= self.hollow;
+        if has_no_leaf || may_have_none { 0 } else { claimed }
     }
 }
 

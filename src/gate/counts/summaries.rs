@@ -6,9 +6,11 @@ use std::mem::take;
 use std::sync::LazyLock;
 
 use regex::{Regex, RegexSet};
+use serde_json::Value;
 
 use super::{NONE, go, node, sum};
 use crate::session::view::TestCounts;
+use crate::text::regex;
 
 #[derive(Clone, Copy)]
 enum Line {
@@ -16,15 +18,21 @@ enum Line {
     Outcomes,
     Nothing,
     Cargo,
+    /// A doctest that was not run.
+    OnlyCompiled,
     NextestStart,
     NextestEnd,
     FailedFiles,
+    /// Alone among Jest's reports, it tells `test.failing` from a pass.
+    JestJson,
     UnittestRan,
     UnittestEnd,
     /// Opens a summary with one outcome per line.
     Heading,
     Row,
     NodeResult,
+    /// In TAP, after the result of a `describe`.
+    NodeSuite,
     GoTest,
     GoPassed,
     GoFailed,
@@ -37,6 +45,7 @@ enum Line {
 /// The first match decides.
 const LINES: &[(Line, &str)] = &[
     (Line::Cargo, r"^test result: (ok|FAILED)\. \d+ passed; "),
+    (Line::OnlyCompiled, r"^test .*\(line \d+\) - compile \.\.\. ok$"),
     (Line::NextestStart, r"^ *Starting \d+ tests? across \d+ binar"),
     (Line::NextestEnd, r"^ *Summary \[ *[\d.]+s\] +[\d/]+ tests? run: "),
     // pytest
@@ -48,6 +57,7 @@ const LINES: &[(Line, &str)] = &[
     (Line::UnittestRan, r"^Ran \d+ tests? in [\d.]+s$"),
     (Line::UnittestEnd, r"^(OK|FAILED|NO TESTS RAN)( \([a-z =,\d]+=\d+\))?$"),
     // Jest and Pest, then Vitest
+    (Line::JestJson, r#"^\{"numFailedTestSuites":"#),
     (Line::FailedFiles, r"^(Test Suites:| *Test Files) +\d+ failed"),
     (Line::Outcomes, r"^ *Tests: +\d+ [a-z]+(, \d+ [a-z]+)*( \(\d+ assertions?\))?$"),
     (Line::Nothing, r"^(No tests found(, exiting with code \d|\.| related to .*)?)$"),
@@ -57,6 +67,7 @@ const LINES: &[(Line, &str)] = &[
     (Line::Nothing, r"^( *Tests  +no tests$|No test files found)"),
     // node:test
     (Line::NodeResult, r"^ *([✔✖﹣▶⚠] .* \([\d.]+ms\)( # .*)?$|(not )?ok \d+ - )"),
+    (Line::NodeSuite, r"^ +type: 'suite'$"),
     (Line::Heading, r"^[#ℹ] tests \d+$"),
     (Line::Row, r"^[#ℹ] (suites|pass|fail|cancelled|skipped|todo) \d+$"),
     (Line::GoTest, r"^ *--- (PASS|FAIL|SKIP): \S+ \([\d.]+s\)$"),
@@ -68,6 +79,8 @@ const LINES: &[(Line, &str)] = &[
     // PHPUnit
     (Line::Total, r"^(OK \(\d+ tests?, \d+ assertions?\)$|Tests: \d+, Assertions: \d+)"),
     (Line::Nothing, r"^No tests executed!$"),
+    // Minitest and test-unit
+    (Line::Total, r"^\d+ (runs|tests), \d+ assertions, \d+ failures, \d+ errors, "),
     (Line::RspecFinished, r"^Finished in .* \(files took "),
     (Line::Rspec, r"^\d+ examples?, \d+ failures?"),
     // dotnet
@@ -77,10 +90,6 @@ const LINES: &[(Line, &str)] = &[
     (Line::Row, r"^ +(?i-u:total|passed|succeeded|failed|skipped): \d+$"),
     (Line::Nothing, r"^No test (is available in|matches the given testcase filter) "),
 ];
-
-fn regex(pattern: &str) -> Regex {
-    Regex::new(pattern).expect("the pattern is valid")
-}
 
 static KINDS: LazyLock<RegexSet> = LazyLock::new(|| {
     RegexSet::new(LINES.iter().map(|(_, pattern)| pattern.replace(r"\d", "[0-9]")))
@@ -133,6 +142,9 @@ struct Reader {
     rspec_finished: bool,
     /// A file that cannot load fails without a failed test.
     failed_files: u64,
+    /// These two are in a summary as passed.
+    only_compiled: u64,
+    expected_failures: u64,
     unittest_ran: Option<u64>,
     go_tests: go::Package,
     has_silent_package: bool,
@@ -146,6 +158,8 @@ impl Reader {
             Line::Cargo if self.in_nextest => {}
             Line::Outcomes | Line::Cargo => self.add(outcomes(line)),
             Line::Nothing => self.add(NONE),
+            Line::OnlyCompiled => self.only_compiled += 1,
+            Line::JestJson => self.expected_failures += expected_failures(line),
             Line::NextestStart => self.in_nextest = true,
             Line::NextestEnd => {
                 self.in_nextest = false;
@@ -162,13 +176,16 @@ impl Reader {
             Line::Row if in_rows => {
                 self.in_rows = true;
                 let mut counts = outcomes(line);
-                if line.contains(" pass ") {
+                if line.contains(" suites ") {
+                    self.node_results.suites = first_number(line);
+                } else if line.contains(" pass ") {
                     counts.passed = take(&mut self.node_results).passed(counts.passed);
                 }
                 self.add(counts);
             }
             Line::Row => {}
             Line::NodeResult => self.node_results.read(line),
+            Line::NodeSuite => self.node_results.last_was_a_suite(),
             Line::GoTest => self.go_tests.read(line),
             Line::GoPassed => {
                 let tests = self.go_tests.take();
@@ -200,8 +217,20 @@ impl Reader {
 
     /// A Go test binary that is run directly prints no line for its package.
     fn finish(mut self) -> Option<TestCounts> {
-        self.go_tests.take().into_iter().chain(self.total).reduce(sum)
+        let all = self.go_tests.take().into_iter().chain(self.total).reduce(sum)?;
+        let passed = all.passed.saturating_sub(self.only_compiled + self.expected_failures);
+        Some(sum(
+            TestCounts { passed, ..all },
+            TestCounts { skipped: self.expected_failures, ..NONE },
+        ))
     }
+}
+
+fn expected_failures(jest_report: &str) -> u64 {
+    let report: Value = serde_json::from_str(jest_report).unwrap_or_default();
+    let files = report["testResults"].as_array().into_iter().flatten();
+    let tests = files.filter_map(|file| file["assertionResults"].as_array()).flatten();
+    tests.filter(|test| test["failing"] == true && test["status"] == "passed").count() as u64
 }
 
 /// Reads `2 passed`, `Passed: 2`, `pass 2` and `skipped=2`, in a list with any usual separator.
@@ -235,7 +264,9 @@ fn outcomes(line: &str) -> TestCounts {
             | "exec failed"
             | "unexpected successes" => TestCounts { failed: number, ..NONE },
             "skipped" | "ignored" | "pending" | "todo" | "todos" | "incomplete" | "xfailed"
-            | "expected fail" | "expected failures" => TestCounts { skipped: number, ..NONE },
+            | "skips" | "pendings" | "omissions" | "expected fail" | "expected failures" => {
+                TestCounts { skipped: number, ..NONE }
+            }
             _ => NONE,
         }
     };
