@@ -80,10 +80,9 @@ impl Workshop<'_> {
                 }
             }
             Job::Publish { tree, onto, message } => {
-                let strategy = self.config.landing.strategy;
                 // A step may fail after the base has moved.
                 let published =
-                    landing::publish(strategy, worktree, &tree, &onto, &message, self.cancel)
+                    landing::publish(self.config, worktree, &tree, &onto, &message, self.cancel)
                         .or_else(|error| {
                             landing::landed(worktree)
                                 .ok()

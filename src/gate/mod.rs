@@ -6,6 +6,7 @@ mod command;
 pub mod counts;
 pub mod excerpt;
 mod flags;
+mod hidden;
 mod inputs;
 mod inspect;
 mod reviewer;
@@ -17,7 +18,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, bail};
 
 use crate::config::{self, BUILT_IN_GATE, Config, Gate, GateKind};
-use crate::process::Cancel;
+use crate::process::{Cancel, both};
 use crate::session::changes::Snapshot;
 use crate::session::event::{GateRule, GateRun, Progress, Verdict};
 use crate::worktree::Worktree;
@@ -27,7 +28,7 @@ pub use base::BaseAnswer;
 pub use flags::files_named_by;
 pub use inspect::inspect;
 pub use reviewer::{Question, last_object, listed_in, read_verdict};
-pub use scan::files_with_markers;
+pub use scan::{files_with_markers, require_clean_steps};
 
 /// The gates of `config` as the state machine knows them.
 pub fn rules(config: &Config) -> Vec<GateRule> {
@@ -82,7 +83,11 @@ impl Run<'_> {
     pub fn run_on(&self, paths: &[PathBuf]) -> Result<Option<GateRun>> {
         files::create_private_dir(self.dir)?;
         match self.gate.kind() {
-            GateKind::Command => command::run(self, paths),
+            GateKind::Command => {
+                let (run, flags) =
+                    both(|| command::run(self, paths), || hidden::flags(self.worktree));
+                run?.map(|run| Ok(GateRun { flags: flags?, ..run })).transpose()
+            }
             GateKind::Reviewer => reviewer::run(self),
             GateKind::Scan => bail!("a scan is part of an inspection"),
         }

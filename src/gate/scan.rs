@@ -2,11 +2,11 @@
 
 use std::path::Path;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use globset::GlobSet;
 use regex::{Regex, RegexBuilder};
 
-use crate::config::{self, Allow, BUILT_IN_GATE, Gate};
+use crate::config::{self, Allow, BUILT_IN_GATE, Gate, GateKind};
 use crate::session::changes::Snapshot;
 use crate::session::event::{Failure, GateRun, Verdict};
 use crate::session::view::{Cause, Finding};
@@ -156,6 +156,26 @@ impl Scan {
         };
         GateRun { findings, ..GateRun::of(Verdict::Failed(failure)) }
     }
+}
+
+/// Fails unless each of the changes in `steps` passes the required scans among `gates`.
+pub fn require_clean_steps(worktree: &Worktree, steps: &[Snapshot], gates: &[Gate]) -> Result<()> {
+    let gates: Vec<_> =
+        gates.iter().filter(|it| it.required && it.kind() == GateKind::Scan).collect();
+    let scans = gates.iter().map(|gate| Scan::of(gate)).collect::<Result<Vec<_>>>()?;
+    for step in steps {
+        let read = |edit: &Edit| scans.iter().map(|scan| scan.read(edit)).collect::<Vec<_>>();
+        let files = worktree.read_edits(step, read)?;
+        for (place, (gate, scan)) in gates.iter().zip(&scans).enumerate() {
+            match scan.conclude(files.iter().filter_map(|hits| hits[place].as_ref())).verdict {
+                Verdict::Passed | Verdict::Skipped => {}
+                Verdict::Failed(Failure { detail: how, .. })
+                | Verdict::NeedsHuman(how)
+                | Verdict::Rejected(how) => bail!("in one of them, `{}` {how}", gate.name),
+            }
+        }
+    }
+    Ok(())
 }
 
 /// The files in which the built-in gate among `gates` finds a conflict marker.

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::series::{Draft, Goal, Series};
 use super::{Journal, Published, advance, credit, hooked};
-use crate::config::Strategy;
+use crate::config::{Config, Strategy};
 use crate::files;
 use crate::git::{self, CommitId, TreeId};
 use crate::process::tree::Marker;
@@ -29,7 +29,7 @@ pub(super) struct Committing {
 /// Lands `tree`, which the worktree holds, on `onto`. After an error nothing has been lost and the
 /// session can go on.
 pub fn publish(
-    strategy: Strategy,
+    config: &Config,
     worktree: &Worktree,
     tree: &TreeId,
     onto: &CommitId,
@@ -41,6 +41,7 @@ pub fn publish(
     if let Some(commit) = journal.landed {
         return Ok(Published::Landed { commit });
     }
+    let strategy = config.landing.strategy;
     ensure!(
         strategy != Strategy::Pr,
         "it began on your local {}, before `strategy = \"pr\"` was set, so nothing was pushed. \
@@ -62,8 +63,7 @@ pub fn publish(
     advance::refuse_if_busy(worktree)?;
     let index = (strategy != Strategy::Squash).then(|| tree.clone());
     let goal = Goal { worktree, tree, onto, message };
-    let made =
-        commit(goal, &mut journal, staged, index, cancel, |it, notes| it.all(strategy, notes));
+    let made = commit(goal, &mut journal, staged, index, cancel, |it, notes| it.all(config, notes));
     let Some(commit) = made? else { return Ok(Published::Edited) };
     ensure!(!cancel.is_cancelled(), "the landing was cancelled; nothing has landed");
     advance::advance(worktree, &mut journal, onto, &commit)
@@ -131,11 +131,11 @@ pub(super) struct Committer<'a> {
 
 impl Committer<'_> {
     /// Returns the base's next tip.
-    fn all(&self, strategy: Strategy, notes: &mut Vec<String>) -> Result<CommitId> {
-        let goal = &self.goal;
+    fn all(&self, config: &Config, notes: &mut Vec<String>) -> Result<CommitId> {
+        let (goal, strategy) = (&self.goal, config.landing.strategy);
         let kept = match strategy {
             Strategy::Squash => Ok(None),
-            _ => goal.as_commits(strategy, &self.committing.head),
+            _ => goal.as_commits(strategy, &self.committing.head, &config.gates),
         };
         let tip = match kept.and_then(|series| series.map(|it| self.line(it)).transpose()) {
             Ok(Some(tip)) => tip,

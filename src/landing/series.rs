@@ -6,8 +6,10 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, bail, ensure};
 
 use super::{credit, taken_back};
-use crate::config::Strategy;
+use crate::config::{Gate, Strategy};
+use crate::gate;
 use crate::git::{CommitId, TreeId};
+use crate::session::changes::Snapshot;
 use crate::worktree::Worktree;
 use crate::worktree::plumbing::{Head, OWN_EMAIL};
 
@@ -57,7 +59,12 @@ impl Goal<'_> {
 
     /// The session's own commits and then its uncommitted work, or `None` if it made no commit.
     /// For `merge` they stay where they forked from the base. An error says why they cannot land.
-    pub fn as_commits(&self, strategy: Strategy, head: &Head) -> Result<Option<Series>> {
+    pub fn as_commits(
+        &self,
+        strategy: Strategy,
+        head: &Head,
+        gates: &[Gate],
+    ) -> Result<Option<Series>> {
         let (pushed, mut own): (Vec<_>, Vec<_>) =
             self.originals(head)?.into_iter().partition(|commit| commit.is_pushed);
         // What was resolved in a merge is in the checked tree.
@@ -70,6 +77,7 @@ impl Goal<'_> {
         };
         taken_back::require_none(self.worktree)?;
         let mut drafts = self.replay(&start, &own)?;
+        gate::require_clean_steps(self.worktree, &self.steps(&pushed, &start, &drafts)?, gates)?;
         let reached = match drafts.last() {
             Some(draft) => draft.tree.clone(),
             None => self.worktree.tree_of(&start)?,
@@ -77,6 +85,28 @@ impl Goal<'_> {
         let whole = self.tree_at(&self.fork_of(&start)?)?;
         drafts.extend(whole.filter(|tree| *tree != reached).map(|tree| self.approved(&tree)));
         Ok((!drafts.is_empty() || !pushed.is_empty()).then_some(Series { start, drafts }))
+    }
+
+    /// What each commit changes. A line that one adds stays in history, whatever a later one does.
+    fn steps(
+        &self,
+        pushed: &[Original],
+        start: &CommitId,
+        drafts: &[Draft],
+    ) -> Result<Vec<Snapshot>> {
+        let step = |base_tree, tree| Snapshot { base_tree, tree, merge_base: self.onto.clone() };
+        let mut steps = Vec::new();
+        for commit in pushed {
+            if let [parent] = &commit.parents[..] {
+                steps
+                    .push(step(self.worktree.tree_of(parent)?, self.worktree.tree_of(&commit.id)?));
+            }
+        }
+        let mut before = self.worktree.tree_of(start)?;
+        for Draft { tree, .. } in drafts {
+            steps.push(step(std::mem::replace(&mut before, tree.clone()), tree.clone()));
+        }
+        Ok(steps)
     }
 
     /// Parents come before their children.

@@ -5,7 +5,7 @@ use super::agent::Process;
 use super::event::{GateRule, Job, Rules, Verdict};
 use super::jobs::{RunningJob, Step};
 use super::phase::{End, Next, Phase, PullStage, Stage};
-use super::view::{GateStatus, GateView, SessionView, State};
+use super::view::{Flag, GateStatus, GateView, SessionView, State};
 use crate::config::When;
 
 impl Session {
@@ -49,7 +49,7 @@ impl Session {
                 .collect(),
             pull_request: self.pull_view(),
             lands_by_pull_request: spec.remote.is_some(),
-            flags: inspected.map(|it| it.flags.clone()).unwrap_or_default(),
+            flags: self.flags(rules),
             lines: inspected.map(|it| (it.added, it.removed)),
             conflicts: self.conflict.iter().cloned().collect(),
             overlaps: Vec::new(),
@@ -73,6 +73,17 @@ impl Session {
             commit,
             forced,
         }
+    }
+
+    fn flags(&self, rules: &Rules) -> Vec<Flag> {
+        let mut flags = self.inspected.as_ref().map(|it| it.flags.clone()).unwrap_or_default();
+        let results = rules.gates.iter().filter_map(|gate| self.result(gate));
+        for flag in results.flat_map(|result| &result.run.flags) {
+            if !flags.contains(flag) {
+                flags.push(flag.clone());
+            }
+        }
+        flags
     }
 
     /// Its files have changed, or may have while no daemon ran, and nobody has looked yet.

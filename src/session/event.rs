@@ -343,6 +343,9 @@ pub struct GateRun {
     pub findings: Vec<Finding>,
     pub criteria: Vec<Criterion>,
     pub artifacts: Vec<PathBuf>,
+    /// For what the run saw that is in no tree.
+    #[serde(default)]
+    pub flags: Vec<Flag>,
     pub duration: Duration,
     pub log: Option<PathBuf>,
 }
@@ -360,13 +363,14 @@ pub enum Verdict {
 
 impl GateRun {
     pub fn of(verdict: Verdict) -> Self {
-        let (findings, criteria, artifacts) = Default::default();
+        let (findings, criteria, artifacts, flags) = Default::default();
         Self {
             verdict,
             tests: None,
             findings,
             criteria,
             artifacts,
+            flags,
             duration: Duration::ZERO,
             log: None,
         }

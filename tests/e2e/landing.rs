@@ -96,7 +96,7 @@ impl Scene {
     fn publish(&self, combined: Combined, cancel: &Cancel) -> Result<Published> {
         let Combined::Ready { tree, onto } = combined else { panic!("{combined:?}") };
         landing::publish(
-            Default::default(),
+            &Default::default(),
             &self.tree,
             &tree,
             &onto,

@@ -180,3 +180,16 @@ fn on_land_is_skipped_while_the_main_checkout_is_on_another_branch() {
     assert_contains(&land(&repo), "`on_land` did not run");
     assert_eq!(repo.root_file("ran"), "");
 }
+
+#[test]
+fn a_forbidden_line_that_was_committed_and_removed_stays_out_of_history() {
+    for strategy in ["rebase", "merge"] {
+        let scan = "[[gates]]\nname = 'keys'\nforbid = 'sk_live'";
+        let repo = shop(&format!("strategy = '{strategy}'\n{scan}"));
+        let commit = |text| format!("echo {text} > a; git add a; git commit -qm step");
+        prepare(&repo, &format!("{}; {}", commit("sk_live_1"), commit("from-env")));
+        assert_contains(&land(&repo), "in one of them, `keys` found forbidden text in a");
+        assert_eq!(repo.read("a"), "from-env\n");
+        assert_eq!(repo.git(&["log", "--oneline", "-G", "sk_live_1", "main"]), "");
+    }
+}
