@@ -126,6 +126,11 @@ impl Duty<'_> {
         });
         let (notice, folder) = match read.await {
             Ok((listing, scope, folder)) => {
+                let open = listing.issues.iter().map(|issue| issue.id.clone()).collect();
+                let its = scope.clone();
+                self.core
+                    .with(move |core| core.let_go_of_closed_issues(&its, &open, Env::of_user()))
+                    .await?;
                 self.start_from(listing.issues, &scope).await?;
                 (self.describe_failures(), folder)
             }

@@ -21,7 +21,7 @@ impl Core {
     pub fn with_texts(&self, session: &Session, view: SessionView) -> SessionView {
         let text = |kind: DraftKind| {
             let is_posted = prompt::is_posted(kind, &session.spec);
-            let text = session.draft(kind).filter(|_| is_posted || kind.is_lessons());
+            let text = session.draft_to_approve(kind).filter(|_| is_posted || kind.is_lessons());
             Some((kind, text.or(is_posted.then(String::new))?))
         };
         let prompt = Some(self.project.prompt_file(view.id)).filter(|file| file.exists());

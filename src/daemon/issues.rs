@@ -22,10 +22,14 @@ pub async fn list(core: &Handle, request: GetIssues) -> Result<IssueList> {
             Some(Ok(listing)) => (listing, None),
             Some(Err(error)) => cached(Some(format!("{error:#}"))).ok_or(error)?,
         };
-        Ok((found, tracker.scope()))
+        Ok((found, tracker.scope(), env))
     };
-    let ((Listing { issues, problems }, cached), scope) = blocking(read).await?;
+    let ((Listing { issues, problems }, cached), scope, env) = blocking(read).await?;
     core.with(move |core| {
+        if is_fresh && cached.is_none() {
+            let open = issues.iter().map(|issue| issue.id.clone()).collect();
+            core.let_go_of_closed_issues(&scope, &open, env)?;
+        }
         let landed = core.store.landed_issues()?;
         let landed = landed.within(&scope);
         let describe = |Issue { id, title, labels, body, url, author, claimed_by, .. }| {

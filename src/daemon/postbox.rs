@@ -1,7 +1,7 @@
 //! Keeps GitHub's issues in step with their sessions, one errand at a time and in the background,
 //! so that local work never waits for GitHub.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
@@ -17,6 +17,7 @@ use crate::session::Spec;
 use crate::session::view::State;
 use crate::store::Errand;
 use crate::text;
+use crate::tracker::Scope;
 
 const FIRST_PAUSE: Duration = Duration::from_secs(1);
 const LONGEST_PAUSE: Duration = Duration::from_secs(5 * 60);
@@ -87,6 +88,24 @@ impl Core {
             self.postbox.remarks.remove(&id);
             self.wake_postbox();
         }
+    }
+
+    /// A push closes the issue of work that landed locally, and only a list of the `open` ones tells.
+    pub fn let_go_of_closed_issues(
+        &mut self,
+        scope: &Scope,
+        open: &HashSet<String>,
+        env: Env,
+    ) -> Result<()> {
+        let is_gone = |claim: &Claim| {
+            Scope::of(Some(&claim.repository)) == *scope
+                && !open.contains(&claim.number.to_string())
+        };
+        if self.store.revisit_claims(is_gone)? {
+            self.postbox.env = Some(env);
+            self.wake_postbox();
+        }
+        Ok(())
     }
 
     pub fn wake_postbox(&mut self) {

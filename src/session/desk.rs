@@ -26,6 +26,8 @@ pub struct Desk {
     pub drafts: BTreeMap<DraftKind, String>,
     /// The agent's, which count where the user has written none.
     pub proposed: BTreeMap<DraftKind, String>,
+    /// What the agent has drafted since an approval. The next one makes it count.
+    pub(super) late: BTreeMap<DraftKind, String>,
     /// As they were at the last approval, if there was one.
     pub(super) approved_lessons: Option<BTreeMap<DraftKind, String>>,
     /// Goes up whenever the agent changes a text or the plan.

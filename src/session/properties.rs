@@ -482,8 +482,12 @@ impl World {
                     let trees = self.session.tree().cloned().into_iter().collect();
                     self.approval = Some((trees, force || self.is_draft));
                 }
+                // Only an approval may change the text.
+                let comment =
+                    self.approved_comment.take_if(|_| matches!(command, Command::Approve { .. }));
                 if !self.step(Event::Command(command)) {
                     (self.approval, self.is_draft) = standing;
+                    self.approved_comment = self.approved_comment.take().or(comment);
                 } else if self.approval.is_some() && !self.is_draft {
                     self.approved_comment
                         .get_or_insert(self.session.draft(DraftKind::IssueComment));

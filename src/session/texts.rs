@@ -87,6 +87,7 @@ impl Desk {
 
     /// From here on the agent adds nothing to what this approval posts or keeps.
     pub(super) fn seal(&mut self) {
+        self.proposed.append(&mut self.late);
         let mut lessons = self.drafts.clone();
         lessons.retain(|kind, _| kind.is_lessons());
         self.approved_lessons = Some(lessons);
@@ -102,6 +103,12 @@ impl Session {
     pub fn draft(&self, kind: DraftKind) -> Option<String> {
         let text = self.desk.drafts.get(&kind).cloned().or_else(|| self.unedited(kind));
         text.filter(|text| !text.trim().is_empty())
+    }
+
+    /// What [`Self::draft`] will be after the next approval, if there can be one.
+    pub fn draft_to_approve(&self, kind: DraftKind) -> Option<String> {
+        let counts = self.takes_texts() && !self.desk.drafts.contains_key(&kind);
+        self.desk.late.get(&kind).filter(|_| counts).cloned().or_else(|| self.draft(kind))
     }
 
     /// What [`Self::draft`] is without the user's edit.
@@ -136,16 +143,17 @@ impl Session {
 
     pub(super) fn hear_draft(&mut self, kind: DraftKind, text: &str) {
         // Every push has a commit message of its own, which its approval names.
-        let is_fixed = self.desk.is_sealed() && kind != DraftKind::CommitMessage;
+        let is_late = self.desk.is_sealed() && kind != DraftKind::CommitMessage;
         let mut text = credit::removed_from(text).trim().to_owned();
         let is_usable = !text.is_empty() && text.len() <= LONGEST_DRAFT && !kind.is_lessons();
-        if !self.takes_texts() || is_fixed || !is_usable {
+        if !self.takes_texts() || !is_usable {
             return;
         }
         if kind == DraftKind::CommitMessage {
             text = self.spec.with_reference(text);
         }
-        self.desk.proposed.insert(kind, text);
+        let texts = if is_late { &mut self.desk.late } else { &mut self.desk.proposed };
+        texts.insert(kind, text);
         self.desk.revision += 1;
     }
 

@@ -37,17 +37,38 @@ impl Store {
         let word = match standing {
             Standing::Held => "held",
             Standing::Released => "released",
-            Standing::Landed(_) | Standing::Merged(_) => "finished",
+            Standing::Landed(_) | Standing::Lingering | Standing::Merged(_) => "finished",
         };
         let update = "UPDATE claims SET posted = ?2 WHERE session = ?1";
         Ok(self.0.execute(update, params![session as i64, word]).map(drop)?)
+    }
+
+    /// Makes an errand of each landed session's label whose issue `is_gone`. True if there is one.
+    pub fn revisit_claims(&self, is_gone: impl Fn(&Claim) -> bool) -> Result<bool> {
+        let query = "SELECT session, data FROM claims \
+                     WHERE posted = 'finished' AND data ->> '$.added.label'";
+        let mut query = self.0.prepare_cached(query)?;
+        let rows: Vec<(i64, String)> =
+            query.query_map([], |row| row.try_into())?.collect::<Result<_, _>>()?;
+        let mut has_any = false;
+        for (session, data) in rows {
+            if is_gone(&serde_json::from_str(&data)?) {
+                self.0.execute(
+                    "UPDATE claims SET posted = 'lingering' WHERE session = ?1",
+                    [session],
+                )?;
+                has_any = true;
+            }
+        }
+        Ok(has_any)
     }
 
     /// An issue is let go before a later session takes it; otherwise claims are the most urgent.
     pub fn next_errand(&self) -> Result<Option<Errand>> {
         let mut query = self.0.prepare_cached(
             "WITH due AS MATERIALIZED (SELECT * FROM standings WHERE posted IS NOT wanted)
-             SELECT session, data, wanted FROM due AS this
+             SELECT session, data, iif(wanted = 'finished' AND posted = 'lingering', posted, wanted)
+             FROM due AS this
              WHERE wanted != 'held'
                 OR NOT EXISTS (SELECT 1 FROM due WHERE issue = this.issue AND wanted != 'held')
              ORDER BY wanted != 'held', session LIMIT 1",
@@ -58,6 +79,7 @@ impl Store {
         let standing = match &*wanted {
             "held" => Standing::Held,
             "released" => Standing::Released,
+            "lingering" => Standing::Lingering,
             _ => {
                 let landed = self.session(session as u64)?;
                 let comment = landed.as_ref().and_then(|it| it.draft(DraftKind::IssueComment));

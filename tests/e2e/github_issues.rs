@@ -164,6 +164,23 @@ fn a_merged_pull_request_finishes_the_issue() {
 
 #[test]
 #[ignore = "needs gh"]
+fn work_that_landed_locally_lets_go_of_its_issue_once_that_is_closed() {
+    let (repo, github) = board("project = \"Roadmap\"");
+    start_with_comment(&repo, "Fixed.");
+    repo.ok(&["approve", "42"]);
+    eventually("it has the comment", || !github.issue(42).comments.is_empty());
+    repo.ok(&["issues"]);
+    assert_eq!(marks(&github.issue(42)), "in-progress dev doing");
+    github.edit_issue(42, |issue| (issue.is_closed, issue.comments) = (true, Vec::new()));
+    eventually("the label is off", || {
+        repo.ok(&["issues"]);
+        marks(&github.issue(42)) == "dev done closed"
+    });
+    assert_eq!(github.calls(COMMENTING).len(), 1);
+}
+
+#[test]
+#[ignore = "needs gh"]
 fn rework_shares_the_claim_of_the_landed_session() {
     let (repo, github) = board("");
     start_with_comment(&repo, "Fixed.");

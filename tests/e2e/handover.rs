@@ -111,7 +111,7 @@ fn the_agent_drafts_the_commit_message_and_never_replaces_the_users() {
 
 #[test]
 #[ignore = "needs gh"]
-fn a_pull_request_and_a_comment_stay_as_they_were_approved() {
+fn a_draft_after_an_approval_waits_for_the_next() {
     let drafts = |text: &str| {
         format!(
             "echo {text} > tax.txt; spinney draft --pull-request -m 'Tax: {text}'
@@ -129,9 +129,24 @@ fn a_pull_request_and_a_comment_stay_as_they_were_approved() {
     }
     repo.ok(&["approve", "tax"]);
 
-    next_turn(&repo, &drafts("unseen"));
+    next_turn(&repo, &drafts("later"));
     repo.ok(&["send", "tax", "More"]);
-    assert_eq!(settle(&repo, "ready")["texts"], texts);
+    let texts = settle(&repo, "ready")["texts"].take();
+    assert_eq!([&texts["pull-request"], &texts["issue-comment"]], ["Tax: later", "Done: later"]);
+    assert_eq!(github.pull(101).title, "Tax: seen");
+    repo.ok(&["approve", "tax"]);
+    assert_eq!(github.pull(101).title, "Tax: later");
+
+    // Merged elsewhere, with a draft that nobody has approved.
+    next_turn(&repo, "spinney draft --issue-comment -m Unseen");
+    let revision = repo.show("tax")["revision"].take();
+    repo.ok(&["send", "tax", "More"]);
+    eventually("it has the draft", || repo.show("tax")["revision"] != revision);
+    settle(&repo, "landing");
+    github.merge_pull(101);
+    repo.spinney(&["check", "tax"]).output().unwrap();
+    eventually("it has the comment", || !github.issue(7).comments.is_empty());
+    assert!(github.issue(7).comments[0].body.starts_with("Done: later"));
 }
 
 #[test]

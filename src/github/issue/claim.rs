@@ -50,6 +50,8 @@ pub enum Standing {
     /// On a local branch, with the comment that the user approved. Nobody else has the work until
     /// the user pushes it, and then its commit closes the issue.
     Landed(Option<String>),
+    /// Landed on a local branch a while ago, and the issue may have been closed since.
+    Lingering,
     /// Through a pull request, with the comment that the user approved.
     Merged(Option<String>),
 }
@@ -80,6 +82,7 @@ impl Claim {
             Standing::Held => visit.hold()?,
             Standing::Released => visit.release()?,
             Standing::Landed(comment) => visit.keep(comment.as_deref())?,
+            Standing::Lingering => visit.let_go_if_closed()?,
             Standing::Merged(comment) => visit.finish(comment.as_deref())?,
         }
         store(&visit.claim)?;
@@ -139,7 +142,12 @@ impl Visit<'_> {
         if self.thread.issue.is_open() && !self.claim.added.label {
             self.hold()?;
         }
-        self.step("the comment was not posted", |it| it.comment(comment))
+        self.step("the comment was not posted", |it| it.comment(comment))?;
+        self.let_go_if_closed()
+    }
+
+    fn let_go_if_closed(&mut self) -> Result<()> {
+        if self.thread.issue.is_open() { Ok(()) } else { self.finish(None) }
     }
 
     /// The assignee stays, as a record of who did the work.
