@@ -6,31 +6,14 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use ratatui::symbols::border;
 
-use crate::config;
-
 static IS_ASCII: AtomicBool = AtomicBool::new(false);
 
 /// Sets the mode of this process.
-pub fn choose() {
-    set_ascii(wants_ascii());
-}
-
 pub fn set_ascii(is_ascii: bool) {
     IS_ASCII.store(is_ascii, Ordering::Relaxed);
 }
 
-/// By the user's config, or else by what the terminal can show.
-pub fn wants_ascii() -> bool {
-    configured().unwrap_or_else(lacks_unicode)
-}
-
-/// Whatever needs the rest of the config reports its faults.
-fn configured() -> Option<bool> {
-    let text = config::read_file(&config::user_file().ok()?).ok()?;
-    text.parse::<toml::Table>().ok()?.get("ascii")?.as_bool()
-}
-
-fn lacks_unicode() -> bool {
+pub fn lacks_unicode() -> bool {
     let variable = |name: &str| std::env::var(name).ok().filter(|value| !value.is_empty());
     let locale = ["LC_ALL", "LC_CTYPE", "LANG"].into_iter().find_map(variable).unwrap_or_default();
     let is_other_encoding = match locale.split_once('.') {

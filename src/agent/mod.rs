@@ -14,7 +14,7 @@ use anyhow::{Context, Result, bail};
 
 use crate::config::{Agent, Config};
 use crate::process::{Env, vars};
-use crate::session::{Conversation, Reporting};
+use crate::session::{Conversation, GO_ON, Reporting};
 use crate::{files, text};
 
 /// Linux allows 128 KiB for one argument.
@@ -100,7 +100,7 @@ impl Start<'_> {
             !lacks_id && transcript.as_ref().map_or(*opened, |transcript| transcript.exists());
         let (template, prompt) =
             match (self.profile.resume.as_ref().filter(|_| can_resume), self.message) {
-                (Some(resume), message) => (resume, message.unwrap_or(prompt::GO_ON).to_owned()),
+                (Some(resume), message) => (resume, message.unwrap_or(GO_ON).to_owned()),
                 (None, Some(message)) => {
                     (&self.profile.command, format!("{}\n\n---\n\n{message}", self.task))
                 }

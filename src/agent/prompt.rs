@@ -13,8 +13,6 @@ use crate::session::view::PlanView;
 use crate::session::{Reporting, Spec};
 use crate::{files, text};
 
-pub use crate::session::GO_ON;
-
 /// Stands in for text that is too long to hand over directly.
 pub fn pointer(file: &Path) -> String {
     format!("Read {} and do what it says.", file.display())

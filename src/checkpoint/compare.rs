@@ -1,45 +1,13 @@
 //! Sets a checkpoint beside the present files, leaving out what the base has changed in between.
 
-use std::fmt;
-use std::str::FromStr;
-
 use anyhow::{Context, Result, ensure};
-use serde::{Deserialize, Serialize};
 
-use super::{Checkpoint, LOOKS, TURNS};
+use super::{Checkpoint, LOOKS, Since, TURNS};
 use crate::git::TreeId;
 use crate::session::changes::Snapshot;
 use crate::session::event::Rewrite;
 use crate::worktree::Worktree;
 use crate::{landing, text};
-
-/// What to compare with.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Since {
-    /// The last review of other files than the present ones.
-    Look,
-    Checkpoint(u32),
-}
-
-impl FromStr for Since {
-    type Err = &'static str;
-
-    fn from_str(word: &str) -> Result<Self, Self::Err> {
-        if word.eq_ignore_ascii_case("look") {
-            return Ok(Self::Look);
-        }
-        word.parse().map(Self::Checkpoint).or(Err("give a checkpoint's number, or `look`"))
-    }
-}
-
-impl fmt::Display for Since {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Look => f.write_str("since your last look"),
-            Self::Checkpoint(number) => write!(f, "since checkpoint {number}"),
-        }
-    }
-}
 
 impl Since {
     /// `now`, with the earlier files in the place of the base's. Where those conflict with a base

@@ -7,27 +7,15 @@ mod rewrite;
 
 use anyhow::{Context, Result};
 use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
 
 use crate::git::{CommitId, TreeId};
 use crate::session::changes::Snapshot;
+use crate::session::checkpoints::shortened;
 use crate::worktree::Worktree;
 
-pub use compare::{Since, note_look, plan_rewind};
+pub use crate::session::checkpoints::{Checkpoint, Since};
+pub use compare::{note_look, plan_rewind};
 pub use rewrite::rewrite;
-
-const LONGEST_LABEL: usize = 200;
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Checkpoint {
-    /// Counts from 1, and is never used twice in a session.
-    pub number: u32,
-    pub time: Timestamp,
-    pub label: String,
-    pub commit: CommitId,
-    pub tree: TreeId,
-    pub merge_base: CommitId,
-}
 
 impl Checkpoint {
     fn holds(&self, snapshot: &Snapshot) -> bool {
@@ -91,10 +79,4 @@ impl Series {
         }
         Ok(())
     }
-}
-
-/// The start of `text`, on one line.
-pub fn shortened(text: &str) -> String {
-    let start: String = text.trim().chars().take(LONGEST_LABEL).collect();
-    crate::text::one_line(&start)
 }

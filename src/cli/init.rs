@@ -42,7 +42,7 @@ impl Init {
         };
         let mut next = Vec::new();
         match untrusted {
-            Some(untrusted) if agrees("Trust spinney.toml?")? => untrusted.trust(project)?,
+            Some(untrusted) if agrees("Trust spinney.toml?")? => setup::trust(project, untrusted)?,
             Some(_) => next.push(["spinney trust", "allow these commands"]),
             None => {}
         }

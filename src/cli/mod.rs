@@ -178,7 +178,7 @@ pub fn main() -> ExitCode {
     } else {
         // Before an upgrade can replace the file.
         process::own_path();
-        crate::glyph::choose();
+        crate::glyph::set_ascii(crate::config::wants_ascii());
         run(help::parse())
     };
     outcome.unwrap_or_else(|error| {

@@ -27,7 +27,7 @@ impl Trust {
             shown?;
             output::confirm("\nIts commands will run as you. Trust it?", "nothing was trusted")?;
         }
-        untrusted.trust(project)?;
+        crate::setup::trust(project, untrusted)?;
         let Some(label) = config::in_force(project)?.issues.auto else {
             return output::line("Trusted.");
         };

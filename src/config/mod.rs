@@ -62,6 +62,16 @@ pub fn of_user() -> Result<Config> {
     combine(&Source::parse(FILE_NAME.as_ref(), String::new())?)
 }
 
+/// By the user's file, or else by what the terminal can show. Faults in the file are reported by
+/// whatever needs the rest of it.
+pub fn wants_ascii() -> bool {
+    let configured = || {
+        let text = read_file(&user_file().ok()?).ok()?;
+        text.parse::<toml::Table>().ok()?.get("ascii")?.as_bool()
+    };
+    configured().unwrap_or_else(crate::glyph::lacks_unicode)
+}
+
 /// [`in_force`] for a command that must start fast: the profiles are most of the work.
 pub fn without_agents(project: &Project) -> Result<Config> {
     let (user, repository) = (Source::read(&user_file()?)?, Source::read(&trusted_file(project))?);
@@ -103,10 +113,9 @@ impl Untrusted {
         crate::text::fingerprint(&self.current.text)
     }
 
-    pub fn trust(self, project: &Project) -> Result<()> {
-        files::write_durable(&trusted_file(project), self.current.text)?;
-        // Sessions run on while the daemon is down.
-        crate::lock::shim::install(project, &in_force(project)?, &crate::process::Env::of_user())
+    /// Makes it the config in force. `setup::trust` also brings the shims up to date.
+    pub(crate) fn store(self, project: &Project) -> Result<()> {
+        files::write_durable(&trusted_file(project), self.current.text)
     }
 }
 

@@ -1,7 +1,7 @@
 //! Rules that span several values, and so hold only for all files together.
 
 use super::Config;
-use crate::lock::shim::Pattern;
+use crate::shell::Pattern;
 use crate::text;
 
 const MOST_SLOTS: u32 = 256;

@@ -176,7 +176,7 @@ pub async fn trust(core: &Handle, Trust { fingerprint }: Trust) -> Result<()> {
             untrusted.fingerprint() == fingerprint,
             "spinney.toml has changed again; look at it once more"
         );
-        untrusted.trust(&core.project)
+        crate::setup::trust(&core.project, untrusted)
     })
     .await?;
     core.with(|_| Ok(())).await

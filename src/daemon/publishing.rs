@@ -7,9 +7,9 @@ use crate::git::TreeId;
 use crate::github::Trouble;
 use crate::github::pull::{self, Proposal, Stage};
 use crate::landing::{self, Combined, Sent, Unreachable, Upstream};
-use crate::session::Origin;
 use crate::session::event::{Outcome, Progress};
 use crate::session::publishing::{PullJob, PullOutcome, Push, Pushed};
+use crate::session::{Origin, credit};
 
 impl Workshop<'_> {
     pub(super) fn upstream(&self) -> Option<Upstream<'_>> {
@@ -131,7 +131,7 @@ impl Workshop<'_> {
 
     /// The title and the body, which closes the session's issue.
     fn pull_text(&self, draft: &str) -> (String, String) {
-        let draft = landing::without_credit(draft);
+        let draft = credit::removed_from(draft);
         let (title, body) = draft.trim().split_once('\n').unwrap_or((draft.trim(), ""));
         let title = title.trim_start_matches("# ").trim();
         let title = if title.is_empty() { &self.spec.title } else { title };

@@ -56,7 +56,7 @@ fn build(root: &Path, real_agent: Option<&str>) -> Result<Project> {
     let project =
         Project::discover_with_home(&sample::write(root, real_agent)?, root.join("state"))?;
     if let Some(ours) = Untrusted::find(&project)? {
-        ours.trust(&project)?;
+        crate::setup::trust(&project, ours)?;
     }
     if let Some(name) = real_agent {
         crate::agent::check_installed(

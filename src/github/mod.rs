@@ -7,6 +7,6 @@ pub mod pull;
 mod repository;
 mod trouble;
 
+pub use crate::session::repository::Repository;
 pub use gh::Gh;
-pub use repository::Repository;
 pub use trouble::Trouble;

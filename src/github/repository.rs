@@ -1,14 +1,12 @@
 //! Finds the GitHub repository behind a project's remotes.
 
-use std::fmt;
 use std::process::Command;
 use std::sync::LazyLock;
 
 use anyhow::Result;
 use regex::Regex;
-use serde::{Deserialize, Serialize};
 
-use super::Gh;
+use super::{Gh, Repository};
 use crate::git::Git;
 use crate::process::{self, Env};
 use crate::project::Project;
@@ -16,20 +14,6 @@ use crate::project::Project;
 const PUBLIC_HOST: &str = "github.com";
 /// In the order in which gh prefers them.
 const USUAL_REMOTES: [&str; 3] = ["upstream", "github", "origin"];
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Repository {
-    pub host: String,
-    /// With `name`, the repository that holds issues and pull requests.
-    pub owner: String,
-    pub name: String,
-    /// What to fetch it from: a remote, or its URL if gh's default repository has none.
-    pub remote: String,
-    /// Where branches go: the same repository, or the user's fork.
-    pub push_remote: String,
-    pub push_owner: String,
-    pub push_name: String,
-}
 
 impl Repository {
     /// `None` if no remote is on GitHub. Needs no network.
@@ -93,23 +77,6 @@ impl Repository {
 
     pub fn gh(&self, env: &Env) -> Gh {
         Gh::new(env, &self.host)
-    }
-
-    /// Whether branches go to another repository than the one that holds the pull requests.
-    pub fn is_forked(&self) -> bool {
-        !(self.push_owner.eq_ignore_ascii_case(&self.owner)
-            && self.push_name.eq_ignore_ascii_case(&self.name))
-    }
-
-    /// The REST path of something in the repository, such as `issues/42`.
-    pub fn path(&self, below: &str) -> String {
-        format!("repos/{self}/{below}")
-    }
-}
-
-impl fmt::Display for Repository {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}/{}", self.owner, self.name)
     }
 }
 

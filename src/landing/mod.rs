@@ -6,7 +6,6 @@
 mod advance;
 mod afterwards;
 mod combine;
-pub(crate) mod credit;
 mod hooked;
 pub mod predict;
 mod publish;
@@ -27,7 +26,6 @@ use crate::worktree::Worktree;
 pub use afterwards::{displaced, follow_up, notes};
 pub use combine::combine;
 pub(crate) use combine::{merge_commits, obstacles, update_submodules, write_tree};
-pub(crate) use credit::removed_from as without_credit;
 pub use publish::publish;
 pub use push::Sent;
 pub use remote::{Unreachable, Upstream};

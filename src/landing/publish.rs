@@ -6,12 +6,13 @@ use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 
 use super::series::{Draft, Goal, Series};
-use super::{Journal, Published, advance, credit, hooked};
+use super::{Journal, Published, advance, hooked};
 use crate::config::{Config, Strategy};
 use crate::files;
 use crate::git::{self, CommitId, TreeId};
 use crate::process::tree::Marker;
 use crate::process::{Cancel, both};
+use crate::session::credit;
 use crate::worktree::plumbing::Head;
 use crate::worktree::{Staged, Worktree};
 

@@ -5,9 +5,10 @@ use serde::{Deserialize, Serialize};
 
 use super::remote::{Upstream, is_behind};
 use super::series::Goal;
-use super::{Journal, credit, hooked, merge_commits, publish};
+use super::{Journal, hooked, merge_commits, publish};
 use crate::git::{CommitId, TreeId};
 use crate::process::tree::Marker;
+use crate::session::credit;
 use crate::worktree::Staged;
 use crate::worktree::plumbing::Head;
 

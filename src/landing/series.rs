@@ -5,11 +5,12 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::{credit, taken_back};
+use super::taken_back;
 use crate::config::{Gate, Strategy};
 use crate::gate;
 use crate::git::{CommitId, TreeId};
 use crate::session::changes::Snapshot;
+use crate::session::credit;
 use crate::worktree::Worktree;
 use crate::worktree::plumbing::{Head, OWN_EMAIL};
 

@@ -13,10 +13,9 @@ use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System, UpdateKind};
 
 use super::queue;
 use super::table::Table;
-use crate::process::{tree, vars};
+use crate::process::{SUPERVISOR_ROLE, tree, vars};
 use crate::project::Project;
 use crate::protocol::locks::LockUser;
-use crate::script::supervisor;
 
 /// Ample time for a supervisor to end its script.
 const RELEASE: Duration = Duration::from_secs(10);
@@ -49,7 +48,7 @@ fn stop_script(run: &str) -> bool {
     let details = details.with_environ(UpdateKind::Always).with_cmd(UpdateKind::Always);
     system.refresh_processes_specifics(ProcessesToUpdate::All, true, details);
     let is_supervisor = |process: &&sysinfo::Process| {
-        matches!(process.cmd(), [_, role] if role == supervisor::ROLE)
+        matches!(process.cmd(), [_, role] if role == SUPERVISOR_ROLE)
             && process.session_id() == Some(process.pid())
             && process.environ().contains(&entry)
     };

@@ -72,6 +72,9 @@ pub fn spawn_detached(command: &mut Command) -> Result<()> {
     Ok(())
 }
 
+/// The role of this program that stands between a caller and one of the user's commands.
+pub const SUPERVISOR_ROLE: &str = "supervise";
+
 /// Nanoseconds on a clock that all processes share and that never goes back.
 pub fn moment() -> u64 {
     let now = rustix::time::clock_gettime(rustix::time::ClockId::Monotonic);

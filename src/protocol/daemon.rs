@@ -7,12 +7,12 @@ use serde::{Deserialize, Serialize};
 
 use super::host::PaneSize;
 pub use super::overview::{Alert, Hold, Overview};
-use crate::checkpoint::{Checkpoint, Since};
 use crate::git::{CommitId, TreeId};
 use crate::glyph::ARROW;
 use crate::process::Env;
 use crate::session::SessionName;
 use crate::session::changes::{FileChange, Part, Snapshot};
+use crate::session::checkpoints::{Checkpoint, Since};
 use crate::session::comment::{Comment, Version};
 use crate::session::desk::{Desk, DeskChange};
 use crate::session::view::{Reason, ServerView, SessionView, State};

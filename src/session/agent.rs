@@ -182,7 +182,7 @@ impl Session {
                 }
                 let messages = if self.resumes_by_typing(rules) {
                     if self.outbox.is_empty() {
-                        self.post(crate::agent::prompt::GO_ON.into());
+                        self.post(super::GO_ON.into());
                     }
                     Vec::new()
                 } else {

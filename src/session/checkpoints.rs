@@ -1,12 +1,62 @@
 //! When a turn's files become a checkpoint, and under which label.
 
+use std::fmt;
+use std::str::FromStr;
+
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::Session;
 use super::changes::Snapshot;
 use super::event::{Effect, Rules};
-use crate::checkpoint::shortened;
-use crate::git::TreeId;
+use crate::git::{CommitId, TreeId};
+
+const LONGEST_LABEL: usize = 200;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Checkpoint {
+    /// Counts from 1, and is never used twice in a session.
+    pub number: u32,
+    pub time: Timestamp,
+    pub label: String,
+    pub commit: CommitId,
+    pub tree: TreeId,
+    pub merge_base: CommitId,
+}
+
+/// The start of `text`, on one line.
+pub fn shortened(text: &str) -> String {
+    let start: String = text.trim().chars().take(LONGEST_LABEL).collect();
+    crate::text::one_line(&start)
+}
+
+/// What to compare with.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Since {
+    /// The last review of other files than the present ones.
+    Look,
+    Checkpoint(u32),
+}
+
+impl FromStr for Since {
+    type Err = &'static str;
+
+    fn from_str(word: &str) -> Result<Self, Self::Err> {
+        if word.eq_ignore_ascii_case("look") {
+            return Ok(Self::Look);
+        }
+        word.parse().map(Self::Checkpoint).or(Err("give a checkpoint's number, or `look`"))
+    }
+}
+
+impl fmt::Display for Since {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Look => f.write_str("since your last look"),
+            Self::Checkpoint(number) => write!(f, "since checkpoint {number}"),
+        }
+    }
+}
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Turns {

@@ -7,11 +7,12 @@ mod advance;
 mod agent;
 mod alarms;
 pub mod changes;
-mod checkpoints;
+pub mod checkpoints;
 mod checks;
 mod commands;
 pub mod comment;
 mod commit_message;
+pub mod credit;
 mod describe;
 pub mod desk;
 pub mod event;
@@ -27,6 +28,7 @@ mod properties;
 pub mod publishing;
 pub mod pull;
 mod pull_news;
+pub mod repository;
 mod results;
 mod rewrites;
 mod rewriting;
@@ -49,12 +51,12 @@ pub use commands::GO_ON;
 pub use keeping::Keeping;
 pub use name::SessionName;
 
-use crate::tracker::Scope;
 use agent::{Message, Process};
 use changes::Snapshot;
 use event::{Effect, Event, Rules};
 use jobs::RunningJob;
 use phase::Phase;
+use repository::{Repository, Scope};
 use results::{GateResult, Inspected};
 use view::{Conflict, State};
 
@@ -67,7 +69,7 @@ pub struct Spec {
     pub issue: Option<String>,
     /// Set if the issue is one on GitHub.
     #[serde(default)]
-    pub issue_repository: Option<crate::github::Repository>,
+    pub issue_repository: Option<Repository>,
     pub agent: String,
     pub branch: String,
     pub origin: Origin,
@@ -87,7 +89,7 @@ impl Spec {
         self.issue.as_deref().filter(|_| Scope::of(self.issue_repository.as_ref()) == *scope)
     }
 
-    pub fn github_issue(&self) -> Option<(&crate::github::Repository, u32)> {
+    pub fn github_issue(&self) -> Option<(&Repository, u32)> {
         Some((self.issue_repository.as_ref()?, self.issue.as_ref()?.parse().ok()?))
     }
 }

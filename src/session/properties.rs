@@ -120,7 +120,7 @@ struct World {
 
 impl World {
     fn new(plans: bool, by_pull_request: bool) -> Self {
-        let repository = crate::github::Repository {
+        let repository = super::repository::Repository {
             host: "github.com".into(),
             owner: "acme".into(),
             name: "shop".into(),

@@ -12,11 +12,11 @@ use super::desk::DraftKind;
 use super::event::{Job, Outcome, Rules};
 use super::phase::{Approval, Next, Phase, PullStage, Stage};
 use super::pull::{PullRef, PullStatus};
+use super::repository::Repository;
 use super::results::GateResult;
 use super::view::Reason;
 use crate::config::GateKind;
 use crate::git::{CommitId, TreeId};
-use crate::github::Repository;
 use crate::text::listed;
 
 const FIRST_RETRY: Duration = Duration::from_secs(1);

@@ -2,10 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Session;
 use super::desk::{Desk, LONGEST_DRAFT};
 use super::view::State;
-use crate::landing::credit;
+use super::{Session, credit};
 
 /// A text that is published, or kept, when the session lands.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]

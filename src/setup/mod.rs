@@ -93,6 +93,13 @@ pub fn scripted_by(root: &Path, commands: &[Vec<String>]) -> Vec<Vec<String>> {
     commands.iter().filter_map(behind).flatten().collect()
 }
 
+/// Puts the repository's config in force.
+pub fn trust(project: &Project, untrusted: config::Untrusted) -> Result<()> {
+    untrusted.store(project)?;
+    // Sessions run on while the daemon is down.
+    crate::lock::shim::install(project, &config::in_force(project)?, &Env::of_user())
+}
+
 fn has_config(project: &Project) -> bool {
     config::repository_file(project).symlink_metadata().is_ok()
 }

@@ -1,8 +1,12 @@
 //! Reads a shell script for the programs that it would start. Nothing is run or expanded.
 
+pub mod alias;
+mod pattern;
 mod split;
 
 use crate::process::is_shell;
+
+pub use pattern::Pattern;
 
 /// Bounds scripts within scripts.
 const DEEPEST: usize = 16;

@@ -14,11 +14,11 @@ use anyhow::{Result, bail};
 use serde::{Deserialize, Serialize};
 
 use crate::config;
-use crate::github::Repository;
 use crate::process::Env;
 use crate::project::Project;
 use crate::text;
 
+pub use crate::session::repository::Scope;
 pub use cache::Cache;
 pub use draft::{Draft, write as write_draft};
 pub use local::stamp;
@@ -54,16 +54,6 @@ pub struct Listing {
     pub issues: Vec<Issue>,
     /// Issues that could not be read: the id, and why.
     pub problems: Vec<(String, String)>,
-}
-
-/// Where an id means one issue: a repository on GitHub, or else this project.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Scope(Option<String>);
-
-impl Scope {
-    pub fn of(repository: Option<&Repository>) -> Self {
-        Self(repository.map(|it| format!("{}/{it}", it.host).to_lowercase()))
-    }
 }
 
 const READ_ONLY: &str = "spinney only reads this source of issues; write the issue in your tracker";

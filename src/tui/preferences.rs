@@ -34,7 +34,7 @@ impl Reading {
         Self {
             keymap: config::user_keys(Keymap::new),
             theme: config::in_force(project).ok().map(theme),
-            is_ascii: glyph::wants_ascii(),
+            is_ascii: config::wants_ascii(),
         }
     }
 }

@@ -2,9 +2,7 @@
 //!
 //! Beside the links lies a small table, so that a shim needs neither the config nor the daemon.
 
-mod alias;
 mod dispatch;
-mod pattern;
 
 use std::collections::BTreeSet;
 use std::io::ErrorKind;
@@ -17,10 +15,9 @@ use crate::config::Config;
 use crate::files;
 use crate::process::Env;
 use crate::project::Project;
-use crate::shell::Call;
+use crate::shell::{Call, Pattern, alias};
 
 pub use dispatch::Shim;
-pub use pattern::Pattern;
 
 /// The table's name. It also marks a folder as one of shims.
 const TABLE: &str = ".shims";

@@ -18,10 +18,10 @@ static CREDIT: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(pattern).expect("the pattern is valid")
 });
 
-pub(super) fn is_in(message: &str) -> bool {
+pub fn is_in(message: &str) -> bool {
     message.lines().any(|line| CREDIT.is_match(line))
 }
 
-pub(crate) fn removed_from(message: &str) -> String {
+pub fn removed_from(message: &str) -> String {
     message.split_inclusive('\n').filter(|line| !is_in(line)).collect()
 }

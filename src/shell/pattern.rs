@@ -3,8 +3,7 @@
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
-use super::alias;
-use crate::shell::{self, file_name};
+use super::{alias, calls, file_name};
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Pattern {
@@ -23,10 +22,7 @@ impl Pattern {
             "`{text}` must start with the name of a program"
         );
         ensure!(file_name(&written) != "spinney", "spinney's own commands cannot take a lock");
-        ensure!(
-            shell::calls(text).len() <= 1,
-            "`{text}` is several commands; list each one by itself"
-        );
+        ensure!(calls(text).len() <= 1, "`{text}` is several commands; list each one by itself");
         let mut arguments = alias::plainest(&words);
         Ok(Self { written, program: arguments.remove(0), arguments })
     }

@@ -1,6 +1,6 @@
 //! The usual other ways to start the same command.
 
-use crate::shell::{file_name, past_options};
+use super::{file_name, past_options};
 
 /// Starts the program that follows it.
 struct Runner {
