@@ -62,6 +62,7 @@ pub fn write_new(path: &Path, content: &str) -> Result<bool> {
         let permissions = Permissions::from_mode(0o666);
         let mut file = tempfile::Builder::new().permissions(permissions).tempfile_in(dir)?;
         file.write_all(content.as_bytes())?;
+        file.as_file().sync_all()?;
         file.persist_noclobber(path)?;
         Ok(())
     };

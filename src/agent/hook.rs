@@ -58,7 +58,7 @@ impl Payload {
 }
 
 /// `None` for an event that says nothing about the agent's state.
-pub fn parse(payload: Payload) -> Result<Option<Said>> {
+pub fn parse(payload: Payload) -> Option<Said> {
     let last_words = payload.last_assistant_message.as_deref().and_then(fitted);
     let tool = payload.tool_name.as_deref().unwrap_or("a tool");
     let event = match payload.hook_event_name.as_str() {
@@ -84,13 +84,13 @@ pub fn parse(payload: Payload) -> Result<Option<Said>> {
                 detail: last_words.or(kind).unwrap_or("the agent had an error".into()),
             }
         }
-        _ => return Ok(None),
+        _ => return None,
     };
-    Ok(Some(Said::Hook(Hook {
+    Some(Said::Hook(Hook {
         conversation: payload.session_id,
         transcript: payload.transcript_path,
         sender: crate::process::tree::caller(),
         usage: payload.usage.and_then(|usage| serde_json::from_value(usage).ok()),
         event,
-    })))
+    }))
 }

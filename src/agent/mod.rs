@@ -126,12 +126,35 @@ impl Start<'_> {
         env.set(vars::PROMPT_FILE, &prompt_file);
         let values = [&places[..], &[("prompt", &prompt)]].concat();
 
-        let mut words: Vec<&String> = template.iter().skip(1).collect();
-        let place = words.iter().position(|word| *word == "{args}").map_or(0..0, |at| at..at + 1);
-        words.splice(place, &self.profile.args);
-        let args = words.into_iter().map(|word| text::fill(word, &values)).collect();
+        let words = with_args(template.clone(), args);
+        let args = words.iter().skip(1).map(|word| text::fill(word, &values)).collect();
         Ok((find_program(template, env, dirs)?, args))
     }
+}
+
+/// `review` with its arguments. Of `args` only the model is taken: the rest may let an agent write.
+pub fn review_command(profile: &Agent) -> Option<Vec<String>> {
+    let mut words = profile.review.clone()?;
+    if let Some(at) = words.iter().position(|word| word == "{model}") {
+        let model = model_in(&profile.args).filter(|_| model_in(&profile.review_args).is_none());
+        words.splice(at..=at, model.map(|model| format!("--model={model}")));
+    }
+    Some(with_args(words, &profile.review_args))
+}
+
+fn model_in(args: &[String]) -> Option<&str> {
+    args.iter().enumerate().rev().find_map(|(at, word)| match word.as_str() {
+        "--model" | "-m" => args.get(at + 1).map(String::as_str),
+        word => word.strip_prefix("--model="),
+    })
+}
+
+/// `args` take the place of `{args}`, or else follow the program.
+fn with_args(mut words: Vec<String>, args: &[String]) -> Vec<String> {
+    let after_program = words.len().min(1);
+    let marker = words.iter().position(|word| word == "{args}");
+    words.splice(marker.map_or(after_program..after_program, |at| at..at + 1), args.to_vec());
+    words
 }
 
 /// Writes the profile's `files` and sets its variables.

@@ -108,17 +108,7 @@ fn workplace(spec: &Spec) -> String {
 
 fn gates(config: &Config) -> String {
     let gates = config.gates.iter().filter(|gate| gate.name != crate::config::BUILT_IN_GATE);
-    let entries = gates.map(|gate| {
-        let what = match (&gate.run, &gate.forbid) {
-            (Some(command), _) => format!("`{}`", command.trim()),
-            (_, Some(pattern)) => format!(
-                "no added line may match `{pattern}`. {}",
-                gate.message.as_deref().unwrap_or_default()
-            ),
-            _ => "an independent review against the task".into(),
-        };
-        format!("\n- {}: {}", gate.name, what.trim_end())
-    });
+    let entries = gates.map(|gate| format!("\n- {}: {}", gate.name, gate.demand().trim_end()));
     introduced(
         "When your turn ends these checks run, and failures come back to you \
          (`spinney check` runs them now):",

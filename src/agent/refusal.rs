@@ -33,7 +33,7 @@ fn is_publishing(words: &[String]) -> bool {
     }
     let (program, rest) = next(words);
     let (command, arguments) = next(rest);
-    match (program.rsplit('/').next().unwrap_or_default(), command, next(arguments).0) {
+    match (shell::file_name(program), command, next(arguments).0) {
         ("git" | "hub", "push" | "send-pack" | "http-push" | "pull-request", _)
         | ("git", "subtree" | "lfs", "push")
         | ("gh", "pr", "create" | "new" | "merge" | "ready" | "reopen" | "update-branch")

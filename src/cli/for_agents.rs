@@ -79,5 +79,5 @@ pub fn hook() -> Result<()> {
     if let Some(refusal) = payload.refusal()? {
         return super::output::json(&refusal);
     }
-    hook::parse(payload)?.map_or(Ok(()), |said| inbox::post(&said))
+    hook::parse(payload).map_or(Ok(()), |said| inbox::post(&said))
 }

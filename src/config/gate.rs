@@ -120,6 +120,17 @@ impl Gate {
         }
     }
 
+    /// What it takes to pass, for the agent.
+    pub fn demand(&self) -> String {
+        let [run, forbid, message] =
+            [&self.run, &self.forbid, &self.message].map(|it| it.as_deref().unwrap_or_default());
+        match self.kind() {
+            GateKind::Command => format!("`{}`", run.trim()),
+            GateKind::Scan => format!("no added line may match `{forbid}`. {message}"),
+            GateKind::Reviewer => "an independent review against the task".into(),
+        }
+    }
+
     pub fn when(&self) -> When {
         self.when.unwrap_or(if self.kind() == GateKind::Scan { When::Change } else { When::Stop })
     }

@@ -22,19 +22,19 @@ use crate::process::{Cancel, both};
 use crate::session::changes::Snapshot;
 use crate::session::event::{GateRule, GateRun, Progress, Verdict};
 use crate::worktree::Worktree;
-use crate::{files, text};
+use crate::{agent, files, text};
 
 pub use base::BaseAnswer;
 pub use flags::files_named_by;
 pub use inspect::inspect;
-pub use reviewer::{Question, last_object, listed_in, read_verdict};
+pub use reviewer::{Question, last_object, listed_in, read_verdict, strict_object};
 pub use scan::{files_with_markers, require_clean_steps};
 
 /// The gates of `config` as the state machine knows them.
 pub fn rules(config: &Config) -> Vec<GateRule> {
     let rule = |gate: &Gate| {
         let review =
-            gate.reviewer.as_ref().and_then(|name| reviewer::words(config.agents.get(name)?));
+            gate.reviewer.as_ref().and_then(|name| agent::review_command(config.agents.get(name)?));
         let serve = config.worktree.serve.as_ref().filter(|_| gate.serve);
         GateRule {
             name: gate.name.clone(),

@@ -18,11 +18,18 @@ const LONGEST_ID: usize = 100;
 const COMPLAINT_LINES: usize = 5;
 
 pub struct Program {
-    pub project: Project,
-    pub config: config::Issues,
-    pub words: Vec<String>,
-    pub env: Env,
-    pub read: ReadOnce,
+    project: Project,
+    config: config::Issues,
+    words: Vec<String>,
+    env: Env,
+    read: ReadOnce,
+}
+
+impl Program {
+    pub fn new(project: &Project, config: &config::Issues, words: &[String], env: &Env) -> Self {
+        let (project, config, env) = (project.clone(), config.clone(), env.clone());
+        Self { project, config, words: words.to_vec(), env, read: ReadOnce::default() }
+    }
 }
 
 impl Tracker for Program {

@@ -9,7 +9,7 @@ use serde_json::json;
 
 use super::{Issue, local};
 use crate::config::Config;
-use crate::gate::{Question, last_object};
+use crate::gate::{Question, last_object, strict_object};
 use crate::git::{self, Git, TreeId};
 use crate::process::{Cancel, Env};
 use crate::project::Project;
@@ -103,12 +103,9 @@ pub fn write(
         snapshot: &Snapshot { base_tree: tree.clone(), tree, merge_base: tip },
         dir: dir.path(),
         prompt: &prompt,
-        schema: json!({
-            "type": "object",
-            "properties": {"title": words, "description": words, "criteria": {"type": "array", "items": words}},
-            "required": ["title", "description", "criteria"],
-            "additionalProperties": false,
-        }),
+        schema: strict_object(json!({
+            "title": words, "description": words, "criteria": {"type": "array", "items": words},
+        })),
     };
     let (mut script, _export) = question.prepare()?;
     script.timeout = Some(TIMEOUT);

@@ -2,8 +2,8 @@
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::{Draft, Issue, Listing, Scope, Tracker, local};
-use crate::config::{self, IssueSource};
+use super::{Draft, Issue, Listing, Scope, Source, Tracker};
+use crate::config;
 use crate::github::issue::{self, Found, Thread};
 use crate::github::{Gh, Repository};
 use crate::process::Env;
@@ -15,14 +15,12 @@ pub fn repository(
     config: &config::Issues,
     env: &Env,
 ) -> Result<Option<Repository>> {
-    match config.source {
-        Some(IssueSource::Github) => Repository::of(project, env)?.map(Some).context(
+    match Source::of(project, config) {
+        Source::GitHub => Repository::of(project, env)?.map(Some).context(
             "`issues.source` is \"github\", but no remote is on GitHub. \
              For an Enterprise server, run `gh auth login --hostname HOST`",
         ),
-        None if config.command.is_none() && !project.main.join(local::FOLDER).exists() => {
-            Repository::of(project, env)
-        }
+        Source::PerhapsGitHub => Repository::of(project, env),
         _ => Ok(None),
     }
 }

@@ -1,8 +1,7 @@
 //! Issues as Markdown files in the main checkout. An existing one is only ever read.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::io::{ErrorKind, Write};
-use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
@@ -57,7 +56,7 @@ impl Tracker for Folder {
 }
 
 /// Writes a new file under the next number, and returns its id.
-fn add(folder: &Path, draft: &Draft) -> std::io::Result<String> {
+fn add(folder: &Path, draft: &Draft) -> Result<String> {
     std::fs::create_dir_all(folder)?;
     let number_of = |entry: std::fs::DirEntry| leading_number(entry.path().file_stem()?.to_str()?);
     let mut number = folder.read_dir()?.flatten().filter_map(number_of).max().unwrap_or(0);
@@ -66,17 +65,11 @@ fn add(folder: &Path, draft: &Draft) -> std::io::Result<String> {
         Some(long) => long.rsplit_once('-').map_or(long, |(words, _)| words),
         None => &slug,
     };
-    let like_any_file = std::fs::Permissions::from_mode(0o666);
-    let mut file = tempfile::Builder::new().permissions(like_any_file).tempfile_in(folder)?;
-    file.write_all(draft.markdown.as_bytes())?;
-    file.as_file().sync_all()?;
     loop {
         number = number.wrapping_add(1);
         let id = format!("{number}-{slug}").trim_end_matches('-').to_owned();
-        match file.persist_noclobber(folder.join(format!("{id}.md"))) {
-            Ok(_) => return Ok(id),
-            Err(refusal) if refusal.error.kind() == ErrorKind::AlreadyExists => file = refusal.file,
-            Err(refusal) => return Err(refusal.error),
+        if files::write_new(&folder.join(format!("{id}.md")), &draft.markdown)? {
+            return Ok(id);
         }
     }
 }

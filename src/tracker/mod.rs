@@ -1,4 +1,4 @@
-//! Where issues come from. A source implements [`Tracker`] and has one arm in [`open`].
+//! Where issues come from. A source implements [`Tracker`], and is chosen and opened in this file.
 
 mod cache;
 mod command;
@@ -13,7 +13,7 @@ use std::path::Path;
 use anyhow::{Result, bail};
 use serde::{Deserialize, Serialize};
 
-use crate::config;
+use crate::config::{self, IssueSource};
 use crate::process::Env;
 use crate::project::Project;
 use crate::text;
@@ -86,32 +86,47 @@ pub trait Tracker: Send {
     }
 }
 
+/// The kinds of tracker.
+enum Source<'a> {
+    Folder,
+    Program(&'a [String]),
+    GitHub,
+    /// If a remote is there, and otherwise the folder.
+    PerhapsGitHub,
+}
+
+impl<'a> Source<'a> {
+    /// Runs no program.
+    fn of(project: &Project, config: &'a config::Issues) -> Self {
+        match (config.source, &config.command) {
+            (Some(IssueSource::Local), _) => Self::Folder,
+            (Some(IssueSource::Github), _) => Self::GitHub,
+            (None, Some(words)) => Self::Program(words),
+            (None, None) if project.main.join(local::FOLDER).exists() => Self::Folder,
+            (None, None) => Self::PerhapsGitHub,
+        }
+    }
+}
+
 /// The project's tracker. Programs that it runs get `env`.
 pub fn open(project: &Project, config: &config::Issues, env: &Env) -> Result<Box<dyn Tracker>> {
-    if let (None, Some(words)) = (config.source, config.command.clone()) {
-        let (project, config, env) = (project.clone(), config.clone(), env.clone());
-        return Ok(Box::new(command::Program {
-            project,
-            config,
-            words,
-            env,
-            read: ReadOnce::default(),
-        }));
-    }
-    Ok(match github::repository(project, config, env)? {
-        Some(repository) => Box::new(github::Board::new(repository, config, env)),
-        None => Box::new(local::Folder::of(project)),
+    let folder = || Box::new(local::Folder::of(project));
+    Ok(match Source::of(project, config) {
+        Source::Folder => folder(),
+        Source::Program(words) => Box::new(command::Program::new(project, config, words, env)),
+        Source::GitHub | Source::PerhapsGitHub => match github::repository(project, config, env)? {
+            Some(repository) => Box::new(github::Board::new(repository, config, env)),
+            None => folder(),
+        },
     })
 }
 
 /// The open issues as far as they are known without running a program.
 pub fn at_hand(project: &Project, config: &config::Issues) -> Vec<Issue> {
-    let is_local = match config.source {
-        Some(source) => matches!(source, config::IssueSource::Local),
-        None => config.command.is_none() && project.main.join(local::FOLDER).exists(),
+    let listing = match Source::of(project, config) {
+        Source::Folder => local::Folder::of(project).list().ok(),
+        _ => Cache::of(project).last(),
     };
-    let listing =
-        if is_local { local::Folder::of(project).list().ok() } else { Cache::of(project).last() };
     listing.unwrap_or_default().issues
 }
 

@@ -47,15 +47,17 @@ impl From<Remark> for Finding {
     }
 }
 
-/// In the strict form that OpenAI asks for: every key is required, and no other is allowed.
+/// An object's schema in the strict form that OpenAI asks for: every key is required, and no other
+/// is allowed.
+pub fn strict_object(properties: Value) -> Value {
+    let keys: Vec<_> = properties.as_object().into_iter().flat_map(|map| map.keys()).collect();
+    json!({"type": "object", "properties": properties, "required": keys, "additionalProperties": false})
+}
+
 pub fn schema() -> Value {
-    let object = |properties: Value| {
-        let keys: Vec<_> = properties.as_object().into_iter().flat_map(|map| map.keys()).collect();
-        json!({"type": "object", "properties": properties, "required": keys, "additionalProperties": false})
-    };
-    let list = |properties| json!({"type": "array", "items": object(properties)});
+    let list = |properties| json!({"type": "array", "items": strict_object(properties)});
     let text = json!({"type": "string"});
-    object(json!({
+    strict_object(json!({
         "criteria": list(json!({"text": text, "met": {"type": "boolean"}, "evidence": text})),
         "findings": list(json!({"path": text, "line": {"type": ["integer", "null"]}, "message": text})),
         "verdict": {"type": "string", "enum": ["pass", "patch", "needs-human", "fail"]},

@@ -11,13 +11,12 @@ use anyhow::Result;
 
 use super::Run;
 use super::watch::meaning;
-use crate::config::Agent;
 use crate::script::{self, Ending, Script};
 use crate::session::event::{Failure, GateRun, Verdict};
 use crate::session::view::Cause;
 use crate::text;
 
-pub use answer::{last_object, read_verdict};
+pub use answer::{last_object, read_verdict, strict_object};
 pub use criteria::listed_in;
 use input::Input;
 pub use question::Question;
@@ -65,25 +64,4 @@ pub fn run(run: &Run) -> Result<Option<GateRun>> {
         },
     };
     Ok(Some(GateRun { duration, log: Some(log), ..result }))
-}
-
-/// `review` with its arguments. Of `args` only the model is taken: the rest may let an agent write.
-pub fn words(profile: &Agent) -> Option<Vec<String>> {
-    let mut words = profile.review.clone()?;
-    let place = |words: &[String], marker| words.iter().position(|word| word == marker);
-    if let Some(at) = place(&words, "{model}") {
-        let model = model_in(&profile.args).filter(|_| model_in(&profile.review_args).is_none());
-        words.splice(at..=at, model.map(|model| format!("--model={model}")));
-    }
-    let after_program = words.len().min(1);
-    let at = place(&words, "{args}").map_or(after_program..after_program, |at| at..at + 1);
-    words.splice(at, profile.review_args.clone());
-    Some(words)
-}
-
-fn model_in(args: &[String]) -> Option<&str> {
-    args.iter().enumerate().rev().find_map(|(at, word)| match word.as_str() {
-        "--model" | "-m" => args.get(at + 1).map(String::as_str),
-        word => word.strip_prefix("--model="),
-    })
 }

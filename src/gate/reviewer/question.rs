@@ -52,7 +52,7 @@ impl Question<'_> {
     fn command(&self) -> Result<(Vec<String>, Env)> {
         let (project, name) = (&self.worktree.project, self.agent);
         let profile = agent::profile(self.config, name)?;
-        let template = super::words(profile)
+        let template = agent::review_command(profile)
             .with_context(|| format!("the agent `{name}` has no `review` command"))?;
         let (schema, schema_file) = (self.schema.to_string(), self.dir.join("schema.json"));
         files::write_atomic(&schema_file, &schema)?;
