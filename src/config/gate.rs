@@ -7,7 +7,7 @@ use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::validate::{Fault, require, require_name};
+use super::validate::{Fault, require, require_name, require_variables};
 use super::{Config, default_timeout};
 use crate::text;
 
@@ -250,6 +250,7 @@ fn validate_values(gate: &Gate, config: &Config, position: &str) -> Result<(), F
             error.map(|error| error.to_string()).unwrap_or_default()
         })?;
     }
+    require_variables(gate.matrix.keys(), &at("matrix"))?;
     let runs =
         gate.matrix.values().fold(1, |runs: usize, values| runs.saturating_mul(values.len()));
     require((1..=LARGEST_MATRIX).contains(&runs), &at("matrix"), || {

@@ -1,8 +1,8 @@
 //! Rules that span several values, and so hold only for all files together.
 
 use super::Config;
-use crate::shell::Pattern;
-use crate::text;
+use crate::shell::{self, Pattern};
+use crate::{process, text};
 
 const MOST_SLOTS: u32 = 256;
 
@@ -47,6 +47,8 @@ pub fn validate(config: &Config) -> Result<(), Fault> {
             &["agents", name, "program"],
             || "`program` goes with `extends`".into(),
         )?;
+        require_variables(agent.env.keys(), &["agents", name, "env"])?;
+        require_variables(agent.default_env.keys(), &["agents", name, "default_env"])?;
         for file in agent.files.keys() {
             require_name(file, &["agents", name, "files", file])?;
         }
@@ -64,6 +66,7 @@ pub fn validate(config: &Config) -> Result<(), Fault> {
     }
     for (name, resource) in &config.resources {
         require_name(name, &["resources", name])?;
+        require_variables(resource.env.keys(), &["resources", name, "env"])?;
         if let Some(error) = resource.commands.iter().find_map(|text| Pattern::parse(text).err()) {
             require(false, &["resources", name, "commands"], || error.to_string())?;
         }
@@ -72,11 +75,10 @@ pub fn validate(config: &Config) -> Result<(), Fault> {
         })?;
     }
     require(!config.turn_timeout.is_zero(), &["turn_timeout"], || "the time-out is zero".into())?;
-    for name in config.env.keys() {
-        require(!name.is_empty() && !name.contains(['=', '\0']), &["env", name], || {
-            format!("`{name}` cannot be the name of a variable")
-        })?;
-    }
+    require(!config.worktree.timeout.is_zero(), &["worktree", "timeout"], || {
+        "the time-out is zero".into()
+    })?;
+    require_variables(config.env.keys(), &["env"])?;
     validate_issues(&config.issues)?;
     super::gate::require_globs(&config.landing.protected, &["landing", "protected"])?;
     super::gate::validate(config)
@@ -90,18 +92,34 @@ fn validate_issues(issues: &super::Issues) -> Result<(), Fault> {
         })?;
     }
     require(!issues.timeout.is_zero(), &["issues", "timeout"], || "the time-out is zero".into())?;
+    require(!issues.claim_label.trim().is_empty(), &["issues", "claim_label"], || {
+        "the label is empty".into()
+    })?;
     let has_label = issues.auto.as_ref().is_none_or(|label| !label.trim().is_empty());
     require(has_label, &["issues", "auto"], || {
         "`auto` needs a label; remove it to turn it off".into()
     })
 }
 
+pub(super) fn require_variables<'a>(
+    names: impl IntoIterator<Item = &'a String>,
+    table: &[&str],
+) -> Result<(), Fault> {
+    names.into_iter().try_for_each(|name| {
+        require(
+            !name.is_empty() && !name.contains(['=', '\0']),
+            &[table, &[name.as_str()]].concat(),
+            || format!("`{name}` cannot be the name of a variable"),
+        )
+    })
+}
+
 fn splices_prompt_into_script(command: &[String]) -> bool {
     let takes_script =
-        |word: &String| word.starts_with('-') && !word.starts_with("--") && word.ends_with('c');
-    let mut words = command
-        .iter()
-        .skip_while(|word| !crate::process::is_shell(word))
-        .skip_while(|word| !takes_script(word));
-    words.nth(1).is_some_and(|script| script.contains("{prompt}"))
+        |word: &String| word.starts_with('-') && !word.starts_with("--") && word.contains('c');
+    let shell = command.iter().position(|word| process::is_shell(word));
+    let Some(arguments) = shell.and_then(|at| command.get(at + 1..)) else { return false };
+    let Some(option) = arguments.iter().position(takes_script) else { return false };
+    let script = shell::past_options(&arguments[option..], "-o -O").first();
+    script.is_some_and(|script| script.contains("{prompt}"))
 }

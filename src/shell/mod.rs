@@ -13,10 +13,19 @@ const DEEPEST: usize = 16;
 /// Each call has a copy of the names of its locks, so no more of them are noted than fit in this.
 const LONGEST_LOCKS: usize = 1024;
 
-/// Words after which the shell still expects a command.
-const KEYWORDS: [&str; 13] = [
+/// Words after which the shell still expects a command. `-p` is an option of `time` and `command`.
+const KEYWORDS: [&str; 14] = [
     "if", "then", "elif", "else", "while", "until", "do", "!", "{", "time", "exec", "command",
-    "builtin",
+    "builtin", "-p",
+];
+
+/// Programs that start the rest of their words, each with its options that take a value.
+const WRAPPERS: [(&str, &str); 5] = [
+    ("nice", "-n --adjustment"),
+    ("nohup", ""),
+    ("stdbuf", "-i -o -e --input --output --error"),
+    ("time", "-f -o --format --output"),
+    ("xargs", "-a -d -E -I -J -L -n -P -s --arg-file --delimiter --max-args --max-procs"),
 ];
 
 /// One program that a script starts, without wrappers such as `env` and `sh -c`.
@@ -61,6 +70,10 @@ fn read(script: &str, outer: &Call, depth: usize, calls: &mut Vec<Call>) {
 fn unwrap(mut words: &[String], mut call: Call, depth: usize, calls: &mut Vec<Call>) {
     while let Some((program, arguments)) = words.split_first() {
         let options = |rest: &[String]| &arguments[..arguments.len() - rest.len()];
+        if let Some((_, valued)) = WRAPPERS.iter().find(|it| it.0 == file_name(program)) {
+            words = past_options(arguments, valued);
+            continue;
+        }
         words = match file_name(program) {
             "env" => {
                 let rest = past_assignments(past_options(arguments, "-u --unset -C --chdir"));
@@ -70,11 +83,10 @@ fn unwrap(mut words: &[String], mut call: Call, depth: usize, calls: &mut Vec<Ca
             }
             "sudo" => {
                 call.has_other_path = true;
-                past_assignments(past_options(arguments, "-u -g -D"))
+                past_assignments(past_options(arguments, "-u -g -C -D -p --user --group --chdir"))
             }
-            "timeout" => past_options(arguments, "-s -k").get(1..).unwrap_or_default(),
-            "nice" | "nohup" | "time" | "stdbuf" | "xargs" => {
-                past_options(arguments, "-n -I -P -o")
+            "timeout" => {
+                past_options(arguments, "-s -k --signal --kill-after").get(1..).unwrap_or_default()
             }
             "spinney" | "$SPINNEY_BIN" if arguments.first().is_some_and(|verb| verb == "lock") => {
                 let Some(end) = arguments.iter().position(|word| word == "--") else { return };

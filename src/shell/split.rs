@@ -129,6 +129,13 @@ impl<'a> Reader<'a> {
                 }
                 '\\' => word.extend(self.next().filter(|c| *c != '\n')),
                 '`' => self.list(Some('`')),
+                // In arithmetic, `<<` opens no here-document.
+                '$' if self.rest().starts_with("((") => {
+                    let documents = self.documents.len();
+                    self.next();
+                    self.list(Some(')'));
+                    self.documents.truncate(documents);
+                }
                 '$' if self.eat("(") => self.list(Some(')')),
                 _ => word.push(c),
             }

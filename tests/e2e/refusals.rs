@@ -96,6 +96,12 @@ fn with_a_broken_config() {
             "[agents.a]\ncommand = ['bash', '-lc', 'run {prompt}']",
             "line 2: the shell would run the prompt",
         ),
+        ("[agents.a]\ncommand = ['sh', '-ce', 'a {prompt}']", "the shell would run the prompt"),
+        ("[agents.a]\ncommand = ['sh', '-c', '--', '{prompt}']", "the shell would run the prompt"),
+        ("[resources.db]\nenv = { 'A=B' = '1' }", "line 2: `A=B` cannot be the name"),
+        ("[[gates]]\nname = 'a'\nrun = 'x'\nmatrix.'' = ['1']", "line 4: `` cannot be the name"),
+        ("[worktree]\ntimeout = '0s'", "line 2: the time-out is zero"),
+        ("[issues]\nclaim_label = ' '", "line 2: the label is empty"),
         ("base = ", "line 1:"),
     ] {
         repo.write("spinney.toml", config);

@@ -147,12 +147,13 @@ fn find(
     loop {
         let answer: OfRepository<Found> =
             gh.graphql(include_str!("find.graphql"), variables.clone())?;
-        let Found { id, pull_requests: Page { nodes, page_info } } = answer.repository;
-        let ours = nodes.into_iter().find(is_ours).map(|pull| pull.reference);
-        if ours.is_some() || !page_info.has_next_page {
+        let Found { id, pull_requests } = answer.repository;
+        let next = pull_requests.next();
+        let ours = pull_requests.nodes.into_iter().find(is_ours).map(|pull| pull.reference);
+        if ours.is_some() || next.is_none() {
             return Ok((id, ours));
         }
-        variables["after"] = page_info.end_cursor.into();
+        variables["after"] = next.into();
     }
 }
 
