@@ -129,7 +129,7 @@ impl Duty<'_> {
                 let open = listing.issues.iter().map(|issue| issue.id.clone()).collect();
                 let its = scope.clone();
                 self.core
-                    .with(move |core| core.let_go_of_closed_issues(&its, &open, Env::of_user()))
+                    .with(move |core| core.let_go_of_closed_issues(&its, open, Env::of_user()))
                     .await?;
                 self.start_from(listing.issues, &scope).await?;
                 (self.describe_failures(), folder)

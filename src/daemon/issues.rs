@@ -28,7 +28,7 @@ pub async fn list(core: &Handle, request: GetIssues) -> Result<IssueList> {
     core.with(move |core| {
         if is_fresh && cached.is_none() {
             let open = issues.iter().map(|issue| issue.id.clone()).collect();
-            core.let_go_of_closed_issues(&scope, &open, env)?;
+            core.let_go_of_closed_issues(&scope, open, env)?;
         }
         let landed = core.store.landed_issues()?;
         let landed = landed.within(&scope);

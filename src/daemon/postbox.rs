@@ -94,7 +94,7 @@ impl Core {
     pub fn let_go_of_closed_issues(
         &mut self,
         scope: &Scope,
-        open: &HashSet<String>,
+        open: HashSet<String>,
         env: Env,
     ) -> Result<()> {
         let is_gone = |claim: &Claim| {

@@ -80,7 +80,7 @@ fn read(report: &Path) -> Result<TestCounts> {
 
 /// node:test writes a case for an empty suite, which its closing comments do not count.
 fn passed_by_node(root: Node, cases: u64) -> Option<u64> {
-    let comment = |label| -> Option<u64> {
+    let comment = |label: &str| -> Option<u64> {
         let mut comments = root.children().filter(Node::is_comment).filter_map(|it| it.text());
         comments.find_map(|text| text.trim().strip_prefix(label)?.parse().ok())
     };
