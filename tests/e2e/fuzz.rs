@@ -12,11 +12,12 @@ use std::time::UNIX_EPOCH;
 use spinney::agent::{hook, usage};
 use spinney::config::{self, Gate, Untrusted};
 use spinney::host::line;
-use spinney::lock::{self, shim::Pattern, shim::Rules};
+use spinney::lock::{self, shim::Rules};
 use spinney::process::Env;
 use spinney::protocol::daemon::{Ask, New, Request};
 use spinney::protocol::pane::{FromViewer, Input, Intent};
 use spinney::protocol::wire;
+use spinney::shell::Pattern;
 use spinney::tui::key_names;
 use spinney::{gate, script, setup, shell, tracker};
 
@@ -170,7 +171,7 @@ fn hook_input() {
         if let Ok(Some(answer)) = payload.refusal() {
             assert_eq!(answer["hookSpecificOutput"]["permissionDecision"], "deny");
         }
-        hook::parse(payload).unwrap();
+        hook::parse(payload);
     });
 }
 
