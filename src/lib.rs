@@ -3,6 +3,7 @@
 pub mod agent;
 pub mod checkpoint;
 pub mod cli;
+mod columns;
 pub mod config;
 pub mod daemon;
 pub mod demo;

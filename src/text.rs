@@ -50,6 +50,12 @@ pub fn regex(pattern: &'static str) -> regex::Regex {
     regex::Regex::new(pattern).expect("the pattern is valid")
 }
 
+/// Finds `query` as it is written; without a capital letter, in either case.
+pub fn search_pattern(query: &str) -> Result<regex::Regex, regex::Error> {
+    let any_case = !query.chars().any(char::is_uppercase);
+    regex::RegexBuilder::new(&regex::escape(query)).case_insensitive(any_case).build()
+}
+
 /// `1 file`, `2 files`.
 pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })

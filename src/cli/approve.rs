@@ -2,7 +2,7 @@
 
 use anyhow::{Result, ensure};
 
-use super::{Which, output, refuse_agents};
+use super::{Which, describe, output, refuse_agents};
 use crate::git::TreeId;
 use crate::project::Project;
 use crate::protocol::client;
@@ -62,7 +62,7 @@ fn approve_all(project: &Project, wait: bool) -> Result<()> {
             output::aside(&format!(
                 "{}: left out, since it {why}\n{}",
                 session.name,
-                output::flags(&session)
+                describe::flags(&session)
             ))?;
             continue;
         }
@@ -90,7 +90,7 @@ fn report(session: &SessionView) -> Result<()> {
             session.notes.iter().for_each(|note| output::say(note));
             format!("{}: landed on {} as {}", session.name, session.base, commit.short())
         }
-        None => super::publish::status_with_url(session),
+        None => describe::status_with_url(session),
     };
-    output::aside(&(output::flags(session) + &outcome))
+    output::aside(&(describe::flags(session) + &outcome))
 }

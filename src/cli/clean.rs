@@ -1,6 +1,7 @@
 //! `spinney clean`.
 
 use anyhow::Result;
+use indicatif::DecimalBytes;
 use jiff::tz::TimeZone;
 
 use super::{output, refuse_agents};
@@ -62,17 +63,9 @@ fn row(kept: &Kept) -> [String; 4] {
         (None, Some(time)) => format!("until {}", TimeZone::system().to_datetime(time).date()),
         (None, None) => "partly freed".into(),
     };
-    [kept.name.to_string(), kept.state.to_string(), size(kept.bytes), until]
+    [kept.name.to_string(), kept.state.to_string(), DecimalBytes(kept.bytes).to_string(), until]
 }
 
-fn total(kept: &[Kept]) -> String {
-    size(kept.iter().map(|it| it.bytes).sum())
-}
-
-fn size(bytes: u64) -> String {
-    match bytes {
-        ..1_000_000 => format!("{} kB", bytes.div_ceil(1000)),
-        1_000_000..1_000_000_000 => format!("{:.1} MB", bytes as f64 / 1e6),
-        _ => format!("{:.1} GB", bytes as f64 / 1e9),
-    }
+fn total(kept: &[Kept]) -> DecimalBytes {
+    DecimalBytes(kept.iter().map(|it| it.bytes).sum())
 }

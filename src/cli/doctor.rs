@@ -1,7 +1,6 @@
 //! `spinney doctor`.
 
 use std::process::ExitCode;
-use std::time::Duration;
 
 use anyhow::Result;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
@@ -76,9 +75,7 @@ fn prove(project: &Project) -> Result<Option<Vec<Finding>>> {
     let (cancel, mut signals) = (Cancel::default(), Signals::new([SIGHUP, SIGINT, SIGTERM])?);
     let on_signal = cancel.clone();
     std::thread::spawn(move || signals.forever().for_each(|_| on_signal.cancel()));
-    // It draws only on a terminal.
     let spinner = output::spinner();
-    spinner.enable_steady_tick(Duration::from_millis(100));
     let progress = |what: String| spinner.set_message(text::title(&what));
     let findings = doctor::proof::prove(project, &cancel, &progress);
     spinner.finish_and_clear();

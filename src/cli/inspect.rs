@@ -7,7 +7,7 @@ use anyhow::{Result, bail};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use serde_json::json;
 
-use super::{Which, output};
+use super::{Which, describe, output};
 use crate::project::Project;
 use crate::protocol::{client, daemon};
 use crate::session::view::{SessionView, State};
@@ -96,9 +96,9 @@ impl Show {
         let facts =
             facts.into_iter().filter_map(|(name, value)| Some([format!("  {name}"), value?]));
         let parts = [
-            format!("{}\n{}", output::status(&session), output::table(facts)),
-            output::checks(&session),
-            output::conflicts(&session),
+            format!("{}\n{}", describe::status(&session), output::table(facts)),
+            describe::checks(&session),
+            describe::conflicts(&session),
             session.notes.join("\n"),
             session.summary.clone().unwrap_or_default(),
             texts(&session),
@@ -244,7 +244,7 @@ impl Wait {
     pub fn run(self, project: &Project) -> Result<()> {
         let json = self.json;
         let print = |session: &SessionView| {
-            if json { output::json(session) } else { output::line(&output::status(session)) }
+            if json { output::json(session) } else { output::line(&describe::status(session)) }
         };
         let first = self.which.show(project)?;
         if self.until.contains(&first.state) && !first.state.is_finished() {
@@ -258,7 +258,10 @@ impl Wait {
         match reached.recv_timeout(self.timeout.unwrap_or(Duration::MAX)) {
             Ok(session) => print(&session?),
             Err(_) => {
-                bail!("timed out; {}", output::status(&client::ask(project, daemon::Show(target))?))
+                bail!(
+                    "timed out; {}",
+                    describe::status(&client::ask(project, daemon::Show(target))?)
+                )
             }
         }
     }

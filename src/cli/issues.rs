@@ -2,19 +2,18 @@
 
 use std::io::IsTerminal;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
 use jiff::Timestamp;
 
 use super::{output, refuse_agents};
 use crate::config::{self, Config, Untrusted};
-use crate::process::{self, Env};
+use crate::process::{self, Env, editor};
 use crate::project::Project;
 use crate::protocol::client;
 use crate::protocol::daemon::{Cached, GetIssues, OpenIssue};
 use crate::tracker::{self, Draft, Tracker};
-use crate::{agent, files, text, tui};
+use crate::{agent, files, text};
 
 #[derive(clap::Args)]
 #[command(args_conflicts_with_subcommands = true)]
@@ -122,10 +121,8 @@ impl NewIssue {
             .clone()
             .map_or_else(|| agent::default_name(config, &env, &project.main), Ok)?;
         files::create_private_dir(drafts)?;
-        // It draws only on a terminal.
         let spinner = output::spinner();
         spinner.set_message(format!("{agent} reads the project and drafts the issue"));
-        spinner.enable_steady_tick(Duration::from_millis(100));
         let markdown = tracker::write_draft(project, config, &agent, request.trim(), env);
         drop(spinner);
         let markdown = markdown?;
@@ -149,7 +146,7 @@ impl NewIssue {
             );
             // An interrupt leaves no chance to say it later.
             output::say(&format!("editing {}", file.display()));
-            let status = process::spawn(tui::editor()?.arg(file))?.wait()?;
+            let status = process::spawn(editor::of_user()?.arg(file))?.wait()?;
             ensure!(status.success(), "the editor failed ({status}), so no issue was made");
         }
         let draft = Draft::read(file)?;

@@ -1,12 +1,11 @@
 //! `spinney new`.
 
 use std::path::PathBuf;
-use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use indicatif::{ProgressBar, ProgressState, ProgressStyle};
 
-use super::{output, steer};
+use super::{describe, output, steer};
 use crate::glyph::SPINNER;
 use crate::process::Env;
 use crate::project::Project;
@@ -98,9 +97,7 @@ fn follow_until_started(
     project: &Project,
     mut sessions: Vec<SessionView>,
 ) -> Result<Vec<SessionView>> {
-    // It draws only on a terminal.
     let spinner = output::spinner();
-    spinner.enable_steady_tick(Duration::from_millis(100));
     for overview in client::open(project, daemon::Watch)? {
         let overview = overview?;
         for session in sessions.iter_mut().filter(|session| session.is_starting()) {
@@ -127,6 +124,6 @@ fn show_progress(spinner: &ProgressBar, session: &SessionView) -> Result<()> {
             .tick_chars(SPINNER.text())
             .with_key("latest", latest),
     );
-    spinner.set_message(text::one_line(&output::status(session)));
+    spinner.set_message(text::one_line(&describe::status(session)));
     Ok(())
 }

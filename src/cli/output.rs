@@ -8,10 +8,8 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use serde::Serialize;
 use unicode_width::UnicodeWidthStr;
 
-use crate::glyph::{FLAG, SPINNER};
-use crate::session::view::{Cause, GateStatus, GateView, SessionView};
-use crate::text;
-use crate::tui::lines::wrap_hanging;
+use crate::glyph::SPINNER;
+use crate::{columns, text};
 
 /// The reader has what it wanted, as with `| head`.
 #[derive(Debug, thiserror::Error)]
@@ -33,10 +31,7 @@ pub fn line(line: &str) -> Result<()> {
 /// Indents all but the first line of `text`. On a terminal, long lines break between words.
 pub fn hanging(text: &str, indent: usize) -> String {
     match io::stdout().is_terminal().then(crossterm::terminal::size) {
-        Some(Ok((columns @ 1.., _))) => {
-            let rows = wrap_hanging(text, columns.into(), indent, Default::default());
-            rows.iter().map(ToString::to_string).collect::<Vec<_>>().join("\n")
-        }
+        Some(Ok((width @ 1.., _))) => columns::wrap_hanging(text, width.into(), indent).join("\n"),
         _ => text.replace('\n', &format!("\n{:indent$}", "")),
     }
 }
@@ -74,10 +69,13 @@ pub fn say(message: &str) {
     let _ = io::stderr().write_all(format!("spinney: {}\n", text::printable(message)).as_bytes());
 }
 
-/// One that leaves nothing behind.
+/// It turns only on a terminal, and leaves nothing behind.
 pub fn spinner() -> ProgressBar {
     let style = ProgressStyle::default_spinner().tick_chars(SPINNER.text());
-    ProgressBar::new_spinner().with_style(style).with_finish(ProgressFinish::AndClear)
+    let spinner =
+        ProgressBar::new_spinner().with_style(style).with_finish(ProgressFinish::AndClear);
+    spinner.enable_steady_tick(Duration::from_millis(100));
+    spinner
 }
 
 /// Prints lines that begin with `+` or `-` in colour, where colour is wanted.
@@ -109,58 +107,4 @@ pub fn table<const N: usize>(rows: impl IntoIterator<Item = [String; N]>) -> Str
         row.iter().zip(widths).map(pad).collect::<String>().trim_end().to_owned() + "\n"
     };
     rows.iter().map(line).collect()
-}
-
-/// `name: state`, and the detail if there is one.
-pub fn status(session: &SessionView) -> String {
-    let detail = session.detail.as_ref().map(|detail| format!(" ({detail})"));
-    format!("{}: {}{}", session.name, session.word(), detail.unwrap_or_default())
-}
-
-/// The gates, what they found, and the flags.
-pub fn checks(session: &SessionView) -> String {
-    let row = |gate: &GateView| {
-        let time = gate.duration_ms.map(|ms| text::duration(Duration::from_millis(ms)));
-        let log = gate.log.as_ref().filter(|_| gate.status == GateStatus::Failed);
-        let remarks = [
-            gate.on_github.then(|| "on GitHub".to_owned()),
-            (!gate.required && !gate.on_github).then(|| "advisory".to_owned()),
-            gate.at_landing.then(|| "runs as it lands".to_owned()),
-            gate.tests.map(|tests| tests.to_string()),
-            gate.detail.clone(),
-            (gate.cause == Some(Cause::Base)).then(|| format!("fails on {} too", session.base)),
-            gate.url
-                .clone()
-                .filter(|_| matches!(gate.status, GateStatus::Failed | GateStatus::NeedsHuman)),
-            log.map(|log| format!("log: {}", log.display())),
-        ];
-        let remarks = remarks.into_iter().flatten().collect::<Vec<_>>().join("; ");
-        [
-            format!("{} {}", gate.status.glyph(), gate.name),
-            gate.status.to_string(),
-            time.unwrap_or_default(),
-            remarks,
-        ]
-    };
-    let mut lines = table(session.gates.iter().map(row));
-    for gate in &session.gates {
-        lines.extend(gate.findings.iter().map(|finding| format!("  {finding}\n")));
-        lines.extend(
-            gate.criteria
-                .iter()
-                .map(|it| format!("  {} {}: {}\n", it.status().glyph(), it.text, it.evidence)),
-        );
-        lines.extend(gate.artifacts.iter().map(|file| format!("  kept {}\n", file.display())));
-    }
-    lines + &flags(session)
-}
-
-pub fn conflicts(session: &SessionView) -> String {
-    let conflicts = session.conflicts.iter().map(|other| format!("conflicts with {other}\n"));
-    conflicts.chain(session.overlaps.iter().map(|other| format!("overlaps {other}\n"))).collect()
-}
-
-pub fn flags(session: &SessionView) -> String {
-    let flags = crate::session::flags::folded(&session.flags);
-    flags.iter().map(|flag| format!("{FLAG} {}: {}\n", flag.path, flag.why)).collect()
 }

@@ -2,11 +2,10 @@
 
 use anyhow::Result;
 
-use super::{Which, output, refuse_agents};
+use super::{Which, describe, output, refuse_agents};
 use crate::project::Project;
 use crate::protocol::client;
 use crate::protocol::daemon::{Act, Action};
-use crate::session::view::SessionView;
 
 #[derive(clap::Args)]
 pub struct Publish {
@@ -27,14 +26,6 @@ impl Publish {
         let action = Action::Publish { tree, force: self.force };
         let session =
             client::ask(project, Act { target: self.which.target()?, action, wait: true })?;
-        output::line(&status_with_url(&session))
-    }
-}
-
-pub fn status_with_url(session: &SessionView) -> String {
-    let status = output::status(session);
-    match session.pull_request.as_ref().filter(|pull| !status.contains(&pull.url)) {
-        Some(pull) => format!("{status}\n{}", pull.url),
-        None => status,
+        output::line(&describe::status_with_url(&session))
     }
 }

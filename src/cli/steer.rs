@@ -2,7 +2,7 @@
 
 use anyhow::{Result, bail, ensure};
 
-use super::{Which, output};
+use super::{Which, describe, output};
 use crate::glyph::RULE;
 use crate::process::Env;
 use crate::project::Project;
@@ -26,7 +26,7 @@ impl Which {
 /// Prints where each session stands, and fails if one could not be started.
 pub fn report_start(sessions: &[SessionView], with_notes: bool) -> Result<()> {
     for session in sessions.iter().filter(|session| session.reason != Some(Reason::SetupFailed)) {
-        output::aside(&output::status(session))?;
+        output::aside(&describe::status(session))?;
         for note in session.notes.iter().filter(|_| with_notes) {
             output::aside(&format!("  {note}"))?;
         }
@@ -40,7 +40,7 @@ pub fn require_set_up(sessions: &[SessionView]) -> Result<()> {
     let advice = |session: &&SessionView| {
         format!(
             "{}\n`spinney resume {1}` tries again; `spinney discard {1}` gives up",
-            output::status(session),
+            describe::status(session),
             session.name
         )
     };
@@ -114,16 +114,20 @@ impl Check {
                 gate.log.as_ref().map(|log| script::tail(log, FAILURE_LINES)).unwrap_or_default();
             report += &format!("{RULE}{RULE} {} {RULE}{RULE}\n{}\n\n", gate.name, tail.trim_end());
         }
-        report += &output::checks(&session);
+        report += &describe::checks(&session);
         if session.unchecked {
             report += "unchecked: no required gate is configured";
         }
         // The exit status is the verdict, whether or not anyone reads on.
-        let _ = if self.json { output::json(&session) } else { output::line(&report) };
+        output::even_if_unread(if self.json {
+            output::json(&session)
+        } else {
+            output::line(&report)
+        })?;
         let is_blocked = session.gates.iter().any(GateView::blocks);
         let blocked = is_blocked.then_some("not every required gate passed");
         if let Some(why) = blocked.or(session.awaited_on_github()) {
-            bail!("{why}; {}", output::status(&session));
+            bail!("{why}; {}", describe::status(&session));
         }
         Ok(())
     }
@@ -172,7 +176,7 @@ pub struct Stop {
 impl Stop {
     pub fn run(self, project: &Project) -> Result<()> {
         let sessions = self.sessions.act(project, Action::Stop)?;
-        sessions.iter().try_for_each(|session| output::line(&output::status(session)))
+        sessions.iter().try_for_each(|session| output::line(&describe::status(session)))
     }
 }
 

@@ -9,7 +9,6 @@ use base64::Engine;
 use crossterm::cursor::MoveToPreviousLine;
 use crossterm::style::{Color, StyledContent, Stylize};
 use crossterm::terminal::{self, Clear, ClearType};
-use ratatui::style::Style;
 use unicode_width::UnicodeWidthStr;
 
 use super::sample::sample;
@@ -17,7 +16,7 @@ use crate::agent::inbox;
 use crate::glyph::FILLED;
 use crate::process::vars;
 use crate::session::event::Said;
-use crate::{text, tui};
+use crate::{columns, text};
 
 /// Slow enough to follow.
 const BEAT: Duration = Duration::from_millis(600);
@@ -140,13 +139,13 @@ fn say(words: &str, color: Color) {
 fn print_wrapped(mark: StyledContent<&str>, words: &str, color: Color) {
     let indent = mark.content().width();
     let mut margin = mark.to_string();
-    for row in tui::wrap(words, columns().saturating_sub(indent), Style::new()) {
-        println!("{margin}{}", row.to_string().with(color));
+    for row in columns::wrap(words, width().saturating_sub(indent)) {
+        println!("{margin}{}", row.with(color));
         margin = " ".repeat(indent);
     }
 }
 
-fn columns() -> usize {
+fn width() -> usize {
     terminal::size().map_or(80, |(columns, _)| columns.max(1).into())
 }
 
@@ -163,7 +162,7 @@ fn read_line() -> io::Result<Option<String>> {
     io::stdout().flush()?;
     let Some(line) = io::stdin().lines().next().transpose()? else { return Ok(None) };
     // The terminal's echo of a long message, such as a gate's, breaks words.
-    if let rows @ 2.. = (PROMPT.len() + line.width()).div_ceil(columns()) {
+    if let rows @ 2.. = (PROMPT.len() + line.width()).div_ceil(width()) {
         print!("{}{}", MoveToPreviousLine(rows as u16), Clear(ClearType::FromCursorDown));
         print_wrapped(PROMPT.bold(), &line, Color::Reset);
     }

@@ -41,13 +41,19 @@ pub fn encode(event: &Event, modes: Modes) -> Option<Input> {
 
 /// One name for each key, whichever protocol the user's terminal speaks.
 fn normalise(key: &KeyEvent) -> KeyEvent {
-    match key.code {
-        // Without the kitty protocol, Ctrl+] arrives as Ctrl+5, and so on.
-        KeyCode::Char(digit @ '4'..='7') if key.modifiers.contains(CONTROL) => {
-            KeyEvent::new(KeyCode::Char((digit as u8 - b'4' + b'\\').into()), key.modifiers)
-        }
+    match true_code(key) {
         KeyCode::BackTab => KeyEvent::new(KeyCode::Tab, key.modifiers | SHIFT),
         code => KeyEvent::new(code, key.modifiers),
+    }
+}
+
+/// Without the kitty protocol, Ctrl+] arrives as Ctrl+5, and so on.
+pub fn true_code(key: &KeyEvent) -> KeyCode {
+    match key.code {
+        KeyCode::Char(digit @ '4'..='7') if key.modifiers.contains(CONTROL) => {
+            KeyCode::Char((digit as u8 - b'4' + b'\\').into())
+        }
+        code => code,
     }
 }
 

@@ -14,7 +14,7 @@ use std::path::Path;
 use anyhow::Result;
 
 pub use attach::attach;
-pub use keys::is_leave_key;
+pub use keys::{is_leave_key, true_code};
 pub use terminal::Terminal;
 pub use viewer::Viewer;
 

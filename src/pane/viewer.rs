@@ -11,7 +11,7 @@ use ratatui::buffer::Buffer;
 use ratatui::layout::{Position, Rect};
 use ratatui::widgets::Widget;
 
-use super::history::{History, WHEEL_LINES};
+use super::history::{History, Text, WHEEL_LINES};
 use super::keys;
 use super::outgoing::{Backlog, Outgoing};
 use super::picture::{Patch, Picture};
@@ -245,9 +245,10 @@ impl Shared {
         let mut rows: Vec<_> = earlier.iter().flat_map(|it| it.lines()).map(String::from).collect();
         let above = rows.len();
         rows.extend(screen);
+        let text = Text::new(rows);
         let mut state = self.state();
         let home = above + usize::from(state.picture.hidden_rows);
-        let mut history = History::new(rows, home, state.picture.shown_size(), is_glance);
+        let mut history = History::new(text, home, state.picture.shown_size(), is_glance);
         if let Err(error) = earlier {
             history.notify(format!("{error:#}"));
         }

@@ -2,6 +2,7 @@
 
 pub mod browser;
 mod cancel;
+pub mod editor;
 mod env;
 mod limited;
 mod own;

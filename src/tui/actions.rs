@@ -4,212 +4,119 @@
 use crokey::{KeyCombination, key};
 
 pub use super::keymap::{for_key, key_for, key_in};
+pub use super::scope::Scope;
+pub use super::scroll::Motion;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Action {
-    New,
-    Type,
-    Zoom,
-    Grid,
-    Shell,
-    History,
-    Review,
-    Approve,
-    Reply,
-    Check,
-    Sync,
-    Log,
-    Details,
-    Timeline,
-    MarkAll,
+/// What an action cannot do without. It is refused, with the reason, while one is lacking.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Need {
+    Daemon,
+    /// The UI was not opened by an agent.
+    Developer,
+    TrustedConfig,
+    /// One that is selected.
+    Session,
+}
+
+macro_rules! actions {
+    ($($(#[$doc:meta])* $name:ident $(($carried:ty))? $(: $($need:ident),+)?;)+) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        pub enum Action { $($(#[$doc])* $name $(($carried))?),+ }
+
+        impl Action {
+            pub fn needs(self, need: Need) -> bool {
+                let all: &[Need] = match self { $(Self::$name { .. } => &[$($(Need::$need),+)?]),+ };
+                all.contains(&need)
+            }
+        }
+    };
+}
+
+actions! {
+    New: Daemon, TrustedConfig;
+    Type: Session;
+    Zoom: Session;
+    Grid;
+    Shell: Developer, Session;
+    History: Session;
+    Review: Daemon, Session;
+    Approve: Daemon, Developer, TrustedConfig, Session;
+    Reply: Daemon, Session;
+    Check: Daemon, Session;
+    Sync: Daemon, Session;
+    Log: Session;
+    Details: Session;
+    Timeline: Daemon, Session;
+    MarkAll;
     /// A click on this item of a list.
-    Pick(usize),
+    Pick(usize);
     /// A click on this gate.
-    ShowLog(usize),
-    Stop,
-    Resume,
-    ResumeAll,
-    Discard,
-    Restore,
-    Trust,
-    Init,
-    Locks,
-    EndHolder,
-    PutFirst,
-    NextForYou,
+    ShowLog(usize);
+    Stop: Daemon, Session;
+    Resume: Daemon, Session;
+    ResumeAll: Daemon;
+    Discard: Daemon, Session;
+    Restore: Daemon;
+    Trust: Daemon;
+    Init: Developer;
+    Locks: Daemon;
+    EndHolder: Developer;
+    PutFirst: Developer;
+    NextForYou;
     /// Carries the number that was pressed.
-    Jump(usize),
-    Filter,
-    ClearFilter,
-    AllRepositories,
-    Palette,
-    Help,
-    Quit,
-    Move(Motion),
-    Left,
-    Right,
-    Next,
-    Previous,
-    NextHunk,
-    PreviousHunk,
-    Viewed,
-    Comment,
-    Range,
-    Comments,
-    ShowComment(u32),
-    DeleteComment,
-    EditMessage,
-    SinceLook,
-    Turns,
-    Rewind,
+    Jump(usize);
+    Filter;
+    ClearFilter;
+    AllRepositories;
+    Palette;
+    Help;
+    Quit;
+    Move(Motion);
+    Left;
+    Right;
+    Next;
+    Previous;
+    NextHunk;
+    PreviousHunk;
+    Viewed;
+    Comment;
+    Range;
+    Comments;
+    ShowComment(u32);
+    DeleteComment;
+    EditMessage;
+    SinceLook;
+    Turns;
+    Rewind: Developer;
     /// These two carry the checkpoint that was picked.
-    Compare(u32),
-    RewindTo(u32),
-    SideBySide,
-    Find,
-    OpenEditor,
-    Serve,
-    StopServing,
-    EditWorktree,
-    Publish,
-    OpenPull,
-    DropHunk,
-    DropFile,
-    Fold,
-    NextFinding,
-    PreviousFinding,
-    NextMatch,
-    PreviousMatch,
-    EndFind,
-    Reload,
-    Confirm,
-    Force,
-    Edit,
-    NewLine,
-    Mark,
-    Switch,
-    NextAgent,
-    PlanFirst,
-    Close,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Motion {
-    Down,
-    Up,
-    PageDown,
-    PageUp,
-    First,
-    Last,
-}
-
-impl Motion {
-    /// Where a position within `0..=last` ends up.
-    pub fn apply(self, at: usize, page: usize, last: usize) -> usize {
-        match self {
-            Self::Down => at + 1,
-            Self::Up => at.saturating_sub(1),
-            Self::PageDown => at + page.max(1),
-            Self::PageUp => at.saturating_sub(page.max(1)),
-            Self::First => 0,
-            Self::Last => last,
-        }
-        .min(last)
-    }
-}
-
-/// A group of keys. Each layer says which groups it listens to.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Scope {
-    Sessions,
-    Pane,
-    History,
-    Grid,
-    Review,
-    Find,
-    Comment,
-    Comments,
-    Turns,
-    Rewind,
-    Log,
-    Approve,
-    Push,
-    Publish,
-    Issues,
-    Prompt,
-    Reply,
-    Editor,
-    Texts,
-    Plan,
-    Discard,
-    Marked,
-    Locks,
-    Undo,
-    EndHolder,
-    Trust,
-    Search,
-    Moving,
-    Choosing,
-    Reading,
-    Dialog,
-    Screen,
-}
-
-impl Scope {
-    pub fn name(self) -> String {
-        snake_case(self)
-    }
-
-    /// Whether the two can have the keyboard at the same time.
-    pub fn meets(self, other: Self) -> bool {
-        let is_with = |a: Self, b| a.companions().contains(&b);
-        self == other || is_with(self, other) || is_with(other, self)
-    }
-
-    /// The more general scopes that a layer may listen to along with this one.
-    fn companions(self) -> &'static [Self] {
-        use Scope::*;
-        match self {
-            Pane | History | Editor | Dialog | Screen => &[],
-            Sessions => &[Moving, Screen],
-            Grid => &[Sessions, Moving, Screen],
-            Review | Log => &[Moving, Reading, Screen],
-            Comments | Turns | Locks | Trust => &[Moving, Reading],
-            Plan | Marked => &[Moving, Dialog],
-            Issues | Search => &[Choosing, Dialog],
-            Texts => &[Editor],
-            Moving => &[Reading, Dialog, Screen],
-            Reading => &[Screen],
-            _ => &[Dialog],
-        }
-    }
-
-    /// Whether text may be typed while it has the keyboard.
-    pub fn has_field(self) -> bool {
-        use Scope::*;
-        [Find, Comment, Issues, Prompt, Reply, Editor, Texts, Search, Choosing, Dialog]
-            .contains(&self)
-    }
-
-    /// The heading in the help, for groups whose keys are not all shown where they apply.
-    pub fn heading(self) -> Option<&'static str> {
-        match self {
-            Self::Sessions => Some("Sessions"),
-            Self::Pane => Some("In the pane"),
-            Self::History => Some("In the history"),
-            Self::Grid => Some("In the grid"),
-            Self::Review => Some("Review"),
-            Self::Comments => Some("The list of comments"),
-            Self::Turns => Some("Checkpoints"),
-            Self::Log => Some("Gate log"),
-            Self::Approve => Some("Approving"),
-            Self::Issues => Some("Choosing issues"),
-            Self::Locks => Some("Locks"),
-            Self::Moving => Some("Moving"),
-            Self::Screen => Some("Other"),
-            _ => None,
-        }
-    }
+    Compare(u32);
+    RewindTo(u32);
+    SideBySide;
+    Find;
+    OpenEditor;
+    Serve: Daemon, Session;
+    StopServing: Daemon, Session;
+    EditWorktree: Session;
+    Publish: Daemon, Developer, TrustedConfig, Session;
+    OpenPull: Session;
+    DropHunk: Daemon, Developer;
+    DropFile: Daemon, Developer;
+    Fold;
+    NextFinding;
+    PreviousFinding;
+    NextMatch;
+    PreviousMatch;
+    EndFind;
+    Reload;
+    Confirm;
+    Force;
+    Edit;
+    NewLine;
+    Mark;
+    Switch;
+    NextAgent;
+    PlanFirst;
+    Close;
 }
 
 pub struct Binding {
@@ -461,7 +368,7 @@ pub fn groups() -> impl Iterator<Item = (&'static str, &'static [Binding])> {
 }
 
 /// `NextHunk` as `next_hunk`.
-fn snake_case(variant: impl std::fmt::Debug) -> String {
+pub fn snake_case(variant: impl std::fmt::Debug) -> String {
     let variant = format!("{variant:?}");
     let letters = variant.chars().take_while(char::is_ascii_alphabetic);
     let parted = letters.flat_map(|c| [c.is_uppercase().then_some('_'), Some(c)]).flatten();

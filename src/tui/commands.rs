@@ -1,126 +1,24 @@
-//! What each action does wherever it is offered, and why it sometimes cannot be done.
+//! What each action does wherever it is offered.
 
 use anyhow::{Context as _, Result};
 
 use super::actions::{Action, key_for};
-use super::dialogs::{Approval, Filter, Locks, NewSessions, Reply, Timeline, sheets};
+use super::dialogs::{Approval, Filter, Locks, NewSessions, Reply, Timeline, questions, reference};
 use super::home::{Grid, Typing};
+use super::jobs::{Jobs, Message, Task};
 use super::layer::{Context, Flow};
 use super::logs::Logs;
 use super::model::{Draft, Model, Shell, Tone};
+use super::refusals::can_resume;
 use super::review::ReviewScreen;
 use super::{pulls, trying};
 use crate::pane::Viewer;
 use crate::process::Env;
 use crate::project::Project;
 use crate::protocol::client;
-use crate::protocol::daemon::{self, Act, ActOnAll, Hold, List, OpenShell, Target};
-use crate::session::view::{Reason, SessionView, State};
+use crate::protocol::daemon::{self, Act, ActOnAll, Ask, List, OpenShell, Target};
+use crate::session::view::{SessionView, State};
 use crate::text;
-
-pub const NOT_FOR_AGENTS: &str =
-    "That is the developer's decision, and an agent opened this screen";
-
-pub fn refusal(action: Action, model: &Model) -> Option<String> {
-    use Action::*;
-    general_refusal(action, model).or_else(|| match action {
-        Shell | Type if model.shell().is_some() => None,
-        Type | Zoom | Shell | History | Review | Approve | Reply | Check | Sync | Log | Details
-        | Stop | Resume | Discard | Serve | StopServing | Publish | OpenPull | EditWorktree
-        | Timeline => {
-            let Some(session) = model.selected() else {
-                return Some(format!("No session is selected; {} starts one", key_for(New)));
-            };
-            Some(format!("{} {}", session.name, obstacle(action, session)?))
-        }
-        _ => None,
-    })
-}
-
-/// A reason that holds whichever session is meant.
-pub fn general_refusal(action: Action, model: &Model) -> Option<String> {
-    use Action::*;
-    let hold = model.overview.hold.as_ref();
-    let reason = match action {
-        New | Review | Approve | Reply | Check | Sync | Stop | Resume | ResumeAll | Discard
-        | Restore | Trust | Locks | Serve | StopServing | DropHunk | DropFile | Publish
-        | Timeline
-            if !model.is_online() =>
-        {
-            "Waiting for the daemon; agents go on meanwhile"
-        }
-        Shell if model.shell().is_some() => return None,
-        Shell if !model.is_online() => "A shell can open once the daemon is back",
-        Grid if model.overview.sessions.is_empty() => "There are no sessions to show",
-        Approve | Publish | Shell | DropHunk | DropFile if model.run_by_agent => NOT_FOR_AGENTS,
-        New | Approve | Publish if hold.is_some() => match hold? {
-            Hold::BrokenConfig(message) => message,
-            Hold::Untrusted { .. } => {
-                let key = key_for(Trust);
-                return Some(format!(
-                    "Nothing starts or lands until you trust the config: press {key}"
-                ));
-            }
-        },
-        Init if model.run_by_agent => NOT_FOR_AGENTS,
-        Init if !model.lacks.config => "This repository already has a spinney.toml",
-        Trust if !matches!(hold, Some(Hold::Untrusted { .. })) => "There is nothing new to trust",
-        Locks if model.overview.locks.is_empty() => {
-            "There are no resources; declare one in spinney.toml, as [resources.db]"
-        }
-        ResumeAll if model.cut_short() == 0 => "No session was cut short",
-        NextForYou if model.next(is_for_you).is_none() => "No other session needs you",
-        Filter if model.overview.sessions.is_empty() => "There are no sessions to filter",
-        _ => return None,
-    };
-    Some(reason.to_owned())
-}
-
-/// The end of a sentence that starts with the session's name.
-pub fn obstacle(action: Action, session: &SessionView) -> Option<&'static str> {
-    use Action::*;
-    let has_logs = session.setup_log.is_some() || session.gates.iter().any(|g| g.log.is_some());
-    let waits_for_merge = session.state == State::Landing && session.pull_request.is_some();
-    Some(match (action, session.state) {
-        (OpenPull, _) if session.pull_request.is_none() => "has no pull request",
-        (Publish, _) if !session.lands_by_pull_request => {
-            "lands on a local branch; pull requests need `strategy = \"pr\"` under [landing]"
-        }
-        (Approve | Publish, _) if waits_for_merge => "is already approved",
-        (Type | Zoom | Reply | Check | Sync | Discard, _) if waits_for_merge => return None,
-        (
-            Type | Zoom | Shell | History | Review | Approve | Check | Sync | Serve | Publish
-            | EditWorktree,
-            State::Queued | State::Preparing,
-        ) => "has not started yet",
-        (Type | Zoom | Approve | Reply | Check | Sync | Publish | Discard, State::Landing) => {
-            "is landing"
-        }
-        (Approve | Publish | Sync, State::Working) => "is still working",
-        (Approve | Publish, _) if session.reason == Some(Reason::NoChanges) => "has no changes",
-        (Approve, _) if session.plan.as_ref().is_some_and(|plan| plan.text.is_empty()) => {
-            "has no plan yet"
-        }
-        (Check | Publish, _) if session.is_planning() => "is planning",
-        (Check, _) if session.gates.is_empty() && session.pull_request.is_none() => {
-            "has no gates; add [[gates]] to spinney.toml"
-        }
-        (StopServing, _) if session.server.is_none() => "has no server running",
-        (Log, _) if !has_logs && session.server.is_none() => "has no logs yet",
-        (Stop, State::Paused) => "is already paused",
-        (Stop, State::Ready | State::NeedsYou) if session.pid.is_none() => "has no agent running",
-        (Resume, _) if !can_resume(session) => "was not cut short",
-        _ => return None,
-    })
-}
-
-pub fn is_for_you(state: State) -> bool {
-    matches!(state, State::NeedsYou | State::Ready)
-}
-
-pub fn can_resume(session: &SessionView) -> bool {
-    session.was_cut_short() || matches!(session.reason, Some(Reason::SetupFailed | Reason::Stalled))
-}
 
 pub fn perform(action: Action, cx: &mut Context) -> Flow {
     match action {
@@ -131,7 +29,7 @@ pub fn perform(action: Action, cx: &mut Context) -> Flow {
         Action::Locks => return Flow::open(Locks::default()),
         Action::History => cx.pane.viewer().into_iter().for_each(Viewer::open_history),
         Action::Filter => return Flow::open(Filter::new(&cx.model)),
-        Action::Trust => return sheets::trust(&cx.model).map_or(Flow::Stay, Flow::open),
+        Action::Trust => return questions::trust(&cx.model).map_or(Flow::Stay, Flow::open),
         Action::Init => super::first_run::init(&cx.jobs),
         Action::Mark => cx.model.mark(),
         Action::MarkAll => cx.model.mark_all(),
@@ -166,21 +64,20 @@ fn perform_on(session: &SessionView, action: Action, cx: &mut Context) -> Flow {
         Action::Type if can_resume(session) => return perform_on(session, Action::Resume, cx),
         Action::Type | Action::Reply => return Flow::open(Reply::new(session, &cx.model)),
         Action::Review => return Flow::open(ReviewScreen::new(id, &cx.jobs)),
-        Action::Approve if session.is_planning() => return Flow::open(sheets::plan(session)),
+        Action::Approve if session.is_planning() => return Flow::open(questions::plan(session)),
         Action::Approve => return Flow::open(Approval::of_session(id, &cx.jobs)),
         Action::Serve => return trying::serve(session, cx),
         Action::StopServing => return trying::stop(session, cx),
         Action::EditWorktree => return trying::edit(session, cx),
         Action::OpenPull => return pulls::open(session, cx),
-        Action::Publish => return Flow::open(sheets::publish(session)),
+        Action::Publish => return Flow::open(questions::publish(session)),
         Action::Log => return Flow::open(Logs::new(session)),
         Action::ShowLog(at) => return Flow::open(Logs::at(session, at)),
         Action::Timeline => return Flow::open(Timeline::new(id)),
-        Action::Details => return Flow::open(sheets::details(session)),
-        Action::Discard => return Flow::open(sheets::discard(session)),
+        Action::Details => return Flow::open(reference::details(session)),
+        Action::Discard => return Flow::open(questions::discard(session)),
         Action::Sync => {
-            let request =
-                Act { wait: true, ..act(id, daemon::Action::Sync { env: Env::of_user() }) };
+            let request = act_and_wait(id, daemon::Action::Sync { env: Env::of_user() });
             cx.jobs.ask(request, |model, synced| report(model, synced.map(|it| it.sync_report())));
             return Flow::Stay;
         }
@@ -232,6 +129,24 @@ fn take_back_last(project: &Project) -> Result<SessionView> {
 
 pub fn act(id: u64, action: daemon::Action) -> Act {
     Act { target: Target::Id(id), action, wait: false }
+}
+
+/// The answer comes when the action has run its course.
+pub fn act_and_wait(id: u64, action: daemon::Action) -> Act {
+    Act { wait: true, ..act(id, action) }
+}
+
+/// Reports the answer even if the asking layer has closed by then. The task says whether it was done.
+pub fn ask_and_report(
+    request: impl Ask<Reply = String> + Send + 'static,
+    jobs: &Jobs,
+) -> Task<bool> {
+    jobs.spawn(|jobs| {
+        let answer = client::ask(&jobs.project, request);
+        let is_done = answer.is_ok();
+        jobs.post(Message::Apply(Box::new(|model| report(model, answer))));
+        is_done
+    })
 }
 
 pub fn report(model: &mut Model, outcome: Result<String>) {

@@ -5,7 +5,7 @@ use std::time::Duration;
 use ratatui::text::{Line, Span};
 use unicode_width::UnicodeWidthStr;
 
-use super::lines::{plain, spread, wrap};
+use super::lines::{labelled, plain, spread, wrap};
 use super::look::Look;
 use crate::glyph::{DOT, FLAG, HOLLOW};
 use crate::session::view::{Cause, Flag, GateStatus, GateView, SessionView};
@@ -145,10 +145,8 @@ pub fn criteria_and_artifacts(
                 width,
                 look.theme.of_gate(status),
             ));
-            for mut line in wrap(&criterion.evidence, width.saturating_sub(2), look.theme.muted) {
-                line.spans.insert(0, "  ".into());
-                rows.push(line);
-            }
+            let evidence = wrap(&criterion.evidence, width.saturating_sub(2), look.theme.muted);
+            rows.extend(labelled("".into(), 2, evidence));
         }
         rows.extend(
             gate.artifacts

@@ -7,11 +7,8 @@ use crate::glyph::{DOWN, LEFT, RIGHT, UP};
 
 /// One form for each key, however the terminal reports it.
 pub fn pressed(mut event: KeyEvent) -> KeyCombination {
+    event.code = crate::pane::true_code(&event);
     match event.code {
-        // Most terminals send Ctrl with one of `\]^_` as they send it with a digit.
-        KeyCode::Char(digit @ '4'..='7') if event.modifiers == KeyModifiers::CONTROL => {
-            event.code = KeyCode::Char((digit as u8 - b'4' + b'\\').into());
-        }
         // Some report the Shift that it took to type `?` or `:`.
         KeyCode::Char(c) if !c.is_ascii_alphabetic() => event.modifiers -= KeyModifiers::SHIFT,
         KeyCode::Tab if event.modifiers.contains(KeyModifiers::SHIFT) => {

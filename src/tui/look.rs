@@ -225,6 +225,11 @@ impl Look<'_> {
         frame.render_stateful_widget(bar, track, &mut state.position(top));
     }
 
+    /// [`Self::scrollbar`] for what [`Self::dialog`] returned.
+    pub fn dialog_scrollbar(&self, frame: &mut Frame, inside: Rect, top: usize, length: usize) {
+        self.scrollbar(frame, Rect { width: inside.width + 1, ..inside }, top, length);
+    }
+
     /// The mark at the start of a row in a list.
     pub fn cursor(&self, is_here: bool) -> Span<'static> {
         plain(if is_here { CURSOR.text() } else { " " }, self.theme.accent)

@@ -1,8 +1,8 @@
 //! Marked sessions, and which of them an action takes.
 
 use super::actions::Action;
-use super::commands;
 use super::model::Model;
+use super::refusals;
 use crate::session::view::{SessionView, State};
 
 impl Model {
@@ -39,7 +39,7 @@ pub fn are_meant(action: Action, model: &Model) -> bool {
 
 /// Why `action` can be done to none of them.
 pub fn refusal(action: Action, model: &Model) -> Option<String> {
-    commands::general_refusal(action, model).or_else(|| {
+    refusals::general_refusal(action, model).or_else(|| {
         let reasons = model.marked_sessions().map(|session| why_left_out(action, session));
         Some(reasons.collect::<Option<Vec<_>>>()?.join("\n"))
     })
@@ -47,7 +47,7 @@ pub fn refusal(action: Action, model: &Model) -> Option<String> {
 
 /// A sentence that starts with the session's name.
 pub fn why_left_out(action: Action, session: &SessionView) -> Option<String> {
-    let why = commands::obstacle(action, session).or_else(|| match action {
+    let why = refusals::obstacle(action, session).or_else(|| match action {
         Action::Approve if session.state != State::Ready || session.tree.is_none() => {
             Some("is not ready")
         }

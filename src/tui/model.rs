@@ -214,6 +214,9 @@ pub fn outdate_gates(session: &mut SessionView) {
 }
 
 fn matches(session: &SessionView, filter: &str) -> bool {
+    if filter.is_empty() {
+        return true;
+    }
     let SessionView { name, title, agent, state, .. } = session;
     let about = format!("{name} {title} {agent} {state} {}", session.word()).to_lowercase();
     filter.to_lowercase().split_whitespace().all(|word| about.contains(word))

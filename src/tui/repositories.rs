@@ -2,10 +2,10 @@
 //! cursor is in the [`Context`]'s own fields, and whatever a layer does can reach no other.
 
 use super::actions::{Action, Motion, key_for};
-use super::commands::is_for_you;
 use super::jobs::Jobs;
 use super::layer::Context;
 use super::model::{Link, Model, Tone};
+use super::refusals::is_for_you;
 use crate::known::Known;
 use crate::project::Project;
 use crate::session::view::SessionView;

@@ -183,6 +183,8 @@ fn the_review_narrows_to_the_last_look_or_a_turn_and_approves_the_whole() {
     press("\r", "only since checkpoint 1");
     press("T", "current");
     press("u", "Go back to checkpoint 1?");
+    // The wheel leaves the question with the checkpoint that it names.
+    ui.type_text("\x1b[<64;40;12M");
     press("y", "checkpoint 2 has what was there");
     assert_eq!(file(&repo, "b.txt"), None);
     ui.wait_until("the review is whole again", |it| {

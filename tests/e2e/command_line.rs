@@ -88,6 +88,16 @@ fn a_closed_pipe_neither_hides_a_failure_nor_cuts_work_short() {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
+fn a_verdict_that_cannot_be_written_is_a_failure() {
+    let repo = repo();
+    let full = std::fs::File::options().write(true).open("/dev/full").unwrap();
+    let output = repo.spinney(&["check", "tax", "--json"]).stdout(full).output().unwrap();
+    assert_eq!(output.status.code(), Some(1));
+    assert!(String::from_utf8_lossy(&output.stderr).contains("No space left"));
+}
+
+#[test]
 fn json_carries_what_the_text_does() {
     let repo = repo();
     let file = json!({

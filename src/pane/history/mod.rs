@@ -12,7 +12,8 @@ use regex::Regex;
 use tui_input::backend::crossterm::EventHandler;
 use tui_input::{Input, InputRequest};
 
-use text::{Place, Text};
+use text::Place;
+pub use text::Text;
 
 pub const WHEEL_LINES: isize = 3;
 /// What terminals can be expected to take in one clipboard sequence.
@@ -53,8 +54,7 @@ struct Selection {
 
 impl History {
     /// `home` is the row at the top of the pane, whose size is `size`.
-    pub fn new(rows: Vec<String>, home: usize, size: Size, is_glance: bool) -> Self {
-        let text = Text::new(rows);
+    pub fn new(text: Text, home: usize, size: Size, is_glance: bool) -> Self {
         let mut history = Self {
             cursor: Place { row: text.last_row(), column: 0 },
             text,
@@ -167,7 +167,8 @@ impl History {
     /// Upwards, since the search begins at the newest output.
     fn search(&mut self) {
         (self.cursor, self.top) = self.search_origin.unwrap_or((self.cursor, self.top));
-        self.pattern = text::pattern(self.query.value());
+        let query = self.query.value();
+        self.pattern = crate::text::search_pattern(query).ok().filter(|_| !query.is_empty());
         self.find(Place { column: u16::MAX, ..self.cursor }, true);
     }
 

@@ -2,7 +2,7 @@
 
 use std::ops::{Range, RangeInclusive};
 
-use regex::{Regex, RegexBuilder};
+use regex::Regex;
 
 use crate::host::line;
 use crate::pane::picture::glyphs;
@@ -16,29 +16,30 @@ pub struct Place {
     pub column: u16,
 }
 
-/// Rows as [`line`] writes them. There is at least one.
-pub struct Text(Vec<String>);
-
-/// Finds `query` as it is written; without a capital letter, in either case.
-pub fn pattern(query: &str) -> Option<Regex> {
-    let mut builder = RegexBuilder::new(&regex::escape(query));
-    builder.case_insensitive(!query.chars().any(char::is_uppercase));
-    builder.build().ok().filter(|_| !query.is_empty())
+pub struct Text {
+    /// As [`line`] writes them. There is at least one.
+    rows: Vec<String>,
+    /// The plain text of each [`MOST_JOINED_ROWS`] rows, so that a search passes most at once.
+    blocks: Vec<String>,
 }
 
 impl Text {
+    /// Slow for a long history.
     pub fn new(mut rows: Vec<String>) -> Self {
         let used = rows.iter().rposition(|row| !row.is_empty()).unwrap_or(0) + 1;
         rows.resize(used, String::new());
-        Self(rows)
+        let plain = |rows: &[String]| -> String {
+            rows.iter().flat_map(|row| line::runs(row)).map(|(_, text)| text).collect()
+        };
+        Self { blocks: rows.chunks(MOST_JOINED_ROWS).map(plain).collect(), rows }
     }
 
     pub fn last_row(&self) -> usize {
-        self.0.len() - 1
+        self.rows.len() - 1
     }
 
     pub fn row(&self, number: usize) -> &str {
-        self.0.get(number).map_or("", String::as_str)
+        self.rows.get(number).map_or("", String::as_str)
     }
 
     /// The column at which each character of a row starts.
@@ -49,7 +50,7 @@ impl Text {
     /// The rows of the wrapped line that `row` is part of.
     pub fn line_at(&self, row: usize) -> Range<usize> {
         let floor = row - row % MOST_JOINED_ROWS;
-        let ceiling = (floor + MOST_JOINED_ROWS).min(self.0.len());
+        let ceiling = (floor + MOST_JOINED_ROWS).min(self.rows.len());
         let ends_line = |row: &usize| !line::wraps(self.row(*row));
         let start = (floor..row).rev().find(ends_line).map_or(floor, |before| before + 1);
         start..(row..ceiling).find(ends_line).map_or(ceiling, |last| last + 1)
@@ -58,7 +59,7 @@ impl Text {
     /// Every match on the lines that `rows` touch, in order.
     pub fn matches(&self, pattern: &Regex, rows: Range<usize>) -> Vec<RangeInclusive<Place>> {
         let (mut found, mut plain, mut next) = (Vec::new(), String::new(), rows.start);
-        while next < rows.end.min(self.0.len()) {
+        while next < rows.end.min(self.rows.len()) {
             let rows = self.line_at(next);
             next = rows.end;
             plain.clear();
@@ -84,9 +85,22 @@ impl Text {
 
     /// The nearest match before or after `from`, going round at the ends.
     pub fn find(&self, pattern: &Regex, from: Place, upwards: bool) -> Option<Place> {
-        let count = self.0.len();
+        let count = self.rows.len();
+        let after = |rows: Range<usize>| match upwards {
+            true => (rows.start + count - 1) % count,
+            false => rows.end % count,
+        };
         let (mut row, mut searched) = (from.row, 0);
+        let mut block_with_match = None;
         while searched <= count {
+            let block = row / MOST_JOINED_ROWS;
+            if block_with_match != Some(block) && !pattern.is_match(&self.blocks[block]) {
+                let rows = block * MOST_JOINED_ROWS..count.min((block + 1) * MOST_JOINED_ROWS);
+                searched += rows.len();
+                row = after(rows);
+                continue;
+            }
+            block_with_match = Some(block);
             let rows = self.line_at(row);
             let starts = self.matches(pattern, rows.clone()).into_iter().map(|it| *it.start());
             let mut starts =
@@ -95,7 +109,7 @@ impl Text {
                 return Some(found);
             }
             searched += rows.len();
-            row = if upwards { rows.start + count - 1 } else { rows.end } % count;
+            row = after(rows);
         }
         None
     }

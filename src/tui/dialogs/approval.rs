@@ -9,11 +9,11 @@ use ratatui::style::Style;
 use ratatui::text::Line;
 
 use crate::glyph::{ELLIPSIS, FLAG, PENCIL};
-use crate::protocol::daemon::{self, Act};
+use crate::protocol::daemon;
 use crate::session::view::{SessionView, State};
 use crate::text;
 use crate::tui::actions::{Action, Scope, key_for};
-use crate::tui::commands::{self, report, report_or_keep};
+use crate::tui::commands::{act_and_wait, report, report_or_keep};
 use crate::tui::desk;
 use crate::tui::field::Field;
 use crate::tui::jobs::Jobs;
@@ -22,7 +22,7 @@ use crate::tui::lines::{self, first_rows, wrap};
 use crate::tui::look::{Look, dialog_width};
 use crate::tui::model::{Draft, Model, Tone};
 use crate::tui::review::{Loaded, Source, files};
-use crate::tui::{gates, pulls};
+use crate::tui::{gates, pulls, refusals};
 
 const WIDTH: u16 = 74;
 const CONFLICT_ROWS: usize = 2;
@@ -74,13 +74,10 @@ impl Approval {
         let action = daemon::Action::Approve { tree, force, message, revision };
         let doing = if self.pushes() { "Pushing" } else { "Landing" };
         cx.model.say(Tone::Plain, format!("{doing} {}{ELLIPSIS}", review.session.name));
-        cx.jobs.ask(
-            Act { wait: true, ..commands::act(self.source.id, action) },
-            move |model, answer| match edited {
-                Some(text) => report_or_keep(model, answer.and_then(outcome), draft, text),
-                None => report(model, answer.and_then(outcome)),
-            },
-        );
+        cx.jobs.ask(act_and_wait(self.source.id, action), move |model, answer| match edited {
+            Some(text) => report_or_keep(model, answer.and_then(outcome), draft, text),
+            None => report(model, answer.and_then(outcome)),
+        });
         let next = cx.model.next(|state| state == State::Ready);
         next.into_iter().for_each(|id| cx.model.select(id));
         let reviews_next = self.over_review && next.is_some();
@@ -152,12 +149,7 @@ fn further_texts(
         body.retain(|row| row.width() > 0);
         let body = first_rows(body, (room / (texts.len() - at)).max(1));
         room = room.saturating_sub(body.len());
-        for (number, text) in body.into_iter().enumerate() {
-            let heading = look.strong(if number == 0 { kind.heading() } else { "" });
-            let mut row = lines::spread(heading, "", HEADING_COLUMNS);
-            row.extend(text);
-            rows.push(row);
-        }
+        rows.extend(lines::labelled(look.strong(kind.heading()), HEADING_COLUMNS, body));
     }
     rows
 }
@@ -203,7 +195,7 @@ impl Layer for Approval {
         let Some(loaded) = self.source.loaded() else {
             return Some("The changes are not on screen yet".into());
         };
-        if let Some(reason) = commands::refusal(Action::Approve, model) {
+        if let Some(reason) = refusals::refusal(Action::Approve, model) {
             return Some(reason);
         }
         if loaded.is_outdated(model) {

@@ -9,7 +9,7 @@ use ratatui::style::Style;
 use ratatui::text::Line;
 
 use super::{approval, reply};
-use crate::glyph::{DOWNWARD, ELLIPSIS, MINUS};
+use crate::glyph::{ELLIPSIS, MINUS};
 use crate::process::Env;
 use crate::project::Project;
 use crate::protocol::client;
@@ -22,8 +22,9 @@ use crate::tui::field::Field;
 use crate::tui::layer::{Context, Flow, Layer};
 use crate::tui::lines::{self, plain, spread, wrap};
 use crate::tui::look::{Look, dialog_width};
-use crate::tui::marks;
 use crate::tui::model::{Draft, Model, Tone};
+use crate::tui::scroll::Page;
+use crate::tui::{marks, refusals};
 
 const WIDTH: u16 = 100;
 const FIELD_ROWS: usize = 5;
@@ -37,9 +38,7 @@ pub struct Batch {
     message: Option<Field>,
     /// Keys can arrive before the list has been drawn.
     was_seen: bool,
-    top: usize,
-    page: usize,
-    last_top: usize,
+    page: Page,
 }
 
 /// How to ask for `action`, and how to say that it is done.
@@ -66,7 +65,7 @@ impl Batch {
         }
         let message = (action == Action::Reply)
             .then(|| Field::paragraph(model.draft(Draft::ReplyToMarked), "Your message to each"));
-        Self { action, taken, left_out, message, was_seen: false, top: 0, page: 0, last_top: 0 }
+        Self { action, taken, left_out, message, was_seen: false, page: Page::default() }
     }
 
     fn request(&self, session: &SessionView, text: String, model: &Model) -> Option<Act> {
@@ -211,14 +210,12 @@ impl Layer for Batch {
     }
 
     fn refusal(&self, action: Action, model: &Model) -> Option<String> {
-        commands::general_refusal(self.action, model).filter(|_| action == Action::Confirm)
+        refusals::general_refusal(self.action, model).filter(|_| action == Action::Confirm)
     }
 
     fn act(&mut self, action: Action, cx: &mut Context) -> Option<Flow> {
         match (action, &mut self.message) {
-            (Action::Move(motion), _) => {
-                self.top = motion.apply(self.top, self.page, self.last_top);
-            }
+            (Action::Move(motion), _) => self.page.go(motion),
             (Action::NewLine, Some(field)) => field.insert("\n"),
             (Action::Confirm, Some(field)) if field.is_blank() => {}
             (Action::Confirm, None) if !self.was_seen => {}
@@ -243,21 +240,12 @@ impl Layer for Batch {
         self.was_seen = true;
         let rows = self.rows(look, dialog_width(area, WIDTH));
         let field_rows = if self.message.is_some() { FIELD_ROWS + 1 } else { 0 };
-        self.page = rows.len().min(usize::from(area.height).saturating_sub(field_rows + 2));
-        self.last_top = rows.len() - self.page;
-        self.top = self.top.min(self.last_top);
         let sessions = text::count(self.taken.len(), "session");
         let ending = if self.message.is_some() { "" } else { "?" };
         let title = look.strong(format!("{} {sessions}{ending}", verbs(self.action).0));
-        let below = self.last_top - self.top;
-        let more = (below > 0).then(|| look.muted(format!("{DOWNWARD} {below} more")));
-        let title = look.dotted([title].into_iter().chain(more));
-        let inside = look.dialog(frame, area, title, (WIDTH, self.page + field_rows));
-        let layout = Layout::vertical([Length(self.page as u16), Fill(1)]);
-        let [list, field] = inside.layout(&layout.spacing(field_rows.min(1) as u16));
-        look.scrollbar(frame, Rect { width: list.width + 1, ..list }, self.top, rows.len());
-        lines::draw(frame, list, rows.into_iter().skip(self.top));
+        let below = self.page.draw(frame, area, vec![title], (WIDTH, field_rows), rows, look);
         if let Some(message) = &mut self.message {
+            let [_gap, field] = below.layout(&Layout::vertical([Length(1), Fill(1)]));
             message.draw(frame, field, look);
         }
     }

@@ -16,8 +16,9 @@ use crate::text;
 use crate::tui::actions::{Action, Motion};
 use crate::tui::field::Field;
 use crate::tui::jobs::{Jobs, Task};
-use crate::tui::lines::{self, plain, scrolled_to, spread, wrap};
+use crate::tui::lines::{self, plain, spread, wrap};
 use crate::tui::look::Look;
+use crate::tui::scroll::Cursor;
 
 const SIDE_BY_SIDE_FROM: u16 = 100;
 const LONGEST_ID: usize = 16;
@@ -30,9 +31,7 @@ pub struct IssuePicker {
     words: Vec<String>,
     id_width: usize,
     found: Vec<usize>,
-    cursor: usize,
-    top: usize,
-    page: usize,
+    cursor: Cursor,
     /// The id and body of the issue that was previewed last. The list comes without bodies.
     body: Option<(String, String)>,
     /// The id whose body was last asked for since the list came.
@@ -50,9 +49,7 @@ impl IssuePicker {
             words: Vec::new(),
             id_width: 0,
             found: Vec::new(),
-            cursor: 0,
-            top: 0,
-            page: 0,
+            cursor: Cursor::default(),
             body: None,
             asked: None,
             fetching: None,
@@ -63,7 +60,7 @@ impl IssuePicker {
     pub fn load(&mut self, mut list: IssueList) {
         let current = self.current().map(|issue| issue.id.clone());
         let was_on_prompt = current.is_none() && !self.found.is_empty();
-        let (cursor, row) = (self.cursor, self.cursor.saturating_sub(self.top));
+        let (cursor, row) = (self.cursor.at, self.cursor.at.saturating_sub(self.cursor.top));
         list.issues.sort_by_key(|issue| issue.session.is_some() || issue.claimed_by.is_some());
         self.marked.retain(|id| list.issues.iter().any(|issue| issue.id == *id));
         let words = |it: &OpenIssue| format!("#{} {} {}", it.id, it.title, it.labels.join(" "));
@@ -72,14 +69,14 @@ impl IssuePicker {
             list.issues.iter().map(|it| it.id.width()).max().unwrap_or(0).min(LONGEST_ID);
         (self.list, self.asked) = (Some(list), None);
         self.search();
-        self.cursor = match current.and_then(|id| self.place_of(&id)) {
+        self.cursor.at = match current.and_then(|id| self.place_of(&id)) {
             Some(place) => place,
             None if was_on_prompt => self.found.len(),
             None => cursor.min(self.found.len().saturating_sub(1)),
         };
         // At the top of the list, new issues come into view.
-        if self.top > 0 {
-            self.top = self.cursor.saturating_sub(row);
+        if self.cursor.top > 0 {
+            self.cursor.top = self.cursor.at.saturating_sub(row);
         }
     }
 
@@ -107,7 +104,7 @@ impl IssuePicker {
     }
 
     fn search(&mut self) {
-        (self.found, self.cursor) = (self.query.rank(&self.words), 0);
+        (self.found, self.cursor.at) = (self.query.rank(&self.words), 0);
         // `42` means issue 42 before 420.
         if let Some(exact) = self.place_of(self.query.text().trim().trim_start_matches('#')) {
             self.found[..=exact].rotate_right(1);
@@ -134,7 +131,7 @@ impl IssuePicker {
 
     /// `None` on the row that leads to a prompt.
     pub fn current(&self) -> Option<&OpenIssue> {
-        self.issues().get(*self.found.get(self.cursor)?)
+        self.issues().get(*self.found.get(self.cursor.at)?)
     }
 
     pub fn input(&mut self, event: Event) {
@@ -146,11 +143,11 @@ impl IssuePicker {
     }
 
     pub fn go(&mut self, motion: Motion) {
-        self.cursor = motion.apply(self.cursor, self.page, self.found.len());
+        self.cursor.go(motion, self.found.len() + 1);
     }
 
     pub fn pick(&mut self, row: usize) {
-        self.cursor = row.min(self.found.len());
+        self.cursor.pick(row, self.found.len() + 1);
     }
 
     pub fn mark(&mut self) {
@@ -159,7 +156,7 @@ impl IssuePicker {
             Some(at) => drop(self.marked.remove(at)),
             None => self.marked.push(id),
         }
-        self.cursor = (self.cursor + 1).min(self.found.len() - 1);
+        self.cursor.go(Motion::Down, self.found.len());
     }
 
     pub fn draw(&mut self, frame: &mut Frame, area: Rect, look: &Look) {
@@ -180,13 +177,10 @@ impl IssuePicker {
                 [look.muted(format!("  Reading issues{ELLIPSIS}")).into()],
             );
         };
-        self.page = list.height.into();
-        self.top = scrolled_to(self.cursor, self.top, self.page, self.found.len() + 1);
-        let row = |at| self.row(at, list.width.into(), look);
-        lines::draw(frame, list, (self.top..=self.found.len()).map(row));
-        look.targets.add_list(list, self.top..self.found.len() + 1, 1);
+        let shown = self.cursor.show(list, self.found.len() + 1, 1, look);
+        lines::draw(frame, list, shown.map(|at| self.row(at, list.width.into(), look)));
         let again = if self.current().is_some() { Action::Mark } else { Action::Switch };
-        look.targets.on_second_click(self.cursor, again);
+        look.targets.on_second_click(self.cursor.at, again);
 
         let inside = rule.inner(preview);
         frame.render_widget(rule, preview);
@@ -203,8 +197,8 @@ impl IssuePicker {
     }
 
     fn row(&self, at: usize, width: usize, look: &Look) -> Line<'static> {
-        let mut left = Line::from(look.cursor(at == self.cursor));
-        let style = if at == self.cursor { look.theme.selected } else { Style::new() };
+        let mut left = Line::from(look.cursor(at == self.cursor.at));
+        let style = if at == self.cursor.at { look.theme.selected } else { Style::new() };
         let Some(issue) = self.found.get(at).map(|found| &self.issues()[*found]) else {
             left.extend([plain("+ ", look.theme.accent), plain("Write a prompt instead", style)]);
             return left;

@@ -5,14 +5,15 @@ use ratatui::layout::Rect;
 use ratatui::style::Style;
 use ratatui::text::Line;
 
-use super::sheets;
+use super::questions;
 use crate::protocol::locks::{LockStatus, LockUser};
 use crate::tui::actions::{Action, Scope};
-use crate::tui::commands::{NOT_FOR_AGENTS, report};
+use crate::tui::commands::report;
 use crate::tui::layer::{Context, Flow, Layer};
-use crate::tui::lines::{self, plain, scrolled_to, spread};
+use crate::tui::lines::{self, plain, spread};
 use crate::tui::look::{Look, dialog_width};
 use crate::tui::model::Model;
+use crate::tui::scroll::scrolled_to;
 use crate::{lock, text};
 
 const WIDTH: u16 = 76;
@@ -53,7 +54,6 @@ impl Layer for Locks {
     fn refusal(&self, action: Action, model: &Model) -> Option<String> {
         let holds = entries(model).nth(self.cursor).map(|(lock, user)| lock.holders.contains(user));
         let reason = match action {
-            Action::EndHolder | Action::PutFirst if model.run_by_agent => NOT_FOR_AGENTS,
             Action::EndHolder if holds != Some(true) => "Choose a command that holds a resource",
             Action::PutFirst if holds != Some(false) => "Choose a command that is waiting",
             _ => return None,
@@ -73,7 +73,7 @@ impl Layer for Locks {
         }
         let (status, user) = entries(&cx.model).nth(self.cursor)?;
         match action {
-            Action::EndHolder => Some(Flow::open(sheets::end_holder(&status.resource, user))),
+            Action::EndHolder => Some(Flow::open(questions::end_holder(&status.resource, user))),
             Action::PutFirst => {
                 let waiters = status.waiting.iter().filter(|other| other.who() == user.who());
                 let waiters: Vec<_> = waiters.cloned().collect();
@@ -119,7 +119,7 @@ impl Layer for Locks {
                 look.targets.add(place, Action::Pick(at));
             }
         }
-        look.scrollbar(frame, Rect { width: inside.width + 1, ..inside }, self.top, rows.len());
+        look.dialog_scrollbar(frame, inside, self.top, rows.len());
         lines::draw(frame, inside, rows.into_iter().skip(self.top));
     }
 }

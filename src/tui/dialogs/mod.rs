@@ -5,9 +5,11 @@ mod batch;
 mod issues;
 mod locks;
 mod new;
+pub mod questions;
+pub mod reference;
 mod reply;
 mod search;
-pub mod sheets;
+mod sheet;
 mod timeline;
 
 pub use approval::Approval;

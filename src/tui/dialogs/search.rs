@@ -8,9 +8,10 @@ use ratatui::style::Style;
 use crate::tui::actions::{Action, Binding, Scope};
 use crate::tui::field::Field;
 use crate::tui::layer::{Context, Flow, Layer, Shape};
-use crate::tui::lines::{self, plain, scrolled_to, spread};
+use crate::tui::lines::{self, plain, spread};
 use crate::tui::look::{Look, padded};
 use crate::tui::model::Model;
+use crate::tui::scroll::Cursor;
 
 const SCOPES: &[Scope] = &[Scope::Search, Scope::Choosing, Scope::Dialog];
 
@@ -70,8 +71,7 @@ pub struct Palette {
     query: Field,
     entries: Vec<Entry>,
     found: Vec<usize>,
-    cursor: usize,
-    top: usize,
+    cursor: Cursor,
 }
 
 impl Palette {
@@ -82,11 +82,11 @@ impl Palette {
         let mut entries: Vec<_> = entries.filter(is_command).collect();
         entries.sort_by_key(|(_, refusal)| refusal.is_some());
         let found = (0..entries.len()).collect();
-        Self { query: Field::line("", "Search"), entries, found, cursor: 0, top: 0 }
+        Self { query: Field::line("", "Search"), entries, found, cursor: Cursor::default() }
     }
 
     fn chosen(&self) -> Option<&Entry> {
-        self.entries.get(*self.found.get(self.cursor)?)
+        self.entries.get(*self.found.get(self.cursor.at)?)
     }
 }
 
@@ -98,7 +98,7 @@ impl Layer for Palette {
     fn act(&mut self, action: Action, _: &mut Context) -> Option<Flow> {
         match action {
             Action::Move(motion) => {
-                self.cursor = motion.apply(self.cursor, 10, self.found.len().saturating_sub(1));
+                self.cursor.go(motion, self.found.len());
                 Some(Flow::Stay)
             }
             Action::Pick(at) => Some(Flow::CloseThen(self.entries[*self.found.get(at)?].0.action)),
@@ -113,7 +113,7 @@ impl Layer for Palette {
             let words = |(binding, _): &Entry| {
                 format!("{} {} {}", binding.hint, binding.help, binding.name())
             };
-            (self.found, self.cursor) = (self.query.rank(self.entries.iter().map(words)), 0);
+            (self.found, self.cursor.at) = (self.query.rank(self.entries.iter().map(words)), 0);
         }
         Flow::Stay
     }
@@ -123,20 +123,18 @@ impl Layer for Palette {
         let inside = look.dialog(frame, area, title, (60, self.entries.len() + 2));
         let below = self.query.draw_after(":", frame, inside, look);
         let list = Rect { height: below.height.saturating_sub(1), ..below };
-        self.top = scrolled_to(self.cursor, self.top, list.height.into(), self.found.len());
-        let rows = self.found.iter().enumerate().skip(self.top).map(|(at, entry)| {
-            let (binding, refusal) = &self.entries[*entry];
+        let rows = self.cursor.show(list, self.found.len(), 1, look).map(|at| {
+            let (binding, refusal) = &self.entries[self.found[at]];
             let (style, key) = match refusal {
                 Some(_) => (look.theme.muted, look.theme.muted),
-                None if at == self.cursor => (look.theme.selected, look.theme.key),
+                None if at == self.cursor.at => (look.theme.selected, look.theme.key),
                 None => (Style::new(), look.theme.key),
             };
             let name =
-                vec![look.cursor(at == self.cursor), look.text(" "), plain(binding.help, style)];
+                vec![look.cursor(at == self.cursor.at), look.text(" "), plain(binding.help, style)];
             spread(name, plain(binding.first_key(), key), list.width.into())
         });
         lines::draw(frame, list, rows);
-        look.targets.add_list(list, self.top..self.found.len(), 1);
         let why = self.chosen().map_or(Some("No command matches"), |(_, why)| why.as_deref());
         let last = Rect { y: list.bottom(), height: below.height.min(1), ..below };
         lines::draw(frame, last, why.map(|why| plain(why, look.theme.attention).into()));

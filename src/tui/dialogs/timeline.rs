@@ -21,6 +21,7 @@ use crate::tui::jobs::Task;
 use crate::tui::layer::{Context, Flow, Layer};
 use crate::tui::lines::{self, plain, spread, wrap};
 use crate::tui::look::{Look, dialog_width};
+use crate::tui::scroll::Page;
 
 const WIDTH: u16 = 90;
 const TIME_COLUMNS: usize = 17;
@@ -35,9 +36,7 @@ pub struct Timeline {
     asked_at: Option<(State, Option<Reason>, Timestamp)>,
     loading: Option<Task<Result<Entries>>>,
     entries: Option<Result<Entries>>,
-    top: usize,
-    page: usize,
-    last_top: usize,
+    page: Page,
 }
 
 impl Timeline {
@@ -76,10 +75,8 @@ fn rows(entries: &Entries, look: &Look, width: usize) -> Vec<Line<'static>> {
         line.spans.insert(0, look.muted(format!("{time:TIME_COLUMNS$}")));
         rows.push(spread(line, look.muted(lasted), width));
         let detail = entry.detail.as_deref().unwrap_or_default();
-        for mut row in wrap(detail, width.saturating_sub(TIME_COLUMNS), Style::new()) {
-            row.spans.insert(0, " ".repeat(TIME_COLUMNS).into());
-            rows.push(row);
-        }
+        let detail = wrap(detail, width.saturating_sub(TIME_COLUMNS), Style::new());
+        rows.extend(lines::labelled("".into(), TIME_COLUMNS, detail));
     }
     rows
 }
@@ -95,7 +92,7 @@ impl Layer for Timeline {
 
     fn act(&mut self, action: Action, _: &mut Context) -> Option<Flow> {
         let Action::Move(motion) = action else { return None };
-        self.top = motion.apply(self.top, self.page, self.last_top);
+        self.page.go(motion);
         Some(Flow::Stay)
     }
 
@@ -119,12 +116,7 @@ impl Layer for Timeline {
             None => vec![look.muted(format!("Reading the timeline{ELLIPSIS}")).into()],
         };
         let name = look.model.session(self.id).map(|session| look.text(session.name.as_str()));
-        let title = look.dotted([look.strong("Timeline")].into_iter().chain(name));
-        let inside = look.dialog(frame, area, title, (WIDTH, rows.len()));
-        self.page = inside.height.into();
-        self.last_top = rows.len().saturating_sub(self.page);
-        self.top = self.top.min(self.last_top);
-        look.scrollbar(frame, Rect { width: inside.width + 1, ..inside }, self.top, rows.len());
-        lines::draw(frame, inside, rows.into_iter().skip(self.top));
+        let title = [look.strong("Timeline")].into_iter().chain(name).collect();
+        self.page.draw(frame, area, title, (WIDTH, 0), rows, look);
     }
 }

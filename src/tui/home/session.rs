@@ -9,9 +9,10 @@ use crate::glyph::{CURSOR, DOT, FLAG, MARKED};
 use crate::session::view::{GateStatus, Reason, SessionView, State};
 use crate::text;
 use crate::tui::actions::Action;
-use crate::tui::lines::{self, first_rows, keep_end, plain, scrolled_to, wrap};
+use crate::tui::lines::{self, first_rows, keep_end, plain, wrap};
 use crate::tui::look::{Look, padded};
-use crate::tui::{commands, gates, pulls, trying};
+use crate::tui::scroll::scrolled_to;
+use crate::tui::{gates, pulls, refusals, trying};
 
 pub fn has_no_screen(session: &SessionView) -> bool {
     matches!(session.state, State::Queued | State::Preparing)
@@ -88,7 +89,7 @@ fn footer(session: &SessionView, look: &Look) -> Line<'static> {
     if look.pane.shows_shell() {
         return look.offer(Action::Shell, "shows the agent again");
     }
-    if commands::can_resume(session) {
+    if refusals::can_resume(session) {
         return look.offer(Action::Resume, "resumes this session");
     }
     match session.unsent {

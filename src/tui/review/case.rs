@@ -120,8 +120,7 @@ fn folded(review: &Review, session: &SessionView, width: usize, look: &Look) -> 
         // No more is laid out than could show, however long the text is.
         let start = body.split_whitespace().take(room * most).collect::<Vec<_>>().join(" ");
         let body = first_rows(wrap(&start, room.saturating_sub(2), Style::new()), most);
-        let headings = std::iter::once(heading).chain(std::iter::repeat(""));
-        rows.extend(headings.zip(body).map(|(it, row)| label(it).into_iter().chain(row).collect()));
+        rows.extend(lines::labelled(look.strong(heading), LABEL_COLUMNS, body));
     };
     section(SUMMARY, session.summary.as_deref().unwrap_or_default(), SUMMARY_ROWS);
     section(&task_heading(session), lines::without_title(&review.task, &session.title), 1);

@@ -12,22 +12,21 @@ use crate::tui::actions::{Action, Scope, key_in};
 use crate::tui::commands::report;
 use crate::tui::desk;
 use crate::tui::layer::{Context, Flow, Layer};
-use crate::tui::lines::{self, keep_end, plain, scrolled_to, spread};
+use crate::tui::lines::{self, keep_end, plain, spread};
 use crate::tui::look::{Look, dialog_width};
+use crate::tui::scroll::Cursor;
 
 const WIDTH: u16 = 90;
 const ROWS_EACH: usize = 2;
 
 pub struct CommentList {
     session: u64,
-    cursor: usize,
-    top: usize,
-    page: usize,
+    cursor: Cursor,
 }
 
 impl CommentList {
     pub fn new(session: u64) -> Self {
-        Self { session, cursor: 0, top: 0, page: 0 }
+        Self { session, cursor: Cursor::default() }
     }
 }
 
@@ -52,17 +51,15 @@ impl Layer for CommentList {
     }
 
     fn refresh(&mut self, cx: &mut Context) {
-        self.cursor = self.cursor.min(cx.model.comments(self.session).len().saturating_sub(1));
+        self.cursor.pick(self.cursor.at, cx.model.comments(self.session).len());
     }
 
     fn act(&mut self, action: Action, cx: &mut Context) -> Option<Flow> {
         let comments = cx.model.comments(self.session);
-        let comment = comments.get(self.cursor)?;
+        let comment = comments.get(self.cursor.at)?;
         match action {
-            Action::Move(motion) => {
-                self.cursor = motion.apply(self.cursor, self.page, comments.len() - 1);
-            }
-            Action::Pick(at) => self.cursor = at.min(comments.len() - 1),
+            Action::Move(motion) => self.cursor.go(motion, comments.len()),
+            Action::Pick(at) => self.cursor.pick(at, comments.len()),
             Action::Confirm => return Some(Flow::CloseThen(Action::ShowComment(comment.id))),
             Action::Comment => {
                 return Some(Flow::open(Compose::edit(self.session, comment, &cx.model)));
@@ -89,12 +86,9 @@ impl Layer for CommentList {
             );
             return lines::draw(frame, inside, [look.muted(advice).into()]);
         }
-        self.page = usize::from(inside.height) / ROWS_EACH;
-        self.top = scrolled_to(self.cursor, self.top, self.page, comments.len());
-        look.targets.add_list(inside, self.top..comments.len(), ROWS_EACH);
-        look.targets.on_second_click(self.cursor, Action::Confirm);
-        let shown = comments.iter().enumerate().skip(self.top);
-        let shown = shown.flat_map(|(at, comment)| rows(comment, at == self.cursor, width, look));
+        let shown = self.cursor.show(inside, comments.len(), ROWS_EACH, look);
+        look.targets.on_second_click(self.cursor.at, Action::Confirm);
+        let shown = shown.flat_map(|at| rows(&comments[at], at == self.cursor.at, width, look));
         lines::draw(frame, inside, shown);
     }
 }

@@ -12,10 +12,11 @@ use super::document::Document;
 use super::files;
 use super::outline::{Row, Side, code, hunks};
 use super::paint::Painter;
+use crate::columns;
 use crate::glyph::{ARROW, BAR, CUT, DASHED, DOT, FLAG, GAP, RULE, TICK};
 use crate::session::changes::{self, ChangeKind, Content, FileChange, Hunk};
 use crate::tui::actions::{Action, key_for};
-use crate::tui::lines::{cut, keep_end, plain, split_at_width};
+use crate::tui::lines::{cut, keep_end, plain};
 use crate::tui::look::Look;
 
 pub struct Pen<'a> {
@@ -142,7 +143,7 @@ impl Pen<'_> {
         let (mut spans, mut at, mut to_hide, mut edge) = (Vec::new(), 0, self.shift, ' ');
         for run in styles.chunk_by(|a, b| a == b) {
             let span = plain(code.get(at..at + run.len()).unwrap_or_default(), run[0]);
-            let (hidden, visible) = split_at_width(&span.content, to_hide);
+            let (hidden, visible) = columns::split(&span.content, to_hide);
             edge = if hidden.trim().is_empty() { edge } else { CUT.char() };
             spans.push(Span::styled(visible.to_owned(), span.style));
             to_hide = to_hide.saturating_sub(span.width());

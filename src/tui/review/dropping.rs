@@ -3,12 +3,11 @@
 use super::outline::{Row, hunks};
 use super::reader::Reader;
 use crate::process::Env;
-use crate::protocol::client;
 use crate::protocol::daemon::{DropParts, Target};
 use crate::session::changes::Part;
 use crate::tui::actions::{Action, key_for};
-use crate::tui::commands::report;
-use crate::tui::jobs::{Message, Task};
+use crate::tui::commands::ask_and_report;
+use crate::tui::jobs::Task;
 use crate::tui::layer::Context;
 use crate::tui::model::Tone;
 
@@ -55,13 +54,7 @@ impl Dropping {
         };
         let height = reader.cursor.saturating_sub(reader.top);
         self.place = Some(Place { file, hunk, height });
-        self.task = Some(cx.jobs.spawn(|jobs| {
-            let answer = client::ask(&jobs.project, request);
-            let is_dropped = answer.is_ok();
-            // How to get it back must be said even if the review has been closed.
-            jobs.post(Message::Apply(Box::new(|model| report(model, answer))));
-            is_dropped
-        }));
+        self.task = Some(ask_and_report(request, &cx.jobs));
     }
 
     /// Once something has been dropped: what the reloaded screen starts with.

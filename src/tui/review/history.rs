@@ -12,7 +12,7 @@ use crate::protocol::client;
 use crate::protocol::daemon::{NoteLook, Rewind, Target};
 use crate::text;
 use crate::tui::actions::{Action, key_for};
-use crate::tui::commands::report;
+use crate::tui::commands::{ask_and_report, report};
 use crate::tui::jobs::Task;
 use crate::tui::layer::{Context, Flow};
 use crate::tui::lines::{plain, wrap};
@@ -59,14 +59,7 @@ impl ReviewScreen {
                 let (target, tree) = (Target::Id(self.source.id), Some(whole.review.tree.clone()));
                 let request = Rewind { target, number, tree, env: Env::of_user() };
                 cx.model.say(Tone::Plain, format!("Going back to checkpoint {number}{ELLIPSIS}"));
-                self.history.rewinding = Some(cx.jobs.spawn(move |jobs| {
-                    let answer = client::ask(&jobs.project, request);
-                    let went_back = answer.is_ok();
-                    jobs.post(crate::tui::jobs::Message::Apply(Box::new(|model| {
-                        report(model, answer)
-                    })));
-                    went_back
-                }));
+                self.history.rewinding = Some(ask_and_report(request, &cx.jobs));
             }
             _ => return None,
         }

@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
+use super::Loaded;
 use super::document::Document;
 use super::outline::{LOCKFILE, Row, Spot};
 use super::paint::Painter;
 use super::search::Search;
-use super::{Loaded, editor};
+use crate::process::editor;
 use crate::protocol::daemon::{GetComments, Target};
 use crate::session::view::{GateStatus, SessionView};
 use crate::tui::actions::{Action, Motion};
@@ -223,7 +224,7 @@ impl Reader {
     fn edit(&self, file: usize, model: &mut Model) {
         let review = &self.document.loaded.review;
         let line = self.row().and_then(|row| self.document.line_near(row)).unwrap_or(1);
-        match editor::command(&review.session.worktree, &review.files[file].path, line) {
+        match editor::at_line(&review.session.worktree, &review.files[file].path, line) {
             Ok(command) => model.editor = Some(command),
             Err(error) => model.say(Tone::Failed, format!("{error:#}")),
         }

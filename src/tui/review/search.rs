@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use memchr::memmem::Finder;
-use regex::{Regex, RegexBuilder};
+use regex::Regex;
 
 use super::Loaded;
 use super::outline::{Spot, code, hunks};
@@ -22,11 +22,8 @@ pub struct Search {
 }
 
 impl Search {
-    /// Case matters only if `text` has a capital.
     pub fn start(text: String, loaded: Arc<Loaded>, jobs: &Jobs) -> Result<Self, regex::Error> {
-        let any_case = !text.chars().any(char::is_uppercase);
-        let pattern =
-            RegexBuilder::new(&regex::escape(&text)).case_insensitive(any_case).build()?;
+        let pattern = crate::text::search_pattern(&text)?;
         let wanted = (text.clone(), pattern.clone());
         // An opening has only some of the matches, so the search waits to be started on the whole.
         let task =

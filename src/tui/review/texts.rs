@@ -80,10 +80,11 @@ impl Layer for TextEditor {
         match action {
             Action::NewLine => self.texts[0].field.insert("\n"),
             Action::Switch => self.texts.rotate_left(1),
-            _ => {
+            Action::Edit => {
                 self.save(cx);
                 return Some(Flow::Close);
             }
+            _ => {}
         }
         Some(Flow::Stay)
     }

@@ -14,12 +14,12 @@ use crate::protocol::client;
 use crate::protocol::daemon::{GetCheckpoints, Target};
 use crate::session::view::State;
 use crate::tui::actions::{Action, Scope};
-use crate::tui::commands::NOT_FOR_AGENTS;
 use crate::tui::jobs::{Jobs, Task};
 use crate::tui::layer::{Context, Flow, Layer};
-use crate::tui::lines::{self, first_rows, plain, scrolled_to, spread, wrap};
+use crate::tui::lines::{self, first_rows, plain, spread, wrap};
 use crate::tui::look::{Look, dialog_width};
 use crate::tui::model::Model;
+use crate::tui::scroll::Cursor;
 
 const WIDTH: u16 = 90;
 
@@ -32,9 +32,7 @@ pub struct Turns {
     all: Vec<Checkpoint>,
     /// Why there are none.
     excuse: String,
-    cursor: usize,
-    top: usize,
-    page: usize,
+    cursor: Cursor,
     is_confirming: bool,
 }
 
@@ -48,15 +46,13 @@ impl Turns {
             loading: jobs.spawn(|jobs| client::ask(&jobs.project, request)),
             all: Vec::new(),
             excuse: format!("Reading the checkpoints{ELLIPSIS}"),
-            cursor: 0,
-            top: 0,
-            page: 0,
+            cursor: Cursor::default(),
             is_confirming: false,
         }
     }
 
     fn row(&self, at: usize, look: &Look, width: usize) -> Line<'static> {
-        let (checkpoint, is_here) = (&self.all[at], at == self.cursor);
+        let (checkpoint, is_here) = (&self.all[at], at == self.cursor.at);
         let style = if is_here { look.theme.selected } else { Style::new() };
         let number = look.muted(format!("{:>3} ", checkpoint.number));
         let left = Line::from(vec![look.cursor(is_here), number, plain(&checkpoint.label, style)]);
@@ -93,9 +89,8 @@ impl Layer for Turns {
 
     fn refusal(&self, action: Action, model: &Model) -> Option<String> {
         let is_working = model.session(self.id).is_some_and(|it| it.state == State::Working);
-        let reason = match (action, self.all.get(self.cursor)) {
+        let reason = match (action, self.all.get(self.cursor.at)) {
             (Action::Confirm | Action::Rewind, None) => "There is no checkpoint to choose",
-            (Action::Rewind, _) if model.run_by_agent => NOT_FOR_AGENTS,
             (Action::Rewind, _) if is_working => "The agent is in a turn; wait for it, or stop it",
             (Action::Rewind, Some(it)) if it.tree == self.tree => "These are the present files",
             _ => return None,
@@ -104,12 +99,11 @@ impl Layer for Turns {
     }
 
     fn act(&mut self, action: Action, _: &mut Context) -> Option<Flow> {
-        let number = self.all.get(self.cursor)?.number;
+        let number = self.all.get(self.cursor.at)?.number;
         match (action, self.is_confirming) {
-            (Action::Move(motion), _) => {
-                self.cursor = motion.apply(self.cursor, self.page, self.all.len() - 1)
-            }
-            (Action::Pick(at), _) => self.cursor = at.min(self.all.len() - 1),
+            // The wheel must not put another checkpoint under the question.
+            (Action::Move(motion), false) => self.cursor.go(motion, self.all.len()),
+            (Action::Pick(at), false) => self.cursor.pick(at, self.all.len()),
             (Action::Confirm, false) => return Some(Flow::CloseThen(Action::Compare(number))),
             (Action::Confirm, true) => return Some(Flow::CloseThen(Action::RewindTo(number))),
             (Action::Rewind, _) | (Action::Close, true) => self.is_confirming ^= true,
@@ -122,7 +116,7 @@ impl Layer for Turns {
         match self.loading.take() {
             Some(Ok(all)) => {
                 self.all = all.into_iter().rev().collect();
-                self.cursor = self.all.iter().position(|it| it.tree != self.tree).unwrap_or(0);
+                self.cursor.at = self.all.iter().position(|it| it.tree != self.tree).unwrap_or(0);
                 self.excuse = "None yet. One is taken when a turn has changed files.".into();
             }
             Some(Err(error)) => self.excuse = format!("{error:#}"),
@@ -131,7 +125,7 @@ impl Layer for Turns {
     }
 
     fn draw(&mut self, frame: &mut Frame, area: Rect, look: &Look) {
-        if let Some(chosen) = self.all.get(self.cursor).filter(|_| self.is_confirming) {
+        if let Some(chosen) = self.all.get(self.cursor.at).filter(|_| self.is_confirming) {
             return draw_question(chosen, frame, area, look);
         }
         let width = dialog_width(area, WIDTH);
@@ -141,11 +135,9 @@ impl Layer for Turns {
         };
         let title = look.strong("Checkpoints").into();
         let inside = look.dialog(frame, area, title, (WIDTH, rows.len()));
-        self.page = inside.height.into();
-        self.top = scrolled_to(self.cursor, self.top, self.page, rows.len());
-        look.targets.add_list(inside, self.top..self.all.len(), 1);
-        look.targets.on_second_click(self.cursor, Action::Confirm);
-        look.scrollbar(frame, Rect { width: inside.width + 1, ..inside }, self.top, rows.len());
-        lines::draw(frame, inside, rows.into_iter().skip(self.top));
+        self.cursor.show(inside, self.all.len(), 1, look);
+        look.targets.on_second_click(self.cursor.at, Action::Confirm);
+        look.dialog_scrollbar(frame, inside, self.cursor.top, rows.len());
+        lines::draw(frame, inside, rows.into_iter().skip(self.cursor.top));
     }
 }

@@ -28,7 +28,7 @@ fn copied(viewer: &Viewer) -> String {
 
 #[test]
 fn a_search_finds_wrapped_text_in_a_saved_pane_and_its_line_is_copied() {
-    let mut pane = Pane::run(r"echo needle one; printf '%077dNeedle 日本\n' 0; seq 200");
+    let mut pane = Pane::run(r"echo needle one; printf '%077dNeedle 日本\n' 0; seq 900");
     pane.exit();
     let viewer = pane.viewer();
     let long = format!("{:077}Needle 日本", 0);
@@ -39,8 +39,10 @@ fn a_search_finds_wrapped_text_in_a_saved_pane_and_its_line_is_copied() {
         ("/needle\rnNy", &long),
         ("/Needle\rny", &long),
         ("/日\rvly", "日本"),
-        ("kVky", "198\n199"),
-        ("/absent\ry", "200"),
+        ("kVky", "898\n899"),
+        ("/absent\ry", "900"),
+        ("/400\rny", "400"),
+        ("/899\rNy", "899"),
     ];
     for (keys, expected) in cases {
         viewer.open_history();

@@ -206,3 +206,14 @@ fn nothing_is_dropped_from_a_partial_view() {
     ui.wait_for("c comment  t since  x drop  o serve  ] file  ? help");
     assert_eq!(repo.show("tax")["tree"], tree);
 }
+
+#[test]
+fn the_wheel_saves_nothing_that_is_being_edited() {
+    let repo = ready_session();
+    let ui = open(&repo);
+    ui.wait_for("1 ready");
+    press(&ui, "d", "m edits");
+    press(&ui, "mx\x1b[<65;50;15M\x7f\rm, twice\r", ", twice");
+    eventually("the edit is stored", || repo.ok(&["draft", "tax"]).contains("twice"));
+    assert_eq!(repo.ok(&["draft", "tax"]), "feat: add tax, twice\n");
+}

@@ -189,3 +189,16 @@ fn a_theme_of_the_users_own_sets_roles_unless_colour_is_off() {
     write(&config.join("themes/mine.toml"), "strong = { fg = \"mauve\" }\n");
     stage.open(80, 24).wait_for("`mauve`");
 }
+
+#[test]
+fn a_path_of_wide_characters_keeps_its_end_at_any_width() {
+    for columns in [60, 61] {
+        let stage = Stage::new(busy_day());
+        stage.hold_review();
+        let ui = stage.open(columns, 24);
+        ui.wait_for("1 ready");
+        ui.type_text("2a");
+        stage.finish_review(|review| review.files[0].path = "東".repeat(60) + ".js");
+        ui.wait_for("東.js ");
+    }
+}

@@ -1,0 +1,215 @@
+//! The stack of layers over the models, and what each message does to them.
+
+mod draw;
+mod input;
+
+use std::collections::HashMap;
+use std::sync::mpsc::Sender;
+
+use ratatui::layout::{Constraint, Layout, Rect};
+use ratatui::style::Style;
+
+use super::actions::Scope;
+use super::dialogs::questions;
+use super::home::{self, Home};
+use super::jobs::{Exit, Jobs, Message};
+use super::layer::{Context, Layer, Shape};
+use super::live::LivePane;
+use super::look::padded;
+use super::model::{Link, Model, Tone};
+use super::mouse::Targets;
+use super::preferences::Preferences;
+use super::{chrome, keymap, notify};
+use crate::pane::Viewer;
+use crate::process::Env;
+use crate::protocol::daemon::{Alert, Hold, Overview};
+use crate::protocol::host::PaneSize;
+
+pub struct App {
+    pub cx: Context,
+    preferences: Preferences,
+    home: Home,
+    layers: Vec<Box<dyn Layer>>,
+    /// By the place of the repository.
+    pane_sizes: HashMap<usize, Sender<PaneSize>>,
+    /// The untrusted config that the user has already been shown.
+    offered: Option<Hold>,
+    /// The repository that had the cursor at the last refresh.
+    place: usize,
+    screen: Rect,
+    has_focus: bool,
+    /// What the last frame offers to click, and the scopes that it was drawn for.
+    targets: (Targets, &'static [Scope]),
+    /// Not yet passed on to the terminal. Each has the name of its repository.
+    alerts: Vec<(String, Alert)>,
+}
+
+impl App {
+    pub fn new(mut model: Model, jobs: Jobs, screen: Rect) -> Self {
+        super::first_run::look_around(&jobs);
+        Self {
+            preferences: Preferences::read(&jobs, &mut model),
+            pane_sizes: HashMap::new(),
+            place: jobs.place,
+            cx: Context {
+                pane: LivePane::new(pane_area(screen, &model)),
+                model,
+                jobs,
+                others: Vec::new(),
+            },
+            home: Home::default(),
+            layers: Vec::new(),
+            offered: None,
+            screen,
+            has_focus: true,
+            targets: Default::default(),
+            alerts: Vec::new(),
+        }
+    }
+
+    pub fn handle(&mut self, place: usize, message: Message) -> Option<Exit> {
+        match message {
+            Message::Input(event) => {
+                let flow = self.input(event);
+                if self.follow(flow) {
+                    return Some(Exit::Quit);
+                }
+            }
+            Message::Overview(overview) => {
+                let was_online = self.cx.model_at(place).is_online();
+                if was_online {
+                    self.note_alerts(place, &overview);
+                }
+                if self.cx.model_at(place).overview.config_mark != overview.config_mark {
+                    self.preferences.read_again();
+                }
+                self.cx.model_at(place).update(*overview);
+                if !was_online {
+                    self.send_pane_size(|other| other == place);
+                }
+            }
+            Message::DaemonLost(reason) => self.cx.model_at(place).lose_daemon(reason),
+            Message::Apply(change) => change(self.cx.model_at(place)),
+            Message::Wake => self.preferences.catch_up(&mut self.cx.model),
+            Message::Open(known) => self.cx.open_and_report(known),
+            Message::Exit(exit) if self.is_last_open(place) => return Some(exit),
+            Message::Exit(Exit::Quit) => return Some(Exit::Quit),
+            Message::Exit(Exit::ShutDown(reason)) => self.cx.model_at(place).close(reason),
+            Message::Exit(Exit::Failed(error)) => {
+                let model = self.cx.model_at(place);
+                model.say(Tone::Failed, format!("{error:#}"));
+                model.close(format!("{error:#}"));
+            }
+        }
+        self.refresh();
+        None
+    }
+
+    fn is_last_open(&self, place: usize) -> bool {
+        let mut all = self.cx.repositories();
+        all.all(|(model, jobs)| jobs.place == place || matches!(model.link, Link::Closed(_)))
+    }
+
+    /// Asking a daemon that is not online would start it.
+    fn send_pane_size(&mut self, is_meant: impl Fn(usize) -> bool) {
+        for (model, jobs) in self.cx.repositories() {
+            if model.is_online() && is_meant(jobs.place) {
+                let sizes = self.pane_sizes.entry(jobs.place).or_insert_with(|| jobs.pane_sizes());
+                _ = sizes.send(self.cx.pane.size());
+            }
+        }
+    }
+
+    /// What the user is looking at is no news.
+    fn note_alerts(&mut self, place: usize, overview: &Overview) {
+        let is_attending = self.has_focus
+            && place == self.cx.jobs.place
+            && self.is_typing()
+            && !self.cx.pane.shows_shell();
+        let model = self.cx.model_at(place);
+        let attended = model.selected().filter(|_| is_attending).map(|session| session.id);
+        let is_news = |alert: &&Alert| {
+            !model.overview.alerts.contains(alert) && Some(alert.session) != attended
+        };
+        let news = overview.alerts.iter().filter(is_news);
+        self.alerts.extend(news.map(|alert| (model.repository.clone(), alert.clone())));
+    }
+
+    /// Bells, copies and notifications.
+    pub fn take_terminal_output(&mut self) -> Vec<u8> {
+        let mut output = self.cx.pane.take_terminal_output();
+        let (names, alerts): (Vec<_>, Vec<_>) = self.alerts.drain(..).unzip();
+        if let Some(text) = names.first().and_then(|name| Alert::sum_up(name, &alerts)) {
+            output.extend(notify::sequence(&text, &Env::of_user()).bytes());
+        }
+        output
+    }
+
+    fn refresh(&mut self) {
+        self.cx.tend_others();
+        if std::mem::replace(&mut self.place, self.cx.jobs.place) != self.place {
+            // No dialog springs up at a cursor that is passing through.
+            self.offered.clone_from(&self.cx.model.overview.hold);
+        }
+        let typing = self.is_typing();
+        let zoom = (self.top().shape() == Shape::Zoom).then_some(self.screen);
+        let [_, _, body, _] = regions(self.screen, &self.cx.model);
+        let Self { cx, layers, .. } = self;
+        cx.model.settle_selection(!layers.is_empty());
+        let is_gone = |id| cx.model.session(id).is_none();
+        if let Some(at) = layers.iter().position(|layer| layer.subject().is_some_and(is_gone)) {
+            layers.truncate(at);
+        }
+        if layers.is_empty() && self.offered != cx.model.overview.hold {
+            self.offered.clone_from(&cx.model.overview.hold);
+            layers.extend(questions::trust(&cx.model).map(|sheet| Box::new(sheet) as _));
+        }
+        let undo_offer = cx.model.undo_offer.take().filter(|_| !typing);
+        layers.extend(undo_offer.map(|session| Box::new(questions::undo(&session)) as _));
+        let is_shell_over = !typing && cx.pane.shows_shell() && !cx.pane.is_running();
+        cx.model.shell = cx.model.shell().filter(|_| !is_shell_over);
+        let cover =
+            layers.iter().rfind(|layer| matches!(layer.shape(), Shape::Screen | Shape::Zoom));
+        let others = cover.map(|layer| layer.panes(body, &cx.model)).unwrap_or_default();
+        cx.pane.follow(&cx.model, &others, zoom, &cx.jobs);
+        let open = layers.iter().rev().flat_map(|layer| layer.scopes());
+        keymap::set_open_scopes(open.copied().collect());
+        self.home.refresh(cx);
+        layers.iter_mut().for_each(|layer| layer.refresh(cx));
+    }
+
+    fn top(&self) -> &dyn Layer {
+        self.layers.last().map_or(&self.home, Box::as_ref)
+    }
+
+    fn top_mut(&mut self) -> (&mut dyn Layer, &mut Context) {
+        let top = self.layers.last_mut().map_or(&mut self.home as &mut dyn Layer, Box::as_mut);
+        (top, &mut self.cx)
+    }
+
+    fn scopes(&self) -> &'static [Scope] {
+        let is_in_history = self.cx.pane.is_in_history() && self.top().shape() != Shape::Dialog;
+        if is_in_history { &[Scope::History] } else { self.top().scopes() }
+    }
+
+    /// The pane that gets the keys.
+    pub fn typed_pane(&self) -> Option<&Viewer> {
+        self.cx.pane.viewer().filter(|_| self.scopes() == [Scope::Pane])
+    }
+
+    fn is_typing(&self) -> bool {
+        matches!(self.scopes(), [Scope::Pane | Scope::History])
+    }
+}
+
+fn regions(screen: Rect, model: &Model) -> [Rect; 4] {
+    use Constraint::{Fill, Length};
+    let banner = chrome::banner_rows(padded(screen), model, Style::new()).len() as u16;
+    screen.layout(&Layout::vertical([Length(1), Length(banner), Fill(1), Length(1)]))
+}
+
+/// Depends on nothing that changes but the terminal's size, since agents repaint on every resize.
+fn pane_area(screen: Rect, model: &Model) -> Rect {
+    let [_, _, body, _] = regions(screen, model);
+    home::Regions::of(body).screen()
+}

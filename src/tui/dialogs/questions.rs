@@ -1,0 +1,135 @@
+//! Dialogs that say what is about to happen, and do it once the user agrees.
+
+use ratatui::style::Style;
+use ratatui::text::Line;
+
+use super::sheet::Sheet;
+use crate::process::Env;
+use crate::protocol::daemon::{self, Hold, Trust};
+use crate::protocol::locks::LockUser;
+use crate::session::view::SessionView;
+use crate::tui::actions::{Action, Scope, key_for};
+use crate::tui::commands::{act, act_and_wait, report};
+use crate::tui::layer::Context;
+use crate::tui::lines::{plain, wrap};
+use crate::tui::model::Model;
+use crate::tui::{gates, pulls};
+use crate::{columns, lock};
+
+pub fn discard(session: &SessionView) -> Sheet {
+    let (id, name, key) = (session.id, &session.name, key_for(Action::Restore));
+    let text = format!(
+        "Its agent stops and its worktree is removed.\nThe work is kept: {key} brings it back."
+    );
+    let done = format!("Discarded {name}; {key} brings it back");
+    let agreed = move |cx: &mut Context| {
+        let request = act_and_wait(id, daemon::Action::Discard);
+        cx.jobs.ask(request, |model, answer| report(model, answer.map(|_| done)));
+    };
+    let sheet = Sheet::of_text(format!("Discard {name}?"), 50, &text);
+    sheet.about(id).asking(&[Scope::Discard, Scope::Dialog], agreed)
+}
+
+/// It approves the plan that it shows, and no later one.
+pub fn plan(session: &SessionView) -> Sheet {
+    let (id, name) = (session.id, &session.name);
+    let plan = session.plan.as_ref().map(|plan| plan.text.clone()).unwrap_or_default();
+    let warning = gates::early_changes(session);
+    let sheet = Sheet::new(format!("Approve the plan of {name}?"), 76, move |look, width| {
+        let warning = warning.iter().flat_map(|text| wrap(text, width, look.theme.attention));
+        warning.chain(wrap(&plan, width, Style::new())).collect()
+    });
+    let (tree, revision) = (session.tree.clone(), Some(session.revision));
+    let done = format!("Approved the plan of {name}");
+    let agreed = move |cx: &mut Context| {
+        let action = daemon::Action::Approve { tree, force: false, message: None, revision };
+        cx.jobs.ask(act(id, action), |model, answer| report(model, answer.map(|_| done)));
+    };
+    sheet.about(id).for_developer().asking(&[Scope::Plan, Scope::Moving, Scope::Dialog], agreed)
+}
+
+pub fn publish(session: &SessionView) -> Sheet {
+    let (id, name, branch) = (session.id, &session.name, &session.branch);
+    let title = match pulls::open_number(session) {
+        Some(number) => format!("Push {name} to #{number} without approving it?"),
+        None => format!("Publish {name} as a draft pull request?"),
+    };
+    let text = format!(
+        "The changes are pushed to {branch}, so that CI runs. Whoever can read the repository \
+         sees them, and a push cannot be taken back.\nThis approves nothing."
+    );
+    let action = daemon::Action::Publish { tree: session.tree.clone(), force: false };
+    let agreed = move |cx: &mut Context| {
+        cx.jobs.ask(act_and_wait(id, action), |model, answer| {
+            report(model, answer.and_then(|session| pulls::push_report(&session)))
+        });
+    };
+    let sheet = Sheet::of_text(title, 64, &text).about(id);
+    sheet.for_developer().asking(&[Scope::Publish, Scope::Dialog], agreed)
+}
+
+pub fn undo(session: &SessionView) -> Sheet {
+    let (id, name, base) = (session.id, &session.name, &session.base);
+    let text = format!(
+        "{base} is moved back, or gets a revert if the commit was pushed or built on.\n\
+         The session comes back with its changes."
+    );
+    let done = format!("Took back the landing of {name}");
+    let agreed = move |cx: &mut Context| {
+        let action = daemon::Action::Undo { force: false, env: Env::of_user() };
+        cx.jobs.ask(act_and_wait(id, action), move |model, answer| {
+            answer.iter().for_each(|_| model.select_when_listed(id));
+            report(model, answer.map(|_| done));
+        });
+    };
+    let sheet = Sheet::of_text(format!("Undo the landing of {name}?"), 60, &text);
+    sheet.for_developer().asking(&[Scope::Undo, Scope::Dialog], agreed)
+}
+
+pub fn end_holder(resource: &str, holder: &LockUser) -> Sheet {
+    let (who, command, holder) = (holder.who(), &holder.command, holder.clone());
+    let text = format!(
+        "{command}\n\nThis command and all that it started are ended, and the next in line goes on."
+    );
+    let done = format!("Ended `{command}` of {who}");
+    let sheet = Sheet::of_text(format!("End {who}'s hold on {resource}?"), 60, &text);
+    sheet.asking(&[Scope::EndHolder, Scope::Dialog], move |cx| {
+        cx.jobs.run(
+            move |project| lock::end(project, &holder),
+            |model, outcome| report(model, outcome.map(|()| done)),
+        );
+    })
+}
+
+/// `None` if there is nothing to trust.
+pub fn trust(model: &Model) -> Option<Sheet> {
+    let Some(Hold::Untrusted { changes, fingerprint }) = model.overview.hold.clone() else {
+        return None;
+    };
+    let sheet = Sheet::new("Trust spinney.toml?".into(), 110, move |look, width| {
+        let about = "This repository's config is new or has changed. Its commands will run as you. \
+            Nothing starts or lands until you trust it.\n\n";
+        let mut rows = wrap(about, width, Style::new());
+        for (at, section) in changes.sections().iter().enumerate() {
+            rows.extend((at > 0).then(Line::default));
+            rows.push(look.strong(section.heading).into());
+            for line in section.lines {
+                let style = match line.starts_with('+') {
+                    _ if !section.has_commands => look.theme.muted,
+                    true => look.theme.added,
+                    false => look.theme.removed,
+                };
+                // Only the start of a setting is at the margin, where its `+` or `-` is.
+                let wrapped = columns::wrap_hanging(line, width, 2);
+                rows.extend(wrapped.iter().map(|row| Line::from(plain(row, style))));
+            }
+        }
+        rows
+    });
+    let agreed = |cx: &mut Context| {
+        cx.jobs.ask(Trust { fingerprint }, |model, answer| {
+            report(model, answer.map(|()| "Trusted spinney.toml".into()));
+        });
+    };
+    Some(sheet.for_developer().asking(&[Scope::Trust, Scope::Moving, Scope::Reading], agreed))
+}
