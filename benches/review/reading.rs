@@ -1,15 +1,13 @@
 //! The first screen of a large diff, in spinney and in delta, and then keys in that review.
 
-use std::process::Command;
 use std::time::{Duration, Instant};
 
-use super::support::client::Client;
 use super::support::figures::{Table, quantile};
+use super::support::terminal::{SIZE, Terminal, milliseconds};
 use super::support::{SPINNEY, Sandbox, peer, write};
 use super::{commit_all, let_files_age, start, wait_until_ready};
 
 const FILES: usize = 5_000;
-const SIZE: (u16, u16) = (160, 45);
 const PRESSES: usize = 30;
 /// Only in added lines.
 const ADDED: &str = "derive(";
@@ -100,59 +98,4 @@ fn keys(mut terminal: Terminal) -> Table {
     };
     record("Enter to a search's first match", (0..PRESSES).map(search).collect());
     table
-}
-
-fn milliseconds(time: Duration) -> f64 {
-    time.as_secs_f64() * 1000.0
-}
-
-struct Terminal {
-    client: Client,
-    parser: vt100::Parser,
-}
-
-impl Terminal {
-    fn open(command: &Command) -> Self {
-        let (columns, rows) = SIZE;
-        let client = Client::spawn(command, columns, rows);
-        Self {
-            client,
-            parser: vt100::Parser::new(rows.try_into().unwrap(), columns.try_into().unwrap(), 0),
-        }
-    }
-
-    /// When the output arrived that made `holds` true.
-    fn wait(&mut self, holds: impl Fn(&vt100::Screen) -> bool) -> Instant {
-        let deadline = Instant::now() + Duration::from_secs(30);
-        loop {
-            let Some(output) = self.client.read(deadline) else {
-                panic!("gave up at this screen:\n{}", self.parser.screen().contents());
-            };
-            let arrived = Instant::now();
-            self.parser.process(output);
-            if holds(self.parser.screen()) {
-                return arrived;
-            }
-        }
-    }
-
-    fn rest(&mut self, time: Duration) {
-        let deadline = Instant::now() + time;
-        while let Some(output) = self.client.read(deadline) {
-            self.parser.process(output);
-        }
-    }
-
-    fn time(&mut self, key: &str, holds: impl Fn(&vt100::Screen) -> bool) -> f64 {
-        let pressed = Instant::now();
-        self.client.press(key.as_bytes());
-        milliseconds(self.wait(holds) - pressed)
-    }
-
-    /// Compares text, since syntax colours may arrive at any time.
-    fn time_change(&mut self, key: &str) -> f64 {
-        self.rest(Duration::from_millis(30));
-        let before = self.parser.screen().contents();
-        self.time(key, |screen| screen.contents() != before)
-    }
 }

@@ -4,6 +4,7 @@
 pub mod client;
 pub mod figures;
 pub mod sample;
+pub mod terminal;
 pub mod usage;
 #[path = "../../tests/e2e/support/volume.rs"]
 pub mod volume;
@@ -15,7 +16,10 @@ use std::process::Command;
 use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 
-pub const SPINNEY: &str = env!("CARGO_BIN_EXE_spinney");
+pub const SPINNEY: &str = match option_env!("SPINNEY_BENCH_BINARY") {
+    Some(another_build) => another_build,
+    None => env!("CARGO_BIN_EXE_spinney"),
+};
 const PATIENCE: Duration = Duration::from_secs(180);
 
 /// A spinney for every sandbox to run in place of this build's.
