@@ -5,7 +5,7 @@ use crate::stage::Stage;
 use crate::support::figures::time;
 
 /// Each command, and the state that the session then comes to. `N` is the session, `F` its file.
-const LIFE: [(&str, &str); 16] = [
+const LIFE: [(&str, &str); 18] = [
     ("new N", "ready"),
     ("send N Again", "ready"),
     ("check N --again", "ready"),
@@ -18,9 +18,11 @@ const LIFE: [(&str, &str); 16] = [
     ("stop N", "paused"),
     ("resume N", "ready"),
     ("discard N", "discarded"),
-    ("restore N", "ready"),
+    ("restore N", "paused"),
+    ("resume N", "ready"),
     ("approve N", "landed"),
-    ("undo", "ready"),
+    ("undo", "paused"),
+    ("resume N", "ready"),
     ("approve N", "landed"),
 ];
 

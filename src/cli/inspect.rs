@@ -17,6 +17,10 @@ impl Which {
     pub(super) fn show(self, project: &Project) -> Result<SessionView> {
         client::ask(project, daemon::Show(self.target()?))
     }
+
+    pub(super) fn find(self, project: &Project) -> Result<SessionView> {
+        client::ask(project, daemon::Find(self.target()?))
+    }
 }
 
 #[derive(clap::Args)]
@@ -160,7 +164,7 @@ pub struct Attach {
 
 impl Attach {
     pub fn run(self, project: &Project) -> Result<()> {
-        let session = self.which.show(project)?;
+        let session = self.which.find(project)?;
         if session.pid.is_none() && !self.history {
             bail!(
                 "the agent of {0} is not running. `spinney screen {0}` shows its last screen, and a message starts it again",
@@ -186,7 +190,7 @@ pub struct Screen {
 
 impl Screen {
     pub fn run(self, project: &Project) -> Result<()> {
-        let SessionView { id, name, .. } = self.which.show(project)?;
+        let SessionView { id, name, .. } = self.which.find(project)?;
         let text = pane::text(&project.host_socket(id), &project.history_dir(id), self.history)?;
         if self.json {
             let lines: Vec<_> = text.trim_end().lines().collect();
@@ -207,7 +211,7 @@ pub struct Path {
 
 impl Path {
     pub fn run(self, project: &Project) -> Result<()> {
-        let SessionView { name, state, worktree, .. } = self.which.show(project)?;
+        let SessionView { name, state, worktree, .. } = self.which.find(project)?;
         if !worktree.is_dir() {
             bail!("{name} is {state} and has no worktree");
         }

@@ -14,6 +14,7 @@ use crate::config::{self, Config};
 use crate::process::Env;
 use crate::project::Project;
 use crate::protocol::daemon::New;
+use crate::store::Store;
 use crate::text;
 use crate::tracker::{self, Cache, Issue, Scope};
 
@@ -122,7 +123,11 @@ impl Duty<'_> {
         let read = blocking(move || {
             let tracker = tracker::open(&project, &config.issues, &Env::of_user())?;
             let folder = tracker.folder().map(|path| (path.to_owned(), tracker::stamp(path)));
-            Ok((Cache::of(&project).refresh(&*tracker, &config.issues)?, tracker.scope(), folder))
+            Ok((
+                Cache::of(&project).refresh(&*tracker, &config.issues, true)?,
+                tracker.scope(),
+                folder,
+            ))
         });
         let (notice, folder) = match read.await {
             Ok((listing, scope, folder)) => {
@@ -150,11 +155,10 @@ impl Duty<'_> {
     }
 
     async fn start_from(&mut self, mut issues: Vec<Issue>, scope: &Scope) -> Result<()> {
-        let taken = self.core.with(|core| core.store.issues_ever_started()).await?;
-        let taken = taken.within(scope);
-        issues.retain(|issue| {
-            is_offered(issue, &self.config.issues) && !taken.contains(issue.id.as_str())
-        });
+        issues.retain(|issue| is_offered(issue, &self.config.issues));
+        let ids: Vec<_> = issues.iter().map(|issue| issue.id.as_str()).collect();
+        let taken = Store::read_only(self.project)?.started_among(scope, &ids)?;
+        issues.retain(|issue| !taken.contains(&issue.id));
         issues.sort_by_cached_key(|issue| tracker::leading_number(&issue.id).unwrap_or(u64::MAX));
         let mut earlier = std::mem::take(&mut self.failures);
         self.pause = (self.pause * 2).clamp(SHORTEST_PAUSE, LONGEST_PAUSE);

@@ -76,6 +76,7 @@ async fn answer(request: Request, mut client: Client, core: &Handle) -> Result<(
         Request::GetEvents(request) => events(request, &mut client, core).await,
         Request::List(request) => client.reply(queries::list, core, request).await,
         Request::Show(request) => client.reply(queries::show, core, request).await,
+        Request::Find(request) => client.reply(queries::find, core, request).await,
         Request::Wait(request) => client.reply(queries::wait, core, request).await,
         Request::GetReview(request) => client.reply(queries::review, core, request).await,
         Request::GetOpening(request) => client.reply(queries::opening, core, request).await,

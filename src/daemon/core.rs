@@ -51,6 +51,8 @@ pub struct Core {
     /// Background work that belongs to no session.
     pub duties: usize,
     pub spare: Upkeep,
+    /// Now or soon.
+    pub merges_packs: bool,
     pub calls: Calls,
     pub postbox: Postbox,
     /// Held while names are chosen for new sessions.
@@ -123,6 +125,7 @@ impl Core {
             started: std::time::Instant::now(),
             duties: 0,
             spare: Upkeep::default(),
+            merges_packs: false,
             calls: Calls::default(),
             postbox: Postbox::default(),
             naming: Default::default(),
@@ -273,6 +276,7 @@ impl Core {
         let (is_news, before) = (news.is_some(), entry.stored_state.0);
         self.store.save(&[(session, news)]).context("cannot store the session")?;
         if is_news {
+            self.merge_packs_soon();
             self.note_new_state(session.spec.id, state.0);
             self.note_for_postbox(session.spec.id, Some(before), state.0);
         }

@@ -17,7 +17,7 @@ pub async fn list(core: &Handle, request: GetIssues) -> Result<IssueList> {
             let (listing, read_at) = cache.load(&*tracker, config, with_bodies)?;
             Some((listing, Some(Cached { read_at, because })))
         };
-        let found = match is_fresh.then(|| cache.refresh(&*tracker, config)) {
+        let found = match is_fresh.then(|| cache.refresh(&*tracker, config, with_bodies)) {
             None => cached(None).unwrap_or_default(),
             Some(Ok(listing)) => (listing, None),
             Some(Err(error)) => cached(Some(format!("{error:#}"))).ok_or(error)?,
@@ -30,8 +30,8 @@ pub async fn list(core: &Handle, request: GetIssues) -> Result<IssueList> {
             let open = issues.iter().map(|issue| issue.id.clone()).collect();
             core.let_go_of_closed_issues(&scope, open, env)?;
         }
-        let landed = core.store.landed_issues()?;
-        let landed = landed.within(&scope);
+        let ids: Vec<_> = issues.iter().map(|issue| issue.id.as_str()).collect();
+        let landed = core.store.landed_among(&scope, &ids)?;
         let describe = |Issue { id, title, labels, body, url, author, claimed_by, .. }| {
             let session = core.session_with_issue(&scope, &id).map(|it| it.spec.name.clone());
             let is_open = session.is_some() || !landed.contains(id.as_str());

@@ -1,5 +1,6 @@
 //! Lists and frees what is kept of finished sessions, when it expires or the user asks.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
@@ -22,26 +23,30 @@ const CLOCK_GRACE: SignedDuration = SignedDuration::from_hours(24);
 
 pub async fn list(core: &Handle, GetKept(targets): GetKept) -> Result<Vec<Kept>> {
     let sessions = core.with(move |core| {
-        let all = core.kept_sessions()?;
         if targets.is_empty() {
-            return Ok(all);
+            return core.dated(core.store.kept_sessions()?);
         }
-        let ids = targets.iter().map(|it| core.resolve(it)).collect::<Result<Vec<_>>>()?;
-        ids.iter().try_for_each(|&id| core.freeable(id).map(drop))?;
-        Ok(all.into_iter().filter(|(session, _)| ids.contains(&session.spec.id)).collect())
+        let ids = targets.iter().map(|it| core.resolve(it)).collect::<Result<BTreeSet<_>>>()?;
+        let mut named = ids.into_iter().map(|id| core.freeable(id)).collect::<Result<Vec<_>>>()?;
+        named.retain(|session| session.keeping != Keeping::Freed);
+        core.dated(named)
     });
-    let sessions = sessions.await?;
-    let describe = |(session, worktree): (Session, Worktree)| {
+    let (sessions, worktrees): (Vec<_>, Vec<_>) = sessions.await?.into_iter().unzip();
+    let describe = |((session, worktree), bytes): ((Session, &Worktree), u64)| {
         let objection = session.objection_to_freeing().map(String::from);
         let kept_because = objection.or_else(|| worktree.reason_to_keep());
         let expires = match session.keeping {
             Keeping::Until(time) if kept_because.is_none() => Some(time),
             _ => None,
         };
-        let (state, bytes) = (session.state(), worktree.kept_bytes());
+        let state = session.state();
         Kept { id: session.spec.id, name: session.spec.name, state, bytes, expires, kept_because }
     };
-    blocking(move || Ok(sessions.into_iter().map(describe).collect())).await
+    blocking(move || {
+        let sizes = worktree::kept::bytes(&worktrees);
+        Ok(sessions.into_iter().zip(&worktrees).zip(sizes).map(describe).collect())
+    })
+    .await
 }
 
 pub async fn free(core: &Handle, Free(id): Free) -> Result<()> {
@@ -68,8 +73,9 @@ pub async fn sweep_regularly(core: Handle, project: Project) {
 }
 
 async fn sweep(core: &Handle, project: &Project) -> Result<()> {
-    let sessions = core.with(Core::kept_sessions).await?;
     let confirmed = confirmed_time(project)?;
+    let sessions =
+        core.with(move |core| core.dated(core.store.sessions_to_sweep(confirmed)?)).await?;
     for (session, worktree) in sessions {
         let is_due = match session.keeping {
             Keeping::Until(time) => confirmed.is_some_and(|confirmed| time <= confirmed),
@@ -112,8 +118,7 @@ fn confirmed_time(project: &Project) -> Result<Option<Timestamp>> {
 
 impl Core {
     /// Gives a date to those that have none.
-    fn kept_sessions(&mut self) -> Result<Vec<(Session, Worktree)>> {
-        let mut sessions = self.store.kept_sessions()?;
+    fn dated(&mut self, mut sessions: Vec<Session>) -> Result<Vec<(Session, Worktree)>> {
         let mut dated = Vec::new();
         for session in sessions.iter_mut().filter(|it| it.keeping == Keeping::Undated) {
             session.keeping = Keeping::starting(Timestamp::now());

@@ -7,7 +7,9 @@ use anyhow::{Context, Result, bail};
 
 use super::core::Core;
 use crate::protocol::daemon::Target;
-use crate::session::Session;
+use crate::session::view::State;
+use crate::session::{Session, Spec};
+use crate::store::Named;
 use crate::{text, tracker};
 
 impl Core {
@@ -22,7 +24,14 @@ impl Core {
     pub fn resolve(&self, target: &Target) -> Result<u64> {
         match target {
             Target::Id(id) => Ok(*id),
-            Target::LastLanded => self.last_landed(),
+            Target::LastLanded => self
+                .store
+                .last_to_become(&[State::Landed])?
+                .context("no session has landed, so there is nothing to undo"),
+            Target::LastFinished => self
+                .store
+                .last_to_become(&[State::Landed, State::Discarded])?
+                .context("No session was discarded or has landed"),
             Target::Around(dir) => self.session_around(dir),
             Target::Named(name) => self.session_called(name),
         }
@@ -30,13 +39,6 @@ impl Core {
 
     pub fn open_sessions(&self) -> impl Iterator<Item = &Session> {
         self.sessions.values().map(|entry| &entry.session)
-    }
-
-    fn last_landed(&self) -> Result<u64> {
-        let closed = self.store.closed_sessions()?;
-        let all = closed.iter().chain(self.open_sessions()).map(|session| self.view(session));
-        let last = all.filter(|view| view.commit.is_some()).max_by_key(|view| view.since);
-        Ok(last.context("no session has landed, so there is nothing to undo")?.id)
     }
 
     fn session_around(&self, dir: &Path) -> Result<u64> {
@@ -49,37 +51,30 @@ impl Core {
 
     /// A whole name comes first, then an issue, then a prefix; open sessions before finished ones.
     fn session_called(&self, name: &str) -> Result<u64> {
-        let listed =
-            |Session { spec, .. }: &Session| (spec.id, spec.name.to_string(), spec.issue.clone());
-        let open: Vec<Listed> = self.open_sessions().map(listed).collect();
-        let has_name = |session: &&Listed| session.1 == name;
-        let has_issue = |session: &&Listed| {
-            session.2.as_ref().is_some_and(|issue| tracker::is_named_by(issue, name))
+        let open = |is_meant: &dyn Fn(&Spec) -> bool| -> Result<Vec<Named>> {
+            let specs = self.open_sessions().map(|session| &session.spec);
+            Ok(specs.filter(|it| is_meant(it)).map(|it| (it.id, it.name.to_string())).collect())
         };
-        let has_prefix = |session: &&Listed| !name.is_empty() && session.1.starts_with(name);
-        if let Some(session) = open.iter().find(has_name) {
-            return Ok(session.0);
-        }
-        let closed = self.store.closed_index()?;
-        let searches = [
-            closed.iter().filter(has_name).collect(),
-            open.iter().filter(has_issue).collect(),
-            closed.iter().rfind(has_issue).into_iter().collect(),
-            open.iter().filter(has_prefix).collect(),
-            closed.iter().filter(has_prefix).collect::<Vec<_>>(),
+        let has_issue =
+            |it: &Spec| it.issue.as_ref().is_some_and(|issue| tracker::is_named_by(issue, name));
+        let searches: [&dyn Fn() -> Result<Vec<Named>>; 6] = [
+            &|| open(&|it| it.name.as_str() == name),
+            &|| self.store.session_named(name),
+            &|| open(&has_issue),
+            &|| Ok(self.store.last_with_issue(name)?.into_iter().collect()),
+            &|| open(&|it| !name.is_empty() && it.name.as_str().starts_with(name)),
+            &|| self.store.names_starting(name),
         ];
-        match searches.iter().map(Vec::as_slice).find(|matches| !matches.is_empty()) {
-            Some([only]) => Ok(only.0),
-            Some(several) => {
-                let names: Vec<_> = several.iter().map(|session| session.1.as_str()).collect();
-                bail!("`{name}` could mean several sessions: {}", names.join(", "))
-            }
-            None => {
-                bail!(text::unknown("session", name, open.iter().map(|session| session.1.as_str())))
+        for search in searches {
+            match &search()?[..] {
+                [] => {}
+                [(only, _)] => return Ok(*only),
+                several => {
+                    let names: Vec<_> = several.iter().map(|(_, name)| name.as_str()).collect();
+                    bail!("`{name}` could mean several sessions: {}", text::listed(&names))
+                }
             }
         }
+        bail!(text::unknown("session", name, self.open_sessions().map(|it| it.spec.name.as_str())))
     }
 }
-
-/// A session's id, name and issue.
-type Listed = (u64, String, Option<String>);

@@ -20,6 +20,7 @@ mod link;
 mod log;
 mod lookup;
 mod notify;
+mod packs;
 mod postbox;
 mod publishing;
 mod pulls;

@@ -73,7 +73,7 @@ impl Core {
     pub fn prepare_claim(&self, spec: &Spec) -> Result<()> {
         let Some((repository, number)) = spec.github_issue() else { return Ok(()) };
         let mut claim = Claim::new(repository.clone(), number, &self.settings.config.issues);
-        claim.is_rework = self.store.own_claims()?.contains(&number.to_string());
+        claim.is_rework = self.store.owns_claim(&number.to_string())?;
         self.store.add_claim(spec.id, &claim)
     }
 

@@ -7,7 +7,9 @@ use serde_bytes::ByteBuf;
 
 use super::core::{Core, Entry};
 use super::handle::{Handle, blocking};
-use crate::protocol::daemon::{GetOpening, GetPatch, GetReview, List, Review, Show, Target, Wait};
+use crate::protocol::daemon::{
+    Find, GetOpening, GetPatch, GetReview, List, Review, Show, Target, Wait,
+};
 use crate::session::Session;
 use crate::session::changes::{FileChange, Snapshot};
 use crate::session::desk::DraftKind;
@@ -96,6 +98,10 @@ pub async fn list(core: &Handle, List { finished_too }: List) -> Result<Vec<Sess
 pub async fn show(core: &Handle, Show(target): Show) -> Result<SessionView> {
     let id = resolve(core, target).await?;
     settled(core, move |other| other == id, move |core| Ok(core.view(&*core.session(id)?))).await
+}
+
+pub async fn find(core: &Handle, Find(target): Find) -> Result<SessionView> {
+    view(core, resolve(core, target).await?).await
 }
 
 pub async fn view(core: &Handle, id: u64) -> Result<SessionView> {

@@ -17,7 +17,7 @@ use crate::session::comment::{Comment, Version};
 use crate::session::desk::{Desk, DeskChange};
 use crate::session::view::{Reason, ServerView, SessionView, State};
 
-pub const VERSION: u32 = 2;
+pub const VERSION: u32 = 3;
 pub const LONGEST_PROMPT: usize = 1 << 20;
 
 /// Declares each request with the type of its answer.
@@ -49,6 +49,7 @@ requests! {
     Watch -> Overview,
     List -> Vec<SessionView>,
     Show -> SessionView,
+    Find -> SessionView,
     New -> Vec<SessionView>,
     Act -> SessionView,
     ActOnAll -> Vec<SessionView>,
@@ -98,6 +99,8 @@ pub enum Target {
     Id(u64),
     /// The one that landed last.
     LastLanded,
+    /// The one that landed or was discarded last.
+    LastFinished,
 }
 
 /// Answered now and after every change. A slow client gets only the newest.
@@ -111,6 +114,10 @@ pub struct List {
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Show(pub Target);
+
+/// [`Show`] without waiting for a look at the files, for a client that needs no gates or conflicts.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Find(pub Target);
 
 /// One session for each issue, or one for the prompt. Answered when they are stored; either all
 /// are made or none.

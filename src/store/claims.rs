@@ -1,8 +1,6 @@
 //! Claims on GitHub's issues. What one should show follows from its session's stored state, so no
 //! crash can come between a change and the duty to post it.
 
-use std::collections::HashSet;
-
 use anyhow::Result;
 use rusqlite::{OptionalExtension, params};
 
@@ -92,9 +90,9 @@ impl Store {
         Ok(Some(Errand { session: session as u64, claim: serde_json::from_str(&data)?, standing }))
     }
 
-    /// The issues whose claim label was set from here and has not been taken off.
-    pub fn own_claims(&self) -> Result<HashSet<String>> {
-        let query = "SELECT issue FROM claims WHERE data ->> '$.added.label'";
-        Ok(self.column(query, [])?.into_iter().collect())
+    /// Whether the issue's claim label was set from here and has not been taken off.
+    pub fn owns_claim(&self, issue: &str) -> Result<bool> {
+        let query = "SELECT issue FROM claims WHERE issue = ?1 AND data ->> '$.added.label'";
+        Ok(!self.column(query, [issue])?.is_empty())
     }
 }

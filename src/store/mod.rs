@@ -1,38 +1,27 @@
 //! Sessions and their timeline in SQLite. Only the daemon writes it.
 
 mod claims;
+mod past;
 mod peek;
 
-use std::collections::HashSet;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use rusqlite::{Connection, Params, params};
 use serde::de::DeserializeOwned;
 
-use crate::github::Repository;
 use crate::protocol::daemon::TimelineEntry;
 use crate::session::Session;
-use crate::tracker::Scope;
 
 pub use claims::Errand;
+pub use past::Named;
 pub use peek::names_and_titles;
 
 /// The database's `user_version` counts those that have been applied.
-const MIGRATIONS: [&str; 2] = [include_str!("1.sql"), include_str!("2.sql")];
+const MIGRATIONS: [&str; 3] = [include_str!("1.sql"), include_str!("2.sql"), include_str!("3.sql")];
 const TIMELINE_BATCH: i64 = 1000;
 
 pub struct Store(Connection);
-
-/// The issues of some sessions, from whichever source the project had at the time.
-pub struct PastIssues(Vec<(String, Option<Repository>)>);
-
-impl PastIssues {
-    pub fn within(&self, scope: &Scope) -> HashSet<&str> {
-        let ours = self.0.iter().filter(|(_, repository)| Scope::of(repository.as_ref()) == *scope);
-        ours.map(|(id, _)| id.as_str()).collect()
-    }
-}
 
 impl Store {
     pub fn open(path: &Path) -> Result<Self> {
@@ -98,44 +87,8 @@ impl Store {
         self.documents("SELECT data FROM sessions WHERE closed ORDER BY id", [])
     }
 
-    /// The closed sessions of which something is still on disk.
-    pub fn kept_sessions(&self) -> Result<Vec<Session>> {
-        let query = "SELECT data FROM sessions WHERE closed AND data ->> 'keeping' IS NOT 'Freed' ORDER BY id";
-        self.documents(query, [])
-    }
-
     pub fn session(&self, id: u64) -> Result<Option<Session>> {
         Ok(self.documents("SELECT data FROM sessions WHERE id = ?1", [id as i64])?.pop())
-    }
-
-    /// The id, name and issue of each closed session, oldest first.
-    pub fn closed_index(&self) -> Result<Vec<(u64, String, Option<String>)>> {
-        let mut query = self
-            .0
-            .prepare_cached("SELECT id, name, issue FROM sessions WHERE closed ORDER BY id")?;
-        let rows = query
-            .query_map([], |row| Ok((row.get::<_, i64>(0)? as u64, row.get(1)?, row.get(2)?)))?;
-        Ok(rows.collect::<Result<_, _>>()?)
-    }
-
-    pub fn names(&self) -> Result<Vec<String>> {
-        self.column("SELECT name FROM sessions ORDER BY name", [])
-    }
-
-    pub fn landed_issues(&self) -> Result<PastIssues> {
-        self.issues_where("state = 'landed'")
-    }
-
-    pub fn issues_ever_started(&self) -> Result<PastIssues> {
-        self.issues_where("true")
-    }
-
-    fn issues_where(&self, condition: &str) -> Result<PastIssues> {
-        let query = format!(
-            "SELECT json_array(issue, data -> '$.spec.issue_repository') FROM sessions
-             WHERE issue NOT NULL AND {condition}"
-        );
-        self.documents(&query, []).map(PastIssues)
     }
 
     pub fn last_id(&self) -> Result<u64> {

@@ -1,26 +1,35 @@
-//! A look at the stored sessions for tab completion, which must not start a daemon.
+//! Reading the store from outside the daemon's core: to plan sessions, and for tab completion,
+//! which must not start a daemon.
 
 use std::time::Duration;
 
 use anyhow::Result;
 use rusqlite::{Connection, OpenFlags};
 
+use super::Store;
+use super::past::KEPT;
 use crate::project::Project;
 use crate::session::view::State;
 
 const PATIENCE: Duration = Duration::from_millis(200);
 
-/// Of the sessions in `states`, less those of which nothing is kept.
+impl Store {
+    pub fn read_only(project: &Project) -> Result<Self> {
+        let flags = OpenFlags::SQLITE_OPEN_READ_ONLY;
+        Ok(Self(Connection::open_with_flags(project.store_file(), flags)?))
+    }
+}
+
+/// Of the sessions in `states`, which are all finished or all unfinished, less those of which
+/// nothing is kept.
 pub fn names_and_titles(project: &Project, states: &[State]) -> Result<Vec<(String, String)>> {
-    let store =
-        Connection::open_with_flags(project.store_file(), OpenFlags::SQLITE_OPEN_READ_ONLY)?;
-    store.busy_timeout(PATIENCE)?;
-    let mut query = store.prepare(
-        "SELECT name, data ->> '$.spec.title' FROM sessions
-         WHERE state IN (SELECT value FROM json_each(?1)) AND data ->> 'keeping' IS NOT 'Freed'
-         ORDER BY id",
-    )?;
-    let words: Vec<_> = states.iter().map(|state| state.word()).collect();
-    let rows = query.query_map([serde_json::to_string(&words)?], |row| row.try_into())?;
-    Ok(rows.collect::<Result<_, _>>()?)
+    let store = Store::read_only(project)?;
+    store.0.busy_timeout(PATIENCE)?;
+    let are_finished = states.iter().all(|state| state.is_finished());
+    let sessions = if are_finished { KEPT } else { "sessions WHERE NOT closed" };
+    let query = format!(
+        "SELECT json_array(name, data ->> '$.spec.title') FROM {sessions}
+         AND state IN (SELECT value FROM json_each(?1)) ORDER BY id"
+    );
+    store.documents(&query, [serde_json::to_string(states)?])
 }

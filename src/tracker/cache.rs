@@ -24,6 +24,20 @@ struct Index {
     read_at: Timestamp,
     listing: Listing,
     body_bytes: Vec<u64>,
+    /// The tracker's, from just before the list was read.
+    #[serde(default)]
+    stamp: Option<u64>,
+}
+
+impl Index {
+    fn into_listing(mut self, mut bodies: impl Read, with_bodies: bool) -> Option<Listing> {
+        if with_bodies {
+            for (issue, bytes) in self.listing.issues.iter_mut().zip(self.body_bytes) {
+                issue.body = read_body(&mut bodies, bytes)?;
+            }
+        }
+        Some(self.listing)
+    }
 }
 
 impl Cache {
@@ -38,16 +52,16 @@ impl Cache {
         config: &config::Issues,
         with_bodies: bool,
     ) -> Option<(Listing, Timestamp)> {
-        let (mut index, mut bodies) = self.open()?;
-        if index.source != source(tracker, config) {
-            return None;
-        }
-        if with_bodies {
-            for (issue, bytes) in index.listing.issues.iter_mut().zip(index.body_bytes) {
-                issue.body = read_body(&mut bodies, bytes)?;
-            }
-        }
-        Some((index.listing, index.read_at))
+        let (index, bodies) = self.open().filter(|it| it.0.source == source(tracker, config))?;
+        let read_at = index.read_at;
+        Some((index.into_listing(bodies, with_bodies)?, read_at))
+    }
+
+    /// The list, if the tracker had this stamp when it was read.
+    pub(super) fn unchanged(&self, stamp: Option<u64>, with_bodies: bool) -> Option<Listing> {
+        let stamp = stamp?;
+        let (index, bodies) = self.open().filter(|it| it.0.stamp == Some(stamp))?;
+        index.into_listing(bodies, with_bodies)
     }
 
     /// The last list, of whichever source.
@@ -64,8 +78,17 @@ impl Cache {
         read_body(&mut bodies, bytes)
     }
 
-    /// Asks the tracker, and keeps its answer.
-    pub fn refresh(&self, tracker: &dyn Tracker, config: &config::Issues) -> Result<Listing> {
+    /// Asks the tracker unless nothing has changed, and keeps its answer.
+    pub fn refresh(
+        &self,
+        tracker: &dyn Tracker,
+        config: &config::Issues,
+        with_bodies: bool,
+    ) -> Result<Listing> {
+        let stamp = tracker.stamp();
+        if let Some(listing) = self.unchanged(stamp, with_bodies) {
+            return Ok(listing);
+        }
         let mut listing = tracker.list()?;
         let take = |issue: &mut Issue| std::mem::take(&mut issue.body);
         let bodies: Vec<_> = listing.issues.iter_mut().map(take).collect();
@@ -73,6 +96,8 @@ impl Cache {
         let mut index = Index {
             source: source(tracker, config),
             read_at: Timestamp::now(),
+            // What could not be read may be readable next time.
+            stamp: stamp.filter(|_| listing.problems.is_empty()),
             listing,
             body_bytes,
         };

@@ -5,10 +5,11 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use jiff::Timestamp;
 use pulldown_cmark::{Event, Parser, Tag, TagEnd};
 use yaml_rust2::Yaml;
 
-use super::{Draft, Issue, Listing, ReadOnce, Tracker, leading_number};
+use super::{Draft, Issue, Listing, ReadOnce, Tracker, is_named_by, leading_number};
 use crate::project::Project;
 use crate::{files, text, yaml};
 
@@ -18,6 +19,8 @@ const MOST_FILES: usize = 20_000;
 const LARGEST_FOLDER: u64 = 64 << 20;
 const LONGEST_SLUG: usize = 40;
 const LARGEST_FRONT_MATTER: usize = 16 << 10;
+/// In seconds. A file that is newer than this can change again and keep its time.
+const COARSEST_FILE_TIME: i64 = 2;
 
 pub struct Folder {
     path: PathBuf,
@@ -32,11 +35,19 @@ impl Folder {
 
 impl Tracker for Folder {
     fn list(&self) -> Result<Listing> {
-        list(&self.path)
+        list(&self.path, |_| true)
     }
 
     fn get(&self, wanted: &str) -> Result<Issue> {
-        self.read.find(self, wanted, &format!("{FOLDER} holds no .md files"))
+        let near = list(&self.path, |id| id == wanted || is_named_by(id, wanted))?;
+        let why_empty = format!("{FOLDER} holds no .md files");
+        // The whole list makes the better message.
+        near.find(wanted, &why_empty).cloned().or_else(|_| self.read.find(self, wanted, &why_empty))
+    }
+
+    fn stamp(&self) -> Option<u64> {
+        let (stamp, last_change) = survey(&self.path);
+        (last_change? + COARSEST_FILE_TIME < Timestamp::now().as_second()).then_some(stamp)
     }
 
     fn folder(&self) -> Option<&Path> {
@@ -76,12 +87,20 @@ fn add(folder: &Path, draft: &Draft) -> Result<String> {
 
 /// A number that changes with any file in `folder`, and costs far less than reading them.
 pub fn stamp(folder: &Path) -> u64 {
-    let mut hasher = DefaultHasher::new();
+    survey(folder).0
+}
+
+/// The stamp, and the second of the last change if there are files.
+fn survey(folder: &Path) -> (u64, Option<i64>) {
+    let (mut hasher, mut last_change) = (DefaultHasher::new(), None);
+    // Another version may read the same files differently.
+    env!("CARGO_PKG_VERSION").hash(&mut hasher);
     for path in folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()) {
-        let file = path.metadata().ok().map(|it| (it.len(), it.ctime(), it.ctime_nsec()));
-        (path, file).hash(&mut hasher);
+        let file = path.metadata().ok().map(|it| (it.ctime(), it.ctime_nsec(), it.len(), it.ino()));
+        last_change = last_change.max(file.map(|(second, ..)| second));
+        (path.as_os_str(), file).hash(&mut hasher);
     }
-    hasher.finish()
+    (hasher.finish(), last_change)
 }
 
 /// The id and the path of each issue.
@@ -108,9 +127,9 @@ fn files_in(folder: &Path) -> Result<Vec<(String, PathBuf)>> {
     Ok(found)
 }
 
-fn list(folder: &Path) -> Result<Listing> {
+fn list(folder: &Path, is_wanted: impl Fn(&str) -> bool) -> Result<Listing> {
     let mut listing = Listing::default();
-    for (id, path) in files_in(folder)? {
+    for (id, path) in files_in(folder)?.into_iter().filter(|(id, _)| is_wanted(id)) {
         match read(&id, &path) {
             Ok(issue) => listing.issues.push(issue),
             Err(error) => listing.problems.push((id, format!("{error:#}"))),

@@ -75,6 +75,11 @@ pub trait Tracker: Send {
         None
     }
 
+    /// A number that differs whenever the list would, if that is cheap to tell.
+    fn stamp(&self) -> Option<u64> {
+        None
+    }
+
     /// Where a new issue would be published; `None` if it stays on this machine.
     fn audience(&self) -> Result<Option<String>> {
         bail!(READ_ONLY)
@@ -123,9 +128,10 @@ pub fn open(project: &Project, config: &config::Issues, env: &Env) -> Result<Box
 
 /// The open issues as far as they are known without running a program.
 pub fn at_hand(project: &Project, config: &config::Issues) -> Vec<Issue> {
+    let (cache, folder) = (Cache::of(project), local::Folder::of(project));
     let listing = match Source::of(project, config) {
-        Source::Folder => local::Folder::of(project).list().ok(),
-        _ => Cache::of(project).last(),
+        Source::Folder => cache.unchanged(folder.stamp(), false).or_else(|| folder.list().ok()),
+        _ => cache.last(),
     };
     listing.unwrap_or_default().issues
 }
@@ -189,10 +195,15 @@ impl Listing {
 
 /// `42`, `#42` and `42.md` name `42`; the first two also name `042-fix-login`.
 pub fn is_named_by(id: &str, wanted: &str) -> bool {
-    let wanted = wanted.trim_start_matches('#').to_lowercase();
-    let wanted = wanted.strip_suffix(".md").unwrap_or(&wanted);
+    let wanted = bare_id(wanted);
     id.to_lowercase() == wanted
         || wanted.parse().is_ok_and(|number: u64| leading_number(id) == Some(number))
+}
+
+/// What the user typed for an issue, in lower case and without `#` and `.md`.
+pub fn bare_id(wanted: &str) -> String {
+    let wanted = wanted.trim_start_matches('#').to_lowercase();
+    wanted.strip_suffix(".md").unwrap_or(&wanted).to_owned()
 }
 
 pub fn leading_number(id: &str) -> Option<u64> {

@@ -1,6 +1,6 @@
 //! What each action does wherever it is offered.
 
-use anyhow::{Context as _, Result};
+use anyhow::Result;
 
 use super::actions::{Action, key_for};
 use super::dialogs::{Approval, Filter, Locks, NewSessions, Reply, Timeline, questions, reference};
@@ -16,7 +16,7 @@ use crate::pane::Viewer;
 use crate::process::Env;
 use crate::project::Project;
 use crate::protocol::client;
-use crate::protocol::daemon::{self, Act, ActOnAll, Ask, List, OpenShell, Target};
+use crate::protocol::daemon::{self, Act, ActOnAll, Ask, Find, OpenShell, Target};
 use crate::session::view::{SessionView, State};
 use crate::text;
 
@@ -118,10 +118,7 @@ fn resume_all(cx: &mut Context) {
 /// Asks the daemon which that is, so that it works after a restart and after `spinney discard`.
 /// A landed session is returned as it is, for the user to confirm.
 fn take_back_last(project: &Project) -> Result<SessionView> {
-    let sessions = client::ask(project, List { finished_too: true })?;
-    let finished = sessions.into_iter().filter(|session| session.state.is_finished());
-    let last = finished.max_by_key(|session| session.since);
-    match last.context("No session was discarded or has landed")? {
+    match client::ask(project, Find(Target::LastFinished))? {
         last if last.state == State::Landed => Ok(last),
         last => client::ask(project, act(last.id, daemon::Action::Restore { env: Env::of_user() })),
     }

@@ -1,25 +1,80 @@
 //! Measures and deletes what is kept of a finished session: its refs and its folder.
 
+use std::collections::{HashMap, HashSet};
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+use git2::{ObjectType, Oid, Repository};
 
+use super::diff::oid;
 use super::remove::{Removal, Step};
 use super::{Worktree, disk};
+
+/// For each of `sessions`, the space that its files take, and the git objects that no branch or
+/// tag needs.
+pub fn bytes(sessions: &[Worktree]) -> Vec<u64> {
+    let objects = object_bytes(sessions).unwrap_or_default();
+    let of = |session: &Worktree| objects.get(&session.ref_prefix()).copied().unwrap_or(0);
+    sessions.iter().map(|session| session.folder_bytes() + of(session)).collect()
+}
+
+/// By the prefix of a session's refs. Git walks the history once for all of them.
+fn object_bytes(sessions: &[Worktree]) -> Result<HashMap<String, u64>> {
+    let Some(any) = sessions.first() else { return Ok(HashMap::new()) };
+    let mut tips: HashMap<_, _> = sessions.iter().map(|it| (it.ref_prefix(), Vec::new())).collect();
+    let list = ["for-each-ref", "--format=%(objectname) %(refname)", "refs/spinney/"];
+    for (id, name) in
+        any.shared_git().args(list).text()?.lines().filter_map(|it| it.split_once(' '))
+    {
+        let prefix: String = name.split_inclusive('/').take(3).collect();
+        tips.get_mut(&prefix).into_iter().try_for_each(|tips| oid(id).map(|id| tips.push(id)))?;
+    }
+    let walk = any.shared_git().args(["rev-list", "--objects", "--no-object-names", "--stdin"]);
+    let walk = walk.args(["--not", "--branches", "--remotes", "--tags"]);
+    let unneeded =
+        walk.input(tips.values().flatten().map(|id| format!("{id}\n")).collect::<String>());
+    let measure = ["cat-file", "--buffer", "--batch-check=%(objectname) %(objectsize:disk)"];
+    let sizes = any.shared_git().args(measure).input(unneeded.bytes()?).text()?;
+    let parse = |line: &str| {
+        let (id, size) = line.split_once(' ')?;
+        Some((oid(id).ok()?, size.parse::<u64>().ok()?))
+    };
+    let (sizes, repo) = (sizes.lines().filter_map(parse).collect(), any.objects()?);
+    tips.into_iter().map(|(prefix, tips)| Ok((prefix, sum_from(tips, &sizes, &repo)?))).collect()
+}
+
+/// Adds up those of `sizes` that can be reached from `commits`.
+fn sum_from(commits: Vec<Oid>, sizes: &HashMap<Oid, u64>, repo: &Repository) -> Result<u64> {
+    let mut pending: Vec<_> =
+        commits.into_iter().map(|id| (id, Some(ObjectType::Commit))).collect();
+    let (mut seen, mut sum) = (HashSet::new(), 0);
+    while let Some((id, kind)) = pending.pop() {
+        let Some(size) = sizes.get(&id).filter(|_| seen.insert(id)) else { continue };
+        sum += size;
+        match kind {
+            Some(ObjectType::Commit) => {
+                let commit = repo.find_commit(id)?;
+                pending.extend(commit.parent_ids().map(|parent| (parent, kind)));
+                pending.push((commit.tree_id(), Some(ObjectType::Tree)));
+            }
+            Some(ObjectType::Tree) => {
+                pending.extend(repo.find_tree(id)?.iter().map(|entry| (entry.id(), entry.kind())));
+            }
+            _ => {}
+        }
+    }
+    Ok(sum)
+}
 
 impl Worktree {
     pub(crate) fn ref_prefix(&self) -> String {
         format!("refs/spinney/{}/", self.id)
     }
 
-    /// The space that its files take, and the git objects that no branch or tag needs.
-    pub fn kept_bytes(&self) -> u64 {
-        let count = self.shared_git().args(["rev-list", "--objects", "--disk-usage"]);
-        let count = count.arg(format!("--glob={}*", self.ref_prefix()));
-        let objects = count.args(["--not", "--branches", "--remotes", "--tags"]).text();
-        let mut bytes = objects.ok().and_then(|text| text.parse().ok()).unwrap_or(0);
+    fn folder_bytes(&self) -> u64 {
+        let mut bytes = 0;
         let mut pending = vec![self.project.session_dir(self.id)];
         while let Some(path) = pending.pop() {
             let Ok(found) = path.symlink_metadata() else { continue };

@@ -217,7 +217,9 @@ impl Worktree {
         let packs = self.project.git_dir.join("objects/pack/pack");
         // A reverse index would be one more file to sync.
         let git = self.shared_git().args(["-c", "pack.writeReverseIndex=false"]);
-        git.args(pack).arg(packs).input(format!("{commit}\n{known}")).run()?;
+        let written = git.args(pack).arg(packs).input(format!("{commit}\n{known}")).text()?;
+        // A pack without its note is only left unmerged.
+        let _ = super::packs::note(&self.project, &written);
         let lock = self.project.git_dir.join(&name).with_added_extension("lock");
         let _ = fs::remove_file(lock);
         self.shared_git().args(["update-ref", &name]).arg(commit).run()

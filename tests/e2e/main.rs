@@ -20,6 +20,7 @@ mod gate_rules;
 mod gates;
 mod gh;
 mod github_issues;
+mod growth;
 mod handover;
 mod init;
 mod issues;

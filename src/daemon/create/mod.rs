@@ -3,7 +3,7 @@
 mod place;
 mod pull;
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -20,7 +20,7 @@ use crate::protocol::daemon::{LONGEST_PROMPT, New, Start, Target};
 use crate::session::publishing::Remote;
 use crate::session::view::{SessionView, State};
 use crate::session::{Origin, Session, Spec};
-use crate::store::PastIssues;
+use crate::store::Store;
 use crate::tracker::Scope;
 use crate::worktree::Worktree;
 use crate::{agent, files, lock, text, tracker, worktree};
@@ -74,11 +74,9 @@ struct Planner {
     branches: Vec<String>,
     after: Vec<u64>,
     last_id: u64,
-    names: HashSet<String>,
-    landed_issues: PastIssues,
+    store: Store,
     /// The sessions that have a pull request, by its number.
     pulls: HashMap<u64, String>,
-    own_claims: HashSet<String>,
     /// Unfinished sessions, and those planned so far.
     others: Vec<Spec>,
 }
@@ -99,10 +97,8 @@ impl Planner {
             config: core.settings.config.clone(),
             branches: Vec::new(),
             after: request.after.iter().map(resolve).collect::<Result<_>>()?,
-            landed_issues: core.store.landed_issues()?,
-            own_claims: core.store.own_claims()?,
+            store: Store::read_only(&core.project)?,
             last_id: core.store.last_id()?,
-            names: core.store.names()?.iter().map(|name| name.to_lowercase()).collect(),
             pulls: core
                 .open_sessions()
                 .filter_map(|it| Some((it.pull()?.number, it.spec.name.to_string())))
@@ -144,7 +140,6 @@ impl Planner {
                 );
             }
             let place::Place { name, branch, worktree, origin } = self.place(task, &base)?;
-            self.names.insert(name.as_str().to_lowercase());
             self.others.push(Spec {
                 id,
                 name,
@@ -245,7 +240,6 @@ impl Planner {
             return Ok(vec![Task { issue: None, title, text: text.into() }]);
         }
         let tracker = tracker::open(&self.project, &self.config.issues, &self.request.env)?;
-        let landed = self.landed_issues.within(&tracker.scope());
         let task = |wanted: &String| {
             let issue = tracker.get(wanted)?;
             if self.request.is_automatic {
@@ -253,12 +247,13 @@ impl Planner {
                 super::auto::admit(&issue, &self.config.issues)?;
             }
             ensure!(
-                self.request.name.is_some() || !landed.contains(issue.id.as_str()),
+                self.request.name.is_some()
+                    || self.store.landed_among(&tracker.scope(), &[&issue.id])?.is_empty(),
                 "issue {} has already landed; give a --name to work on it again",
                 issue.id
             );
-            if let Some(holder) =
-                issue.claimed_by.as_ref().filter(|_| !self.own_claims.contains(&issue.id))
+            if let Some(holder) = &issue.claimed_by
+                && !self.store.owns_claim(&issue.id)?
             {
                 bail!(
                     "issue {} is claimed by {holder}. To take it over, assign it to yourself and \

@@ -55,17 +55,19 @@ impl Planner {
 
     /// `root` is where the session's folder is to be made.
     fn name(&self, task: &Task, root: Option<&Path>) -> Result<SessionName> {
-        let is_free = |name: &SessionName| {
-            !self.names.contains(&name.as_str().to_lowercase())
-                && root.is_none_or(|root| root.join(name.as_str()).symlink_metadata().is_err())
+        let is_free = |name: &SessionName| -> Result<bool> {
+            let lower = name.as_str().to_lowercase();
+            Ok(self.others.iter().all(|other| other.name.as_str().to_lowercase() != lower)
+                && !self.store.has_name(name.as_str())?
+                && root.is_none_or(|root| root.join(name.as_str()).symlink_metadata().is_err()))
         };
         let Some(given) = &self.request.name else {
             return SessionName::candidates(task.issue.as_deref(), &task.title)
-                .find(is_free)
-                .context("no name is free");
+                .find_map(|name| is_free(&name).map(|is_free| is_free.then_some(name)).transpose())
+                .context("no name is free")?;
         };
         let name = SessionName::parse(given).map_err(|why| anyhow!(why))?;
-        ensure!(is_free(&name), "the name `{name}` is taken by another session or its folder");
+        ensure!(is_free(&name)?, "the name `{name}` is taken by another session or its folder");
         Ok(name)
     }
 
