@@ -84,9 +84,11 @@ fn the_pane_gets_every_key_and_the_agent_outlives_the_ui() {
     press(&ui, ENTER, "Ctrl+Q leave the pane");
     press(&ui, "qxa?\r", "heard qxa? at 20 64");
     ui.resize(120, 30);
+    let mut tries = 0;
     eventually("the agent sees the new size", || {
-        ui.type_text("wide\r");
-        ui.screen().contains("heard wide at 20 84")
+        tries += 1;
+        press(&ui, &format!("wide {tries}\r"), &format!("heard wide {tries} at"));
+        ui.screen().contains(" at 20 84")
     });
     let pid = repo.show("chat")["pid"].as_u64().unwrap();
     press(&ui, LEAVE, "? help");

@@ -8,6 +8,7 @@ use std::os::unix::net::UnixStream;
 use std::process::Command;
 use std::sync::{Arc, Condvar, Mutex};
 
+use memchr::memmem;
 use portable_pty::{Child, CommandBuilder, MasterPty, PtySize};
 use rustix::event::{PollFd, PollFlags};
 
@@ -142,8 +143,14 @@ fn text_of(screen: &vt100::Screen) -> String {
     screen.rows(0, screen.size().1.get()).collect::<Vec<_>>().join("\n")
 }
 
+/// How much of `output` comes before a synchronised update that has not ended.
+fn whole_frames(output: &[u8]) -> usize {
+    let [begun, ended] = [b"\x1b[?2026h", b"\x1b[?2026l"].map(|mark| memmem::rfind(output, mark));
+    begun.filter(|_| begun > ended).unwrap_or(output.len())
+}
+
 fn follow(mut pty: File, stopped: UnixStream, shared: Shared) {
-    let mut buffer = [0; 16 << 10];
+    let (mut buffer, mut unshown) = ([0; 16 << 10], Vec::new());
     loop {
         let mut watched = [PollFd::new(&stopped, PollFlags::IN), PollFd::new(&pty, PollFlags::IN)];
         rustix::io::retry_on_intr(|| rustix::event::poll(&mut watched, None)).unwrap();
@@ -151,8 +158,9 @@ fn follow(mut pty: File, stopped: UnixStream, shared: Shared) {
             return;
         }
         let Ok(count @ 1..) = pty.read(&mut buffer) else { return };
+        unshown.extend(&buffer[..count]);
         let mut parser = shared.0.lock().unwrap();
-        parser.process(&buffer[..count]);
+        parser.process(unshown.drain(..whole_frames(&unshown)).as_slice());
         let _ = pty.write_all(std::mem::take(&mut parser.callbacks_mut().0).as_bytes());
         shared.1.notify_all();
     }
