@@ -92,6 +92,20 @@ fn an_issue_command_that_prints_without_end() {
 }
 
 #[test]
+fn a_long_log_and_a_huge_report() {
+    let gates = format!(
+        "[[gates]]\nname = 'loud'\nrun = 'head -c 9000000 /dev/zero'\n\
+         [[gates]]\nname = 'test'\nrun = '{}'\njunit = 'report.xml'",
+        make_sparse("report.xml", HUGE)
+    );
+    let repo = repo_with(&gates, "echo report.xml > .gitignore");
+    let shown = repo.show("one");
+    assert_eq!(shown["gates"][0]["status"], "passed");
+    assert!(fs::metadata(shown["gates"][0]["log"].as_str().unwrap()).unwrap().len() <= 8 << 20);
+    assert_contains(&shown.to_string(), "over the limit of 256 MiB");
+}
+
+#[test]
 fn untracked_files_by_size_and_by_count() {
     let many = "mkdir out; cd out; seq 20001 | xargs touch";
     for turn in [&*make_sparse("out", HUGE), many] {
@@ -101,6 +115,17 @@ fn untracked_files_by_size_and_by_count() {
             "over the limit of 20000 files or 1 GiB; the largest part is in out",
         );
     }
+}
+
+#[test]
+fn a_patch_that_is_too_long() {
+    let repo = repo_with("", "touch file");
+    // Each is too large to be scanned, which would take long.
+    for name in ["a", "b"] {
+        write(&repo.worktree("one").join(name), &"x".repeat(33_600_000));
+    }
+    assert_refused(&mut capped(&repo, &["diff", "one"]), "git printed more than 63 MiB");
+    assert_contains(&stdout_of(&mut capped(&repo, &["diff", "one", "--json"])), "too-large");
 }
 
 #[test]
