@@ -36,6 +36,18 @@ command = ["sh", "-c", "echo $0 > $TEST_ROOT/began; echo listening; while read l
 resume = ["sh", "-c", "echo $0 > $TEST_ROOT/resumed; echo back again; exec cat", "{conversation}", "{prompt}"]
 "#;
 
+/// Types `word` into the pane of a [`PARROT`] until it answers with the rows and columns `size`.
+#[track_caller]
+fn ask_parrot_until(ui: &Terminal, word: &str, size: &str) {
+    let mut tries = 0;
+    eventually(&format!("the agent's size is {size}"), || {
+        tries += 1;
+        let answer = format!("heard {word} {tries} at");
+        press(ui, &format!("{word} {tries}\r"), &answer);
+        ui.screen().contains(&format!("{answer} {size}"))
+    });
+}
+
 fn open(repo: &Repo) -> Terminal {
     let ui = Terminal::spawn(&repo.spinney(&[]), 100, 30);
     ui.wait_for("shop · main");
@@ -84,12 +96,7 @@ fn the_pane_gets_every_key_and_the_agent_outlives_the_ui() {
     press(&ui, ENTER, "Ctrl+Q leave the pane");
     press(&ui, "qxa?\r", "heard qxa? at 20 64");
     ui.resize(120, 30);
-    let mut tries = 0;
-    eventually("the agent sees the new size", || {
-        tries += 1;
-        press(&ui, &format!("wide {tries}\r"), &format!("heard wide {tries} at"));
-        ui.screen().contains(" at 20 84")
-    });
+    ask_parrot_until(&ui, "wide", "20 84");
     let pid = repo.show("chat")["pid"].as_u64().unwrap();
     press(&ui, LEAVE, "? help");
     ui.type_text("q");

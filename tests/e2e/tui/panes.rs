@@ -35,10 +35,7 @@ fn zoom_lends_the_pane_the_whole_terminal() {
     press(&ui, "zbig\r", "heard big at 30 100");
     press(&ui, LEAVE, "? help");
     ui.type_text(ENTER);
-    eventually("the agent has its size back", || {
-        ui.type_text("small\r");
-        ui.screen().contains("heard small at 20 64")
-    });
+    super::ask_parrot_until(&ui, "small", "20 64");
 }
 
 #[test]

@@ -146,16 +146,10 @@ fn sessions_with_the_same_id_and_name_stay_apart() {
     });
     ui.type_text(ENTER);
     ui.resize(120, 30);
-    eventually("this agent has the new size", || {
-        ui.type_text("api\r");
-        ui.screen().contains("heard api at 20 84")
-    });
+    super::ask_parrot_until(&ui, "api", "20 84");
     assert!(!api.ok(&["screen", "chat", "--history"]).contains("heard shop"));
     press(&ui, &format!("{LEAVE}k\r"), "heard shop at 20 64");
-    eventually("the one that was hidden has it too", || {
-        ui.type_text("shop\r");
-        ui.screen().contains("heard shop at 20 84")
-    });
+    super::ask_parrot_until(&ui, "shop", "20 84");
     assert!(!repo.ok(&["screen", "chat", "--history"]).contains("heard api"));
     press(&ui, &format!("{LEAVE}2x"), "brings it back");
     press(&ui, ENTER, "▌  no sessions");
