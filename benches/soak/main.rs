@@ -7,7 +7,6 @@ mod support;
 mod trend;
 mod user;
 
-use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
@@ -28,9 +27,6 @@ struct Options {
     minutes: u64,
     #[arg(default_value_t = 50, value_parser = clap::value_parser!(u64).range(2..=400))]
     sessions: u64,
-    /// The spinney to run
-    #[arg(long, default_value = SPINNEY)]
-    binary: PathBuf,
     /// Cargo passes this.
     #[arg(long, hide = true)]
     bench: bool,
@@ -47,7 +43,7 @@ fn main() -> ExitCode {
     let sandbox = Sandbox::new(&root.join("shop"), &root.join("home"));
     // Their path tells this run's processes from all others, and a build cannot replace them.
     let binary = OTHER_BINARY.get_or_init(|| root.join("spinney"));
-    std::fs::copy(&options.binary, binary).expect("cannot copy the binary");
+    std::fs::copy(SPINNEY, binary).expect("cannot copy the binary");
     std::fs::copy(std::env::current_exe().unwrap(), root.join("agent")).unwrap();
     sandbox.configure(&agent::config(&root.join("agent")));
     sandbox.commit_sources(200);

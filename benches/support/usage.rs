@@ -1,17 +1,18 @@
 //! The CPU time and memory of every process that runs one program. Needs Linux's /proc.
 
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 pub struct Usage {
-    program: PathBuf,
+    /// The program's size. Hosts run from the daemon's own copy, which has another path.
+    size: u64,
     /// Those that ran before, which are the user's own.
     others: Vec<i32>,
 }
 
 impl Usage {
     pub fn from_now(program: &Path) -> Self {
-        let all = Self { program: program.canonicalize().unwrap(), others: Vec::new() };
+        let all = Self { size: program.metadata().unwrap().len(), others: Vec::new() };
         Self { others: all.pids(), ..all }
     }
 
@@ -19,7 +20,7 @@ impl Usage {
         let entries = fs::read_dir("/proc").expect("this benchmark needs Linux").flatten();
         entries
             .filter(|entry| {
-                fs::read_link(entry.path().join("exe")).is_ok_and(|it| it == self.program)
+                entry.path().join("exe").metadata().is_ok_and(|it| it.len() == self.size)
             })
             .filter_map(|entry| entry.file_name().to_str()?.parse().ok())
             .filter(|pid| !self.others.contains(pid))

@@ -14,8 +14,8 @@ use rustix::process::{self, Pid, WaitOptions};
 pub fn start(file: &File, on_end: impl FnOnce()) -> io::Result<()> {
     let owner = Owner::this_process()?;
     let child = start_go_between(|| {
-        // Out of reach of the terminal's signals, and of those sent to the command's group.
-        let _ = process::setsid();
+        // Out of reach of the signals that are sent to the command's group.
+        let _ = process::setpgid(None, None);
         // A second fork, or a command that waits for all of its children would wait for ever.
         match fork() {
             Ok(Some(_)) => exit(0),
@@ -23,6 +23,8 @@ pub fn start(file: &File, on_end: impl FnOnce()) -> io::Result<()> {
             Ok(None) => {}
         }
         block_signals();
+        // Linux schedules a new session apart, so on a busy machine nobody should wait for it.
+        let _ = process::setsid();
         close_all_but(&[Some(file.as_raw_fd()), owner.descriptor()]);
         owner.wait_for_end();
         on_end();
