@@ -3,7 +3,7 @@
 use std::fs::{DirBuilder, File, Permissions};
 use std::io::{self, Read, Write};
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
@@ -119,6 +119,24 @@ pub fn read_text(path: &Path, limit: u64) -> Result<Option<String>> {
     } else {
         text.trim_start_matches('\u{feff}').replace("\r\n", "\n")
     }))
+}
+
+/// Why no file can be written in `dir`, if its disk is full or it is read-only.
+pub fn obstacle_to_writing(dir: &Path) -> Option<String> {
+    use io::ErrorKind::{PermissionDenied, QuotaExceeded, ReadOnlyFilesystem, StorageFull};
+    let error =
+        tempfile::tempfile_in(dir).and_then(|mut file| file.write_all(&[1; 64 << 10])).err()?;
+    let (cause, remedy) = match error.kind() {
+        StorageFull | QuotaExceeded => ("is on a full disk", "make room"),
+        ReadOnlyFilesystem | PermissionDenied => ("is read-only", "make it writable"),
+        _ => return None,
+    };
+    Some(format!("{} {cause}. Nothing is lost and agents go on; {remedy}", dir.display()))
+}
+
+/// A free name beside `path`, under which it is kept out of the way.
+pub fn aside(path: &Path, why: &str) -> PathBuf {
+    path.with_added_extension(format!("{why}-{}", jiff::Timestamp::now().as_microsecond()))
 }
 
 /// Turns "no such file" into `None`.

@@ -55,7 +55,7 @@ fn follow_signpost(state: &Path, home: &Path) -> Result<Option<Project>> {
     let project = Project::discover_with_home(&checkout, home.to_owned()).ok();
     ensure!(
         project.as_ref().is_some_and(|project| project.state == state),
-        "{} has moved or is gone. Its sessions are kept for when it is back; to forget it, delete {}",
+        "{} has moved or is gone. Run spinney in its new place to get its sessions back; to forget it, delete {}",
         checkout.display(),
         signpost.display()
     );

@@ -1,7 +1,9 @@
 //! A folder where an agent's hooks and reports wait for the daemon. It needs no socket, so it
 //! works inside a sandbox and while the daemon is down.
 
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 
@@ -12,6 +14,8 @@ use crate::session::event::Said;
 const LARGEST_LETTER: u64 = 256 << 10;
 /// Texts are cut to this many characters, so that a letter always fits.
 const LONGEST_TEXT: usize = 16_000;
+/// Less than the two minutes after which agents give up on a command.
+const ROOM_PATIENCE: Duration = Duration::from_secs(90);
 
 /// Leaves a letter for the session that this process runs in.
 pub fn post(said: &Said) -> Result<()> {
@@ -19,6 +23,23 @@ pub fn post(said: &Said) -> Result<()> {
         .context("this command is for an agent in a spinney session")?;
     let name = format!("{:020}-{}.json", crate::process::moment(), std::process::id());
     files::write_atomic(&Path::new(&inbox).join(name), serde_json::to_vec(said)?)
+}
+
+/// [`post`] for the end of a turn, which waits a while for room on a full disk.
+pub fn post_patiently(said: &Said) -> Result<()> {
+    let started = Instant::now();
+    let is_full = |error: &anyhow::Error| {
+        let kind = error.downcast_ref().map(std::io::Error::kind);
+        matches!(kind, Some(ErrorKind::StorageFull | ErrorKind::QuotaExceeded))
+    };
+    loop {
+        match post(said) {
+            Err(error) if is_full(&error) && started.elapsed() < ROOM_PATIENCE => {
+                std::thread::sleep(Duration::from_millis(500));
+            }
+            posted => return posted,
+        }
+    }
 }
 
 /// `text` as it may go into a letter; `None` if it is blank.

@@ -37,7 +37,7 @@ enum Kind {
 impl Report {
     pub fn run(self) -> Result<()> {
         let text = self.file.map_or(Ok(self.text.join(" ")), super::new::read_prompt)?;
-        inbox::post(&match self.kind {
+        inbox::post_patiently(&match self.kind {
             Kind::Done => Said::Done { summary: inbox::fitted(&text) },
             Kind::Blocked => Said::Blocked { question: inbox::fitted(&text) },
             Kind::Plan => Said::Plan { text: whole(&text, "plan")? },

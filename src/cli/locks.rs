@@ -119,7 +119,8 @@ fn describe(status: &LockStatus) -> String {
     let width = status.users().map(|user| user.who().len()).max().unwrap_or(0);
     for (verb, users) in [("holds", &status.holders), ("waits", &status.waiting)] {
         for user in users {
-            let time = text::duration(now.duration_since(user.since).unsigned_abs());
+            let time =
+                text::duration(now.duration_since(user.since).try_into().unwrap_or_default());
             let remark = if status.is_overdue(user, now) { "  (unusually long)" } else { "" };
             let (who, command) = (user.who(), &user.command);
             lines += &format!("  {verb}  {who:width$}  {time:>7}  {command}{remark}\n");

@@ -10,6 +10,7 @@ use tokio::sync::watch;
 use super::conflicts::Forecast;
 use super::handle::{Handle, Waiter, Work};
 use super::link::Link;
+use super::mishaps::Mishaps;
 use super::notify::Calls;
 use super::postbox::Postbox;
 use super::pulls::Poller;
@@ -46,6 +47,7 @@ pub struct Core {
     pub notice: Option<String>,
     /// Why labelled issues do not start by themselves.
     pub auto_notice: Option<String>,
+    pub mishaps: Mishaps,
     pub closing_down: bool,
     pub started: std::time::Instant,
     /// Background work that belongs to no session.
@@ -73,6 +75,8 @@ pub struct Entry {
     pub cancel: Cancel,
     pub serving: Serving,
     pub alarm: Option<(Duration, tokio::task::AbortHandle)>,
+    /// Read, but left on disk until what they say is stored.
+    pub unstored_letters: Vec<std::path::PathBuf>,
     stored: String,
     stored_state: (State, Option<Reason>),
     /// Effects that wait because the session could not be stored.
@@ -92,6 +96,7 @@ impl Entry {
             cancel: Cancel::default(),
             serving: Serving::default(),
             alarm: None,
+            unstored_letters: Vec::new(),
             held_back: None,
         }
     }
@@ -103,8 +108,9 @@ impl Entry {
 
 impl Core {
     pub fn open(project: Project, handle: Handle) -> Result<Self> {
-        let store = Store::open(&project.store_file())?;
         let settings = Settings::load(&project)?;
+        let (mut store, rebuilt) = super::rebuild::open_store(&project, &settings.config)?;
+        let moved = super::moves::follow(&project, &settings.config, &mut store)?;
         let entry = |session: Session| (session.spec.id, Entry::new(session, Env::of_user()));
         let on_locks = handle.clone();
         crate::process::keep_own_copy(&project.binary())?;
@@ -121,6 +127,7 @@ impl Core {
             pane_size: PaneSize::default(),
             notice: None,
             auto_notice: None,
+            mishaps: Mishaps::new(rebuilt.or(moved)),
             closing_down: false,
             started: std::time::Instant::now(),
             duties: 0,
@@ -140,6 +147,7 @@ impl Core {
 
     /// Takes up every session where the last daemon left it.
     pub fn recover(&mut self) {
+        self.spread_news();
         self.read_locks();
         for id in self.ids() {
             self.clear_scratch(id);
@@ -221,7 +229,7 @@ impl Core {
             Ok(()) => {}
             Err(error) => {
                 entry.held_back = Some(effects);
-                self.notice = Some(format!("{error:#}. Sessions wait until it can be written"));
+                self.notice = Some(format!("Sessions wait: {error:#}"));
                 if !was_held_back {
                     self.retry_saving(id);
                 }
@@ -364,7 +372,11 @@ impl Core {
             agents,
             hold: self.settings.hold.clone(),
             config_mark: self.settings.mark.clone(),
-            notice: self.notice.clone().or(self.postbox.notice()).or(self.auto_notice.clone()),
+            notice: self
+                .mishap_notice()
+                .or(self.notice.clone())
+                .or(self.postbox.notice())
+                .or(self.auto_notice.clone()),
             alerts: self.alerts(),
         }
     }

@@ -1,7 +1,10 @@
 //! Carries out what the state machine asks for, and tells it how that went.
 
+use anyhow::{Result, bail};
+
 use super::core::Core;
 use super::jobs::Workshop;
+use super::mishaps::Loss;
 use super::serving::Port;
 use super::spare::Chore;
 use crate::agent::{memory, prompt, usage};
@@ -12,6 +15,7 @@ use crate::protocol::host::ToHost;
 use crate::session::changes::Snapshot;
 use crate::session::event::{AgentEvent, Effect, Event, Job, Outcome, Progress, Sighting};
 use crate::session::view::State;
+use crate::worktree::Worktree;
 
 /// An agent may read a long message from its file some turns later.
 const MESSAGES_KEPT: u64 = 100;
@@ -50,7 +54,7 @@ impl Core {
                     }
                 });
             }
-            Effect::StopAgent => self.send_to_host(id, ToHost::Stop),
+            Effect::StopAgent => self.stop_agent(id),
             Effect::Snapshot { compare_with, quick_from } => {
                 self.take_snapshot(id, compare_with, quick_from)
             }
@@ -105,8 +109,8 @@ impl Core {
         // A full snapshot covers the named paths too.
         let start = quick_from.zip(self.watcher.take_named(id));
         let worktree = self.worktree_of(id);
-        let look = move || {
-            let worktree = worktree?;
+        let name = self.sessions.get(&id).map(|entry| entry.session.spec.name.to_string());
+        let look = move |worktree: &Worktree| {
             // What makes a quick one fail, a full one gets past or reports.
             let quick =
                 start.and_then(|(last, named)| worktree.quick_snapshot(&last, &named).ok()?);
@@ -126,7 +130,26 @@ impl Core {
             }
             Ok(Sighting { snapshot: Ok(snapshot), changed, altered, written, is_quick })
         };
-        self.in_background(look, move |core, sighting| {
+        let look_for_loss = move || {
+            let worktree = worktree?;
+            let sighting: Result<Sighting> = look(&worktree);
+            let snapshot = sighting.as_ref().ok().and_then(|it| it.snapshot.as_ref().ok());
+            if let Some(what) = worktree.loss(snapshot) {
+                bail!(Loss { what, name: name.unwrap_or_default() });
+            }
+            if let Some(Err(error)) = snapshot.map(|it| worktree.add_to_trail(it)) {
+                tracing::warn!("cannot note a snapshot: {error:#}");
+            }
+            sighting
+        };
+        self.in_background(look_for_loss, move |core, sighting| {
+            match &sighting {
+                Err(loss) if loss.is::<Loss>() => {
+                    core.tell(id, Event::WorktreeLost(loss.to_string()))
+                }
+                Err(_) => drop(core.suspect_disk()),
+                Ok(_) => {}
+            }
             let failed = |error| Sighting {
                 snapshot: Err(format!("{error:#}")),
                 changed: Vec::new(),
@@ -150,6 +173,7 @@ impl Core {
         let lessons = if has_landed { entry.session.approved_lessons() } else { Vec::new() };
         let project = self.project.clone();
         let prepares = matches!(job, Job::Prepare);
+        let is_gate = matches!(job, Job::Gate { .. });
         if prepares {
             self.begin_preparing();
         }
@@ -174,6 +198,7 @@ impl Core {
         };
         self.in_background(work, move |core, outcome| {
             let outcome = outcome.unwrap_or_else(|error| Outcome::Failed(format!("{error:#}")));
+            let outcome = if is_gate { core.excuse_gate(id, outcome) } else { outcome };
             if prepares {
                 core.end_preparing();
             } else if matches!(outcome, Outcome::Landed(_)) {

@@ -39,7 +39,14 @@ impl Workshop<'_> {
         }
         Ok(match job {
             Job::Prepare | Job::Restore if self.is_adopted() => {
-                ensure!(worktree.path.is_dir(), "{} is no longer there", worktree.path.display());
+                if job == Job::Restore {
+                    worktree.mend()?;
+                }
+                ensure!(
+                    worktree.path.is_dir(),
+                    "{} is no longer there; make it again with `git worktree add`, and resume",
+                    worktree.path.display()
+                );
                 landing::reopen(worktree)?;
                 let note =
                     format!("Adopted {}; spinney will not remove it", worktree.path.display());
@@ -149,6 +156,7 @@ impl Workshop<'_> {
         self.worktree.take_detours(&mut worktree.env)?;
         Workshop { worktree: &worktree, ..*self }.run_first_steps()?;
         self.worktree.remember_git_rules()?;
+        self.worktree.leave_card(self.spec);
         Ok(Outcome::Prepared { notes })
     }
 

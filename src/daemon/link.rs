@@ -53,7 +53,7 @@ impl Core {
         let (socket, history) = (self.project.host_socket(id), self.project.history_dir(id));
         self.open_link(id, move || {
             host::await_start(&history);
-            host::connect(&socket)
+            host::reach(&socket, &history)
         });
     }
 
@@ -62,11 +62,11 @@ impl Core {
         self.open_link(id, move || {
             let launch = plan?()?;
             // A daemon that died while it started a host may have left one.
-            if let Some(connection) = host::connect(&launch.socket)? {
+            if let Some(connection) = host::reach(&launch.socket, &launch.history)? {
                 return Ok(Some(connection));
             }
             host::start(&launch)?;
-            host::connect(&launch.socket)
+            host::reach(&launch.socket, &launch.history)
         });
     }
 
@@ -168,6 +168,7 @@ impl Core {
         let Some(entry) = self.sessions.get_mut(&id).filter(|entry| entry.is_stored()) else {
             return;
         };
+        entry.unstored_letters.drain(..).for_each(|letter| drop(std::fs::remove_file(letter)));
         if let Some(link) = &entry.link {
             let _ = link.to_host.send(ToHost::Acknowledge(link.received));
         }
@@ -189,11 +190,17 @@ impl Core {
 
     fn read_inbox(&mut self, id: u64, before: u64) {
         for letter in inbox::letters(&self.project.inbox(id), before) {
+            if self.sessions.get(&id).is_some_and(|it| it.unstored_letters.contains(&letter)) {
+                continue;
+            }
             match inbox::read(&letter) {
                 Ok(said) => self.tell(id, Event::Agent(AgentEvent::Said(said))),
                 Err(error) => tracing::warn!("dropping {}: {error:#}", letter.display()),
             }
-            let _ = std::fs::remove_file(letter);
+            match self.sessions.get_mut(&id).filter(|entry| !entry.is_stored()) {
+                Some(entry) => entry.unstored_letters.push(letter),
+                None => drop(std::fs::remove_file(letter)),
+            }
         }
     }
 

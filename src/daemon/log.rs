@@ -21,7 +21,8 @@ pub fn start(file: Option<PathBuf>) -> io::Result<()> {
     };
     let level = std::env::var(vars::LOG).ok().and_then(|level| level.parse().ok());
     let log = tracing_subscriber::fmt().with_max_level(level.unwrap_or(tracing::Level::INFO));
-    log.with_writer(writer).init();
+    // On a full disk, its complaint about the log would go to the log, and panic.
+    log.log_internal_errors(false).with_writer(writer).init();
     Ok(())
 }
 

@@ -19,6 +19,8 @@ mod kept;
 mod link;
 mod log;
 mod lookup;
+mod mishaps;
+mod moves;
 mod notify;
 mod packs;
 mod postbox;
@@ -26,6 +28,7 @@ mod publishing;
 mod pulls;
 mod queries;
 mod queue;
+mod rebuild;
 mod serving;
 mod settings;
 mod shell;
@@ -39,6 +42,7 @@ use std::fs::{File, TryLockError};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use rustix::process::Signal;
 use tokio::net::UnixListener;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::JoinSet;
@@ -46,8 +50,10 @@ use tokio::task::JoinSet;
 use self::core::Core;
 use self::handle::Handle;
 use crate::files;
+use crate::process::presence::Presence;
 use crate::project::Project;
 use crate::protocol::wire;
+use crate::store::Store;
 
 /// An idle daemon stays this long, so that a run of commands starts it once.
 const LINGER: Duration = Duration::from_secs(10);
@@ -58,17 +64,32 @@ const FAREWELL: Duration = Duration::from_millis(500);
 ///
 /// A detached daemon closes stderr when it listens, which is how its starter knows.
 pub fn run(project: Project, detached: bool) -> Result<()> {
+    let state = project.state.clone();
+    start(project, detached).map_err(|error| {
+        let nearest = state.ancestors().find(|dir| dir.exists());
+        nearest.and_then(files::obstacle_to_writing).map_or(error, anyhow::Error::msg)
+    })
+}
+
+fn start(project: Project, detached: bool) -> Result<()> {
+    moves::claim_state(&project)?;
     files::create_private_dir(&project.state)?;
     files::make_private(&project.state)
         .with_context(|| format!("cannot keep other users out of {}", project.state.display()))?;
+    let presence = Presence::in_dir(&project.state);
     let lock_path = project.state.join("daemon.lock");
     let lock = File::create(&lock_path)
         .with_context(|| format!("cannot write {}", lock_path.display()))?;
     match lock.try_lock() {
-        Err(TryLockError::WouldBlock) if detached => return Ok(()),
+        Err(TryLockError::WouldBlock) if detached => {
+            // Our starter found no socket, which the other daemon may have to put back.
+            presence.signal(Signal::CONT);
+            return Ok(());
+        }
         Err(TryLockError::WouldBlock) => anyhow::bail!("a daemon already runs for this repository"),
         other => other?,
     }
+    let _presence = presence.claim()?;
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let served = runtime.block_on(serve(project, detached));
     // Deleting old worktrees can take seconds, and the next daemon carries on with it.
@@ -79,9 +100,11 @@ pub fn run(project: Project, detached: bool) -> Result<()> {
 async fn serve(project: Project, detached: bool) -> Result<()> {
     let (handle, mut mailbox) = Handle::new();
     let mut core = Core::open(project.clone(), handle.clone())?;
-    let listener = wire::listen(&project.daemon_socket())?;
-    listener.set_nonblocking(true)?;
-    let listener = UnixListener::from_std(listener)?;
+    let footing = moves::Footing::of(&project)?;
+    let socket = project.daemon_socket();
+    let listen = || anyhow::Ok(UnixListener::from_std(wire::listen_without_blocking(&socket)?)?);
+    let mut listener = listen()?;
+    let mut nudged = signal(SignalKind::from_raw(Signal::CONT.as_raw()))?;
     let mut terminate = signal(SignalKind::terminate())?;
     log::start(detached.then(|| project.daemon_log()))?;
     core.take_over().unwrap_or_else(|error| tracing::warn!("{error:#}"));
@@ -92,8 +115,13 @@ async fn serve(project: Project, detached: bool) -> Result<()> {
     let mut clients = JoinSet::new();
     while !core.has_closed_down() {
         tokio::select! {
-            Some(work) = mailbox.recv() => core.perform(work),
+            Some(work) = mailbox.recv() => match footing.holds() {
+                true => core.perform(work),
+                false => break,
+            },
             accepted = listener.accept() => match accepted {
+                // The client starts the next daemon, which puts things right.
+                _ if !footing.holds() || Store::is_marked_damaged(&project.store_file()) => break,
                 Ok((stream, _)) => drop(clients.spawn(connection::serve(stream, handle.clone()))),
                 Err(error) => {
                     tracing::warn!(%error, "cannot accept a client");
@@ -101,11 +129,14 @@ async fn serve(project: Project, detached: bool) -> Result<()> {
                 }
             },
             Some(_) = clients.join_next() => {}
+            _ = nudged.recv() => if !socket.exists() {
+                listener = listen()?;
+            },
             _ = terminate.recv() => break,
             () = tokio::time::sleep(LINGER), if clients.is_empty() && core.is_idle() => break,
         }
     }
-    let _ = std::fs::remove_file(project.daemon_socket());
+    let _ = std::fs::remove_file(&socket);
     drop(listener);
     core.sign_off();
     if core.has_closed_down() {

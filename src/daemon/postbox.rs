@@ -63,7 +63,9 @@ pub async fn notice(
     GetPostNotice { wait }: GetPostNotice,
 ) -> Result<Option<String>> {
     let is_over = move |core: &Core| !(wait && (core.postbox.is_out || core.postbox.has_news));
-    let notice = core.until(move |core| Ok(is_over(core).then(|| core.postbox.notice())));
+    let notice = core.until(move |core| {
+        Ok(is_over(core).then(|| core.mishap_notice().or(core.postbox.notice())))
+    });
     let slow = || Some("The issues on GitHub are being updated in the background".to_owned());
     tokio::time::timeout(PATIENCE, notice).await.unwrap_or_else(|_| Ok(slow()))
 }

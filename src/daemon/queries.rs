@@ -135,12 +135,7 @@ pub async fn changes_of(core: &Handle, target: Target) -> Result<Seen> {
 fn last_seen(core: &Core, id: u64) -> Result<Seen> {
     let session = core.session(id)?.into_owned();
     session.require_kept().map_err(anyhow::Error::msg)?;
-    let missing = || {
-        session
-            .snapshot_error()
-            .map_or(format!("{} has no worktree yet", session.spec.name), Into::into)
-    };
-    let snapshot = session.snapshot().with_context(missing)?.clone();
+    let snapshot = session.snapshot().with_context(|| session.lack_of_files())?.clone();
     let (view, worktree) = (core.view(&session), core.worktree_of(id)?);
     Ok((session, view, worktree, snapshot))
 }

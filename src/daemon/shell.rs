@@ -1,7 +1,6 @@
 //! A session's shell pane: a second host, which needs no daemon and ends with its shell.
 
 use std::io;
-use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
@@ -74,26 +73,27 @@ pub async fn open(core: &Handle, OpenShell { id, env: user_env }: OpenShell) -> 
 }
 
 fn find_or_start(launch: &Launch) -> Result<u32> {
-    if let Some(pid) = disown(&launch.socket)? {
+    if let Some(pid) = disown(launch)? {
         return Ok(pid);
     }
     // Of two clients that ask at once, one fails to start it and finds the other's.
     let started = host::start(launch);
-    match disown(&launch.socket)? {
+    match disown(launch)? {
         Some(pid) => Ok(pid),
         None => started.and(None.context("the shell ended as it started")),
     }
 }
 
 /// The shell's pid, if there is one.
-fn disown(socket: &Path) -> Result<Option<u32>> {
-    let Some((mut stream, welcome)) = host::connect(socket)? else { return Ok(None) };
+fn disown(Launch { socket, history, .. }: &Launch) -> Result<Option<u32>> {
+    let Some((mut stream, welcome)) = host::reach(socket, history)? else { return Ok(None) };
     Ok(wire::send(&mut stream, &ToHost::Disown).ok().map(|()| welcome.pid))
 }
 
 /// Returns when the session's shell, its children and its host have gone.
 pub fn end(project: &Project, id: u64) -> Result<()> {
-    let Some((mut stream, _)) = host::connect(&project.shell_socket(id))? else { return Ok(()) };
+    let (socket, history) = (project.shell_socket(id), project.shell_history_dir(id));
+    let Some((mut stream, _)) = host::reach(&socket, &history)? else { return Ok(()) };
     // Each step fails only if the host has gone or is stuck, and neither should stop the caller.
     let _ = stream.set_read_timeout(Some(END_PATIENCE));
     let _ = [ToHost::Disown, ToHost::Stop].iter().try_for_each(|m| wire::send(&mut stream, m));

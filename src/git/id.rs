@@ -39,3 +39,11 @@ macro_rules! object_id {
 
 object_id!(TreeId);
 object_id!(CommitId);
+
+impl TreeId {
+    pub fn is_empty(&self) -> bool {
+        let sha1 = "4b825dc642cb6eb9a060e54bf8d69288fbee4904";
+        let sha256 = "6ef19b41225c5369f1c104d45d8d85efa9b057b53b14b4b9b939dd74decc5321";
+        [sha1, sha256].contains(&self.as_str())
+    }
+}

@@ -23,6 +23,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
 
+use crate::process::presence::Presence;
 use crate::protocol::host::{Launch, Role, VERSION, Welcome};
 use crate::protocol::wire;
 use crate::{fail_point, files, process};
@@ -84,11 +85,21 @@ pub fn connect(socket: &Path) -> Result<Option<(UnixStream, Welcome)>> {
     Ok(wire::receive(&mut stream)?.map(|welcome| (stream, welcome)))
 }
 
+/// [`connect`], even if the host with this `history` is frozen or has lost its socket.
+pub fn reach(socket: &Path, history: &Path) -> Result<Option<(UnixStream, Welcome)>> {
+    let host = Presence::in_dir(history);
+    host.signal(rustix::process::Signal::CONT);
+    host.summon(socket);
+    connect(socket)
+}
+
 /// Reads from the host fail after `patience`.
 pub(crate) fn connect_viewer(
     socket: &Path,
+    history: &Path,
     patience: Option<Duration>,
 ) -> Result<Option<UnixStream>> {
+    Presence::in_dir(history).summon(socket);
     connect_as(Role::Viewer, socket, patience)
 }
 

@@ -14,7 +14,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, ensure};
 use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::process::Signal;
-use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGTERM};
+use signal_hook::consts::{SIGCHLD, SIGCONT, SIGHUP, SIGINT, SIGTERM};
 
 use super::connection::Connection;
 use super::draft::Draft;
@@ -25,6 +25,7 @@ use super::observer::Observer;
 use super::program::Program;
 use super::viewer::Viewer;
 use crate::files;
+use crate::process::presence::Presence;
 use crate::protocol::host::{Exit, HostEvent, Launch, VERSION};
 use crate::protocol::pane::Frame;
 use crate::protocol::wire;
@@ -57,6 +58,7 @@ pub struct Server {
     draft: Draft,
     delivered: HashSet<u64>,
     listener: UnixListener,
+    _presence: File,
     /// Connections that have not said what they are.
     newcomers: Vec<Connection>,
     /// With the number of the last event that it was sent.
@@ -66,6 +68,7 @@ pub struct Server {
     alarm: Arc<UnixStream>,
     woken: UnixStream,
     must_quit: Arc<AtomicBool>,
+    is_summoned: Arc<AtomicBool>,
     is_disowned: bool,
     save_at: Option<Instant>,
     wake_program_at: Option<Instant>,
@@ -82,11 +85,13 @@ impl Server {
         for signal in [SIGTERM, SIGHUP, SIGINT] {
             signal_hook::flag::register(signal, must_quit.clone())?;
         }
-        for signal in [SIGTERM, SIGHUP, SIGINT, SIGCHLD] {
+        let is_summoned = Arc::<AtomicBool>::default();
+        signal_hook::flag::register(SIGCONT, is_summoned.clone())?;
+        for signal in [SIGTERM, SIGHUP, SIGINT, SIGCHLD, SIGCONT] {
             signal_hook::low_level::pipe::register(signal, alarm.try_clone()?)?;
         }
         files::create_private_dir(&launch.history)?;
-        let listener = claim_socket(&launch)?;
+        let (listener, _presence) = claim_socket(&launch)?;
         let size = emulator::possible(launch.size);
         let started = History::open(&launch.history)
             .and_then(|history| Ok((history, Program::start(&launch, size)?)));
@@ -104,12 +109,14 @@ impl Server {
             draft: Draft::default(),
             delivered: HashSet::new(),
             listener,
+            _presence,
             newcomers: Vec::new(),
             daemon: None,
             viewers: Vec::new(),
             alarm: Arc::new(alarm),
             woken,
             must_quit,
+            is_summoned,
             is_disowned: false,
             save_at: None,
             wake_program_at: None,
@@ -139,6 +146,7 @@ impl Server {
             if ready.has(Some(&self.woken)) {
                 let _ = self.woken.read(&mut scratch);
                 self.follow_program(&mut scratch);
+                self.keep_listening();
             }
             self.hear_peers(&ready, &mut scratch);
             self.meet_deadlines();
@@ -153,6 +161,16 @@ impl Server {
                 let accepted = self.listener.accept().ok();
                 self.newcomers.extend(accepted.and_then(|(new, _)| Connection::accept(new).ok()));
             }
+        }
+    }
+
+    /// Puts the socket back if a cleaner has removed it. If that fails, the next signal tries again.
+    fn keep_listening(&mut self) {
+        if self.is_summoned.swap(false, Ordering::SeqCst)
+            && !self.launch.socket.exists()
+            && let Ok(listener) = wire::listen_without_blocking(&self.launch.socket)
+        {
+            self.listener = listener;
         }
     }
 
@@ -305,13 +323,14 @@ impl Ready {
     }
 }
 
-fn claim_socket(launch: &Launch) -> Result<UnixListener> {
+fn claim_socket(launch: &Launch) -> Result<(UnixListener, File)> {
     // Of two hosts that start at once for one session, the second finds the first.
     let turn = File::open(&launch.history)?;
     turn.lock()?;
+    let presence = Presence::in_dir(&launch.history);
+    presence.summon(&launch.socket);
     let is_free = wire::connect(&launch.socket, VERSION)?.is_none();
     ensure!(is_free, "a program is already running in this pane");
-    let listener = wire::listen(&launch.socket)?;
-    listener.set_nonblocking(true)?;
-    Ok(listener)
+    let claim = presence.claim()?;
+    Ok((wire::listen_without_blocking(&launch.socket)?, claim))
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::ops::{Range, RangeInclusive};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use rustix::io::{Errno, FdFlags};
@@ -51,6 +51,15 @@ pub fn release(project: &Project, session_id: u64) -> Result<()> {
     let owner = Owner { git_dir: project.git_dir.clone(), session: session_id };
     edit(project, |blocks| {
         blocks.retain(|_, other| *other != owner);
+        Ok(())
+    })
+}
+
+/// For a repository whose git folder has moved.
+pub fn hand_over(project: &Project, from: &Path, to: &Path) -> Result<()> {
+    edit(project, |blocks| {
+        let moved = blocks.values_mut().filter(|owner| owner.git_dir == from);
+        moved.for_each(|owner| owner.git_dir = to.into());
         Ok(())
     })
 }

@@ -25,7 +25,7 @@ use crate::protocol::wire;
 /// The pane as plain text: live if a host answers, else as it was last saved.
 pub fn text(socket: &Path, history_dir: &Path, with_history: bool) -> Result<String> {
     let ask = || -> Result<Option<Frame>> {
-        let stream = host::connect_viewer(socket, Some(host::PATIENCE))?;
+        let stream = host::connect_viewer(socket, history_dir, Some(host::PATIENCE))?;
         stream.map_or(Ok(None), |mut stream| wire::receive(&mut stream))
     };
     let live = ask().or_else(|error| match error.downcast_ref().map(std::io::Error::kind) {

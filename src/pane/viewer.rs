@@ -174,13 +174,14 @@ impl Shared {
     }
 
     fn follow(self: &Arc<Self>, socket: &Path, backlog: Backlog) -> Result<()> {
-        let stream = host::connect_viewer(socket, Some(host::PATIENCE)).or_else(|_| {
-            // A stopped host may go on. Until then, its saved screen is the best there is.
-            let saved = history::read_screen(&self.history_dir).unwrap_or_default();
-            self.state().picture.apply(saved);
-            self.wake();
-            host::connect_viewer(socket, None)
-        });
+        let stream =
+            host::connect_viewer(socket, &self.history_dir, Some(host::PATIENCE)).or_else(|_| {
+                // A stopped host may go on. Until then, its saved screen is the best there is.
+                let saved = history::read_screen(&self.history_dir).unwrap_or_default();
+                self.state().picture.apply(saved);
+                self.wake();
+                host::connect_viewer(socket, &self.history_dir, None)
+            });
         let Some(stream) = stream? else { return Ok(()) };
         stream.set_read_timeout(None)?;
         backlog.write_to(stream.try_clone()?)?;

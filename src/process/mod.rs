@@ -6,6 +6,7 @@ pub mod editor;
 mod env;
 mod limited;
 mod own;
+pub mod presence;
 pub mod tree;
 
 use std::io::{self, Write};

@@ -45,6 +45,13 @@ pub fn listen(socket: &Path) -> Result<UnixListener> {
     UnixListener::bind(socket).with_context(|| format!("cannot listen at {}", socket.display()))
 }
 
+/// [`listen`] for a server with an event loop.
+pub fn listen_without_blocking(socket: &Path) -> Result<UnixListener> {
+    let listener = listen(socket)?;
+    listener.set_nonblocking(true)?;
+    Ok(listener)
+}
+
 /// Connects and exchanges greetings. `None` if nobody listens.
 pub fn connect(socket: &Path, version: u32) -> Result<Option<UnixStream>> {
     connect_within(socket, version, None)

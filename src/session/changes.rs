@@ -14,6 +14,11 @@ pub struct Snapshot {
 }
 
 impl Snapshot {
+    /// No file at all is left of the base's.
+    pub fn is_wiped(&self) -> bool {
+        self.tree.is_empty() && self.has_changes()
+    }
+
     pub fn has_changes(&self) -> bool {
         self.tree != self.base_tree
     }

@@ -114,7 +114,7 @@ impl Session {
 
     fn check(&mut self, again: bool) -> Result<(), Refusal> {
         if !self.has_worktree() {
-            return Err(self.refusal("has no worktree yet"));
+            return Err(self.lack_of_files());
         }
         if let Phase::Landing(_) = self.phase {
             return Err(self.refusal("is landing, which runs the gates"));
@@ -147,9 +147,7 @@ impl Session {
             return Err(self
                 .refusal(&format!("is in a turn; wait for it to end, or `spinney stop {name}`")));
         }
-        self.snapshot.as_ref().filter(|_| self.has_worktree()).ok_or_else(|| {
-            self.live.sight.error.clone().unwrap_or(self.refusal("has no worktree yet"))
-        })
+        self.snapshot.as_ref().filter(|_| self.has_worktree()).ok_or_else(|| self.lack_of_files())
     }
 
     pub(super) fn require_as_seen(
@@ -289,6 +287,7 @@ impl Session {
     fn restore(&mut self, rules: &Rules) -> Result<(), Refusal> {
         match self.phase {
             Phase::Closed(End::Discarded) => require_no_hold(rules)?,
+            _ if self.awaits_restore() => require_no_hold(rules)?,
             Phase::Closing(End::Discarded) => return Err(self.refusal("is still being discarded")),
             _ => return Err(self.refusal("was not discarded")),
         }

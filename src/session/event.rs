@@ -59,6 +59,8 @@ pub enum Event {
     /// Nothing is to be decided before a snapshot that starts after now.
     Look,
     Saw(Sighting),
+    /// Its folder, its files or its branch were deleted. Comes before the snapshot that found out.
+    WorktreeLost(String),
     Scanned(Result<Inspection, String>),
     /// [`Effect::Checkpoint`] has ended, however it went.
     Checkpointed,

@@ -19,6 +19,7 @@ pub mod event;
 pub mod flags;
 mod jobs;
 mod keeping;
+mod mishaps;
 pub mod name;
 mod own_lock;
 mod phase;
@@ -49,6 +50,7 @@ use serde::{Deserialize, Serialize};
 pub use agent::{Conversation, Reporting};
 pub use commands::GO_ON;
 pub use keeping::Keeping;
+pub use mishaps::Remains;
 pub use name::SessionName;
 
 use agent::{Message, Process};
@@ -258,6 +260,7 @@ impl Session {
             Event::Touched => self.live.sight.touch(),
             Event::Look => self.live.sight.demand(),
             Event::Saw(sighting) => self.see(sighting, rules),
+            Event::WorktreeLost(why) => self.lose_worktree(why),
             Event::Scanned(outcome) => self.note_scans(outcome),
             Event::Checkpointed => self.note_checkpoint(),
             Event::Progress(progress) => self.note_progress(progress, rules.now),

@@ -80,11 +80,6 @@ impl Session {
             || self.is_rewriting_files()
     }
 
-    /// Why the last snapshot failed.
-    pub fn snapshot_error(&self) -> Option<&str> {
-        self.live.sight.error.as_deref()
-    }
-
     pub(super) fn tree(&self) -> Option<&TreeId> {
         self.snapshot.as_ref().map(|snapshot| &snapshot.tree)
     }

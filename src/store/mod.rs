@@ -1,6 +1,7 @@
 //! Sessions and their timeline in SQLite. Only the daemon writes it.
 
 mod claims;
+mod damage;
 mod past;
 mod peek;
 
@@ -25,7 +26,8 @@ pub struct Store(Connection);
 
 impl Store {
     pub fn open(path: &Path) -> Result<Self> {
-        Self::migrate(path).with_context(|| format!("cannot open {}", path.display()))
+        let opened = Self::migrate(path).map_err(|error| damage::blame_disk(path, error));
+        opened.with_context(|| format!("cannot open {}", path.display()))
     }
 
     fn migrate(path: &Path) -> Result<Self> {
@@ -33,8 +35,10 @@ impl Store {
         let version: u32 = connection.pragma_query_value(None, "user_version", |row| row.get(0))?;
         ensure!(
             version as usize <= MIGRATIONS.len(),
-            "a newer spinney wrote it (format {version}; this one reads up to {}). Upgrade spinney",
-            MIGRATIONS.len()
+            "a newer spinney wrote it (format {version}; this one reads up to {}). Nothing was \
+             changed; upgrade spinney, which is {} here",
+            MIGRATIONS.len(),
+            env!("CARGO_PKG_VERSION")
         );
         // Without `fullfsync`, macOS leaves a commit in the drive's cache.
         connection.execute_batch(
@@ -51,6 +55,10 @@ impl Store {
 
     /// Stores all of `changes` or none.
     pub fn save(&mut self, changes: &[(&Session, Option<TimelineEntry>)]) -> Result<()> {
+        self.write(changes).map_err(|error| damage::explain(&self.0, error))
+    }
+
+    fn write(&mut self, changes: &[(&Session, Option<TimelineEntry>)]) -> Result<()> {
         let state = changes.first().map_or("", |(session, _)| session.state().word());
         let _step = crate::fail_point::step("store", state);
         let transaction = self.0.transaction()?;
@@ -108,13 +116,16 @@ impl Store {
     }
 
     fn column(&self, query: &str, params: impl Params) -> Result<Vec<String>> {
-        let mut statement = self.0.prepare_cached(query)?;
-        Ok(statement.query_map(params, |row| row.get(0))?.collect::<Result<_, _>>()?)
+        let read = || -> rusqlite::Result<Vec<String>> {
+            self.0.prepare_cached(query)?.query_map(params, |row| row.get(0))?.collect()
+        };
+        read().map_err(|error| damage::explain(&self.0, error.into()))
     }
 
     fn documents<T: DeserializeOwned>(&self, query: &str, params: impl Params) -> Result<Vec<T>> {
-        let parse =
-            |text: &String| serde_json::from_str(text).context("a stored record is damaged");
+        let parse = |text: &String| {
+            serde_json::from_str(text).map_err(|error| damage::explain(&self.0, error.into()))
+        };
         self.column(query, params)?.iter().map(parse).collect()
     }
 }

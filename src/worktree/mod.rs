@@ -13,6 +13,8 @@ mod furnish;
 mod harness;
 mod index;
 pub mod kept;
+mod mend;
+mod moved;
 pub mod packs;
 mod paths;
 pub(crate) mod plumbing;
@@ -28,6 +30,8 @@ mod spare;
 mod stored;
 mod submodules;
 mod survey;
+mod traces;
+mod trail;
 mod visible;
 mod written;
 
@@ -47,6 +51,7 @@ pub use remove::empty_trash;
 pub(crate) use snapshot::Staged;
 pub use snapshot::{MAX_UNTRACKED_BYTES, MAX_UNTRACKED_FILES};
 pub use spare::{Claimed, Keeper};
+pub use traces::Traces;
 pub use visible::Visible;
 
 #[derive(Clone, Debug)]

@@ -129,6 +129,7 @@ impl Worktree {
                 commit,
                 merging: Vec::new(),
             });
+            self.recall_files(&mut removal)?;
             self.commit_work(&mut removal, exists)?;
         }
         Ok(removal)
@@ -148,7 +149,7 @@ impl Worktree {
         };
         let last_known = removal.staged.clone().map_or_else(|| self.tree_of(&head.commit), Ok)?;
         if !exists {
-            removal.tree = Some(last_known.clone());
+            removal.tree.get_or_insert(last_known.clone());
         }
         let tree = removal.tree.as_ref().unwrap_or(&last_known);
         let mut parents = [std::slice::from_ref(&head.commit), &head.merging].concat();

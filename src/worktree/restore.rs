@@ -18,12 +18,16 @@ impl Worktree {
     /// Undoes [`Self::remove`], except for what `furnish` provides.
     pub fn restore(&self) -> Result<()> {
         let _turn = self.exclusive()?;
-        let is_in_place = self.path.exists() && self.is_ours();
         let step = self.recall::<Removal>()?.map(|removal| removal.step);
+        if step.is_none() {
+            self.mend()?;
+        }
+        let is_in_place = self.path.exists() && self.is_ours();
         match step {
             Some(Step::Restoring) => {}
             _ if is_in_place => return Ok(()),
             Some(Step::Removed) => {}
+            None if self.path.exists() => bail!(self.obstruction()),
             // A removal was cut short, or the worktree was deleted by hand.
             _ => self.remove_now()?,
         }
@@ -37,12 +41,13 @@ impl Worktree {
         self.finish_restoring(removal)
     }
 
+    fn obstruction(&self) -> String {
+        let path = self.path.display();
+        format!("{path} is in the way. The session's work is safe; move that folder and try again")
+    }
+
     fn check_room(&self, removal: &Removal) -> Result<()> {
-        ensure!(
-            disk::entry(&self.path)?.is_none(),
-            "{} is in the way. The session's work is safe; move that folder and try again",
-            self.path.display()
-        );
+        ensure!(disk::entry(&self.path)?.is_none(), self.obstruction());
         let tip = git::branch_tip(&self.project.git_dir, &self.branch)?;
         ensure!(
             !self.made_branch() || tip.is_none() || tip == removal.branch_tip,

@@ -62,6 +62,11 @@ impl Worktree {
         self.borrow_index()
     }
 
+    /// Whether the session has begun.
+    pub(super) fn has_git_rules(&self) -> bool {
+        self.record_path::<Rules>().exists()
+    }
+
     /// Takes the rules as they now are for those of the session's start.
     pub fn accept_git_rules(&self) -> Result<()> {
         let _turn = self.wait_for_turn("snapshot.lock")?;

@@ -28,6 +28,7 @@ mod landing;
 mod limits;
 mod locks;
 mod manual;
+mod mishaps;
 mod pane;
 mod postgres;
 mod privacy;

@@ -43,6 +43,9 @@ pub async fn sessions(core: &Handle, request: New) -> Result<Vec<SessionView>> {
         let changes: Vec<_> =
             sessions.iter().map(|session| (session, Some(core.timeline_entry(session)))).collect();
         core.store.save(&changes).context("cannot store the session")?;
+        for Session { spec, .. } in &sessions {
+            Worktree::of(&core.project, spec, env.clone()).leave_card(spec);
+        }
         let ids: Vec<_> = sessions.iter().map(|session| session.spec.id).collect();
         core.sessions.extend(
             sessions.into_iter().map(|session| (session.spec.id, Entry::new(session, env.clone()))),
@@ -98,7 +101,7 @@ impl Planner {
             branches: Vec::new(),
             after: request.after.iter().map(resolve).collect::<Result<_>>()?,
             store: Store::read_only(&core.project)?,
-            last_id: core.store.last_id()?,
+            last_id: super::rebuild::last_id(&core.project, &core.store)?,
             pulls: core
                 .open_sessions()
                 .filter_map(|it| Some((it.pull()?.number, it.spec.name.to_string())))
@@ -198,7 +201,7 @@ impl Planner {
     }
 
     fn set_aside(&self, dir: PathBuf) -> Result<()> {
-        let aside = dir.with_extension(format!("old-{}", Timestamp::now().as_millisecond()));
+        let aside = files::aside(&dir, "old");
         Ok(files::unless_missing(std::fs::rename(dir, aside)).map(drop)?)
     }
 

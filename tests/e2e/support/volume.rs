@@ -10,7 +10,7 @@ const SIZE: u64 = 12 << 30;
 /// Unmounted when dropped.
 pub struct Volume {
     pub path: PathBuf,
-    _folder: tempfile::TempDir,
+    _folder: Option<tempfile::TempDir>,
 }
 
 impl Volume {
@@ -24,9 +24,24 @@ impl Volume {
         run(Command::new(format!("mkfs.{kind}")).arg("-q").args(options).arg(&image))?;
         run(Command::new("mount").args(["-o", "loop"]).arg(&image).arg(&path))?;
         // The loop device keeps the image open, and frees its space on unmounting.
-        let volume = Self { path, _folder: folder };
+        let volume = Self { path, _folder: Some(folder) };
         fs::remove_file(image).unwrap();
         Ok(volume)
+    }
+
+    /// One that is quick to fill, in memory.
+    pub fn small() -> Self {
+        let folder = tempfile::Builder::new().prefix("sp").tempdir().unwrap();
+        let path = folder.path().to_owned();
+        run(Command::new("mount").args(["-t", "tmpfs", "-o", "size=16m", "tmpfs"]).arg(&path))
+            .unwrap();
+        Self { path, _folder: Some(folder) }
+    }
+
+    /// The files in `path` as they are, read-only.
+    pub fn read_only_over(path: &Path) -> Self {
+        run(Command::new("mount").args(["-o", "bind,ro"]).args([path, path])).unwrap();
+        Self { path: path.into(), _folder: None }
     }
 }
 

@@ -1,0 +1,75 @@
+//! A session whose worktree was deleted, and one that is rebuilt because its record was lost.
+
+use jiff::Timestamp;
+
+use super::phase::{Approval, End, Next, Phase, Stage};
+use super::view::Reason;
+use super::{Keeping, Session, Spec};
+use crate::git::CommitId;
+
+/// How far a session had come, by what it left on disk.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Remains {
+    Unstarted,
+    Worktree,
+    /// At this time, by which `undo` knows the latest landing.
+    Removed(Timestamp),
+}
+
+impl Session {
+    /// It has no results and no approval, and nothing runs for it until the user or its agent acts.
+    pub fn rebuilt(
+        spec: Spec,
+        remains: &Remains,
+        landed: Option<CommitId>,
+        conversation: String,
+        now: Timestamp,
+    ) -> Self {
+        let name = &spec.name;
+        let detail = format!(
+            "its record was lost and has been rebuilt; its files are untouched. `spinney check \
+             {name}` runs the gates, and `spinney resume {name}` goes on with the task"
+        );
+        let end = landed.map(|commit| End::Landed { commit, forced: false });
+        let phase = match (remains, end) {
+            (Remains::Removed(_), end) => Phase::Closed(end.unwrap_or(End::Discarded)),
+            (_, Some(end)) => Phase::Closing(end),
+            (Remains::Worktree, None) => Phase::needs_you(Reason::Blocked, detail, Next::Turn),
+            (Remains::Unstarted, None) => Phase::Paused(Next::Queue),
+        };
+        let mut session = Self::new(spec, conversation, now);
+        (session.phase, session.prepared) = (phase, *remains != Remains::Unstarted);
+        if let Remains::Removed(time) = *remains {
+            (session.since, session.keeping) = (time, Keeping::starting(now));
+        }
+        session
+    }
+
+    /// Stops the agent and waits for `restore`. A job that is changing the files fails by itself.
+    pub(super) fn lose_worktree(&mut self, why: String) {
+        match self.phase {
+            _ if !self.has_worktree() || self.is_rewriting_files() => return,
+            Phase::Landing(Approval { stage: Stage::Queued | Stage::Verify(_), .. }) => {
+                self.setback = Some(why.clone());
+            }
+            Phase::Paused(_) => {}
+            _ if self.follows_agent() => {}
+            _ => return,
+        }
+        self.phase = Phase::needs_you(Reason::Blocked, why, Next::Restore);
+        (self.prepared, self.has_saved_work, self.snapshot) = (false, true, None);
+        (self.live.check_requested, self.live.unconfirmed) = (false, None);
+    }
+
+    pub(super) fn awaits_restore(&self) -> bool {
+        matches!(self.phase, Phase::NeedsYou { next: Next::Restore, .. })
+    }
+
+    /// Why it has no files to show or to check.
+    pub fn lack_of_files(&self) -> String {
+        match &self.phase {
+            Phase::NeedsYou { detail, next: Next::Restore, .. } => detail.clone(),
+            _ => self.live.sight.error.clone().unwrap_or(self.refusal("has no worktree yet")),
+        }
+    }
+}

@@ -1,0 +1,61 @@
+//! Finds a worktree after its repository has moved, and repairs the links between the two.
+
+use std::fs;
+use std::os::unix::fs::symlink;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+
+use super::record::own_git_dir;
+use super::traces::worktree_of;
+use super::{Worktree, mend, normalize, paths};
+use crate::project::Project;
+
+impl Worktree {
+    /// Sets `path` to where the worktree is now that the project is no longer `before`, and says
+    /// whether it was found. `root` is where new worktrees go. Can be repeated.
+    pub fn follow_move(&mut self, before: &Project, root: &Path) -> Result<bool> {
+        let old = self.path.clone();
+        let carried_along = normalize(&self.project.main.join(paths::relative(&before.main, &old)));
+        let places = [old.clone(), carried_along, root.join(paths::name(&old))];
+        let found =
+            places.into_iter().find_map(|path| Some((self.record_of(&path, before)?, path)));
+        let Some((admin, path)) = found else { return Ok(false) };
+        self.path = path;
+        self.relink_harness(before, &old)?;
+        if self.path != old {
+            // Virtualenvs and the like have their own path written into them.
+            self.forget_installed()?;
+        }
+        mend::link(&self.path, &admin)?;
+        Ok(true)
+    }
+
+    /// Where git's record of the worktree at `path` is now, unless that is another repository's.
+    fn record_of(&self, path: &Path, before: &Project) -> Option<PathBuf> {
+        let linked = normalize(&own_git_dir(path)?);
+        let admin = self.project.git_dir.join("worktrees").join(linked.file_name()?);
+        // A repository that is now at the old path may have a record of the same name.
+        let is_theirs = worktree_of(&linked).is_some_and(|it| Some(it) == path.canonicalize().ok());
+        let is_left_dangling = linked.starts_with(&before.git_dir) && !is_theirs;
+        (linked == admin || is_left_dangling).then_some(admin)
+    }
+
+    fn relink_harness(&self, before: &Project, old: &Path) -> Result<()> {
+        let real = |path: &Path| path.canonicalize().unwrap_or(path.into());
+        let moves = [(&before.state, &self.project.state), (&before.main, &self.project.main)];
+        for entry in self.provided()?.linked {
+            let link = real(&self.path).join(&entry);
+            let Ok(target) = fs::read_link(&link) else { continue };
+            let target = normalize(&old.join(paths::parent(&entry)).join(target));
+            let moved = |(from, to): (&PathBuf, &PathBuf)| {
+                Some(real(to).join(target.strip_prefix(from).ok()?))
+            };
+            if let Some(target) = moves.into_iter().find_map(moved) {
+                fs::remove_file(&link)?;
+                symlink(paths::relative(paths::parent(&link), &target), &link)?;
+            }
+        }
+        Ok(())
+    }
+}

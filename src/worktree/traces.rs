@@ -1,0 +1,212 @@
+//! What sessions leave in their folders and in the repository, by which they are found without
+//! the database.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::kept::entries;
+use super::record::{Claim, MARKER, own_git_dir};
+use super::remove::{Removal, Step};
+use super::{Provided, Worktree, normalize, paths};
+use crate::git::{self, Git};
+use crate::process::Env;
+use crate::project::Project;
+use crate::session::{Origin, Remains, SessionName, Spec};
+use crate::{files, text};
+
+/// In the session's folder, and in git's record of the worktree.
+const CARD: &str = "spinney-session.json";
+
+#[derive(Serialize, Deserialize)]
+struct Card {
+    state: PathBuf,
+    spec: Spec,
+    provided: Provided,
+}
+
+impl Card {
+    fn read(dir: &Path) -> Option<Self> {
+        serde_json::from_slice(&fs::read(dir.join(CARD)).ok()?).ok()
+    }
+}
+
+/// The sessions that a project's folders and refs show.
+pub struct Traces<'a> {
+    project: &'a Project,
+    /// Git's records of the worktrees that spinney made, by token.
+    records: HashMap<String, PathBuf>,
+}
+
+impl Worktree {
+    /// Not flushed, since it is only a second copy, and less will do without it.
+    pub fn leave_card(&self, spec: &Spec) {
+        let write = || -> Result<()> {
+            let (state, provided) = (self.project.state.clone(), self.provided()?);
+            let card = serde_json::to_vec(&Card { state, spec: spec.clone(), provided })?;
+            let record = own_git_dir(&self.path).filter(|_| self.is_ours());
+            let mut dirs = [self.project.session_dir(self.id)].into_iter().chain(record);
+            dirs.try_for_each(|dir| files::write_atomic(&dir.join(CARD), &card))
+        };
+        write().unwrap_or_else(|error| tracing::warn!("{error:#}"));
+    }
+
+    pub fn remains(&self) -> Remains {
+        match self.recall::<Removal>() {
+            Ok(Some(removal)) if removal.step == Step::Removed => {
+                let written = self.record_path::<Removal>().metadata().and_then(|it| it.modified());
+                let time = written.ok().and_then(|time| Timestamp::try_from(time).ok());
+                Remains::Removed(time.unwrap_or(Timestamp::UNIX_EPOCH))
+            }
+            _ if self.has_git_rules() => Remains::Worktree,
+            _ => Remains::Unstarted,
+        }
+    }
+}
+
+impl<'a> Traces<'a> {
+    pub fn of(project: &'a Project) -> Self {
+        let marked = |dir: PathBuf| Some((fs::read_to_string(dir.join(MARKER)).ok()?, dir));
+        let records = entries(&project.git_dir.join("worktrees")).filter_map(marked).collect();
+        Self { project, records }
+    }
+
+    /// Whether a session of the project's state has a worktree in its repository.
+    pub fn has_worktree(&self) -> bool {
+        !self.records.is_empty() && self.claims().values().any(|it| self.record(it).is_some())
+    }
+
+    /// Whether the state has sessions that have left no trace in the repository.
+    pub fn are_of_another_repository(&self) -> Result<bool> {
+        let claims = self.claims();
+        Ok(!claims.is_empty()
+            && !self.has_worktree()
+            && !self.ids_in_refs()?.iter().any(|id| claims.contains_key(id)))
+    }
+
+    /// The sessions that have a folder.
+    pub fn ids(&self) -> BTreeSet<u64> {
+        let folders = entries(&self.project.state.join("sessions"));
+        let ids = folders.filter_map(|dir| paths::name(&dir).parse().ok());
+        ids.filter(|&id| self.project.task_file(id).exists()).collect()
+    }
+
+    pub fn ids_in_refs(&self) -> Result<BTreeSet<u64>> {
+        let list = ["for-each-ref", "--format=%(refname:lstrip=2)", "refs/spinney/"];
+        let refs = Git::new(&self.project.git_dir).args(list).text()?;
+        // Scratch worktrees have numbers from the far end.
+        let id = |name: &str| name.split('/').next()?.parse::<u32>().ok().map(u64::from);
+        Ok(refs.lines().filter_map(id).collect())
+    }
+
+    /// Gives a folder again to each worktree's session that has lost it. Returns those worktrees.
+    pub fn renew_folders(&self, last_id: u64) -> Result<Vec<PathBuf>> {
+        let claims = self.claims();
+        let cards = self.records.values().filter_map(|dir| Card::read(dir));
+        let mut last_id = cards.map(|card| card.spec.id).chain(self.ids()).fold(last_id, u64::max);
+        let mut renewed = Vec::new();
+        for (token, record) in &self.records {
+            let is_claimed = claims.values().any(|claim| claim.token == *token);
+            let Some(path) = worktree_of(record).filter(|_| !is_claimed) else { continue };
+            let (id, branch, card) = match Card::read(record) {
+                Some(card) if self.is_taken(&card) => continue,
+                Some(card) => (card.spec.id, card.spec.branch.clone(), Some(card)),
+                None => {
+                    let Some(branch) = self.branch_made_for(record, token) else { continue };
+                    last_id += 1;
+                    (last_id, branch, None)
+                }
+            };
+            let made_branch = card.as_ref().is_none_or(|it| it.spec.origin == Origin::NewBranch);
+            let worktree = self.worktree(id, path.clone(), branch.clone());
+            let title = card.as_ref().map_or(paths::name(&path), |card| &card.spec.title);
+            files::write_durable(&self.project.task_file(id), title)?;
+            worktree.accept_git_rules()?;
+            if let Some(card) = &card {
+                worktree.remember(&card.provided)?;
+                worktree.leave_card(&Spec { worktree: path.clone(), ..card.spec.clone() });
+            }
+            worktree.remember(&Claim { token: token.clone(), branch, made_branch })?;
+            renewed.push(path);
+        }
+        Ok(renewed)
+    }
+
+    /// From the session's card, or else from its claim, for which `root` and `agent` fill in.
+    pub fn spec(&self, id: u64, root: &Path, agent: &str) -> Option<Spec> {
+        if let Some(card) = Card::read(&self.project.session_dir(id)) {
+            return Some(card.spec);
+        }
+        let claim = self.claim(id)?;
+        let usual = || root.join(paths::name(claim.branch.as_ref()));
+        let worktree = self.record(&claim).and_then(|dir| worktree_of(dir)).unwrap_or_else(usual);
+        let name = paths::name(&worktree);
+        let task = fs::read_to_string(self.project.task_file(id)).unwrap_or_default();
+        let base = self.base_of(&claim.branch, &claim.token);
+        Some(Spec {
+            id,
+            name: SessionName::parse(name).ok().or(SessionName::candidates(None, name).next())?,
+            title: text::title(&task),
+            issue: None,
+            issue_repository: None,
+            agent: agent.into(),
+            origin: if claim.made_branch { Origin::NewBranch } else { Origin::ExistingBranch },
+            base: base.or_else(|| self.project.default_branch().ok())?,
+            branch: claim.branch,
+            worktree,
+            port: 0,
+            after: Vec::new(),
+            remote: None,
+        })
+    }
+
+    /// Another session has its number, or it is alive under another `SPINNEY_HOME`.
+    fn is_taken(&self, card: &Card) -> bool {
+        let theirs = Project { state: card.state.clone(), ..self.project.clone() };
+        let is_elsewhere = theirs != *self.project && theirs.task_file(card.spec.id).exists();
+        is_elsewhere || self.claim(card.spec.id).is_some()
+    }
+
+    fn branch_made_for(&self, record: &Path, token: &str) -> Option<String> {
+        let head = Git::new(record).args(["symbolic-ref", "--quiet", "HEAD"]).optional().ok()??;
+        let branch = head.strip_prefix("refs/heads/")?;
+        self.base_of(branch, token).map(|_| branch.into())
+    }
+
+    /// As the first line of the branch's reflog has it.
+    fn base_of(&self, branch: &str, token: &str) -> Option<String> {
+        let reflog =
+            Git::new(&self.project.git_dir).args(["log", "--walk-reflogs", "--format=%gs"]);
+        let reflog = reflog.arg(format!("refs/heads/{branch}")).arg("--").text().ok()?;
+        let base = reflog.split_once(&format!(" ({token})"))?.0.rsplit(' ').next()?;
+        git::branch_tip(&self.project.git_dir, base).ok()?.map(|_| base.into())
+    }
+
+    fn claims(&self) -> BTreeMap<u64, Claim> {
+        self.ids().into_iter().filter_map(|id| Some((id, self.claim(id)?))).collect()
+    }
+
+    fn claim(&self, id: u64) -> Option<Claim> {
+        self.worktree(id, PathBuf::new(), String::new()).recall().ok()?
+    }
+
+    fn record(&self, claim: &Claim) -> Option<&PathBuf> {
+        self.records.get(&claim.token)
+    }
+
+    fn worktree(&self, id: u64, path: PathBuf, branch: String) -> Worktree {
+        let (project, env) = (self.project.clone(), Env::of_user());
+        Worktree { project, id, path, branch, base: String::new(), tracking_ref: None, env }
+    }
+}
+
+/// `None` if it links to another record, as the original's worktrees do for a repository's copy.
+pub(super) fn worktree_of(record: &Path) -> Option<PathBuf> {
+    let link = fs::read_to_string(record.join("gitdir")).ok()?;
+    let path = normalize(record.join(link.trim_end_matches('\n')).parent()?);
+    (own_git_dir(&path)?.canonicalize().ok()? == record).then_some(path)
+}

@@ -1,0 +1,76 @@
+//! The latest snapshots of a worktree, from which its files come back if it is deleted by hand.
+
+use std::fs::File;
+use std::io::Write;
+use std::path::PathBuf;
+
+use anyhow::Result;
+
+use super::Worktree;
+use crate::files;
+use crate::git::{CommitId, TreeId};
+use crate::session::changes::Snapshot;
+
+const KEPT_LINES: usize = 200;
+
+/// Files as they once were.
+pub(super) struct Seen {
+    pub tree: TreeId,
+    pub merge_base: CommitId,
+}
+
+impl Worktree {
+    pub fn add_to_trail(&self, snapshot: &Snapshot) -> Result<()> {
+        let (line, trail) = (format!("{} {}\n", snapshot.tree, snapshot.merge_base), self.trail());
+        let lines: Vec<_> = trail.split_inclusive('\n').collect();
+        if lines.last() == Some(&&*line) {
+            return Ok(());
+        }
+        if lines.len() >= 2 * KEPT_LINES {
+            return files::write_atomic(&self.trail_file(), lines[KEPT_LINES..].concat() + &line);
+        }
+        let mut file = File::options().create(true).append(true).open(self.trail_file())?;
+        Ok(file.write_all(line.as_bytes())?)
+    }
+
+    /// The last snapshot, or else the last checkpoint. Deleting a folder takes a while, so final
+    /// snapshots that only lack files are passed over.
+    pub(super) fn last_seen(&self) -> Result<Option<Seen>> {
+        let parse = |line: &str| {
+            let (tree, merge_base) = line.split_once(' ')?;
+            Some(Seen { tree: TreeId::new(tree), merge_base: CommitId::new(merge_base) })
+        };
+        let newest = ["for-each-ref", "--sort=-version:refname", "--count=1"];
+        let newest = self.shared_git().args(newest).arg("--format=%(tree) %(parent)");
+        let checkpoint = parse(&newest.arg(format!("{}turns/", self.ref_prefix())).text()?);
+        let trail = self.trail();
+        // `git gc` drops old trees that no ref keeps.
+        let mut newest_first =
+            trail.lines().rev().filter_map(parse).filter(|seen| self.has_all_of(&seen.tree));
+        let Some(mut last) = newest_first.next() else { return Ok(checkpoint) };
+        for earlier in newest_first {
+            if !self.only_lacks_files(&earlier.tree, &last.tree)? {
+                break;
+            }
+            last = earlier;
+        }
+        Ok(Some(last))
+    }
+
+    fn has_all_of(&self, tree: &TreeId) -> bool {
+        self.shared_git().args(["rev-list", "--objects", "--quiet"]).arg(tree).run().is_ok()
+    }
+
+    fn only_lacks_files(&self, earlier: &TreeId, later: &TreeId) -> Result<bool> {
+        let diff = ["diff-tree", "-r", "--name-only", "--no-renames", "--diff-filter=d"];
+        Ok(self.shared_git().args(diff).args([earlier, later]).bytes()?.is_empty())
+    }
+
+    fn trail(&self) -> String {
+        std::fs::read_to_string(self.trail_file()).unwrap_or_default()
+    }
+
+    fn trail_file(&self) -> PathBuf {
+        self.project.session_dir(self.id).join("trail")
+    }
+}

@@ -1,0 +1,153 @@
+//! A database that is damaged, gone, or from a newer version.
+
+use std::fs;
+use std::path::PathBuf;
+
+use rusqlite::Connection;
+
+use super::{agent_of, assert_blocked, assert_lands, notice, ready, start_ready};
+use crate::support::sessions::{is_alive, kill, listener_of};
+use crate::support::{Repo, assert_contains, stdout_of};
+
+fn run_sql(repo: &Repo, sql: &str) {
+    Connection::open(repo.project().store_file()).unwrap().execute_batch(sql).unwrap();
+}
+
+fn set_aside(repo: &Repo) -> PathBuf {
+    let said = notice(repo);
+    said.trim_end().split_once("Kept ").unwrap_or_else(|| panic!("{said}")).1.into()
+}
+
+/// As versions before the cards left things.
+fn remove_cards(repo: &Repo) {
+    for dir in [repo.project().session_dir(1), repo.main.join(".git/worktrees/a")] {
+        fs::remove_file(dir.join("spinney-session.json")).unwrap();
+    }
+}
+
+#[test]
+fn a_damaged_database_is_kept_and_every_session_is_rebuilt_unchecked() {
+    let ways: [fn(&[u8]) -> Vec<u8>; 3] = [
+        |_| b"not a database, and long enough to have a header".repeat(9),
+        |bytes| bytes[..bytes.len() / 2].into(),
+        |bytes| [&bytes[..4096], &vec![0xAA; bytes.len() - 4096]].concat(),
+    ];
+    for damage in ways {
+        let repo = ready();
+        start_ready(&repo, "gone");
+        repo.ok(&["discard", "gone"]);
+        repo.ok(&["shutdown"]);
+        run_sql(&repo, "PRAGMA wal_checkpoint(TRUNCATE)");
+        let file = repo.project().store_file();
+        let damaged = damage(&fs::read(&file).unwrap());
+        fs::write(&file, &damaged).unwrap();
+
+        assert_contains(&notice(&repo), "The state was damaged. Rebuilt 2 sessions");
+        assert_eq!(fs::read(set_aside(&repo)).unwrap(), damaged);
+        assert_blocked(&repo, "a", "has been rebuilt");
+        assert_eq!(repo.show("a")["title"], "Add a");
+        assert_contains(&repo.refused(&["approve", "a"]), "has not passed");
+        repo.ok(&["restore", "gone"]);
+        assert_contains(&repo.ok(&["diff", "gone"]), "+good");
+        assert_lands(&repo, "a");
+    }
+}
+
+#[test]
+fn an_unreadable_row_costs_only_its_own_session() {
+    let repo = ready();
+    start_ready(&repo, "b");
+    start_ready(&repo, "landed");
+    repo.ok(&["approve", "landed"]);
+    let commit = repo.wait("landed", "landed")["commit"].clone();
+    let agent = agent_of(&repo, "a");
+    repo.kill_daemon();
+    run_sql(&repo, "UPDATE sessions SET data = '{\"spec\": 7' WHERE name = 'a'");
+    let kept = Connection::open(set_aside(&repo)).unwrap();
+    let row =
+        kept.query_row("SELECT data FROM sessions WHERE id = 1", [], |row| row.get::<_, String>(0));
+    assert_eq!(row, Ok(String::from("{\"spec\": 7")));
+    assert_blocked(&repo, "a", "has been rebuilt");
+    assert_eq!(agent_of(&repo, "a"), agent);
+    repo.wait("b", "ready");
+
+    run_sql(&repo, "UPDATE sessions SET data = 'x' WHERE name = 'landed'");
+    run_sql(&repo, "UPDATE timeline SET entry = 'x' WHERE number = 2");
+    assert_contains(&repo.refused(&["show", "landed"]), "state.db is damaged. No work is lost");
+    assert_eq!(repo.wait("landed", "landed")["commit"], commit);
+    let events = repo.ok(&["events"]);
+    assert_eq!(
+        events.lines().collect::<std::collections::HashSet<_>>().len(),
+        events.lines().count()
+    );
+    repo.ok(&["undo", "landed"]);
+}
+
+#[test]
+fn a_database_that_is_deleted_under_the_daemon_is_rebuilt_and_agents_go_on() {
+    for has_cards in [true, false] {
+        let repo = ready();
+        let agent = agent_of(&repo, "a");
+        if !has_cards {
+            remove_cards(&repo);
+        }
+        fs::remove_file(repo.project().store_file()).unwrap();
+        assert_contains(&notice(&repo), "Rebuilt 1 session");
+        assert_blocked(&repo, "a", "has been rebuilt");
+        repo.ok(&["send", "a", "do: touch y"]);
+        repo.wait("a", "ready");
+        assert_eq!(agent_of(&repo, "a"), agent);
+        assert_lands(&repo, "a");
+    }
+}
+
+#[test]
+fn without_any_state_sessions_come_from_the_worktrees_and_new_ones_get_unused_ids() {
+    for has_cards in [true, false] {
+        let repo = ready();
+        start_ready(&repo, "gone");
+        repo.ok(&["discard", "gone"]);
+        let (agent, refs) = (agent_of(&repo, "a"), repo.git(&["for-each-ref", "refs/spinney/2"]));
+        let host = listener_of(&repo.project().host_socket(1)).unwrap();
+        if !has_cards {
+            remove_cards(&repo);
+        }
+        repo.kill_daemon();
+        fs::rename(repo.project().state, repo.root.join("lost")).unwrap();
+
+        assert_contains(&notice(&repo), "The state was missing. Rebuilt 1 session");
+        assert!(!is_alive(agent));
+        kill(host);
+        repo.ok(&["trust", "--yes"]);
+        start_ready(&repo, "new");
+        assert!(repo.show("new")["id"].as_u64().unwrap() > 2);
+        assert_eq!(repo.git(&["for-each-ref", "refs/spinney/2"]), refs);
+        assert_lands(&repo, "a");
+    }
+}
+
+#[test]
+fn another_state_folder_does_not_take_over_living_sessions() {
+    let repo = ready();
+    let in_other_home = |command| {
+        let mut command = repo.spinney(&[command]);
+        stdout_of(command.env("SPINNEY_HOME", repo.root.join("other")))
+    };
+    let listed = in_other_home("list");
+    in_other_home("shutdown");
+    assert_contains(&listed, "No sessions");
+    assert!(is_alive(agent_of(&repo, "a")));
+}
+
+#[test]
+fn state_from_a_newer_version_is_refused_and_left_as_it_is() {
+    let repo = ready();
+    repo.ok(&["shutdown"]);
+    run_sql(&repo, "UPDATE sessions SET data = 'a later format'; PRAGMA user_version = 99");
+    let file = repo.project().store_file();
+    let before = fs::read(&file).unwrap();
+    let said = repo.refused(&["list"]);
+    assert_contains(&said, "a newer spinney wrote it (format 99");
+    assert_contains(&said, file.to_str().unwrap());
+    assert_eq!(fs::read(&file).unwrap(), before);
+}
