@@ -144,6 +144,10 @@ impl Core {
         entry.user_env = user_env;
         if let Some(link) = &mut entry.link {
             (link.received, link.backlog_end) = (entry.session.last_host_event(), last_event);
+            // A rebuilt session has missed events that the host has dropped. A new one levels them.
+            if !entry.session.has_process() {
+                link.is_syncing = link.to_host.send(ToHost::Sync).is_ok();
+            }
         }
         let profile = agent::profile(&self.settings.config, &entry.session.spec.agent);
         let reporting = profile.map_or(Reporting::Nothing, agent::reporting);

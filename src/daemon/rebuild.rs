@@ -9,6 +9,7 @@ use jiff::Timestamp;
 use crate::config::Config;
 use crate::process::{Env, tree, vars};
 use crate::project::Project;
+use crate::protocol::daemon::TimelineEntry;
 use crate::session::{Remains, Session, SessionName, Spec};
 use crate::store::Store;
 use crate::worktree::{self, Traces, Worktree};
@@ -72,10 +73,25 @@ fn rebuild(project: &Project, config: &Config, store: &mut Store) -> Result<usiz
         }
         sessions.push(session_from(project, spec)?);
     }
-    if !sessions.is_empty() {
-        store.save(&Vec::from_iter(sessions.iter().map(|session| (session, None))))?;
+    sessions.sort_by_key(|session| session.since);
+    let with_entry = |session| Ok((session, lost_ending(store, session)?));
+    let changes: Vec<_> = sessions.iter().map(with_entry).collect::<Result<_>>()?;
+    if !changes.is_empty() {
+        store.save(&changes)?;
     }
     Ok(sessions.len())
+}
+
+/// `undo` goes by the timeline, so a finished session that is missing there gets an entry.
+fn lost_ending(store: &Store, session: &Session) -> Result<Option<TimelineEntry>> {
+    let is_missing = session.is_closed() && store.timeline(Some(session.spec.id), 0)?.is_empty();
+    Ok(is_missing.then(|| TimelineEntry {
+        time: session.since,
+        session: session.spec.name.clone(),
+        state: session.state(),
+        reason: None,
+        detail: None,
+    }))
 }
 
 fn session_from(project: &Project, mut spec: Spec) -> Result<Session> {

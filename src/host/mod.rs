@@ -93,6 +93,11 @@ pub fn reach(socket: &Path, history: &Path) -> Result<Option<(UnixStream, Welcom
     connect(socket)
 }
 
+/// Whether a host may answer, without waiting for it. One that has lost its socket counts.
+pub(crate) fn is_there(socket: &Path, history: &Path) -> bool {
+    socket.exists() || Presence::in_dir(history).holder().is_some()
+}
+
 /// Reads from the host fail after `patience`.
 pub(crate) fn connect_viewer(
     socket: &Path,

@@ -65,7 +65,7 @@ impl Viewer {
         wake: impl Fn() + Send + 'static,
     ) -> Result<Self> {
         let (to_host, backlog) = Outgoing::new();
-        let is_live = socket.exists();
+        let is_live = host::is_there(socket, history_dir);
         let shared = Arc::new(Shared {
             history_dir: history_dir.to_owned(),
             state: Mutex::new(State { is_live, ..State::default() }),

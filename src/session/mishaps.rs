@@ -12,7 +12,7 @@ use crate::git::CommitId;
 pub enum Remains {
     Unstarted,
     Worktree,
-    /// At this time, by which `undo` knows the latest landing.
+    /// At this time, which puts the rebuilt landings in order.
     Removed(Timestamp),
 }
 
@@ -39,6 +39,8 @@ impl Session {
         };
         let mut session = Self::new(spec, conversation, now);
         (session.phase, session.prepared) = (phase, *remains != Remains::Unstarted);
+        // A host that outlived the record ignores the ids that it has delivered before.
+        session.last_message = now.as_millisecond().unsigned_abs();
         if let Remains::Removed(time) = *remains {
             (session.since, session.keeping) = (time, Keeping::starting(now));
         }

@@ -111,7 +111,7 @@ pub enum Origin {
 pub struct Session {
     pub spec: Spec,
     phase: Phase,
-    since: Timestamp,
+    pub since: Timestamp,
     /// The worktree is there and ready for use.
     prepared: bool,
     /// It has had a worktree, so there is work to bring back even after a restore that failed.

@@ -7,7 +7,7 @@ use rusqlite::Connection;
 
 use super::{agent_of, assert_blocked, assert_lands, notice, ready, start_ready};
 use crate::support::sessions::{is_alive, kill, listener_of};
-use crate::support::{Repo, assert_contains, stdout_of};
+use crate::support::{Repo, assert_contains, eventually, stdout_of};
 
 fn run_sql(repo: &Repo, sql: &str) {
     Connection::open(repo.project().store_file()).unwrap().execute_batch(sql).unwrap();
@@ -99,6 +99,24 @@ fn a_database_that_is_deleted_under_the_daemon_is_rebuilt_and_agents_go_on() {
         assert_eq!(agent_of(&repo, "a"), agent);
         assert_lands(&repo, "a");
     }
+}
+
+#[test]
+fn undo_finds_the_latest_landing_after_the_database_is_lost() {
+    let repo = ready();
+    repo.start("b", "echo good > x; touch y");
+    repo.wait("b", "ready");
+    repo.ok(&["approve", "b"]);
+    repo.wait("b", "landed");
+    repo.ok(&["send", "a", "do: touch z"]);
+    eventually("it has the message", || repo.worktree("a").join("z").exists());
+    repo.wait("a", "ready");
+    assert_lands(&repo, "a");
+    repo.wait("a", "landed");
+    repo.ok(&["shutdown"]);
+    fs::remove_file(repo.project().store_file()).unwrap();
+    repo.ok(&["undo"]);
+    assert!(repo.main.join("y").exists() && !repo.main.join("z").exists());
 }
 
 #[test]
