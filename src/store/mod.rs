@@ -100,8 +100,8 @@ impl Store {
     }
 
     pub fn last_id(&self) -> Result<u64> {
-        let query = "SELECT coalesce(max(id), 0) FROM sessions";
-        Ok(self.0.query_row(query, [], |row| row.get::<_, i64>(0))? as u64)
+        let query = "SELECT json(id) FROM sessions ORDER BY id DESC LIMIT 1";
+        Ok(self.documents(query, [])?.pop().unwrap_or(0))
     }
 
     /// The next batch of entries after the first `skip`, of one session or of all.
