@@ -150,7 +150,8 @@ fn a_launch_that_cannot_work_is_refused() {
     let pane = Pane::run("cat");
     let refusal = |launch: Launch| format!("{:#}", start(&launch).unwrap_err());
     assert_contains(&refusal(pane.launch.clone()), "already running");
-    let other = Launch { socket: pane.folder.path().join("run/other"), ..pane.launch.clone() };
+    let [socket, history] = ["run/other", "other"].map(|name| pane.folder.path().join(name));
+    let other = Launch { socket, history, ..pane.launch.clone() };
     assert_contains(&refusal(Launch { dir: "/no/such".into(), ..other.clone() }), "no folder");
     assert_contains(
         &refusal(Launch { program: "nope".into(), ..other.clone() }),
