@@ -1,0 +1,82 @@
+//! Removing a worktree and bringing it back.
+
+use std::fs;
+use std::os::unix::fs::{PermissionsExt, symlink};
+
+use spinney::worktree::Worktree;
+
+use super::{Scene, shop};
+use crate::support::assert_contains;
+
+#[test]
+fn removal_keeps_every_byte_and_no_secret_reaches_git() {
+    let scene = Scene::new();
+    scene.write("a.txt", "committed\n");
+    scene.git(&["commit", "-qam", "Step"]);
+    scene.write("b.txt", "staged\n");
+    scene.git(&["add", "b.txt"]);
+    scene.git(&["init", "-q", "docs"]);
+    let files = ["b.txt", "new/file.txt", "new/run.log", "logs/old.log", ".claude/own.md", ".env"];
+    files.iter().for_each(|path| scene.write(path, &format!("secret {path}")));
+    symlink(scene.repo.main.join("src"), scene.tree.path.join("node_modules/link")).unwrap();
+    let read_only = fs::Permissions::from_mode(0o555);
+    fs::set_permissions(scene.tree.path.join("node_modules/dep"), read_only).unwrap();
+    let state =
+        || [["log", "--oneline"], ["status", "--short"], ["branch", "-v"]].map(|it| scene.git(&it));
+    let before = state();
+
+    scene.remove_and_restore();
+    assert!(!scene.tree.path.join("node_modules").exists());
+    scene.furnish();
+    assert_eq!(state(), before);
+    files.iter().for_each(|path| assert_eq!(scene.read(path), format!("secret {path}")));
+    assert_eq!(scene.git(&["show", ":b.txt"]), "staged");
+    assert!(scene.tree.path.join("docs/.git/HEAD").exists());
+    assert_eq!(scene.repo.read("src/c.txt"), "src/c.txt\n");
+    assert!(
+        !scene
+            .git(&["cat-file", "--batch-all-objects", "--batch-check"])
+            .contains(&scene.git(&["hash-object", ".env"]))
+    );
+}
+
+#[test]
+fn removal_takes_only_what_spinney_made() {
+    let scene = Scene::unmade(shop(&[]));
+    scene.tree.remove().unwrap();
+    scene.repo.git(&["branch", "spinney/one"]);
+    scene.tree.create(true).unwrap();
+    scene.repo.git(&["worktree", "add", "-q", "../theirs"]);
+    for path in [scene.repo.main.clone(), scene.repo.root.join("theirs")] {
+        let error = Worktree { path: path.clone(), ..scene.tree.clone() }.remove().unwrap_err();
+        assert_contains(&error.to_string(), "left alone");
+        assert!(path.join("a.txt").exists());
+    }
+    scene.tree.remove().unwrap();
+    assert_eq!(scene.repo.git(&["branch", "--list", "spinney/*"]), "  spinney/one");
+}
+
+#[test]
+fn a_worktree_deleted_by_hand_keeps_its_commits() {
+    let scene = Scene::new();
+    scene.write("a.txt", "committed\n");
+    scene.git(&["commit", "-qam", "Step"]);
+    fs::remove_dir_all(&scene.tree.path).unwrap();
+    scene.remove_and_restore();
+    assert_eq!(scene.changed(), ["a.txt"]);
+    assert_eq!(scene.git(&["branch", "--show-current"]), "spinney/one");
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn files_are_kept_when_the_state_is_on_another_filesystem() {
+    let state = tempfile::tempdir_in("/dev/shm").unwrap();
+    let mut scene = Scene::unmade(shop(&[]));
+    scene.tree.project.state = state.path().into();
+    scene.tree.create(false).unwrap();
+    scene.write("logs/old.log", "kept\n");
+    symlink("old.log", scene.tree.path.join("logs/new.log")).unwrap();
+    scene.remove_and_restore();
+    assert_eq!(scene.read("logs/new.log"), "kept\n");
+    assert!(scene.tree.path.join("logs/new.log").is_symlink());
+}
