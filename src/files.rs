@@ -44,6 +44,14 @@ pub fn remove_numbered_before(dir: &Path, first: u64) -> io::Result<()> {
     Ok(())
 }
 
+/// Waits for the lock file `name` in `dir`, which is held until the file returned is closed.
+pub fn wait_for_lock(dir: &Path, name: &str) -> Result<File> {
+    create_private_dir(dir)?;
+    let path = dir.join(name);
+    let file = File::create(&path).and_then(|file| file.lock().map(|()| file));
+    file.with_context(|| format!("cannot lock {}", path.display()))
+}
+
 /// Replaces `path` in one step, so that a reader sees the old content or the new.
 pub fn write_atomic(path: &Path, content: impl AsRef<[u8]>) -> Result<()> {
     replace(path, content.as_ref(), false)

@@ -36,7 +36,7 @@ const LOOKS: Series = Series { kind: "looks", kept: 2 };
 
 impl Series {
     fn prefix(self, worktree: &Worktree) -> String {
-        format!("refs/spinney/{}/{}/", worktree.id, self.kind)
+        format!("{}{}/", worktree.ref_prefix(), self.kind)
     }
 
     /// Oldest first.

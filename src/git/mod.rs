@@ -3,6 +3,7 @@
 mod id;
 pub mod leftovers;
 pub mod loose;
+mod merge;
 
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};

@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use super::rewind::rewind;
 use super::{Journal, Published, hooked};
+use crate::files;
 use crate::git::{self, CommitId};
 use crate::process::tree::Marker;
 use crate::process::{Cancel, both};
@@ -87,8 +88,7 @@ impl Advance {
     /// Does nothing unless the base is at `onto`.
     fn move_base(&self, worktree: &Worktree) -> Result<()> {
         // An undo does not wait in the merge queue.
-        let turn = fs::File::create(worktree.project.state.join("base.lock"))?;
-        turn.lock()?;
+        let _turn = files::wait_for_lock(&worktree.project.state, "base.lock")?;
         refuse_if_busy(worktree)?;
         let (checkout, tip) = both(|| base_checkout(worktree), || worktree.base_tip());
         let checkout = checkout?;

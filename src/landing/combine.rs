@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::{Combined, Journal, remote};
 use crate::config::Gate;
 use crate::gate;
-use crate::git::{CommitId, TreeId};
+use crate::git::{CommitId, Git, TreeId};
 use crate::worktree::plumbing::{Head, as_path, path_list, records};
 use crate::worktree::{Staged, Worktree, disk};
 
@@ -139,25 +139,12 @@ fn plan(
 
 /// The merge of `ours` and the base's commit `onto`, and the files that conflict in it.
 pub(crate) fn merge_commits(
-    git: crate::git::Git,
+    git: Git,
     ours: &CommitId,
     onto: &CommitId,
     from: Option<&CommitId>,
 ) -> Result<(TreeId, Vec<String>)> {
-    let git = git.env("GIT_ATTR_SOURCE", onto);
-    let merge = ["merge-tree", "--write-tree", "-z", "--name-only", "--no-messages"];
-    let from = from.map(|commit| format!("--merge-base={commit}"));
-    let output = git.args(merge).args(from).args([ours, onto]).output()?;
-    let mut answer = records(&output.stdout).map(|it| String::from_utf8_lossy(it).into_owned());
-    let (Some(0 | 1), Some(to)) = (output.status.code(), answer.next().map(TreeId::new)) else {
-        bail!("cannot merge the base: {}", String::from_utf8_lossy(&output.stderr).trim());
-    };
-    let mut conflicts: Vec<String> = answer.collect();
-    if conflicts.is_empty() && !output.status.success() {
-        // Some conflicts, such as a folder that was renamed two ways, belong to no file.
-        conflicts.push(".".into());
-    }
-    Ok((to, conflicts))
+    git.env("GIT_ATTR_SOURCE", onto).merge_tree([ours, onto], from)
 }
 
 /// Whether the disk differs from before the merge only in files that the merge writes.
@@ -203,7 +190,7 @@ pub(crate) fn write_tree(
 pub(crate) fn update_submodules(worktree: &Worktree) -> Result<()> {
     if !worktree.submodules()?.is_empty() {
         let update = ["submodule", "update", "--quiet", "--checkout", "--recursive"];
-        crate::git::Git::with_env(&worktree.path, &worktree.env).args(update).run()?;
+        Git::with_env(&worktree.path, &worktree.env).args(update).run()?;
     }
     Ok(())
 }

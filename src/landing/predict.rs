@@ -13,7 +13,7 @@ use crate::process::both;
 use crate::session::changes::Snapshot;
 use crate::session::view::Conflict;
 use crate::worktree::Worktree;
-use crate::worktree::diff::oid;
+use crate::worktree::objects::oid;
 use crate::worktree::plumbing::OWN_EMAIL;
 
 /// Fewer merges than this are not worth a second process.

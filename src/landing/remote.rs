@@ -58,9 +58,7 @@ impl Upstream<'_> {
     pub fn fetch_base(&self) -> Result<()> {
         let Worktree { base, project, .. } = self.worktree;
         // Two fetches of one ref fail on its lock.
-        files::create_private_dir(&project.state)?;
-        let turn = std::fs::File::create(project.state.join("fetch.lock"))?;
-        turn.lock()?;
+        let _turn = files::wait_for_lock(&project.state, "fetch.lock")?;
         let refspec = format!("+refs/heads/{base}:{}", self.worktree.base_ref());
         self.fetch(&self.repository.remote, &refspec, "--no-prune")
     }

@@ -189,8 +189,8 @@ impl Goal<'_> {
     /// `target` with the changes between `from` and `to`, unless they conflict.
     fn apply(&self, from: &CommitId, to: &CommitId, target: &CommitId) -> Result<Option<TreeId>> {
         let git = self.worktree.plumbing().env("GIT_ATTR_SOURCE", self.onto);
-        let merge = git.args(["merge-tree", "--write-tree", "--no-messages", "--merge-base"]);
-        Ok(merge.args([from, target, to]).optional()?.map(TreeId::new))
+        let (tree, conflicts) = git.merge_tree([target, to], Some(from))?;
+        Ok(conflicts.is_empty().then_some(tree))
     }
 
     fn fork_of(&self, commit: &CommitId) -> Result<CommitId> {

@@ -3,11 +3,11 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 
 use super::advance::{self, Purpose};
 use super::{Journal, hooked};
-use crate::git::{CommitId, TreeId};
+use crate::git::CommitId;
 use crate::process::Cancel;
 use crate::process::tree::Marker;
 use crate::session::changes::Snapshot;
@@ -78,19 +78,14 @@ impl Revert {
         tip: &CommitId,
     ) -> Result<Option<Self>> {
         let git = worktree.shared_git().env("GIT_ATTR_SOURCE", tip);
-        let merge = ["merge-tree", "--write-tree", "-z", "--name-only", "--no-messages"];
-        let output = git.args(merge).arg("--merge-base").args([landed, tip, before]).output()?;
-        let mut answer = records(&output.stdout).map(|it| String::from_utf8_lossy(it).into_owned());
-        let tree = match (output.status.code(), answer.next()) {
-            (Some(0), Some(tree)) => TreeId::new(tree),
-            (Some(1), Some(_)) => bail!(
-                "a revert conflicts with later commits on {} in {}. Nothing was changed; \
+        let (tree, conflicts) = git.merge_tree([tip, before], Some(landed))?;
+        ensure!(
+            conflicts.is_empty(),
+            "a revert conflicts with later commits on {} in {}. Nothing was changed; \
              use `git revert` to resolve that by hand",
-                worktree.base,
-                text::listed(&answer.collect::<Vec<_>>())
-            ),
-            _ => bail!("cannot revert it: {}", String::from_utf8_lossy(&output.stderr).trim()),
-        };
+            worktree.base,
+            text::listed(&conflicts)
+        );
         let base_tree = worktree.tree_of(tip)?;
         if tree == base_tree {
             return Ok(None);
@@ -115,10 +110,10 @@ impl Revert {
         Journal::default().save(scratch)?;
         committed?;
         let commit = scratch.head()?.commit;
-        let parents = scratch.shared_git().args(["rev-parse", &format!("{commit}^@")]).text()?;
         let Snapshot { tree, merge_base, .. } = &self.snapshot;
         ensure!(
-            parents == merge_base.as_str() && scratch.tree_of(&commit)? == *tree,
+            scratch.parents_of(&commit)? == std::slice::from_ref(merge_base)
+                && scratch.tree_of(&commit)? == *tree,
             "a hook changed the revert; use `git revert` by hand"
         );
         self.require_on_disk(scratch, "a hook or `setup`")?;

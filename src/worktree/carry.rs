@@ -77,22 +77,15 @@ impl Worktree {
     }
 
     fn carried_onto(&self, carried: &CommitId, start: &CommitId) -> Result<TreeId> {
-        // On the same parent, so that only the edits are merged and not the commits under them.
-        let parent = CommitId::new(format!("{carried}^"));
-        let start = self.record_commit(&self.tree_of(start)?, [&parent], "Start")?;
-        let merge =
-            self.shared_git().args(["merge-tree", "--write-tree", "--name-only", "--no-messages"]);
-        let output = merge.args([&start, carried]).output()?;
-        let answer = String::from_utf8_lossy(&output.stdout);
-        match (output.status.code(), answer.trim().lines().collect::<Vec<_>>().as_slice()) {
-            (Some(0), [tree]) => Ok(TreeId::new(*tree)),
-            (Some(1), [_, files @ ..]) => bail!(
-                "the uncommitted changes conflict with the session's starting point in {}; use --base with the branch that they were made on",
-                files.join(", ")
-            ),
-            _ => {
-                bail!("cannot copy the changes: {}", String::from_utf8_lossy(&output.stderr).trim())
-            }
-        }
+        // From its parent, so that only the edits are merged and not the commits under them.
+        let parent = self.parents_of(carried)?.pop();
+        let (tree, conflicts) = self.shared_git().merge_tree([start, carried], parent.as_ref())?;
+        ensure!(
+            conflicts.is_empty(),
+            "the uncommitted changes conflict with the session's starting point in {}; use --base \
+             with the branch that they were made on",
+            conflicts.join(", ")
+        );
+        Ok(tree)
     }
 }

@@ -63,10 +63,7 @@ impl Worktree {
 
     /// Git fails when it meets the half-written record of another worktree, so additions queue.
     pub(super) fn take_turn(&self) -> Result<File> {
-        files::create_private_dir(&self.project.state)?;
-        let turn = File::create(self.project.state.join("worktrees.lock"))?;
-        turn.lock()?;
-        Ok(turn)
+        files::wait_for_lock(&self.project.state, "worktrees.lock")
     }
 
     fn in_main(&self) -> Git {

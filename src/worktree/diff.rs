@@ -1,6 +1,5 @@
 //! Reads the differences between trees: as data for review, as a patch, and as paths.
 
-use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -11,7 +10,8 @@ use git2::{Delta, Diff, DiffFile, DiffFindOptions, DiffOptions, FileMode, Oid, P
 use super::Worktree;
 use super::disk;
 use super::first_paths::first_paths;
-use crate::git::{CommitId, TreeId};
+use super::objects::oid;
+use crate::git::TreeId;
 use crate::process::{Limits, both};
 use crate::session::changes::{ChangeKind, Content, FileChange, Hunk, Line, Snapshot};
 
@@ -30,8 +30,6 @@ const MAX_RENAME_BYTES: u64 = 64 << 20;
 const PATCH_LIMITS: Limits = Limits { time: Duration::from_secs(600), bytes: 63 << 20 };
 /// Fewer files than this are not worth a second thread.
 const MANY_FILES: usize = 32;
-/// Reading this many commits costs less than starting git.
-const SHORT_WALK: usize = 16;
 const UNLINKED_NOTE: &str = "edit to a shared file: it does not land; copy it to the main checkout";
 
 impl Worktree {
@@ -204,53 +202,6 @@ impl Worktree {
         }
         Ok(change)
     }
-
-    pub(crate) fn tree_of(&self, commit: &CommitId) -> Result<TreeId> {
-        let tree = self.objects()?.find_commit(oid(commit.as_str())?)?.tree_id();
-        Ok(TreeId::new(tree.to_string()))
-    }
-
-    pub(crate) fn parents_of(&self, commit: &CommitId) -> Result<Vec<CommitId>> {
-        let repo = self.objects()?;
-        let commit = repo.find_commit(oid(commit.as_str())?)?;
-        Ok(commit.parent_ids().map(|id| CommitId::new(id.to_string())).collect())
-    }
-
-    /// Whether a short walk from `later` along first parents meets `earlier`.
-    pub(super) fn is_shortly_before(&self, earlier: &CommitId, later: &CommitId) -> Result<bool> {
-        let (repo, earlier) = (self.objects()?, oid(earlier.as_str())?);
-        let parent = |id: &Oid| repo.find_commit(*id).ok()?.parent_id(0).ok();
-        let line = std::iter::successors(Some(oid(later.as_str())?), parent);
-        Ok(line.take(SHORT_WALK).any(|id| id == earlier))
-    }
-
-    /// The repository as a store of objects. git2 cannot read every kind of index, so it gets none.
-    pub(crate) fn objects(&self) -> Result<Repository> {
-        let repo = Repository::open_bare(&self.project.git_dir)?;
-        repo.set_index(&mut git2::Index::new_ext(repo.object_format())?)?;
-        Ok(repo)
-    }
-
-    /// In a partial clone, git fetches an object when it is asked about it.
-    pub(super) fn fetch_missing_blobs(
-        &self,
-        repo: &Repository,
-        blobs: impl Iterator<Item = Oid>,
-    ) -> Result<()> {
-        let odb = repo.odb()?;
-        let blobs: BTreeSet<Oid> = blobs.collect();
-        let missing: String =
-            blobs.into_iter().filter(|id| !odb.exists(*id)).map(|id| format!("{id}\n")).collect();
-        if !missing.is_empty() {
-            self.shared_git().args(["cat-file", "--batch-check"]).input(missing).run()?;
-            odb.refresh()?;
-        }
-        Ok(())
-    }
-}
-
-pub(crate) fn oid(hex: &str) -> Result<Oid> {
-    Ok(Oid::from_bytes(&hex::decode(hex)?)?)
 }
 
 fn diff_trees<'r>(

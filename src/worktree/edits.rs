@@ -9,7 +9,8 @@ use git2::{DiffOptions, Oid, Patch, Repository};
 use rayon::prelude::*;
 
 use super::Worktree;
-use super::diff::{is_binary, oid};
+use super::diff::is_binary;
+use super::objects::oid;
 use super::plumbing::{as_path, records};
 use crate::git::TreeId;
 use crate::session::changes::Snapshot;

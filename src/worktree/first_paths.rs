@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 use git2::{ObjectType, Oid, Repository};
 
-use super::diff::oid;
+use super::objects::oid;
 use crate::session::changes::Snapshot;
 
 /// Enough to fill a screen's list of files.

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use git2::{ObjectType, Oid, Repository};
 
-use super::diff::oid;
+use super::objects::oid;
 use super::remove::{Removal, Step};
 use super::{Worktree, disk};
 
@@ -29,7 +29,9 @@ fn object_bytes(sessions: &[Worktree]) -> Result<HashMap<String, u64>> {
         any.shared_git().args(list).text()?.lines().filter_map(|it| it.split_once(' '))
     {
         let prefix: String = name.split_inclusive('/').take(3).collect();
-        tips.get_mut(&prefix).into_iter().try_for_each(|tips| oid(id).map(|id| tips.push(id)))?;
+        if let Some(tips) = tips.get_mut(&prefix) {
+            tips.push(oid(id)?);
+        }
     }
     let walk = any.shared_git().args(["rev-list", "--objects", "--no-object-names", "--stdin"]);
     let walk = walk.args(["--not", "--branches", "--remotes", "--tags"]);

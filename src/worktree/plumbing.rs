@@ -91,10 +91,7 @@ impl Worktree {
     }
 
     pub(crate) fn wait_for_turn(&self, lock: &str) -> Result<File> {
-        let dir = self.project.session_dir(self.id);
-        files::create_private_dir(&dir)?;
-        let file = File::create(dir.join(lock)).and_then(|file| file.lock().map(|()| file));
-        file.with_context(|| format!("cannot lock {}", dir.join(lock).display()))
+        files::wait_for_lock(&self.project.session_dir(self.id), lock)
     }
 
     pub(crate) fn read_journal<T: Serialize + DeserializeOwned + Default>(&self) -> Result<T> {

@@ -9,8 +9,8 @@ use anyhow::{Context, Result};
 use git2::{ObjectType, Repository, Tree, TreeEntry};
 
 use super::Worktree;
-use super::diff::oid;
 use super::disk::entry_at;
+use super::objects::oid;
 use super::plumbing::{as_path, index_entry, records};
 use super::snapshot::{check_limits, update_index};
 use crate::files;

@@ -13,7 +13,7 @@ use jiff::{SignedDuration, Timestamp};
 use sha2::{Digest, Sha256};
 
 use super::Worktree;
-use super::diff::oid;
+use super::objects::oid;
 use crate::files;
 use crate::git::{CommitId, TreeId};
 

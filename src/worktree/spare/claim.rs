@@ -38,7 +38,7 @@ fn updated(mut copies: Copies, main: &Path, cancel: &Cancel) -> Copies {
 
 impl Worktree {
     /// Takes the spare, if one is ready. [`Self::create`] then uses its sources, and
-    /// [`Self::furnish_from`] its dependencies.
+    /// [`Self::furnish`] its dependencies.
     pub fn claim_spare(&self, config: &config::Worktree, cancel: &Cancel) -> Claimed {
         let ready = Spare::ready(paths::parent(&self.path), &self.project);
         let ready = ready.filter(|_| config.spare && !paths::exists(&self.path));
