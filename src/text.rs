@@ -149,7 +149,13 @@ pub fn fenced(text: &str) -> String {
 
 /// Sixteen hex digits that stand for `content`.
 pub fn fingerprint(content: impl AsRef<[u8]>) -> String {
-    hex::encode(&Sha256::digest(content)[..8])
+    format!("{:016x}", numeric_fingerprint(content))
+}
+
+/// Unlike the standard library's hashes, it is the same in every build.
+pub fn numeric_fingerprint(content: impl AsRef<[u8]>) -> u64 {
+    let digest = Sha256::digest(content);
+    u64::from_be_bytes(std::array::from_fn(|at| digest[at]))
 }
 
 #[cfg(test)]

@@ -1,7 +1,6 @@
 //! Gives each session ten ports that no other session has, in any repository.
 
 use std::collections::BTreeMap;
-use std::hash::{DefaultHasher, Hash, Hasher};
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::ops::{Range, RangeInclusive};
 use std::path::{Path, PathBuf};
@@ -12,14 +11,14 @@ use rustix::net::{AddressFamily, SocketType};
 use serde::{Deserialize, Serialize};
 
 use super::table::lock_dir;
-use crate::files;
 use crate::project::Project;
+use crate::{files, text};
 
 const BLOCK: u16 = 10;
 /// Above the usual ports of servers, and below those that systems pick for outgoing connections.
 const PORTS: Range<u16> = 20_000..30_000;
 
-#[derive(Clone, PartialEq, Hash, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
 struct Owner {
     git_dir: PathBuf,
     session: u64,
@@ -85,9 +84,8 @@ fn edit<T>(
 /// Each owner starts at a place of its own, so that users who share a machine seldom meet.
 fn candidates(owner: &Owner) -> Vec<u16> {
     let mut firsts: Vec<u16> = PORTS.step_by(BLOCK.into()).collect();
-    let mut hasher = DefaultHasher::new();
-    owner.hash(&mut hasher);
-    let start = hasher.finish() as usize % firsts.len();
+    let name = format!("{} {}", owner.git_dir.display(), owner.session);
+    let start = text::numeric_fingerprint(name) as usize % firsts.len();
     firsts.rotate_left(start);
     if let Some(ephemeral) = ephemeral_ports() {
         firsts.sort_by_key(|&first| (first..first + BLOCK).any(|port| ephemeral.contains(&port)));

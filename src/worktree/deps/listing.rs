@@ -2,7 +2,6 @@
 
 use std::ffi::{CStr, OsStr};
 use std::fs::File;
-use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
@@ -14,6 +13,7 @@ use serde::{Deserialize, Serialize};
 
 use super::layout;
 use crate::files::unless_missing;
+use crate::text;
 
 /// Longer than a tick of the kernel's clock for files.
 const TICK: Duration = Duration::from_millis(50);
@@ -31,10 +31,18 @@ impl Stamp {
     pub const FOLDER: Self = Self(1);
 
     fn of(stat: &Stat) -> Self {
-        let mut hasher = DefaultHasher::new();
-        (stat.st_ino, stat.st_size, stat.st_mode).hash(&mut hasher);
-        (stat.st_mtime, stat.st_mtime_nsec, stat.st_ctime, stat.st_ctime_nsec).hash(&mut hasher);
-        Self(hasher.finish() | 2)
+        // Packed into one block of the hash, since this runs for every file of every dependency.
+        let (mtime_nsec, ctime_nsec): (u64, u64) =
+            (stat.st_mtime_nsec as _, stat.st_ctime_nsec as _);
+        let fields: [u64; 6] = [
+            stat.st_ino as _,
+            stat.st_size as _,
+            stat.st_mode as _,
+            stat.st_mtime as _,
+            stat.st_ctime as _,
+            (mtime_nsec << 32) | ctime_nsec,
+        ];
+        Self(text::numeric_fingerprint(fields.map(u64::to_le_bytes).as_flattened()) | 2)
     }
 
     fn to_keep(stat: &Stat, now: SystemTime) -> Self {
