@@ -31,11 +31,23 @@ pub(crate) fn mark(command: &mut Command) {
     command.envs(OWNER.get().map(|owner| (vars::GIT_OWNER, owner)));
 }
 
-/// Ends them with their hooks and filters. A server that a finished hook started is left alone.
+/// Ends them with their hooks and filters. A server that a finished hook started is left alone,
+/// and so is a git that the user runs through it, which has inherited the mark.
 pub fn end_commands_of(owner: &Path) {
-    let mut entry = OsString::from(format!("{}=", vars::GIT_OWNER));
-    entry.push(owner);
-    tree::end_where(|process| process.name() == "git" && process.environ().contains(&entry));
+    let mut mark = OsString::from(format!("{}=", vars::GIT_OWNER));
+    mark.push(owner);
+    tree::end_where(|process| {
+        process.name() == "git"
+            && process.environ().contains(&mark)
+            && !process.parent().is_some_and(|parent| bears(parent, &mark))
+    });
+}
+
+fn bears(pid: Pid, mark: &OsString) -> bool {
+    let Ok(mut system) = System::new() else { return false };
+    let details = ProcessRefreshKind::nothing().without_tasks().with_environ(UpdateKind::Always);
+    system.refresh_processes_specifics(ProcessesToUpdate::Some(&[pid]), false, details);
+    system.process(pid).is_some_and(|process| process.environ().contains(mark))
 }
 
 /// A lock names no owner. One of `locks` counts as dead if it was made `within` the time when our

@@ -123,9 +123,12 @@ impl Advance {
     /// Where `HEAD` was, if the merge moved a branch that the user had just switched to.
     fn strayed_from(&self, worktree: &Worktree, checkout: &Path) -> Result<Option<CommitId>> {
         let has_strayed = self.purpose != Purpose::Rewind
+            && self.commit != self.onto
             && worktree.base_tip()? == self.onto
             && git::resolve(checkout, "HEAD")?.as_ref() == Some(&self.commit);
-        if has_strayed { git::resolve(checkout, "ORIG_HEAD") } else { Ok(None) }
+        let was = if has_strayed { git::resolve(checkout, "ORIG_HEAD")? } else { None };
+        // Any other is left from a command of the user's, since a fast-forward starts at an ancestor.
+        Ok(was.filter(|was| worktree.is_ancestor(was, &self.commit)))
     }
 
     fn put_back(&self, worktree: &Worktree, checkout: &Path, was: &CommitId) -> Result<()> {
@@ -251,7 +254,12 @@ impl Advance {
         let refs = refs.into_iter().chain(current).map(|name| shared.join(name + ".lock"));
         let locks = CHECKOUT_LOCKS.iter().map(|name| own.join(name)).chain(refs);
         let within = self.started..self.started + hooked::TIME_LIMIT;
-        git::leftovers::remove_dead_locks(locks, within, &[dir.to_owned()])
+        let mut dirs = vec![dir.to_owned()];
+        // Git in any checkout may lock a branch that nobody is on, and it locks a reftable whole.
+        if checkout.is_none() || shared.join("reftable").exists() {
+            dirs.extend(git::checkouts(shared)?.into_iter().map(|it| it.path));
+        }
+        git::leftovers::remove_dead_locks(locks, within, &dirs)
     }
 }
 

@@ -66,6 +66,10 @@ impl Worktree {
             merge_base.arg(self.base_ref()).text().is_ok_and(|it| it == seen.merge_base.as_str())
         };
         if !removal.head.as_ref().is_some_and(fits) {
+            if let Some(head) = &removal.head {
+                // It may be on no branch.
+                self.keep_commit("checkpoints", &head.commit)?;
+            }
             let branch = removal.branch_tip.is_none().then(|| self.branch.clone());
             removal.branch_tip.get_or_insert(seen.merge_base.clone());
             removal.head = Some(Head { branch, commit: seen.merge_base, merging: Vec::new() });

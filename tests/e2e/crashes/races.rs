@@ -71,3 +71,27 @@ fn a_branch_that_the_user_switched_to_during_a_landing_is_put_back_after_a_kill(
         assert_eq!(world.finish(), 1);
     }
 }
+
+#[test]
+fn a_git_that_a_hooks_server_runs_for_the_user_is_not_ended() {
+    use std::io::{BufRead, BufReader, Write};
+    use std::process::Stdio;
+
+    let repo = Repo::new();
+    let start = |script: &str| {
+        let mut shell = repo.command("sh");
+        shell.args(["-c", script]).env(spinney::process::vars::GIT_OWNER, &repo.root);
+        let mut child = shell.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+        writeln!(child.stdin.as_mut().unwrap(), "HEAD").unwrap();
+        let mut answer = String::new();
+        BufReader::new(child.stdout.as_mut().unwrap()).read_line(&mut answer).unwrap();
+        assert!(answer.contains("commit"), "{answer}");
+        child
+    };
+    let mut ours = start("exec git cat-file --batch-check");
+    let mut users = start("git cat-file --batch-check; exit $?");
+    spinney::git::leftovers::end_commands_of(&repo.root);
+    // Waiting closes the input, at which a git that is still there exits 0.
+    assert!(!ours.wait().unwrap().success());
+    assert!(users.wait().unwrap().success());
+}

@@ -80,3 +80,17 @@ fn files_are_kept_when_the_state_is_on_another_filesystem() {
     assert_eq!(scene.read("logs/new.log"), "kept\n");
     assert!(scene.tree.path.join("logs/new.log").is_symlink());
 }
+
+#[test]
+fn a_worktree_deleted_by_hand_keeps_commits_that_are_on_no_branch() {
+    let scene = Scene::new();
+    scene.tree.add_to_trail(&scene.tree.snapshot().unwrap()).unwrap();
+    scene.commit_on_main("b.txt", "later\n");
+    scene.git(&["switch", "-q", "--detach", "main"]);
+    scene.write("a.txt", "committed\n");
+    scene.git(&["commit", "-qam", "Step"]);
+    let commit = scene.git(&["rev-parse", "HEAD"]);
+    fs::remove_dir_all(&scene.tree.path).unwrap();
+    scene.tree.remove().unwrap();
+    assert_contains(&scene.repo.git(&["for-each-ref", "--contains", &commit]), "refs/spinney/1/");
+}

@@ -255,3 +255,29 @@ fn a_submodule_follows_the_base_and_keeps_its_unpushed_commits() {
     assert_eq!(scene.changed(), ["a.txt", "lib"]);
     scene.land();
 }
+
+#[test]
+fn an_undo_that_had_nothing_to_revert_leaves_the_users_new_branch_alone_after_a_crash() {
+    let scene = Scene::new();
+    let repo = &scene.repo;
+    scene.commit_on_main("a.txt", "user\n");
+    let tip = repo.git(&["rev-parse", "main"]);
+    let journal = serde_json::json!({"version": 1, "record": {
+        "followed_up": false,
+        "notes": [],
+        "advancing": {
+            "purpose": "Revert",
+            "onto": tip,
+            "commit": tip,
+            "marker": "of-a-dead-daemon",
+            "started": std::time::SystemTime::now(),
+            "checkout": repo.main,
+        },
+    }});
+    fs::write(scene.tree.project.session_dir(1).join("landing.json"), journal.to_string()).unwrap();
+    repo.git(&["update-ref", "ORIG_HEAD", "main~"]);
+    repo.git(&["switch", "-qc", "mine"]);
+    assert_eq!(landing::landed(&scene.tree).unwrap(), None);
+    assert_eq!(repo.git(&["rev-parse", "mine"]), tip);
+    assert_eq!(repo.read("a.txt"), "user\n");
+}
