@@ -58,7 +58,7 @@ impl Workshop<'_> {
                 let spare = worktree.claim_spare(&self.config.worktree, self.cancel);
                 let taken_up = self.spec.remote.as_ref().and_then(|it| it.taken_up.as_ref());
                 let start = taken_up.map(|it| &it.head.commit);
-                worktree.create_at(self.spec.origin == Origin::ExistingBranch, start)?;
+                worktree.create(self.spec.origin == Origin::ExistingBranch, start)?;
                 let mut outcome = self.furnish(spare)?;
                 if let Outcome::Prepared { notes } = &mut outcome {
                     notes.extend(outage);

@@ -33,14 +33,9 @@ fn is_blank(record: &Path) -> bool {
 }
 
 impl Worktree {
-    /// Checks out the branch, which is made from the base unless it is an `existing_branch`.
-    /// Does nothing if that is done already.
-    pub fn create(&self, existing_branch: bool) -> Result<()> {
-        self.create_at(existing_branch, None)
-    }
-
-    /// A new branch is made from `commit`, if that is given.
-    pub fn create_at(&self, existing_branch: bool, commit: Option<&CommitId>) -> Result<()> {
+    /// Checks out the branch. Unless it is an `existing_branch`, it is made from `commit`, or else
+    /// from the base. Does nothing if that is done already.
+    pub fn create(&self, existing_branch: bool, commit: Option<&CommitId>) -> Result<()> {
         if paths::exists(&self.path) && self.is_ours() {
             return self.unlock();
         }

@@ -27,7 +27,7 @@ impl Scene {
 
     fn of(repo: Repo) -> Self {
         let scene = Self::unmade(repo);
-        scene.tree.create(false).unwrap();
+        scene.tree.create(false, None).unwrap();
         scene.furnish();
         scene
     }

@@ -36,7 +36,7 @@ pub fn planned(repo: &Repo, id: u64) -> Worktree {
 
 /// Makes the worktree ready for an agent, and returns the notes for the user.
 fn prepare(worktree: &Worktree, config: &config::Worktree) -> String {
-    worktree.create(false).unwrap();
+    worktree.create(false, None).unwrap();
     worktree
         .furnish(Default::default(), config, &Cancel::default(), &|_| {})
         .unwrap()

@@ -94,7 +94,7 @@ fn build_output_is_older_than_the_sources_even_if_built_after_the_checkout() {
     repo.write("Cargo.toml", "");
     repo.commit("Add a crate");
     let worktree = planned(&repo, 1);
-    worktree.create(false).unwrap();
+    worktree.create(false, None).unwrap();
     repo.write("target/debug/deps/shop-1", "built from main");
     repo.write("target/debug/shop", "built from main");
     prepare(&worktree, &Default::default());
@@ -124,7 +124,7 @@ fn furnishing_again_fills_gaps_and_overwrites_nothing() {
     repo.write("node_modules/a", "a");
     repo.write(".env", "A=1");
     let worktree = planned(&repo, 1);
-    worktree.create(false).unwrap();
+    worktree.create(false, None).unwrap();
     let cancel = Cancel::default();
     let stop = |step: String| {
         if step.contains("node_modules") {
