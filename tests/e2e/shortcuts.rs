@@ -25,7 +25,7 @@ fn a_branch_is_found_wherever_git_keeps_it() {
             assert_eq!(tip("alias"), head);
             repo.git(&["pack-refs", "--all"]);
             assert_eq!(tip("main"), head);
-            repo.write(".git/ORIG_HEAD", &head.unwrap());
+            repo.git(&["update-ref", "ORIG_HEAD", "HEAD"]);
             assert_eq!((tip("missing"), tip("../../ORIG_HEAD")), (None, None));
         }
     }
