@@ -188,10 +188,12 @@ fn a_daemon_that_cannot_start_says_why_and_leaves_the_others_open() {
     start(&repo, "tax", "ready");
     repo.git_in(&repo.root, &["clone", "-q", "shop", "api"]);
     let api = Project::discover_with_home(&repo.root.join("api"), repo.root.join("state")).unwrap();
-    write(&api.state.join("state.db"), &"not a database ".repeat(100));
+    write(&api.store_file(), "");
+    let from_the_future = "PRAGMA user_version = 99";
+    rusqlite::Connection::open(api.store_file()).unwrap().execute_batch(from_the_future).unwrap();
     let ui = Terminal::spawn(&repo.spinney(&["--repo", "../api", "--all"]), 200, 30);
     ui.wait_for("1 offline · 1 unchecked");
-    ui.wait_for("file is not a database");
+    ui.wait_for("a newer spinney wrote it");
     press(&ui, "\td", "+ first try");
 }
 
