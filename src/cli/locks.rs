@@ -4,8 +4,8 @@ use anyhow::{Context, Result, bail};
 
 use super::{output, refuse_agents};
 use crate::config::{self, Untrusted};
+use crate::lock::status::{LockStatus, LockUser};
 use crate::project::Project;
-use crate::protocol::locks::{LockStatus, LockUser};
 use crate::{lock, text};
 
 #[derive(clap::Args)]

@@ -15,9 +15,10 @@ use super::handle::{Handle, blocking};
 use crate::agent::{self, Start, inbox, prompt};
 use crate::process::tree::Marker;
 use crate::process::vars;
-use crate::protocol::host::{HostEvent, Launch, Numbered, ToHost, Welcome};
+use crate::protocol::host::{Launch, ToHost, Welcome};
 use crate::protocol::wire;
 use crate::session::event::{AgentEvent, Event};
+use crate::session::host_event::{HostEvent, Numbered};
 use crate::session::{Conversation, Reporting};
 use crate::{host, text};
 

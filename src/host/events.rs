@@ -3,7 +3,7 @@
 use std::collections::{HashSet, VecDeque};
 use std::mem::discriminant;
 
-use crate::protocol::host::{HostEvent, Numbered};
+use crate::session::host_event::{HostEvent, Numbered};
 
 /// A longer backlog is thinned out.
 const LONGEST: usize = 1024;

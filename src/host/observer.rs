@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use super::emulator::Emulator;
 use super::events::Events;
-use crate::protocol::host::HostEvent;
+use crate::session::host_event::HostEvent;
 
 /// A screen that keeps changing is read this often.
 const PACE: Duration = Duration::from_millis(100);

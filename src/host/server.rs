@@ -26,9 +26,10 @@ use super::program::Program;
 use super::viewer::Viewer;
 use crate::files;
 use crate::process::presence::Presence;
-use crate::protocol::host::{Exit, HostEvent, Launch, VERSION};
+use crate::protocol::host::{Launch, VERSION};
 use crate::protocol::pane::Frame;
 use crate::protocol::wire;
+use crate::session::host_event::{Exit, HostEvent};
 
 /// The saved screen is at most this much older than the real one.
 const SAVE_DELAY: Duration = Duration::from_secs(2);

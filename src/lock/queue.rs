@@ -131,7 +131,7 @@ mod tests {
     use proptest::test_runner::RngSeed;
 
     use super::*;
-    use crate::protocol::locks::LockUser;
+    use crate::lock::status::LockUser;
 
     const SLOTS: [u32; 4] = [1, 1, 2, 3];
 

@@ -3,9 +3,9 @@
 use anyhow::{Result, bail};
 use serde::{Deserialize, Serialize};
 
+use super::status::LockUser;
 use crate::config::{Config, PostgresUrl, Scope};
 use crate::project::Project;
-use crate::protocol::locks::LockUser;
 use crate::text;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]

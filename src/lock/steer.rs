@@ -12,10 +12,10 @@ use rustix::process::{Pid, Signal, kill_process};
 use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System, UpdateKind};
 
 use super::queue;
+use super::status::LockUser;
 use super::table::Table;
 use crate::process::{SUPERVISOR_ROLE, tree, vars};
 use crate::project::Project;
-use crate::protocol::locks::LockUser;
 
 /// Ample time for a supervisor to end its script.
 const RELEASE: Duration = Duration::from_secs(10);

@@ -13,12 +13,12 @@ use jiff::Timestamp;
 
 use super::postgres::{Holder, News, Request, Server, Unavailable};
 use super::record::{Claim, Record};
+use super::status::LockUser;
 use super::table::Table;
 use super::{keeper, queue};
 use crate::config::hide_passwords;
 use crate::process::vars;
 use crate::project::Project;
-use crate::protocol::locks::LockUser;
 use crate::text;
 
 /// Enough of a command to know it by.

@@ -3,7 +3,6 @@
 pub mod client;
 pub mod daemon;
 pub mod host;
-pub mod locks;
 mod overview;
 pub mod pane;
 pub mod wire;

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::locks::LockStatus;
+use crate::lock::status::LockStatus;
 use crate::session::desk::Desk;
 use crate::session::view::SessionView;
 

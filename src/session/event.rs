@@ -7,12 +7,13 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::changes::Snapshot;
+use super::host_event::Numbered;
 use super::view::{Cause, Criterion, Finding, Flag, TestCounts, Usage};
 use super::{Conversation, Reporting};
 use crate::config::{GateKind, When};
 use crate::git::{CommitId, TreeId};
+use crate::lock::status::LockStatus;
 use crate::process::tree::Marker;
-use crate::protocol::host::Numbered;
 
 /// The world around a session at the moment of an event.
 #[derive(Clone, Debug)]
@@ -30,7 +31,7 @@ pub struct Rules<'a> {
     pub hold: Option<&'a str>,
     /// It is first in the merge queue of its base.
     pub may_land: bool,
-    pub locks: &'a [crate::protocol::locks::LockStatus],
+    pub locks: &'a [LockStatus],
     /// The daemon is exiting: jobs stop, and none starts.
     pub closing_down: bool,
 }

@@ -17,6 +17,7 @@ mod describe;
 pub mod desk;
 pub mod event;
 pub mod flags;
+pub mod host_event;
 mod jobs;
 mod keeping;
 mod mishaps;
@@ -31,7 +32,6 @@ pub mod pull;
 mod pull_news;
 pub mod repository;
 mod results;
-mod rewrites;
 mod rewriting;
 mod sight;
 mod signals;
@@ -40,6 +40,7 @@ pub mod texts;
 mod turn;
 mod undo;
 pub mod view;
+mod written;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -132,7 +133,7 @@ pub struct Session {
     #[serde(default)]
     turns: checkpoints::Turns,
     /// By conversation.
-    usage: std::collections::BTreeMap<String, view::Usage>,
+    usage: BTreeMap<String, view::Usage>,
     /// Tries in a row that a rate limit cut short.
     retries: u32,
     awaits_retry: bool,
@@ -182,7 +183,7 @@ struct Live {
     /// Files that changed while the gate ran.
     spoilt_by: Vec<String>,
     /// By the name of the gate.
-    rewrites: std::collections::HashMap<String, rewrites::Rewrites>,
+    written: BTreeMap<String, written::Written>,
     alarms: alarms::Alarms,
     /// The transcript has grown.
     usage_is_due: bool,

@@ -6,7 +6,7 @@ use super::event::Rules;
 use super::jobs::Step;
 use super::phase::{Next, Phase};
 use super::view::Reason;
-use crate::protocol::locks::LockUser;
+use crate::lock::status::LockUser;
 
 impl Session {
     /// The agent's command that keeps others from `resource`, if nothing else holds it.

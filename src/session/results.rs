@@ -185,8 +185,8 @@ impl Session {
         let mut spoilt_by = std::mem::take(&mut self.live.spoilt_by);
         let Some(Snapshot { tree, base_tree, .. }) = self.snapshot.clone() else { return };
         if result.tree == tree && spoilt_by.is_empty() {
-            let rewrites = self.live.rewrites.entry(result.name.clone()).or_default();
-            spoilt_by = rewrites.unexplained(&tree, written);
+            let earlier = self.live.written.entry(result.name.clone()).or_default();
+            spoilt_by = earlier.unexplained(&tree, written);
         }
         if result.tree == tree && spoilt_by.is_empty() {
             self.live.void_runs.remove(&result.name);

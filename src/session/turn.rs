@@ -3,11 +3,11 @@
 use super::agent::{Conversation, Process, Running};
 use super::alarms::is_rate_limit;
 use super::event::{AgentEvent, Hook, HookEvent, Rules, Said};
+use super::host_event::{Exit, HostEvent, Numbered};
 use super::phase::{Next, Phase};
 use super::signals::{Activity, Signals};
 use super::view::Reason;
 use super::{Reporting, Session};
-use crate::protocol::host::{Exit, HostEvent, Numbered};
 
 impl Session {
     pub(super) fn hear(&mut self, event: AgentEvent, rules: &Rules) {

@@ -17,7 +17,7 @@ use super::model::Model;
 use super::mouse::Targets;
 use super::theme::Theme;
 use crate::glyph::{self, CURSOR, DOT, FILLED, THUMB, WAITING};
-use crate::protocol::locks::{LockStatus, LockUser};
+use crate::lock::status::{LockStatus, LockUser};
 use crate::session::view::SessionView;
 
 pub struct Look<'a> {

@@ -8,9 +8,9 @@ use std::process::{Child, Command, Stdio};
 use std::sync::mpsc;
 
 use rustix::process::{Pid, Signal};
+use spinney::lock::status::LockStatus;
 use spinney::lock::{self, ports};
 use spinney::project::Project;
-use spinney::protocol::locks::LockStatus;
 
 use crate::support::{PATIENCE, Repo, SPINNEY, assert_contains, eventually, stdout_of};
 

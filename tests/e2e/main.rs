@@ -25,6 +25,7 @@ mod handover;
 mod init;
 mod issues;
 mod landing;
+mod layers;
 mod limits;
 mod locks;
 mod manual;

@@ -16,8 +16,9 @@ use rustix::process::{Pid, Signal};
 use spinney::host::{self, history};
 use spinney::pane::{self, Viewer};
 use spinney::process::{Env, tree::Marker};
-use spinney::protocol::host::{Exit, HostEvent, Launch, Numbered, PaneSize, ToHost, Welcome};
+use spinney::protocol::host::{Launch, PaneSize, ToHost, Welcome};
 use spinney::protocol::wire;
+use spinney::session::host_event::{Exit, HostEvent, Numbered};
 
 use crate::support::terminal::Terminal;
 use crate::support::{PATIENCE, SPINNEY, assert_contains, eventually};

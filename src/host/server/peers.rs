@@ -6,9 +6,10 @@ use super::{Phase, Ready, Server};
 use crate::host::connection::Connection;
 use crate::host::viewer::Viewer;
 use crate::host::{draft, emulator};
-use crate::protocol::host::{HostEvent, Role, ToHost, Welcome};
+use crate::protocol::host::{Role, ToHost, Welcome};
 use crate::protocol::pane::{FromViewer, Input, Intent};
 use crate::protocol::wire;
+use crate::session::host_event::HostEvent;
 
 /// After Ctrl+Z a program may wait for SIGCONT without ever being stopped: the kernel drops
 /// SIGTSTP where there is no shell. This is the time that it gets to begin waiting.

@@ -6,7 +6,7 @@ use ratatui::style::Style;
 use ratatui::text::Line;
 
 use super::questions;
-use crate::protocol::locks::{LockStatus, LockUser};
+use crate::lock::status::{LockStatus, LockUser};
 use crate::tui::actions::{Action, Scope};
 use crate::tui::commands::report;
 use crate::tui::layer::{Context, Flow, Layer};

@@ -4,9 +4,9 @@ use ratatui::style::Style;
 use ratatui::text::Line;
 
 use super::sheet::Sheet;
+use crate::lock::status::LockUser;
 use crate::process::Env;
 use crate::protocol::daemon::{self, Hold, Trust};
-use crate::protocol::locks::LockUser;
 use crate::session::view::SessionView;
 use crate::tui::actions::{Action, Scope, key_for};
 use crate::tui::commands::{act, act_and_wait, report};

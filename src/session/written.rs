@@ -8,14 +8,14 @@ use crate::git::TreeId;
 
 /// What is known of one gate.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Rewrites {
+pub struct Written {
     /// The tree of its last run, and the files that were written meanwhile.
     last: Option<(TreeId, HashSet<String>)>,
     /// Written in two runs in a row on one tree.
     own: HashSet<String>,
 }
 
-impl Rewrites {
+impl Written {
     /// Those of the files `written` during a run on `tree` that may be somebody else's doing.
     pub fn unexplained(&mut self, tree: &TreeId, mut written: Vec<String>) -> Vec<String> {
         let last = self.last.replace((tree.clone(), written.iter().cloned().collect()));

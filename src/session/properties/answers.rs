@@ -1,0 +1,187 @@
+//! How hosts, jobs and GitHub answer what a session asks for.
+
+use super::{World, tree};
+use crate::git::{CommitId, TreeId};
+use crate::process::tree::Marker;
+use crate::session::Reporting;
+use crate::session::changes::Snapshot;
+use crate::session::event::*;
+use crate::session::host_event::{Exit, HostEvent, Numbered};
+use crate::session::publishing::{PullJob, PullOutcome, Push, Pushed};
+use crate::session::pull::{Check, PullRef, PullState, PullStatus, Remark};
+use crate::session::view::{Cause, GateStatus, State};
+
+impl World {
+    pub(super) fn connect(&mut self) {
+        let Some(last_event) = self.host else {
+            self.step(Event::Agent(AgentEvent::Lost));
+            return;
+        };
+        let (marker, reporting) = (Marker::unique(), Reporting::Nothing);
+        self.step(Event::Agent(AgentEvent::Connected { pid: 1, marker, reporting, last_event }));
+    }
+
+    pub(super) fn host_says(&mut self, event: HostEvent) {
+        let Some(last) = self.host.filter(|_| self.session.marker().is_some()) else { return };
+        self.host = (!matches!(event, HostEvent::Exited(_))).then_some(last + 1);
+        self.for_host.retain(|effect| *effect == Effect::StopAgent && self.host.is_some());
+        self.step(Event::Agent(AgentEvent::Host(Numbered { number: last + 1, moment: 0, event })));
+    }
+
+    /// Ends one thing that is under way; `false` if there is none.
+    pub(super) fn finish(&mut self, luck: u8) -> bool {
+        if self.session.state() == State::Queued {
+            self.step(Event::Admission(Admission::Start));
+        } else if std::mem::take(&mut self.looking) {
+            self.saw_quickly = self.quick.is_some();
+            let snapshot = Snapshot {
+                tree: self.quick.take().unwrap_or(tree(self.disk)),
+                merge_base: CommitId::new("c"),
+                base_tree: tree(0),
+            };
+            self.step(Event::Saw(Sighting {
+                snapshot: Ok(snapshot),
+                changed: Vec::new(),
+                altered: Vec::new(),
+                is_quick: self.saw_quickly,
+                written: Vec::new(),
+            }));
+        } else if std::mem::take(&mut self.scanning) {
+            self.step(Event::Scanned(Ok(Inspection::default())));
+        } else if std::mem::take(&mut self.saving) {
+            self.step(Event::Checkpointed);
+        } else if let Some(effect) = self.for_host.pop() {
+            match effect {
+                Effect::Deliver { id, .. } => self.host_says(HostEvent::Delivered { id }),
+                Effect::StopAgent => {
+                    let exit = Exit { code: 129, message_unread: false, last_lines: String::new() };
+                    self.host_says(HostEvent::Exited(exit));
+                }
+                _ => self.connect(),
+            }
+        } else if let Some(job) = self.job.take() {
+            let outcome = self.outcome(job, luck);
+            self.step(Event::JobEnded(outcome));
+        } else if let Some(alarm) = self.session.next_alarm().filter(|_| luck > 200) {
+            self.clock = alarm;
+            self.step(Event::Reconsider);
+        } else {
+            return false;
+        }
+        true
+    }
+
+    fn outcome(&mut self, job: Job, luck: u8) -> Outcome {
+        match job {
+            _ if luck < 10 => Outcome::Failed("bad luck".into()),
+            Job::Prepare | Job::Restore => Outcome::Prepared { notes: Vec::new() },
+            Job::GateOnBase { .. } => Outcome::BaseTried { fails: luck < 100 },
+            Job::Pull(job) => self.pull_outcome(job, luck),
+            Job::Remove => Outcome::Removed { notes: Vec::new() },
+            Job::Undo { .. } => {
+                self.landings -= 1;
+                Outcome::Undone(String::new())
+            }
+            Job::Gate { definition, .. } => {
+                // It judges what is on disk, whatever it was started for.
+                let passes = self.disk != 4 && luck > 30;
+                self.passed.extend(passes.then(|| (definition, tree(self.disk))));
+                let failure =
+                    Failure { cause: Cause::Code, detail: "failed".into(), excerpt: String::new() };
+                Outcome::GateRan(GateRun::of(if passes {
+                    Verdict::Passed
+                } else {
+                    Verdict::Failed(failure)
+                }))
+            }
+            Job::Combine { .. } if luck < 25 => Outcome::Conflict { files: vec!["file".into()] },
+            // No approval covers what a sync makes.
+            Job::Combine { approved, .. } if self.session.is_syncing() => {
+                if approved != tree(self.disk) {
+                    return Outcome::Edited;
+                }
+                self.disk = 7 + luck % 2;
+                Outcome::Combined { tree: tree(self.disk), onto: CommitId::new("c") }
+            }
+            Job::Combine { .. } => match &mut self.approval {
+                Some((trees, _)) if trees.contains(&tree(self.disk)) => {
+                    self.disk = if luck > 128 { self.disk } else { 5 + luck % 2 };
+                    trees.push(tree(self.disk));
+                    Outcome::Combined { tree: tree(self.disk), onto: CommitId::new("c") }
+                }
+                _ => Outcome::Edited,
+            },
+            Job::Rewrite { rewrite, .. } if rewrite.from != tree(self.disk) => Outcome::Edited,
+            Job::Rewrite { rewrite, .. } => {
+                self.disk = rewrite.to.as_str().parse().unwrap();
+                self.untold.push(rewrite.note);
+                Outcome::Rewritten
+            }
+            Job::Publish { tree: wanted, .. } if wanted != tree(self.disk) => Outcome::Edited,
+            Job::Publish { .. } if luck < 60 => Outcome::BaseMoved,
+            Job::Publish { .. } => {
+                self.landings += 1;
+                Outcome::Landed(CommitId::new("d"))
+            }
+        }
+    }
+
+    fn pull_outcome(&mut self, job: PullJob, luck: u8) -> Outcome {
+        let head = |tree: TreeId| Pushed { commit: CommitId::new(tree.as_str()), tree };
+        let (PullJob::Push(Push { tree: wanted, .. })
+        | PullJob::Follow { tree: wanted }
+        | PullJob::Conclude { tree: wanted, .. }) = &job;
+        if *wanted != tree(self.disk) {
+            return Outcome::Edited;
+        }
+        Outcome::Pull(match job {
+            _ if luck < 40 => PullOutcome::Wait { why: "offline".into(), until: None },
+            PullJob::Push(_) if luck < 60 => return Outcome::BaseMoved,
+            PullJob::Push(push) => {
+                // One approval is good for one push.
+                (self.approval, self.on_remote) = (None, Some(push.tree.clone()));
+                self.comments_sent *= usize::from(push.pull.is_some());
+                let pull = PullRef { number: 1, url: String::new() };
+                PullOutcome::Pushed { head: head(push.tree), pull }
+            }
+            PullJob::Follow { .. } => {
+                let theirs = self.on_remote.clone().unwrap();
+                self.disk = theirs.as_str().parse().unwrap();
+                PullOutcome::Followed(head(theirs))
+            }
+            PullJob::Conclude { tree, head, .. } if head.as_str() != tree.as_str() => {
+                PullOutcome::LeftOver
+            }
+            PullJob::Conclude { commit, .. } => {
+                self.landings += 1;
+                return Outcome::Landed(commit);
+            }
+        })
+    }
+
+    pub(super) fn poll(&mut self, luck: u8) {
+        let Some(head) = self.on_remote.as_mut().filter(|_| self.session.pull().is_some()) else {
+            return;
+        };
+        if luck.is_multiple_of(11) {
+            *head = tree(9);
+        }
+        let (id, author, text) = ("c".into(), "a".into(), "Rename it".into());
+        let comment = Remark { id, author, path: None, line: None, text };
+        let status = if luck.is_multiple_of(2) { GateStatus::Passed } else { GateStatus::Failed };
+        let (name, required) = ("ci".into(), luck.is_multiple_of(3));
+        let status = PullStatus {
+            state: match luck {
+                220.. => PullState::Merged { commit: CommitId::new("d") },
+                200.. => PullState::Closed,
+                _ => PullState::Open,
+            },
+            is_draft: false,
+            head: CommitId::new(head.as_str()),
+            checks: vec![Check { name, status, required, url: None, log: None, excerpt: None }],
+            comments: Vec::from_iter(luck.is_multiple_of(5).then_some(comment)),
+            conflicts_with_base: luck.is_multiple_of(13),
+        };
+        self.step(Event::Pull(if luck < 20 { Err("offline".into()) } else { Ok(status) }));
+    }
+}

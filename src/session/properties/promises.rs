@@ -1,0 +1,126 @@
+//! What must hold after every step, and whenever an effect begins.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use super::{World, tree};
+use crate::git::TreeId;
+use crate::session::event::{Effect, Event, Job, Rules};
+use crate::session::publishing::PullJob;
+use crate::session::texts::DraftKind;
+use crate::session::view::{GateStatus, State};
+
+impl World {
+    fn has_passed(&self, tree: &TreeId) -> bool {
+        self.passed.contains(&(self.gates[0].definition.clone(), tree.clone()))
+    }
+
+    pub(super) fn step(&mut self, event: Event) -> bool {
+        let gates = self.gates.clone();
+        let rules = Rules {
+            now: Timestamp::UNIX_EPOCH,
+            clock: self.clock,
+            turn_timeout: Duration::from_secs(3600),
+            agent: None,
+            gates: &gates,
+            inspection: "",
+            max_fix_rounds: 2,
+            hold: None,
+            may_land: true,
+            locks: &[],
+            closing_down: false,
+        };
+        let before = self.session.clone();
+        let Ok(effects) = self.session.step(event, &rules) else {
+            assert_eq!(self.session, before, "a refusal changes nothing");
+            return false;
+        };
+        effects.into_iter().for_each(|effect| self.begin(effect));
+        let view = self.session.view(&rules);
+        assert!(!(self.awaits_plan && matches!(view.state, State::Ready | State::Landing)));
+        if let Some(approved) = &self.approved_comment {
+            assert_eq!(
+                self.session.draft(DraftKind::IssueComment),
+                *approved,
+                "a text has changed"
+            );
+        }
+        let is_ci_green =
+            view.gates.iter().any(|it| it.on_github && it.status == GateStatus::Passed);
+        let judged = self.session.published.as_ref().and_then(|it| it.status.as_ref());
+        assert!(
+            !is_ci_green
+                || judged.map(|it| it.head.as_str()) == view.tree.as_ref().map(TreeId::as_str),
+            "a green from another commit"
+        );
+        let messages = self.session.outbox.iter().filter(|it| it.id > before.last_message);
+        self.comments_sent += messages.filter(|it| it.text.contains("Rename it")).count();
+        self.comments_sent *= usize::from(self.session.published.is_some());
+        assert!(self.comments_sent <= 1, "a comment is sent twice");
+        let became_ready = view.state == State::Ready && before.state() != State::Ready;
+        assert!(!(became_ready && self.saw_quickly), "ready on the watcher's word");
+        let is_green = view.gates[0].status == GateStatus::Passed;
+        assert!(!is_green || self.has_passed(view.tree.as_ref().unwrap()), "a false green");
+        assert!(
+            view.state != State::Ready || (is_green && view.tree != Some(tree(0))),
+            "ready too soon"
+        );
+        true
+    }
+
+    fn begin(&mut self, effect: Effect) {
+        if let Effect::Launch { message: Some(text), .. } | Effect::Deliver { text, .. } = &effect {
+            assert!(
+                self.untold.drain(..).all(|note| text.contains(&note)),
+                "the agent is not told"
+            );
+        }
+        match effect {
+            Effect::Run(job) => {
+                let judges = matches!(job, Job::Gate { .. } | Job::Publish { .. });
+                assert!(!(judges && self.awaits_plan), "a gate or a landing before the plan");
+                if let Job::Publish { tree, .. } = &job {
+                    let (trees, forced) = self.approval.as_ref().expect("landing without approval");
+                    assert!(trees.contains(tree), "landing other changes than the approved ones");
+                    assert!(*forced || self.has_passed(tree), "landing unchecked changes");
+                }
+                if let Job::Pull(PullJob::Push(push)) = &job {
+                    let (trees, forced) = self.approval.as_ref().expect("a push nobody asked for");
+                    assert!(
+                        trees.contains(&push.tree),
+                        "pushing other changes than were asked for"
+                    );
+                    assert_eq!(push.is_draft, self.is_draft, "ready for review without approval");
+                    assert!(*forced || self.has_passed(&push.tree), "pushing unchecked changes");
+                }
+                let is_local = matches!(job, Job::Publish { .. } | Job::Undo { .. });
+                assert!(!is_local || self.session.spec.remote.is_none(), "the local base moves");
+                let needs_quiet = matches!(
+                    job,
+                    Job::Combine { .. }
+                        | Job::Rewrite { .. }
+                        | Job::Publish { .. }
+                        | Job::Pull(_)
+                        | Job::Remove
+                );
+                assert!(!needs_quiet || self.host.is_none(), "the agent still runs");
+                assert!(self.job.replace(job).is_none(), "two jobs at once");
+            }
+            Effect::Snapshot { quick_from, .. } => {
+                assert!(!std::mem::replace(&mut self.looking, true));
+                let noticed = self.noticed.take();
+                self.quick = quick_from.map(|last| noticed.unwrap_or(last.tree));
+            }
+            Effect::Scan { .. } => assert!(!std::mem::replace(&mut self.scanning, true)),
+            Effect::Checkpoint { .. } => assert!(!std::mem::replace(&mut self.saving, true)),
+            Effect::Launch { .. } => {
+                assert!(self.host.replace(0).is_none(), "two agents at once");
+                self.for_host = vec![effect];
+            }
+            Effect::Deliver { .. } | Effect::StopAgent => self.for_host.push(effect),
+            Effect::Dialog(_) | Effect::ReadUsage { .. } => {}
+            Effect::CancelJob => assert!(self.job.is_some()),
+        }
+    }
+}
