@@ -26,11 +26,8 @@ impl Workshop<'_> {
         if let Some(fails) = answer.fails() {
             return Ok(Outcome::BaseTried { fails });
         }
-        let _in_use = self.worktree.take_scratch_turn()?;
-        self.clear_scratch_now()?;
-        let ran = self.run_in_scratch(name, snapshot, &answer);
-        self.clear_scratch_now().unwrap_or_else(|error| tracing::warn!("{error:#}"));
-        let fails = match ran?.map(|run| run.verdict) {
+        let ran = self.with_scratch_turn(|| self.run_in_scratch(name, snapshot, &answer))?;
+        let fails = match ran.map(|run| run.verdict) {
             None => return Ok(Outcome::Cancelled),
             Some(Verdict::Passed) => false,
             Some(Verdict::Failed(failure)) if failure.cause == Cause::Code => true,
@@ -59,6 +56,15 @@ impl Workshop<'_> {
         let dir = &answer.run_dir();
         files::unless_missing(std::fs::remove_dir_all(dir))?;
         gate::Run { gate, worktree, snapshot, config, dir, cancel, report }.run()
+    }
+
+    /// Has the place of the scratch worktree to itself, and clears it before and after `work`.
+    pub(super) fn with_scratch_turn<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        let _in_use = self.worktree.take_scratch_turn()?;
+        self.clear_scratch_now()?;
+        let worked = work();
+        self.clear_scratch_now().unwrap_or_else(|error| tracing::warn!("{error:#}"));
+        worked
     }
 
     /// Its steps go unreported, since their logs do not outlast it.

@@ -49,6 +49,7 @@ async fn converse(stream: UnixStream, core: &Handle) -> Result<()> {
             | Request::Serve(_)
             | Request::StopServing(_)
             | Request::DropParts(_)
+            | Request::Rewind(_)
             | Request::Shutdown(_)
     );
     tokio::select! {

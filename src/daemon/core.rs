@@ -44,7 +44,6 @@ pub struct Core {
     pub overview: watch::Sender<Overview>,
     pub pane_size: PaneSize,
     pub default_base: Option<String>,
-    pub notice: Option<String>,
     /// Why labelled issues do not start by themselves.
     pub auto_notice: Option<String>,
     pub mishaps: Mishaps,
@@ -61,7 +60,7 @@ pub struct Core {
     pub naming: std::sync::Arc<tokio::sync::Mutex<()>>,
     /// What was last recorded for `spinney --all`.
     has_unfinished: Option<bool>,
-    locks: Vec<LockStatus>,
+    pub locks: Vec<LockStatus>,
     _lock_watch: Option<lock::Watch>,
 }
 
@@ -72,6 +71,8 @@ pub struct Entry {
     pub link: Option<Link>,
     /// The daemon has yet to hear from its host what happened while no daemon ran.
     pub catching_up: bool,
+    /// What the user is told while its host is there and cannot be reached.
+    pub link_notice: Option<String>,
     pub cancel: Cancel,
     pub serving: Serving,
     pub alarm: Option<(Duration, tokio::task::AbortHandle)>,
@@ -79,8 +80,13 @@ pub struct Entry {
     pub unstored_letters: Vec<std::path::PathBuf>,
     stored: String,
     stored_state: (State, Option<Reason>),
-    /// Effects that wait because the session could not be stored.
-    held_back: Option<Vec<Effect>>,
+    held_back: Option<HeldBack>,
+}
+
+/// Effects that wait because the session could not be stored.
+struct HeldBack {
+    effects: Vec<Effect>,
+    why: String,
 }
 
 impl Entry {
@@ -93,6 +99,7 @@ impl Entry {
             user_env,
             link: None,
             catching_up: false,
+            link_notice: None,
             cancel: Cancel::default(),
             serving: Serving::default(),
             alarm: None,
@@ -103,6 +110,15 @@ impl Entry {
 
     pub fn is_stored(&self) -> bool {
         self.held_back.is_none()
+    }
+
+    pub fn why_unstored(&self) -> Option<&str> {
+        self.held_back.as_ref().map(|held| &*held.why)
+    }
+
+    /// The effects that were held back, and then `newer`.
+    fn release(&mut self, newer: Vec<Effect>) -> Vec<Effect> {
+        self.held_back.take().into_iter().flat_map(|held| held.effects).chain(newer).collect()
     }
 }
 
@@ -125,7 +141,6 @@ impl Core {
             waiters: Vec::new(),
             overview: watch::Sender::default(),
             pane_size: PaneSize::default(),
-            notice: None,
             auto_notice: None,
             mishaps: Mishaps::new(rebuilt.or(moved)),
             closing_down: false,
@@ -208,35 +223,32 @@ impl Core {
         }
     }
 
-    pub fn view(&self, session: &Session) -> SessionView {
-        let server = self.serving(session.spec.id).and_then(Serving::view);
-        let view = self.with_texts(session, session.view(&self.rules(session)));
-        self.forecast.add_to(SessionView { server, ..view })
+    pub fn require_running(&self) -> Result<()> {
+        anyhow::ensure!(!self.closing_down, "spinney is shutting down");
+        Ok(())
+    }
+
+    /// For a request that starts something.
+    pub fn require_no_hold(&self) -> Result<()> {
+        self.require_running()?;
+        self.settings.hold.as_ref().map_or(Ok(()), |hold| Err(anyhow!("{}", hold.message())))
     }
 
     /// Gives a session an event that it cannot refuse.
     pub fn tell(&mut self, id: u64, event: Event) {
         let Some(entry) = self.sessions.get(&id) else { return };
         let mut session = entry.session.clone();
-        let mut effects = session.step(event, &self.rules(&session)).unwrap_or_default();
+        let effects = session.step(event, &self.rules(&session)).unwrap_or_default();
         let stored = self.save(&session);
         let Some(entry) = self.sessions.get_mut(&id) else { return };
         entry.session = session;
-        let was_held_back = entry.held_back.is_some();
-        effects.splice(..0, entry.held_back.take().unwrap_or_default());
-        match stored {
-            Ok(()) if was_held_back => self.notice = None,
-            Ok(()) => {}
-            Err(error) => {
-                entry.held_back = Some(effects);
-                self.notice = Some(format!("Sessions wait: {error:#}"));
-                if !was_held_back {
-                    self.retry_saving(id);
-                }
-                return;
-            }
+        let was_stored = entry.is_stored();
+        let effects = entry.release(effects);
+        let Err(error) = stored else { return self.carry_out(id, effects) };
+        entry.held_back = Some(HeldBack { effects, why: format!("{error:#}") });
+        if was_stored {
+            self.retry_saving(id);
         }
-        self.carry_out(id, effects);
     }
 
     pub fn tell_all(&mut self, event: Event) {
@@ -249,7 +261,7 @@ impl Core {
 
     /// Gives a session a user's command. If it is refused or cannot be stored, nothing changes.
     pub fn command(&mut self, id: u64, command: Command, env: Option<Env>) -> Result<()> {
-        anyhow::ensure!(!self.closing_down, "spinney is shutting down");
+        self.require_running()?;
         let before = self.session(id)?.into_owned();
         let mut session = before.clone();
         let effects = session
@@ -263,13 +275,15 @@ impl Core {
         self.sessions.entry(id).or_insert_with(|| Entry::new(before, Env::of_user()));
         let stored = self.save(&session);
         let entry = self.sessions.get_mut(&id).context("the session has gone")?;
+        let mut due = Vec::new();
         if stored.is_ok() {
             entry.session = session;
             if let Some(env) = env.filter(|_| !had_process) {
                 entry.user_env = env;
             }
+            due = entry.release(effects);
         }
-        self.carry_out(id, if stored.is_ok() { effects } else { Vec::new() });
+        self.carry_out(id, due);
         stored
     }
 
@@ -326,7 +340,11 @@ impl Core {
         self.set_alarm(id);
         self.follow_changes(id);
         self.follow_pull(id);
-        if self.sessions.get(&id).is_some_and(|entry| entry.session.is_closed()) {
+        if self
+            .sessions
+            .get(&id)
+            .is_some_and(|entry| entry.session.is_closed() && entry.is_stored())
+        {
             self.sessions.remove(&id);
             self.empty_trash();
         }
@@ -352,39 +370,6 @@ impl Core {
             {
                 self.tell(id, Event::Reconsider);
             }
-        }
-    }
-
-    pub fn open_views(&self) -> Vec<SessionView> {
-        let views = self.sessions.values().map(|entry| self.view(&entry.session));
-        views.filter(|view| !view.state.is_finished()).collect()
-    }
-
-    pub fn describe(&self) -> Overview {
-        let config = &self.settings.config;
-        let mut agents: Vec<_> = config.agents.keys().cloned().collect();
-        agents.sort_by_key(|name| Some(name) != config.agent.as_ref());
-        Overview {
-            base: config.base.clone().or(self.default_base.clone()),
-            sessions: self.open_views(),
-            desks: self.open_sessions().map(|it| (it.spec.id, it.desk().clone())).collect(),
-            locks: self.locks.clone(),
-            agents,
-            hold: self.settings.hold.clone(),
-            config_mark: self.settings.mark.clone(),
-            notice: self
-                .mishap_notice()
-                .or(self.notice.clone())
-                .or(self.postbox.notice())
-                .or(self.auto_notice.clone()),
-            alerts: self.alerts(),
-        }
-    }
-
-    fn publish(&self) {
-        if self.overview.receiver_count() > 0 {
-            let overview = self.describe();
-            self.overview.send_if_modified(|old| std::mem::replace(old, overview) != *old);
         }
     }
 

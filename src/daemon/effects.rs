@@ -14,7 +14,6 @@ use crate::process::Cancel;
 use crate::protocol::host::ToHost;
 use crate::session::changes::Snapshot;
 use crate::session::event::{AgentEvent, Effect, Event, Job, Outcome, Progress, Sighting};
-use crate::session::view::State;
 use crate::worktree::Worktree;
 
 /// An agent may read a long message from its file some turns later.
@@ -169,7 +168,7 @@ impl Core {
         let (spec, cancel) = (entry.session.spec.clone(), entry.cancel.clone());
         let (config, handle) = (self.settings.config.clone(), self.handle.clone());
         let user_env = entry.user_env.clone();
-        let has_landed = job == Job::Remove && entry.session.state() == State::Landing;
+        let has_landed = job == Job::Remove && entry.session.has_just_landed();
         let lessons = if has_landed { entry.session.approved_lessons() } else { Vec::new() };
         let project = self.project.clone();
         let prepares = matches!(job, Job::Prepare);

@@ -25,7 +25,6 @@ use crate::{host, text};
 /// What an agent gets to exit in when its host has died.
 const GRACE: Duration = Duration::from_secs(2);
 const RECONNECT: Duration = Duration::from_secs(1);
-const UNREACHABLE: &str = "Cannot reach the pane of";
 
 /// The connection to one run of a host.
 pub struct Link {
@@ -141,7 +140,7 @@ impl Core {
             // It only waits to hear that its exit is stored.
             return self.send_to_host(id, ToHost::Acknowledge(last_event));
         }
-        self.notice.take_if(|notice| notice.starts_with(UNREACHABLE));
+        entry.link_notice = None;
         entry.user_env = user_env;
         if let Some(link) = &mut entry.link {
             (link.received, link.backlog_end) = (entry.session.last_host_event(), last_event);
@@ -220,16 +219,17 @@ impl Core {
             // The host is there, as after an upgrade, and its agent is none the worse for that.
             entry.catching_up = false;
             let name = &entry.session.spec.name;
-            self.notice = Some(format!(
-                "{UNREACHABLE} {name}: {error:#}. Its agent goes on; `spinney stop {name}` ends it"
+            entry.link_notice = Some(format!(
+                "Cannot reach the pane of {name}: {error:#}. Its agent goes on; \
+                 `spinney stop {name}` ends it"
             ));
-            let socket = self.project.host_socket(id);
+            let (socket, history) = (self.project.host_socket(id), self.project.history_dir(id));
             return self.open_link(id, move || {
                 std::thread::sleep(RECONNECT);
-                host::connect(&socket)
+                host::reach(&socket, &history)
             });
         }
-        self.notice.take_if(|notice| notice.starts_with(UNREACHABLE));
+        entry.link_notice = None;
         let event = match ended {
             Ok(()) => AgentEvent::Lost,
             Err(error) => AgentEvent::FailedToStart(text::printable(&format!("{error:#}")).into()),

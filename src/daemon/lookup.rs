@@ -25,11 +25,9 @@ impl Core {
         match target {
             Target::Id(id) => Ok(*id),
             Target::LastLanded => self
-                .store
                 .last_to_become(&[State::Landed])?
                 .context("no session has landed, so there is nothing to undo"),
             Target::LastFinished => self
-                .store
                 .last_to_become(&[State::Landed, State::Discarded])?
                 .context("No session was discarded or has landed"),
             Target::Around(dir) => self.session_around(dir),
@@ -39,6 +37,14 @@ impl Core {
 
     pub fn open_sessions(&self) -> impl Iterator<Item = &Session> {
         self.sessions.values().map(|entry| &entry.session)
+    }
+
+    /// One whose worktree is still being removed has moved the base, though it is not yet `landed`.
+    fn last_to_become(&self, states: &[State]) -> Result<Option<u64>> {
+        match self.open_sessions().find(|session| session.has_just_landed()) {
+            Some(session) => Ok(Some(session.spec.id)),
+            None => self.store.last_to_become(states),
+        }
     }
 
     fn session_around(&self, dir: &Path) -> Result<u64> {

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use rustix::process::Signal;
 
-use super::core::Core;
+use super::core::{Core, Entry};
 use crate::files;
 use crate::process::presence::Presence;
 use crate::protocol::host::ToHost;
@@ -43,10 +43,10 @@ impl Mishaps {
 
 impl Core {
     pub fn mishap_notice(&self) -> Option<String> {
-        let is_held_back = self.sessions.values().any(|entry| !entry.is_stored());
         let Mishaps { news, obstacle, .. } = &self.mishaps;
-        let obstacle = obstacle.as_ref().map(|why| format!("Sessions wait: {why}"));
-        obstacle.or(self.notice.clone().filter(|_| is_held_back)).or(news.clone())
+        let unstored = || self.sessions.values().find_map(Entry::why_unstored);
+        let why = obstacle.as_deref().or_else(unstored);
+        why.map(|why| format!("Sessions wait: {why}")).or(news.clone())
     }
 
     pub fn spread_news(&self) {

@@ -22,6 +22,7 @@ mod lookup;
 mod mishaps;
 mod moves;
 mod notify;
+mod overview;
 mod packs;
 mod postbox;
 mod publishing;

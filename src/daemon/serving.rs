@@ -143,10 +143,7 @@ impl Core {
     }
 
     fn want_server(&mut self, id: u64, env: Env) -> Result<u16> {
-        ensure!(!self.closing_down, "spinney is shutting down");
-        if let Some(hold) = &self.settings.hold {
-            bail!("{}", hold.message());
-        }
+        self.require_no_hold()?;
         ensure!(
             self.settings.config.worktree.serve.is_some(),
             "there is nothing to start. Set `serve` under [worktree] in spinney.toml to a command \

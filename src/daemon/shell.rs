@@ -22,7 +22,7 @@ const END_PATIENCE: Duration = Duration::from_secs(10);
 
 impl Core {
     fn shell(&self, id: u64, user_env: Env) -> Result<Shell> {
-        ensure!(!self.closing_down, "spinney is shutting down");
+        self.require_running()?;
         let session = self.session(id)?;
         let (name, state, dir) = (&session.spec.name, session.state(), &session.spec.worktree);
         ensure!(

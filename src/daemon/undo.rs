@@ -13,11 +13,8 @@ use crate::{files, gate, lock};
 impl Workshop<'_> {
     pub(super) fn undo(&self, force: bool) -> Result<Outcome> {
         let commit = |revert: &Revert| {
-            let _in_use = self.worktree.take_scratch_turn()?;
-            self.clear_scratch_now()?;
-            let commit = self.commit_revert(revert, force);
-            self.clear_scratch_now().unwrap_or_else(|error| tracing::warn!("{error:#}"));
-            commit.context("nothing was undone")
+            self.with_scratch_turn(|| self.commit_revert(revert, force))
+                .context("nothing was undone")
         };
         match landing::undo(self.worktree, commit) {
             Ok(what) => Ok(Outcome::Undone(what)),

@@ -24,6 +24,7 @@ pub struct Watcher {
     watched: HashSet<u64>,
     /// What has changed since each session's last snapshot started.
     named: HashMap<u64, Named>,
+    is_polling: bool,
 }
 
 /// Changed paths, relative to a worktree. `None` if there are too many, or some may be missing.
@@ -78,7 +79,11 @@ impl Watcher {
             };
             watches.run(&received);
         });
-        Self { orders, watched: HashSet::new(), named: HashMap::new() }
+        Self { orders, watched: HashSet::new(), named: HashMap::new(), is_polling: false }
+    }
+
+    pub fn notice(&self) -> Option<String> {
+        self.is_polling.then(|| POLL_NOTICE.into())
     }
 
     /// The paths that changed since the last call, if all of them are known.
@@ -274,7 +279,7 @@ impl Watches {
         });
         if is_refused && self.next_poll.is_none() {
             self.next_poll = Some(Instant::now() + POLL);
-            self.handle.post(|core| core.notice = Some(POLL_NOTICE.into()));
+            self.handle.post(|core| core.watcher.is_polling = true);
         }
         !is_refused
     }

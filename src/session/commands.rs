@@ -19,6 +19,7 @@ impl Session {
     pub(super) fn obey(&mut self, command: Command, rules: &Rules) -> Result<(), Refusal> {
         self.require_kept()?;
         let is_over = self.is_over();
+        let gives_up = matches!(command, Command::Stop | Command::Discard);
         let may_interrupt = matches!(command, Command::Stop) || self.waits_to_push();
         match command {
             Command::Restore => self.restore(rules),
@@ -36,16 +37,14 @@ impl Session {
                 self.live.outage.iter_mut().for_each(|outage| outage.retry_at = None);
                 Ok(())
             }
-            _ if self.phase.is_catching_up()
-                && !matches!(command, Command::Stop | Command::Discard) =>
-            {
+            _ if self.phase.is_catching_up() && !gives_up => {
                 Err(self.refusal("is catching up with its pull request; try again in a moment"))
             }
-            _ if self.is_syncing() && !matches!(command, Command::Stop | Command::Discard) => {
+            _ if self.is_syncing() && !gives_up => {
                 Err(self
                     .refusal(&format!("is merging {} in; try again in a moment", self.spec.base)))
             }
-            _ if self.is_rewriting() && !matches!(command, Command::Stop | Command::Discard) => {
+            _ if self.is_rewriting() && !gives_up => {
                 Err(self.refusal("is having its files changed; try again in a moment"))
             }
             Command::Rewrite(rewrite) => self.rewrite(rewrite, rules),
@@ -230,13 +229,15 @@ impl Session {
             Phase::Preparing => Next::Prepare,
             Phase::Restoring => Next::Restore,
             Phase::Checking | Phase::Pull(PullStage::Open) => Next::Check,
-            Phase::Landing(_) => {
-                self.setback = Some("it was stopped".into());
-                Next::Check
-            }
+            Phase::Landing(_) => return self.stop_landing(),
             _ => return,
         };
         self.phase = Phase::Paused(next);
+    }
+
+    pub(super) fn stop_landing(&mut self) {
+        self.setback = Some("it was stopped".into());
+        self.phase = Phase::Paused(Next::Check);
     }
 
     fn resume(&mut self, rules: &Rules) -> Result<(), Refusal> {
@@ -289,6 +290,7 @@ impl Session {
             Phase::Closed(End::Discarded) => require_no_hold(rules)?,
             _ if self.awaits_restore() => require_no_hold(rules)?,
             Phase::Closing(End::Discarded) => return Err(self.refusal("is still being discarded")),
+            Phase::Closing(_) => return Err(self.refusal("is still landing")),
             _ => return Err(self.refusal("was not discarded")),
         }
         // One that was discarded before it had a worktree starts from the beginning.

@@ -206,10 +206,7 @@ impl Session {
                 self.conflict = None;
             }
             (Job::Pull(job), outcome) => self.finish_pull_job(job, outcome, cancelled, rules),
-            (Job::Publish { .. }, _) if cancelled && !rules.closing_down => {
-                self.setback = Some("it was stopped".into());
-                self.phase = Phase::Paused(Next::Check);
-            }
+            (Job::Publish { .. }, _) if cancelled && !rules.closing_down => self.stop_landing(),
             (Job::Prepare | Job::Gate { .. } | Job::GateOnBase { .. } | Job::Publish { .. }, _)
                 if cancelled => {}
             (_, Outcome::Cancelled) => {}

@@ -290,6 +290,11 @@ impl Session {
         matches!(self.phase, Phase::Closed(_))
     }
 
+    /// Its changes are on the base, and its worktree has yet to be removed.
+    pub fn has_just_landed(&self) -> bool {
+        matches!(self.phase, Phase::Closing(phase::End::Landed { .. }))
+    }
+
     fn is_over(&self) -> bool {
         matches!(self.phase, Phase::Closing(_) | Phase::Closed(_) | Phase::Undoing(_))
     }

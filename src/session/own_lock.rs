@@ -6,7 +6,7 @@ use super::event::Rules;
 use super::jobs::Step;
 use super::phase::{Next, Phase};
 use super::view::Reason;
-use crate::lock::status::LockUser;
+use crate::lock::status::{LockStatus, LockUser};
 
 impl Session {
     /// The agent's command that keeps others from `resource`, if nothing else holds it.
@@ -60,8 +60,7 @@ impl Session {
 
     /// One of its commands holds or waits for a lock.
     pub(super) fn uses_lock(&self, rules: &Rules) -> bool {
-        let mut users =
-            rules.locks.iter().flat_map(|lock| lock.holders.iter().chain(&lock.waiting));
+        let mut users = rules.locks.iter().flat_map(LockStatus::users);
         users.any(|user| user.session.as_deref() == Some(self.spec.name.as_str()))
     }
 

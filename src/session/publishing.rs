@@ -266,10 +266,7 @@ impl Session {
             (PullJob::Push(push), Outcome::Pull(PullOutcome::Pushed { head, pull })) => {
                 self.note_push(push, head, pull)
             }
-            (PullJob::Push(_), _) if cancelled && !rules.closing_down => {
-                self.setback = Some("it was stopped".into());
-                self.phase = Phase::Paused(Next::Check);
-            }
+            (PullJob::Push(_), _) if cancelled && !rules.closing_down => self.stop_landing(),
             _ if cancelled || self.is_over() => {}
             (_, Outcome::Pull(PullOutcome::Wait { why, until })) => {
                 let tries = outage.map_or(0, |it| it.tries + 1);

@@ -75,8 +75,7 @@ impl SessionView {
         if checks.iter().any(|check| check.required) {
             checks.retain(|check| check.required);
         }
-        let have_passed =
-            checks.iter().all(|it| matches!(it.status, GateStatus::Passed | GateStatus::Skipped));
+        let have_passed = checks.iter().all(|it| it.status.lets_through());
         let is_outdated = pull.is_some_and(|it| it.outdated.is_some());
         (is_outdated || !have_passed).then_some("not every required gate passed")
     }

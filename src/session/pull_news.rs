@@ -186,8 +186,7 @@ impl Session {
 
     fn pass_news_on(&mut self, rules: &Rules) {
         let news = self.news();
-        let has_passed =
-            |check: &Check| matches!(check.status, GateStatus::Passed | GateStatus::Skipped);
+        let has_passed = |check: &Check| check.status.lets_through();
         let is_green =
             self.current_checks().is_some_and(|all| !all.is_empty() && all.iter().all(has_passed));
         let Some(published) = &mut self.published else { return };

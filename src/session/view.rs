@@ -363,6 +363,10 @@ impl State {
 }
 
 impl GateStatus {
+    pub fn lets_through(self) -> bool {
+        matches!(self, Self::Passed | Self::Skipped)
+    }
+
     pub fn glyph(self) -> char {
         match self {
             Self::Pending => PENDING.char(),
@@ -384,7 +388,7 @@ impl GateView {
             && !self.at_landing
             // It cannot pass before the push.
             && (!self.on_github || self.status == GateStatus::Failed)
-            && !matches!(self.status, GateStatus::Passed | GateStatus::Skipped)
+            && !self.status.lets_through()
     }
 }
 

@@ -69,6 +69,25 @@ fn assert_lands_again(repo: &Repo) {
 }
 
 #[test]
+fn undo_does_not_pass_over_a_landing_that_is_still_cleaning_up() {
+    let hold = format!("touch \"$TEST_ROOT/begun\"; {}", held_until("go"));
+    let tables = format!("[worktree]\non_remove = '[ $SPINNEY_SESSION = a ] || {{ {hold}; }}'");
+    let repo = Repo::with_agent(ONE_SHOT, "", &tables);
+    land(&repo, "a", "touch a.txt");
+    repo.start("b", "touch b.txt");
+    repo.wait("b", "ready");
+    repo.ok(&["approve", "b", "--no-wait"]);
+    eventually("the clean-up runs", || repo.root.join("begun").exists());
+    let landed = tip(&repo);
+
+    assert_contains(&repo.refused(&["undo"]), "b is still landing");
+
+    assert_eq!(tip(&repo), landed);
+    repo.release("go");
+    repo.wait("b", "landed");
+}
+
+#[test]
 fn the_latest_landing_is_undone_by_moving_the_base_back() {
     let repo = dirty_repo();
     assert_contains(&repo.refused(&["undo"]), "no session has landed");

@@ -4,7 +4,6 @@ mod place;
 mod pull;
 
 use std::collections::HashMap;
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -86,10 +85,7 @@ struct Planner {
 
 impl Planner {
     fn new(core: &Core, request: New) -> Result<Self> {
-        ensure!(!core.closing_down, "spinney is shutting down");
-        if let Some(hold) = &core.settings.hold {
-            bail!("{}", hold.message());
-        }
+        core.require_no_hold()?;
         ensure!(
             core.sessions.len() + request.issues.len().max(1) <= MOST_OPEN_SESSIONS,
             "a repository has at most {MOST_OPEN_SESSIONS} unfinished sessions; land or discard some"
@@ -162,7 +158,8 @@ impl Planner {
         let mut specs = self.others.split_off(first);
         for (spec, task) in specs.iter_mut().zip(&tasks) {
             // Left by a request that failed at this point, or by a database that is gone.
-            self.set_aside(self.project.session_dir(spec.id))?;
+            let dir = self.project.session_dir(spec.id);
+            files::unless_missing(std::fs::rename(&dir, files::aside(&dir, "old")))?;
             self.take_in_work(spec)?;
             pull.iter().try_for_each(|pull| self.take_up(spec, pull))?;
             files::write_durable(&self.project.task_file(spec.id), &task.text)?;
@@ -198,11 +195,6 @@ impl Planner {
             }
             None => Ok(()),
         }
-    }
-
-    fn set_aside(&self, dir: PathBuf) -> Result<()> {
-        let aside = files::aside(&dir, "old");
-        Ok(files::unless_missing(std::fs::rename(dir, aside)).map(drop)?)
     }
 
     fn base(&self, remote: Option<&Remote>) -> Result<String> {
