@@ -27,7 +27,8 @@ fn remove_cards(repo: &Repo) {
 
 #[test]
 fn a_damaged_database_is_kept_and_every_session_is_rebuilt_unchecked() {
-    let ways: [fn(&[u8]) -> Vec<u8>; 3] = [
+    type Spoil = fn(&[u8]) -> Vec<u8>;
+    let ways: [Spoil; 3] = [
         |_| b"not a database, and long enough to have a header".repeat(9),
         |bytes| bytes[..bytes.len() / 2].into(),
         |bytes| [&bytes[..4096], &vec![0xAA; bytes.len() - 4096]].concat(),
