@@ -125,7 +125,7 @@ impl Core {
                 let _ = task.await;
             }
             let ended = match blocking(connect).await {
-                Ok(Some(connection)) => relay(id, connection, outgoing, &handle).await.or(Ok(())),
+                Ok(Some(connection)) => relay(id, connection, outgoing, &handle).await,
                 other => other.map(drop),
             };
             let link = tokio::task::id();

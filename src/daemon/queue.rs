@@ -20,7 +20,13 @@ impl Core {
     }
 
     fn admission(&self, session: &Session) -> Admission {
-        for earlier in session.spec.after.iter().filter_map(|&id| self.session(id).ok()) {
+        for &id in &session.spec.after {
+            let Ok(earlier) = self.session(id) else {
+                return Admission::Blocked(
+                    "it was to start after a session whose record is lost; resuming starts it anyway"
+                        .into(),
+                );
+            };
             let name = &earlier.spec.name;
             match earlier.state() {
                 State::Landed => {}

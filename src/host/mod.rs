@@ -21,7 +21,7 @@ use std::path::Path;
 use std::process::Command;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
 
 use crate::process::presence::Presence;
 use crate::protocol::host::{Launch, Role, VERSION, Welcome};
@@ -90,6 +90,8 @@ pub fn reach(socket: &Path, history: &Path) -> Result<Option<(UnixStream, Welcom
     let host = Presence::in_dir(history);
     host.signal(rustix::process::Signal::CONT);
     host.summon(socket);
+    let is_cut_off = !socket.exists() && host.holder().is_some();
+    ensure!(!is_cut_off, "its host cannot make the socket {} again", socket.display());
     connect(socket)
 }
 

@@ -154,9 +154,10 @@ impl Session {
         tree: Option<TreeId>,
         snapshot: &Snapshot,
     ) -> Result<(), Refusal> {
-        let is_other = |seen: &TreeId| {
-            seen.as_str().len() < 7 || !snapshot.tree.as_str().starts_with(seen.as_str())
-        };
+        if tree.as_ref().is_some_and(|seen| seen.as_str().len() < 7) {
+            return Err("`--tree` needs at least 7 characters of the tree's id".into());
+        }
+        let is_other = |seen: &TreeId| !snapshot.tree.as_str().starts_with(seen.as_str());
         if let Some(seen) = tree.filter(is_other) {
             let now = snapshot.tree.short();
             return Err(self.refusal(&format!(

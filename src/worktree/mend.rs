@@ -6,12 +6,12 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 
-use super::plumbing::Head;
+use super::plumbing::{Head, index_entry, new_entries};
 use super::record::{Claim, MARKER, own_git_dir};
 use super::remove::Removal;
 use super::{Worktree, paths};
 use crate::files;
-use crate::git::{self, CommitId};
+use crate::git::{self, CommitId, TreeId};
 use crate::session::changes::Snapshot;
 
 impl Worktree {
@@ -50,8 +50,10 @@ impl Worktree {
         }
         if self.snapshot().is_ok_and(|snapshot| snapshot.is_wiped()) {
             let tree = self.last_seen()?.map_or("HEAD".into(), |seen| seen.tree.to_string());
-            self.plumbing().args(["read-tree", "--reset", "-u", &tree]).run()?;
-            self.plumbing().args(["read-tree", "--reset", "-i", "HEAD"]).run()?;
+            // The worktree's own index may hold what was only staged.
+            let folder = tempfile::tempdir_in(self.project.session_dir(self.id))?;
+            let git = self.plumbing().env("GIT_INDEX_FILE", folder.path().join("index"));
+            git.args(["read-tree", "--reset", "-u", &tree]).run()?;
         }
         Ok(())
     }
@@ -60,6 +62,14 @@ impl Worktree {
     pub(super) fn recall_files(&self, removal: &mut Removal) -> Result<()> {
         self.forget_installed()?;
         let Some(seen) = self.last_seen()? else { return Ok(()) };
+        if let Some((then, Head { commit: now, .. })) =
+            seen.head.as_ref().zip(removal.head.as_ref())
+            && then != now
+            && self.is_ancestor(then, now)
+        {
+            removal.tree = Some(self.with_later_commits(&seen.tree, then, now)?);
+            return Ok(());
+        }
         // On a head that has more of the base, the files would take those commits back.
         let fits = |head: &Head| {
             let merge_base = self.shared_git().arg("merge-base").arg(&head.commit);
@@ -76,6 +86,15 @@ impl Worktree {
         }
         removal.tree = Some(seen.tree);
         Ok(())
+    }
+
+    /// `tree`, but with each file that the commits from `then` to `now` change as they leave it.
+    fn with_later_commits(&self, tree: &TreeId, then: &CommitId, now: &CommitId) -> Result<TreeId> {
+        // They may have taken only a part of a file's edits.
+        self.keep_commit("checkpoints", &self.record_commit(tree, [then], "Save the files")?)?;
+        let diff = self.shared_git().args(["diff-tree", "-r", "-z", "--no-renames"]);
+        let entries = new_entries(&diff.args([then, now]).bytes()?);
+        self.tree_with(tree, entries.iter().flat_map(|(path, it)| index_entry(it, path)).collect())
     }
 
     fn is_unrecorded(&self) -> bool {

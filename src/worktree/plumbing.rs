@@ -1,5 +1,6 @@
 //! Small git operations on a worktree that snapshots, landing and removal share.
 
+use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::os::unix::ffi::OsStrExt;
@@ -248,4 +249,16 @@ pub(crate) fn path_list(paths: impl IntoIterator<Item = impl AsRef<Path>>) -> Ve
 /// A record for `--index-info` or `mktree`. `entry` is `MODE [TYPE] ID`, and mode 0 removes.
 pub(crate) fn index_entry(entry: &str, path: &Path) -> Vec<u8> {
     [entry.as_bytes(), b"\t", path.as_os_str().as_encoded_bytes(), b"\0"].concat()
+}
+
+/// The later mode and id, for [`index_entry`], of each path in a raw diff without renames.
+pub(crate) fn new_entries(diff: &[u8]) -> BTreeMap<PathBuf, String> {
+    let (mut records, mut entries) = (records(diff), BTreeMap::new());
+    while let (Some(header), Some(path)) = (records.next(), records.next()) {
+        let header = String::from_utf8_lossy(header);
+        if let [_, mode, _, id, _] = header.split(' ').collect::<Vec<_>>()[..] {
+            entries.insert(as_path(path).to_owned(), format!("{mode} {id}"));
+        }
+    }
+    entries
 }

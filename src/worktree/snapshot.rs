@@ -9,7 +9,7 @@ use anyhow::{Context, Result, bail, ensure};
 use super::Worktree;
 use super::disk::entry_at;
 use super::index::{BaseIndex, copy_index};
-use super::plumbing::{Head, as_path, index_entry, path_list, records};
+use super::plumbing::{Head, as_path, index_entry, new_entries, path_list, records};
 use super::rules::{Drift, WAY_OUT};
 use super::stored::Inputs;
 use crate::git::{CommitId, Git, TreeId};
@@ -191,16 +191,7 @@ impl Worktree {
     /// from `merge_base`.
     fn index_changes(&self, merge_base: &CommitId) -> Result<BTreeMap<PathBuf, String>> {
         let diff = ["diff-index", "--cached", "-z", "--no-renames", "--ignore-submodules=none"];
-        let output = self.plumbing().args(diff).arg(merge_base).arg("--").bytes()?;
-        let mut records = records(&output);
-        let mut changes = BTreeMap::new();
-        while let (Some(header), Some(path)) = (records.next(), records.next()) {
-            let header = String::from_utf8_lossy(header);
-            if let [_, mode, _, id, _] = header.split(' ').collect::<Vec<_>>()[..] {
-                changes.insert(as_path(path).to_owned(), format!("{mode} {id}"));
-            }
-        }
-        Ok(changes)
+        Ok(new_entries(&self.plumbing().args(diff).arg(merge_base).arg("--").bytes()?))
     }
 
     /// The paths that `.gitmodules` names.

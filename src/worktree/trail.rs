@@ -17,11 +17,14 @@ const KEPT_LINES: usize = 200;
 pub(super) struct Seen {
     pub tree: TreeId,
     pub merge_base: CommitId,
+    /// Where `HEAD` was. A checkpoint does not say.
+    pub head: Option<CommitId>,
 }
 
 impl Worktree {
     pub fn add_to_trail(&self, snapshot: &Snapshot) -> Result<()> {
-        let (line, trail) = (format!("{} {}\n", snapshot.tree, snapshot.merge_base), self.trail());
+        let line = format!("{} {} {}\n", snapshot.tree, snapshot.merge_base, self.head()?.commit);
+        let trail = self.trail();
         let lines: Vec<_> = trail.split_inclusive('\n').collect();
         if lines.last() == Some(&&*line) {
             return Ok(());
@@ -37,8 +40,13 @@ impl Worktree {
     /// snapshots that only lack files are passed over.
     pub(super) fn last_seen(&self) -> Result<Option<Seen>> {
         let parse = |line: &str| {
-            let (tree, merge_base) = line.split_once(' ')?;
-            Some(Seen { tree: TreeId::new(tree), merge_base: CommitId::new(merge_base) })
+            let (tree, commits) = line.split_once(' ')?;
+            let mut commits = commits.split(' ').map(CommitId::new);
+            Some(Seen {
+                tree: TreeId::new(tree),
+                merge_base: commits.next()?,
+                head: commits.next(),
+            })
         };
         let newest = ["for-each-ref", "--sort=-version:refname", "--count=1"];
         let newest = self.shared_git().args(newest).arg("--format=%(tree) %(parent)");

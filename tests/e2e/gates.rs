@@ -197,6 +197,10 @@ fn approval_is_for_one_tree_and_force_is_on_record() {
     assert_contains(&repo.refused(&["check", "a"]), "gates-failed");
     write(&repo.worktree("a").join("x"), "edited");
     assert_contains(&repo.refused(&["approve", "a", "--force", "--tree", &seen]), "has changed");
+    assert_contains(
+        &repo.refused(&["approve", "a", "--force", "--tree", &seen[..6]]),
+        "at least 7",
+    );
     repo.ok(&["approve", "a", "--force", "--message", "chore: by hand"]);
     assert_eq!(repo.show("a")["forced"], true);
     assert_eq!(repo.git(&["log", "-1", "--format=%s"]), "chore: by hand");

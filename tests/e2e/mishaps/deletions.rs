@@ -55,15 +55,32 @@ fn a_snapshot_from_the_middle_of_the_deletion_is_not_what_comes_back() {
 }
 
 #[test]
+fn commits_that_no_snapshot_has_seen_come_back_with_the_other_files() {
+    let repo = ready();
+    repo.ok(&["shutdown"]);
+    fs::write(repo.worktree("a").join("late"), "unseen\n").unwrap();
+    repo.git_in(&repo.worktree("a"), &["add", "late"]);
+    repo.git_in(&repo.worktree("a"), &["commit", "-qm", "Late"]);
+    remove_with_git(&repo);
+    assert_blocked(&repo, "a", "was deleted");
+    repo.ok(&["restore", "a"]);
+    assert_lands(&repo, "a");
+    assert_eq!(repo.read("late"), "unseen\n");
+}
+
+#[test]
 fn an_emptied_worktree_is_no_change_to_approve() {
     let repo = ready();
     repo.kill_daemon();
-    for file in ["x", "README.md", "spinney.toml"] {
+    fs::write(repo.worktree("a").join("staged"), "only here\n").unwrap();
+    repo.git_in(&repo.worktree("a"), &["add", "staged"]);
+    for file in ["x", "staged", "README.md", "spinney.toml"] {
         fs::remove_file(repo.worktree("a").join(file)).unwrap();
     }
     assert_blocked(&repo, "a", "every file in");
     repo.refused(&["approve", "a", "--force"]);
     repo.ok(&["restore", "a"]);
+    assert_eq!(repo.git_in(&repo.worktree("a"), &["show", ":staged"]), "only here");
     assert_lands(&repo, "a");
 }
 
