@@ -24,7 +24,7 @@ const TRIPS: &[&[Press]] = &[
     &[("`z` zoom", "z", CHANGE), ("", CTRL_Q, "a approve")],
     &[("`h` history", "h", "leave the history"), ("", CTRL_Q, "a approve")],
     &[("`v` grid", "v", CHANGE), ("", "v", CHANGE)],
-    &[("Space: mark", " ", CHANGE), ("", " ", CHANGE)],
+    &[("Space: mark", " ", CHANGE), ("", ESC, CHANGE)],
     &[("`/` filter", "/", CHANGE), ("A letter in the filter", "m", CHANGE), BACK],
     &[("`:` palette", ":", "Commands"), ("Esc", ESC, "a approve")],
     &[("`?` help", "?", CHANGE), BACK],
