@@ -282,6 +282,7 @@ impl Core {
                 entry.user_env = env;
             }
             due = entry.release(effects);
+            self.mishaps.drop_news();
         }
         self.carry_out(id, due);
         stored

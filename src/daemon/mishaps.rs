@@ -19,7 +19,10 @@ const STOP_PATIENCE: Duration = Duration::from_secs(15);
 
 /// Why a session has no snapshot, if something was deleted by hand.
 #[derive(Debug, thiserror::Error)]
-#[error("{what}. `spinney restore {name}` brings it back, with the files as they were last seen")]
+#[error(
+    "{what}. `spinney restore {name}` repairs it. Deleted files come back from a snapshot, which \
+     has no ignored ones and may have some that the agent last deleted"
+)]
 pub struct Loss {
     pub what: String,
     pub name: String,
@@ -39,6 +42,11 @@ impl Mishaps {
     pub fn new(news: Option<String>) -> Self {
         Self { news, ..Self::default() }
     }
+
+    /// The user has acted since, so they have had their chance to read it.
+    pub fn drop_news(&mut self) {
+        self.news = None;
+    }
 }
 
 impl Core {
@@ -52,7 +60,7 @@ impl Core {
     pub fn spread_news(&self) {
         if let Some(news) = &self.mishaps.news {
             tracing::warn!("{news}");
-            self.after(NEWS_SHOWN_FOR, |core| core.mishaps.news = None);
+            self.after(NEWS_SHOWN_FOR, |core| core.mishaps.drop_news());
         }
     }
 

@@ -97,6 +97,8 @@ fn end_older(error: anyhow::Error) -> Result<()> {
 
 /// Returns once the daemon listens, or has found that another one runs.
 fn start_daemon(project: &Project) -> Result<()> {
+    let main = project.main.display();
+    ensure!(project.main.exists(), "{main} is gone. If it has moved, run spinney in its new place");
     let mut env = Env::of_user();
     env.set(vars::HOME, &project.home);
     let (mut complaints, stderr) = std::io::pipe()?;

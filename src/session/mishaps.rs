@@ -27,8 +27,8 @@ impl Session {
     ) -> Self {
         let name = &spec.name;
         let detail = format!(
-            "its record was lost and has been rebuilt; its files are untouched. `spinney check \
-             {name}` runs the gates, and `spinney resume {name}` goes on with the task"
+            "its record was lost and has been rebuilt; its files are untouched. `spinney resume \
+             {name}` goes on with the task. If that is done, approve it once `spinney check` passes"
         );
         let end = landed.map(|commit| End::Landed { commit, forced: false });
         let phase = match (remains, end) {

@@ -87,7 +87,9 @@ pub fn obstacle(action: Action, session: &SessionView) -> Option<&'static str> {
         (Log, _) if !has_logs && session.server.is_none() => "has no logs yet",
         (Stop, State::Paused) => "is already paused",
         (Stop, State::Ready | State::NeedsYou) if session.pid.is_none() => "has no agent running",
-        (Resume, _) if !can_resume(session) => "was not cut short",
+        (Resume, _) if !can_resume(session) && session.reason != Some(Reason::Blocked) => {
+            "was not cut short"
+        }
         _ => return None,
     })
 }

@@ -30,6 +30,8 @@ fn a_clone_shares_blocks_until_it_is_written_to() {
     repo.configure(ONE_SHOT);
     let content = "x".repeat(SIZE);
     repo.write(BUNDLE, &content);
+    // The daemon puts a copy of itself on this disk.
+    repo.ok(&["list"]);
     let before = used_bytes(&repo.root);
 
     repo.start("shared", "true");

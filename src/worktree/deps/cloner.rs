@@ -10,6 +10,7 @@ use anyhow::{Result, ensure};
 
 use super::copy::{self, Copy, Tally, ToRelocate};
 use super::find::{Item, Kind};
+use super::layout;
 use super::mirror::Mirror;
 use super::relocate::Relocation;
 use super::rename::Rename;
@@ -81,6 +82,7 @@ impl<'a> Cloner<'a> {
         let Survey { main, worktree, .. } = self.survey;
         let (from, to) = (main.join(&item.path), worktree.join(&item.path));
         (self.progress)(format!("Cloning {}", item.path.display()));
+        self.check_origin(item, &from)?;
         let (mut ceiling, mut to_relocate) = (None, None);
         if let Some(mirror) = self.take_mirror(item, staging) {
             to_relocate = Some(mirror.to_relocate());
@@ -117,6 +119,25 @@ impl<'a> Cloner<'a> {
                  `setup` that reinstalls it after each edit. Better, install it as a link (editable)",
                 item.path.display()
             ));
+        }
+        Ok(())
+    }
+
+    /// After the checkout was moved or copied, a virtualenv still names its old place.
+    fn check_origin(&mut self, item: &Item, from: &Path) -> Result<()> {
+        let Some(home) = layout::first_home(from, &item.path) else { return Ok(()) };
+        let (place, shown) = (item.path.display(), home.display());
+        match home.canonicalize() {
+            Ok(home) => ensure!(
+                home == self.survey.main,
+                "it was made in {shown} and would run the code there; make it again in the main \
+                 checkout"
+            ),
+            // That may be the checkout's path in a container.
+            Err(_) => self.outcome.warnings.push(format!(
+                "{place} was made in {shown}, which is not there. If the checkout has moved, make \
+                 it again"
+            )),
         }
         Ok(())
     }

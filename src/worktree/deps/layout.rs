@@ -1,7 +1,7 @@
 //! Where package managers write down the checkout's path, so that few files need reading.
 
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use crate::worktree::paths::{name, parent};
 
@@ -81,4 +81,13 @@ pub fn copied_package(path: &Path, full: &Path, is_local: impl Fn(&str) -> bool)
         }
         _ => None,
     }
+}
+
+/// The folder that a virtualenv was made in, if `copy` is one that has kept its `place` there.
+pub fn first_home(copy: &Path, place: &Path) -> Option<PathBuf> {
+    let script = fs::read_to_string(copy.join("bin/activate")).ok()?;
+    let words = script.lines().filter_map(shlex::split).flatten();
+    let mut values = words.filter_map(|word| word.strip_prefix("VIRTUAL_ENV=").map(PathBuf::from));
+    let made_at = values.find(|path| path.is_absolute() && path.ends_with(place))?;
+    made_at.ancestors().nth(place.components().count()).map(Into::into)
 }

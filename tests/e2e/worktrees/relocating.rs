@@ -14,6 +14,26 @@ fn with_virtualenv() -> Repo {
 }
 
 #[test]
+fn a_virtualenv_that_was_made_in_another_checkout_is_left_out() {
+    let repo = with_virtualenv();
+    let before = repo.root.join("old shop");
+    fs::create_dir(&before).unwrap();
+    let forms = ["VIRTUAL_ENV=\"@\"", "VIRTUAL_ENV='@'", "    export VIRTUAL_ENV='@'"];
+    for (id, form) in (1..).zip(forms) {
+        let line = form.replace('@', before.join(".venv").to_str().unwrap());
+        repo.write(".venv/bin/activate", &format!("unset VIRTUAL_ENV\n{line}\n"));
+        let worktree = planned(&repo, id);
+        let notes = prepare(&worktree, &Default::default());
+        assert_contains(&notes, &format!("Left out .venv: it was made in {}", before.display()));
+        assert!(!worktree.path.join(".venv").exists());
+    }
+    fs::remove_dir(&before).unwrap();
+    let worktree = planned(&repo, 4);
+    assert_contains(&prepare(&worktree, &Default::default()), "which is not there");
+    assert!(worktree.path.join(".venv/pyvenv.cfg").exists());
+}
+
+#[test]
 fn files_that_name_the_main_checkout_are_rewritten() {
     let repo = with_virtualenv();
     symlink(&repo.main, repo.root.join("alias")).unwrap();
