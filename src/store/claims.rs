@@ -1,12 +1,14 @@
-//! Claims on GitHub's issues. What one should show follows from its session's stored state, so no
+//! Claims on GitHub's issues. What one should show is stored with its session's state, so no
 //! crash can come between a change and the duty to post it.
 
 use anyhow::Result;
-use rusqlite::{OptionalExtension, params};
+use rusqlite::{Transaction, params};
 
 use super::Store;
 use crate::github::issue::{Claim, Standing};
+use crate::session::Session;
 use crate::session::desk::DraftKind;
+use crate::session::view::State;
 
 /// A claim that GitHub does not show as it should.
 pub struct Errand {
@@ -15,20 +17,30 @@ pub struct Errand {
     pub standing: Standing,
 }
 
+/// Part of the transaction that stores `session`.
+pub(super) fn follow(transaction: &Transaction, session: &Session) -> Result<()> {
+    let wanted = match session.state() {
+        State::Landed => "finished",
+        State::Discarded => "released",
+        _ => "held",
+    };
+    let update = "UPDATE claims SET wanted = ?3
+                  WHERE session = ?1 AND issue = ?2 AND wanted IS NOT ?3";
+    let row = params![session.spec.id as i64, session.spec.issue, wanted];
+    Ok(transaction.prepare_cached(update)?.execute(row).map(drop)?)
+}
+
 impl Store {
     pub fn add_claim(&self, session: u64, claim: &Claim) -> Result<()> {
         let insert = "INSERT OR REPLACE INTO claims (session, issue, data) VALUES (?1, ?2, ?3)";
         let row = params![session as i64, claim.number.to_string(), serde_json::to_string(claim)?];
-        Ok(self.0.execute(insert, row).map(drop)?)
+        self.execute(insert, row)
     }
 
     /// For a claim that is about to change on GitHub.
     pub fn update_claim(&self, session: u64, claim: &Claim) -> Result<()> {
         let update = "UPDATE claims SET data = ?2, posted = NULL WHERE session = ?1";
-        Ok(self
-            .0
-            .execute(update, params![session as i64, serde_json::to_string(claim)?])
-            .map(drop)?)
+        self.execute(update, params![session as i64, serde_json::to_string(claim)?])
     }
 
     pub fn note_posted(&self, session: u64, standing: &Standing) -> Result<()> {
@@ -38,48 +50,40 @@ impl Store {
             Standing::Landed(_) | Standing::Lingering | Standing::Merged(_) => "finished",
         };
         let update = "UPDATE claims SET posted = ?2 WHERE session = ?1";
-        Ok(self.0.execute(update, params![session as i64, word]).map(drop)?)
+        self.execute(update, params![session as i64, word])
     }
 
     /// Makes an errand of each landed session's label whose issue `is_gone`. True if there is one.
     pub fn revisit_claims(&self, is_gone: impl Fn(&Claim) -> bool) -> Result<bool> {
-        let query = "SELECT session, data FROM claims \
+        let query = "SELECT json_array(session, json(data)) FROM claims INDEXED BY labels_left
                      WHERE posted = 'finished' AND data ->> '$.added.label'";
-        let mut query = self.0.prepare_cached(query)?;
-        let rows: Vec<(i64, String)> =
-            query.query_map([], |row| row.try_into())?.collect::<Result<_, _>>()?;
-        let mut has_any = false;
-        for (session, data) in rows {
-            if is_gone(&serde_json::from_str(&data)?) {
-                self.0.execute(
-                    "UPDATE claims SET posted = 'lingering' WHERE session = ?1",
-                    [session],
-                )?;
-                has_any = true;
-            }
+        let mut labelled: Vec<(i64, Claim)> = self.documents(query, [])?;
+        labelled.retain(|(_, claim)| is_gone(claim));
+        for (session, _) in &labelled {
+            self.execute("UPDATE claims SET posted = 'lingering' WHERE session = ?1", [session])?;
         }
-        Ok(has_any)
+        Ok(!labelled.is_empty())
     }
 
     /// An issue is let go before a later session takes it; otherwise claims are the most urgent.
     pub fn next_errand(&self) -> Result<Option<Errand>> {
-        let mut query = self.0.prepare_cached(
-            "WITH due AS MATERIALIZED (SELECT * FROM standings WHERE posted IS NOT wanted)
-             SELECT session, data, iif(wanted = 'finished' AND posted = 'lingering', posted, wanted)
+        let query = "WITH due AS MATERIALIZED (
+                 SELECT claims.* FROM claims INDEXED BY due_claims CROSS JOIN sessions ON id = session
+                 WHERE posted IS NOT wanted AND wanted NOT NULL)
+             SELECT json_array(
+                 session, json(data), iif(wanted = 'finished' AND posted = 'lingering', posted, wanted))
              FROM due AS this
              WHERE wanted != 'held'
                 OR NOT EXISTS (SELECT 1 FROM due WHERE issue = this.issue AND wanted != 'held')
-             ORDER BY wanted != 'held', session LIMIT 1",
-        )?;
-        let row: Option<(i64, String, String)> =
-            query.query_row([], |row| row.try_into()).optional()?;
-        let Some((session, data, wanted)) = row else { return Ok(None) };
+             ORDER BY wanted != 'held', session LIMIT 1";
+        let next: Option<(u64, Claim, String)> = self.documents(query, [])?.pop();
+        let Some((session, claim, wanted)) = next else { return Ok(None) };
         let standing = match &*wanted {
             "held" => Standing::Held,
             "released" => Standing::Released,
             "lingering" => Standing::Lingering,
             _ => {
-                let landed = self.session(session as u64)?;
+                let landed = self.session(session)?;
                 let comment = landed.as_ref().and_then(|it| it.draft(DraftKind::IssueComment));
                 match landed.is_some_and(|it| it.spec.remote.is_some()) {
                     true => Standing::Merged(comment),
@@ -87,7 +91,7 @@ impl Store {
                 }
             }
         };
-        Ok(Some(Errand { session: session as u64, claim: serde_json::from_str(&data)?, standing }))
+        Ok(Some(Errand { session, claim, standing }))
     }
 
     /// Whether the issue's claim label was set from here and has not been taken off.

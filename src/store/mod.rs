@@ -19,7 +19,8 @@ pub use past::Named;
 pub use peek::names_and_titles;
 
 /// The database's `user_version` counts those that have been applied.
-const MIGRATIONS: [&str; 3] = [include_str!("1.sql"), include_str!("2.sql"), include_str!("3.sql")];
+const MIGRATIONS: [&str; 4] =
+    [include_str!("1.sql"), include_str!("2.sql"), include_str!("3.sql"), include_str!("4.sql")];
 const TIMELINE_BATCH: i64 = 1000;
 
 pub struct Store(Connection);
@@ -78,6 +79,7 @@ impl Store {
                     session.is_closed(),
                     serde_json::to_string(session)?,
                 ])?;
+            claims::follow(&transaction, session)?;
             if let Some(entry) = entry {
                 transaction
                     .prepare_cached("INSERT INTO timeline (session, entry) VALUES (?1, ?2)")?
@@ -113,6 +115,11 @@ impl Store {
         }
         let query = "SELECT entry FROM timeline WHERE number > ?1 ORDER BY number LIMIT ?2";
         self.documents(query, [skip as i64, TIMELINE_BATCH])
+    }
+
+    fn execute(&self, statement: &str, params: impl Params) -> Result<()> {
+        let done = self.0.execute(statement, params).map(drop);
+        done.map_err(|error| damage::explain(&self.0, error.into()))
     }
 
     fn column(&self, query: &str, params: impl Params) -> Result<Vec<String>> {
