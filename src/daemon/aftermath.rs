@@ -10,6 +10,7 @@ use super::core::Core;
 use crate::files;
 use crate::git::{self, leftovers};
 use crate::process::Env;
+use crate::session::Session;
 use crate::worktree::Worktree;
 
 /// The files by which git locks all refs at once.
@@ -42,15 +43,13 @@ impl Core {
     fn remove_locks_since(&self, start: SystemTime) -> Result<()> {
         let shared = &self.project.git_dir;
         let mut locks = Vec::from(SHARED_LOCKS.map(|name| shared.join(name)));
-        let own_refs = ignore::WalkBuilder::new(shared.join("refs/spinney"))
-            .standard_filters(false)
-            .build()
-            .flatten()
-            .map(ignore::DirEntry::into_path);
-        locks.extend(own_refs.filter(|path| path.extension().is_some_and(|it| it == "lock")));
+        let worktree_of = |it: &Session| Worktree::of(&self.project, &it.spec, Env::default());
+        // Only freeing changes a closed session's refs.
+        let half_freed = self.store.sessions_to_sweep(None)?;
+        let at_work = self.open_sessions().chain(&half_freed);
+        locks.extend(at_work.flat_map(|session| worktree_of(session).ref_locks()));
         let mut dirs = vec![shared.clone(), self.project.main.clone()];
-        for session in self.open_sessions() {
-            let worktree = Worktree::of(&self.project, &session.spec, Env::default());
+        for worktree in self.open_sessions().map(worktree_of) {
             locks.extend(worktree.own_locks());
             locks.extend(worktree.tracking_ref.map(|name| shared.join(name + ".lock")));
             dirs.push(worktree.path);

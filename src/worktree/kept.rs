@@ -75,6 +75,13 @@ impl Worktree {
         format!("refs/spinney/{}/", self.id)
     }
 
+    /// Git's locks on the refs under [`Self::ref_prefix`].
+    pub fn ref_locks(&self) -> Vec<PathBuf> {
+        let mut refs = ignore::WalkBuilder::new(self.project.git_dir.join(self.ref_prefix()));
+        let paths = refs.standard_filters(false).build().flatten().map(ignore::DirEntry::into_path);
+        paths.filter(|path| path.extension().is_some_and(|it| it == "lock")).collect()
+    }
+
     fn folder_bytes(&self) -> u64 {
         let mut bytes = 0;
         let mut pending = vec![self.project.session_dir(self.id)];
