@@ -147,9 +147,9 @@ pub fn reopen(worktree: &Worktree) -> Result<()> {
     let file = start_file(worktree);
     let Some(before) = files::read_text(&file, 1 << 10)?.map(CommitId::new) else { return Ok(()) };
     let _turn = worktree.exclusive()?;
-    let staged = worktree.stage()?;
     // After a revert the base may still have the session's own commits, which then count as landed.
-    if staged.snapshot.merge_base != before {
+    if worktree.merge_base(&worktree.base_tip()?, &worktree.head()?)? != before {
+        let staged = worktree.stage()?;
         staged.save("checkpoints")?;
         let is_own = |branch: &String| worktree.made_branch() && *branch == worktree.branch;
         let branch = staged.head.branch.clone().filter(is_own);

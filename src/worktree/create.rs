@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 
+use super::plumbing::IN_PARALLEL;
 use super::record::{Claim, MARKER, holds, own_git_dir};
 use super::{Worktree, paths};
 use crate::files::{self, unless_missing};
@@ -125,7 +126,7 @@ impl Worktree {
             tracing::debug!("no sources from a spare: {why:#}");
         }
         let reset = ["reset", "--hard", "--quiet", "--no-recurse-submodules"];
-        git().args(["-c", "checkout.workers=0"]).args(reset).run()?;
+        git().args(IN_PARALLEL).args(reset).run()?;
         // As `git worktree add` does: hooks in an ignored folder have not been cloned yet.
         let hooks =
             self.in_main().args(["rev-parse", "--path-format=absolute", "--git-path", "hooks"]);

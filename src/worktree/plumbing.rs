@@ -30,6 +30,9 @@ const SETTINGS: [&str; 11] = [
     "submodule.recurse=false",
 ];
 
+/// Has git write a checkout's files on every core.
+pub(super) const IN_PARALLEL: [&str; 2] = ["-c", "checkout.workers=0"];
+
 /// The locks that git takes in a checkout's own git folder.
 pub(crate) const CHECKOUT_LOCKS: [&str; 7] = [
     "index.lock",

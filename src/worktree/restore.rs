@@ -4,7 +4,7 @@ use std::fs;
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::plumbing::{Head, LandingJournal};
+use super::plumbing::{Head, IN_PARALLEL, LandingJournal};
 use super::record::{Claim, MARKER, own_git_dir};
 use super::remove::{Removal, Step};
 use super::{Worktree, disk};
@@ -87,7 +87,7 @@ impl Worktree {
         self.restore_head(head, &removal)?;
         if let Some(tree) = &removal.tree {
             let checkout = self.plumbing().env("GIT_ATTR_SOURCE", &head.commit);
-            checkout.args(["read-tree", "--reset", "-u"]).arg(tree).run()?;
+            checkout.args(IN_PARALLEL).args(["read-tree", "--reset", "-u"]).arg(tree).run()?;
         }
         if let Some(entries) = files::unless_missing(fs::read_dir(kept.join("files")))? {
             for entry in entries.collect::<Result<Vec<_>, _>>()? {
