@@ -19,7 +19,7 @@ use crate::worktree::Worktree;
 
 /// A host that is stuck, or files that keep changing, delay an answer no longer than this.
 pub const PATIENCE: Duration = Duration::from_secs(2);
-/// A diff with fewer added and removed lines is read whole before any of it is shown.
+/// So many added and removed lines take a noticeable time to read.
 const MANY_LINES: usize = 5_000;
 
 type Seen = (Session, SessionView, Worktree, Snapshot);
@@ -146,9 +146,10 @@ pub async fn review(core: &Handle, GetReview(target): GetReview) -> Result<Revie
 
 pub async fn opening(core: &Handle, GetOpening(id): GetOpening) -> Result<Option<Review>> {
     let seen = core.with(move |core| last_seen(core, id)).await?;
-    let (_, view, ..) = &seen;
-    let is_large = view.lines.is_some_and(|(added, removed)| added + removed >= MANY_LINES);
-    if !is_large {
+    let (_, view, worktree, _) = &seen;
+    let lines = view.lines.map_or(0, |(added, removed)| added + removed);
+    let whole_is_slow = lines >= MANY_LINES || (lines > 0 && worktree.has_many_files());
+    if !whole_is_slow {
         return Ok(None);
     }
     read_review(seen, Worktree::first_changes).await.map(Some)

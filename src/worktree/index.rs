@@ -18,6 +18,8 @@ const STAMP: &str = "base.stamp";
 /// Its time of change is when git last began to compare the index with the disk.
 const BEGAN: &str = "base.began";
 const TRIES: usize = 20;
+/// In bytes: some 5,000 files.
+const LARGE_INDEX: u64 = 512 << 10;
 
 pub(super) struct BaseIndex<'a> {
     worktree: &'a Worktree,
@@ -143,6 +145,12 @@ impl<'a> BaseIndex<'a> {
 }
 
 impl Worktree {
+    /// Whether a full snapshot takes a noticeable time.
+    pub fn has_many_files(&self) -> bool {
+        let index = self.project.session_dir(self.id).join(INDEX);
+        index.metadata().is_ok_and(|index| index.len() >= LARGE_INDEX)
+    }
+
     /// Starts our index from the worktree's own, which saves hashing every file.
     pub(super) fn borrow_index(&self) -> Result<()> {
         let dir = self.project.session_dir(self.id);

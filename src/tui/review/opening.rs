@@ -1,4 +1,4 @@
-//! The first files of a large diff stand in for it until the whole has been read.
+//! The first files of the last snapshot stand in for a diff that takes long to read.
 
 use std::sync::Arc;
 

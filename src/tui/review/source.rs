@@ -58,7 +58,7 @@ impl Source {
         Self { id, stage: Stage::Loading(task, None), partial: None }
     }
 
-    /// [`Self::load`], with an [`Self::opening`] first if the changes are large.
+    /// [`Self::load`], with an [`Self::opening`] first if the changes or the repository are large.
     pub(super) fn load_gradually(id: u64, jobs: &Jobs) -> Self {
         let task = jobs.stream(move |jobs, deliver| {
             // Whatever stands in the opening's way is reported for the whole.

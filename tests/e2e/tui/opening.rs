@@ -2,7 +2,7 @@
 
 use spinney::git::TreeId;
 use spinney::protocol::client;
-use spinney::protocol::daemon::GetOpening;
+use spinney::protocol::daemon::{GetOpening, GetReview, Target};
 
 use super::stage::{Stage, busy_day};
 use super::{WRITER, press, start};
@@ -60,7 +60,7 @@ fn the_review_starts_again_if_the_files_changed_meanwhile() {
 }
 
 #[test]
-fn only_a_large_diff_has_an_opening_and_its_last_file_can_be_found() {
+fn a_large_diff_has_an_opening_and_its_last_file_can_be_found() {
     let repo = Repo::with_agent(WRITER, "", "");
     start(&repo, "tax", "ready");
     let opening = || client::ask(&repo.project(), GetOpening(1)).unwrap();
@@ -75,4 +75,16 @@ fn only_a_large_diff_has_an_opening_and_its_last_file_can_be_found() {
     press(&ui, "/über grÖ\r", "no match");
     press(&ui, "/über grö\r", "1 of 1");
     assert_contains(&ui.screen(), "+ Über Größe");
+}
+
+#[test]
+fn a_small_diff_in_a_large_repository_has_an_opening() {
+    let repo = Repo::with_agent(WRITER, "", "");
+    let folder = ["long".repeat(50), "name".repeat(50)].join("/");
+    (0..1_200).for_each(|n| repo.write(&format!("{folder}/{n}"), ""));
+    repo.commit("Grow");
+    start(&repo, "tax", "ready");
+    let opening = client::ask(&repo.project(), GetOpening(1)).unwrap().unwrap();
+    let whole = client::ask(&repo.project(), GetReview(Target::Id(1))).unwrap();
+    assert!(!whole.files.is_empty() && opening.files == whole.files);
 }
