@@ -10,9 +10,9 @@ use crate::process::vars;
 use crate::project::Project;
 use crate::protocol::client;
 use crate::protocol::daemon::ChangeDesk;
-use crate::session::desk::{DeskChange, DraftKind};
+use crate::session::desk::DeskChange;
 use crate::session::event::Said;
-use crate::session::texts::Role;
+use crate::session::texts::{DraftKind, Role};
 
 #[derive(clap::Args)]
 pub struct Draft {

@@ -163,7 +163,7 @@ enum Command {
     Hook,
     #[command(hide = true)]
     Host,
-    #[command(name = script::supervisor::ROLE, hide = true)]
+    #[command(name = process::SUPERVISOR_ROLE, hide = true)]
     Supervise,
     #[command(name = demo::AGENT_ROLE, hide = true)]
     DemoAgent,

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 
 use super::core::Core;
 use crate::process::{self, Env};
-use crate::protocol::daemon::Alert;
+use crate::protocol::overview::Alert;
 use crate::session::view::State;
 
 /// A state that lasts less than this calls nobody.

@@ -2,7 +2,7 @@
 
 use super::core::Core;
 use super::serving::Serving;
-use crate::protocol::daemon::Overview;
+use crate::protocol::overview::Overview;
 use crate::session::Session;
 use crate::session::view::SessionView;
 

@@ -12,8 +12,8 @@ use crate::protocol::daemon::{
 };
 use crate::session::Session;
 use crate::session::changes::{FileChange, Snapshot};
-use crate::session::desk::DraftKind;
 use crate::session::event::Event;
+use crate::session::texts::DraftKind;
 use crate::session::view::SessionView;
 use crate::worktree::Worktree;
 

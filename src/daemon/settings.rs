@@ -8,7 +8,7 @@ use anyhow::Result;
 use crate::config::{self, Config, Untrusted};
 use crate::gate;
 use crate::project::Project;
-use crate::protocol::daemon::Hold;
+use crate::protocol::overview::Hold;
 use crate::session::event::GateRule;
 
 pub struct Settings {

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::host::PaneSize;
-pub use super::overview::{Alert, Hold, Overview};
+use super::overview::Overview;
 use crate::git::{CommitId, TreeId};
 use crate::glyph::ARROW;
 use crate::process::Env;

@@ -3,6 +3,6 @@
 pub mod client;
 pub mod daemon;
 pub mod host;
-mod overview;
+pub mod overview;
 pub mod pane;
 pub mod wire;

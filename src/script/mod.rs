@@ -94,7 +94,7 @@ pub fn run(
     marker.mark(&mut env);
     // A `spinney lock` inside must join the same queues, whatever `[env]` does to `HOME`.
     env.set(vars::HOME, &project.home);
-    let mut command = process::own_command(supervisor::ROLE);
+    let mut command = process::own_command(process::SUPERVISOR_ROLE);
     env.apply(&mut command).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
     let mut child = process::spawn(&mut command)?;
     let (Some(mut lifeline), Some(reports)) = (child.stdin.take(), child.stdout.take()) else {

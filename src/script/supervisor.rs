@@ -22,7 +22,6 @@ use crate::process::{
 };
 use crate::project::Project;
 
-pub const ROLE: &str = process::SUPERVISOR_ROLE;
 /// How long output may still come after the script's processes are gone. The pipe stays open if
 /// the script passed it to a server that is not its own.
 const LAST_OUTPUT: Duration = Duration::from_secs(1);

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Session;
 use super::comment::{Comment, MOST_LINES, Quote};
-pub use super::texts::DraftKind;
+use super::texts::DraftKind;
 
 const MOST_COMMENTS: usize = 200;
 const MOST_COMMENT_BYTES: usize = 256 << 10;

@@ -8,12 +8,12 @@ use serde::{Deserialize, Serialize};
 
 use super::Session;
 use super::commands::require_no_hold;
-use super::desk::DraftKind;
 use super::event::{Job, Outcome, Rules};
 use super::phase::{Approval, Next, Phase, PullStage, Stage};
 use super::pull::{PullRef, PullStatus};
 use super::repository::Repository;
 use super::results::GateResult;
+use super::texts::DraftKind;
 use super::view::Reason;
 use crate::config::GateKind;
 use crate::git::{CommitId, TreeId};

@@ -7,7 +7,7 @@ use rusqlite::{Transaction, params};
 use super::Store;
 use crate::github::issue::{Claim, Standing};
 use crate::session::Session;
-use crate::session::desk::DraftKind;
+use crate::session::texts::DraftKind;
 use crate::session::view::State;
 
 /// A claim that GitHub does not show as it should.

@@ -3,9 +3,8 @@
 
 use crokey::{KeyCombination, key};
 
-pub use super::keymap::{for_key, key_for, key_in};
-pub use super::scope::Scope;
-pub use super::scroll::Motion;
+use super::scope::Scope;
+use super::scroll::Motion;
 
 /// What an action cannot do without. It is refused, with the reason, while one is lacking.
 #[derive(Clone, Copy, PartialEq)]

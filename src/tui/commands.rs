@@ -2,10 +2,11 @@
 
 use anyhow::Result;
 
-use super::actions::{Action, key_for};
+use super::actions::Action;
 use super::dialogs::{Approval, Filter, Locks, NewSessions, Reply, Timeline, questions, reference};
 use super::home::{Grid, Typing};
 use super::jobs::{Jobs, Message, Task};
+use super::keymap::key_for;
 use super::layer::{Context, Flow};
 use super::logs::Logs;
 use super::model::{Draft, Model, Shell, Tone};

@@ -6,7 +6,8 @@ use super::layer::Context;
 use super::model::{Draft, Model, Tone};
 use crate::protocol::daemon::{ChangeDesk, Review, Target};
 use crate::session::comment::Comment;
-use crate::session::desk::{DeskChange, DraftKind};
+use crate::session::desk::DeskChange;
+use crate::session::texts::DraftKind;
 
 impl Model {
     pub fn comments(&self, id: u64) -> &[Comment] {

@@ -11,8 +11,9 @@ use super::model::Model;
 use crate::known::{self, Known};
 use crate::project::Project;
 use crate::protocol::client;
-use crate::protocol::daemon::{Ask, Overview, SetPaneSize, Watch};
+use crate::protocol::daemon::{Ask, SetPaneSize, Watch};
 use crate::protocol::host::PaneSize;
+use crate::protocol::overview::Overview;
 
 const FIRST_RETRY: Duration = Duration::from_millis(100);
 const LONGEST_RETRY: Duration = Duration::from_secs(10);

@@ -5,9 +5,10 @@ use std::sync::{PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 use crokey::KeyCombination;
 use crossterm::event::KeyEvent;
 
-use super::actions::{Action, BINDINGS, Binding, Scope, bindings};
+use super::actions::{Action, BINDINGS, Binding, bindings};
 use super::key_names::{label, pressed};
 use super::rebinding::Keymap;
+use super::scope::Scope;
 
 struct InForce {
     keymap: Keymap,

@@ -4,12 +4,13 @@ use crossterm::event::Event;
 use ratatui::Frame;
 use ratatui::layout::Rect;
 
-use super::actions::{Action, Scope};
+use super::actions::Action;
 use super::jobs::Jobs;
 use super::live::LivePane;
 use super::look::Look;
 use super::model::Model;
 use super::repositories::Repository;
+use super::scope::Scope;
 
 /// What a layer can read and change.
 pub struct Context {

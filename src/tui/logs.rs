@@ -7,11 +7,12 @@ use ratatui::layout::Rect;
 use ratatui::style::Style;
 use ratatui::text::Line;
 
-use super::actions::{Action, Scope};
+use super::actions::Action;
 use super::gates;
 use super::layer::{Context, Flow, Layer, Shape};
 use super::lines::{self, plain, wrap};
 use super::look::{Look, padded};
+use super::scope::Scope;
 use super::tail::Tail;
 use crate::glyph::ELLIPSIS;
 use crate::session::view::{GateStatus, GateView, SessionView, State};

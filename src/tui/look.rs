@@ -10,7 +10,8 @@ use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 use ratatui::widgets::{Block, Clear, Scrollbar, ScrollbarOrientation, ScrollbarState};
 
-use super::actions::{self, Action, Binding};
+use super::actions::{Action, Binding};
+use super::keymap::key_for;
 use super::lines::{cut, plain};
 use super::live::LivePane;
 use super::model::Model;
@@ -112,7 +113,7 @@ impl Look<'_> {
 
     /// An action's key and what pressing it does.
     pub fn offer(&self, action: Action, outcome: &str) -> Line<'static> {
-        let key = plain(actions::key_for(action), self.theme.key);
+        let key = plain(key_for(action), self.theme.key);
         Line::from(vec![key, self.text(" "), self.text(outcome)])
     }
 

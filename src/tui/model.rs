@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::process::Command;
 
 use super::Options;
-use crate::protocol::daemon::Overview;
+use crate::protocol::overview::Overview;
 use crate::session::view::{GateStatus, SessionView, State};
 
 #[derive(Default)]
@@ -63,7 +63,7 @@ pub enum Draft {
     ReplyToMarked,
     CommitMessage(u64),
     /// Another of a session's texts, which could not be stored.
-    Text(u64, crate::session::desk::DraftKind),
+    Text(u64, crate::session::texts::DraftKind),
     /// A new comment in a session, or an edit of one.
     Comment(u64, Option<u32>),
 }

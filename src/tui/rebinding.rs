@@ -3,8 +3,9 @@
 use crokey::KeyCombination;
 use crossterm::event::{KeyCode, KeyModifiers};
 
-use super::actions::{Action, BINDINGS, Binding, Scope};
+use super::actions::{Action, BINDINGS, Binding};
 use super::key_names::{self, label};
+use super::scope::Scope;
 use crate::config::{Fault, KeyTables};
 use crate::text;
 

@@ -1,8 +1,9 @@
 //! Why an action cannot be done now, on whichever screen it is offered.
 
-use super::actions::{Action, Need, key_for};
+use super::actions::{Action, Need};
+use super::keymap::key_for;
 use super::model::Model;
-use crate::protocol::daemon::Hold;
+use crate::protocol::overview::Hold;
 use crate::session::view::{Reason, SessionView, State};
 
 pub const NOT_FOR_AGENTS: &str =

@@ -1,11 +1,13 @@
 //! Several repositories in one UI. Session ids repeat between them, so only the one that has the
 //! cursor is in the [`Context`]'s own fields, and whatever a layer does can reach no other.
 
-use super::actions::{Action, Motion, key_for};
+use super::actions::Action;
 use super::jobs::Jobs;
+use super::keymap::key_for;
 use super::layer::Context;
 use super::model::{Link, Model, Tone};
 use super::refusals::is_for_you;
+use super::scroll::Motion;
 use crate::known::Known;
 use crate::project::Project;
 use crate::session::view::SessionView;

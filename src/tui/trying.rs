@@ -2,8 +2,9 @@
 
 use ratatui::text::Span;
 
-use super::actions::{Action, key_for};
+use super::actions::Action;
 use super::commands::report;
+use super::keymap::key_for;
 use super::layer::{Context, Flow};
 use super::lines::plain;
 use super::look::Look;

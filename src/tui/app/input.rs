@@ -5,10 +5,13 @@ use ratatui::layout::Rect;
 
 use super::{App, pane_area};
 use crate::pane;
-use crate::tui::actions::{self, Action, Motion, Scope};
+use crate::tui::actions::{self, Action};
 use crate::tui::dialogs::{Batch, Palette, reference};
+use crate::tui::keymap;
 use crate::tui::layer::Flow;
 use crate::tui::model::Tone;
+use crate::tui::scope::Scope;
+use crate::tui::scroll::Motion;
 use crate::tui::{commands, marks, refusals};
 
 const ROWS_PER_NOTCH: usize = 3;
@@ -36,7 +39,7 @@ impl App {
                 // It works whatever the config says, so that nobody is locked in a pane.
                 let leaves =
                     (self.is_typing() && pane::is_leave_key(&key)).then_some(Action::Close);
-                if let Some(action) = actions::for_key(scopes, key).or(leaves) {
+                if let Some(action) = keymap::for_key(scopes, key).or(leaves) {
                     return self.act(action);
                 }
             }

@@ -9,7 +9,6 @@ use std::sync::mpsc::Sender;
 use ratatui::layout::{Constraint, Layout, Rect};
 use ratatui::style::Style;
 
-use super::actions::Scope;
 use super::dialogs::questions;
 use super::home::{self, Home};
 use super::jobs::{Exit, Jobs, Message};
@@ -19,11 +18,12 @@ use super::look::padded;
 use super::model::{Link, Model, Tone};
 use super::mouse::Targets;
 use super::preferences::Preferences;
+use super::scope::Scope;
 use super::{chrome, keymap, notify};
 use crate::pane::Viewer;
 use crate::process::Env;
-use crate::protocol::daemon::{Alert, Hold, Overview};
 use crate::protocol::host::PaneSize;
+use crate::protocol::overview::{Alert, Hold, Overview};
 
 pub struct App {
     pub cx: Context,

@@ -16,13 +16,15 @@ use crate::protocol::client;
 use crate::protocol::daemon::{self, Act};
 use crate::session::view::SessionView;
 use crate::text;
-use crate::tui::actions::{Action, Scope, key_for};
+use crate::tui::actions::Action;
 use crate::tui::commands::{self, report, report_or_keep};
 use crate::tui::field::Field;
+use crate::tui::keymap::key_for;
 use crate::tui::layer::{Context, Flow, Layer};
 use crate::tui::lines::{self, plain, spread, wrap};
 use crate::tui::look::{Look, dialog_width};
 use crate::tui::model::{Draft, Model, Tone};
+use crate::tui::scope::Scope;
 use crate::tui::scroll::Page;
 use crate::tui::{marks, refusals};
 

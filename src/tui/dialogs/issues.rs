@@ -13,12 +13,12 @@ use crate::glyph::{self, ELLIPSIS, FILLED, HOLLOW, PROMPT};
 use crate::protocol::client;
 use crate::protocol::daemon::{Cached, GetIssueBody, IssueList, OpenIssue};
 use crate::text;
-use crate::tui::actions::{Action, Motion};
+use crate::tui::actions::Action;
 use crate::tui::field::Field;
 use crate::tui::jobs::{Jobs, Task};
 use crate::tui::lines::{self, plain, spread, wrap};
 use crate::tui::look::Look;
-use crate::tui::scroll::Cursor;
+use crate::tui::scroll::{Cursor, Motion};
 
 const SIDE_BY_SIDE_FROM: u16 = 100;
 const LONGEST_ID: usize = 16;

@@ -7,12 +7,13 @@ use ratatui::text::Line;
 
 use super::questions;
 use crate::lock::status::{LockStatus, LockUser};
-use crate::tui::actions::{Action, Scope};
+use crate::tui::actions::Action;
 use crate::tui::commands::report;
 use crate::tui::layer::{Context, Flow, Layer};
 use crate::tui::lines::{self, plain, spread};
 use crate::tui::look::{Look, dialog_width};
 use crate::tui::model::Model;
+use crate::tui::scope::Scope;
 use crate::tui::scroll::scrolled_to;
 use crate::{lock, text};
 

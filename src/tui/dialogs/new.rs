@@ -9,7 +9,7 @@ use super::issues::IssuePicker;
 use crate::process::Env;
 use crate::protocol::client;
 use crate::protocol::daemon::{GetIssues, IssueList, New};
-use crate::tui::actions::{Action, Scope};
+use crate::tui::actions::Action;
 use crate::tui::commands::{report, report_or_keep};
 use crate::tui::field::Field;
 use crate::tui::jobs::Task;
@@ -17,6 +17,7 @@ use crate::tui::layer::{Context, Flow, Layer};
 use crate::tui::lines::plain;
 use crate::tui::look::Look;
 use crate::tui::model::{Draft, Model};
+use crate::tui::scope::Scope;
 use crate::{agent, config, text};
 
 pub struct NewSessions {

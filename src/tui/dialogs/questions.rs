@@ -6,13 +6,16 @@ use ratatui::text::Line;
 use super::sheet::Sheet;
 use crate::lock::status::LockUser;
 use crate::process::Env;
-use crate::protocol::daemon::{self, Hold, Trust};
+use crate::protocol::daemon::{self, Trust};
+use crate::protocol::overview::Hold;
 use crate::session::view::SessionView;
-use crate::tui::actions::{Action, Scope, key_for};
+use crate::tui::actions::Action;
 use crate::tui::commands::{act, act_and_wait, report};
+use crate::tui::keymap::key_for;
 use crate::tui::layer::Context;
 use crate::tui::lines::{plain, wrap};
 use crate::tui::model::Model;
+use crate::tui::scope::Scope;
 use crate::tui::{gates, pulls};
 use crate::{columns, lock};
 

@@ -5,10 +5,11 @@ use ratatui::text::Line;
 
 use super::sheet::Sheet;
 use crate::session::view::{Conflict, SessionView};
-use crate::tui::actions::{self, Action, Scope};
+use crate::tui::actions::{self, Action};
 use crate::tui::gates;
 use crate::tui::lines::{labelled, plain, spread, wrap};
 use crate::tui::look::Look;
+use crate::tui::scope::Scope;
 
 const WIDTH: u16 = 76;
 /// For a group's keys, unless they need more.

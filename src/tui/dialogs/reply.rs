@@ -12,13 +12,14 @@ use crate::session::SessionName;
 use crate::session::comment::Comment;
 use crate::session::view::{Reason, SessionView, State};
 use crate::text;
-use crate::tui::actions::{Action, Scope};
+use crate::tui::actions::Action;
 use crate::tui::commands::{self, report_or_keep};
 use crate::tui::field::Field;
 use crate::tui::layer::{Context, Flow, Layer};
 use crate::tui::lines::{self, first_rows, wrap};
 use crate::tui::look::{Look, dialog_width};
 use crate::tui::model::{Draft, Model};
+use crate::tui::scope::Scope;
 
 const WIDTH: u16 = 76;
 const FIELD_ROWS: usize = 6;

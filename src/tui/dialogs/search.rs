@@ -5,12 +5,13 @@ use ratatui::Frame;
 use ratatui::layout::Rect;
 use ratatui::style::Style;
 
-use crate::tui::actions::{Action, Binding, Scope};
+use crate::tui::actions::{Action, Binding};
 use crate::tui::field::Field;
 use crate::tui::layer::{Context, Flow, Layer, Shape};
 use crate::tui::lines::{self, plain, spread};
 use crate::tui::look::{Look, padded};
 use crate::tui::model::Model;
+use crate::tui::scope::Scope;
 use crate::tui::scroll::Cursor;
 
 const SCOPES: &[Scope] = &[Scope::Search, Scope::Choosing, Scope::Dialog];

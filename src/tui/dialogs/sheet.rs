@@ -5,12 +5,13 @@ use ratatui::layout::Rect;
 use ratatui::style::Style;
 use ratatui::text::Line;
 
-use crate::tui::actions::{Action, Scope};
+use crate::tui::actions::Action;
 use crate::tui::layer::{Context, Flow, Layer};
 use crate::tui::lines::wrap;
 use crate::tui::look::{Look, dialog_width};
 use crate::tui::model::Model;
 use crate::tui::refusals::NOT_FOR_AGENTS;
+use crate::tui::scope::Scope;
 use crate::tui::scroll::Page;
 
 type Content = Box<dyn Fn(&Look, usize) -> Vec<Line<'static>>>;

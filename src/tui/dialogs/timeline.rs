@@ -16,11 +16,12 @@ use crate::protocol::client;
 use crate::protocol::daemon::{GetEvents, Target, TimelineEntry};
 use crate::session::view::{Reason, State};
 use crate::text;
-use crate::tui::actions::{Action, Scope};
+use crate::tui::actions::Action;
 use crate::tui::jobs::Task;
 use crate::tui::layer::{Context, Flow, Layer};
 use crate::tui::lines::{self, plain, spread, wrap};
 use crate::tui::look::{Look, dialog_width};
+use crate::tui::scope::Scope;
 use crate::tui::scroll::Page;
 
 const WIDTH: u16 = 90;

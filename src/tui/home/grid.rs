@@ -9,10 +9,12 @@ use ratatui::layout::{Layout, Position, Rect};
 use ratatui::text::Line;
 
 use super::{Typing, session, welcome};
-use crate::tui::actions::{Action, Motion, Scope};
+use crate::tui::actions::Action;
 use crate::tui::layer::{Context, Flow, Layer, Shape};
 use crate::tui::look::{Look, padded};
 use crate::tui::model::Model;
+use crate::tui::scope::Scope;
+use crate::tui::scroll::Motion;
 
 /// The smallest tile that can be read, with its border.
 const LEAST_WIDTH: usize = 40;

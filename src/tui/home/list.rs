@@ -9,7 +9,7 @@ use ratatui::text::{Line, Span};
 use unicode_width::UnicodeWidthStr;
 
 use crate::glyph::{ELLIPSIS, FLAG, MARKED, MINUS, PENCIL, RULE};
-use crate::protocol::daemon::Hold;
+use crate::protocol::overview::Hold;
 use crate::session::view::{Conflict, GateStatus, SessionView};
 use crate::text::listed;
 use crate::tui::actions::Action;

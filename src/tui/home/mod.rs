@@ -12,11 +12,13 @@ use ratatui::Frame;
 use ratatui::layout::Constraint::{Fill, Length};
 use ratatui::layout::{Layout, Margin, Position, Rect};
 
-use super::actions::{Action, Motion, Scope};
+use super::actions::Action;
 use super::layer::{Context, Flow, Layer, Shape};
 use super::lines;
 use super::look::{Look, padded};
 use super::model::{Link, Model};
+use super::scope::Scope;
+use super::scroll::Motion;
 use super::tail::Tail;
 use crate::session::view::State;
 pub use grid::Grid;

@@ -7,7 +7,7 @@ use ratatui::text::Line;
 
 use crate::glyph::WAITING;
 use crate::lock::status::LockStatus;
-use crate::protocol::daemon::Hold;
+use crate::protocol::overview::Hold;
 use crate::text;
 use crate::tui::actions::Action;
 use crate::tui::lines::{self, first_rows, plain, spread, wrap};

@@ -4,10 +4,11 @@ use crossterm::event::{Event, KeyCode, MouseEventKind};
 use ratatui::Frame;
 use ratatui::layout::{Position, Rect};
 
-use crate::tui::actions::{Action, Scope};
+use crate::tui::actions::Action;
 use crate::tui::jobs::Message;
 use crate::tui::layer::{Context, Flow, Layer, Shape};
 use crate::tui::look::Look;
+use crate::tui::scope::Scope;
 
 pub struct Typing {
     id: u64,

@@ -8,12 +8,14 @@ use super::compose::Compose;
 use crate::session::comment::Comment;
 use crate::session::desk::DeskChange;
 use crate::text;
-use crate::tui::actions::{Action, Scope, key_in};
+use crate::tui::actions::Action;
 use crate::tui::commands::report;
 use crate::tui::desk;
+use crate::tui::keymap::key_in;
 use crate::tui::layer::{Context, Flow, Layer};
 use crate::tui::lines::{self, keep_end, plain, spread};
 use crate::tui::look::{Look, dialog_width};
+use crate::tui::scope::Scope;
 use crate::tui::scroll::Cursor;
 
 const WIDTH: u16 = 90;

@@ -10,8 +10,9 @@ use super::remarks::side_of;
 use super::texts::TextEditor;
 use crate::session::changes::Line;
 use crate::session::comment::{Comment, MOST_LINES, Quote, Version};
-use crate::tui::actions::{Action, key_for};
+use crate::tui::actions::Action;
 use crate::tui::dialogs::Reply;
+use crate::tui::keymap::key_for;
 use crate::tui::layer::{Context, Flow};
 use crate::tui::model::{Model, Tone};
 

@@ -8,7 +8,7 @@ use ratatui::text::Line;
 
 use crate::session::comment::{self, Comment, Quote, Version};
 use crate::session::desk::DeskChange;
-use crate::tui::actions::{Action, Scope};
+use crate::tui::actions::Action;
 use crate::tui::commands::report_or_keep;
 use crate::tui::desk;
 use crate::tui::field::Field;
@@ -16,6 +16,7 @@ use crate::tui::layer::{Context, Flow, Layer};
 use crate::tui::lines::{self, first_rows, keep_end};
 use crate::tui::look::{Look, dialog_width};
 use crate::tui::model::{Draft, Model};
+use crate::tui::scope::Scope;
 
 const WIDTH: u16 = 76;
 const QUOTED_ROWS: usize = 6;

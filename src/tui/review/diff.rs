@@ -15,7 +15,8 @@ use super::paint::Painter;
 use crate::columns;
 use crate::glyph::{ARROW, BAR, CUT, DASHED, DOT, FLAG, GAP, RULE, TICK};
 use crate::session::changes::{self, ChangeKind, Content, FileChange, Hunk};
-use crate::tui::actions::{Action, key_for};
+use crate::tui::actions::Action;
+use crate::tui::keymap::key_for;
 use crate::tui::lines::{cut, keep_end, plain};
 use crate::tui::look::Look;
 

@@ -5,9 +5,10 @@ use super::reader::Reader;
 use crate::process::Env;
 use crate::protocol::daemon::{DropParts, Target};
 use crate::session::changes::Part;
-use crate::tui::actions::{Action, key_for};
+use crate::tui::actions::Action;
 use crate::tui::commands::ask_and_report;
 use crate::tui::jobs::Task;
+use crate::tui::keymap::key_for;
 use crate::tui::layer::Context;
 use crate::tui::model::Tone;
 

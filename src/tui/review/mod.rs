@@ -27,13 +27,14 @@ use crossterm::event::{Event, MouseButton, MouseEventKind};
 use ratatui::Frame;
 use ratatui::layout::{Position, Rect};
 
-use super::actions::{Action, Scope};
+use super::actions::Action;
 use super::dialogs::{Approval, questions};
 use super::field::Field;
 use super::jobs::Jobs;
 use super::layer::{Context, Flow, Layer, Shape};
 use super::look::Look;
 use super::model::{Model, Tone};
+use super::scope::Scope;
 use dropping::Dropping;
 use reader::Reader;
 use search::Search;

@@ -10,9 +10,10 @@ use super::search::Search;
 use crate::process::editor;
 use crate::protocol::daemon::{GetComments, Target};
 use crate::session::view::{GateStatus, SessionView};
-use crate::tui::actions::{Action, Motion};
+use crate::tui::actions::Action;
 use crate::tui::layer::Context;
 use crate::tui::model::{Model, Tone};
+use crate::tui::scroll::Motion;
 
 const SHIFT_STEP: usize = 16;
 

@@ -7,14 +7,16 @@ use ratatui::Frame;
 use ratatui::layout::Rect;
 
 use super::Loaded;
-use crate::session::desk::{DeskChange, DraftKind};
-use crate::tui::actions::{Action, Scope};
+use crate::session::desk::DeskChange;
+use crate::session::texts::DraftKind;
+use crate::tui::actions::Action;
 use crate::tui::commands::report_or_keep;
 use crate::tui::desk;
 use crate::tui::field::Field;
 use crate::tui::layer::{Context, Flow, Layer};
 use crate::tui::look::Look;
 use crate::tui::model::{Draft, Model};
+use crate::tui::scope::Scope;
 
 const SIZE: (u16, usize) = (76, 10);
 

@@ -13,12 +13,13 @@ use crate::glyph::ELLIPSIS;
 use crate::protocol::client;
 use crate::protocol::daemon::{GetCheckpoints, Target};
 use crate::session::view::State;
-use crate::tui::actions::{Action, Scope};
+use crate::tui::actions::Action;
 use crate::tui::jobs::{Jobs, Task};
 use crate::tui::layer::{Context, Flow, Layer};
 use crate::tui::lines::{self, first_rows, plain, spread, wrap};
 use crate::tui::look::{Look, dialog_width};
 use crate::tui::model::Model;
+use crate::tui::scope::Scope;
 use crate::tui::scroll::Cursor;
 
 const WIDTH: u16 = 90;

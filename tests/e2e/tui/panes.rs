@@ -1,6 +1,6 @@
 //! Zoom, the grid, history, shells and notifications, over the real daemon.
 
-use spinney::protocol::daemon::Alert;
+use spinney::protocol::overview::Alert;
 use spinney::session::view::Usage;
 
 use super::screens::settled;

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 use spinney::project::Project;
-use spinney::protocol::daemon::{Alert, Hold, Overview};
+use spinney::protocol::overview::{Alert, Hold, Overview};
 
 use super::screens::settled;
 use super::stage::{REFUSAL, Stage, busy_day, quiet_day};

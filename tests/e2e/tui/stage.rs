@@ -8,7 +8,8 @@ use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
 use serde_json::{Value, json};
 use spinney::project::Project;
-use spinney::protocol::daemon::{Answer, IssueList, Overview, Request, Review, VERSION};
+use spinney::protocol::daemon::{Answer, IssueList, Request, Review, VERSION};
+use spinney::protocol::overview::Overview;
 use spinney::protocol::wire;
 use spinney::session::view::SessionView;
 
