@@ -5,6 +5,8 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use toml::{Table, Value};
 
+use super::gate::{FORMS, GateKind};
+
 /// An agent's settings that only say how to read it. All others shape what is run.
 const PASSIVE: [&str; 5] = ["screen", "quiet", "retry_after", "enter_delay", "reports_status"];
 
@@ -69,9 +71,12 @@ fn runs(keys: &[&str]) -> bool {
         | ["env", _]
         | ["resources", _, "env", _]
         | ["worktree", "setup" | "on_create" | "on_remove" | "serve"]
-        | ["gates", _, "run" | "reviewer" | "matrix", ..]
+        | ["gates", _, "matrix", ..]
         | ["landing", "on_land"]
         | ["issues", "command"] => true,
+        ["gates", _, key] => {
+            FORMS.iter().any(|form| form.key == *key && form.kind != GateKind::Scan)
+        }
         _ => false,
     }
 }

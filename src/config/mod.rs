@@ -3,6 +3,7 @@
 mod changes;
 mod extends;
 mod gate;
+mod globs;
 mod json_schema;
 mod keys;
 mod postgres_url;
@@ -18,7 +19,8 @@ use crate::files;
 use crate::project::{self, Project};
 
 pub use changes::Changes;
-pub use gate::{Allow, BUILT_IN_GATE, Gate, GateKind, When, globs};
+pub use gate::{Allow, BUILT_IN_GATE, Gate, GateKind, When};
+pub use globs::globs;
 pub use json_schema::json_schema;
 pub use keys::{KeyTables, Keys, user_keys};
 pub use postgres_url::{PostgresUrl, hide_passwords};

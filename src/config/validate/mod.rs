@@ -1,6 +1,8 @@
 //! Rules that span several values, and so hold only for all files together.
 
-use super::Config;
+mod gates;
+
+use super::{Config, globs};
 use crate::shell::{self, Pattern};
 use crate::{process, text};
 
@@ -12,11 +14,7 @@ pub struct Fault {
     pub message: String,
 }
 
-pub(super) fn require(
-    holds: bool,
-    keys: &[&str],
-    message: impl FnOnce() -> String,
-) -> Result<(), Fault> {
+fn require(holds: bool, keys: &[&str], message: impl FnOnce() -> String) -> Result<(), Fault> {
     if holds {
         return Ok(());
     }
@@ -24,7 +22,7 @@ pub(super) fn require(
 }
 
 /// Names become file names and parts of comma-separated lists.
-pub(super) fn require_name(name: &str, keys: &[&str]) -> Result<(), Fault> {
+fn require_name(name: &str, keys: &[&str]) -> Result<(), Fault> {
     let is_plain = |c: char| c.is_alphanumeric() || "-_.: ".contains(c);
     let holds = name.starts_with(char::is_alphanumeric) && name.chars().all(is_plain);
     require(holds && name.len() <= 64, keys, || {
@@ -80,8 +78,8 @@ pub fn validate(config: &Config) -> Result<(), Fault> {
     })?;
     require_variables(config.env.keys(), &["env"])?;
     validate_issues(&config.issues)?;
-    super::gate::require_globs(&config.landing.protected, &["landing", "protected"])?;
-    super::gate::validate(config)
+    require_globs(&config.landing.protected, &["landing", "protected"])?;
+    gates::validate(config)
 }
 
 fn validate_issues(issues: &super::Issues) -> Result<(), Fault> {
@@ -101,7 +99,16 @@ fn validate_issues(issues: &super::Issues) -> Result<(), Fault> {
     })
 }
 
-pub(super) fn require_variables<'a>(
+fn require_globs(patterns: &[impl AsRef<str>], keys: &[&str]) -> Result<(), Fault> {
+    let is_odd = |pattern: &str| pattern.starts_with('!') || pattern.trim().is_empty();
+    require(!patterns.iter().any(|pattern| is_odd(pattern.as_ref())), keys, || {
+        "a pattern here cannot be empty or start with `!`".into()
+    })?;
+    let error = globs(patterns).err();
+    require(error.is_none(), keys, || error.map(|error| error.to_string()).unwrap_or_default())
+}
+
+fn require_variables<'a>(
     names: impl IntoIterator<Item = &'a String>,
     table: &[&str],
 ) -> Result<(), Fault> {

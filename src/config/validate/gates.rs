@@ -1,0 +1,92 @@
+//! Which keys of a gate go together, and what their values may be.
+
+use super::{Fault, require, require_globs, require_name, require_variables};
+use crate::config::gate::FORMS;
+use crate::config::{BUILT_IN_GATE, Config, Gate, GateKind};
+use crate::text;
+
+const LARGEST_MATRIX: usize = 64;
+
+pub(super) fn validate(config: &Config) -> Result<(), Fault> {
+    for (index, gate) in config.gates.iter().enumerate() {
+        let position = index.to_string();
+        let whole = ["gates", position.as_str()];
+        let at = |key| ["gates", position.as_str(), key];
+        require(!gate.name.is_empty(), &whole, || "a gate needs a `name`".into())?;
+        require_name(&gate.name, &at("name"))?;
+        let is_first = config.gates[..index].iter().all(|other| other.name != gate.name);
+        require(is_first, &at("name"), || format!("two gates are named `{}`", gate.name))?;
+        if gate.name == BUILT_IN_GATE {
+            let plain =
+                Gate { name: gate.name.clone(), allow: gate.allow.clone(), ..Gate::default() };
+            require(*gate == plain, &whole, || "the built-in gate takes only `allow`".into())?;
+        } else {
+            require(gate.forms().count() == 1, &whole, || {
+                let mut keys: Vec<_> = FORMS.iter().map(|form| format!("`{}`", form.key)).collect();
+                let last = keys.pop().unwrap_or_default();
+                format!("a gate needs one of {} and {last}", keys.join(", "))
+            })?;
+        }
+        validate_keys(gate, &position)?;
+        validate_values(gate, config, &position)?;
+    }
+    Ok(())
+}
+
+/// A key that its kind of gate ignores would be a check that never happens.
+fn validate_keys(gate: &Gate, position: &str) -> Result<(), Fault> {
+    for form in FORMS.iter().filter(|form| form.kind != gate.kind()) {
+        for (key, is_set) in form.own_keys {
+            require(!is_set(gate), &["gates", position, key], || {
+                format!("`{key}` goes with `{}`", form.key)
+            })?;
+        }
+    }
+    require(
+        gate.locks.is_empty() || gate.kind() != GateKind::Scan,
+        &["gates", position, "locks"],
+        || "a scan takes no locks".into(),
+    )
+}
+
+fn validate_values(gate: &Gate, config: &Config, position: &str) -> Result<(), Fault> {
+    let at = |key| ["gates", position, key];
+    let is_blank = |text: &Option<String>| text.as_ref().is_some_and(|text| text.trim().is_empty());
+    require(!is_blank(&gate.run), &at("run"), || "an empty command would always pass".into())?;
+    require(!gate.timeout.is_zero(), &at("timeout"), || "the time-out is zero".into())?;
+    for lock in &gate.locks {
+        require(config.resources.contains_key(lock), &at("locks"), || {
+            text::unknown("resource", lock, config.resources.keys().map(String::as_str))
+        })?;
+    }
+    require_globs(&gate.paths, &at("paths"))?;
+    require_globs(&gate.artifacts, &at("artifacts"))?;
+    require_globs(gate.junit.as_slice(), &at("junit"))?;
+    require_globs(&gate.allow.iter().map(|allow| &allow.path).collect::<Vec<_>>(), &at("allow"))?;
+    require(gate.allow.iter().all(|allow| !allow.reason.trim().is_empty()), &at("allow"), || {
+        "each `allow` entry needs a reason".into()
+    })?;
+    for (key, patterns) in [("forbid", gate.forbid.as_slice()), ("infra", &gate.infra)] {
+        // Syntax only: compiling would cost every command that reads the config.
+        let parse = |pattern: &String| regex_syntax::parse(pattern).err();
+        let error = patterns.iter().find_map(parse);
+        require(error.is_none(), &at(key), || {
+            error.map(|error| error.to_string()).unwrap_or_default()
+        })?;
+    }
+    require_variables(gate.matrix.keys(), &at("matrix"))?;
+    let runs =
+        gate.matrix.values().fold(1, |runs: usize, values| runs.saturating_mul(values.len()));
+    require((1..=LARGEST_MATRIX).contains(&runs), &at("matrix"), || {
+        format!("a matrix must come to between 1 and {LARGEST_MATRIX} runs")
+    })?;
+    require(!gate.serve || config.worktree.serve.is_some(), &at("serve"), || {
+        "there is no `serve` command under [worktree]".into()
+    })?;
+    let Some(reviewer) = &gate.reviewer else { return Ok(()) };
+    let reviewers = config.agents.iter().filter(|(_, agent)| agent.review.is_some());
+    let reviewers: Vec<_> = reviewers.map(|(name, _)| name.as_str()).collect();
+    require(reviewers.contains(&reviewer.as_str()), &at("reviewer"), || {
+        text::unknown("agent with a `review` command", reviewer, reviewers)
+    })
+}
