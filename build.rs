@@ -4,7 +4,10 @@
 use std::env::var;
 
 fn main() {
-    println!("cargo::rerun-if-changed=build.rs");
+    // The compiler follows the files that `built_in` embeds, but would miss a new one.
+    for path in ["build.rs", "agents", "themes"] {
+        println!("cargo::rerun-if-changed={path}");
+    }
     let has = |setting: &str, value: &str| {
         let values = var(format!("CARGO_CFG_TARGET_{setting}")).unwrap_or_default();
         values.split(',').any(|it| it == value)

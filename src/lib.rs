@@ -1,6 +1,7 @@
 //! spinney runs many coding agents at once. `docs/architecture.md` explains how the parts fit.
 
 pub mod agent;
+mod built_in;
 pub mod checkpoint;
 pub mod cli;
 mod columns;

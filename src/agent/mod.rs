@@ -30,10 +30,8 @@ pub fn default_name(config: &Config, env: &Env, dir: &Path) -> Result<String> {
     if let Some(name) = &config.agent {
         return Ok(name.clone());
     }
-    let mut names = crate::config::BUILT_IN_AGENTS
-        .iter()
-        .map(|(name, _)| *name)
-        .chain(config.agents.keys().map(String::as_str));
+    let built_in = crate::built_in::agents().map(|(name, _)| name);
+    let mut names = built_in.chain(config.agents.keys().map(String::as_str));
     match names.find(|name| check_installed(config, name, env, dir).is_ok()) {
         Some(name) => Ok(name.to_owned()),
         None => bail!(

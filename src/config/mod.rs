@@ -15,8 +15,8 @@ use std::path::PathBuf;
 
 use anyhow::{Result, anyhow};
 
-use crate::files;
 use crate::project::{self, Project};
+use crate::{built_in, files};
 
 pub use changes::Changes;
 pub use gate::{Allow, BUILT_IN_GATE, Gate, GateKind, When};
@@ -32,14 +32,6 @@ pub use validate::Fault;
 pub const FILE_NAME: &str = "spinney.toml";
 pub const NOT_TRUSTED: &str =
     "spinney.toml is new or has changed. Run `spinney trust` to see its commands and allow them";
-
-/// In the order in which they are preferred.
-pub const BUILT_IN_AGENTS: &[(&str, &str)] = &[
-    ("claude", include_str!("../../agents/claude.toml")),
-    ("codex", include_str!("../../agents/codex.toml")),
-    ("gemini", include_str!("../../agents/gemini.toml")),
-    ("opencode", include_str!("../../agents/opencode.toml")),
-];
 
 pub fn repository_file(project: &Project) -> PathBuf {
     project.main.join(FILE_NAME)
@@ -134,7 +126,7 @@ fn layer(user: &Source, repository: &Source) -> Result<Config> {
             .unwrap_or_else(|| anyhow!("{}", fault.message))
     };
     let mut table: toml::Table =
-        BUILT_IN_AGENTS.iter().map(|(_, text)| *text).collect::<String>().parse()?;
+        built_in::agents().map(|(_, text)| text).collect::<String>().parse()?;
     let agents = |table: &toml::Table| {
         table.get("agents").and_then(|it| it.as_table()).cloned().unwrap_or_default()
     };

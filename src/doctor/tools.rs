@@ -7,11 +7,11 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 
 use super::{About, Finding, Patient};
-use crate::config::{BUILT_IN_AGENTS, Config, IssueSource, Strategy};
+use crate::config::{Config, IssueSource, Strategy};
 use crate::git::{self, Git};
 use crate::github::{Repository, Trouble, issue};
 use crate::process::{self, Env, Limits};
-use crate::{agent, shell, text, tracker};
+use crate::{agent, built_in, shell, text, tracker};
 
 const VERSION_LIMITS: Limits = Limits { time: Duration::from_secs(20), bytes: 1 << 20 };
 
@@ -67,7 +67,7 @@ fn one_agent(patient: &Patient, config: &Config, name: &str, is_default: bool) -
     };
     let role = if is_default { ", the default" } else { "" };
     // Any other program might take `--version` for a task.
-    if !BUILT_IN_AGENTS.iter().any(|(known, _)| *known == shell::file_name(program)) {
+    if !built_in::agents().any(|(known, _)| known == shell::file_name(program)) {
         return Some(about.ok(format!("{}{role}", path.display())));
     }
     let finding = match version_of(&path, &patient.env) {

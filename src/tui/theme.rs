@@ -7,18 +7,9 @@ use ratatui::style::{Color, Modifier, Style};
 use serde::{Deserialize, Deserializer};
 
 use crate::session::view::{GateStatus, SessionView, State};
-use crate::{files, glyph, project, text};
+use crate::{built_in, files, glyph, project, text};
 
 const DEFAULT: &str = include_str!("../../themes/default.toml");
-const BUILT_IN: &[(&str, &str)] = &[
-    ("default", DEFAULT),
-    ("catppuccin-mocha", include_str!("../../themes/catppuccin-mocha.toml")),
-    ("catppuccin-latte", include_str!("../../themes/catppuccin-latte.toml")),
-    ("gruvbox-dark", include_str!("../../themes/gruvbox-dark.toml")),
-    ("gruvbox-light", include_str!("../../themes/gruvbox-light.toml")),
-    ("tokyo-night", include_str!("../../themes/tokyo-night.toml")),
-    ("high-contrast", include_str!("../../themes/high-contrast.toml")),
-];
 const LARGEST_FILE: u64 = 64 << 10;
 
 macro_rules! roles {
@@ -54,10 +45,12 @@ impl Theme {
         if let Some(own) = files::read_text(&path, LARGEST_FILE)? {
             return Self::over_default(&own).with_context(|| path.display().to_string());
         }
-        let (_, source) = BUILT_IN.iter().find(|(known, _)| *known == name).ok_or_else(|| {
-            let unknown = text::unknown("theme", name, BUILT_IN.iter().map(|(name, _)| *name));
-            anyhow!("{unknown}; a theme of your own belongs in {}", path.display())
-        })?;
+        let (_, source) =
+            built_in::themes().find(|(known, _)| *known == name).ok_or_else(|| {
+                let unknown =
+                    text::unknown("theme", name, built_in::themes().map(|(name, _)| name));
+                anyhow!("{unknown}; a theme of your own belongs in {}", path.display())
+            })?;
         Self::over_default(source)
     }
 
