@@ -2,8 +2,8 @@
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::{Draft, Issue, Listing, Scope, Source, Tracker};
-use crate::config;
+use super::{Draft, Issue, Listing, Scope, Tracker, is_local};
+use crate::config::{self, IssueSource};
 use crate::github::issue::{self, Found, Thread};
 use crate::github::{Gh, Repository};
 use crate::process::Env;
@@ -15,12 +15,12 @@ pub fn repository(
     config: &config::Issues,
     env: &Env,
 ) -> Result<Option<Repository>> {
-    match Source::of(project, config) {
-        Source::GitHub => Repository::of(project, env)?.map(Some).context(
+    match (config.source, &config.command) {
+        (Some(IssueSource::Github), _) => Repository::of(project, env)?.map(Some).context(
             "`issues.source` is \"github\", but no remote is on GitHub. \
              For an Enterprise server, run `gh auth login --hostname HOST`",
         ),
-        Source::PerhapsGitHub => Repository::of(project, env),
+        (None, None) if !is_local(project, config) => Repository::of(project, env),
         _ => Ok(None),
     }
 }

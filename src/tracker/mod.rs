@@ -91,35 +91,21 @@ pub trait Tracker: Send {
     }
 }
 
-/// The kinds of tracker.
-enum Source<'a> {
-    Folder,
-    Program(&'a [String]),
-    GitHub,
-    /// If a remote is there, and otherwise the folder.
-    PerhapsGitHub,
-}
-
-impl<'a> Source<'a> {
-    /// Runs no program.
-    fn of(project: &Project, config: &'a config::Issues) -> Self {
-        match (config.source, &config.command) {
-            (Some(IssueSource::Local), _) => Self::Folder,
-            (Some(IssueSource::Github), _) => Self::GitHub,
-            (None, Some(words)) => Self::Program(words),
-            (None, None) if project.main.join(local::FOLDER).exists() => Self::Folder,
-            (None, None) => Self::PerhapsGitHub,
-        }
+/// Whether the issues are known to be in the folder, without running a program.
+fn is_local(project: &Project, config: &config::Issues) -> bool {
+    match config.source {
+        Some(source) => source == IssueSource::Local,
+        None => config.command.is_none() && project.main.join(local::FOLDER).exists(),
     }
 }
 
 /// The project's tracker. Programs that it runs get `env`.
 pub fn open(project: &Project, config: &config::Issues, env: &Env) -> Result<Box<dyn Tracker>> {
     let folder = || Box::new(local::Folder::of(project));
-    Ok(match Source::of(project, config) {
-        Source::Folder => folder(),
-        Source::Program(words) => Box::new(command::Program::new(project, config, words, env)),
-        Source::GitHub | Source::PerhapsGitHub => match github::repository(project, config, env)? {
+    Ok(match (config.source, &config.command) {
+        (None, Some(words)) => Box::new(command::Program::new(project, config, words, env)),
+        (Some(IssueSource::Local), _) => folder(),
+        (Some(IssueSource::Github) | None, _) => match github::repository(project, config, env)? {
             Some(repository) => Box::new(github::Board::new(repository, config, env)),
             None => folder(),
         },
@@ -129,9 +115,9 @@ pub fn open(project: &Project, config: &config::Issues, env: &Env) -> Result<Box
 /// The open issues as far as they are known without running a program.
 pub fn at_hand(project: &Project, config: &config::Issues) -> Vec<Issue> {
     let (cache, folder) = (Cache::of(project), local::Folder::of(project));
-    let listing = match Source::of(project, config) {
-        Source::Folder => cache.unchanged(folder.stamp(), false).or_else(|| folder.list().ok()),
-        _ => cache.last(),
+    let listing = match is_local(project, config) {
+        true => cache.unchanged(folder.stamp(), false).or_else(|| folder.list().ok()),
+        false => cache.last(),
     };
     listing.unwrap_or_default().issues
 }
