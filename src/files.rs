@@ -121,12 +121,7 @@ pub fn read_text(path: &Path, limit: u64) -> Result<Option<String>> {
     let text = String::from_utf8(bytes)
         .ok()
         .with_context(|| format!("{shown} is not UTF-8 text; save it as UTF-8"))?;
-    let is_plain = !text.starts_with('\u{feff}') && !text.contains('\r');
-    Ok(Some(if is_plain {
-        text
-    } else {
-        text.trim_start_matches('\u{feff}').replace("\r\n", "\n")
-    }))
+    Ok(Some(text.trim_start_matches('\u{feff}').replace("\r\n", "\n")))
 }
 
 /// Why no file can be written in `dir`, if its disk is full or it is read-only.

@@ -75,11 +75,6 @@ fn file(file: &FileChange) -> Value {
 }
 
 fn hunk(hunk: &Hunk) -> Value {
-    let line = |line: &Line| match line {
-        Line::Context(text) => format!(" {text}"),
-        Line::Added(text) => format!("+{text}"),
-        Line::Removed(text) => format!("-{text}"),
-    };
-    let lines: Vec<_> = hunk.lines.iter().map(line).collect();
+    let lines: Vec<_> = hunk.lines.iter().map(Line::with_sign).collect();
     json!({ "old_start": hunk.old_start, "new_start": hunk.new_start, "lines": lines })
 }

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 
 use super::{Which, for_agents, output, refuse_agents};
 use crate::agent::inbox;
-use crate::process::vars;
+use crate::process;
 use crate::project::Project;
 use crate::protocol::client;
 use crate::protocol::daemon::ChangeDesk;
@@ -50,7 +50,7 @@ impl Draft {
             None => DraftKind::CommitMessage,
         };
         let text = self.file.map(super::new::read_prompt).transpose()?.or(self.message);
-        let is_own = std::env::var_os(vars::AGENT).is_some() && self.which.session.is_none();
+        let is_own = process::is_run_by_agent() && self.which.session.is_none();
         if let Some(text) = text.as_ref().filter(|_| is_own && !kind.is_lessons()) {
             return inbox::post(&Said::Draft { kind, text: for_agents::whole(text, "draft")? });
         }

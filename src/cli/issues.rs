@@ -13,7 +13,7 @@ use crate::project::Project;
 use crate::protocol::client;
 use crate::protocol::daemon::{Cached, GetIssues, OpenIssue};
 use crate::tracker::{self, Draft, Tracker};
-use crate::{agent, files, text};
+use crate::{agent, files, shell, text};
 
 #[derive(clap::Args)]
 #[command(args_conflicts_with_subcommands = true)]
@@ -94,8 +94,7 @@ impl NewIssue {
         };
         ensure!(file.is_file(), "there is no file {}", file.display());
         let created = self.edit_and_save(&file, &*tracker, audience).map_err(|error| {
-            let path = file.to_string_lossy();
-            let path = shlex::try_quote(&path).unwrap_or_default();
+            let path = shell::quoted(&file.to_string_lossy());
             anyhow::anyhow!(
                 "{error:#}\nThe draft is kept. To go on: spinney issues new --from {path}"
             )

@@ -37,7 +37,7 @@ use anyhow::{Result, ensure};
 use clap::{Parser, Subcommand};
 
 use crate::lock::shim::Shim;
-use crate::process::{self, vars};
+use crate::process;
 use crate::project::Project;
 use crate::protocol::client;
 use crate::protocol::daemon::{GetPostNotice, Target};
@@ -283,7 +283,7 @@ impl Which {
 
 fn refuse_agents(command: &str) -> Result<()> {
     ensure!(
-        std::env::var_os(vars::AGENT).is_none(),
+        !process::is_run_by_agent(),
         "`spinney {command}` is for the developer, not for an agent: the developer publishes \
          and decides. End your turn to hand over"
     );

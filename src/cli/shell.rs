@@ -7,7 +7,7 @@ use std::process::Command;
 use anyhow::{Context, Result};
 
 use super::Which;
-use crate::process::{Env, vars};
+use crate::process::{self, Env, vars};
 use crate::project::Project;
 use crate::protocol::{client, daemon};
 
@@ -27,7 +27,7 @@ impl Shell {
     pub fn run(self, project: &Project) -> Result<()> {
         let request = daemon::GetShell { target: self.which.target()?, env: Env::of_user() };
         let mut shell = client::ask(project, request)?;
-        if std::env::var_os(vars::AGENT).is_some() {
+        if process::is_run_by_agent() {
             crate::agent::pushing::forbid(&shell.dir, &mut shell.env)?;
         }
         let mut words = self.command.into_iter();

@@ -14,7 +14,7 @@ use crate::process::{self, Env, vars};
 use crate::project::Project;
 use crate::protocol::client;
 use crate::protocol::daemon::New;
-use crate::tui;
+use crate::{shell, tui};
 
 pub use agent::play as play_agent;
 
@@ -36,7 +36,7 @@ pub fn run(folder: Option<PathBuf>, real_agent: Option<String>) -> Result<()> {
     let project = build(&root, real_agent.as_deref())
         .inspect_err(|_| drop(std::fs::remove_dir_all(&root)))?;
     let janitor = Janitor::hire(&project, (!is_kept).then_some(&root))?;
-    let way_back = is_kept.then(|| command_that_opens(&project)).transpose()?;
+    let way_back = is_kept.then(|| command_that_opens(&project));
     let shown = show(project, real_agent.is_none());
     janitor.dismiss()?;
     if let Some(command) = way_back {
@@ -46,10 +46,10 @@ pub fn run(folder: Option<PathBuf>, real_agent: Option<String>) -> Result<()> {
 }
 
 /// Plain `spinney` would look in the user's state folder and find none of the demo's sessions.
-fn command_that_opens(project: &Project) -> Result<String> {
-    let quoted = |path: &Path| shlex::try_quote(&path.to_string_lossy()).map(String::from);
-    let (main, home) = (quoted(&project.main)?, quoted(&project.home)?);
-    Ok(format!("cd {main} && {}={home} {}", vars::HOME, quoted(process::own_path())?))
+fn command_that_opens(project: &Project) -> String {
+    let [main, home, program] = [&*project.main, &project.home, process::own_path()]
+        .map(|path| shell::quoted(&path.to_string_lossy()));
+    format!("cd {main} && {}={home} {program}", vars::HOME)
 }
 
 fn build(root: &Path, real_agent: Option<&str>) -> Result<Project> {

@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use super::AGENT_ROLE;
 use crate::git::Git;
-use crate::{config, files, process};
+use crate::{config, files, process, shell};
 
 macro_rules! sample {
     ($path:literal) => {
@@ -36,7 +36,7 @@ const FILES: [(&str, &str); 14] = [
 pub fn write(root: &Path, real_agent: Option<&str>) -> Result<PathBuf> {
     let main = root.join("shop");
     let database = root.join("test.db");
-    let env = format!("DATABASE={}\n", shlex::try_quote(&database.to_string_lossy())?);
+    let env = format!("DATABASE={}\n", shell::quoted(&database.to_string_lossy()));
     let program = toml::Value::from(&*process::own_path().to_string_lossy());
     let config = format!(
         "agent = {}\n\n{}\n[agents.scripted]\ncommand = [{program}, \"{AGENT_ROLE}\"]\nreports_status = true\n",

@@ -11,8 +11,8 @@ use crate::script::{self, Ending, Script};
 use crate::session::event::Progress;
 use crate::session::view::Cause;
 
-/// `EX_TEMPFAIL`, which `spinney lock` also gives.
-const TRY_AGAIN: i32 = 75;
+/// `EX_TEMPFAIL`.
+const TRY_AGAIN: i32 = crate::lock::EXIT_NOT_LOCKED as i32;
 
 impl Run<'_> {
     /// How it ended, and how long it ran without the time that it waited.

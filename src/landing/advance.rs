@@ -147,8 +147,8 @@ impl Advance {
         moved: Result<()>,
     ) -> Result<Published> {
         let tip = worktree.base_tip()?;
-        let has_moved = contains(worktree, &tip, &self.commit)?
-            && !(self.purpose == Purpose::Rewind && contains(worktree, &tip, &self.onto)?);
+        let has_moved = worktree.contains(&tip, &self.commit)?
+            && !(self.purpose == Purpose::Rewind && worktree.contains(&tip, &self.onto)?);
         let (work, command, nothing) = match self.purpose {
             Purpose::Land => ("landing", "approve", "nothing has landed"),
             _ => ("undo", "undo", "nothing was undone"),
@@ -261,11 +261,6 @@ impl Advance {
         }
         git::leftovers::remove_dead_locks(locks, within, &dirs)
     }
-}
-
-pub(super) fn contains(worktree: &Worktree, tip: &CommitId, commit: &CommitId) -> Result<bool> {
-    let query = worktree.shared_git().args(["merge-base", "--is-ancestor"]);
-    Ok(tip == commit || query.args([commit, tip]).optional()?.is_some())
 }
 
 pub(super) fn base_checkout(worktree: &Worktree) -> Result<Option<PathBuf>> {

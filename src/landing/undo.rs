@@ -33,7 +33,7 @@ pub fn undo(worktree: &Worktree, commit: impl Fn(&Revert) -> Result<CommitId>) -
         }
         let tip = worktree.base_tip()?;
         ensure!(
-            advance::contains(worktree, &tip, &landed)?,
+            worktree.contains(&tip, &landed)?,
             "{base} no longer has {short}, as which it landed, so nothing was changed"
         );
         let (to, purpose) = if tip == landed && !is_elsewhere(worktree, &before, &landed)? {

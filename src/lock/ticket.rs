@@ -17,7 +17,7 @@ use super::status::LockUser;
 use super::table::Table;
 use super::{keeper, queue};
 use crate::config::hide_passwords;
-use crate::process::vars;
+use crate::process::{variable, vars};
 use crate::project::Project;
 use crate::text;
 
@@ -67,7 +67,6 @@ impl Ticket {
     /// Takes the resources if they are free, and otherwise joins the queue. The session and the
     /// enclosing locks are those in this process's environment. The error may be a [`Deadlock`].
     pub fn join(project: &Project, mut claims: Vec<Claim>, command: &str) -> Result<Self> {
-        let variable = |name| std::env::var(name).ok().filter(|value| !value.is_empty());
         let table = Table::of(project);
         let (_guard, mut records) = table.edit()?;
         let inherited = variable(vars::LOCKS).unwrap_or_default();

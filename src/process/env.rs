@@ -56,6 +56,16 @@ pub const GIT_LOCATION_VARS: [&str; 10] = [
     "GIT_WORK_TREE",
 ];
 
+/// One of this process's variables, unless it is empty.
+pub fn variable(name: &str) -> Option<String> {
+    std::env::var(name).ok().filter(|value| !value.is_empty())
+}
+
+/// Whether an agent started this process, however indirectly.
+pub fn is_run_by_agent() -> bool {
+    std::env::var_os(vars::AGENT).is_some()
+}
+
 #[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Env(BTreeMap<OsString, OsString>);
 
@@ -129,7 +139,7 @@ impl Env {
         self.0.iter()
     }
 
-    pub fn search_path(&self) -> Vec<PathBuf> {
+    fn search_path(&self) -> Vec<PathBuf> {
         self.get("PATH").into_iter().flat_map(std::env::split_paths).collect()
     }
 

@@ -48,7 +48,7 @@ pub fn capture_within(command: &mut Command, input: &[u8], limits: Limits) -> Re
             let (index, bytes) = receiver.recv_timeout(left).map_err(|_| too_slow())?;
             printed[index] = bytes?;
             let fits = printed[index].len() as u64 <= limits.bytes;
-            ensure!(fits, "{program} printed more than {} MiB", limits.bytes >> 20);
+            ensure!(fits, "{program} printed more than {}", text::limit(limits.bytes));
         }
         let [stdout, stderr] = printed;
         // A program that has closed its output is about to exit.

@@ -18,7 +18,7 @@ use std::time::Instant;
 use anyhow::{Context, Result};
 
 pub use cancel::Cancel;
-pub use env::{Env, GIT_LOCATION_VARS, vars};
+pub use env::{Env, GIT_LOCATION_VARS, is_run_by_agent, variable, vars};
 pub use limited::{Limits, capture_within};
 pub use own::{keep_own_copy, own_command, own_path, set_own_path};
 

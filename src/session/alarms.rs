@@ -45,7 +45,7 @@ pub struct Alarms {
 pub fn is_rate_limit(error: &str) -> bool {
     static WORDS: LazyLock<Regex> = LazyLock::new(|| {
         let words = r"(?i-u)rate[ _]limit|usage limit|hit your [ -~]{0,20}limit|too many requests|overloaded|\b(429|529)\b";
-        Regex::new(words).expect("is valid")
+        crate::text::regex(words)
     });
     WORDS.is_match(error)
 }

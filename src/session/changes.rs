@@ -72,6 +72,17 @@ pub enum Line {
     Removed(String),
 }
 
+impl Line {
+    /// As a patch has it.
+    pub fn with_sign(&self) -> String {
+        match self {
+            Self::Context(text) => format!(" {text}"),
+            Self::Added(text) => format!("+{text}"),
+            Self::Removed(text) => format!("-{text}"),
+        }
+    }
+}
+
 /// A changed file, a folder of them, or the hunk that has a line of the new file.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Part {

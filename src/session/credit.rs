@@ -15,7 +15,7 @@ static CREDIT: LazyLock<Regex> = LazyLock::new(|| {
       | ^\W* generated\ (with|by)\ \[?
         (claude(\ code)?|(openai\ )?codex|gemini(\ cli)?|opencode|(github\ )?copilot|cursor|aider)
         (\]\(\S*\))? \W*$";
-    Regex::new(pattern).expect("the pattern is valid")
+    crate::text::regex(pattern)
 });
 
 pub fn is_in(message: &str) -> bool {

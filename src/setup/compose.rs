@@ -6,8 +6,7 @@ use anyhow::{Context, Result};
 use yaml_rust2::Yaml;
 
 use super::checkout::{Checkout, broken};
-use super::draft::quoted;
-use crate::shell::file_name;
+use crate::shell::{file_name, quoted};
 
 /// Each list in the order in which Compose prefers them.
 const FILES: &[&str] =

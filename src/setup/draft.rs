@@ -201,8 +201,3 @@ impl Draft {
 fn setting(key: &str, value: impl Into<toml::Value>) -> String {
     format!("{key} = {}\n", value.into())
 }
-
-/// One word of a shell command. No command can hold a NUL.
-pub fn quoted(word: &str) -> String {
-    shlex::try_quote(&word.replace('\0', "")).unwrap_or_default().into_owned()
-}

@@ -74,7 +74,7 @@ pub fn targets(makefile: &str) -> Option<Scripts> {
         }
     }
     let variables: std::collections::HashMap<_, _> = variables.into_iter().collect();
-    let reference = regex::Regex::new(r"\$[({](\w+)[)}]").expect("the pattern is valid");
+    let reference = crate::text::regex(r"\$[({](\w+)[)}]");
     for line in targets.0.values_mut().flatten() {
         let values = reference.captures_iter(line).filter_map(|it| variables.get(&it[1]));
         room = room.checked_sub(values.map(String::len).sum())?;

@@ -4,8 +4,8 @@ use anyhow::Result;
 use serde_json::Value;
 
 use super::checkout::Checkout;
-use super::draft::{Part, quoted};
-use crate::shell::file_name;
+use super::draft::Part;
+use crate::shell::{file_name, quoted};
 
 pub const FILES: &[&str] =
     &["pyproject.toml", "setup.py", "requirements.txt", "requirements-dev.txt", "manage.py"];

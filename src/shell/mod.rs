@@ -157,6 +157,11 @@ fn changes_path(words: &[String]) -> bool {
     }
 }
 
+/// One word of a shell command. No command can hold a NUL.
+pub fn quoted(word: &str) -> String {
+    shlex::try_quote(&word.replace('\0', "")).unwrap_or_default().into_owned()
+}
+
 pub fn file_name(path: &str) -> &str {
     path.rsplit('/').next().unwrap_or(path)
 }

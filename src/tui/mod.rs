@@ -43,7 +43,7 @@ use ratatui::layout::Rect;
 
 use crate::known::Known;
 use crate::pane::Terminal;
-use crate::process::{self, vars};
+use crate::process;
 use crate::text;
 use app::App;
 use jobs::{Exit, Jobs, Letter, Message};
@@ -66,7 +66,7 @@ pub struct Options {
 /// Returns when the user quits, the terminal closes or the last daemon is shut down.
 pub fn run(repositories: Known, options: Options) -> Result<()> {
     let project = repositories.projects.first().context("there is no repository to open")?.clone();
-    let model = Model::new(project.name(), options, std::env::var_os(vars::AGENT).is_some());
+    let model = Model::new(project.name(), options, process::is_run_by_agent());
     let (sender, messages) = mpsc::channel();
     let jobs = Jobs::new(project, 0, sender);
     let mut terminal = take_terminal(&jobs)?;

@@ -100,8 +100,7 @@ impl Worktree {
     }
 
     fn branch_bears(&self, token: &str) -> Result<bool> {
-        let reflog = self.in_main().args(["log", "--walk-reflogs", "--format=%gs"]);
-        Ok(reflog.arg(self.full_branch()).arg("--").text()?.contains(token))
+        Ok(created_from(self.in_main(), &self.branch, token)?.is_some())
     }
 
     fn add(&self, token: &str, start: Option<&CommitId>) -> Result<()> {
@@ -217,4 +216,12 @@ impl Worktree {
             None => Ok(fs::remove_file(self.record_path::<Claim>())?),
         }
     }
+}
+
+/// The base that the reflog of `branch` names, if the session with `token` made that branch.
+pub(super) fn created_from(git: Git, branch: &str, token: &str) -> Result<Option<String>> {
+    let reflog = git.args(["log", "--walk-reflogs", "--format=%gs"]);
+    let reflog = reflog.arg(format!("refs/heads/{branch}")).arg("--").text()?;
+    let before_token = reflog.split_once(&format!(" ({token})")).map(|(before, _)| before);
+    Ok(before_token.and_then(|before| before.rsplit(' ').next()).map(String::from))
 }

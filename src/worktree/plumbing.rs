@@ -124,9 +124,15 @@ impl Worktree {
         })
     }
 
-    /// `false` too if git lacks either.
+    /// Whether `commit` is `tip` or comes before it. An error if git lacks either.
+    pub(crate) fn contains(&self, tip: &CommitId, commit: &CommitId) -> Result<bool> {
+        let query = self.shared_git().args(["merge-base", "--is-ancestor"]);
+        Ok(tip == commit || query.args([commit, tip]).optional()?.is_some())
+    }
+
+    /// Like [`Self::contains`], for commits that git may lack.
     pub(crate) fn is_ancestor(&self, earlier: &CommitId, later: &CommitId) -> bool {
-        self.shared_git().args(["merge-base", "--is-ancestor"]).args([earlier, later]).run().is_ok()
+        self.contains(later, earlier).unwrap_or(false)
     }
 
     /// `HEAD`, or the session's branch while `HEAD` has no commit.

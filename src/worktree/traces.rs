@@ -9,6 +9,7 @@ use anyhow::Result;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::create::created_from;
 use super::kept::entries;
 use super::record::{Claim, MARKER, own_git_dir};
 use super::remove::{Removal, Step};
@@ -177,13 +178,9 @@ impl<'a> Traces<'a> {
         self.base_of(branch, token).map(|_| branch.into())
     }
 
-    /// As the first line of the branch's reflog has it.
     fn base_of(&self, branch: &str, token: &str) -> Option<String> {
-        let reflog =
-            Git::new(&self.project.git_dir).args(["log", "--walk-reflogs", "--format=%gs"]);
-        let reflog = reflog.arg(format!("refs/heads/{branch}")).arg("--").text().ok()?;
-        let base = reflog.split_once(&format!(" ({token})"))?.0.rsplit(' ').next()?;
-        git::branch_tip(&self.project.git_dir, base).ok()?.map(|_| base.into())
+        let base = created_from(Git::new(&self.project.git_dir), branch, token).ok()??;
+        git::branch_tip(&self.project.git_dir, &base).ok()?.map(|_| base)
     }
 
     fn claims(&self) -> BTreeMap<u64, Claim> {

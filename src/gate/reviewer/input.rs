@@ -103,11 +103,7 @@ fn diff(change: &FileChange) -> String {
             for hunk in hunks {
                 // Without its heading, which git cuts short, perhaps in the middle of a secret.
                 lines.push(format!("@@ -{} +{} @@", hunk.old_start, hunk.new_start));
-                lines.extend(hunk.lines.iter().map(|line| match line {
-                    Line::Context(text) => format!(" {text}"),
-                    Line::Added(text) => format!("+{text}"),
-                    Line::Removed(text) => format!("-{text}"),
-                }));
+                lines.extend(hunk.lines.iter().map(Line::with_sign));
             }
         }
     }

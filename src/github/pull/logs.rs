@@ -40,9 +40,8 @@ pub fn attach_log(
 }
 
 fn without_times(output: &[u8]) -> String {
-    static TIME: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"(?m)^\u{feff}?[0-9-]{10}T[0-9:.]+Z ?").expect("the pattern is valid")
-    });
+    static TIME: LazyLock<Regex> =
+        LazyLock::new(|| crate::text::regex(r"(?m)^\u{feff}?[0-9-]{10}T[0-9:.]+Z ?"));
     TIME.replace_all(&String::from_utf8_lossy(output), "").into_owned()
 }
 

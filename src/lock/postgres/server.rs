@@ -10,6 +10,7 @@ use tokio_postgres_rustls::MakeRustlsConnect;
 
 use super::tls::{self, Verify};
 use crate::config::PostgresUrl;
+use crate::process::variable;
 
 pub struct Server {
     pub(super) config: Config,
@@ -70,10 +71,6 @@ impl Server {
         let roots = roots.filter(|roots| roots != "system");
         Ok(Self { config, tls: tls::connector(verify, roots.as_deref())? })
     }
-}
-
-fn variable(name: &str) -> Option<String> {
-    std::env::var(name).ok().filter(|value| !value.is_empty())
 }
 
 /// Replaces `$NAME` and `${NAME}`. A value that stands for a user or password is percent-encoded.
