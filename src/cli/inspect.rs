@@ -1,17 +1,13 @@
 //! Commands that look at sessions and change nothing.
 
-use std::sync::mpsc;
-use std::time::Duration;
-
 use anyhow::{Result, bail};
-use clap::builder::{PossibleValuesParser, TypedValueParser};
 use serde_json::json;
 
 use super::{Which, describe, output};
 use crate::project::Project;
 use crate::protocol::{client, daemon};
-use crate::session::view::{SessionView, State};
-use crate::{pane, text};
+use crate::session::view::SessionView;
+use crate::text;
 
 impl Which {
     pub(super) fn show(self, project: &Project) -> Result<SessionView> {
@@ -154,53 +150,6 @@ impl Events {
 }
 
 #[derive(clap::Args)]
-pub struct Attach {
-    /// Begin in history mode, to scroll, search and copy; also works when the agent has stopped
-    #[arg(long)]
-    history: bool,
-    #[command(flatten)]
-    which: Which,
-}
-
-impl Attach {
-    pub fn run(self, project: &Project) -> Result<()> {
-        let session = self.which.find(project)?;
-        if session.pid.is_none() && !self.history {
-            bail!(
-                "the agent of {0} is not running. `spinney screen {0}` shows its last screen, and a message starts it again",
-                session.name
-            );
-        }
-        let (socket, history) = (project.host_socket(session.id), project.history_dir(session.id));
-        pane::attach(&socket, &history, self.history)
-    }
-}
-
-#[derive(clap::Args)]
-pub struct Screen {
-    #[command(flatten)]
-    which: Which,
-    /// What has scrolled off the screen too
-    #[arg(long)]
-    history: bool,
-    /// Print the lines as JSON
-    #[arg(long)]
-    json: bool,
-}
-
-impl Screen {
-    pub fn run(self, project: &Project) -> Result<()> {
-        let SessionView { id, name, .. } = self.which.find(project)?;
-        let text = pane::text(&project.host_socket(id), &project.history_dir(id), self.history)?;
-        if self.json {
-            let lines: Vec<_> = text.trim_end().lines().collect();
-            return output::json(&json!({ "name": name, "lines": lines }));
-        }
-        output::line(&text)
-    }
-}
-
-#[derive(clap::Args)]
 pub struct Path {
     #[command(flatten)]
     which: Which,
@@ -219,54 +168,5 @@ impl Path {
             return output::json(&json!({ "name": name, "worktree": worktree }));
         }
         output::line(&worktree.to_string_lossy())
-    }
-}
-
-#[derive(clap::Args)]
-pub struct Wait {
-    #[command(flatten)]
-    which: Which,
-    /// States, separated by commas
-    #[arg(long, required = true, value_name = "STATE", value_delimiter = ',', value_parser = state_parser())]
-    until: Vec<State>,
-    /// Give up with exit status 1 after this long, such as 25s
-    #[arg(long, value_parser = humantime::parse_duration)]
-    timeout: Option<Duration>,
-    /// Print the session as JSON
-    #[arg(long)]
-    json: bool,
-}
-
-fn state_parser() -> impl TypedValueParser<Value = State> {
-    let words = PossibleValuesParser::new(State::ALL.iter().map(|state| state.word()));
-    words.try_map(|word| {
-        State::ALL.iter().copied().find(|state| state.word() == word).ok_or("not a state")
-    })
-}
-
-impl Wait {
-    pub fn run(self, project: &Project) -> Result<()> {
-        let json = self.json;
-        let print = |session: &SessionView| {
-            if json { output::json(session) } else { output::line(&describe::status(session)) }
-        };
-        let first = self.which.show(project)?;
-        if self.until.contains(&first.state) && !first.state.is_finished() {
-            return print(&first);
-        }
-        let target = daemon::Target::Id(first.id);
-        let request = daemon::Wait { target: target.clone(), until: self.until };
-        let (sender, reached) = mpsc::channel();
-        let asked = project.clone();
-        std::thread::spawn(move || drop(sender.send(client::ask_until_answered(&asked, request))));
-        match reached.recv_timeout(self.timeout.unwrap_or(Duration::MAX)) {
-            Ok(session) => print(&session?),
-            Err(_) => {
-                bail!(
-                    "timed out; {}",
-                    describe::status(&client::ask(project, daemon::Show(target))?)
-                )
-            }
-        }
     }
 }

@@ -21,6 +21,7 @@ mod locks;
 mod man;
 mod new;
 mod output;
+mod panes;
 mod publish;
 mod repositories;
 mod serve;
@@ -29,6 +30,7 @@ mod shim;
 mod steer;
 mod trust;
 mod undo;
+mod wait;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -91,7 +93,7 @@ enum Command {
     /// Print every change of state as JSON Lines
     Events(inspect::Events),
     /// Open a session's pane full-screen; Ctrl+Q leaves it
-    Attach(inspect::Attach),
+    Attach(panes::Attach),
     /// Open a shell in a session's worktree, or run a command there
     Shell(shell::Shell),
     /// Start a session's server and print its address
@@ -99,7 +101,7 @@ enum Command {
     /// Take files or hunks out of a session's changes
     Drop(drop::Drop),
     /// Print a session's pane as plain text
-    Screen(inspect::Screen),
+    Screen(panes::Screen),
     /// Print a session's changes as a patch
     Diff(diff::Diff),
     /// Print the path of a session's worktree
@@ -109,7 +111,7 @@ enum Command {
     /// Go back to a checkpoint, keeping the present files as another
     Rewind(checkpoints::Rewind),
     /// Wait until a session is in one of some states
-    Wait(inspect::Wait),
+    Wait(wait::Wait),
     /// Send a message to a session's agent
     Send(steer::Send),
     /// Run the gates that have no result for a session's files

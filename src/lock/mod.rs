@@ -4,6 +4,7 @@
 //! (`table`). Whose turn it is follows from those files alone (`queue`).
 
 mod keeper;
+mod obstacle;
 pub mod ports;
 mod postgres;
 mod queue;
@@ -23,13 +24,14 @@ use crate::config::Config;
 use crate::process::tree::Marker;
 use crate::project::Project;
 
+pub use obstacle::Obstacle;
 pub use postgres::Unavailable;
 pub use record::Claim;
 use record::{Record, Resource};
 use status::LockStatus;
 pub use steer::{end, put_first};
 use table::Table;
-pub use ticket::{Deadlock, Obstacle, Ticket};
+pub use ticket::{Deadlock, Ticket};
 pub use watch::Watch;
 pub use wrapper::Wrapper;
 

@@ -1,7 +1,6 @@
 //! One request, from joining the queue to giving its resources back.
 
 use std::collections::HashSet;
-use std::fmt;
 use std::fs::File;
 use std::io;
 use std::process::Command;
@@ -11,6 +10,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use jiff::Timestamp;
 
+use super::obstacle::{Obstacle, describe};
 use super::postgres::{Holder, News, Request, Server, Unavailable};
 use super::record::{Claim, Record};
 use super::status::LockUser;
@@ -38,23 +38,6 @@ pub struct Ticket {
     holder: Option<Holder>,
     news: Option<Receiver<News>>,
     obstacle_at_server: Option<Obstacle>,
-}
-
-/// Why a request has to wait.
-pub struct Obstacle {
-    pub resource: String,
-    holders: Vec<LockUser>,
-    ahead: usize,
-    last_in_the_way: Vec<String>,
-    /// Who has the advisory lock, if that is what is in the way.
-    at_server: Option<String>,
-}
-
-impl Obstacle {
-    fn at_server(resource: String, holders: String) -> Self {
-        let at_server = Some(holders);
-        Self { resource, holders: Vec::new(), ahead: 0, last_in_the_way: Vec::new(), at_server }
-    }
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -290,33 +273,6 @@ fn take_turn(records: &[Record], record: &mut Record) -> Option<Obstacle> {
             record.user.since = Timestamp::now();
             None
         }
-        Err(line) => Some(Obstacle {
-            resource: line.claim.resource.name.clone(),
-            holders: line.holders.iter().map(|holder| holder.user.clone()).collect(),
-            ahead: line.ahead.len(),
-            last_in_the_way: line.last_in_the_way().map(|other| other.id.clone()).collect(),
-            at_server: None,
-        }),
+        Err(line) => Some(Obstacle::in_line(&line)),
     }
-}
-
-impl fmt::Display for Obstacle {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}", self.resource)?;
-        if let Some(holders) = &self.at_server {
-            return write!(f, ", held in PostgreSQL by {holders}");
-        }
-        if !self.holders.is_empty() {
-            let holders: Vec<_> = self.holders.iter().map(describe).collect();
-            write!(f, ", held by {}", holders.join(" and "))?;
-        }
-        match self.ahead {
-            0 => write!(f, "; next in line"),
-            ahead => write!(f, "; number {} in line", ahead + 1),
-        }
-    }
-}
-
-fn describe(user: &LockUser) -> String {
-    format!("{} (`{}`)", text::one_line(&user.who()), user.command)
 }

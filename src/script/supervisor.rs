@@ -121,17 +121,17 @@ impl Supervisor {
     }
 
     /// Sends the event that `wait` returns, from a thread of its own.
-    fn expect(&self, wait: impl FnOnce() -> Event + Send + 'static) {
+    fn listen(&self, wait: impl FnOnce() -> Event + Send + 'static) {
         let sender = self.sender.clone();
         thread::spawn(move || drop(sender.send(wait())));
     }
 
     fn listen_for_stop(&self) -> Result<()> {
         let mut signals = signal_hook::iterator::Signals::new([SIGHUP, SIGINT, SIGTERM])?;
-        self.expect(move || {
+        self.listen(move || {
             Event::Ended(Ending::Signal(signals.forever().next().unwrap_or(SIGTERM)))
         });
-        self.expect(|| {
+        self.listen(|| {
             let _ = io::copy(&mut io::stdin(), &mut io::sink());
             Event::Ended(Ending::Cancelled)
         });
@@ -148,7 +148,7 @@ impl Supervisor {
         if let Some(obstacle) = ticket.obstacle() {
             report(Report::Progress(Progress::Waiting { resource: obstacle.resource.clone() }));
         }
-        self.expect(move || Event::Locked(ticket.wait(Duration::MAX).map(|()| ticket)));
+        self.listen(move || Event::Locked(ticket.wait(Duration::MAX).map(|()| ticket)));
         loop {
             match self.events.recv()? {
                 Event::Locked(ticket) => return Ok(Ok(Some(ticket?))),

@@ -30,11 +30,23 @@ impl Model {
     }
 }
 
+/// For an action that takes marked sessions: how to ask for it, and how to say that it is done.
+pub fn verbs(action: Action) -> Option<(&'static str, &'static str)> {
+    Some(match action {
+        Action::Approve => ("Approve", "Approved"),
+        Action::Reply => ("Reply to", "Replied to"),
+        Action::Check => ("Check", "Checking"),
+        Action::Sync => ("Merge the base into", "Synced"),
+        Action::Stop => ("Stop", "Stopped"),
+        Action::Resume => ("Resume", "Resumed"),
+        Action::Discard => ("Discard", "Discarded"),
+        _ => return None,
+    })
+}
+
 /// Whether `action`, asked for in the list, means the marked sessions.
 pub fn are_meant(action: Action, model: &Model) -> bool {
-    use Action::*;
-    matches!(action, Approve | Reply | Check | Sync | Stop | Resume | Discard)
-        && model.marked_sessions().next().is_some()
+    verbs(action).is_some() && model.marked_sessions().next().is_some()
 }
 
 /// Why `action` can be done to none of them.

@@ -43,19 +43,6 @@ pub struct Batch {
     page: Page,
 }
 
-/// How to ask for `action`, and how to say that it is done.
-fn verbs(action: Action) -> (&'static str, &'static str) {
-    match action {
-        Action::Approve => ("Approve", "Approved"),
-        Action::Reply => ("Reply to", "Replied to"),
-        Action::Check => ("Check", "Checking"),
-        Action::Sync => ("Merge the base into", "Synced"),
-        Action::Stop => ("Stop", "Stopped"),
-        Action::Resume => ("Resume", "Resumed"),
-        _ => ("Discard", "Discarded"),
-    }
-}
-
 impl Batch {
     pub fn new(action: Action, model: &Model) -> Self {
         let (mut taken, mut left_out) = (Vec::new(), Vec::new());
@@ -186,7 +173,7 @@ fn summary(
 ) -> Result<String> {
     let done: Vec<_> = answers.iter().flatten().collect();
     let marked = text::count(taken.len() + left_out.len(), "session");
-    let mut lines = vec![match verbs(action).1 {
+    let mut lines = vec![match marks::verbs(action).unwrap_or_default().1 {
         verb if done.len() == taken.len() && left_out.is_empty() => format!("{verb} {marked}"),
         verb => format!("{verb} {} of {marked}", done.len()),
     }];
@@ -244,7 +231,8 @@ impl Layer for Batch {
         let field_rows = if self.message.is_some() { FIELD_ROWS + 1 } else { 0 };
         let sessions = text::count(self.taken.len(), "session");
         let ending = if self.message.is_some() { "" } else { "?" };
-        let title = look.strong(format!("{} {sessions}{ending}", verbs(self.action).0));
+        let (verb, _) = marks::verbs(self.action).unwrap_or_default();
+        let title = look.strong(format!("{verb} {sessions}{ending}"));
         let below = self.page.draw(frame, area, vec![title], (WIDTH, field_rows), rows, look);
         if let Some(message) = &mut self.message {
             let [_gap, field] = below.layout(&Layout::vertical([Length(1), Fill(1)]));

@@ -1,5 +1,4 @@
 //! What the tests share: a repository in a throw-away home, and ways to wait for things.
-#![allow(dead_code)]
 
 pub mod github;
 pub mod model;

@@ -14,7 +14,7 @@ const FOLDER_VARIABLE: &str = "SPINNEY_TEST_AGENTS";
 
 impl Repo {
     /// Puts the tested copy of an agent first on the test's `PATH`.
-    pub fn provide_agent(&self, program: &str) {
+    fn provide_agent(&self, program: &str) {
         let folder = std::env::var_os(FOLDER_VARIABLE)
             .unwrap_or_else(|| panic!("set {FOLDER_VARIABLE} to the folder that has {program}"));
         let found = Path::new(&folder).join(program).canonicalize();
