@@ -9,8 +9,7 @@ use crate::glyph::{self, ELLIPSIS};
 
 /// Makes outside text safe to print: control characters other than newline and tab become visible.
 pub fn printable(text: &str) -> Cow<'_, str> {
-    let is_unsafe = |c: char| (c.is_control() && c != '\n' && c != '\t') || is_bidi_control(c);
-    if !text.contains(is_unsafe) {
+    if !text.contains(is_unprintable) {
         return text.into();
     }
     let picture = |c: char| match c {
@@ -18,11 +17,13 @@ pub fn printable(text: &str) -> Cow<'_, str> {
         '\0'..='\x1f' => char::from_u32(0x2400 + c as u32).unwrap_or('\u{fffd}'),
         _ => '\u{fffd}',
     };
-    text.chars().map(|c| if is_unsafe(c) { picture(c) } else { c }).collect()
+    text.chars().map(|c| if is_unprintable(c) { picture(c) } else { c }).collect()
 }
 
-fn is_bidi_control(c: char) -> bool {
-    matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+/// Whether a terminal would take `c` for a command, or reorder the text around it.
+pub fn is_unprintable(c: char) -> bool {
+    let is_bidi_control = matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    (c.is_control() && c != '\n' && c != '\t') || is_bidi_control
 }
 
 /// [`printable`] on one line.

@@ -139,11 +139,7 @@ impl Events {
     pub fn run(self, project: &Project) -> Result<()> {
         let session = self.session.map(daemon::Target::Named);
         for batch in client::open(project, daemon::GetEvents { session, follow: self.follow })? {
-            let lines = batch?
-                .iter()
-                .map(|entry| Ok(serde_json::to_string(entry)? + "\n"))
-                .collect::<Result<String>>()?;
-            output::bytes(lines.as_bytes())?;
+            output::json_lines(&batch?)?;
         }
         Ok(())
     }

@@ -46,7 +46,26 @@ pub fn even_if_unread(printed: Result<()>) -> Result<()> {
 }
 
 pub fn json(value: &impl Serialize) -> Result<()> {
-    bytes((serde_json::to_string_pretty(value)? + "\n").as_bytes())
+    json_text(&serde_json::to_string_pretty(value)?)
+}
+
+/// One line of JSON for each of `values`.
+pub fn json_lines(values: &[impl Serialize]) -> Result<()> {
+    let lines: Vec<_> = values.iter().map(serde_json::to_string).collect::<Result<_, _>>()?;
+    if lines.is_empty() { Ok(()) } else { json_text(&lines.join("\n")) }
+}
+
+/// JSON may carry DEL, the C1 controls and the marks of direction as they are, and a terminal
+/// would obey them. They can only be inside strings, where an escape means the same.
+fn json_text(json: &str) -> Result<()> {
+    let mut escaped = String::with_capacity(json.len() + 1);
+    for c in json.chars().chain(['\n']) {
+        match text::is_unprintable(c) {
+            true => escaped += &format!("\\u{:04x}", u32::from(c)),
+            false => escaped.push(c),
+        }
+    }
+    bytes(escaped.as_bytes())
 }
 
 /// Fails with `otherwise` unless the user answers yes.

@@ -116,6 +116,15 @@ fn json_carries_what_the_text_does() {
 }
 
 #[test]
+fn json_escapes_what_a_terminal_would_obey() {
+    let (repo, text) = (repo(), "a\u{1b}[2J b\u{9b}2J c\u{7f} d\u{202e} é");
+    repo.ok(&["comment", "tax", "tax.txt", text]);
+    let printed = repo.ok(&["comments", "tax", "--json"]);
+    assert_contains(&printed, r"a\u001b[2J b\u009b2J c\u007f d\u202e é");
+    assert_eq!(serde_json::from_str::<Value>(&printed).unwrap()[0]["text"], text);
+}
+
+#[test]
 fn path_names_a_worktree_only_while_it_is_there() {
     let repo = repo();
     assert_eq!(repo.ok(&["path", "ta"]), format!("{}\n", repo.worktree("tax").display()));
