@@ -5,7 +5,7 @@ use std::path::Path;
 use serde_json::{Value, json};
 
 use crate::support::github::issues::{Comment, Issue};
-use crate::support::github::{Call, GitHub, Outage, Reply, schema};
+use crate::support::github::{Call, GitHub, Outage, Reply, graphql, schema};
 use crate::support::sessions::ONE_SHOT;
 use crate::support::{Repo, assert_contains, eventually};
 
@@ -339,13 +339,15 @@ fn every_graphql_document_is_valid() {
         if query.contains("...IssueFields") {
             query += &std::fs::read_to_string(path.with_file_name("fields.graphql")).unwrap();
         }
-        (!query.starts_with("fragment")).then(|| json!({"name": path, "query": query}))
+        (!query.starts_with("fragment")).then_some((path, query))
     };
     let is_document =
         |path: &std::path::PathBuf| path.extension().is_some_and(|it| it == "graphql");
     let documents: Vec<_> = paths.filter(is_document).filter_map(document).collect();
     assert!(documents.len() >= 5);
-    assert_eq!(schema::graphql_faults(&documents.into()), [""; 0]);
+    for (path, query) in documents {
+        assert_eq!(graphql::parse(&query).err(), None, "{}", path.display());
+    }
 }
 
 #[test]
@@ -370,6 +372,14 @@ fn the_schemas_catch_wrong_requests_and_replies() {
             "{ viewer { login } }",
             json!({}),
             viewer(json!({"login": "x", "id": "1"})),
+        ),
+        call("graphql", "{ viewer { login } }", json!({}), viewer(json!({"login": 1}))),
+        call("graphql", "{ viewer { login name } }", json!({}), viewer(json!({"login": "x"}))),
+        call(
+            "graphql",
+            "query($n: ID!) { node(id: $n) { id } }",
+            json!({}),
+            Reply::data(json!({"node": null})),
         ),
         call("repos/a/b/issues/1/tags", "", json!({}), added()),
         call(labels, "", json!({"tags": ["x"]}), added()),

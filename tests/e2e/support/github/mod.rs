@@ -1,6 +1,7 @@
 //! A fake GitHub for the real `gh`. gh's `http_unix_socket` setting sends it every request, for
 //! whichever host, so none leaves the machine. The remote is a bare repository.
 
+pub mod graphql;
 pub mod issues;
 pub mod pulls;
 pub mod schema;

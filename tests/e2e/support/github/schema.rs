@@ -2,11 +2,10 @@
 //! `@octokit/graphql-schema` and `@octokit/openapi`, in the folder `$SPINNEY_TEST_NODE_MODULES`.
 
 use std::path::PathBuf;
-use std::process::Command;
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use super::{Call, GitHub};
+use super::{Call, GitHub, graphql};
 
 impl GitHub {
     /// For every call so far.
@@ -19,11 +18,11 @@ impl GitHub {
 
 pub fn faults(calls: &[Call]) -> Vec<String> {
     let (graphql, rest): (Vec<_>, Vec<_>) = calls.iter().partition(|call| call.path == "graphql");
-    let describe = |call: &&Call| {
-        let data = call.reply.as_ref().map(|reply| &reply.body["data"]);
-        json!({"name": call.name, "query": call.query, "variables": call.input, "data": data})
+    let graphql_fault = |call: &Call| {
+        let data = call.reply.as_ref().map_or(&Value::Null, |reply| &reply.body["data"]);
+        Some(format!("{}: {}", call.name, graphql::check(&call.query, &call.input, data).err()?))
     };
-    let mut faults = graphql_faults(&graphql.iter().map(describe).collect());
+    let mut faults: Vec<_> = graphql.into_iter().filter_map(graphql_fault).collect();
     let api = std::fs::read(modules().join("@octokit/openapi/generated/api.github.com.json"));
     let api = Api(serde_json::from_slice(&api.unwrap()).unwrap());
     let fault = |call: &Call| Some(format!("{}: {}", call.name, api.check(call).err()?));
@@ -31,16 +30,7 @@ pub fn faults(calls: &[Call]) -> Vec<String> {
     faults
 }
 
-/// For an array of `{name, query}`, each with `variables` and `data` if it was sent.
-pub fn graphql_faults(requests: &Value) -> Vec<String> {
-    let mut node = Command::new("node");
-    node.env("NODE_PATH", modules()).args(["-e", include_str!("schema.js")]);
-    let output = spinney::process::capture(&mut node, requests.to_string().as_bytes()).unwrap();
-    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-    String::from_utf8(output.stdout).unwrap().lines().map(Into::into).collect()
-}
-
-fn modules() -> PathBuf {
+pub(super) fn modules() -> PathBuf {
     std::env::var_os("SPINNEY_TEST_NODE_MODULES").expect("see .ci/run for the packages").into()
 }
 
