@@ -233,3 +233,27 @@ proptest! {
         prop_assert_eq!(counts(&judge_log("", whole)), Some(total));
     }
 }
+
+#[test]
+fn a_report_with_too_many_names_is_refused_and_text_that_looks_like_them_is_not() {
+    let dir = tempfile::tempdir().unwrap();
+    let run = |inside: String| {
+        write(&dir.path().join("out.xml"), &format!("<testsuite>{inside}</testsuite>"));
+        judge(
+            &gate("junit = 'out.xml'"),
+            dir.path(),
+            Path::new("none"),
+            SystemTime::UNIX_EPOCH,
+            true,
+        )
+    };
+    let case = |count| {
+        format!("<testcase{}/>", String::from_iter((0..count).map(|n| format!(" a{n}='>\"'"))))
+    };
+    assert_contains(&run(case(50_000)).fault.unwrap(), "an element has over 256 attributes");
+    let nested: String = (0..20_000).map(|n| format!("<testsuite xmlns:p{n}='u'>")).collect();
+    assert_contains(&run(nested).fault.unwrap(), "over 256 namespace prefixes");
+    let (many, most) = (case(300), case(256));
+    let judged = run(format!("<![CDATA[{many}]]><!--{many}--><?note {many}?>{most}"));
+    assert_eq!((judged.fault, judged.tests.map(|it| it.passed)), (None, Some(1)));
+}

@@ -73,6 +73,11 @@ fn junit_reports() {
     let floods = [
         flood("<testsuite>") + &flood("<testsuite>").replace('<', "</"),
         format!("<testsuite>{}</testsuite>", flood("<testcase/>")),
+        format!(
+            "<testsuites><!-- pass 1 -->{}<testcase/>{}</testsuites>",
+            flood("<testsuite>"),
+            flood("<testsuite>").replace('<', "</")
+        ),
     ];
     let samples = files_in("tests/fixtures/runners", "xml");
     fuzz_after(&floods, &samples, |bytes| judge(dir.path(), "junit = 'output'", bytes));
@@ -119,6 +124,33 @@ fn issue_files_and_their_criteria() {
             assert!(gate::listed_in(&issue.body).len() <= issue.body.len());
         }
     });
+}
+
+#[test]
+fn the_output_of_an_issues_command() {
+    let command = r#"command = ["sh", "-c", 'cat "$TEST_ROOT/output"']"#;
+    let repo = Repo::with_agent(ONE_SHOT, "", &format!("[issues]\n{command}"));
+    let samples = [
+        r#"[{"id":7,"title":"Add x","body":"Now\r\n","labels":["bug","a b"],"trusted":true}]"#,
+        r#"[{"id":"S-8","title":"\u001b[2J\n\u00e4","url":null,"author":"dev"}] [{"id":1,"title":"a"},{"id":1,"title":"b","claimed_by":"dev"}]"#,
+    ];
+    let floods = [flood("["), flood("[]"), format!("[{}1]", flood(r#"{"id":1,"title":"a"},"#))];
+    let listed = std::cell::Cell::new(0);
+    fuzz_after(&floods, &samples, |bytes| {
+        fs::write(repo.root.join("output"), bytes).unwrap();
+        let output = repo.spinney(&["issues", "--json"]).output().unwrap();
+        let said = text(&output.stderr);
+        assert!(output.status.success() || said.contains("`issues.command`"), "{said}");
+        let issues: Vec<serde_json::Value> =
+            serde_json::from_slice(&output.stdout).unwrap_or_default();
+        let ids: BTreeSet<_> = issues.iter().map(|it| it["id"].as_str().unwrap()).collect();
+        assert_eq!(ids.len(), issues.len());
+        for line in issues.iter().map(|it| it["title"].as_str().unwrap()).chain(ids) {
+            assert!(!line.is_empty() && !line.contains(char::is_control), "{line:?}");
+        }
+        listed.set(listed.get() + issues.len());
+    });
+    assert!(listed.get() >= samples.len());
 }
 
 fn local_issues() -> config::Issues {

@@ -1,19 +1,18 @@
 //! Counts the test cases in the JUnit reports that a run wrote.
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result, ensure};
 use ignore::WalkBuilder;
-use roxmltree::{Document, Node, ParsingOptions};
+use roxmltree::Node;
 
-use super::{FAILED, NONE, PASSED, SKIPPED, node, sum};
+use super::{FAILED, NONE, PASSED, SKIPPED, node, sum, xml};
 use crate::session::view::TestCounts;
 use crate::{config, files};
 
 const LARGEST_REPORT: u64 = 256 << 20;
-/// Each takes about 70 bytes of memory, however short it is in the file.
-const MOST_NODES: u32 = 4_000_000;
 const CLOCK_TICK: Duration = Duration::from_millis(10);
 
 /// `started` as files see it. Their clock is up to a tick behind, and the new log shows how far.
@@ -69,8 +68,7 @@ fn find(pattern: &str, worktree: &Path) -> Result<Vec<PathBuf>> {
 /// Goes by the cases: the totals of nested suites repeat each other.
 fn read(report: &Path) -> Result<TestCounts> {
     let text = files::read_text(report, LARGEST_REPORT)?.context("it is gone")?;
-    let options = ParsingOptions { nodes_limit: MOST_NODES, ..ParsingOptions::default() };
-    let document = Document::parse_with_options(&text, options)?;
+    let document = xml::parse(&text)?;
     let root = document.root_element().tag_name().name();
     ensure!(matches!(root, "testsuites" | "testsuite"), "its root is <{root}>, not a test suite");
     let counts = document.descendants().map(outcome).fold(NONE, sum);
@@ -86,9 +84,13 @@ fn passed_by_node(root: Node, cases: u64) -> Option<u64> {
     };
     let claimed = comment("pass ")?;
     let files = root.children().filter(|case| is_node_file(*case) && outcome(*case) == NONE);
-    let is_hollow = |suite: &Node| {
-        suite.has_tag_name("testsuite") && suite.descendants().all(|it| outcome(it) != PASSED)
-    };
+    let mut above_a_pass = HashSet::new();
+    for case in root.descendants().filter(|it| outcome(*it) == PASSED) {
+        // Stopping at a known one keeps deep nesting cheap.
+        case.ancestors().all(|above| above_a_pass.insert(above.id()));
+    }
+    let is_hollow =
+        |suite: &Node| suite.has_tag_name("testsuite") && !above_a_pass.contains(&suite.id());
     let (files, hollow) =
         (files.count() as u64, root.descendants().filter(is_hollow).count() as u64);
     Some(

@@ -4,6 +4,7 @@ pub(super) mod go;
 mod junit;
 mod node;
 mod summaries;
+mod xml;
 
 use std::fs::File;
 use std::io::BufReader;
