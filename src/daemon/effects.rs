@@ -68,10 +68,10 @@ impl Core {
                 let worktree = self.worktree_of(id);
                 let save = move || crate::checkpoint::TURNS.add(&worktree?, &snapshot, &label);
                 self.in_background(save, move |core, saved| {
-                    if let Err(error) = saved {
-                        tracing::warn!("no checkpoint was taken: {error:#}");
-                    }
-                    core.tell(id, Event::Checkpointed);
+                    let Err(error) = saved else { return core.tell(id, Event::Checkpointed) };
+                    let (why, lacks_room) = (format!("{error:#}"), core.suspect_disk().is_some());
+                    tracing::warn!("no checkpoint was taken: {why}");
+                    core.tell(id, Event::CheckpointFailed { why, lacks_room });
                 });
             }
             Effect::Run(job) => self.start_job(id, job),

@@ -40,6 +40,8 @@ pub struct Alarms {
     settle: Option<Duration>,
     own_lock: Option<Duration>,
     after_user: Option<Duration>,
+    /// A checkpoint that failed is tried again.
+    pub(super) checkpoint: Option<Duration>,
 }
 
 pub fn is_rate_limit(error: &str) -> bool {
@@ -53,9 +55,13 @@ pub fn is_rate_limit(error: &str) -> bool {
 impl Session {
     /// When it next wants [`super::event::Event::Reconsider`].
     pub fn next_alarm(&self) -> Option<Duration> {
-        let Alarms { stall, silence, retry, settle, own_lock, after_user, .. } = self.live.alarms;
+        let Alarms { stall, silence, retry, settle, own_lock, after_user, checkpoint, .. } =
+            self.live.alarms;
         let outage = self.live.outage.as_ref().and_then(|outage| outage.retry_at);
-        [stall, silence, retry, settle, own_lock, after_user, outage].into_iter().flatten().min()
+        [stall, silence, retry, settle, own_lock, after_user, checkpoint, outage]
+            .into_iter()
+            .flatten()
+            .min()
     }
 
     pub(super) fn is_settling(&self) -> bool {
@@ -101,6 +107,7 @@ impl Session {
             |alarm: &mut Option<Duration>| alarm.take_if(|due| *due <= rules.clock).is_some();
         has_rung(&mut self.live.alarms.settle);
         has_rung(&mut self.live.alarms.after_user);
+        has_rung(&mut self.live.alarms.checkpoint);
         if has_rung(&mut self.live.alarms.own_lock) {
             self.give_up_on_own_lock(rules);
         }

@@ -1,7 +1,9 @@
 //! When a turn's files become a checkpoint, and under which label.
 
+use std::collections::VecDeque;
 use std::fmt;
 use std::str::FromStr;
+use std::time::Duration;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -12,6 +14,8 @@ use super::event::{Effect, Rules};
 use crate::git::{CommitId, TreeId};
 
 const LONGEST_LABEL: usize = 200;
+/// Each waits a second longer than the last, so they span three minutes.
+const MOST_TRIES: u32 = 20;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Checkpoint {
@@ -67,7 +71,10 @@ pub struct Turns {
     label: Option<String>,
     /// The label and `from` of a turn that has ended, until its files have been seen.
     ended: Option<(String, Option<TreeId>)>,
+    /// The oldest turn that lacks its checkpoint, and those that wait behind it.
     unsaved: Option<(Snapshot, String)>,
+    #[serde(default)]
+    later: VecDeque<(Snapshot, String)>,
 }
 
 impl Session {
@@ -104,31 +111,51 @@ impl Session {
     pub(super) fn checkpoint_effect(&mut self, rules: &Rules) -> Option<Effect> {
         if !self.has_worktree() {
             (self.turns.ended, self.turns.unsaved) = (None, None);
+            self.turns.later.clear();
         }
         let is_seen = self.live.sight.is_current() && !self.live.stopping;
         if is_seen
-            && self.turns.unsaved.is_none()
             && let Some((label, from)) = self.turns.ended.take()
             && let Some(snapshot) = &self.snapshot
         {
             let has_changed = *from.as_ref().unwrap_or(&snapshot.base_tree) != snapshot.tree;
-            self.turns.unsaved = has_changed.then(|| (snapshot.clone(), label));
+            self.turns.later.extend(has_changed.then(|| (snapshot.clone(), label)));
             self.turns.from = Some(snapshot.tree.clone());
         }
-        if self.live.is_saving || rules.closing_down {
+        if self.live.is_saving || self.live.alarms.checkpoint.is_some() || rules.closing_down {
             return None;
         }
+        self.turns.unsaved = self.turns.unsaved.take().or_else(|| self.turns.later.pop_front());
         let (snapshot, label) = self.turns.unsaved.clone()?;
         self.live.is_saving = true;
         Some(Effect::Checkpoint { snapshot, label })
     }
 
     pub(super) fn note_checkpoint(&mut self) {
-        (self.live.is_saving, self.turns.unsaved) = (false, None);
+        (self.live.is_saving, self.live.failed_saves, self.turns.unsaved) = (false, 0, None);
+    }
+
+    /// In the end it gives way to later turns, but never for lack of room.
+    pub(super) fn retry_checkpoint(&mut self, why: &str, lacks_room: bool, rules: &Rules) {
+        self.live.is_saving = false;
+        self.live.failed_saves += u32::from(!lacks_room);
+        match &self.turns.unsaved {
+            Some(_) if self.live.failed_saves < MOST_TRIES => {
+                let delay = Duration::from_secs(self.live.failed_saves.max(1).into());
+                self.live.alarms.checkpoint = Some(rules.clock + delay);
+            }
+            unsaved => {
+                let note = |(_, label): &_| format!("The turn `{label}` has no checkpoint: {why}");
+                self.notes.extend(unsaved.as_ref().map(note));
+                self.note_checkpoint();
+            }
+        }
     }
 
     /// The last turn's checkpoint is about to appear.
     pub fn is_checkpoint_due(&self) -> bool {
-        self.turns.ended.is_some() || self.turns.unsaved.is_some()
+        let Turns { ended, unsaved, later, .. } = &self.turns;
+        let is_unsaved = unsaved.is_some() || !later.is_empty();
+        ended.is_some() || (is_unsaved && self.live.alarms.checkpoint.is_none())
     }
 }

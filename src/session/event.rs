@@ -63,8 +63,12 @@ pub enum Event {
     /// Its folder, its files or its branch were deleted. Comes before the snapshot that found out.
     WorktreeLost(String),
     Scanned(Result<Inspection, String>),
-    /// [`Effect::Checkpoint`] has ended, however it went.
     Checkpointed,
+    CheckpointFailed {
+        why: String,
+        /// A disk is full or read-only.
+        lacks_room: bool,
+    },
     Progress(Progress),
     JobEnded(Outcome),
     Admission(Admission),

@@ -202,6 +202,8 @@ struct Live {
     sync_failure: Option<String>,
     /// A checkpoint is being written.
     is_saving: bool,
+    /// Tries in a row to write it that failed.
+    failed_saves: u32,
     /// Why `queued` is queued.
     queued_for: Option<String>,
     outage: Option<publishing::Outage>,
@@ -264,6 +266,9 @@ impl Session {
             Event::WorktreeLost(why) => self.lose_worktree(why),
             Event::Scanned(outcome) => self.note_scans(outcome),
             Event::Checkpointed => self.note_checkpoint(),
+            Event::CheckpointFailed { why, lacks_room } => {
+                self.retry_checkpoint(&why, lacks_room, rules)
+            }
             Event::Progress(progress) => self.note_progress(progress, rules.now),
             Event::JobEnded(outcome) => self.finish_job(outcome, rules),
             Event::Admission(admission) => self.admit(admission),
@@ -309,6 +314,10 @@ impl Session {
             && !self.live.sight.is_looking()
             && self.live.scanning.is_none()
             && !self.live.is_saving
+    }
+
+    pub fn has_job(&self) -> bool {
+        self.live.job.is_some()
     }
 
     pub fn has_process(&self) -> bool {

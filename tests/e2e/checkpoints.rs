@@ -191,3 +191,20 @@ fn the_review_narrows_to_the_last_look_or_a_turn_and_approves_the_whole() {
         it.contains("+ one") && !it.contains("+ second")
     });
 }
+
+#[test]
+fn a_checkpoint_that_fails_is_taken_later_and_so_are_those_behind_it() {
+    let repo = after_one_turn(|_| {});
+    assert_eq!(labels(&repo), ["1 Add s"]);
+    let obstacle = "refs/spinney/1/turns/2";
+    repo.git(&["update-ref", obstacle, "HEAD"]);
+    turn(&repo, "echo two > a.txt");
+    let log = || fs::read_to_string(repo.project().daemon_log()).unwrap();
+    eventually("it has failed", || log().contains("no checkpoint was taken"));
+    turn(&repo, "echo three > a.txt");
+    turn(&repo, "echo four > a.txt");
+    repo.git(&["update-ref", "-d", obstacle]);
+    eventually("every turn has one", || labels(&repo).len() == 4);
+    assert_eq!(changed_lines(&repo, "2"), ["-two", "+four"]);
+    assert_eq!(changed_lines(&repo, "3"), ["-three", "+four"]);
+}

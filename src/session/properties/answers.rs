@@ -49,7 +49,10 @@ impl World {
         } else if std::mem::take(&mut self.scanning) {
             self.step(Event::Scanned(Ok(Inspection::default())));
         } else if std::mem::take(&mut self.saving) {
-            self.step(Event::Checkpointed);
+            self.step(match luck {
+                ..40 => Event::CheckpointFailed { why: "bad luck".into(), lacks_room: luck < 20 },
+                _ => Event::Checkpointed,
+            });
         } else if let Some(effect) = self.for_host.pop() {
             match effect {
                 Effect::Deliver { id, .. } => self.host_says(HostEvent::Delivered { id }),
