@@ -25,11 +25,22 @@ impl Core {
 
     pub fn take_over(&self) -> Result<()> {
         leftovers::mark_commands_with(&self.project.state);
-        if let Some(mark) = files::unless_missing(fs::metadata(self.duty_mark()))? {
+        // The mark of the earliest daemon whose locks may still be there.
+        let crashed = self.project.state.join("crashed");
+        if self.duty_mark().exists() {
             leftovers::end_commands_of(&self.project.state);
-            self.remove_locks_since(mark.modified()?)?;
+            if !crashed.exists() {
+                fs::rename(self.duty_mark(), &crashed)?;
+            }
         }
-        files::write_durable(&self.duty_mark(), "")
+        files::write_durable(&self.duty_mark(), "")?;
+        let Some(mark) = files::unless_missing(fs::metadata(&crashed))? else { return Ok(()) };
+        let forget = move || drop(fs::remove_file(crashed));
+        match self.remove_locks_since(mark.modified()?)? {
+            Some(held) => held.remove_later(forget),
+            None => forget(),
+        }
+        Ok(())
     }
 
     pub fn sign_off(&self) {
@@ -40,7 +51,7 @@ impl Core {
     }
 
     /// Those in the user's checkout are left to the landing that knows of them.
-    fn remove_locks_since(&self, start: SystemTime) -> Result<()> {
+    fn remove_locks_since(&self, start: SystemTime) -> Result<Option<git::locks::Held>> {
         let shared = &self.project.git_dir;
         let mut locks = Vec::from(SHARED_LOCKS.map(|name| shared.join(name)));
         let worktree_of = |it: &Session| Worktree::of(&self.project, &it.spec, Env::default());
@@ -56,6 +67,6 @@ impl Core {
         }
         // Git cannot list them while the record of one is half-written.
         dirs.extend(git::checkouts(shared).into_iter().flatten().map(|checkout| checkout.path));
-        leftovers::remove_dead_locks(locks, start.., &dirs)
+        git::locks::remove_dead(locks, start.., &dirs)
     }
 }

@@ -225,6 +225,10 @@ impl Workshop<'_> {
 
     fn remove(&self) -> Result<Outcome> {
         super::shell::end(&self.worktree.project, self.spec.id)?;
+        if !self.is_adopted() && self.worktree.path.exists() && self.worktree.is_ours() {
+            // `on_remove` must not run for a worktree that stays.
+            self.worktree.clear_own_locks()?;
+        }
         let mut notes = landing::notes(self.worktree).unwrap_or_default();
         notes.extend(landing::displaced(self.worktree));
         notes.extend(self.clear_scratch().err().map(|error| format!("{error:#}")));

@@ -1,24 +1,13 @@
-//! What a crash leaves of our git commands: those that run on, and the locks of those that died.
+//! Our git commands that run on after a crash.
 
-use std::collections::HashSet;
 use std::ffi::OsString;
-use std::fs;
-use std::ops::RangeBounds;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::OnceLock;
-use std::time::{Duration, Instant, SystemTime};
 
-use anyhow::Result;
 use sysinfo::{Pid, ProcessRefreshKind, ProcessesToUpdate, System, UpdateKind};
 
-use crate::files;
 use crate::process::{tree, vars};
-
-/// Longer than an editor with a git library of its own holds a lock.
-const LOCK_PATIENCE: Duration = Duration::from_millis(500);
-/// How long a git that may own a lock is waited for.
-const OWNER_PATIENCE: Duration = Duration::from_secs(3);
 
 static OWNER: OnceLock<PathBuf> = OnceLock::new();
 
@@ -48,45 +37,4 @@ fn bears(pid: Pid, mark: &OsString) -> bool {
     let details = ProcessRefreshKind::nothing().without_tasks().with_environ(UpdateKind::Always);
     system.refresh_processes_specifics(ProcessesToUpdate::Some(&[pid]), false, details);
     system.process(pid).is_some_and(|process| process.environ().contains(mark))
-}
-
-/// A lock names no owner. One of `locks` counts as dead if it was made `within` the time when our
-/// git could have been running, and outlasts every git that is at work in `dirs` now.
-pub fn remove_dead_locks(
-    locks: impl IntoIterator<Item = PathBuf>,
-    within: impl RangeBounds<SystemTime>,
-    dirs: &[PathBuf],
-) -> Result<()> {
-    let stamp = |lock: &Path| lock.metadata().and_then(|found| found.modified()).ok();
-    let suspects: Vec<_> = locks
-        .into_iter()
-        .filter_map(|lock| Some((stamp(&lock)?, lock)))
-        .filter(|(made, _)| within.contains(made))
-        .collect();
-    if suspects.is_empty() {
-        return Ok(());
-    }
-    let (started, possible_owners) = (Instant::now(), gits_in(dirs)?);
-    loop {
-        std::thread::sleep(LOCK_PATIENCE);
-        if possible_owners.is_disjoint(&gits_in(dirs)?) {
-            break;
-        } else if started.elapsed() > OWNER_PATIENCE {
-            return Ok(());
-        }
-    }
-    for (_, lock) in suspects.iter().filter(|(made, lock)| stamp(lock) == Some(*made)) {
-        files::unless_missing(fs::remove_file(lock))?;
-    }
-    Ok(())
-}
-
-fn gits_in(dirs: &[PathBuf]) -> Result<HashSet<Pid>> {
-    let mut system = System::new()?;
-    let details = ProcessRefreshKind::nothing().without_tasks().with_cwd(UpdateKind::Always);
-    system.refresh_processes_specifics(ProcessesToUpdate::All, true, details);
-    // Git goes to the top of the checkout before it does anything.
-    let is_there = |cwd: &Path| dirs.iter().any(|dir| dir == cwd);
-    let gits = system.processes().values().filter(|it| it.name() == "git");
-    Ok(gits.filter(|it| it.cwd().is_some_and(is_there)).map(|it| it.pid()).collect())
 }

@@ -2,6 +2,7 @@
 
 mod id;
 pub mod leftovers;
+pub mod locks;
 pub mod loose;
 mod merge;
 

@@ -1,6 +1,7 @@
 //! Moves the base to a commit: through its checkout where it has one, by compare-and-swap where
 //! it has none. The only code that changes the user's checkout.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
@@ -162,9 +163,7 @@ impl Advance {
             }
             Ok(Published::Landed { commit: self.commit.clone() })
         } else if let (true, Err(why)) = (tip == self.onto, moved) {
-            if let Some(checkout) = base_checkout(worktree)?
-                && !self.written_files(worktree, &checkout, (&self.onto, &self.commit))?.is_empty()
-            {
+            if let Some(checkout) = self.half_way_in(worktree)? {
                 bail!(
                     "the {work} stopped half-way in {}. Nothing is lost; put this right and {command} \
                      again to finish it: {why:#}",
@@ -180,12 +179,28 @@ impl Advance {
         outcome
     }
 
+    fn half_way_in(&self, worktree: &Worktree) -> Result<Option<PathBuf>> {
+        let checkout = base_checkout(worktree)?;
+        if let Some(left) = self.left_checkout(checkout.as_deref())
+            && !self.stray_files(worktree, left)?.is_empty()
+        {
+            return Ok(Some(left.into()));
+        }
+        let Some(checkout) = checkout else { return Ok(None) };
+        let written = self.written_files(worktree, &checkout, (&self.onto, &self.commit))?;
+        Ok((!written.is_empty()).then_some(checkout))
+    }
+
+    /// The checkout that had the base when the step began, unless it is the one that has it `now`.
+    fn left_checkout(&self, now: Option<&Path>) -> Option<&Path> {
+        self.checkout.as_deref().filter(|it| Some(*it) != now && it.join(".git").exists())
+    }
+
     /// Removes our dead git's locks and completes the files that it was writing. A branch that it
     /// moved in place of the base goes back.
     fn clean_up(&self, worktree: &Worktree) -> Result<()> {
         let checkout = base_checkout(worktree)?;
-        let left = self.checkout.as_deref().filter(|it| Some(*it) != checkout.as_deref());
-        if let Some(left) = left.filter(|it| it.join(".git").exists()) {
+        if let Some(left) = self.left_checkout(checkout.as_deref()) {
             self.remove_dead_locks(worktree, Some(left))?;
             self.clean_up_other_branch(worktree, left)?;
         }
@@ -199,9 +214,49 @@ impl Advance {
 
     /// For a checkout that has left the base since the step began.
     fn clean_up_other_branch(&self, worktree: &Worktree, checkout: &Path) -> Result<()> {
-        let Some(was) = self.strayed_from(worktree, checkout)? else { return Ok(()) };
-        self.complete_files(worktree, checkout, (&self.commit, &was))?;
-        self.put_back(worktree, checkout, &was)
+        if let Some(was) = self.strayed_from(worktree, checkout)? {
+            self.complete_files(worktree, checkout, (&self.commit, &was))?;
+            return self.put_back(worktree, checkout, &was);
+        }
+        let stray = self.stray_files(worktree, checkout)?;
+        if stray.is_empty() {
+            return Ok(());
+        }
+        let git = || worktree.plumbing_in(checkout);
+        // Git removes only the files that it tracks.
+        let track = ["update-index", "--add", "--remove", "--replace", "-z", "--stdin"];
+        git().args(track).input(path_list(&stray)).run()?;
+        git()
+            .args(["restore", "--quiet", "--source=HEAD", "--staged", "--worktree"])
+            .args(["--pathspec-from-file=-", "--pathspec-file-nul"])
+            .input(path_list(stray))
+            .run()
+    }
+
+    /// What our git had written or deleted on another branch, if it died before that branch moved.
+    fn stray_files(&self, worktree: &Worktree, checkout: &Path) -> Result<BTreeSet<PathBuf>> {
+        let Some(head) = git::resolve(checkout, "HEAD")? else { return Ok(BTreeSet::new()) };
+        let is_undo = self.purpose == Purpose::Rewind;
+        // A merge says where it starts before it writes a file.
+        let has_merged = git::resolve(checkout, "ORIG_HEAD")?.as_ref() == Some(&head)
+            && worktree.is_ancestor(&head, &self.commit);
+        if worktree.base_tip()? != self.onto || !(is_undo || has_merged) {
+            return Ok(BTreeSet::new());
+        }
+        let (from, commit) = (if is_undo { &self.onto } else { &head }, &self.commit);
+        let list = |args: &[&str]| -> Result<BTreeSet<PathBuf>> {
+            let options = ["--name-only", "-z", "--no-renames", "--no-relative", "--"];
+            let git = worktree.plumbing_in(checkout).args(["-c", "diff.autoRefreshIndex=true"]);
+            let listed = git.arg("diff").args(args).args(options).bytes()?;
+            Ok(records(&listed).map(|path| as_path(path).into()).collect())
+        };
+        let mut touched = list(&["--diff-filter=D", "HEAD"])?;
+        touched.extend(self.written_files(worktree, checkout, (from, commit))?);
+        // They may have been on their way back.
+        touched.extend(self.written_files(worktree, checkout, (commit, &head))?);
+        let mut unlike_head = &list(&["HEAD"])? | &list(&["--cached"])?;
+        unlike_head.extend(list(&["--diff-filter=A", "HEAD", commit.as_str()])?);
+        Ok(&(&touched & &unlike_head) & &list(&[from.as_str(), commit.as_str()])?)
     }
 
     /// Also stages them.
@@ -259,7 +314,10 @@ impl Advance {
         if checkout.is_none() || shared.join("reftable").exists() {
             dirs.extend(git::checkouts(shared)?.into_iter().map(|it| it.path));
         }
-        git::leftovers::remove_dead_locks(locks, within, &dirs)
+        if let Some(held) = git::locks::remove_dead(locks, within, &dirs)? {
+            held.remove_later(|| ());
+        }
+        Ok(())
     }
 }
 

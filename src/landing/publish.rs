@@ -81,6 +81,7 @@ pub(super) fn commit(
     make: impl FnOnce(&Committer, &mut Vec<String>) -> Result<CommitId>,
 ) -> Result<Option<CommitId>> {
     let Goal { worktree, tree, onto, .. } = goal;
+    worktree.clear_own_locks()?;
     // Hooks may read the branch's name, but only a branch of our own is moved for them.
     let head = staged.head.clone();
     let on_branch = worktree.made_branch() && head.branch.as_ref() == Some(&worktree.branch);
@@ -213,7 +214,8 @@ fn put_head_back(worktree: &Worktree, journal: &mut Journal) -> Result<()> {
                 head.branch = None;
             }
         }
-        worktree.clear_own_locks()?;
+        // A live lock on the index is no reason to leave `HEAD` set aside.
+        worktree.remove_dead_locks()?;
         worktree.set_head(&head)?;
         index.map_or(Ok(()), |tree| set_index(worktree, &tree))?;
     }

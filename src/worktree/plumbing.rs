@@ -6,14 +6,14 @@ use std::fs::{self, File};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::Worktree;
 use super::record::{Record, own_git_dir};
-use crate::files;
 use crate::git::{self, CommitId, DURABLY, Git, TreeId, loose};
+use crate::{files, text};
 
 /// Makes git look at the disk whatever the repository's config says, and run no hooks.
 const SETTINGS: [&str; 11] = [
@@ -185,14 +185,19 @@ impl Worktree {
         own.into_iter().flatten().chain([branch.with_added_extension("lock")]).collect()
     }
 
-    /// Removes the locks that a killed git left in the worktree. Nothing may be running there.
+    /// Removes the locks that a killed git left in the worktree, and returns any others.
+    pub(crate) fn remove_dead_locks(&self) -> Result<Option<git::locks::Held>> {
+        git::locks::remove_dead(self.own_locks(), .., &[self.admin_dir()?])
+    }
+
+    /// Fails while a lock is in use, as by the user's `git commit -a` whose editor is open.
     pub(crate) fn clear_own_locks(&self) -> Result<()> {
-        self.admin_dir()?;
-        for lock in self.own_locks() {
-            // A lock that stays is reported by the git command that needs it.
-            let _ = fs::remove_file(lock);
-        }
-        Ok(())
+        let Some(held) = self.remove_dead_locks()? else { return Ok(()) };
+        bail!(
+            "git is at work in {} (process {}) and has it locked. Finish or quit that, then try again",
+            self.path.display(),
+            text::listed(&held.pids())
+        )
     }
 
     /// A commit for spinney's own use, which needs no identity, hook or key of the user's.

@@ -3,6 +3,7 @@
 mod clock;
 mod deletions;
 mod disks;
+mod git_locks;
 mod moves;
 mod sockets;
 mod state;
