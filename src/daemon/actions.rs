@@ -198,7 +198,8 @@ pub async fn shut_down(core: &Handle, _: Shutdown) -> Result<()> {
         // An approval outlasts a shutdown, and landing goes on at the next start.
         let is_meant = |view: &SessionView| view.state != State::Landing;
         for view in core.open_views().into_iter().filter(is_meant) {
-            core.command(view.id, Command::Stop, None)?;
+            // Neither a session that is past stopping nor a store that fails holds it up.
+            core.tell(view.id, Event::Command(Command::Stop));
         }
         core.ids().into_iter().for_each(|id| core.stop_server(id));
         core.closing_down = true;

@@ -117,6 +117,13 @@ impl Entry {
         self.held_back.as_ref().map(|held| &*held.why)
     }
 
+    /// No job of its runs, and nothing starts until it is stored.
+    fn is_stuck(&self) -> bool {
+        let starts_job =
+            |held: &HeldBack| held.effects.iter().any(|it| matches!(it, Effect::Run(_)));
+        self.held_back.as_ref().is_some_and(|held| !self.session.has_job() || starts_job(held))
+    }
+
     /// The effects that were held back, and then `newer`.
     fn release(&mut self, newer: Vec<Effect>) -> Vec<Effect> {
         self.held_back.take().into_iter().flat_map(|held| held.effects).chain(newer).collect()
@@ -249,6 +256,9 @@ impl Core {
         entry.held_back = Some(HeldBack { effects, why: format!("{error:#}") });
         if was_stored {
             self.retry_saving(id);
+        }
+        if self.closing_down {
+            self.end_unrecorded(id);
         }
     }
 
@@ -410,8 +420,8 @@ impl Core {
 
     fn is_at_rest(&self) -> bool {
         let rests = |entry: &Entry| {
-            entry.session.is_at_rest()
-                && !entry.session.has_process()
+            let has_ended = entry.session.is_at_rest() && !entry.session.has_process();
+            (has_ended || (self.closing_down && entry.is_stuck()))
                 && entry.link.is_none()
                 && !entry.serving.has_processes()
         };

@@ -22,9 +22,9 @@ use crate::session::host_event::{HostEvent, Numbered};
 use crate::session::{Conversation, Reporting};
 use crate::{host, text};
 
-/// What an agent gets to exit in when its host has died.
-const GRACE: Duration = Duration::from_secs(2);
 const RECONNECT: Duration = Duration::from_secs(1);
+/// Keeps a host that hangs up every time from being called in a tight loop.
+const CALL_BACK: Duration = Duration::from_millis(20);
 
 /// The connection to one run of a host.
 pub struct Link {
@@ -37,6 +37,12 @@ pub struct Link {
 }
 
 type Connection = (UnixStream, Welcome);
+
+enum Ended {
+    NoHost,
+    /// It has exited or died, or it has taken another client for the daemon.
+    HungUp,
+}
 
 impl Core {
     pub fn send_to_host(&self, id: u64, message: ToHost) {
@@ -65,8 +71,10 @@ impl Core {
             if let Some(connection) = host::reach(&launch.socket, &launch.history)? {
                 return Ok(Some(connection));
             }
-            host::start(&launch)?;
-            host::reach(&launch.socket, &launch.history)
+            let started = host::start(&launch);
+            // One that died as it started may have left its agent, which this ends.
+            let connection = host::reach(&launch.socket, &launch.history);
+            started.and(connection)
         });
     }
 
@@ -125,8 +133,10 @@ impl Core {
                 let _ = task.await;
             }
             let ended = match blocking(connect).await {
-                Ok(Some(connection)) => relay(id, connection, outgoing, &handle).await,
-                other => other.map(drop),
+                Ok(Some(connection)) => {
+                    relay(id, connection, outgoing, &handle).await.map(|()| Ended::HungUp)
+                }
+                other => other.map(|_| Ended::NoHost),
             };
             let link = tokio::task::id();
             handle.post(move |core| core.link_ended(id, link, ended));
@@ -151,6 +161,10 @@ impl Core {
         }
         let profile = agent::profile(&self.settings.config, &entry.session.spec.agent);
         let reporting = profile.map_or(Reporting::Nothing, agent::reporting);
+        if entry.session.is_stopping_agent() && entry.is_stored() {
+            // The order may have gone down with an earlier link.
+            self.send_to_host(id, ToHost::Stop);
+        }
         self.tell(id, Event::Agent(AgentEvent::Connected { pid, marker, reporting, last_event }));
         self.catch_up_with_host(id);
     }
@@ -208,10 +222,21 @@ impl Core {
         }
     }
 
-    fn link_ended(&mut self, id: u64, link: tokio::task::Id, ended: Result<()>) {
+    fn reconnect(&mut self, id: u64, delay: Duration) {
+        let (socket, history) = (self.project.host_socket(id), self.project.history_dir(id));
+        self.open_link(id, move || {
+            std::thread::sleep(delay);
+            host::reach(&socket, &history)
+        });
+    }
+
+    fn link_ended(&mut self, id: u64, link: tokio::task::Id, ended: Result<Ended>) {
         let Some(entry) = self.sessions.get_mut(&id) else { return };
         if entry.link.take_if(|current| current.task.id() == link).is_none() {
             return;
+        }
+        if matches!(ended, Ok(Ended::HungUp)) && entry.session.marker().is_some() {
+            return self.reconnect(id, CALL_BACK);
         }
         if let Err(error) = &ended
             && entry.session.keeps_agent()
@@ -223,15 +248,11 @@ impl Core {
                 "Cannot reach the pane of {name}: {error:#}. Its agent goes on; \
                  `spinney stop {name}` ends it"
             ));
-            let (socket, history) = (self.project.host_socket(id), self.project.history_dir(id));
-            return self.open_link(id, move || {
-                std::thread::sleep(RECONNECT);
-                host::reach(&socket, &history)
-            });
+            return self.reconnect(id, RECONNECT);
         }
         entry.link_notice = None;
         let event = match ended {
-            Ok(()) => AgentEvent::Lost,
+            Ok(_) => AgentEvent::Lost,
             Err(error) => AgentEvent::FailedToStart(text::printable(&format!("{error:#}")).into()),
         };
         let marker = entry.session.marker().cloned();
@@ -245,7 +266,7 @@ impl Core {
             None => finish(self),
             Some(marker) => {
                 let end_leftovers = move || {
-                    marker.end(None, Signal::HUP, GRACE);
+                    marker.end(None, Signal::HUP, host::GRACE);
                     Ok(())
                 };
                 self.in_background(end_leftovers, |core, _| finish(core));

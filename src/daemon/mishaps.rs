@@ -54,7 +54,8 @@ impl Core {
         let Mishaps { news, obstacle, .. } = &self.mishaps;
         let unstored = || self.sessions.values().find_map(Entry::why_unstored);
         let why = obstacle.as_deref().or_else(unstored);
-        why.map(|why| format!("Sessions wait: {why}")).or(news.clone())
+        let cut_off = || self.sessions.values().find_map(|entry| entry.link_notice.clone());
+        why.map(|why| format!("Sessions wait: {why}")).or(news.clone()).or_else(cut_off)
     }
 
     pub fn spread_news(&self) {
@@ -106,6 +107,15 @@ impl Core {
             // One that refuses has moved on since.
             let _ = self.command(id, Command::Check { again: false }, None);
         }
+    }
+
+    /// Shuts down a session that cannot be stored. A host that is told to quit reports no exit, so
+    /// the next daemon finds what a reboot leaves.
+    pub fn end_unrecorded(&self, id: u64) {
+        self.sessions.get(&id).into_iter().for_each(|entry| entry.cancel.cancel());
+        let host = Presence::in_dir(&self.project.history_dir(id));
+        host.signal(Signal::TERM);
+        host.signal(Signal::CONT);
     }
 
     /// Thaws a host that was stopped, and kills one that still does not obey.

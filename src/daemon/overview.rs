@@ -45,7 +45,6 @@ impl Core {
     /// The most pressing one.
     fn notice(&self) -> Option<String> {
         self.mishap_notice()
-            .or_else(|| self.sessions.values().find_map(|entry| entry.link_notice.clone()))
             .or_else(|| self.watcher.notice())
             .or_else(|| self.postbox.notice())
             .or_else(|| self.auto_notice.clone())

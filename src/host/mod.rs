@@ -8,6 +8,7 @@ mod events;
 pub mod history;
 pub mod line;
 mod observer;
+mod orphans;
 mod osc;
 mod program;
 mod scrolling;
@@ -27,6 +28,8 @@ use crate::process::presence::Presence;
 use crate::protocol::host::{Launch, Role, VERSION, Welcome};
 use crate::protocol::wire;
 use crate::{fail_point, files, process};
+pub(crate) use orphans::GRACE;
+use orphans::Run;
 use server::Server;
 
 /// A host that has not greeted a viewer after this long counts as stopped.
@@ -85,14 +88,22 @@ pub fn connect(socket: &Path) -> Result<Option<(UnixStream, Welcome)>> {
     Ok(wire::receive(&mut stream)?.map(|welcome| (stream, welcome)))
 }
 
-/// [`connect`], even if the host with this `history` is frozen or has lost its socket.
+/// [`connect`], even if the host with this `history` is frozen or has lost its socket. If it has
+/// died, what is left of its program is ended.
 pub fn reach(socket: &Path, history: &Path) -> Result<Option<(UnixStream, Welcome)>> {
+    // Read first, so that it is never the marker of a host that starts meanwhile.
+    let run = Run::in_dir(history);
+    let marker = run.marker();
     let host = Presence::in_dir(history);
     host.signal(rustix::process::Signal::CONT);
     host.summon(socket);
     let is_cut_off = !socket.exists() && host.holder().is_some();
     ensure!(!is_cut_off, "its host cannot make the socket {} again", socket.display());
-    connect(socket)
+    let connection = connect(socket)?;
+    if let (None, Some(marker)) = (&connection, marker) {
+        run.end(&marker, None);
+    }
+    Ok(connection)
 }
 
 /// Whether a host may answer, without waiting for it. One that has lost its socket counts.

@@ -13,7 +13,6 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use rustix::event::{PollFd, PollFlags, Timespec};
-use rustix::process::Signal;
 use signal_hook::consts::{SIGCHLD, SIGCONT, SIGHUP, SIGINT, SIGTERM};
 
 use super::connection::Connection;
@@ -22,6 +21,7 @@ use super::emulator::{self, Emulator};
 use super::events::Events;
 use super::history::History;
 use super::observer::Observer;
+use super::orphans::Run;
 use super::program::Program;
 use super::viewer::Viewer;
 use crate::files;
@@ -33,8 +33,6 @@ use crate::session::host_event::{Exit, HostEvent};
 
 /// The saved screen is at most this much older than the real one.
 const SAVE_DELAY: Duration = Duration::from_secs(2);
-/// Between SIGHUP and SIGKILL.
-const GRACE: Duration = Duration::from_secs(2);
 /// How many reads of a flood are parsed before keys and viewers get their turn.
 const READS_PER_TURN: usize = 8;
 /// Enough to empty a PTY, and an end if something that escaped still writes to it.
@@ -93,6 +91,7 @@ impl Server {
         }
         files::create_private_dir(&launch.history)?;
         let (listener, _presence) = claim_socket(&launch)?;
+        Run::in_dir(&launch.history).begin(&launch.marker);
         let size = emulator::possible(launch.size);
         let started = History::open(&launch.history)
             .and_then(|history| Ok((history, Program::start(&launch, size)?)));
@@ -289,8 +288,9 @@ impl Server {
         self.phase = Phase::Ending(gone.clone());
         let (marker, pid, alarm) =
             (self.launch.marker.clone(), self.program.pid(), self.alarm.clone());
+        let run = Run::in_dir(&self.launch.history);
         std::thread::spawn(move || {
-            marker.end(Some(pid), Signal::HUP, GRACE);
+            run.end(&marker, Some(pid));
             gone.store(true, Ordering::SeqCst);
             let _ = (&*alarm).write(&[0]);
         });

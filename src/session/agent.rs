@@ -109,6 +109,10 @@ impl Session {
         self.running().is_some() && !self.live.stopping
     }
 
+    pub fn is_stopping_agent(&self) -> bool {
+        self.live.stopping
+    }
+
     pub fn has_retired(&self, marker: &Marker) -> bool {
         self.retired.as_ref() == Some(marker)
     }

@@ -127,14 +127,13 @@ impl Session {
         }
         self.live.check_requested = true;
         self.live.sight.demand();
-        // No gate answers what happened on GitHub, which this very check may have found out.
-        if self.spec.remote.is_some() && self.phase.reason() == Some(Reason::Blocked) {
-            return Ok(());
-        }
-        if let Phase::NeedsYou { next: Next::Check, .. }
-        | Phase::NeedsYou { reason: Reason::Conflict, .. } = self.phase
-        {
-            self.check_for_user();
+        match self.phase {
+            Phase::NeedsYou { next: Next::TurnOrCheck, .. } => self.check_for_user(),
+            // No gate answers what happened on GitHub, which this very check may have found out.
+            Phase::NeedsYou { reason: Reason::Blocked, .. } if self.spec.remote.is_some() => {}
+            Phase::NeedsYou { next: Next::Check, .. }
+            | Phase::NeedsYou { reason: Reason::Conflict, .. } => self.check_for_user(),
+            _ => {}
         }
         Ok(())
     }
@@ -264,7 +263,7 @@ impl Session {
                 }
                 self.begin_check();
             }
-            Next::Turn => {
+            Next::Turn | Next::TurnOrCheck => {
                 let conflict = self
                     .conflict
                     .as_ref()

@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use super::phase::{Approval, End, Next, Phase, Stage};
+use super::phase::{Approval, End, Next, Phase, PullStage, Stage};
 use super::view::Reason;
 use super::{Keeping, Session, Spec};
 use crate::git::CommitId;
@@ -34,7 +34,9 @@ impl Session {
         let phase = match (remains, end) {
             (Remains::Removed(_), end) => Phase::Closed(end.unwrap_or(End::Discarded)),
             (_, Some(end)) => Phase::Closing(end),
-            (Remains::Worktree, None) => Phase::needs_you(Reason::Blocked, detail, Next::Turn),
+            (Remains::Worktree, None) => {
+                Phase::needs_you(Reason::Blocked, detail, Next::TurnOrCheck)
+            }
             (Remains::Unstarted, None) => Phase::Paused(Next::Queue),
         };
         let mut session = Self::new(spec, conversation, now);
@@ -54,7 +56,7 @@ impl Session {
             Phase::Landing(Approval { stage: Stage::Queued | Stage::Verify(_), .. }) => {
                 self.setback = Some(why.clone());
             }
-            Phase::Paused(_) => {}
+            Phase::Paused(_) | Phase::Pull(PullStage::Open) => {}
             _ if self.follows_agent() => {}
             _ => return,
         }

@@ -63,6 +63,8 @@ pub enum Next {
     Check,
     /// Nothing: the agent has a dialog open, and goes on when the user answers it.
     Answer,
+    /// A turn. But nobody knows whether the work is done, so `check` moves the session on too.
+    TurnOrCheck,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

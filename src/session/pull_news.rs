@@ -102,7 +102,7 @@ impl Session {
             Phase::Ready
                 | Phase::Checking
                 | Phase::Paused(Next::Turn | Next::Check)
-                | Phase::NeedsYou { next: Next::Turn | Next::Check, .. }
+                | Phase::NeedsYou { next: Next::Turn | Next::Check | Next::TurnOrCheck, .. }
                 | Phase::Pull(PullStage::Open)
         );
         let is_seen = self.live.sight.is_current() && !self.live.sight.is_in_doubt();

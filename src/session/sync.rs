@@ -60,7 +60,9 @@ impl Session {
 
 fn is_unfinished(phase: &Phase) -> bool {
     match phase {
-        Phase::NeedsYou { reason, next, .. } => *next == Next::Turn && *reason != Reason::Conflict,
+        Phase::NeedsYou { reason, next, .. } => {
+            matches!(next, Next::Turn | Next::TurnOrCheck) && *reason != Reason::Conflict
+        }
         phase => matches!(phase, Phase::Paused(_)),
     }
 }

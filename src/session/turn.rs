@@ -13,6 +13,7 @@ impl Session {
     pub(super) fn hear(&mut self, event: AgentEvent, rules: &Rules) {
         match event {
             AgentEvent::Connected { pid, marker, reporting, last_event } => {
+                self.live.dialog_told = None;
                 if let Some(running) = self.running_mut() {
                     // With no event since, the last daemon's delivery may never have reached the host.
                     running.delivering &= last_event > running.seen;

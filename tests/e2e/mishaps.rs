@@ -4,6 +4,7 @@ mod clock;
 mod deletions;
 mod disks;
 mod git_locks;
+mod hosts;
 mod moves;
 mod sockets;
 mod state;

@@ -224,3 +224,19 @@ fn keys_publish_a_draft_open_it_and_approve_it() {
     press("\r", "#101 waits to be merged");
     assert!(!github.pull(101).is_draft);
 }
+
+#[test]
+#[ignore = "needs gh"]
+fn a_worktree_that_is_deleted_under_an_open_pull_request_is_restored() {
+    let (github, repo) = shop();
+    approve(&repo, &github);
+    repo.show("cart");
+    // In one step, so that no snapshot sees it half gone.
+    std::fs::rename(repo.worktree("cart"), repo.root.join("gone")).unwrap();
+    assert_contains(repo.wait("cart", "needs-you")["detail"].as_str().unwrap(), "was deleted");
+    repo.ok(&["restore", "cart"]);
+    assert_eq!(repo.wait("cart", "paused")["pull_request"]["has_unpushed_changes"], false);
+    let commit = github.merge_pull(101);
+    poll(&repo);
+    assert_eq!(repo.wait("cart", "landed")["commit"], commit);
+}

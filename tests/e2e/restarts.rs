@@ -262,3 +262,19 @@ fn an_older_daemon_is_replaced_and_a_newer_one_is_left_alone() {
         assert_eq!(daemon.wait().unwrap().signal(), is_replaced.then_some(libc::SIGTERM));
     }
 }
+
+#[test]
+fn shutdown_goes_ahead_while_a_session_is_being_discarded() {
+    let on_remove = format!("touch \"$TEST_ROOT/begun\"; {}", held_until("go"));
+    let repo = Repo::with_agent(ONE_SHOT, "", &format!("[worktree]\non_remove = '{on_remove}'"));
+    repo.start("a", "touch x");
+    repo.wait("a", "ready");
+    let mut discard = repo.spinney(&["discard", "a"]);
+    let client = std::thread::spawn(move || discard.output());
+    eventually("the clean-up runs", || repo.root.join("begun").exists());
+    repo.ok(&["shutdown"]);
+    client.join().unwrap().unwrap();
+    repo.release("go");
+    repo.wait("a", "discarded");
+    eventually("the worktree has gone", || !repo.worktree("a").exists());
+}

@@ -4,6 +4,7 @@ use std::fs;
 
 use super::{agent_of, assert_blocked, assert_lands, keep_busy, ready};
 use crate::support::sessions::is_alive;
+use crate::support::terminal::Terminal;
 use crate::support::{Repo, assert_contains, eventually};
 
 fn remove_with_git(repo: &Repo) {
@@ -127,4 +128,16 @@ fn a_folder_that_is_no_longer_the_worktree_is_left_alone() {
     fs::rename(repo.worktree("a"), repo.root.join("rest")).unwrap();
     repo.ok(&["restore", "a"]);
     assert_lands(&repo, "a");
+}
+
+#[test]
+fn the_resume_key_repairs_a_deleted_worktree() {
+    let repo = ready();
+    remove_with_git(&repo);
+    assert_blocked(&repo, "a", "was deleted");
+    let ui = Terminal::spawn(&repo.spinney(&[]), 100, 30);
+    ui.wait_for("blocked");
+    ui.type_text("p");
+    repo.wait("a", "paused");
+    assert_eq!(fs::read_to_string(repo.worktree("a").join("x")).unwrap(), "good\n");
 }

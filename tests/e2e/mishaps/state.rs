@@ -1,11 +1,11 @@
-//! A database that is damaged, gone, or from a newer version.
+//! A database that is damaged, gone, unwritable or from a newer version.
 
 use std::fs;
 use std::path::PathBuf;
 
 use rusqlite::Connection;
 
-use super::{agent_of, assert_blocked, assert_lands, notice, ready, start_ready};
+use super::{agent_of, assert_blocked, assert_lands, keep_busy, notice, ready, start_ready};
 use crate::support::sessions::{is_alive, kill, listener_of};
 use crate::support::{Repo, assert_contains, eventually, stdout_of};
 
@@ -169,4 +169,54 @@ fn state_from_a_newer_version_is_refused_and_left_as_it_is() {
     assert_contains(&said, "a newer spinney wrote it (format 99");
     assert_contains(&said, file.to_str().unwrap());
     assert_eq!(fs::read(&file).unwrap(), before);
+}
+
+#[test]
+fn a_rebuilt_session_is_ready_after_a_check_or_goes_on_with_its_task() {
+    let repo = ready();
+    start_ready(&repo, "b");
+    repo.ok(&["shutdown"]);
+    fs::remove_file(repo.project().store_file()).unwrap();
+    assert_blocked(&repo, "a", "has been rebuilt");
+    repo.ok(&["check", "a"]);
+    repo.wait("a", "ready");
+    repo.ok(&["resume", "b"]);
+    repo.wait("b", "ready");
+    let starts = |name| repo.agent_log(name).lines().filter(|it| it.starts_with("start ")).count();
+    assert_eq!([starts("a"), starts("b")], [1, 2]);
+}
+
+#[test]
+fn a_session_whose_predecessor_is_lost_waits_for_the_user() {
+    let repo = ready();
+    repo.ok(&["new", "--name", "b", "--after", "a", "--prompt", "do: echo good > x"]);
+    repo.ok(&["stop", "a"]);
+    repo.kill_daemon();
+    run_sql(&repo, "PRAGMA foreign_keys = OFF; DELETE FROM sessions WHERE name = 'a'");
+    assert_blocked(&repo, "b", "a session whose record is lost");
+    assert!(!repo.worktree("b").exists());
+    repo.ok(&["resume", "b"]);
+    repo.wait("b", "ready");
+}
+
+#[test]
+fn shutdown_stops_every_agent_though_nothing_can_be_stored() {
+    let repo = ready();
+    start_ready(&repo, "busy");
+    keep_busy(&repo, "busy", "touch y");
+    let agents = ["a", "busy"].map(|name| agent_of(&repo, name));
+    let daemon = listener_of(&repo.project().daemon_socket()).unwrap();
+    let refuse =
+        "CREATE TRIGGER full BEFORE UPDATE ON sessions BEGIN SELECT RAISE(FAIL, 'no'); END";
+    run_sql(&repo, refuse);
+    assert_contains(&repo.refused(&["stop", "busy"]), "cannot store");
+    repo.ok(&["shutdown"]);
+    assert_eq!(agents.map(is_alive), [false, false]);
+    eventually("the daemon has gone", || !is_alive(daemon));
+
+    run_sql(&repo, "DROP TRIGGER full");
+    repo.wait("busy", "paused");
+    repo.ok(&["resume", "--all"]);
+    repo.wait("busy", "ready");
+    assert_lands(&repo, "a");
 }

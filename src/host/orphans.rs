@@ -1,0 +1,38 @@
+//! Ends a program that has outlived its host, even if no daemon ever learnt of it.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use rustix::process::Signal;
+
+use crate::process::tree::Marker;
+
+/// Between SIGHUP and SIGKILL.
+pub const GRACE: Duration = Duration::from_secs(2);
+
+/// A file that holds a run's marker, from when its host listens until its processes have gone.
+pub struct Run(PathBuf);
+
+impl Run {
+    pub fn in_dir(history: &Path) -> Self {
+        Self(history.join("run"))
+    }
+
+    /// A full disk is no reason to refuse a pane.
+    pub fn begin(&self, marker: &Marker) {
+        let _ = serde_json::to_vec(marker).map(|text| fs::write(&self.0, text));
+    }
+
+    pub fn marker(&self) -> Option<Marker> {
+        serde_json::from_slice(&fs::read(&self.0).ok()?).ok()
+    }
+
+    /// See [`Marker::end`] for `leader`.
+    pub fn end(&self, marker: &Marker, leader: Option<u32>) {
+        marker.end(leader, Signal::HUP, GRACE);
+        if self.marker().as_ref() == Some(marker) {
+            let _ = fs::remove_file(&self.0);
+        }
+    }
+}
