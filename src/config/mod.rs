@@ -22,7 +22,7 @@ pub use changes::Changes;
 pub use gate::{Allow, BUILT_IN_GATE, Gate, GateKind, When};
 pub use globs::globs;
 pub use json_schema::json_schema;
-pub use keys::{KeyTables, Keys, user_keys};
+pub use keys::{KeyTables, user_keys};
 pub use postgres_url::{PostgresUrl, hide_passwords};
 pub use schema::*;
 use source::Source;

@@ -96,10 +96,3 @@ pub fn landed(worktree: &Worktree) -> Result<Option<CommitId>> {
     let _turn = worktree.exclusive()?;
     Ok(Journal::recover(worktree)?.landed)
 }
-
-/// The base's tip just before the session landed, if it has. Under any strategy, the landing is
-/// the commits from there to [`landed`].
-pub fn before(worktree: &Worktree) -> Result<Option<CommitId>> {
-    let _turn = worktree.exclusive()?;
-    Ok(Journal::recover(worktree)?.before)
-}

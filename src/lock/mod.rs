@@ -24,7 +24,6 @@ use crate::config::Config;
 use crate::process::tree::Marker;
 use crate::project::Project;
 
-pub use obstacle::Obstacle;
 pub use postgres::Unavailable;
 pub use record::Claim;
 use record::{Record, Resource};

@@ -18,7 +18,6 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// Dropping it ends all of its processes.
 pub struct Server {
-    pub port: u16,
     stop: Cancel,
     run: Option<JoinHandle<Result<Ending>>>,
 }
@@ -59,7 +58,7 @@ pub fn start(
     let run = thread::spawn(move || {
         super::run(&project, &config, &script, &stopped, |progress| drop(sender.send(progress)))
     });
-    let mut server = Server { port, stop, run: Some(run) };
+    let mut server = Server { stop, run: Some(run) };
     let (mut spent, mut is_running) = (Duration::ZERO, false);
     while !cancel.is_cancelled() {
         let since = Instant::now();
