@@ -11,6 +11,7 @@ use super::core::Core;
 use super::create;
 use super::handle::{Handle, blocking};
 use crate::config::{self, Config};
+use crate::github::Trouble;
 use crate::process::Env;
 use crate::project::Project;
 use crate::protocol::daemon::New;
@@ -24,6 +25,8 @@ const BETWEEN_GLANCES: Duration = Duration::from_millis(500);
 const SHORTEST_PAUSE: Duration = Duration::from_secs(30);
 const LONGEST_PAUSE: Duration = Duration::from_secs(2 * 60);
 const LONGEST_PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(15 * 60);
+/// A hundred issues cost two of GitHub's 5,000 points an hour. This keeps to a fifth of those.
+const PAUSE_PER_GITHUB_ISSUE: Duration = Duration::from_millis(72);
 /// For an issue that could not be started and has not changed: the cause may have passed.
 const RETRY: Duration = Duration::from_secs(30 * 60);
 
@@ -136,11 +139,15 @@ impl Duty<'_> {
                 self.core
                     .with(move |core| core.let_go_of_closed_issues(&its, open, Env::of_user()))
                     .await?;
+                let least = pause_after_listing(&scope, listing.issues.len());
                 self.start_from(listing.issues, &scope).await?;
+                if !self.pause.is_zero() {
+                    self.pause = self.pause.max(least);
+                }
                 (self.describe_failures(), folder)
             }
             Err(error) => {
-                self.pause = (self.pause * 2).clamp(SHORTEST_PAUSE, LONGEST_PAUSE_AFTER_FAILURE);
+                self.pause = pause_after_failure(self.pause, &error);
                 (Some(format!("Labelled issues wait, because {error:#}")), None)
             }
         };
@@ -207,6 +214,17 @@ impl Duty<'_> {
     }
 }
 
+fn pause_after_listing(scope: &Scope, issues: usize) -> Duration {
+    let is_on_github = *scope != Scope::of(None);
+    if is_on_github { PAUSE_PER_GITHUB_ISSUE * issues as u32 } else { Duration::ZERO }
+}
+
+/// GitHub may ban a client that goes on asking before its rate limit ends.
+fn pause_after_failure(last: Duration, error: &anyhow::Error) -> Duration {
+    let limit = error.downcast_ref().and_then(Trouble::time_left).unwrap_or_default();
+    (last * 2).clamp(SHORTEST_PAUSE, LONGEST_PAUSE_AFTER_FAILURE).max(limit)
+}
+
 /// Returns when the folder has changed and then come to rest, so that no file is half written.
 async fn change_in(folder: Option<Folder>) {
     let Some((path, listed)) = folder else { return std::future::pending().await };
@@ -219,5 +237,18 @@ async fn change_in(folder: Option<Folder>) {
             return;
         }
         last = now;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_rate_limit_is_waited_out() {
+        let until = jiff::Timestamp::now() + Duration::from_secs(3600);
+        let pause = |trouble: Trouble| pause_after_failure(SHORTEST_PAUSE, &trouble.into());
+        assert!(pause(Trouble::RateLimited { until }) > Duration::from_secs(3000));
+        assert_eq!(pause(Trouble::Missing), SHORTEST_PAUSE * 2);
     }
 }

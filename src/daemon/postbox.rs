@@ -5,7 +5,6 @@ use std::collections::{BTreeMap, HashSet};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use jiff::Timestamp;
 
 use super::core::Core;
 use super::handle::Handle;
@@ -173,12 +172,7 @@ impl Core {
     fn put_off(&mut self, error: &anyhow::Error) {
         let longer = |last: &Setback| (last.pause * 2).min(LONGEST_PAUSE);
         let pause = self.postbox.setback.as_ref().map_or(FIRST_PAUSE, longer);
-        let limited_for = match error.downcast_ref() {
-            Some(Trouble::RateLimited { until }) => {
-                Some(until.duration_since(Timestamp::now()).try_into().unwrap_or_default())
-            }
-            _ => None,
-        };
+        let limited_for = error.downcast_ref().and_then(Trouble::time_left);
         let wait = pause.max(limited_for.unwrap_or_default());
         let (retry, is_rate_limit) = (Instant::now() + wait, limited_for.is_some());
         self.postbox.setback =

@@ -55,16 +55,19 @@ impl Gh {
         read(self.query(query, variables, |error| error["type"] == "NOT_FOUND")?.0)
     }
 
-    /// Also takes an answer with parts that the token may not read, which are `null` in the data.
+    /// Also takes an answer with parts that the token may not read: a field is then `null`, and an
+    /// item of a list is left out.
     pub(super) fn graphql_partial(
         &self,
         query: &str,
         variables: Value,
     ) -> Result<(Value, Vec<Gap>), Trouble> {
-        self.query(query, variables, |error| {
+        let (mut data, gaps) = self.query(query, variables, |error| {
             error["type"] == "NOT_FOUND"
                 || (error["type"] == "FORBIDDEN" && error["path"][1].is_string())
-        })
+        })?;
+        drop_null_nodes(&mut data);
+        Ok((data, gaps))
     }
 
     /// A REST call to a path such as `repos/acme/shop/issues`. An empty answer reads as `null`.
@@ -74,7 +77,12 @@ impl Gh {
         path: &str,
         body: Option<&Value>,
     ) -> Result<T, Trouble> {
-        read(self.json(&self.send(method, path, body)?)?)
+        let mut answer = self.send(method, path, body)?;
+        // gh cannot send its input twice, so it does not follow a repository that was renamed.
+        if let Some(path) = answer.new_path() {
+            answer = self.send(method, &path, body)?;
+        }
+        read(self.json(&answer)?)
     }
 
     /// What a REST path serves that is no JSON, such as a log.
@@ -100,14 +108,15 @@ impl Gh {
         let data = body.get_mut("data").map(Value::take).unwrap_or_default();
         match errors(&body).find(|error| !is_harmless(error)) {
             None => {
-                let gap = |error: &Value| Gap { path: error["path"].clone(), why: message(error) };
+                let gap = |error: &Value| Gap {
+                    path: error["path"].clone(),
+                    why: message(error),
+                    is_forbidden: error["type"] == "FORBIDDEN",
+                };
                 Ok((data, errors(&body).map(gap).collect()))
             }
             Some(error) if is_rate_limit(error) => Err(answer.rate_limit()),
-            // A query that ran out of time has an error without a type.
-            Some(error) if message(error).starts_with("Something went wrong") => {
-                Err(self.offline(&message(error)))
-            }
+            Some(error) if is_servers_fault(error) => Err(self.offline(&message(error))),
             Some(error) => Err(Trouble::Refused(message(error))),
         }
     }
@@ -135,7 +144,10 @@ impl Gh {
             // gh also fails for errors in a GraphQL answer, which the caller reads.
             200..300 if output.status.success() || path == "graphql" => Ok(answer),
             200..300 => Err(no_answer()),
+            307 if path.starts_with("repos/") && answer.new_path().is_some() => Ok(answer),
             401 => Err(logged_out()),
+            // gh sends no token if its keyring is locked, and GraphQL allows no request without one.
+            403 | 429 if message(&body()).contains("Authenticated requests") => Err(logged_out()),
             429 => Err(answer.rate_limit()),
             403 if is_rate_limit(&body()) => Err(answer.rate_limit()),
             status @ (408 | 500..) => Err(self.offline(&format!("HTTP {status}"))),
@@ -174,6 +186,8 @@ pub(super) struct Gap {
     /// The keys and indices that lead to it.
     pub path: Value,
     pub why: String,
+    /// Otherwise it does not exist.
+    pub is_forbidden: bool,
 }
 
 struct Answer {
@@ -190,9 +204,18 @@ impl Answer {
         Some(Self { status, head, body: printed[end + 4..].to_vec() })
     }
 
+    fn header(&self, name: &str) -> Option<&str> {
+        self.head.lines().find_map(|line| Some(line.strip_prefix(name)?.strip_prefix(':')?.trim()))
+    }
+
     fn number(&self, header: &str) -> Option<i64> {
-        let value = self.head.lines().find_map(|line| line.strip_prefix(header)?.strip_prefix(':'));
-        value?.trim().parse().ok()
+        self.header(header)?.parse().ok()
+    }
+
+    /// Where a redirect leads, without its host: the token is only for the one that was asked.
+    fn new_path(&self) -> Option<String> {
+        let location = self.header("location").filter(|_| self.status == 307)?;
+        Some(format!("repositories/{}", location.split_once("/repositories/")?.1))
     }
 
     fn rate_limit(&self) -> Trouble {
@@ -205,12 +228,30 @@ impl Answer {
     }
 }
 
+/// GitHub puts `null` for each item of a list that the token may not read.
+fn drop_null_nodes(value: &mut Value) {
+    match value {
+        Value::Array(nodes) => {
+            nodes.retain(|node| !node.is_null());
+            nodes.iter_mut().for_each(drop_null_nodes);
+        }
+        Value::Object(fields) => fields.values_mut().for_each(drop_null_nodes),
+        _ => {}
+    }
+}
+
 fn errors(body: &Value) -> impl Iterator<Item = &Value> {
     body["errors"].as_array().into_iter().flatten()
 }
 
 fn message(error: &Value) -> String {
     text::one_line(error["message"].as_str().or(error.as_str()).unwrap_or_default())
+}
+
+/// A query that ran out of time has an error without a type.
+fn is_servers_fault(error: &Value) -> bool {
+    matches!(error["type"].as_str(), Some("INTERNAL" | "SERVICE_UNAVAILABLE"))
+        || message(error).starts_with("Something went wrong")
 }
 
 fn is_rate_limit(error: &Value) -> bool {

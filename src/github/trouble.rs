@@ -1,5 +1,7 @@
 //! Why a request to GitHub failed.
 
+use std::time::Duration;
+
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
@@ -24,6 +26,12 @@ impl Trouble {
     /// Whether the same request can succeed later.
     pub fn is_passing(&self) -> bool {
         !matches!(self, Self::Refused(_))
+    }
+
+    /// Of a rate limit.
+    pub fn time_left(&self) -> Option<Duration> {
+        let Self::RateLimited { until } = self else { return None };
+        Some(until.duration_since(Timestamp::now()).try_into().unwrap_or_default())
     }
 }
 

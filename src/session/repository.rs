@@ -19,12 +19,6 @@ pub struct Repository {
 }
 
 impl Repository {
-    /// Whether branches go to another repository than the one that holds the pull requests.
-    pub fn is_forked(&self) -> bool {
-        !(self.push_owner.eq_ignore_ascii_case(&self.owner)
-            && self.push_name.eq_ignore_ascii_case(&self.name))
-    }
-
     /// The REST path of something in the repository, such as `issues/42`.
     pub fn path(&self, below: &str) -> String {
         format!("repos/{self}/{below}")

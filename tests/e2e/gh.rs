@@ -70,7 +70,7 @@ fn each_way_to_fail_is_told_apart() {
     };
     let refused = Trouble::Refused("Not Found (HTTP 404)".into());
     assert_eq!(both(None), [refused.clone(), refused]);
-    for trouble in both(Some(Outage::Offline)) {
+    for trouble in [Outage::Offline, Outage::Degraded].map(Some).into_iter().flat_map(both) {
         assert!(matches!(trouble, Trouble::Offline { .. }), "{trouble}");
     }
     for trouble in both(Some(Outage::RateLimited)) {
@@ -78,6 +78,7 @@ fn each_way_to_fail_is_told_apart() {
     }
     let logged_out = [(); 2].map(|()| Trouble::LoggedOut { host: "github.com".into() });
     assert_eq!(both(Some(Outage::LoggedOut)), logged_out);
+    assert_eq!(both(Some(Outage::Anonymous)), logged_out);
     write(&repo.root.join("home/.config/gh/hosts.yml"), "");
     assert_eq!(both(None), logged_out);
 

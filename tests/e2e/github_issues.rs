@@ -212,6 +212,17 @@ fn a_discard_takes_back_only_what_the_claim_added() {
 
 #[test]
 #[ignore = "needs gh"]
+fn claims_follow_a_repository_that_was_renamed() {
+    let (repo, github) = board("");
+    repo.git(&["remote", "set-url", "origin", "https://github.com/acme/old.git"]);
+    repo.ok(&["new", "42"]);
+    shows(&github, "in-progress dev");
+    repo.ok(&["discard", "42"]);
+    shows(&github, "");
+}
+
+#[test]
+#[ignore = "needs gh"]
 fn a_claimed_issue_is_not_started_again_here_or_on_another_machine() {
     let (repo, github) = board("");
     let other = Repo::with_agent(ONE_SHOT, "", "");

@@ -88,6 +88,18 @@ fn a_pull_request_is_opened_once_though_gh_fails_after_acting() {
 
 #[test]
 #[ignore = "needs gh and GitHub's schemas"]
+fn a_pull_request_is_found_under_an_old_name_and_opened_from_a_fork_of_the_same_owner() {
+    let mut shop = Shop::new();
+    shop.repository.name = "old".into();
+    for (pushed_to, number, source) in [("old", 101, "acme/shop"), ("lab", 102, "acme/lab")] {
+        shop.repository.push_name = pushed_to.into();
+        assert_eq!([(); 2].map(|()| shop.open().unwrap().number), [number; 2]);
+        assert_eq!(shop.github.pull(number).source, source);
+    }
+}
+
+#[test]
+#[ignore = "needs gh and GitHub's schemas"]
 fn a_merged_closed_or_forked_namesake_is_not_taken_for_ours() {
     let mut shop = Shop::new();
     shop.github.merge_pull(shop.github.add_pull(Pull::of("cart")));

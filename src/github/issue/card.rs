@@ -3,7 +3,7 @@
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Page, take};
+use super::take;
 use crate::github::{Gh, Repository, Trouble};
 
 pub struct Card {
@@ -29,13 +29,17 @@ impl Card {
     ) -> Result<Option<Self>, Trouble> {
         let variables =
             json!({"owner": repository.owner, "name": repository.name, "number": number});
-        // A project without a Status field is an error of the kind NOT_FOUND.
-        let mut data = gh.graphql_optional(include_str!("cards.graphql"), variables)?;
-        let cards: Page<Value> = take(&mut data, "/repository/issue/projectItems")?;
-        let is_meant = |card: &Value| {
+        // Its other projects may have no Status field, or be closed to the token.
+        let (data, gaps) = gh.graphql_partial(include_str!("cards.graphql"), variables)?;
+        let cards = data["repository"]["issue"]["projectItems"]["nodes"].as_array();
+        let is_meant = |card: &&Value| {
             card["project"]["title"].as_str().map(str::to_lowercase) == Some(project.to_lowercase())
         };
-        Ok(cards.nodes.into_iter().find(is_meant).map(|mut card| Self {
+        let card = cards.into_iter().flatten().find(is_meant).cloned();
+        if let Some(gap) = gaps.into_iter().find(|gap| gap.is_forbidden && card.is_none()) {
+            return Err(Trouble::Refused(gap.why));
+        }
+        Ok(card.map(|mut card| Self {
             column: card["fieldValueByName"]["optionId"].as_str().map(Into::into),
             columns: take(&mut card, "/project/field/options").unwrap_or_default(),
             address: json!({

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 pub use logs::attach_log;
 pub use status::{Reading, statuses};
 
-use super::parts::{Authorship, IsListed, Page, PageInfo};
+use super::parts::{Account, Authorship, IsListed, Page, PageInfo};
 use super::{Gh, Repository, Trouble};
 use crate::git::CommitId;
 use crate::session::pull::PullRef;
@@ -84,18 +84,20 @@ impl Source {
 
 /// Opens it, unless an earlier try did.
 pub fn open(gh: &Gh, repository: &Repository, proposal: &Proposal) -> Result<PullRef, Trouble> {
-    let (id, found) = find(gh, repository, proposal)?;
+    let (Ends { target, source }, found) = find(gh, repository, proposal)?;
     if let Some(pull) = found {
         return Ok(pull);
     }
     let mut input = text_input(proposal.title, proposal.body);
-    input["repositoryId"] = id.into();
     input["baseRefName"] = proposal.base.into();
     input["draft"] = proposal.is_draft.into();
-    input["headRefName"] = match repository.is_forked() {
-        true => format!("{}:{}", repository.push_owner, proposal.branch).into(),
-        false => proposal.branch.into(),
-    };
+    input["headRefName"] = proposal.branch.into();
+    if source.id != target {
+        input["headRefName"] = format!("{}:{}", source.owner.login, proposal.branch).into();
+        // The owner does not tell which: an organisation may have the repository and several forks.
+        input["headRepositoryId"] = source.id.into();
+    }
+    input["repositoryId"] = target.into();
     #[derive(Deserialize)]
     #[serde(rename_all = "camelCase")]
     struct Answer {
@@ -109,12 +111,29 @@ pub fn open(gh: &Gh, repository: &Repository, proposal: &Proposal) -> Result<Pul
     }
 }
 
-/// The repository's id, and the pull request that already carries `proposal`.
+/// A pull request's repositories by id, since a remote's URL goes on working after a rename.
+struct Ends {
+    target: String,
+    source: PushedTo,
+}
+
+#[derive(Deserialize)]
+struct PushedTo {
+    id: String,
+    owner: Account,
+}
+
+/// Also returns the pull request that already carries `proposal`.
 fn find(
     gh: &Gh,
     repository: &Repository,
     proposal: &Proposal,
-) -> Result<(String, Option<PullRef>), Trouble> {
+) -> Result<(Ends, Option<PullRef>), Trouble> {
+    #[derive(Deserialize)]
+    struct Answer {
+        source: PushedTo,
+        repository: Found,
+    }
     #[derive(Deserialize)]
     #[serde(rename_all = "camelCase")]
     struct Found {
@@ -129,29 +148,30 @@ fn find(
         state: Stage,
         base_ref_name: String,
         head_ref_oid: CommitId,
-        head_repository: Option<Source>,
+        /// Null if it was deleted.
+        head_repository: Value,
     }
-    let is_ours = |pull: &Namesake| {
+    let is_ours = |pull: &Namesake, source: &PushedTo| {
         let carries_it = match pull.state {
             // It follows the branch, though not at once.
             Stage::Open => true,
             Stage::Merged => pull.head_ref_oid == *proposal.head,
             Stage::Closed => false,
         };
-        let is_from_us =
-            pull.head_repository.as_ref().is_some_and(|it| it.is_pushed_to(repository));
+        let is_from_us = pull.head_repository["id"] == source.id;
         carries_it && is_from_us && pull.base_ref_name == proposal.base
     };
     let mut variables = naming(repository);
+    variables["pushOwner"] = repository.push_owner.as_str().into();
+    variables["pushName"] = repository.push_name.as_str().into();
     variables["branch"] = proposal.branch.into();
     loop {
-        let answer: OfRepository<Found> =
+        let Answer { source, repository: Found { id, pull_requests } } =
             gh.graphql(include_str!("find.graphql"), variables.clone())?;
-        let Found { id, pull_requests } = answer.repository;
         let next = pull_requests.next();
-        let ours = pull_requests.nodes.into_iter().find(is_ours).map(|pull| pull.reference);
+        let ours = pull_requests.nodes.into_iter().find(|pull| is_ours(pull, &source));
         if ours.is_some() || next.is_none() {
-            return Ok((id, ours));
+            return Ok((Ends { target: id, source }, ours.map(|pull| pull.reference)));
         }
         variables["after"] = next.into();
     }

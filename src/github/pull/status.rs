@@ -51,7 +51,6 @@ fn ask(
         query += &if at == 1 { numbers.iter().map(numbered).collect() } else { part.to_owned() };
     }
     let (mut data, gaps) = gh.graphql_partial(&query, variables)?;
-    drop_null_nodes(&mut data);
     let standing = |&number: &u64| -> Result<Standing, Trouble> {
         let alias = format!("pull{number}");
         let mut gaps = gaps.iter().filter(|gap| gap.path[1] == alias);
@@ -64,18 +63,6 @@ fn ask(
         Ok(Standing { why_checks_hide, ..gh::read(found)? })
     };
     Ok(numbers.iter().map(standing).collect())
-}
-
-/// GitHub puts `null` for each item of a list that the token may not read.
-fn drop_null_nodes(value: &mut Value) {
-    match value {
-        Value::Array(nodes) => {
-            nodes.retain(|node| !node.is_null());
-            nodes.iter_mut().for_each(drop_null_nodes);
-        }
-        Value::Object(fields) => fields.values_mut().for_each(drop_null_nodes),
-        _ => {}
-    }
 }
 
 /// The checks that a branch's protection and its rulesets ask for.

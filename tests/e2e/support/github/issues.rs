@@ -101,7 +101,12 @@ pub fn answer(state: &mut State, call: &Call) -> Option<Reply> {
                 "fieldValueByName": column.map(|id| json!({"optionId": id})),
                 "project": {"id": "P", "title": "Roadmap", "field": {"id": "F", "options": options}},
             });
-            Reply::data(json!({"repository": {"issue": {"projectItems": {"nodes": [card]}}}}))
+            // It is also in a project that the token may not read.
+            let data = json!({"repository": {"issue": {"projectItems": {"nodes": [null, card]}}}});
+            let mut reply = Reply::error(data, "FORBIDDEN", "Resource not accessible");
+            reply.body["errors"][0]["path"] =
+                json!(["repository", "issue", "projectItems", "nodes", 0]);
+            reply
         }
         "MoveCard" | "ClearCard" => {
             let issue = issues.by_number.get_mut(&input["card"].as_str()?.parse().ok()?)?;

@@ -17,6 +17,8 @@ use super::{Repo, write};
 
 /// Who gh is logged in as.
 pub const VIEWER: &str = "dev";
+/// Where requests for `acme/old`, the earlier name of `acme/shop`, are sent on to.
+const BY_ID: &str = "repositories/7/";
 /// Each topic answers the calls that it knows.
 const TOPICS: &[fn(&mut State, &Call) -> Option<Reply>] = &[issues::answer, pulls::answer];
 
@@ -50,6 +52,10 @@ pub enum Outage {
     RateLimited,
     /// The token is refused.
     LoggedOut,
+    /// No token came, as when gh's keyring is locked.
+    Anonymous,
+    /// Part of GitHub is down.
+    Degraded,
 }
 
 #[derive(Clone, Debug)]
@@ -171,6 +177,14 @@ fn serve(mut request: tiny_http::Request, state: &Mutex<State>) {
             return;
         }
         Some(Outage::LoggedOut) => Reply::refusal(401, "Bad credentials"),
+        Some(Outage::Anonymous) => Reply::refusal(
+            403,
+            "API rate limit exceeded for 192.0.2.1. Authenticated requests get a higher rate limit.",
+        ),
+        Some(Outage::Degraded) if call.path == "graphql" => {
+            Reply::error(Value::Null, "SERVICE_UNAVAILABLE", "Try again later.")
+        }
+        Some(Outage::Degraded) => Reply::refusal(503, "Try again later."),
         Some(Outage::RateLimited) => {
             let reset = jiff::Timestamp::now().as_second() + 2;
             headers.push("X-RateLimit-Remaining: 0".to_owned());
@@ -180,6 +194,10 @@ fn serve(mut request: tiny_http::Request, state: &Mutex<State>) {
                 "graphql" => Reply::error(Value::Null, "RATE_LIMITED", message),
                 _ => Reply::refusal(403, message),
             }
+        }
+        None if let Some(below) = call.path.strip_prefix("repos/acme/old/") => {
+            headers.push(format!("Location: https://{}/{BY_ID}{below}", call.host));
+            Reply::refusal(if call.method == "GET" { 301 } else { 307 }, "Moved Permanently")
         }
         None => {
             call.reply = TOPICS.iter().find_map(|answer| answer(&mut state, &call));
@@ -205,6 +223,7 @@ fn read(request: &mut tiny_http::Request) -> Call {
     let mut input: Value = serde_json::from_reader(request.as_reader()).unwrap_or_default();
     let (path, query) = request.url().split_once('?').unwrap_or((request.url(), ""));
     let path = path.trim_start_matches("/api").trim_start_matches("/v3").trim_start_matches('/');
+    let path = path.replace(BY_ID, "repos/acme/shop/");
     let (method, mut query) = (request.method().to_string(), query.to_owned());
     let mut name = format!("{method} {path}");
     if path == "graphql" {
@@ -215,5 +234,5 @@ fn read(request: &mut tiny_http::Request) -> Call {
     }
     let host = request.headers().iter().find(|header| header.field.equiv("Host"));
     let host = host.map(|header| header.value.to_string()).unwrap_or_default();
-    Call { name, host, method, path: path.to_owned(), query, input, reply: None }
+    Call { name, host, method, path, query, input, reply: None }
 }

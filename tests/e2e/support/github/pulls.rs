@@ -63,7 +63,12 @@ pub fn answer(state: &mut State, call: &Call) -> Option<Reply> {
             let namesakes = state.pulls.all.iter().filter(|it| call.input["branch"] == it.branch);
             let nodes: Vec<_> = namesakes.map(|pull| outline(state, pull)).collect();
             let pulls = page(&nodes, 100, &call.input["after"]);
-            Reply::data(json!({"repository": {"id": "R_shop", "pullRequests": pulls}}))
+            let (owner, name) = (text(&call.input["pushOwner"]), text(&call.input["pushName"]));
+            let id = format!("R_{owner}/{name}").replace("/old", "/shop");
+            Reply::data(json!({
+                "source": {"id": id, "owner": {"login": owner}},
+                "repository": {"id": format!("R_{HOME}"), "pullRequests": pulls},
+            }))
         }
         "Pull" => {
             follow_branches(state);
@@ -87,7 +92,8 @@ pub fn answer(state: &mut State, call: &Call) -> Option<Reply> {
         "OpenPull" => {
             let (head, base) = (text(&input["headRefName"]), text(&input["baseRefName"]));
             let (owner, branch) = head.split_once(':').unwrap_or(("acme", &head));
-            let source = format!("{owner}/shop");
+            let named = input["headRepositoryId"].as_str().and_then(|id| id.strip_prefix("R_"));
+            let source = named.map_or(format!("{owner}/shop"), Into::into);
             let is_twin = |it: &Pull| {
                 it.state == "OPEN" && it.source == source && it.branch == branch && it.base == base
             };
@@ -237,7 +243,7 @@ fn outline(state: &State, pull: &Pull) -> Value {
         "state": pull.state,
         "baseRefName": pull.base,
         "headRefOid": pull.head,
-        "headRepository": {"nameWithOwner": pull.source},
+        "headRepository": {"id": format!("R_{}", pull.source)},
     })
 }
 
