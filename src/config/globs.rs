@@ -14,6 +14,7 @@ pub fn globs(patterns: &[impl AsRef<str>]) -> Result<GlobSet, globset::Error> {
             set.add(
                 GlobBuilder::new(&format!("{depth}{pattern}{below}"))
                     .literal_separator(true)
+                    .empty_alternates(true)
                     .build()?,
             );
         }

@@ -8,12 +8,22 @@ use crate::support::{Repo, assert_contains, eventually, write};
 
 #[test]
 fn a_gate_whose_paths_did_not_change_is_skipped() {
-    let gate = "[[gates]]\nname = 'sql'\nrun = 'false'\npaths = ['*.sql']";
+    let gate = "[[gates]]\nname = 'sql'\nrun = 'false'\npaths = ['*.{,p}sql']";
     let repo = Repo::with_agent(ONE_SHOT, "max_fix_rounds = 0", gate);
     repo.start("a", "touch notes.md");
     assert_eq!(repo.wait("a", "ready")["gates"][0]["status"], "skipped");
     repo.start("b", "mkdir db; touch db/new.sql");
     assert_eq!(repo.wait("b", "needs-you")["gates"][0]["status"], "failed");
+}
+
+#[test]
+fn paths_that_would_always_skip_a_gate_are_refused() {
+    let repo = Repo::new();
+    for pattern in [".", "./", "/", "../app", "app//db"] {
+        let gate = format!("[[gates]]\nname = 'a'\nrun = 'false'\npaths = ['{pattern}']");
+        repo.write("spinney.toml", &gate);
+        assert_contains(&repo.refused(&["trust", "--yes"]), "matches no file");
+    }
 }
 
 #[test]
