@@ -1,6 +1,7 @@
 //! Reads commits and trees through git2, which takes no process.
 
 use std::collections::BTreeSet;
+use std::sync::Once;
 
 use anyhow::Result;
 use git2::{Oid, Repository};
@@ -10,6 +11,8 @@ use crate::git::{CommitId, TreeId};
 
 /// Reading this many commits costs less than starting git.
 const SHORT_WALK: usize = 16;
+/// git2 refuses a repository with an extension that it does not know. These change no object.
+const HARMLESS_EXTENSIONS: [&str; 3] = ["noop-v1", "partialclone", "submodulepathconfig"];
 
 impl Worktree {
     pub(crate) fn tree_of(&self, commit: &CommitId) -> Result<TreeId> {
@@ -33,6 +36,9 @@ impl Worktree {
 
     /// The repository as a store of objects. git2 cannot read every kind of index, so it gets none.
     pub(crate) fn objects(&self) -> Result<Repository> {
+        static EXTENSIONS: Once = Once::new();
+        // SAFETY: only opening a repository reads the list, which happens nowhere but below.
+        EXTENSIONS.call_once(|| drop(unsafe { git2::opts::set_extensions(&HARMLESS_EXTENSIONS) }));
         let repo = Repository::open_bare(&self.project.git_dir)?;
         repo.set_index(&mut git2::Index::new_ext(repo.object_format())?)?;
         Ok(repo)

@@ -53,6 +53,14 @@ fn reftable() {
 }
 
 #[test]
+fn a_partial_clone_as_older_gits_made_it() {
+    let repo = seeded(&[]);
+    reclone(&repo, &["--filter=blob:none"], "shop");
+    repo.git(&["config", "extensions.partialClone", "origin"]);
+    whole_job(&repo, "true");
+}
+
+#[test]
 fn a_sparse_partial_clone() {
     let repo = seeded(&[]);
     reclone(&repo, &["--filter=blob:none", "--sparse"], "shop");
