@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::time::{Duration, Instant};
 
+use notify::ErrorKind::{MaxFilesWatch, WatchStartFailed};
 use notify::event::ModifyKind;
 use notify::{EventKind, EventKindMask, RecommendedWatcher, RecursiveMode, Watcher as _};
 
@@ -275,7 +276,7 @@ impl Watches {
         let is_refused = self.notify.as_mut().is_none_or(|notify| {
             notify
                 .watch(folder, mode)
-                .is_err_and(|error| matches!(error.kind, notify::ErrorKind::MaxFilesWatch))
+                .is_err_and(|error| matches!(error.kind, MaxFilesWatch | WatchStartFailed))
         });
         if is_refused && self.next_poll.is_none() {
             self.next_poll = Some(Instant::now() + POLL);

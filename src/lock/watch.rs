@@ -1,19 +1,22 @@
 //! Follows the requests without polling: the folder tells of new and changed ones, and each
-//! one's own lock tells of its end, however that comes.
+//! one's own lock tells of its end, however that comes. Only a system with no watch left is polled.
 
 use std::collections::HashSet;
 use std::sync::mpsc::{self, Sender};
+use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use notify::{RecommendedWatcher, RecursiveMode, Watcher};
 
 use super::record::Record;
 use super::table::Table;
 use crate::files;
 
+const POLL: Duration = Duration::from_millis(500);
+
 /// Watches until it is dropped.
 pub struct Watch {
-    _folder: RecommendedWatcher,
+    _folder: Option<RecommendedWatcher>,
     wake: Sender<Wake>,
 }
 
@@ -42,7 +45,8 @@ impl Watch {
             .and_then(|mut folder| {
                 folder.watch(&table.dir, RecursiveMode::NonRecursive).map(|()| folder)
             })
-            .with_context(|| format!("cannot watch {}", table.dir.display()))?;
+            .ok();
+        let pause = if folder.is_some() { Duration::MAX } else { POLL };
 
         let ended = wake.clone();
         let mut followed = HashSet::new();
@@ -58,9 +62,17 @@ impl Watch {
         };
         follow()?;
         std::thread::Builder::new().name("locks".into()).spawn(move || {
-            while woken.recv() == Ok(Wake::Changed) && woken.try_iter().all(|w| w != Wake::Stop) {
+            let mut was_empty = false;
+            while let wake @ (Ok(Wake::Changed) | Err(_)) = woken.recv_timeout(pause)
+                && woken.try_iter().all(|wake| wake != Wake::Stop)
+            {
                 match follow() {
-                    Ok(records) => on_change(&records),
+                    // News of nothing would keep an idle daemon from exiting.
+                    Ok(records) if wake.is_err() && was_empty && records.is_empty() => {}
+                    Ok(records) => {
+                        was_empty = records.is_empty();
+                        on_change(&records);
+                    }
                     Err(error) => tracing::warn!("{error:#}"),
                 }
             }
