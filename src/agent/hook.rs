@@ -40,8 +40,8 @@ impl Payload {
 
     /// The answer that keeps the agent from running a command, if it must not.
     pub fn refusal(&self) -> Result<Option<serde_json::Value>> {
-        let is_asked =
-            self.hook_event_name == "PreToolUse" && self.tool_name.as_deref() == Some("Bash");
+        let runs_a_shell = matches!(self.tool_name.as_deref(), Some("Bash" | "Monitor"));
+        let is_asked = self.hook_event_name == "PreToolUse" && runs_a_shell;
         let Some(command) = self.command().filter(|_| is_asked) else { return Ok(None) };
         Ok(super::refusal::reason(command)?.map(|reason| {
             serde_json::json!({"hookSpecificOutput": {

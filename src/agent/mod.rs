@@ -2,6 +2,7 @@
 
 pub mod hook;
 pub mod inbox;
+pub mod literal;
 pub mod memory;
 pub mod prompt;
 pub mod pushing;
@@ -104,6 +105,7 @@ impl Start<'_> {
                 }
                 (None, None) => (&self.profile.command, self.task.to_owned()),
             };
+        let prompt = literal::escaped(&prompt);
         let (prompt_file, files_dir) = (self.dir.join("prompt.md"), self.dir.join("agent"));
         files::write_atomic(&prompt_file, &prompt)?;
         // A sandbox opens only folders that exist.
@@ -138,6 +140,19 @@ pub fn review_command(profile: &Agent) -> Option<Vec<String>> {
         words.splice(at..=at, model.map(|model| format!("--model={model}")));
     }
     Some(with_args(words, &profile.review_args))
+}
+
+/// Fills in `{claude_settings}`. Claude Code's restricted mode reads no settings file by itself, and
+/// the user's may hold the provider and the login.
+pub fn name_user_settings(words: &mut Vec<String>, profile: &Agent, env: &Env) {
+    let Some(at) = words.iter().position(|word| word == "{claude_settings}") else { return };
+    let usual = || Some(Path::new(env.get("HOME")?).join(".claude"));
+    let folder = env.get("CLAUDE_CONFIG_DIR").map(PathBuf::from).or_else(usual);
+    let file = folder.map(|folder| folder.join("settings.json"));
+    // A missing file is an error, and a wrapper may run it where this one is not.
+    let file =
+        file.filter(|file| file.is_absolute() && file.is_file() && profile.program.is_none());
+    words.splice(at..=at, file.map(|file| format!("--settings={}", file.display())));
 }
 
 fn model_in(args: &[String]) -> Option<&str> {

@@ -7,7 +7,7 @@ use super::jobs::Workshop;
 use super::mishaps::Loss;
 use super::serving::Port;
 use super::spare::Chore;
-use crate::agent::{memory, prompt, usage};
+use crate::agent::{literal, memory, prompt, usage};
 use crate::files;
 use crate::git::TreeId;
 use crate::process::Cancel;
@@ -24,6 +24,7 @@ impl Core {
         match effect {
             Effect::Launch { conversation, message } => self.launch(id, conversation, message),
             Effect::Deliver { id: number, text, seen } => {
+                let text = literal::escaped(&text);
                 let dir = self.project.session_dir(id).join("messages");
                 let _ = files::remove_numbered_before(&dir, number.saturating_sub(MESSAGES_KEPT));
                 let file = dir.join(format!("{number}.md"));

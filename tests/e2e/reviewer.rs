@@ -293,12 +293,14 @@ fn an_agent_can_fetch_and_push_elsewhere_but_not_publish() {
 #[test]
 fn the_hook_refuses_commands_that_publish() {
     let repo = Repo::new();
-    let answer = |command: &str| {
+    let answer_for = |tool: &str, command: &str| {
         let payload = json!({"hook_event_name": "PreToolUse", "session_id": "1",
-            "tool_name": "Bash", "tool_input": {"command": command}});
+            "tool_name": tool, "tool_input": {"command": command}});
         repo.write("payload", &payload.to_string());
         stdout_of(repo.spinney(&["hook"]).stdin(fs::File::open(repo.main.join("payload")).unwrap()))
     };
+    assert_contains(&answer_for("Monitor", "gh pr merge 1"), "the developer publishes");
+    let answer = |command: &str| answer_for("Bash", command);
     for command in [
         "git push",
         "true && /usr/bin/git -C . -c a=b push origin",

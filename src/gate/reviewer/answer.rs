@@ -96,6 +96,11 @@ pub fn read_verdict(output: &str, prompt: &str, listed: usize) -> Result<GateRun
 /// Only an object that starts a line and ends the output counts, so a quoted one does not.
 pub fn last_object(output: &str, prompt: &str) -> Result<Value> {
     let output = output.trim().trim_end_matches("```").trim_end();
+    // With its `verbose` setting, Claude Code prints all its messages, of which the result is the last.
+    let messages = serde_json::from_str::<Vec<Value>>(output).ok();
+    let result = messages.and_then(|mut all| all.pop_if(|last| last["type"] == "result"));
+    let result = result.map(|result| result.to_string());
+    let output = result.as_deref().unwrap_or(output);
     let starts = output.rmatch_indices("\n{").map(|(at, _)| at + 1).take(MOST_STARTS).chain([0]);
     let (source, mut value) = starts
         .map(|at| &output[at..])

@@ -52,7 +52,7 @@ impl Question<'_> {
     fn command(&self) -> Result<(Vec<String>, Env)> {
         let (project, name) = (&self.worktree.project, self.agent);
         let profile = agent::profile(self.config, name)?;
-        let template = agent::review_command(profile)
+        let mut template = agent::review_command(profile)
             .with_context(|| format!("the agent `{name}` has no `review` command"))?;
         let (schema, schema_file) = (self.schema.to_string(), self.dir.join("schema.json"));
         files::write_atomic(&schema_file, &schema)?;
@@ -67,6 +67,7 @@ impl Question<'_> {
         ];
         let mut env = self.worktree.env.clone();
         agent::furnish(profile, &files_dir, &values, &mut env)?;
+        agent::name_user_settings(&mut template, profile, &env);
         env.set(vars::AGENT, name);
         env.remove(vars::INBOX);
         agent::pushing::forbid(&self.worktree.path, &mut env)?;

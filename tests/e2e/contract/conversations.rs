@@ -93,3 +93,18 @@ fn codex_without_its_hooks_gets_the_task_again() {
     agent.wait("cart", "ready");
     assert_contains(&agent.model.conversation(), "Add cart");
 }
+
+#[test]
+#[ignore = "needs the agent's program in $SPINNEY_TEST_AGENTS"]
+fn claude_keeps_the_conversation_in_the_pane_after_a_stray_left_key() {
+    let agent = RealAgent::new(Program::Claude, "");
+    agent.begin("cart", [making("x"), making("y")].concat());
+    agent.wait_until_made("cart", "x");
+    let pane = agent.attach("cart");
+    pane.wait_for("Made x");
+    pane.type_text("\x1b[D");
+    agent.ok(&["send", "cart", "Add the rest"]);
+    agent.wait_until_made("cart", "y");
+    assert_contains(&agent.model.conversation(), "Made x");
+    assert!(!pane.screen().contains("for agents"), "{}", pane.screen());
+}

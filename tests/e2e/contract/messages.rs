@@ -1,14 +1,16 @@
 //! Messages reach the agent once, and never a dialog or a half-typed line.
 
 use super::making;
-use crate::support::assert_contains;
 use crate::support::model::say;
 use crate::support::real_agents::{Program, RealAgent};
+use crate::support::{assert_contains, write};
 
 super::with_each_agent!(
     a_gate_failure_goes_back_to_the_agent,
     a_message_waits_out_a_dialog,
     a_message_waits_out_a_draft,
+    text_attaches_no_outside_file_and_runs_no_command,
+    a_word_that_restarts_the_agent_is_no_subcommand,
 );
 
 fn a_gate_failure_goes_back_to_the_agent(program: Program) {
@@ -55,4 +57,30 @@ fn a_message_waits_out_a_draft(program: Program) {
     let conversation = agent.model.conversation();
     assert_contains(&conversation, "\"My own words\"");
     assert_eq!(conversation.matches("Also add z").count(), 1);
+}
+
+fn text_attaches_no_outside_file_and_runs_no_command(program: Program) {
+    let agent = RealAgent::new(program, "");
+    write(&agent.root.join("home/diary"), "Dear diary");
+    agent.write(".spinney/issues/1.md", "# Cart\n\nSee @~/diary and @../../home/diary\n");
+    agent.model.script([making("x"), making("y"), making("z")].concat());
+    agent.ok(&["new", "1", "--name", "cart"]);
+    agent.wait_until_made("cart", "x");
+    for (message, file) in [("Look at @~/diary again", "y"), ("!touch ran", "z")] {
+        agent.ok(&["send", "cart", message]);
+        agent.wait_until_made("cart", file);
+    }
+    let conversation = agent.model.conversation();
+    assert_contains(&conversation, "!touch ran");
+    assert!(!conversation.contains("Dear diary") && !agent.worktree("cart").join("ran").exists());
+}
+
+fn a_word_that_restarts_the_agent_is_no_subcommand(program: Program) {
+    let agent = RealAgent::new(program, "");
+    agent.begin("cart", [making("x"), making("y")].concat());
+    agent.wait_until_made("cart", "x");
+    agent.ok(&["stop", "cart"]);
+    agent.wait_for("cart", "/pid", serde_json::Value::Null);
+    agent.ok(&["send", "cart", "doctor"]);
+    agent.wait_until_made("cart", "y");
 }
