@@ -199,7 +199,7 @@ fn a_discard_takes_back_only_what_the_claim_added() {
     let (repo, github) = board("project = \"Roadmap\"");
     github.edit_issue(42, |issue| {
         (issue.labels, issue.assignees) = (vec!["bug".into()], vec!["dev".into()]);
-        issue.column = Some("todo".into());
+        (issue.column, issue.has_hidden_card) = (Some("todo".into()), true);
     });
     for (moved_to, left) in [("doing", "bug dev todo"), ("done", "bug dev done")] {
         repo.ok(&["new", "42"]);

@@ -26,6 +26,8 @@ pub struct Issue {
     pub comments: Vec<Comment>,
     /// `todo`, `doing` or `done`.
     pub column: Option<String>,
+    /// It is also in a project that the token may not read.
+    pub has_hidden_card: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -101,8 +103,11 @@ pub fn answer(state: &mut State, call: &Call) -> Option<Reply> {
                 "fieldValueByName": column.map(|id| json!({"optionId": id})),
                 "project": {"id": "P", "title": "Roadmap", "field": {"id": "F", "options": options}},
             });
-            // It is also in a project that the token may not read.
-            let data = json!({"repository": {"issue": {"projectItems": {"nodes": [null, card]}}}});
+            let with = |cards| json!({"repository": {"issue": {"projectItems": {"nodes": cards}}}});
+            if !issues.by_number[&number].has_hidden_card {
+                return Some(Reply::data(with(json!([card]))));
+            }
+            let data = with(json!([null, card]));
             let mut reply = Reply::error(data, "FORBIDDEN", "Resource not accessible");
             reply.body["errors"][0]["path"] =
                 json!(["repository", "issue", "projectItems", "nodes", 0]);
