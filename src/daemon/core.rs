@@ -428,14 +428,16 @@ impl Core {
         self.sessions.values().all(rests)
     }
 
+    /// It has a session or something on GitHub to follow.
+    pub fn is_needed(&self) -> bool {
+        self.open_sessions().any(|session| session.state() != State::Paused)
+            || self.has_auto_duty()
+            || !self.postbox.is_empty()
+            || self.has_open_pull()
+    }
+
     pub fn is_idle(&self) -> bool {
-        let is_paused = |entry: &Entry| entry.session.state() == State::Paused;
-        self.duties == 0
-            && !self.has_auto_duty()
-            && self.postbox.is_empty()
-            && self.is_at_rest()
-            && self.sessions.values().all(is_paused)
-            && !self.has_open_pull()
+        !self.is_needed() && self.duties == 0 && self.is_at_rest()
     }
 
     pub fn has_closed_down(&self) -> bool {

@@ -47,10 +47,12 @@ use rustix::process::Signal;
 use tokio::net::UnixListener;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::JoinSet;
+use tokio::time::Instant;
 
 use self::core::Core;
 use self::handle::Handle;
 use crate::files;
+use crate::process::heap;
 use crate::process::presence::Presence;
 use crate::project::Project;
 use crate::protocol::wire;
@@ -114,7 +116,14 @@ async fn serve(project: Project, detached: bool) -> Result<()> {
     tokio::spawn(kept::sweep_regularly(handle.clone(), project.clone()));
 
     let mut clients = JoinSet::new();
+    let mut trimmer = heap::Trimmer::start();
+    let mut leaves_at = None;
     while !core.has_closed_down() {
+        trimmer.trim_if_due();
+        // Chores do not put this off, or a watcher that has to poll would keep the daemon for good.
+        let may_leave = clients.is_empty() && !core.is_needed();
+        leaves_at = may_leave.then(|| leaves_at.unwrap_or_else(|| Instant::now() + LINGER));
+        let linger = tokio::time::sleep_until(leaves_at.unwrap_or_else(Instant::now));
         tokio::select! {
             Some(work) = mailbox.recv() => match footing.holds() {
                 true => core.perform(work),
@@ -134,7 +143,7 @@ async fn serve(project: Project, detached: bool) -> Result<()> {
                 listener = listen()?;
             },
             _ = terminate.recv() => break,
-            () = tokio::time::sleep(LINGER), if clients.is_empty() && core.is_idle() => break,
+            () = linger, if may_leave && core.is_idle() => break,
         }
     }
     let _ = std::fs::remove_file(&socket);

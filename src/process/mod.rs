@@ -4,6 +4,7 @@ pub mod browser;
 mod cancel;
 pub mod editor;
 mod env;
+pub mod heap;
 mod limited;
 mod own;
 pub mod presence;

@@ -45,6 +45,8 @@ impl Store {
         connection.execute_batch(
             "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON",
         )?;
+        // In KiB. Open sessions are in memory anyway, so a larger cache fills with finished ones.
+        connection.pragma_update(None, "cache_size", -256)?;
         for (number, migration) in (1..).zip(MIGRATIONS).skip(version as usize) {
             let transaction = connection.transaction()?;
             transaction.execute_batch(migration)?;

@@ -278,3 +278,16 @@ fn shutdown_goes_ahead_while_a_session_is_being_discarded() {
     repo.wait("a", "discarded");
     eventually("the worktree has gone", || !repo.worktree("a").exists());
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+#[ignore = "needs user namespaces"]
+fn a_daemon_with_only_paused_sessions_exits_though_it_has_to_poll() {
+    let repo = Repo::with_agent(RESIDENT, "", "");
+    repo.start("cart", &held_until("go"));
+    repo.ok(&["shutdown"]);
+    repo.ok_without_watches(&["list"]);
+    let daemon = listener_of(&repo.project().daemon_socket()).unwrap();
+    eventually("the daemon has exited", || !is_alive(daemon));
+    assert_eq!(repo.show("cart")["state"], "paused");
+}

@@ -110,7 +110,7 @@ fn a_gate_waits_for_the_lock_whether_or_not_a_shim_sees_its_command() {
 #[cfg(target_os = "linux")]
 #[ignore = "needs user namespaces"]
 fn a_gate_still_waits_for_its_lock_when_the_system_has_no_watch_left() {
-    let limit = "/proc/sys/user/max_inotify_instances";
+    let limit = crate::support::WATCH_LIMIT;
     let gate = format!("{DB}[[gates]]\nname = 'test'\nrun = 'grep -x 0 {limit} && ./check'");
     let repo = Repo::with_agent(ONE_SHOT, "", &gate);
     program(&repo.root.join("bin/npm"), "true");
@@ -118,9 +118,7 @@ fn a_gate_still_waits_for_its_lock_when_the_system_has_no_watch_left() {
     repo.commit("Add tests");
     repo.ok(&["shutdown"]);
     let _holder = User::join(&repo, "other", "db", &held_until("go"));
-    let script = format!("echo 0 > {limit} && \"$0\" new --name cart --prompt 'do: touch x'");
-    repo.provide("unshare");
-    stdout_of(repo.command("unshare").args(["-Ur", "sh", "-c", &script, SPINNEY]));
+    repo.ok_without_watches(&["new", "--name", "cart", "--prompt", "do: touch x"]);
     repo.wait_for("cart", "/gates/0/status", "waiting");
     repo.release("go");
     repo.wait_for("cart", "/gates/0/status", "passed");

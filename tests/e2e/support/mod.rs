@@ -17,6 +17,8 @@ use std::time::{Duration, Instant};
 use spinney::project::Project;
 
 pub const SPINNEY: &str = env!("CARGO_BIN_EXE_spinney");
+#[cfg(target_os = "linux")]
+pub const WATCH_LIMIT: &str = "/proc/sys/user/max_inotify_instances";
 /// Only a failing test waits this long.
 pub const PATIENCE: Duration = Duration::from_secs(40);
 
@@ -117,6 +119,14 @@ impl Repo {
         let output = self.spinney(args).output().unwrap();
         assert_eq!(output.status.code(), Some(1), "{args:?}: {}", describe(&output));
         String::from_utf8(output.stderr).unwrap()
+    }
+
+    /// In a user namespace that allows no file watches, as are the processes that it starts.
+    #[cfg(target_os = "linux")]
+    pub fn ok_without_watches(&self, args: &[&str]) -> String {
+        self.provide("unshare");
+        let script = format!("echo 0 > {WATCH_LIMIT} && exec \"$0\" \"$@\"");
+        stdout_of(self.command("unshare").args(["-Ur", "sh", "-c", &script, SPINNEY]).args(args))
     }
 
     #[track_caller]
