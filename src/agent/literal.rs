@@ -25,11 +25,23 @@ fn leads_out(rest: &str) -> bool {
             text.chars().take_while(|c| !is_end(*c)).take(LONGEST_PATH).collect();
         let is_cut = path.chars().count() == LONGEST_PATH;
         // Spaces and invisible characters may be trimmed before the path is read.
-        path.retain(|c| c.is_ascii_graphic());
-        is_cut || path.starts_with(['~', '/']) || path.contains("../") || path.contains("://")
+        path.retain(|c| c.is_ascii_graphic() || c.is_alphanumeric());
+        // `server:scheme://…` is a server's resource, unlike the argument of a decorator.
+        let is_resource = path.split_once("://").is_some_and(|(before, _)| !before.contains('('));
+        is_cut || path.starts_with(['~', '/']) || climbs_out(&path) || is_resource
     };
     is_outside(rest, |c| c.is_ascii_whitespace())
         || rest.strip_prefix('"').is_some_and(|quoted| is_outside(quoted, |c| c == '"'))
+}
+
+fn climbs_out(path: &str) -> bool {
+    let step = |depth: usize, part: &str| match part {
+        "" | "." => Some(depth),
+        // A `#` begins a range of lines.
+        _ if part == ".." || part.starts_with("..#") => depth.checked_sub(1),
+        _ => Some(depth + 1),
+    };
+    path.split('/').try_fold(0, step).is_none()
 }
 
 #[cfg(test)]
@@ -46,6 +58,8 @@ mod tests {
             r#"见。\@~/a \@" ~/b" \@"c d/../../e""#,
             "\\@\u{200b}~/a",
             &long,
+            r#"\@"..", \@./..#L1 \@a//../../b \@é/../../c \@f("../../../d")"#,
+            r#"@scope/package @文档/说明.md @import("../a.zig") @Url("https://a.example") @a/../b"#,
             r#"/fix @src/a.rs @"my notes.md" @alice... a@/b '@/c' @@ -1 +1 @@ @ /d @"Wait...""#,
         ] {
             assert_eq!(escaped(&expected.replace('\\', "")), expected);
