@@ -13,12 +13,23 @@ use std::time::{Duration, Instant, SystemTime};
 use anyhow::Result;
 use sysinfo::{Pid, Process, ProcessRefreshKind, ProcessesToUpdate, System, UpdateKind};
 
-use crate::files;
+use crate::{files, shell};
 
 /// Longer than an editor with a git library of its own holds a lock.
 const LOCK_PATIENCE: Duration = Duration::from_millis(500);
 /// How long a git that may own a lock is waited for.
 const OWNER_PATIENCE: Duration = Duration::from_secs(3);
+/// Commands that take no lock, and that an editor, a pager or git itself keeps running for hours.
+const READERS: [&str; 8] = [
+    "blame",
+    "cat-file",
+    "check-attr",
+    "check-ignore",
+    "credential-cache--daemon",
+    "fsmonitor--daemon",
+    "log",
+    "show",
+];
 
 /// Locks, and the running gits that may own them.
 pub struct Held {
@@ -94,8 +105,15 @@ fn gits_in(git_dirs: &HashSet<PathBuf>, among: ProcessesToUpdate) -> Result<BTre
     let details = details.with_cmd(UpdateKind::Always).with_environ(UpdateKind::Always);
     system.refresh_processes_specifics(among, true, details);
     let is_git = |name: &OsStr| name == "git" || name.as_bytes().starts_with(b"git-");
-    let gits = system.processes().values().filter(|it| is_git(it.name()));
+    let gits = system.processes().values().filter(|it| is_git(it.name()) && !only_reads(it));
     Ok(gits.filter(|git| may_work_in(git, git_dirs)).map(Process::pid).collect())
+}
+
+fn only_reads(git: &Process) -> bool {
+    const VALUED: &str = "-C -c --git-dir --work-tree --namespace --config-env --attr-source";
+    let words: Vec<_> = git.cmd().iter().skip(1).map(|it| it.to_string_lossy().into()).collect();
+    let command = shell::past_options(&words, VALUED).first();
+    git.name() == "git" && command.is_some_and(|command| READERS.contains(&command.as_str()))
 }
 
 fn may_work_in(git: &Process, git_dirs: &HashSet<PathBuf>) -> bool {

@@ -74,10 +74,14 @@ fn a_commit_that_the_user_opens_while_the_landings_gates_run_is_left_alone() {
 }
 
 #[test]
-fn the_lock_of_a_killed_git_does_not_hold_up_a_landing() {
+fn the_lock_of_a_killed_git_does_not_hold_up_a_landing_while_an_editor_reads_objects() {
     let repo = ready();
+    let mut git = repo.command("git");
+    git.args(["-c", "core.quotepath=false", "-C"]).arg(repo.worktree("a"));
+    let mut reader = converse(git.args(["cat-file", "--batch-check"]), "HEAD\n", 1);
     write(&index_lock(&repo), "");
     assert_lands(&repo, "a");
+    reader.wait().unwrap();
 }
 
 #[test]
@@ -106,13 +110,13 @@ fn after_a_crash_a_git_that_is_pointed_at_the_repository_keeps_its_lock() {
 fn a_dead_lock_goes_once_the_git_that_might_own_it_has_ended_even_under_a_later_daemon() {
     let repo = ready();
     let lock = repo.main.join(".git/packed-refs.lock");
-    let mut reader = converse(repo.command("git").args(["cat-file", "--batch-check"]), "HEAD\n", 1);
+    let mut git = converse(repo.command("git").args(["update-ref", "--stdin"]), "start\n", 1);
     fs::write(&lock, "").unwrap();
     repo.kill_daemon();
     repo.ok(&["list"]);
     repo.ok(&["shutdown"]);
     repo.wait("a", "ready");
     assert!(lock.exists());
-    reader.wait().unwrap();
+    git.wait().unwrap();
     eventually("the lock has gone", || !lock.exists());
 }
