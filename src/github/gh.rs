@@ -117,6 +117,9 @@ impl Gh {
             }
             Some(error) if is_rate_limit(error) => Err(answer.rate_limit()),
             Some(error) if is_servers_fault(error) => Err(self.offline(&message(error))),
+            Some(error) if error["type"] == "RESOURCE_LIMITS_EXCEEDED" => {
+                Err(Trouble::TooLarge(message(error)))
+            }
             Some(error) => Err(Trouble::Refused(message(error))),
         }
     }

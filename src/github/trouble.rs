@@ -20,12 +20,15 @@ pub enum Trouble {
     /// GitHub understood and said no, so asking again will not help.
     #[error("GitHub refused: {0}")]
     Refused(String),
+    /// Only a request for less can succeed.
+    #[error("GitHub refused: {0}")]
+    TooLarge(String),
 }
 
 impl Trouble {
     /// Whether the same request can succeed later.
     pub fn is_passing(&self) -> bool {
-        !matches!(self, Self::Refused(_))
+        !matches!(self, Self::Refused(_) | Self::TooLarge(_))
     }
 
     /// Of a rate limit.

@@ -258,3 +258,15 @@ fn what_the_token_may_not_read_is_not_green_and_hides_no_merge() {
     assert_contains(&both[0].as_ref().err().unwrap().to_string(), "not accessible");
     assert_eq!(both[1].as_ref().unwrap().status.state, PullState::Merged { commit });
 }
+
+#[test]
+#[ignore = "needs gh and GitHub's schemas"]
+fn a_batch_over_githubs_resource_limits_is_read_in_parts() {
+    let shop = Shop::new();
+    let numbers = [(); 5].map(|()| shop.github.add_pull(Pull::of("cart")));
+    shop.github.state().pulls.costly.push(numbers[3]);
+    let readings = pull::statuses(&shop.gh, &shop.repository, &numbers, &|_| false).unwrap();
+    let were_read: Vec<_> = readings.iter().map(Result::is_ok).collect();
+    assert_eq!(were_read, [true, true, true, false, true]);
+    assert_contains(&readings[3].as_ref().err().unwrap().to_string(), "Resource limits");
+}

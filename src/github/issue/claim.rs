@@ -219,7 +219,7 @@ impl Visit<'_> {
     /// A step that can never succeed holds up neither the next steps nor other issues.
     fn step(&mut self, otherwise: &str, take: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
         let is_final = |error: &anyhow::Error| {
-            error.is::<Unfit>() || matches!(error.downcast_ref(), Some(Trouble::Refused(_)))
+            error.is::<Unfit>() || error.downcast_ref().is_some_and(|it| !Trouble::is_passing(it))
         };
         match take(self) {
             Err(error) if is_final(&error) => self.remarks.push(format!("{otherwise}: {error}")),

@@ -29,12 +29,30 @@ pub fn statuses(
 ) -> Result<Vec<Result<Reading, Trouble>>, Trouble> {
     let mut readings = Vec::new();
     for batch in numbers.chunks(LARGEST_BATCH) {
-        for (&number, first) in batch.iter().zip(ask(gh, repository, batch, naming(repository))?) {
+        for (&number, first) in batch.iter().zip(first_pages(gh, repository, batch)?) {
             let whole = first.and_then(|first| with_later_pages(gh, repository, number, first));
             readings.push(whole.map(|whole| whole.read(is_listed)));
         }
     }
     Ok(readings)
+}
+
+/// Halves a batch that is too much for GitHub, so that one pull request hides no other.
+fn first_pages(
+    gh: &Gh,
+    repository: &Repository,
+    numbers: &[u64],
+) -> Result<Vec<Result<Standing, Trouble>>, Trouble> {
+    match ask(gh, repository, numbers, naming(repository)) {
+        Err(trouble @ Trouble::TooLarge(_)) if numbers.len() == 1 => Ok(vec![Err(trouble)]),
+        Err(Trouble::TooLarge(_)) => {
+            let (front, back) = numbers.split_at(numbers.len() / 2);
+            let mut pages = first_pages(gh, repository, front)?;
+            pages.extend(first_pages(gh, repository, back)?);
+            Ok(pages)
+        }
+        answer => answer,
+    }
 }
 
 fn ask(

@@ -20,6 +20,8 @@ pub struct Pulls {
     /// The token may read neither any check, nor these pull requests.
     pub hides_checks: bool,
     pub hidden: Vec<u64>,
+    /// A request for the status of any of these is over GitHub's resource limits.
+    pub costly: Vec<u64>,
     /// Jobs are added to this run of their workflow.
     pub workflow_run: u64,
     /// By commit, as GraphQL nodes.
@@ -85,6 +87,10 @@ pub fn answer(state: &mut State, call: &Call) -> Option<Reply> {
                 (asked[1].to_owned(), json!(pull.map(|it| standing(state, it, &call.input))))
             };
             let found: BTreeMap<_, _> = alias.captures_iter(&call.query).map(read).collect();
+            if state.pulls.costly.iter().any(|it| found.contains_key(&format!("pull{it}"))) {
+                let why = "Resource limits for this query exceeded.";
+                return Some(Reply::error(Value::Null, "RESOURCE_LIMITS_EXCEEDED", why));
+            }
             let reply =
                 with_absences(json!({"repository": found}), found.values().any(Value::is_null));
             as_permitted(&state.pulls, reply)
