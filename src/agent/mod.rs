@@ -7,6 +7,7 @@ pub mod memory;
 pub mod prompt;
 pub mod pushing;
 mod refusal;
+pub mod settings;
 pub mod usage;
 
 use std::path::{Path, PathBuf};
@@ -126,9 +127,11 @@ impl Start<'_> {
         env.set(vars::PROMPT_FILE, &prompt_file);
         let values = [&places[..], &[("prompt", &prompt)]].concat();
 
-        let words = with_args(template.clone(), args);
-        let args = words.iter().skip(1).map(|word| text::fill(word, &values)).collect();
-        Ok((find_program(template, env, dirs)?, args))
+        let fill = |word: &String| text::fill(word, &values);
+        let merged = files_dir.join("merged-settings.json");
+        let args = settings::merge(args.iter().map(fill).collect(), dirs, &merged)?;
+        let words = with_args(template, fill, &args);
+        Ok((find_program(template, env, dirs)?, words.into_iter().skip(1).collect()))
     }
 }
 
@@ -139,20 +142,7 @@ pub fn review_command(profile: &Agent) -> Option<Vec<String>> {
         let model = model_in(&profile.args).filter(|_| model_in(&profile.review_args).is_none());
         words.splice(at..=at, model.map(|model| format!("--model={model}")));
     }
-    Some(with_args(words, &profile.review_args))
-}
-
-/// Fills in `{claude_settings}`. Claude Code's restricted mode reads no settings file by itself, and
-/// the user's may hold the provider and the login.
-pub fn name_user_settings(words: &mut Vec<String>, profile: &Agent, env: &Env) {
-    let Some(at) = words.iter().position(|word| word == "{claude_settings}") else { return };
-    let usual = || Some(Path::new(env.get("HOME")?).join(".claude"));
-    let folder = env.get("CLAUDE_CONFIG_DIR").map(PathBuf::from).or_else(usual);
-    let file = folder.map(|folder| folder.join("settings.json"));
-    // A missing file is an error, and a wrapper may run it where this one is not.
-    let file =
-        file.filter(|file| file.is_absolute() && file.is_file() && profile.program.is_none());
-    words.splice(at..=at, file.map(|file| format!("--settings={}", file.display())));
+    Some(with_args(&words, String::clone, &profile.review_args))
 }
 
 fn model_in(args: &[String]) -> Option<&str> {
@@ -162,10 +152,15 @@ fn model_in(args: &[String]) -> Option<&str> {
     })
 }
 
-/// `args` take the place of `{args}`, or else follow the program.
-fn with_args(mut words: Vec<String>, args: &[String]) -> Vec<String> {
-    let after_program = words.len().min(1);
-    let marker = words.iter().position(|word| word == "{args}");
+/// `args` take the place of `{args}`, or else follow the program. `fill` is for the other words.
+fn with_args(
+    template: &[String],
+    fill: impl Fn(&String) -> String,
+    args: &[String],
+) -> Vec<String> {
+    let after_program = template.len().min(1);
+    let marker = template.iter().position(|word| word == "{args}");
+    let mut words: Vec<_> = template.iter().map(fill).collect();
     words.splice(marker.map_or(after_program..after_program, |at| at..at + 1), args.to_vec());
     words
 }

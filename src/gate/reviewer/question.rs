@@ -67,7 +67,7 @@ impl Question<'_> {
         ];
         let mut env = self.worktree.env.clone();
         agent::furnish(profile, &files_dir, &values, &mut env)?;
-        agent::name_user_settings(&mut template, profile, &env);
+        agent::settings::name_users_own(&mut template, profile, &env);
         env.set(vars::AGENT, name);
         env.remove(vars::INBOX);
         agent::pushing::forbid(&self.worktree.path, &mut env)?;

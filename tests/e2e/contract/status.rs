@@ -174,3 +174,16 @@ fn plans_drafts_and_lessons_need_no_permission(program: Program) {
     assert_eq!(session["texts"]["commit-message"], "Add a cart\n\nIt holds items.");
     assert_eq!(session["texts"]["engineer-lessons"], "- Carts expire");
 }
+
+#[test]
+#[ignore = "needs the agent's program in $SPINNEY_TEST_AGENTS"]
+fn claude_gets_both_the_hooks_and_the_settings_in_the_users_args() {
+    let variant = "[agents.mine]\nextends = 'tested'\nargs = ['--settings', 'mine.json']";
+    let agent = RealAgent::new(Program::Claude, variant);
+    agent.write("mine.json", r#"{"env": {"CLAUDE_CODE_MAX_OUTPUT_TOKENS": "4321"}}"#);
+    agent.model.script([shell("git push")].into_iter().chain(making("x")));
+    agent.ok(&["new", "--name", "cart", "--agent", "mine", "--prompt", "Add cart"]);
+    agent.wait_until_made("cart", "x");
+    assert_eq!(agent.model.requests()[0]["max_tokens"], 4321);
+    assert_contains(&agent.model.conversation(), "Nothing was run: agents cannot push");
+}
