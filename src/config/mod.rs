@@ -48,7 +48,13 @@ pub fn trusted_file(project: &Project) -> PathBuf {
 
 /// The config in force: the user's file under the trusted copy of the repository's.
 pub fn in_force(project: &Project) -> Result<Config> {
-    combine(&Source::read(&trusted_file(project))?)
+    let copy = trusted_file(project);
+    let config = Source::read(&copy).and_then(|trusted| combine(&trusted));
+    // An earlier version may have trusted what this one refuses.
+    config.map_err(|error| match error.to_string().starts_with(&*copy.to_string_lossy()) {
+        true => anyhow!("{error:#}\nThat is a copy. Correct {FILE_NAME}, then run `spinney trust`"),
+        false => error,
+    })
 }
 
 /// The config outside any repository.

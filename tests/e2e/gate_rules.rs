@@ -27,6 +27,20 @@ fn paths_that_would_always_skip_a_gate_are_refused() {
 }
 
 #[test]
+fn paths_that_an_earlier_version_trusted_can_be_put_right() {
+    let repo = Repo::new();
+    let gate = "[[gates]]\nname = 'a'\nrun = 'false'\npaths = ['.']";
+    repo.write("spinney.toml", gate);
+    write(&spinney::config::trusted_file(&repo.project()), gate);
+    let said = repo.refused(&["new", "--prompt", "Add x"]);
+    assert_contains(&said, "matches no file");
+    assert_contains(&said, "spinney trust");
+    repo.write("spinney.toml", &gate.replace('.', "*"));
+    repo.ok(&["trust", "--yes"]);
+    repo.ok(&["list"]);
+}
+
+#[test]
 fn a_gate_for_landing_runs_only_then_and_can_stop_it() {
     let repo = Repo::with_agent(
         ONE_SHOT,
