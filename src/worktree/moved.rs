@@ -6,9 +6,11 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
+use super::deps::{Relocation, Rename};
 use super::record::own_git_dir;
 use super::traces::worktree_of;
 use super::{Worktree, mend, normalize, paths};
+use crate::files::unless_missing;
 use crate::project::Project;
 
 impl Worktree {
@@ -25,6 +27,7 @@ impl Worktree {
         self.relink_harness(before, &old)?;
         if self.path != old {
             // Virtualenvs and the like have their own path written into them.
+            self.relocate_clones(&old)?;
             self.forget_installed()?;
         }
         mend::link(&self.path, &admin)?;
@@ -39,6 +42,19 @@ impl Worktree {
         let is_theirs = worktree_of(&linked).is_some_and(|it| Some(it) == path.canonicalize().ok());
         let is_left_dangling = linked.starts_with(&before.git_dir) && !is_theirs;
         (linked == admin || is_left_dangling).then_some(admin)
+    }
+
+    /// A clone that cannot be rewritten must not keep the sessions from following.
+    fn relocate_clones(&self, old: &Path) -> Result<()> {
+        let rename = Rename { main: old, worktree: &self.path };
+        let relocation = Relocation { rename, ceiling: None };
+        for place in self.provided()?.cloned {
+            let clone = self.path.join(&place);
+            if let Err(error) = unless_missing(relocation.apply(&clone, &place)) {
+                tracing::warn!("cannot relocate {}: {error}", clone.display());
+            }
+        }
+        Ok(())
     }
 
     fn relink_harness(&self, before: &Project, old: &Path) -> Result<()> {

@@ -18,4 +18,5 @@ pub use find::{Item, find};
 pub use listing::{Listing, Tree};
 pub use lockfiles::is_lockfile;
 pub use mirror::Mirror;
+pub use relocate::Relocation;
 pub use rename::Rename;

@@ -57,6 +57,27 @@ fn sessions_follow_their_repository_with_or_without_the_worktrees() {
 }
 
 #[test]
+fn cloned_dependencies_follow_a_worktree_that_has_moved() {
+    let gate = "[[gates]]\nname = 'test'\nrun = '.venv/bin/check'";
+    let mut repo = Repo::with_agent(RESIDENT, "", gate);
+    let main = repo.main.display();
+    repo.write(".git/info/exclude", ".venv/\n.env\n");
+    repo.write(".env", &format!("DATA={main}/data\n"));
+    repo.write(".venv/pyvenv.cfg", "");
+    repo.write(".venv/bin/check", &format!("#!/bin/sh\ngrep -q good {main}/x\n"));
+    stdout_of(repo.command("chmod").args(["+x", ".venv/bin/check"]));
+    start_ready(&repo, "a");
+    rename(&repo, "shop", "store");
+    rename(&repo, "shop.worktrees", "store.worktrees");
+    repo.main = repo.root.join("store");
+
+    repo.ok(&["check", "a", "--again"]);
+    let worktree = repo.root.join("store.worktrees/a");
+    let variables = fs::read_to_string(worktree.join(".env")).unwrap();
+    assert_eq!(variables, format!("DATA={}/data\n", worktree.display()));
+}
+
+#[test]
 fn a_copy_gets_the_sessions_only_once_the_original_is_gone() {
     let mut repo = ready();
     let (agent, original) = (agent_of(&repo, "a"), repo.main.clone());
