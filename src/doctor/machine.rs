@@ -1,4 +1,4 @@
-//! What the disk and the system give worktrees: copy-on-write, and watches on folders.
+//! What the disk and the system give worktrees: room, copy-on-write, and watches on folders.
 
 use std::collections::HashSet;
 use std::path::Path;
@@ -7,8 +7,17 @@ use anyhow::{Context, Result};
 
 use super::{About, Finding, Patient};
 use crate::git::Git;
-use crate::text;
 use crate::worktree::{self, plumbing::paths_in};
+use crate::{files, text};
+
+pub fn disk(patient: &Patient) -> Result<Vec<Finding>> {
+    let Some((project, config)) = patient.configured() else { return Ok(Vec::new()) };
+    let root = worktree::root(project, &config.worktree);
+    let dirs = [&*project.state, &*project.git_dir, &*root];
+    let fix = "Free some space on that disk, or make the folder writable";
+    let obstacle = dirs.into_iter().find_map(files::obstacle_to_writing);
+    Ok(Vec::from_iter(obstacle.map(|obstacle| About("disk").failure(obstacle, fix))))
+}
 
 pub fn copy_on_write(patient: &Patient) -> Result<Vec<Finding>> {
     let Some((project, config)) = patient.configured() else { return Ok(Vec::new()) };

@@ -97,12 +97,13 @@ impl Patient {
 
 type Check = fn(&Patient) -> Result<Vec<Finding>>;
 
-const CHECKS: [(&str, Check); 8] = [
+const CHECKS: [(&str, Check); 9] = [
     ("git", tools::git),
     ("repository", repository),
     ("config", settings),
     ("agents", tools::agents),
     ("gh", tools::gh),
+    ("disk", machine::disk),
     ("copy-on-write", machine::copy_on_write),
     ("watches", machine::watches),
     ("gates", commands::gates),

@@ -162,7 +162,12 @@ impl Planner {
             files::unless_missing(std::fs::rename(&dir, files::aside(&dir, "old")))?;
             self.take_in_work(spec)?;
             pull.iter().try_for_each(|pull| self.take_up(spec, pull))?;
-            files::write_durable(&self.project.task_file(spec.id), &task.text)?;
+            files::write_durable(&self.project.task_file(spec.id), &task.text).map_err(
+                |error| {
+                    files::obstacle_to_writing(&self.project.state)
+                        .map_or(error, anyhow::Error::msg)
+                },
+            )?;
             spec.port = lock::ports::claim(&self.project, spec.id)?;
         }
         Ok(specs)

@@ -43,7 +43,10 @@ fn with_no_room_for_state_nothing_is_done_unrecorded_and_all_goes_on_afterwards(
     assert_contains(&repo.refused(&["send", "a", "do: touch sent"]), FULL);
     assert_contains(&repo.refused(&["discard", "a"]), FULL);
     repo.refused(&["approve", "a"]);
-    repo.refused(&["new", "--name", "b", "--prompt", "do: true"]);
+    assert_contains(&repo.refused(&["new", "--name", "b", "--prompt", "do: true"]), FULL);
+    let checked = repo.spinney(&["doctor"]).output().unwrap();
+    assert_eq!(checked.status.code(), Some(1));
+    assert_contains(&String::from_utf8(checked.stdout).unwrap(), FULL);
     assert_contains(&repo.ok(&["list"]), "busy");
     assert_eq!(repo.git(&["rev-parse", "main"]), tip);
     assert!(!repo.worktree("b").exists() && !repo.worktree("a").join("sent").exists());
