@@ -190,11 +190,12 @@ fn failure_message(results: &[&GateResult]) -> String {
         parts.push(format!("The gate `{name}` {}.", failure.detail));
         let findings: Vec<_> =
             run.findings.iter().take(FINDINGS_SENT).map(|finding| format!("- {finding}")).collect();
-        parts.extend((!findings.is_empty()).then(|| findings.join("\n")));
-        parts.extend(
-            (!failure.excerpt.is_empty())
-                .then(|| format!("```\n{}\n```", failure.excerpt.trim_end())),
-        );
+        // A scan's excerpt lists its findings already.
+        if !failure.excerpt.is_empty() {
+            parts.push(format!("```\n{}\n```", failure.excerpt.trim_end()));
+        } else if !findings.is_empty() {
+            parts.push(findings.join("\n"));
+        }
         parts.extend(run.log.as_ref().map(|log| format!("Full log: {}", log.display())));
     }
     parts.push(

@@ -4,7 +4,7 @@ use std::fs;
 
 use serde_json::Value;
 
-use crate::support::sessions::ONE_SHOT;
+use crate::support::sessions::{ONE_SHOT, RESIDENT};
 use crate::support::{Repo, assert_contains, write};
 
 const NO_LOGS: &str = r#"
@@ -59,6 +59,14 @@ fn only_lines_that_are_new_to_a_scan_fire() {
     assert_eq!(gate(&session, "no-logs")["findings"][0]["message"], "use the logger");
     assert_eq!(gate(&after(&repo, "b", "echo 'log(9)' > x"), "no-logs")["status"], "skipped");
     assert_eq!(gate(&after(&repo, "c", "rm src/old.js"), "no-logs")["status"], "passed");
+}
+
+#[test]
+fn the_agent_is_told_each_finding_once() {
+    let repo = Repo::with_agent(RESIDENT, "max_fix_rounds = 1", NO_LOGS);
+    repo.start("a", "mkdir src; echo 'log(1)' > src/a.js");
+    repo.wait("a", "needs-you");
+    assert_eq!(repo.agent_log("a").matches("src/a.js:1: use the logger").count(), 1);
 }
 
 #[test]
