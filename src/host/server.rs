@@ -151,9 +151,7 @@ impl Server {
             self.hear_peers(&ready, &mut scratch);
             self.meet_deadlines();
             self.tell_daemon();
-            if self.has_ended()
-                && (self.events.is_empty() || self.is_disowned || self.is_quitting())
-            {
+            if self.has_ended() && (self.events.is_empty() || !self.expects_daemon()) {
                 return Ok(());
             }
             // Last, so that a successor finds this host gone once its exit is acknowledged.
@@ -176,6 +174,11 @@ impl Server {
 
     fn has_ended(&self) -> bool {
         matches!(self.phase, Phase::Ended)
+    }
+
+    /// No daemon looks for a host whose folder has gone.
+    fn expects_daemon(&self) -> bool {
+        !self.is_disowned && !self.is_quitting() && self.launch.history.exists()
     }
 
     fn is_quitting(&self) -> bool {

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use rusqlite::Connection;
 
 use super::{agent_of, assert_blocked, assert_lands, keep_busy, notice, ready, start_ready};
-use crate::support::sessions::{is_alive, kill, listener_of};
+use crate::support::sessions::{is_alive, listener_of};
 use crate::support::{Repo, assert_contains, eventually, stdout_of};
 
 fn run_sql(repo: &Repo, sql: &str) {
@@ -136,7 +136,7 @@ fn without_any_state_sessions_come_from_the_worktrees_and_new_ones_get_unused_id
 
         assert_contains(&notice(&repo), "The state was missing. Rebuilt 1 session");
         assert!(!is_alive(agent));
-        kill(host);
+        eventually("its host has gone", || !is_alive(host));
         repo.ok(&["trust", "--yes"]);
         start_ready(&repo, "new");
         assert!(repo.show("new")["id"].as_u64().unwrap() > 2);
