@@ -201,6 +201,16 @@ fn the_ui_replaces_a_killed_daemon_but_leaves_with_one_that_was_shut_down() {
 }
 
 #[test]
+fn the_question_of_trust_closes_once_it_is_answered_elsewhere() {
+    let repo = Repo::new();
+    repo.write("spinney.toml", WRITER);
+    let ui = open(&repo);
+    ui.wait_for("Trust spinney.toml?");
+    repo.ok(&["trust", "--yes"]);
+    ui.wait_until("the question has gone", |screen| !screen.contains("Trust spinney.toml?"));
+}
+
+#[test]
 fn a_new_config_is_shown_and_takes_a_deliberate_key_to_trust() {
     let repo = Repo::new();
     repo.write("spinney.toml", WRITER);

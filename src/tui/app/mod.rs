@@ -160,6 +160,10 @@ impl App {
         if let Some(at) = layers.iter().position(|layer| layer.subject().is_some_and(is_gone)) {
             layers.truncate(at);
         }
+        if cx.model.overview.hold.is_none() {
+            // The config may have been trusted from another terminal.
+            layers.retain(|layer| !layer.scopes().contains(&Scope::Trust));
+        }
         if layers.is_empty() && self.offered != cx.model.overview.hold {
             self.offered.clone_from(&cx.model.overview.hold);
             layers.extend(questions::trust(&cx.model).map(|sheet| Box::new(sheet) as _));
