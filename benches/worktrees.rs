@@ -29,7 +29,7 @@ trait Contender {
 
 fn main() {
     let choices = Choices::parse(&[&FILESYSTEMS[..], &SIZES].concat());
-    let worktrunk = peer("wt", "cargo install --locked worktrunk");
+    let worktrunk = peer("wt", "cargo install --locked worktrunk@0.67.0");
     for size in choices.among(&SIZES) {
         let titles = ["make, ms", "remove, ms", "disk used, MB"];
         let mut tables = titles.map(|title| Table::new(format!("{size}: {title}")));

@@ -13,7 +13,7 @@ const BY_HAND: &str =
 
 pub fn compare(sandbox: &Sandbox, files: usize, dependencies: usize, rounds: usize) {
     let mut contenders = vec!["spinney", "git"];
-    contenders.extend(peer("wt", "cargo install --locked worktrunk").map(|_| "worktrunk"));
+    contenders.extend(peer("wt", "cargo install --locked worktrunk@0.67.0").map(|_| "worktrunk"));
     sandbox.commit_sources(files);
     if dependencies > 0 {
         sandbox.install_packages(dependencies);

@@ -37,7 +37,12 @@ const TRIPS: &[&[Press]] = &[
     &[("`a` approve", "a", CHANGE), BACK],
     &[("`a`, until its files show", "a", ".txt"), BACK],
     &[("`d` review", "d", CHANGE), BACK],
-    &[("`d`, until the diff shows", "d", ADDED), BACK],
+    &[
+        ("`d`, until the diff shows", "d", ADDED),
+        BACK,
+        ("`?` during a snapshot", "?", CHANGE),
+        BACK,
+    ],
     &[("`n` new", "n", "New session"), BACK],
     &[
         ("`n`, until 2,000 issues show", "n", " issues "),
@@ -90,6 +95,10 @@ pub fn measure(stage: &Stage, cell: &mut Cell) {
             if !row.is_empty() {
                 cell.add(row, took);
             }
+        }
+        // Their snapshots would share the cores with the next trip.
+        if let [(_, "a" | "d", _), ..] = trip {
+            stage.sandbox.spinney(&["check", &stage.open[0]]);
         }
     });
     drop(terminal);

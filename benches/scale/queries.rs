@@ -100,7 +100,7 @@ fn hooks(stage: &Stage, id: u64, cell: &mut Cell) {
     stage.hold_turns(false);
 }
 
-/// The agents live on, as after an upgrade.
+/// First the agents live on, as after a crash or an upgrade. Then they are stopped too.
 pub fn measure_cold(stage: &Stage, cell: &mut Cell) {
     let command = |mut command: Command| time(|| run(&mut command));
     let probes: &mut [(&str, &dyn Fn() -> f64)] = &mut [
@@ -115,6 +115,15 @@ pub fn measure_cold(stage: &Stage, cell: &mut Cell) {
         stage.settle();
     });
     cell.add("Memory of the daemon and hosts afterwards, MB", stage.usage.memory_mb());
+    let probes: &mut [(&str, &dyn Fn() -> f64)] = &mut [
+        ("After `shutdown`: `events N`", probes[0].1),
+        ("After `shutdown`: first frame", probes[3].1),
+    ];
+    cell.take_turns(probes, |(row, probe), cell| {
+        stage.sandbox.spinney(&["shutdown"]);
+        cell.add(row, probe());
+        stage.settle();
+    });
 }
 
 fn end_daemon(stage: &Stage) {

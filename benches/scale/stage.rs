@@ -49,7 +49,7 @@ pub struct Peers {
 impl Peers {
     pub fn find() -> Self {
         Self {
-            worktrunk: peer("wt", "cargo install --locked worktrunk"),
+            worktrunk: peer("wt", "cargo install --locked worktrunk@0.67.0"),
             tmux: peer("tmux", "micromamba install -c conda-forge tmux=3.6"),
         }
     }

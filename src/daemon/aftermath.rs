@@ -65,6 +65,9 @@ impl Core {
             locks.extend(worktree.tracking_ref.map(|name| shared.join(name + ".lock")));
             dirs.push(worktree.path);
         }
+        if !locks.iter().any(|lock| lock.exists()) {
+            return Ok(None);
+        }
         // Git cannot list them while the record of one is half-written.
         dirs.extend(git::checkouts(shared).into_iter().flatten().map(|checkout| checkout.path));
         git::locks::remove_dead(locks, start.., &dirs)
