@@ -133,6 +133,7 @@ impl Core {
                 true
             }
             (Action::Approve { .. }, State::Landed) => true,
+            (Action::Approve { .. }, _) if session.wait_for_git().is_some() => true,
             (Action::Approve { .. } | Action::Publish { .. }, State::Landing) => false,
             (Action::Publish { .. }, _) => bail!("{} was not published: {}", view.name, setback()),
             (Action::Approve { .. }, _) => bail!("{} did not land: {}", view.name, setback()),

@@ -135,7 +135,11 @@ impl Core {
             let sighting: Result<Sighting> = look(&worktree);
             let snapshot = sighting.as_ref().ok().and_then(|it| it.snapshot.as_ref().ok());
             if let Some(what) = worktree.loss(snapshot) {
-                bail!(Loss { what, name: name.unwrap_or_default() });
+                let name = name.unwrap_or_default();
+                bail!(match worktree.moved_to() {
+                    Some(to) => Loss::Moved { to, name },
+                    None => Loss::Deleted { what, name },
+                });
             }
             if let Some(Err(error)) = snapshot.map(|it| worktree.add_to_trail(it)) {
                 tracing::warn!("cannot note a snapshot: {error:#}");

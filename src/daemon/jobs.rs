@@ -13,6 +13,7 @@ use crate::session::changes::Snapshot;
 use crate::session::event::{Job, Outcome, Progress, Verdict};
 use crate::session::view::Cause;
 use crate::session::{Origin, Spec};
+use crate::worktree::plumbing::Locked;
 use crate::worktree::{Claimed, Worktree};
 use crate::{files, gate, lock};
 
@@ -67,9 +68,10 @@ impl Workshop<'_> {
             }
             Job::Restore => {
                 (self.report)(Progress::Doing("restoring".into()));
-                worktree.restore()?;
-                landing::reopen(worktree)?;
-                self.furnish(Claimed::default())?
+                match worktree.follow_own_move()? {
+                    Some(path) => Outcome::Moved(path),
+                    None => self.restore()?,
+                }
             }
             Job::Gate { name, definition, run, snapshot } => {
                 self.gate(&name, &definition, run, &snapshot)?
@@ -78,6 +80,8 @@ impl Workshop<'_> {
                 self.gate_on_base(&name, &definition, &snapshot)?
             }
             Job::Combine { approved, is_asked } => {
+                // No gate may follow, and git is silent about commit hooks that are missing.
+                self.replenish()?;
                 let combined = self.combine(&approved, is_asked);
                 landing::displaced(worktree).map(Progress::Note).into_iter().for_each(self.report);
                 match combined? {
@@ -110,9 +114,23 @@ impl Workshop<'_> {
                 }
             }
             Job::Pull(job) => self.run_pull_job(job)?,
-            Job::Remove => self.remove()?,
+            Job::Remove => self.remove().or_else(|error| {
+                let locked = error.downcast::<Locked>()?;
+                anyhow::Ok(Outcome::Locked { why: locked.to_string(), pids: locked.pids })
+            })?,
             Job::Undo { force } => self.undo(force)?,
         })
+    }
+
+    fn restore(&self) -> Result<Outcome> {
+        let recovered = self.worktree.recover_records(&self.spec.title)?;
+        self.worktree.restore()?;
+        landing::reopen(self.worktree)?;
+        let mut outcome = self.furnish(Claimed::default())?;
+        if let Outcome::Prepared { notes } = &mut outcome {
+            notes.extend(recovered);
+        }
+        Ok(outcome)
     }
 
     /// Part of the landing's job, so that the next in the queue does not move the base under it.
@@ -177,8 +195,16 @@ impl Workshop<'_> {
         Ok(())
     }
 
+    fn replenish(&self) -> Result<()> {
+        let progress = |what| (self.report)(Progress::Doing(what));
+        let notes = self.worktree.replenish(&self.config.worktree, self.cancel, &progress)?;
+        notes.into_iter().map(Progress::Note).for_each(self.report);
+        Ok(())
+    }
+
     /// Makes sure that what a gate runs is `tree`, down to its dependencies.
     pub(super) fn set_up_for(&self, tree: TreeId) -> Result<()> {
+        self.replenish()?;
         if !self.worktree.has_outdated_copies(&tree)? {
             return self.set_up_if_due();
         }
@@ -247,6 +273,10 @@ impl Workshop<'_> {
             ));
         } else {
             self.worktree.remove()?;
+            let left = |to: PathBuf| {
+                format!("The worktree was moved to {}, and is still there", to.display())
+            };
+            notes.extend(self.worktree.moved_to().map(left));
         }
         lock::ports::release(&self.worktree.project, self.spec.id)?;
         Ok(Outcome::Removed { notes })

@@ -1,6 +1,7 @@
 //! What the daemon does about a full disk and a frozen host, and what it tells the user of mishaps.
 
 use std::collections::BTreeSet;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use rustix::process::Signal;
@@ -17,15 +18,16 @@ const NEWS_SHOWN_FOR: Duration = Duration::from_secs(10 * 60);
 /// Twice what a host takes to kill an agent that ignores SIGHUP.
 const STOP_PATIENCE: Duration = Duration::from_secs(15);
 
-/// Why a session has no snapshot, if something was deleted by hand.
+/// Why a session has no snapshot, if something was deleted or moved by hand.
 #[derive(Debug, thiserror::Error)]
-#[error(
-    "{what}. `spinney restore {name}` repairs it. Deleted files come back from a snapshot, which \
-     has no ignored ones and may have some that the agent last deleted"
-)]
-pub struct Loss {
-    pub what: String,
-    pub name: String,
+pub enum Loss {
+    #[error(
+        "{what}. `spinney restore {name}` repairs it. Deleted files come back from a snapshot, \
+         which has no ignored ones and may have some that the agent last deleted"
+    )]
+    Deleted { what: String, name: String },
+    #[error("the worktree was moved to {}. `spinney restore {name}` goes on there", to.display())]
+    Moved { to: PathBuf, name: String },
 }
 
 #[derive(Default)]

@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 
+use super::interpreters::dead_interpreter;
 use super::{About, Finding, Patient};
 use crate::config::{Config, Gate, GateKind};
 use crate::project::Project;
@@ -60,14 +61,18 @@ fn missing_program(patient: &Patient, config: &Config, gate: &Gate) -> Option<Fi
             } else {
                 call.has_other_path || config.env.contains_key("PATH")
             };
-        if is_unknowable
-            || ALWAYS_THERE.split_whitespace().any(|known| known == program)
-            || patient.env.find_program(program, &patient.dir).is_some()
-        {
+        if is_unknowable || ALWAYS_THERE.split_whitespace().any(|known| known == program) {
             continue;
         }
+        let place = match patient.env.find_program(program, &patient.dir) {
+            Some(file) => match dead_interpreter(&file) {
+                Some(gone) => format!("starts {}, which is not there", gone.display()),
+                None => continue,
+            },
+            None if is_path => "is no executable file".into(),
+            None => "is not on PATH".into(),
+        };
         let may_be_made = index > 0 || (is_path && config.worktree.setup.is_some());
-        let place = if is_path { "is no executable file" } else { "is not on PATH" };
         let finding = About(&format!("gate {}", gate.name)).failure(
             format!("`{program}` {place}"),
             "Install it, or correct the gate's `run` in spinney.toml",

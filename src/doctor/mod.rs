@@ -1,6 +1,7 @@
 //! Checks the machine, the repository and the config, and gives the fix for each problem.
 
 mod commands;
+mod interpreters;
 mod machine;
 pub mod proof;
 mod sabotage;
@@ -97,7 +98,7 @@ impl Patient {
 
 type Check = fn(&Patient) -> Result<Vec<Finding>>;
 
-const CHECKS: [(&str, Check); 9] = [
+const CHECKS: [(&str, Check); 10] = [
     ("git", tools::git),
     ("repository", repository),
     ("config", settings),
@@ -106,6 +107,7 @@ const CHECKS: [(&str, Check); 9] = [
     ("disk", machine::disk),
     ("copy-on-write", machine::copy_on_write),
     ("watches", machine::watches),
+    ("virtualenv", interpreters::virtualenvs),
     ("gates", commands::gates),
 ];
 

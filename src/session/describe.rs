@@ -147,7 +147,7 @@ impl Session {
             Phase::Syncing { .. } => Some(format!("merging {} in", self.spec.base)),
             Phase::Rewriting { .. } => say("changing its files"),
             Phase::Undoing(_) => say("taking the landing back"),
-            Phase::Closing(_) => say("removing the worktree"),
+            Phase::Closing(_) => say(self.wait_for_git().unwrap_or("removing the worktree")),
             Phase::Closed(End::Landed { .. }) if self.setback.is_some() => self.setback.clone(),
             Phase::Closed(End::Landed { forced: true, .. }) => say("approved with --force"),
             _ => setback(),

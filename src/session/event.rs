@@ -315,6 +315,8 @@ pub enum Outcome {
     Prepared {
         notes: Vec<String>,
     },
+    /// The worktree is there now, and has yet to be restored.
+    Moved(PathBuf),
     SetupFailed(String),
     GateRan(GateRun),
     BaseTried {
@@ -337,6 +339,11 @@ pub enum Outcome {
     Undone(String),
     Removed {
         notes: Vec<String>,
+    },
+    /// The worktree stays, since the gits with these ids may hold its lock.
+    Locked {
+        why: String,
+        pids: String,
     },
     Cancelled,
     Failed(String),

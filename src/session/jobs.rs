@@ -14,6 +14,8 @@ use super::{Origin, Session};
 use crate::config::{GateKind, When};
 use crate::text::listed;
 
+const AWAITS_GIT: &str = "The worktree goes once git";
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct RunningJob {
     pub job: Job,
@@ -248,6 +250,7 @@ impl Session {
         let is_wanted = matches!(self.phase, Phase::Preparing | Phase::Restoring);
         let again = if *job == Job::Prepare { Next::Prepare } else { Next::Restore };
         match outcome {
+            Outcome::Moved(path) => self.spec.worktree = path,
             Outcome::Prepared { notes } if is_wanted => {
                 self.prepared = true;
                 self.notes = self.undone.take().into_iter().chain(notes).collect();
@@ -317,10 +320,16 @@ impl Session {
         self.conflict = Some(Conflict { with: base, files });
     }
 
+    /// What the user is told while a git keeps the worktree of a landed session from going.
+    pub fn wait_for_git(&self) -> Option<&str> {
+        let note = self.notes.iter().find(|note| note.starts_with(AWAITS_GIT));
+        note.filter(|_| self.has_just_landed()).map(String::as_str)
+    }
+
     fn finish_removal(&mut self, outcome: Outcome, now: Timestamp) {
         let Phase::Closing(end) = self.phase.clone() else { return };
         match (outcome, &end) {
-            (Outcome::Failed(why), End::Discarded) => {
+            (Outcome::Failed(why) | Outcome::Locked { why, .. }, End::Discarded) => {
                 let why = format!("it was not discarded, and nothing is lost: {why}");
                 let next = match (self.prepared, self.has_saved_work) {
                     (true, _) => Next::Turn,
@@ -329,6 +338,11 @@ impl Session {
                 };
                 self.setback = Some(why.clone());
                 self.phase = Phase::needs_you(Reason::Blocked, why, next);
+                return;
+            }
+            // The job starts again. It has waited some seconds for the lock, which sets the pace.
+            (Outcome::Locked { pids, .. }, _) => {
+                self.notes = vec![format!("{AWAITS_GIT} (process {pids}) has finished in it")];
                 return;
             }
             (Outcome::Failed(why), _) => self.notes = vec![format!("{WORKTREE_IS_LEFT}: {why}")],

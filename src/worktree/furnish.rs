@@ -1,10 +1,10 @@
 //! Gives a fresh checkout what git does not: dependencies, `.env` files, hooks and the harness.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 
-use super::deps::{self, Cloner, Item};
+use super::deps::{self, Cloner, Item, Outcome};
 use super::survey::Survey;
 use super::{Claimed, Provided, Worktree, harness, paths, submodules};
 use crate::process::Cancel;
@@ -35,11 +35,11 @@ impl Worktree {
         let survey = Survey::of(self)?;
         let empty_submodules = submodules::check_out(&survey.main, &survey.worktree, &self.env)?;
 
-        let mut items = deps::find(&survey, config, &self.env)?;
-        items.retain(|item| !harness.iter().any(|root| item.path.starts_with(root)));
+        let items = self.items_to_clone(&survey, config, &harness)?;
         let mut notes = self.clone_missing(&survey, items, spare, cancel, progress)?;
         self.share_skills(&survey, &harness)?;
         self.link_harness(&survey, &harness::plan(&survey, &harness)?)?;
+        self.take_stock(Vec::new())?;
 
         notes.extend(empty_submodules);
         if survey.worktree.starts_with(&survey.main) {
@@ -52,6 +52,17 @@ impl Worktree {
         Ok(Furnished { notes: notes.iter().map(|note| text::one_line(note)).collect() })
     }
 
+    pub(super) fn items_to_clone(
+        &self,
+        survey: &Survey,
+        config: &config::Worktree,
+        harness: &[PathBuf],
+    ) -> Result<Vec<Item>> {
+        let mut items = deps::find(survey, config, &self.env)?;
+        items.retain(|item| !harness.iter().any(|root| item.path.starts_with(root)));
+        Ok(items)
+    }
+
     fn clone_missing(
         &self,
         survey: &Survey,
@@ -62,30 +73,40 @@ impl Worktree {
     ) -> Result<Vec<String>> {
         let (missing, kept): (Vec<_>, Vec<_>) =
             items.into_iter().partition(|item| paths::is_vacant(&survey.worktree, &item.path));
-        let staging = Path::new(deps::STAGING);
-        let cloned = missing.iter().map(|item| item.path.clone()).chain([staging.into()]).collect();
-        let mut provided = self.provide(&Provided { cloned, linked: Vec::new() })?;
-
         let has_dependencies = |items: &[Item]| items.iter().any(Item::is_dependency);
         let install =
             has_dependencies(&missing).then(|| self.begin_install(has_dependencies(&kept)));
         let install = install.transpose()?;
-        let cloner = Cloner::new(survey, cancel, progress, spare.copies(&survey.main, cancel))?;
-        let mut outcome = cloner.clone_all(&missing)?;
+        let mut outcome = self.clone_items(survey, &missing, spare, cancel, progress)?;
         outcome.used_spare |= self.claimed_spare().gave_sources();
-        if outcome.has_copied_code {
-            self.copies_installed_from(None)?;
-        }
         if let Some(install) = install.filter(|_| outcome.is_usable()) {
             self.finish_install(install)?;
         }
-
-        provided.cloned.retain(|path| path != staging);
-        self.remember(&provided)?;
         Ok(outcome.notes(!kept.is_empty()))
     }
 
-    fn link_harness(&self, survey: &Survey, plan: &Provided) -> Result<()> {
+    pub(super) fn clone_items(
+        &self,
+        survey: &Survey,
+        items: &[Item],
+        spare: Claimed,
+        cancel: &Cancel,
+        progress: &(dyn Fn(String) + Sync),
+    ) -> Result<Outcome> {
+        let staging = Path::new(deps::STAGING);
+        let cloned = items.iter().map(|item| item.path.clone()).chain([staging.into()]).collect();
+        let mut provided = self.provide(&Provided { cloned, linked: Vec::new() })?;
+        let cloner = Cloner::new(survey, cancel, progress, spare.copies(&survey.main, cancel))?;
+        let outcome = cloner.clone_all(items)?;
+        if outcome.has_copied_code {
+            self.copies_installed_from(None)?;
+        }
+        provided.cloned.retain(|path| path != staging);
+        self.remember(&provided)?;
+        Ok(outcome)
+    }
+
+    pub(super) fn link_harness(&self, survey: &Survey, plan: &Provided) -> Result<()> {
         let provided = self.provide(plan)?;
         harness::place(survey, plan)?;
         let covers = harness::covers(survey, &provided)?;

@@ -22,6 +22,7 @@ pub(crate) mod plumbing;
 mod quick;
 mod record;
 mod remove;
+mod replenish;
 mod restore;
 mod rules;
 mod scratch;
@@ -43,7 +44,7 @@ use crate::process::Env;
 use crate::project::Project;
 
 pub use adopt::adoptable;
-pub use deps::{is_lockfile, obstacle_to_sharing};
+pub use deps::{is_lockfile, obstacle_to_sharing, package_folders};
 pub use edits::{Edit, Lines, MAX_EDIT_BYTES};
 pub use furnish::Furnished;
 pub use quick::MAX_QUICK_PATHS;

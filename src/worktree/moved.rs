@@ -1,4 +1,4 @@
-//! Finds a worktree after its repository has moved, and repairs the links between the two.
+//! Finds a worktree after it or its repository has moved, and repairs the links between the two.
 
 use std::fs;
 use std::os::unix::fs::symlink;
@@ -7,9 +7,10 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 
 use super::deps::{Relocation, Rename};
-use super::record::own_git_dir;
+use super::record::{Claim, own_git_dir};
+use super::remove::{Removal, Step};
 use super::traces::worktree_of;
-use super::{Worktree, mend, normalize, paths};
+use super::{Worktree, disk, mend, normalize, paths};
 use crate::files::unless_missing;
 use crate::project::Project;
 
@@ -24,14 +25,38 @@ impl Worktree {
             places.into_iter().find_map(|path| Some((self.record_of(&path, before)?, path)));
         let Some((admin, path)) = found else { return Ok(false) };
         self.path = path;
-        self.relink_harness(before, &old)?;
-        if self.path != old {
-            // Virtualenvs and the like have their own path written into them.
-            self.relocate_clones(&old)?;
-            self.forget_installed()?;
-        }
+        self.settle_in(before, &old)?;
         mend::link(&self.path, &admin)?;
         Ok(true)
+    }
+
+    /// Where `git worktree move` has taken the worktree.
+    pub fn moved_to(&self) -> Option<PathBuf> {
+        let record = self.claimed_record(&self.recall::<Claim>().ok()??)?;
+        worktree_of(&record)
+            .filter(|path| path.canonicalize().ok() != self.path.canonicalize().ok())
+    }
+
+    /// Makes the worktree fit for use where it was [moved to](Self::moved_to), and returns that place.
+    pub fn follow_own_move(&self) -> Result<Option<PathBuf>> {
+        let Some(path) = self.moved_to() else { return Ok(None) };
+        let _turn = self.exclusive()?;
+        // A removal found no folder, so the files are still in the moved one.
+        if self.recall::<Removal>()?.is_some_and(|removal| removal.step == Step::Removed) {
+            disk::delete(&self.record_path::<Removal>())?;
+        }
+        Self { path: path.clone(), ..self.clone() }.settle_in(&self.project, &self.path)?;
+        Ok(Some(path))
+    }
+
+    fn settle_in(&self, before: &Project, old: &Path) -> Result<()> {
+        self.relink_harness(before, old)?;
+        if self.path != old {
+            // Virtualenvs and the like have their own path written into them.
+            self.relocate_clones(old)?;
+            self.forget_installed()?;
+        }
+        Ok(())
     }
 
     /// Where git's record of the worktree at `path` is now, unless that is another repository's.

@@ -15,6 +15,17 @@ use super::record::{Record, own_git_dir};
 use crate::git::{self, CommitId, DURABLY, Git, TreeId, loose};
 use crate::{files, text};
 
+/// A running git may own one of the worktree's locks.
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "git is at work in {} (process {pids}) and has it locked. Finish or quit that, then try again",
+    path.display()
+)]
+pub struct Locked {
+    path: PathBuf,
+    pub pids: String,
+}
+
 /// Makes git look at the disk whatever the repository's config says, and run no hooks.
 const SETTINGS: [&str; 11] = [
     "core.hooksPath=/dev/null",
@@ -193,11 +204,7 @@ impl Worktree {
     /// Fails while a lock is in use, as by the user's `git commit -a` whose editor is open.
     pub(crate) fn clear_own_locks(&self) -> Result<()> {
         let Some(held) = self.remove_dead_locks()? else { return Ok(()) };
-        bail!(
-            "git is at work in {} (process {}) and has it locked. Finish or quit that, then try again",
-            self.path.display(),
-            text::listed(&held.pids())
-        )
+        bail!(Locked { path: self.path.clone(), pids: text::listed(&held.pids()) })
     }
 
     /// A commit for spinney's own use, which needs no identity, hook or key of the user's.

@@ -100,7 +100,7 @@ pub(super) fn holds(file: &Path, token: &str) -> bool {
 }
 
 /// Paths as bytes, since a name need not be UTF-8.
-mod any_paths {
+pub(super) mod any_paths {
     use serde::{Deserializer, Serializer};
 
     use super::*;

@@ -266,10 +266,14 @@ impl Worktree {
             let link = dir.join(link.trim_end_matches('\n'));
             !link.is_file()
         };
-        own_git_dir(&self.path).filter(is_claimed).or_else(|| {
-            let all = fs::read_dir(self.project.git_dir.join("worktrees")).ok()?;
-            all.flatten().map(|entry| entry.path()).find(is_claimed).filter(is_unused)
-        })
+        let own = own_git_dir(&self.path).filter(is_claimed);
+        own.or_else(|| self.claimed_record(claim).filter(is_unused))
+    }
+
+    /// Git's record of the worktree, wherever that is now.
+    pub(super) fn claimed_record(&self, claim: &Claim) -> Option<PathBuf> {
+        let mut all = super::kept::entries(&self.project.git_dir.join("worktrees"));
+        all.find(|dir| holds(&dir.join(MARKER), &claim.token))
     }
 
     /// Beside the worktree, since a rename cannot leave its filesystem.

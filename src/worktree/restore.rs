@@ -9,7 +9,7 @@ use super::record::{Claim, MARKER, own_git_dir};
 use super::remove::{Removal, Step};
 use super::{Worktree, disk};
 use crate::files;
-use crate::git;
+use crate::git::{self, CommitId, TreeId};
 
 /// The parts of git's record of a worktree that no commit holds.
 const KEPT_GIT_FILES: [&str; 3] = ["modules", "config.worktree", "info"];
@@ -39,6 +39,40 @@ impl Worktree {
             self.remember(&removal)?;
         }
         self.finish_restoring(removal)
+    }
+
+    /// If the session's folder was lost with the worktree gone, writes what [`Self::restore`] needs
+    /// from the work last saved under its refs. `title` stands in for the task. Returns a note.
+    pub fn recover_records(&self, title: &str) -> Result<Option<String>> {
+        if self.recall::<Claim>()?.is_some() || disk::entry(&self.path)?.is_some() {
+            return Ok(None);
+        }
+        // Within one second, `removed` goes before `turns`.
+        let newest = ["for-each-ref", "--count=1", "--sort=refname", "--sort=-committerdate"];
+        let newest = self.shared_git().args(newest).arg("--format=%(refname) %(tree) %(parent)");
+        let kinds = ["removed/", "turns/"].map(|kind| self.ref_prefix() + kind);
+        let found = newest.args(kinds).text()?;
+        let [saved, tree, commit, ..] = found.split(' ').collect::<Vec<_>>()[..] else {
+            return Ok(None);
+        };
+        let commit = CommitId::new(commit);
+        self.remember(&Removal {
+            name: uuid::Uuid::new_v4().simple().to_string(),
+            step: Step::Removed,
+            branch_tip: Some(commit.clone()),
+            head: Some(Head { branch: Some(self.branch.clone()), commit, merging: Vec::new() }),
+            tree: Some(TreeId::new(tree)),
+            staged: None,
+        })?;
+        if !self.project.task_file(self.id).exists() {
+            files::write_durable(&self.project.task_file(self.id), title)?;
+        }
+        self.remember(&Claim {
+            token: uuid::Uuid::new_v4().to_string(),
+            branch: self.branch.clone(),
+            made_branch: git::branch_tip(&self.project.git_dir, &self.branch)?.is_none(),
+        })?;
+        Ok(Some(format!("Its records were lost. Restored from {saved}, without ignored files")))
     }
 
     fn obstruction(&self) -> String {

@@ -304,3 +304,27 @@ fn an_interrupted_proof_leaves_nothing_and_a_killed_one_is_cleared_by_the_next()
     Report::of(&mut prover(&repo)).has("proof test", "ok", "red");
     assert_nothing_is_left(&repo);
 }
+
+#[test]
+fn a_virtualenv_whose_scripts_name_a_python_that_is_gone_is_found() {
+    let repo = shop(&gate("test", ".venv/bin/pytest"));
+    repo.write(".venv/.gitignore", "*\n");
+    repo.write(".venv/pyvenv.cfg", "home = /usr/bin\n");
+    let start_with = |lines: &str| {
+        repo.write(".venv/bin/pytest", lines);
+        let executable = fs::Permissions::from_mode(0o755);
+        fs::set_permissions(repo.main.join(".venv/bin/pytest"), executable).unwrap();
+        Report::of(&mut doctor(&repo))
+    };
+    let python = repo.root.join("old/.venv/bin/python");
+    let shown = python.to_str().unwrap();
+    let forms =
+        [format!("#!{shown}\n"), format!("#!/bin/sh\n'''exec' \"{shown}\" \"$0\" \"$@\"\n")];
+    for form in &forms {
+        start_with(form).has("virtualenv", "warning", shown).has("gate test", "failure", shown);
+    }
+    write(&python, "");
+    for form in &forms {
+        start_with(form).lacks("virtualenv").lacks("gate test");
+    }
+}

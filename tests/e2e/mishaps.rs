@@ -1,5 +1,6 @@
 //! What happens to a machine and its files while sessions are under way.
 
+mod cleaning;
 mod clock;
 mod deletions;
 mod disks;

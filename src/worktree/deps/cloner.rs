@@ -38,7 +38,7 @@ pub struct Cloner<'a> {
 pub struct Outcome {
     cloned: Vec<PathBuf>,
     obstacle_to_sharing: Option<String>,
-    warnings: Vec<String>,
+    pub warnings: Vec<String>,
     needs_setup: bool,
     /// A dependency is a copy of the project's own code.
     pub has_copied_code: bool,

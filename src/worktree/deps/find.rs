@@ -42,9 +42,7 @@ impl Item {
 
 pub fn find(survey: &Survey, config: &config::Worktree, env: &Env) -> Result<Vec<Item>> {
     let wanted = Wanted::read(&survey.main, config)?;
-    let list = ["ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory"];
-    let ignored = Git::with_env(&survey.main, env).args(list).bytes()?;
-    let mut pending: Vec<PathBuf> = paths_in(&ignored).map(PathBuf::from).collect();
+    let mut pending = ignored(&survey.main, env)?;
     let mut chosen = hooks(survey, env)?;
     while let Some(path) = pending.pop() {
         let dir = paths::parent(&path);
@@ -62,6 +60,21 @@ pub fn find(survey: &Survey, config: &config::Worktree, env: &Env) -> Result<Vec
     Ok(chosen.into_iter().map(|path| Item { kind: kind(&survey.main, &path), path }).collect())
 }
 
+/// The ignored folders of `checkout` that hold installed packages.
+pub fn package_folders(checkout: &Path, env: &Env) -> Result<Vec<PathBuf>> {
+    let mut folders = ignored(checkout, env)?;
+    folders.retain(|path| kind(checkout, path) == Kind::Packages);
+    folders.sort();
+    folders.dedup_by(|inner, outer| inner.starts_with(outer));
+    Ok(folders)
+}
+
+fn ignored(checkout: &Path, env: &Env) -> Result<Vec<PathBuf>> {
+    let list = ["ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory"];
+    let listing = Git::with_env(checkout, env).args(list).bytes()?;
+    Ok(paths_in(&listing).map(PathBuf::from).collect())
+}
+
 /// Git looks for a relative `core.hooksPath` in each worktree, and is silent if it is missing.
 fn hooks(survey: &Survey, env: &Env) -> Result<Vec<PathBuf>> {
     let query = Git::with_env(&survey.main, env).args(["config", "--type=path", "core.hooksPath"]);
@@ -70,7 +83,7 @@ fn hooks(survey: &Survey, env: &Env) -> Result<Vec<PathBuf>> {
 }
 
 /// The kind of `path`, which may be one piece of a partly tracked folder.
-fn kind(main: &Path, path: &Path) -> Kind {
+pub fn kind(main: &Path, path: &Path) -> Kind {
     let of_folder = |dir: &Path| {
         let (name, full) = (paths::name(dir), main.join(dir));
         if PACKAGE_FOLDERS.contains(&name) || full.join("pyvenv.cfg").is_file() {

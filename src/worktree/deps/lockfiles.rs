@@ -95,6 +95,7 @@ impl Worktree {
 
     /// Records that the dependencies now match the lockfiles on disk.
     pub fn setup_done(&self) -> Result<()> {
+        self.take_stock(super::package_folders(&self.path, &self.env)?)?;
         self.remember(&Installed::read(&self.path)?)
     }
 

@@ -12,9 +12,9 @@ mod outside;
 mod relocate;
 mod rename;
 
-pub use cloner::{Cloner, STAGING};
+pub use cloner::{Cloner, Outcome, STAGING};
 pub use copy::obstacle_to_sharing;
-pub use find::{Item, find};
+pub use find::{Item, Kind, find, kind, package_folders};
 pub use listing::{Listing, Tree};
 pub use lockfiles::is_lockfile;
 pub use mirror::Mirror;

@@ -120,3 +120,31 @@ fn a_dead_lock_goes_once_the_git_that_might_own_it_has_ended_even_under_a_later_
     git.wait().unwrap();
     eventually("the lock has gone", || !lock.exists());
 }
+
+#[test]
+fn a_landed_worktree_goes_once_the_git_that_had_it_locked_has_ended() {
+    let on_land = format!("touch \"$TEST_ROOT/landed\"; {}", held_until("go"));
+    let steps = format!(
+        "[worktree]\non_remove = 'echo >> \"$TEST_ROOT/removed\"'\n[landing]\non_land = '{on_land}'"
+    );
+    let repo = Repo::with_agent(RESIDENT, "", &format!("{steps}\n{GATE}"));
+    start_ready(&repo, "a");
+    let mut approve = repo.spinney(&["approve", "a"]);
+    let approve = approve.stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap();
+    eventually("it has landed", || repo.root.join("landed").exists());
+    write(&repo.worktree("a").join("x"), "later\n");
+    let mut commit = begin_commit(&repo);
+    repo.release("go");
+    let approved = approve.wait_with_output().unwrap();
+    assert!(approved.status.success());
+    assert_contains(&String::from_utf8_lossy(&approved.stderr), &commit.id().to_string());
+    repo.ok(&["shutdown"]);
+    assert!(index_lock(&repo).exists() && !repo.root.join("removed").exists());
+
+    repo.release("saved");
+    assert!(commit.wait().unwrap().success());
+    repo.wait("a", "landed");
+    assert!(!repo.worktree("a").exists());
+    assert_eq!(repo.root_file("removed"), "\n");
+    assert_contains(&repo.git(&["log", "--format=%s", "--glob=refs/spinney/1/removed"]), "Mine");
+}

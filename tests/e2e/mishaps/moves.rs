@@ -1,9 +1,9 @@
-//! A repository that is moved, copied, or replaced by another.
+//! A repository that is moved, copied or replaced by another, and a worktree that is moved.
 
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use super::{GATE, agent_of, assert_lands, keep_busy, notice, ready, start_ready};
+use super::{GATE, agent_of, assert_blocked, assert_lands, keep_busy, notice, ready, start_ready};
 use crate::support::sessions::{RESIDENT, is_alive};
 use crate::support::{Repo, assert_contains, stdout_of};
 
@@ -136,4 +136,32 @@ fn a_repository_that_is_put_back_from_a_copy_keeps_its_sessions_and_agents() {
     rename(&repo, "backup", "shop");
     assert_eq!(agent_of(&repo, "a"), agent);
     assert_lands(&repo, "a");
+}
+
+#[test]
+fn a_session_follows_the_worktree_that_git_has_moved() {
+    for is_discarded in [false, true] {
+        let repo = Repo::with_agent(RESIDENT, "", GATE);
+        repo.write(".git/info/exclude", ".claude/\n");
+        repo.write(".claude/settings.json", "{}");
+        start_ready(&repo, "a");
+        repo.ok(&["shutdown"]);
+        let moved = repo.root.join("elsewhere");
+        let places = [repo.worktree("a"), moved.clone()].map(|it| it.display().to_string());
+        repo.git(&["worktree", "move", &places[0], &places[1]]);
+        fs::write(moved.join("y"), "unseen\n").unwrap();
+        assert_blocked(&repo, "a", &format!("was moved to {}", places[1]));
+        if is_discarded {
+            repo.ok(&["discard", "a"]);
+            assert_contains(&repo.show("a")["notes"].to_string(), &places[1]);
+        }
+
+        repo.ok(&["restore", "a"]);
+        assert_eq!(worktree_of(&repo, "a"), moved);
+        assert!(!repo.worktree("a").exists());
+        assert_eq!(fs::read_to_string(moved.join(".claude/settings.json")).unwrap(), "{}");
+        assert_lands(&repo, "a");
+        assert_eq!(repo.read("y"), "unseen\n");
+        assert_eq!(repo.git(&["worktree", "list"]).lines().count(), 1);
+    }
 }

@@ -220,3 +220,24 @@ fn shutdown_stops_every_agent_though_nothing_can_be_stored() {
     repo.wait("busy", "ready");
     assert_lands(&repo, "a");
 }
+
+#[test]
+fn a_discarded_session_whose_folder_is_lost_is_restored_from_its_refs() {
+    let repo = ready();
+    repo.git_in(&repo.worktree("a"), &["add", "x"]);
+    repo.git_in(&repo.worktree("a"), &["commit", "-qm", "One"]);
+    let tip = repo.git(&["rev-parse", "spinney/a"]);
+    fs::write(repo.worktree("a").join("y"), "uncommitted\n").unwrap();
+    repo.ok(&["discard", "a"]);
+    fs::remove_dir_all(repo.project().state.join("sessions")).unwrap();
+
+    repo.ok(&["restore", "a"]);
+    assert_contains(&repo.show("a")["notes"].to_string(), "refs/spinney/1/removed/");
+    assert_eq!(repo.git(&["rev-parse", "spinney/a"]), tip);
+    repo.ok(&["send", "a", "do: touch z"]);
+    eventually("the agent has the message", || repo.worktree("a").join("z").exists());
+    repo.wait("a", "ready");
+    assert_lands(&repo, "a");
+    assert_eq!(repo.read("y"), "uncommitted\n");
+    assert_eq!(repo.git(&["branch", "--list", "spinney/a"]), "");
+}
