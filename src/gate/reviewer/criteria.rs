@@ -2,21 +2,39 @@
 
 use pulldown_cmark::{Event, Options, Parser, Tag, TagEnd};
 
+const TITLES: [&str; 3] = ["acceptance", "done when", "definition of done"];
+const ASIDES: [&str; 4] = ["out of scope", "non-goal", "notes", "comment by"];
+/// The level of a paragraph that serves as a heading: below every real one.
+const LABEL: usize = 7;
+
+/// The part of a task under a title such as "Acceptance criteria".
+struct Section {
+    level: usize,
+    /// Its items come right after the title, so any further heading starts something else.
+    is_flat: bool,
+    has_groups: bool,
+}
+
 /// The outermost list items under a title such as "Acceptance criteria", or else the check boxes.
 pub fn listed_in(task: &str) -> Vec<&str> {
     let (mut titled, mut boxes) = (Vec::new(), Vec::new());
-    let (mut depth, mut is_under_title, mut item) = (0, false, "");
+    let (mut depth, mut section, mut item) = (0, None, "");
     for (event, range) in Parser::new_ext(task, Options::ENABLE_TASKLISTS).into_offset_iter() {
         let source = task[range].trim();
         match event {
-            Event::Start(Tag::Heading { .. }) if depth == 0 => is_under_title = is_title(source),
-            Event::Start(Tag::Paragraph) if depth == 0 && source.ends_with([':', '*']) => {
-                is_under_title = is_title(source);
+            Event::Start(Tag::Heading { level, .. }) if depth == 0 => {
+                section = after_heading(section, source, level as usize);
+            }
+            Event::Start(Tag::Paragraph) if depth == 0 && is_label(source) => {
+                section = after_heading(section, source, LABEL);
             }
             Event::Start(Tag::Item) => {
                 depth += 1;
                 item = source;
-                titled.extend((depth == 1 && is_under_title).then_some(item));
+                if let Some(section) = section.as_mut().filter(|_| depth == 1) {
+                    section.is_flat |= !section.has_groups;
+                    titled.push(item);
+                }
             }
             Event::End(TagEnd::Item) => depth -= 1,
             Event::TaskListMarker(_) if depth == 1 => boxes.push(item),
@@ -26,7 +44,44 @@ pub fn listed_in(task: &str) -> Vec<&str> {
     if titled.is_empty() { boxes } else { titled }
 }
 
-fn is_title(text: &str) -> bool {
+fn after_heading(open: Option<Section>, text: &str, level: usize) -> Option<Section> {
+    let goes_on = |it: &Section| !it.is_flat && level > it.level && !mentions(text, &ASIDES);
+    match open.filter(goes_on) {
+        Some(open) => Some(Section { has_groups: true, ..open }),
+        // The first level is the task's own title, which may only happen to have such a word.
+        None => mentions(text, &TITLES).then_some(Section {
+            level,
+            is_flat: level == 1,
+            has_groups: false,
+        }),
+    }
+}
+
+fn is_label(paragraph: &str) -> bool {
+    paragraph.ends_with([':', '*'])
+        || paragraph.split_whitespace().count() <= 3 && mentions(paragraph, &TITLES)
+}
+
+fn mentions(text: &str, words: &[&str]) -> bool {
     let text = text.to_lowercase();
-    ["acceptance", "done when", "definition of done"].iter().any(|title| text.contains(title))
+    words.iter().any(|word| text.contains(word))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn criteria_are_found_past_a_lead_in_and_in_groups() {
+        for task in [
+            "## Acceptance criteria\nAll of these hold:\n- a\n- b\n\nOut of scope:\n- c",
+            "## Acceptance criteria\n### Web\n- a\n### API\n- b\n## Links\n- c",
+            "## Done when\n**Web**\n- a\n\n**API**\n- b\n### Notes\n- c",
+            "## Acceptance criteria\n- a\n- b\n\nSee also:\n- c",
+            "Steps:\n- c\n\nAcceptance criteria\n- a\n- b",
+            "# Mend the acceptance tests\n## Steps\n- c\n## Done when\n- a\n- b",
+        ] {
+            assert_eq!(listed_in(task), ["- a", "- b"], "{task}");
+        }
+    }
 }
