@@ -200,6 +200,16 @@ fn only_whole_reports_of_this_run_count() {
 }
 
 #[test]
+fn an_old_report_that_is_dated_in_the_future_does_not_count() {
+    let (dir, hour) = (tempfile::tempdir().unwrap(), Duration::from_secs(3600));
+    let (report, started) = (dir.path().join("out.xml"), SystemTime::now() + hour);
+    write(&report, "<testsuite><testcase/></testsuite>");
+    File::open(&report).unwrap().set_modified(started + hour).unwrap();
+    let judged = judge(&gate("junit = 'out.xml'"), dir.path(), Path::new("none"), started, true);
+    assert_contains(&judged.fault.unwrap(), "older than this run");
+}
+
+#[test]
 fn a_session_whose_gate_ran_no_tests_is_not_ready() {
     let gate = "[[gates]]\nname = 'test'\nrun = 'cat output'\n";
     let repo = Repo::with_agent(ONE_SHOT, "max_fix_rounds = 0", gate);

@@ -1,6 +1,7 @@
 //! Counts the test cases in the JUnit reports that a run wrote.
 
 use std::collections::HashSet;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
@@ -28,9 +29,7 @@ pub fn count(pattern: &str, worktree: &Path, since: SystemTime) -> Result<TestCo
     let mut reports =
         find(pattern, worktree).map_err(|error| format!("has a bad `junit` pattern: {error}"))?;
     let found = reports.len();
-    reports.retain(|report| {
-        worktree.join(report).metadata().and_then(|it| it.modified()).is_ok_and(|at| at >= since)
-    });
+    reports.retain(|report| last_written(&worktree.join(report)).is_some_and(|at| at >= since));
     if reports.is_empty() {
         let note = if found > 0 { "; what is there is older than this run" } else { "" };
         return Err(format!("wrote no JUnit report at `{pattern}`{note}"));
@@ -39,6 +38,13 @@ pub fn count(pattern: &str, worktree: &Path, since: SystemTime) -> Result<TestCo
         Ok(counts) => Ok(sum(total, counts)),
         Err(error) => Err(format!("wrote a broken JUnit report, {}: {error:#}", report.display())),
     })
+}
+
+/// A clock that was ahead, as in a container, can date a file in the future, but not its ctime.
+fn last_written(report: &Path) -> Option<SystemTime> {
+    let file = report.metadata().ok()?;
+    let changed = Duration::new(file.ctime().try_into().ok()?, file.ctime_nsec().try_into().ok()?);
+    Some(file.modified().ok()?.min(SystemTime::UNIX_EPOCH + changed))
 }
 
 /// Paths from the worktree's root. Reports are usually ignored files, so no ignore rule applies.
