@@ -174,6 +174,11 @@ impl Gate {
         self.forms().map(|(form, value)| (form.demand)(self, value)).collect()
     }
 
+    /// Whether its command reads the changed files from its arguments.
+    pub fn takes_files(&self) -> bool {
+        self.run.iter().any(|run| ["$@", "${@", "$*"].iter().any(|sign| run.contains(sign)))
+    }
+
     pub fn when(&self) -> When {
         self.when.unwrap_or(if self.kind() == GateKind::Scan { When::Change } else { When::Stop })
     }

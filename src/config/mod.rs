@@ -20,7 +20,7 @@ use crate::{built_in, files};
 
 pub use changes::Changes;
 pub use gate::{Allow, BUILT_IN_GATE, Gate, GateKind, When};
-pub use globs::globs;
+pub use globs::{globs, leads_through};
 pub use json_schema::json_schema;
 pub use keys::{KeyTables, user_keys};
 pub use postgres_url::{PostgresUrl, hide_passwords};
@@ -145,6 +145,10 @@ fn layer(user: &Source, repository: &Source) -> Result<Config> {
     );
     let mut config: Config = table.try_into()?;
     validate::validate(&config).map_err(locate)?;
+    // With no arguments, such a command would check nothing and pass.
+    for gate in config.gates.iter_mut().filter(|gate| gate.takes_files() && gate.paths.is_empty()) {
+        gate.paths.push("*".into());
+    }
     if config.gates.iter().all(|gate| gate.name != BUILT_IN_GATE) {
         config.gates.push(Gate { name: BUILT_IN_GATE.into(), ..Gate::default() });
     }

@@ -76,7 +76,7 @@ fn try_gates(
         progress(format!("Running {} on the code as it is", gate.name));
         let (files, changed) =
             (sabotage::sample(trial.path(), gate, &sources)?, changes(trial.path())?);
-        if files.is_empty() && takes_files(gate) {
+        if files.is_empty() && gate.takes_files() {
             findings.push(About(&subject(gate)).skipped("no committed file matches its `paths`"));
             continue;
         }
@@ -162,15 +162,10 @@ fn subject(gate: &Gate) -> String {
     format!("proof {}", gate.name)
 }
 
-fn takes_files(gate: &Gate) -> bool {
-    let uses = |run: &String| ["$@", "${@", "$*"].iter().any(|sign| run.contains(sign));
-    !gate.paths.is_empty() && gate.run.as_ref().is_some_and(uses)
-}
-
 fn red_untouched(gate: &Gate, failure: &Failure) -> Finding {
     let subject = subject(gate);
     // Such a gate often exists because old files would not pass.
-    if takes_files(gate) {
+    if gate.takes_files() {
         return About(&subject).warning(
             format!(
                 "not proven: on untouched files that its `paths` match, it {}",

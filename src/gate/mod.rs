@@ -100,6 +100,10 @@ impl Run<'_> {
         }
         let wanted = config::globs(&self.gate.paths)?;
         let changed = self.worktree.changed_paths(&self.snapshot.base_tree, &self.snapshot.tree)?;
-        Ok(changed.into_iter().filter(|path| wanted.is_match(path)).collect())
+        let is_named = |path: &PathBuf| {
+            wanted.is_match(path)
+                || self.gate.paths.iter().any(|it| config::leads_through(it, path))
+        };
+        Ok(changed.into_iter().filter(is_named).collect())
     }
 }

@@ -41,6 +41,39 @@ fn changed_files_that_exist_are_arguments_and_never_options() {
 }
 
 #[test]
+fn a_command_that_takes_files_gets_them_all_without_paths() {
+    let repo = without_fixes(r#"for it in "$@"; do grep -q good "$it" || exit; done"#, "");
+    repo.start("good", "echo good > a");
+    repo.start("bad", "mkdir .b; echo good > a; echo bad > .b/c");
+    assert_eq!(result(&repo, "good", "ready,needs-you")["status"], "passed");
+    assert_eq!(result(&repo, "bad", "ready,needs-you")["status"], "failed");
+}
+
+#[test]
+fn a_change_to_a_submodule_is_one_to_the_paths_in_it() {
+    let repo = without_fixes("false", "paths = ['libs/core/**']");
+    let library = Repo::new();
+    library.write("newer", "");
+    library.commit("Add a file");
+    let url = library.main.to_str().unwrap();
+    repo.git(&["-c", "protocol.file.allow=always", "submodule", "add", "-q", url, "libs/core"]);
+    repo.commit("Add a submodule");
+    repo.start("named", "git -C libs/core checkout -q HEAD~");
+    repo.start("other", "touch libs/co");
+    assert_eq!(result(&repo, "named", "ready,needs-you")["status"], "failed");
+    assert_eq!(result(&repo, "other", "ready,needs-you")["status"], "skipped");
+}
+
+#[test]
+fn a_command_of_several_lines_fails_on_any_of_them() {
+    let repo = without_fixes("\ntest -e linted\ntest -e tested\n", "");
+    repo.start("both", "touch linted tested");
+    repo.start("last", "touch tested");
+    assert_eq!(result(&repo, "both", "ready,needs-you")["status"], "passed");
+    assert_eq!(result(&repo, "last", "ready,needs-you")["status"], "failed");
+}
+
+#[test]
 fn too_many_files_for_one_line_are_all_checked_in_batches() {
     let repo = without_fixes(r#"echo $# >> "$TEST_ROOT/counts""#, "paths = ['*.js']");
     repo.start("a", &format!("for n in $(seq 600); do : > $n-{}.js; done", "x".repeat(200)));

@@ -19,7 +19,10 @@ fn a_gate_whose_paths_did_not_change_is_skipped() {
 #[test]
 fn paths_that_would_always_skip_a_gate_are_refused() {
     let repo = Repo::new();
-    for pattern in [".", "./", "/", "../app", "app//db"] {
+    let regexes = [r"\.ts$", "^src/", "*.@(js|ts)", "*.[jt]s?(x)"];
+    let lists = ["src,lib", "*.{js, ts}", "{lib/,src/}", "{./lib,./src}"];
+    let paths = [".", "./", "/", "../app", "app//db", r"app\db", "app "];
+    for pattern in regexes.into_iter().chain(lists).chain(paths) {
         let gate = format!("[[gates]]\nname = 'a'\nrun = 'false'\npaths = ['{pattern}']");
         repo.write("spinney.toml", &gate);
         assert_contains(&repo.refused(&["trust", "--yes"]), "matches no file");
@@ -156,6 +159,10 @@ fn a_key_of_another_kind_of_gate_is_an_error() {
         ("run = 'x'\nforbid = 'y'", "one of `run`, `forbid` and `reviewer`"),
         ("forbid = 'x'\nmin_tests = 3", "line 4: `min_tests` goes with `run`"),
         ("forbid = '('", "line 3:"),
+        (r#"forbid = "\bTODO\b""#, "as a backspace"),
+        (r#"run = "! grep -r '\bTODO' src""#, "as a backspace"),
+        ("forbid = '''\nTODO|FIXME\n'''", "one line at a time"),
+        ("forbid = 'eval|$_GET'", "a dollar sign is"),
         ("forbid = 'x'\nallow = [{ path = 'a' }]", "line 4: missing field `reason`"),
         ("forbid = 'x'\nallow = [{ path = 'a', reason = ' ' }]", "needs a reason"),
         ("run = 'x'\nmatrix.TZ = []", "a matrix must"),

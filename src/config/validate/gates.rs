@@ -1,5 +1,7 @@
 //! Which keys of a gate go together, and what their values may be.
 
+use regex_syntax::hir::{Hir, HirKind, Look};
+
 use super::{Fault, require, require_globs, require_name, require_variables};
 use crate::config::gate::FORMS;
 use crate::config::{BUILT_IN_GATE, Config, Gate, GateKind};
@@ -74,6 +76,17 @@ fn validate_values(gate: &Gate, config: &Config, position: &str) -> Result<(), F
             error.map(|error| error.to_string()).unwrap_or_default()
         })?;
     }
+    let texts =
+        [("run", gate.run.as_slice()), ("forbid", gate.forbid.as_slice()), ("infra", &gate.infra)];
+    for (key, texts) in texts {
+        require(!texts.iter().any(|text| text.contains('\u{8}')), &at(key), || {
+            r"in double quotes, TOML reads `\b` as a backspace; use single quotes".into()
+        })?;
+    }
+    let forbid = gate.forbid.as_deref().and_then(|pattern| regex_syntax::parse(pattern).ok());
+    if let Some(why) = forbid.as_ref().and_then(why_no_line_matches) {
+        require(false, &at("forbid"), || why.into())?;
+    }
     require_variables(gate.matrix.keys(), &at("matrix"))?;
     let runs =
         gate.matrix.values().fold(1, |runs: usize, values| runs.saturating_mul(values.len()));
@@ -89,4 +102,19 @@ fn validate_values(gate: &Gate, config: &Config, position: &str) -> Result<(), F
     require(reviewers.contains(&reviewer.as_str()), &at("reviewer"), || {
         text::unknown("agent with a `review` command", reviewer, reviewers)
     })
+}
+
+/// A part of a scan's pattern that can never match would let its lines through.
+fn why_no_line_matches(pattern: &Hir) -> Option<&'static str> {
+    let is_end = |part: &Hir| matches!(part.kind(), HirKind::Look(Look::End | Look::EndLF));
+    let takes_text = |part: &Hir| part.properties().minimum_len() != Some(0);
+    match pattern.kind() {
+        HirKind::Literal(text) if text.0.contains(&b'\n') => {
+            Some("a scan reads one line at a time, so the line break in this never matches")
+        }
+        HirKind::Concat(parts) if parts.iter().skip_while(|it| !is_end(it)).any(takes_text) => {
+            Some(r"no text can follow `$`, the end of the line; a dollar sign is `\$`")
+        }
+        kind => kind.subs().iter().find_map(why_no_line_matches),
+    }
 }

@@ -104,14 +104,13 @@ fn require_globs(patterns: &[impl AsRef<str>], keys: &[&str]) -> Result<(), Faul
     require(!patterns.iter().any(|pattern| is_odd(pattern.as_ref())), keys, || {
         "a pattern here cannot be empty or start with `!`".into()
     })?;
-    let can_match = |pattern: &str| {
-        let mut parts = pattern.trim_start_matches("./").trim_matches('/').split('/');
-        parts.all(|part| !matches!(part, "" | "." | ".."))
-    };
-    let hopeless = patterns.iter().map(AsRef::as_ref).find(|pattern| !can_match(pattern));
-    require(hopeless.is_none(), keys, || {
-        format!("`{}` matches no file; `*` stands for all", hopeless.unwrap_or_default())
-    })?;
+    for pattern in patterns.iter().map(AsRef::as_ref) {
+        if let Some(advice) = globs::advice(pattern) {
+            require(false, keys, || {
+                format!("`{pattern}` matches no file as it is meant; {advice}")
+            })?;
+        }
+    }
     let error = globs(patterns).err();
     require(error.is_none(), keys, || error.map(|error| error.to_string()).unwrap_or_default())
 }
