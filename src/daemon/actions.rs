@@ -13,9 +13,15 @@ use crate::protocol::daemon::{
 use crate::protocol::host::ToHost;
 use crate::session::event::{Command, Event};
 use crate::session::view::{SessionView, State};
+use crate::worktree::Traces;
 
 pub async fn act(core: &Handle, Act { target, action, wait }: Act) -> Result<SessionView> {
-    let id = resolve(core, target).await?;
+    let id = match (resolve(core, target.clone()).await, target) {
+        (Err(unknown), Target::Named(name)) if matches!(action, Action::Restore { .. }) => {
+            return Err(point_to_saved_work(core, name).await.unwrap_or(unknown));
+        }
+        (resolved, _) => resolved?,
+    };
     if let Action::Approve { .. } | Action::Publish { .. } | Action::Rewrite { .. } = action {
         look(core, id).await?;
     }
@@ -44,6 +50,17 @@ pub async fn act(core: &Handle, Act { target, action, wait }: Act) -> Result<Ses
     } else {
         view(core, id).await
     }
+}
+
+/// For a finished session that went with the state folder.
+async fn point_to_saved_work(core: &Handle, name: String) -> Option<anyhow::Error> {
+    let project = core.with(|core| Ok(core.project.clone())).await.ok()?;
+    let find = move || Traces::of(&project).saved_work_of(&name);
+    let saved = super::handle::blocking(find).await.ok()??;
+    Some(anyhow::anyhow!(
+        "there is no record of that session, but its work is saved. `git branch NAME {saved}` \
+         gives it a branch, and `spinney new --branch NAME` goes on with it"
+    ))
 }
 
 /// If so, there is no reason to stop its agent for a merge.

@@ -104,6 +104,17 @@ impl<'a> Traces<'a> {
         Ok(refs.lines().filter_map(id).collect())
     }
 
+    /// The newest ref with the work of a removed worktree whose branch ended in `name`.
+    pub fn saved_work_of(&self, name: &str) -> Result<Option<String>> {
+        let list = ["for-each-ref", "--sort=-committerdate", "--format=%(refname) %(subject)"];
+        let refs = Git::new(&self.project.git_dir).args(list).arg("refs/spinney/*/removed/*");
+        let refs = refs.text()?;
+        let is_meant =
+            |(_, subject): &(&str, &str)| subject.rsplit([' ', '/']).next() == Some(name);
+        let found = refs.lines().filter_map(|line| line.split_once(' ')).find(is_meant);
+        Ok(found.map(|(saved, _)| saved.into()))
+    }
+
     /// Gives a folder again to each worktree's session that has lost it. Returns those worktrees.
     pub fn renew_folders(&self, last_id: u64) -> Result<Vec<PathBuf>> {
         let claims = self.claims();

@@ -138,6 +138,9 @@ fn without_any_state_sessions_come_from_the_worktrees_and_new_ones_get_unused_id
         assert!(!is_alive(agent));
         eventually("its host has gone", || !is_alive(host));
         repo.ok(&["trust", "--yes"]);
+        let saved = repo.git(&["for-each-ref", "--format=%(refname)", "refs/spinney/2/removed"]);
+        assert_contains(&repo.refused(&["restore", "gone"]), &format!("git branch NAME {saved}`"));
+        assert_contains(&repo.refused(&["restore", "one"]), "unknown session");
         start_ready(&repo, "new");
         assert!(repo.show("new")["id"].as_u64().unwrap() > 2);
         assert_eq!(repo.git(&["for-each-ref", "refs/spinney/2"]), refs);
