@@ -1,20 +1,14 @@
 //! Carries out what the state machine asks for, and tells it how that went.
 
-use anyhow::{Result, bail};
-
 use super::core::Core;
 use super::jobs::Workshop;
-use super::mishaps::Loss;
 use super::serving::Port;
 use super::spare::Chore;
 use crate::agent::{literal, memory, prompt, usage};
 use crate::files;
-use crate::git::TreeId;
 use crate::process::Cancel;
 use crate::protocol::host::ToHost;
-use crate::session::changes::Snapshot;
-use crate::session::event::{AgentEvent, Effect, Event, Job, Outcome, Progress, Sighting};
-use crate::worktree::Worktree;
+use crate::session::event::{AgentEvent, Effect, Event, Job, Outcome, Progress};
 
 /// An agent may read a long message from its file some turns later.
 const MESSAGES_KEPT: u64 = 100;
@@ -98,71 +92,6 @@ impl Core {
         if let Some((_, old)) = std::mem::replace(&mut entry.alarm, alarm) {
             old.abort();
         }
-    }
-
-    fn take_snapshot(
-        &mut self,
-        id: u64,
-        compare_with: Option<TreeId>,
-        quick_from: Option<Snapshot>,
-    ) {
-        // A full snapshot covers the named paths too.
-        let start = quick_from.zip(self.watcher.take_named(id));
-        let worktree = self.worktree_of(id);
-        let name = self.sessions.get(&id).map(|entry| entry.session.spec.name.to_string());
-        let look = move |worktree: &Worktree| {
-            // What makes a quick one fail, a full one gets past or reports.
-            let quick =
-                start.and_then(|(last, named)| worktree.quick_snapshot(&last, &named).ok()?);
-            let is_quick = quick.is_some();
-            let (snapshot, written) = match quick {
-                Some(snapshot) => (snapshot, Vec::new()),
-                None if compare_with.is_some() => worktree.snapshot_with_written()?,
-                None => (worktree.snapshot()?, Vec::new()),
-            };
-            let written = written.iter().map(|path| path.display().to_string()).collect();
-            let (mut changed, mut altered) = (Vec::new(), Vec::new());
-            if let Some(tree) = compare_with.filter(|tree| *tree != snapshot.tree) {
-                for (path, is_new) in worktree.changed_and_new(&tree, &snapshot.tree)? {
-                    changed.push(path.display().to_string());
-                    altered.extend(changed.last().filter(|_| !is_new).cloned());
-                }
-            }
-            Ok(Sighting { snapshot: Ok(snapshot), changed, altered, written, is_quick })
-        };
-        let look_for_loss = move || {
-            let worktree = worktree?;
-            let sighting: Result<Sighting> = look(&worktree);
-            let snapshot = sighting.as_ref().ok().and_then(|it| it.snapshot.as_ref().ok());
-            if let Some(what) = worktree.loss(snapshot) {
-                let name = name.unwrap_or_default();
-                bail!(match worktree.moved_to() {
-                    Some(to) => Loss::Moved { to, name },
-                    None => Loss::Deleted { what, name },
-                });
-            }
-            if let Some(Err(error)) = snapshot.map(|it| worktree.add_to_trail(it)) {
-                tracing::warn!("cannot note a snapshot: {error:#}");
-            }
-            sighting
-        };
-        self.in_background(look_for_loss, move |core, sighting| {
-            match &sighting {
-                Err(loss) if loss.is::<Loss>() => {
-                    core.tell(id, Event::WorktreeLost(loss.to_string()))
-                }
-                Err(_) => drop(core.suspect_disk()),
-                Ok(_) => {}
-            }
-            let failed = |error| Sighting {
-                snapshot: Err(format!("{error:#}")),
-                changed: Vec::new(),
-                altered: Vec::new(),
-                is_quick: false,
-                written: Vec::new(),
-            };
-            core.tell(id, Event::Saw(sighting.unwrap_or_else(failed)));
-        });
     }
 
     fn start_job(&mut self, id: u64, job: Job) {

@@ -33,6 +33,7 @@ mod rebuild;
 mod serving;
 mod settings;
 mod shell;
+mod snapshots;
 mod spare;
 mod surroundings;
 pub mod trial;

@@ -1,0 +1,92 @@
+//! Takes the snapshots that a session asks for, and tells it what they show.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+
+use anyhow::{Result, bail};
+
+use super::core::Core;
+use super::mishaps::Loss;
+use crate::git::TreeId;
+use crate::session::changes::Snapshot;
+use crate::session::event::{Event, Sighting};
+use crate::worktree::Worktree;
+
+struct Order {
+    session: String,
+    compare_with: Option<TreeId>,
+    /// The last snapshot, and the paths that have changed since.
+    quick_from: Option<(Snapshot, BTreeSet<PathBuf>)>,
+}
+
+impl Core {
+    pub fn take_snapshot(
+        &mut self,
+        id: u64,
+        compare_with: Option<TreeId>,
+        quick_from: Option<Snapshot>,
+    ) {
+        let session = self.sessions.get(&id).map(|entry| entry.session.spec.name.to_string());
+        // A full snapshot covers the named paths too.
+        let quick_from = quick_from.zip(self.watcher.take_named(id));
+        let order = Order { session: session.unwrap_or_default(), compare_with, quick_from };
+        let worktree = self.worktree_of(id);
+        self.in_background(move || order.carry_out(&worktree?), move |core, it| core.saw(id, it));
+    }
+
+    fn saw(&mut self, id: u64, sighting: Result<Sighting>) {
+        let sighting = sighting.unwrap_or_else(|error| {
+            if error.is::<Loss>() {
+                self.tell(id, Event::WorktreeLost(error.to_string()));
+            } else {
+                self.suspect_disk();
+            }
+            Sighting {
+                snapshot: Err(format!("{error:#}")),
+                changed: Vec::new(),
+                altered: Vec::new(),
+                is_quick: false,
+                written: Vec::new(),
+            }
+        });
+        self.tell(id, Event::Saw(sighting));
+    }
+}
+
+impl Order {
+    fn carry_out(self, worktree: &Worktree) -> Result<Sighting> {
+        let sighting = self.look(worktree);
+        let snapshot = sighting.as_ref().ok().and_then(|it| it.snapshot.as_ref().ok());
+        if let Some(what) = worktree.loss(snapshot) {
+            bail!(match worktree.moved_to() {
+                Some(to) => Loss::Moved { to, name: self.session },
+                None => Loss::Deleted { what, name: self.session },
+            });
+        }
+        if let Some(Err(error)) = snapshot.map(|it| worktree.add_to_trail(it)) {
+            tracing::warn!("cannot note a snapshot: {error:#}");
+        }
+        sighting
+    }
+
+    fn look(&self, worktree: &Worktree) -> Result<Sighting> {
+        // What makes a quick one fail, a full one gets past or reports.
+        let start = self.quick_from.as_ref();
+        let quick = start.and_then(|(last, named)| worktree.quick_snapshot(last, named).ok()?);
+        let is_quick = quick.is_some();
+        let (snapshot, written) = match quick {
+            Some(snapshot) => (snapshot, Vec::new()),
+            None if self.compare_with.is_some() => worktree.snapshot_with_written()?,
+            None => (worktree.snapshot()?, Vec::new()),
+        };
+        let written = written.iter().map(|path| path.display().to_string()).collect();
+        let (mut changed, mut altered) = (Vec::new(), Vec::new());
+        if let Some(tree) = self.compare_with.as_ref().filter(|tree| **tree != snapshot.tree) {
+            for (path, is_new) in worktree.changed_and_new(tree, &snapshot.tree)? {
+                changed.push(path.display().to_string());
+                altered.extend(changed.last().filter(|_| !is_new).cloned());
+            }
+        }
+        Ok(Sighting { snapshot: Ok(snapshot), changed, altered, written, is_quick })
+    }
+}
