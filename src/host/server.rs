@@ -33,6 +33,8 @@ use crate::session::host_event::{Exit, HostEvent};
 
 /// The saved screen is at most this much older than the real one.
 const SAVE_DELAY: Duration = Duration::from_secs(2);
+/// For a host whose program has ended, and that waits for a daemon.
+const BETWEEN_LOOKS_FOR_FOLDER: Duration = Duration::from_secs(5);
 /// How many reads of a flood are parsed before keys and viewers get their turn.
 const READS_PER_TURN: usize = 8;
 /// Enough to empty a PTY, and an end if something that escaped still writes to it.
@@ -191,7 +193,7 @@ impl Server {
             PollFd::new(&self.listener, PollFlags::IN),
         ];
         watched.extend(self.connections().map(Connection::poll_fd));
-        let mut deadline = None;
+        let mut deadline = Some(Instant::now() + BETWEEN_LOOKS_FOR_FOLDER);
         if !self.has_ended() {
             watched.extend(self.program.poll_fd());
             let (sync, look) = (self.emulator.sync_deadline(), self.observer.deadline());

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use rusqlite::Connection;
 
 use super::{agent_of, assert_blocked, assert_lands, keep_busy, notice, ready, start_ready};
-use crate::support::sessions::{is_alive, listener_of};
+use crate::support::sessions::{is_alive, kill, listener_of};
 use crate::support::{Repo, assert_contains, eventually, stdout_of};
 
 fn run_sql(repo: &Repo, sql: &str) {
@@ -146,6 +146,18 @@ fn without_any_state_sessions_come_from_the_worktrees_and_new_ones_get_unused_id
         assert_eq!(repo.git(&["for-each-ref", "refs/spinney/2"]), refs);
         assert_lands(&repo, "a");
     }
+}
+
+#[test]
+fn a_host_that_waits_for_a_daemon_goes_with_its_folder() {
+    let repo = ready();
+    let (agent, host) =
+        (agent_of(&repo, "a"), listener_of(&repo.project().host_socket(1)).unwrap());
+    repo.kill_daemon();
+    kill(agent);
+    assert!(is_alive(host));
+    fs::rename(repo.project().state, repo.root.join("lost")).unwrap();
+    eventually("its host has gone", || !is_alive(host));
 }
 
 #[test]
