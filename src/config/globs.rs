@@ -30,9 +30,14 @@ pub fn globs(patterns: &[impl AsRef<str>]) -> Result<GlobSet, globset::Error> {
     set.build()
 }
 
-/// Whether `pattern` leads through `path`. A submodule or a link changes as one path, whatever is
-/// behind it.
-pub fn leads_through(pattern: &str, path: &Path) -> bool {
+/// Whether a change to a path calls for a gate that has these `paths`.
+pub fn trigger(paths: &[String]) -> Result<impl Fn(&Path) -> bool, globset::Error> {
+    let wanted = globs(paths)?;
+    Ok(move |path: &Path| wanted.is_match(path) || paths.iter().any(|it| leads_through(it, path)))
+}
+
+/// A submodule or a link changes as one path, whatever is behind it.
+fn leads_through(pattern: &str, path: &Path) -> bool {
     pattern.trim_end_matches('/').contains('/') && Path::new(from_root(pattern)).starts_with(path)
 }
 

@@ -20,7 +20,7 @@ use crate::{built_in, files};
 
 pub use changes::Changes;
 pub use gate::{Allow, BUILT_IN_GATE, Gate, GateKind, When};
-pub use globs::{globs, leads_through};
+pub use globs::{globs, trigger};
 pub use json_schema::json_schema;
 pub use keys::{KeyTables, user_keys};
 pub use postgres_url::{PostgresUrl, hide_passwords};

@@ -1,12 +1,15 @@
-//! Reads the gates' commands, without running them, for missing programs and for containers.
+//! Reads the gates' commands, without running them, for missing programs and for containers,
+//! and their `paths` for slips.
 
 use anyhow::Result;
 
 use super::interpreters::dead_interpreter;
 use super::{About, Finding, Patient};
-use crate::config::{Config, Gate, GateKind};
+use crate::config::{self, Config, Gate, GateKind};
+use crate::git::Git;
 use crate::project::Project;
 use crate::shell;
+use crate::worktree::plumbing::paths_in;
 use crate::{files, setup, text, worktree};
 
 /// What the shell does by itself, and what every session has.
@@ -43,6 +46,27 @@ pub fn gates(patient: &Patient) -> Result<Vec<Finding>> {
     let names: Vec<_> = gates.iter().map(|gate| &gate.name).collect();
     let fine = about.ok(format!("no program is missing for {}", text::listed(&names)));
     Ok(if problems.is_empty() { vec![fine] } else { problems })
+}
+
+/// A slip in a pattern skips its gate in every session.
+pub fn paths(patient: &Patient) -> Result<Vec<Finding>> {
+    let Some((project, config)) = patient.configured() else { return Ok(Vec::new()) };
+    if config.gates.iter().all(|gate| gate.paths.is_empty()) || project.main == project.git_dir {
+        return Ok(Vec::new());
+    }
+    let listing = Git::with_env(&project.main, &patient.env).args(["ls-files", "-z"]).bytes()?;
+    let mut findings = Vec::new();
+    for gate in &config.gates {
+        for pattern in &gate.paths {
+            if !paths_in(&listing).any(config::trigger(std::slice::from_ref(pattern))?) {
+                findings.push(About(&format!("gate {}", gate.name)).warning(
+                    format!("`{pattern}` matches no tracked file"),
+                    "Correct its `paths`, unless such files are yet to come",
+                ));
+            }
+        }
+    }
+    Ok(findings)
 }
 
 /// It reads no further than it can be sure what a name means.

@@ -98,7 +98,7 @@ impl Patient {
 
 type Check = fn(&Patient) -> Result<Vec<Finding>>;
 
-const CHECKS: [(&str, Check); 10] = [
+const CHECKS: [(&str, Check); 11] = [
     ("git", tools::git),
     ("repository", repository),
     ("config", settings),
@@ -109,6 +109,7 @@ const CHECKS: [(&str, Check); 10] = [
     ("watches", machine::watches),
     ("virtualenv", interpreters::virtualenvs),
     ("gates", commands::gates),
+    ("paths", commands::paths),
 ];
 
 /// Runs the checks that apply in `dir`. None runs a gate or changes anything.

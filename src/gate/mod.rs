@@ -98,12 +98,8 @@ impl Run<'_> {
         if self.gate.paths.is_empty() {
             return Ok(Vec::new());
         }
-        let wanted = config::globs(&self.gate.paths)?;
+        let is_wanted = config::trigger(&self.gate.paths)?;
         let changed = self.worktree.changed_paths(&self.snapshot.base_tree, &self.snapshot.tree)?;
-        let is_named = |path: &PathBuf| {
-            wanted.is_match(path)
-                || self.gate.paths.iter().any(|it| config::leads_through(it, path))
-        };
-        Ok(changed.into_iter().filter(is_named).collect())
+        Ok(changed.into_iter().filter(|path| is_wanted(path)).collect())
     }
 }

@@ -167,6 +167,15 @@ fn missing_programs_and_containers_on_the_checkout_are_named() {
 }
 
 #[test]
+fn a_pattern_that_matches_no_file_is_named() {
+    let slip = gate("slip", "true") + "paths = ['tests', 'scr/**']\n";
+    let repo = shop(&(slip + &gate("right", "true") + "paths = ['src/**', '*.sh']"));
+    let report = Report::of(&mut doctor(&repo));
+    report.has("gate slip", "warning", "`scr/**` matches no tracked file");
+    report.lacks("gate right");
+}
+
+#[test]
 fn limits_of_the_machine_come_with_their_fix() {
     let repo = Repo::new();
     repo.configure("max_running = 4000000000\nworktree.root = '../home/.gitconfig/trees'");
