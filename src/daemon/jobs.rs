@@ -272,7 +272,11 @@ impl Workshop<'_> {
                 self.worktree.path.display()
             ));
         } else {
+            let landed = landing::landed(self.worktree).ok().flatten();
             self.worktree.remove()?;
+            if let Some(commit) = landed {
+                notes.extend(self.worktree.keep_unlanded(&commit)?);
+            }
             let left = |to: PathBuf| {
                 format!("The worktree was moved to {}, and is still there", to.display())
             };

@@ -11,6 +11,7 @@ use git2::{ObjectType, Oid, Repository};
 use super::objects::oid;
 use super::remove::{Removal, Step};
 use super::{Worktree, disk};
+use crate::git::CommitId;
 
 /// For each of `sessions`, the space that its files take, and the git objects that no branch or
 /// tag needs.
@@ -95,6 +96,19 @@ impl Worktree {
         bytes
     }
 
+    /// Keeps a removed worktree from expiring if it held more than `landed`, and says so.
+    pub fn keep_unlanded(&self, landed: &CommitId) -> Result<Option<String>> {
+        let landed = self.tree_of(landed)?;
+        let differs = |it: &Removal| it.tree.as_ref().is_some_and(|tree| *tree != landed);
+        let Some(removal) = self.recall::<Removal>()?.filter(differs) else { return Ok(None) };
+        self.remember(&Removal { has_unlanded: true, ..removal })?;
+        Ok(Some(format!(
+            "Its files changed after the landing. Those changes did not land, and are kept under \
+             {}removed/",
+            self.ref_prefix()
+        )))
+    }
+
     /// Why what is kept must not be freed unasked, if there is a reason.
     pub fn reason_to_keep(&self) -> Option<String> {
         let removal = match self.recall::<Removal>() {
@@ -103,6 +117,9 @@ impl Worktree {
         };
         if removal.step != Step::Removed {
             return Some("its removal was cut short".into());
+        }
+        if removal.has_unlanded {
+            return Some("its files changed after the landing".into());
         }
         // The base may point at such a commit, and this is its only copy.
         let modules = self.kept_dir(&removal).join("git/modules");

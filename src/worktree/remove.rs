@@ -34,6 +34,9 @@ pub(super) struct Removal {
     pub tree: Option<TreeId>,
     /// The agent's index.
     pub staged: Option<TreeId>,
+    /// The files changed between its landing and this.
+    #[serde(default)]
+    pub has_unlanded: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -112,6 +115,7 @@ impl Worktree {
             branch_tip: branch_tip?,
             tree: staged.as_ref().map(|staged| staged.snapshot.tree.clone()),
             staged: index,
+            has_unlanded: false,
         };
         if exists {
             removal.head = staged.as_ref().map(|it| it.head.clone()).or_else(|| self.head().ok());

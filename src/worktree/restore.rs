@@ -63,6 +63,7 @@ impl Worktree {
             head: Some(Head { branch: Some(self.branch.clone()), commit, merging: Vec::new() }),
             tree: Some(TreeId::new(tree)),
             staged: None,
+            has_unlanded: false,
         })?;
         if !self.project.task_file(self.id).exists() {
             files::write_durable(&self.project.task_file(self.id), title)?;

@@ -143,7 +143,8 @@ fn a_landed_worktree_goes_once_the_git_that_had_it_locked_has_ended() {
 
     repo.release("saved");
     assert!(commit.wait().unwrap().success());
-    repo.wait("a", "landed");
+    assert_contains(&repo.wait("a", "landed")["notes"].to_string(), "did not land");
+    assert_contains(&repo.ok(&["clean"]), "its files changed after the landing");
     assert!(!repo.worktree("a").exists());
     assert_eq!(repo.root_file("removed"), "\n");
     assert_contains(&repo.git(&["log", "--format=%s", "--glob=refs/spinney/1/removed"]), "Mine");
