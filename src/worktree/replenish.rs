@@ -12,6 +12,9 @@ use super::{Claimed, Worktree, harness, paths};
 use crate::process::Cancel;
 use crate::{config, text};
 
+const OTHER_LOCKFILES: &str = "The deleted dependencies were not put back, since the main \
+    checkout's lockfiles differ. Install them, or set `setup` under [worktree]";
+
 /// How furnishing or `setup` last left the worktree.
 #[derive(Default, PartialEq, Serialize, Deserialize)]
 struct Stock {
@@ -73,8 +76,14 @@ impl Worktree {
         items.retain(|it| lost.contains(&it.path) && has_place(&it.path));
         // The next build makes that again.
         items.retain(|it| it.kind != Kind::BuildOutput);
+        let mut refusal = None;
         if items.iter().any(deps::Item::is_dependency) {
             self.forget_installed()?;
+            // Nothing would bring them up to date, and the gates could pass on other versions.
+            if config.setup.is_none() && !self.has_main_lockfiles()? {
+                items.retain(|it| !it.is_dependency());
+                refusal = Some(OTHER_LOCKFILES.to_owned());
+            }
         }
         let outcome = self.clone_items(&survey, &items, Claimed::default(), cancel, progress)?;
         self.share_skills(&survey, &roots)?;
@@ -86,7 +95,11 @@ impl Worktree {
         let back = lost.iter().filter(|path| paths::exists(&self.path.join(path)));
         let back: Vec<_> = back.map(|path| path.to_string_lossy()).collect();
         let summary = format!("Put back what was deleted: {}", text::listed(&back));
-        let notes = (!back.is_empty()).then_some(summary).into_iter().chain(outcome.warnings);
+        let notes = (!back.is_empty())
+            .then_some(summary)
+            .into_iter()
+            .chain(outcome.warnings)
+            .chain(refusal);
         Ok(notes.map(|note| text::one_line(&note)).collect())
     }
 

@@ -93,6 +93,10 @@ impl Worktree {
         Ok(installed != Installed::read(&self.path)?)
     }
 
+    pub(in crate::worktree) fn has_main_lockfiles(&self) -> Result<bool> {
+        Ok(Installed::read(&self.path)? == Installed::read(&self.project.main)?)
+    }
+
     /// Records that the dependencies now match the lockfiles on disk.
     pub fn setup_done(&self) -> Result<()> {
         self.take_stock(super::package_folders(&self.path, &self.env)?)?;

@@ -32,6 +32,18 @@ fn cleaned_clones_and_links_are_back_before_a_gate_and_do_not_land() {
 }
 
 #[test]
+fn dependencies_for_other_lockfiles_are_not_put_back() {
+    let repo = project("", "test ! -e node_modules && cat .env");
+    for file in ["node_modules/lib/index.js", ".env"] {
+        repo.write(file, "main\n");
+    }
+    repo.start("a", "git clean -fdxq; echo newer > yarn.lock");
+    let session = repo.wait("a", "ready,needs-you");
+    assert_eq!(session["gates"][0]["status"], "passed", "{session}");
+    assert_contains(&session["notes"].to_string(), "lockfiles differ");
+}
+
+#[test]
 fn what_was_replaced_stays_and_nothing_new_is_cloned() {
     let repo = project("", "true");
     for file in ["node_modules/lib/index.js", ".env", ".env.test"] {
