@@ -82,7 +82,7 @@ fn run_once(run: &Run, input: &Input, dir: &Path) -> Result<Option<GateRun>> {
     let log = dir.join("log");
     let _go_settings = counts::go::ask_for_names(&mut worktree.env, dir)?;
     let script = Script {
-        command: failing_on_any_line(gate.run.as_deref().unwrap_or_default()),
+        command: stopping_at_errors(gate.run.as_deref().unwrap_or_default()),
         args: input.files.clone(),
         dir: worktree.path.clone(),
         env: worktree.env.clone(),
@@ -112,7 +112,7 @@ fn run_once(run: &Run, input: &Input, dir: &Path) -> Result<Option<GateRun>> {
 }
 
 /// By itself, the shell goes by the last line alone.
-fn failing_on_any_line(command: &str) -> String {
+fn stopping_at_errors(command: &str) -> String {
     if command.trim().contains('\n') { format!("set -e; {command}") } else { command.into() }
 }
 

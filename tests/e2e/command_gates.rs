@@ -65,7 +65,7 @@ fn a_change_to_a_submodule_is_one_to_the_paths_in_it() {
 }
 
 #[test]
-fn a_command_of_several_lines_fails_on_any_of_them() {
+fn a_command_of_several_lines_stops_at_the_first_that_fails() {
     let repo = without_fixes("\ntest -e linted\ntest -e tested\n", "");
     repo.start("both", "touch linted tested");
     repo.start("last", "touch tested");

@@ -152,6 +152,15 @@ fn the_flags_of_a_deleted_suite_are_folded() {
 }
 
 #[test]
+fn a_forbid_may_have_a_line_break_that_it_can_do_without() {
+    let repo = Repo::new();
+    for pattern in [r"(^|\n)import pdb", r"TODO(\r?\n|$)", r"debugger;\n?"] {
+        repo.write("spinney.toml", &format!("[[gates]]\nname = 'a'\nforbid = '{pattern}'"));
+        repo.ok(&["trust", "--yes"]);
+    }
+}
+
+#[test]
 fn a_key_of_another_kind_of_gate_is_an_error() {
     let repo = Repo::new();
     for (gate, message) in [

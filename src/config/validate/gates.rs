@@ -115,6 +115,9 @@ fn why_no_line_matches(pattern: &Hir) -> Option<&'static str> {
         HirKind::Concat(parts) if parts.iter().skip_while(|it| !is_end(it)).any(takes_text) => {
             Some(r"no text can follow `$`, the end of the line; a dollar sign is `\$`")
         }
+        // As in `(^|\n)` and `\n?`, a line break may be only one of the ways to match.
+        HirKind::Repetition(it) if it.min == 0 => None,
+        HirKind::Alternation(ways) if !ways.iter().all(takes_text) => None,
         kind => kind.subs().iter().find_map(why_no_line_matches),
     }
 }

@@ -13,12 +13,14 @@ struct Section {
     /// Its items come right after the title, so any further heading starts something else.
     is_flat: bool,
     has_groups: bool,
+    /// The level of a group such as "Out of scope", while that lasts.
+    aside: Option<usize>,
 }
 
 /// The outermost list items under a title such as "Acceptance criteria", or else the check boxes.
 pub fn listed_in(task: &str) -> Vec<&str> {
     let (mut titled, mut boxes) = (Vec::new(), Vec::new());
-    let (mut depth, mut section, mut item) = (0, None, "");
+    let (mut depth, mut section, mut item) = (0, None::<Section>, "");
     for (event, range) in Parser::new_ext(task, Options::ENABLE_TASKLISTS).into_offset_iter() {
         let source = task[range].trim();
         match event {
@@ -31,7 +33,9 @@ pub fn listed_in(task: &str) -> Vec<&str> {
             Event::Start(Tag::Item) => {
                 depth += 1;
                 item = source;
-                if let Some(section) = section.as_mut().filter(|_| depth == 1) {
+                if let Some(section) =
+                    section.as_mut().filter(|it| depth == 1 && it.aside.is_none())
+                {
                     section.is_flat |= !section.has_groups;
                     titled.push(item);
                 }
@@ -45,26 +49,31 @@ pub fn listed_in(task: &str) -> Vec<&str> {
 }
 
 fn after_heading(open: Option<Section>, text: &str, level: usize) -> Option<Section> {
-    let goes_on = |it: &Section| !it.is_flat && level > it.level && !mentions(text, &ASIDES);
-    match open.filter(goes_on) {
-        Some(open) => Some(Section { has_groups: true, ..open }),
+    match open.filter(|it| !it.is_flat && level > it.level) {
+        Some(open) => {
+            let words = text.trim_start_matches(|c: char| !c.is_alphabetic()).to_lowercase();
+            let begins_aside = ASIDES.iter().any(|it| words.starts_with(it));
+            let aside = open.aside.filter(|above| *above < level).or(begins_aside.then_some(level));
+            Some(Section { has_groups: true, aside, ..open })
+        }
         // The first level is the task's own title, which may only happen to have such a word.
-        None => mentions(text, &TITLES).then_some(Section {
+        None => has_title(text).then_some(Section {
             level,
             is_flat: level == 1,
             has_groups: false,
+            aside: None,
         }),
     }
 }
 
 fn is_label(paragraph: &str) -> bool {
     paragraph.ends_with([':', '*'])
-        || paragraph.split_whitespace().count() <= 3 && mentions(paragraph, &TITLES)
+        || paragraph.split_whitespace().count() <= 3 && has_title(paragraph)
 }
 
-fn mentions(text: &str, words: &[&str]) -> bool {
+fn has_title(text: &str) -> bool {
     let text = text.to_lowercase();
-    words.iter().any(|word| text.contains(word))
+    TITLES.iter().any(|title| text.contains(title))
 }
 
 #[cfg(test)]
@@ -78,6 +87,7 @@ mod tests {
             "## Acceptance criteria\n### Web\n- a\n### API\n- b\n## Links\n- c",
             "## Done when\n**Web**\n- a\n\n**API**\n- b\n### Notes\n- c",
             "## Acceptance criteria\n- a\n- b\n\nSee also:\n- c",
+            "## Done when\n### Release notes\n- a\n### Notes\n#### Old\n- c\n### API\n- b",
             "Steps:\n- c\n\nAcceptance criteria\n- a\n- b",
             "# Mend the acceptance tests\n## Steps\n- c\n## Done when\n- a\n- b",
         ] {
