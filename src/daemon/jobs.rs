@@ -304,6 +304,7 @@ impl Workshop<'_> {
             locks: Vec::new(),
             timeout: Some(self.config.worktree.timeout),
             log: log.clone(),
+            view: None,
         };
         let what = format!("{name}: {}", crate::text::title(command));
         (self.report)(Progress::SettingUp { what, log: log.clone() });

@@ -181,10 +181,11 @@ impl Core {
             let _held = port.hold();
             crate::files::unless_missing(std::fs::remove_file(&log))?;
             let timeout = config.worktree.timeout;
-            let server = match server::start(&worktree?, &config, &log, timeout, &cancel, drop)? {
-                Ok(server) => server,
-                Err(why) => return Ok(excuse(why, timeout)),
-            };
+            let server =
+                match server::start(&worktree?, &config, None, &log, timeout, &cancel, drop)? {
+                    Ok(server) => server,
+                    Err(why) => return Ok(excuse(why, timeout)),
+                };
             let cancelled = cancel.clone();
             handle.post(move |core| core.note_server(id, &cancelled, ServerStatus::Up, None));
             Ok(format!("`serve` {}", server.wait(&cancel)?))

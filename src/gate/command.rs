@@ -70,7 +70,7 @@ fn run_once(run: &Run, input: &Input, dir: &Path) -> Result<Option<GateRun>> {
     let serve_log = dir.join("serve.log");
     let start = || {
         let on_progress = |progress| run.tell(progress, &serve_log);
-        server::start(&worktree, config, &serve_log, gate.timeout, cancel, on_progress)
+        server::start(&worktree, config, None, &serve_log, gate.timeout, cancel, on_progress)
     };
     let server = match gate.serve.then(start).transpose()?.transpose() {
         Ok(server) => server,
@@ -89,6 +89,7 @@ fn run_once(run: &Run, input: &Input, dir: &Path) -> Result<Option<GateRun>> {
         locks: locks(gate, config),
         timeout: Some(gate.timeout),
         log: log.clone(),
+        view: None,
     };
     let started = SystemTime::now();
     let (ending, duration) = run.watch(&script)?;

@@ -70,7 +70,7 @@ impl Ticket {
             id: uuid::Uuid::new_v4().simple().to_string(),
             number: records.last().map_or(0, |last| last.number + 1),
             user: LockUser {
-                session: variable(vars::SESSION),
+                session: variable(vars::CHECKED_SESSION).or_else(|| variable(vars::SESSION)),
                 pid: std::process::id(),
                 command: text::one_line(&command.chars().take(LONGEST_COMMAND).collect::<String>()),
                 since: Timestamp::now(),

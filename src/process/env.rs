@@ -14,6 +14,8 @@ pub mod vars {
     /// Where state is kept, for all repositories.
     pub const HOME: &str = "SPINNEY_HOME";
     pub const SESSION: &str = "SPINNEY_SESSION";
+    /// The session whose tree a clean checkout holds.
+    pub const CHECKED_SESSION: &str = "SPINNEY_CHECKED_SESSION";
     pub const WORKTREE: &str = "SPINNEY_WORKTREE";
     pub const MAIN: &str = "SPINNEY_MAIN";
     pub const PORT: &str = "SPINNEY_PORT";

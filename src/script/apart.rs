@@ -41,6 +41,7 @@ impl Apart<'_> {
             locks: Vec::new(),
             timeout: None,
             log: self.dir.join("log"),
+            view: None,
         })
     }
 

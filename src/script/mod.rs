@@ -2,6 +2,7 @@
 //! and a log, and leaves none of their processes behind.
 
 mod apart;
+pub mod isolation;
 mod log;
 pub mod server;
 pub mod supervisor;
@@ -25,8 +26,9 @@ use crate::process::{self, Cancel, Env, vars};
 use crate::project::Project;
 
 pub use apart::Apart;
+use isolation::View;
 pub use log::Log;
-use supervisor::{Job, Report};
+use supervisor::{Job, Report, Request};
 pub use tail::{long_tail, plain_text, tail};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -42,6 +44,8 @@ pub struct Script {
     pub timeout: Option<Duration>,
     /// Replaced by what the command prints.
     pub log: PathBuf,
+    /// If it cannot be entered, the command is not run.
+    pub view: Option<View>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -83,13 +87,13 @@ pub fn run(
         return Ok(Ending::Cancelled);
     }
     let marker = Marker::unique();
-    let job = rmp_serde::to_vec_named(&Job {
+    let job = rmp_serde::to_vec_named(&Request::Run(Box::new(Job {
         project: project.clone(),
         script: script.clone(),
         claims: Claim::on(project, config, &script.locks)?,
         may_lock: !config.resources.is_empty(),
         marker: marker.clone(),
-    })?;
+    })))?;
     let mut env = script.env.clone();
     marker.mark(&mut env);
     // A `spinney lock` inside must join the same queues, whatever `[env]` does to `HOME`.

@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow};
 
+use super::isolation::View;
 use super::{Ending, Progress, Script};
 use crate::config::Config;
 use crate::process::{Cancel, vars};
@@ -33,6 +34,7 @@ pub enum NotUp {
 pub fn start(
     worktree: &Worktree,
     config: &Config,
+    view: Option<&View>,
     log: &Path,
     timeout: Duration,
     cancel: &Cancel,
@@ -49,6 +51,7 @@ pub fn start(
         locks: Vec::new(),
         timeout: None,
         log: log.to_owned(),
+        view: view.cloned(),
     };
     if answers(port) {
         return Ok(Err(NotUp::PortTaken(port)));

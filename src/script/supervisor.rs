@@ -13,8 +13,10 @@ use rustix::process::Signal;
 use serde::{Deserialize, Serialize};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
+use super::isolation::View;
 use super::log::Log;
 use super::{Ending, Progress, Script};
+use crate::files;
 use crate::lock::{self, Claim, Ticket, Unavailable};
 use crate::process::{
     self,
@@ -25,6 +27,13 @@ use crate::project::Project;
 /// How long output may still come after the script's processes are gone. The pipe stays open if
 /// the script passed it to a server that is not its own.
 const LAST_OUTPUT: Duration = Duration::from_secs(1);
+
+#[derive(Serialize, Deserialize)]
+pub(super) enum Request {
+    Run(Box<Job>),
+    /// Only enters the view. The exit status tells whether that worked.
+    Probe(View),
+}
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Job {
@@ -52,7 +61,10 @@ enum Event {
 
 /// Reads a job from stdin, and reports on stdout.
 pub fn main() -> Result<()> {
-    let job: Job = rmp_serde::from_read(io::stdin()).context("cannot read the job")?;
+    let job = match rmp_serde::from_read(io::stdin()).context("cannot read the job")? {
+        Request::Run(job) => *job,
+        Request::Probe(view) => return view.enter(),
+    };
     let (sender, events) = mpsc::channel();
     let mut supervisor = Supervisor { job, sender, events, watch: None };
     report(Report::Ended(supervisor.run().map_err(|error| format!("{error:#}"))));
@@ -77,8 +89,10 @@ impl Supervisor {
     fn run(&mut self) -> Result<Ending> {
         rustix::process::setsid().context("cannot leave the terminal")?;
         tree::adopt_orphans();
-        self.listen_for_stop()?;
         let log = Log::create(&self.job.script.log)?;
+        // The kernel gives a user namespace only to a process that has no other thread yet.
+        self.enter_view()?;
+        self.listen_for_stop()?;
         let (output, mut writer) = io::pipe()?;
         let (logged, is_logged) = mpsc::channel();
         thread::spawn(move || logged.send(log.fill_from(output)));
@@ -92,6 +106,15 @@ impl Supervisor {
         drop(writer);
         is_logged.recv_timeout(LAST_OUTPUT).unwrap_or(Ok(()))?;
         Ok(ending)
+    }
+
+    fn enter_view(&mut self) -> Result<()> {
+        let Some(mut view) = self.job.script.view.take() else { return Ok(()) };
+        // If the state lies in the main checkout, locks taken in a hidden copy would exclude nobody.
+        let state = &self.job.project.state;
+        files::create_private_dir(state)?;
+        view.readable.push(state.clone());
+        view.enter()
     }
 
     fn run_under_locks(&mut self, output: &io::PipeWriter) -> Result<Ending> {

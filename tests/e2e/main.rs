@@ -23,6 +23,8 @@ mod github_issues;
 mod growth;
 mod handover;
 mod init;
+#[cfg(target_os = "linux")]
+mod isolation;
 mod issues;
 mod landing;
 mod layers;

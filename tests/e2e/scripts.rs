@@ -27,7 +27,16 @@ fn script_in(dir: &Path, variables: Vec<(&str, String)>, command: &str, locks: &
     env.set("SPINNEY_SESSION", "42-login");
     let locks = locks.iter().map(|&name| name.to_owned()).collect();
     let (dir, log) = (dir.to_owned(), dir.join("log"));
-    Script { command: command.into(), args: vec![], dir, env, locks, timeout: None, log }
+    Script {
+        command: command.into(),
+        args: vec![],
+        dir,
+        env,
+        locks,
+        timeout: None,
+        log,
+        view: None,
+    }
 }
 
 fn run(repo: &Repo, script: &Script, on_progress: impl FnMut(Progress)) -> Ending {
