@@ -1,5 +1,7 @@
 //! spinney runs many coding agents at once. `docs/architecture.md` explains how the parts fit.
 
+#![deny(clippy::disallowed_methods)]
+
 pub mod agent;
 mod built_in;
 pub mod checkpoint;
@@ -9,6 +11,7 @@ pub mod config;
 pub mod daemon;
 pub mod demo;
 pub mod doctor;
+pub mod exec;
 pub mod fail_point;
 pub mod files;
 pub mod gate;

@@ -6,6 +6,7 @@ use anyhow::{Result, ensure};
 
 use super::{output, refuse_agents, trust};
 use crate::config::{self, Untrusted};
+use crate::exec::Launcher;
 use crate::process::{self, Env};
 use crate::project::Project;
 use crate::setup::{self, Lacks};
@@ -63,7 +64,7 @@ impl Init {
 }
 
 fn prove_gates() -> Result<()> {
-    let status = process::spawn(process::own_command("doctor").arg("--gates"))?.wait()?;
+    let status = Launcher::new(process::own_command("doctor").arg("--gates")).wait()?;
     ensure!(
         status.success(),
         "spinney.toml is written and trusted. Mend what is listed above, then run \

@@ -8,7 +8,8 @@ use jiff::Timestamp;
 
 use super::{output, refuse_agents};
 use crate::config::{self, Config, Untrusted};
-use crate::process::{self, Env, editor};
+use crate::exec::Launcher;
+use crate::process::{Env, editor};
 use crate::project::Project;
 use crate::protocol::client;
 use crate::protocol::daemon::{Cached, GetIssues, OpenIssue};
@@ -145,7 +146,7 @@ impl NewIssue {
             );
             // An interrupt leaves no chance to say it later.
             output::say(&format!("editing {}", file.display()));
-            let status = process::spawn(editor::of_user()?.arg(file))?.wait()?;
+            let status = Launcher::new(editor::of_user()?.arg(file)).wait()?;
             ensure!(status.success(), "the editor failed ({status}), so no issue was made");
         }
         let draft = Draft::read(file)?;

@@ -2,7 +2,6 @@
 
 use std::ffi::OsString;
 use std::io;
-use std::os::unix::process::CommandExt;
 use std::process::{Command, ExitCode};
 use std::time::Duration;
 
@@ -10,6 +9,7 @@ use anyhow::{Error, Result, anyhow};
 
 use super::output::say;
 use crate::config::{self, Untrusted};
+use crate::exec::Launcher;
 use crate::lock::{self, Claim, Deadlock, Ticket, Unavailable, Wrapper};
 use crate::project::Project;
 
@@ -81,7 +81,7 @@ impl Lock {
 
 /// Returns only if `command` cannot be run, with the status that a shell would give.
 pub fn exec(mut command: Command) -> ExitCode {
-    let error = command.exec();
+    let error = Launcher::new(&mut command).replace_this_process();
     not_run(&command, &error)
 }
 

@@ -9,7 +9,7 @@ use clap::{Arg, Command};
 use clap_mangen::roff::{Roff, bold, roman};
 
 use super::{help, output};
-use crate::process;
+use crate::exec::Launcher;
 
 const CONVENTIONS: [(&str, &str); 3] = [
     (
@@ -55,9 +55,9 @@ fn open(page: &[u8]) -> Result<()> {
     file.write_all(page)?;
     // Ctrl+C is the pager's.
     signal_hook::flag::register(signal_hook::consts::SIGINT, Arc::new(AtomicBool::new(false)))?;
-    let mut man = process::spawn(std::process::Command::new("man").arg(file.path()))
+    let status = Launcher::new(std::process::Command::new("man").arg(file.path()))
+        .wait()
         .context("`man` is needed to show the page; `spinney man --markdown` prints its text")?;
-    let status = man.wait()?;
     ensure!(status.success(), "`man` failed ({status}); `spinney man --markdown` prints the text");
     Ok(())
 }

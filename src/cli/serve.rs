@@ -3,7 +3,8 @@
 use anyhow::Result;
 
 use super::{Which, output};
-use crate::process::{Env, browser};
+use crate::exec::browser;
+use crate::process::Env;
 use crate::project::Project;
 use crate::protocol::{client, daemon};
 

@@ -1,12 +1,12 @@
 //! `spinney shell`: becomes a shell or a command in a session's worktree.
 
 use std::ffi::OsString;
-use std::os::unix::process::CommandExt;
 use std::process::Command;
 
 use anyhow::{Context, Result};
 
 use super::Which;
+use crate::exec::Launcher;
 use crate::process::{self, Env, vars};
 use crate::project::Project;
 use crate::protocol::{client, daemon};
@@ -34,7 +34,8 @@ impl Shell {
         let program = words.next().unwrap_or(shell.program.into());
         let inherited = INHERITED.iter().filter_map(|name| Some((name, std::env::var_os(name)?)));
         let mut command = Command::new(&program);
-        shell.env.apply(&mut command).envs(inherited).args(words).current_dir(shell.dir);
-        Err(command.exec()).with_context(|| format!("cannot run {}", program.display()))
+        command.envs(inherited).args(words).current_dir(shell.dir);
+        let error = Launcher::new(&mut command).env(&shell.env).replace_this_process();
+        Err(error).with_context(|| format!("cannot run {}", program.display()))
     }
 }

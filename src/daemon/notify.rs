@@ -1,13 +1,14 @@
 //! Decides when to call the user to a session. An open UI passes that on; with none, the desktop does.
 
 use std::collections::BTreeMap;
-use std::process::{Command, Stdio};
+use std::process::Command;
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 
 use super::core::Core;
-use crate::process::{self, Env};
+use crate::exec::Launcher;
+use crate::process::Env;
 use crate::protocol::overview::Alert;
 use crate::session::view::State;
 
@@ -96,9 +97,9 @@ fn show_on_desktop(text: &str, env: &Env) {
     let (name, args) = NOTIFIER;
     let Some(program) = env.find_program(name, "/".as_ref()) else { return };
     let mut command = Command::new(program);
-    env.apply(&mut command).args(args).arg(text).current_dir("/");
-    command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
-    process::spawn_detached(&mut command).unwrap_or_else(|error| tracing::warn!("{error:#}"));
+    command.args(args).arg(text).current_dir("/");
+    let started = Launcher::new(&mut command).env(env).silent().detach();
+    started.unwrap_or_else(|error| tracing::warn!("{error:#}"));
 }
 
 #[cfg(test)]

@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 
 use crate::config::{self, Untrusted};
+use crate::exec::Launcher;
 use crate::known::Known;
 use crate::process::{self, Env, vars};
 use crate::project::Project;
@@ -95,9 +96,8 @@ impl Janitor {
         let ((stdin, lifeline), (complaints, stderr)) = (io::pipe()?, io::pipe()?);
         let mut command = process::own_command(JANITOR_ROLE);
         command.args(remove).env(vars::HOME, &project.home).current_dir(&project.main);
-        process::spawn_detached(
-            command.stdin(stdin).stdout(std::process::Stdio::null()).stderr(stderr),
-        )?;
+        command.stdin(stdin).stdout(std::process::Stdio::null()).stderr(stderr);
+        Launcher::new(&mut command).detach()?;
         Ok(Self { lifeline, complaints })
     }
 

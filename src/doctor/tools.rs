@@ -8,9 +8,10 @@ use anyhow::{Result, ensure};
 
 use super::{About, Finding, Patient};
 use crate::config::{Config, IssueSource, Strategy};
+use crate::exec::{Launcher, Limits};
 use crate::git::{self, Git};
 use crate::github::{Repository, Trouble, issue};
-use crate::process::{self, Env, Limits};
+use crate::process::Env;
 use crate::{agent, built_in, shell, text, tracker};
 
 const VERSION_LIMITS: Limits = Limits { time: Duration::from_secs(20), bytes: 1 << 20 };
@@ -83,8 +84,8 @@ fn one_agent(patient: &Patient, config: &Config, name: &str, is_default: bool) -
 fn version_of(program: &Path, env: &Env) -> Result<String> {
     let mut command = Command::new(program);
     // Outside the repository, so that the agent loads none of its settings.
-    env.apply(&mut command).current_dir("/").arg("--version");
-    let output = process::capture_within(&mut command, &[], VERSION_LIMITS)?;
+    command.current_dir("/").arg("--version");
+    let output = Launcher::new(&mut command).env(env).limits(VERSION_LIMITS).capture(&[])?;
     let said = if output.stdout.is_empty() { &output.stderr } else { &output.stdout };
     let said = text::title(&String::from_utf8_lossy(said));
     ensure!(output.status.success(), "{said} ({})", output.status);

@@ -12,7 +12,8 @@ use std::process::{Command, Output};
 
 use anyhow::{Result, bail, ensure};
 
-use crate::process::{self, Env, GIT_LOCATION_VARS};
+use crate::exec::{Launcher, Limits};
+use crate::process::{Env, GIT_LOCATION_VARS};
 
 pub use id::{CommitId, TreeId};
 
@@ -68,7 +69,7 @@ impl Git {
 
     /// The raw result, for commands whose exit status is an answer.
     pub fn output(mut self) -> Result<Output> {
-        process::capture(&mut self.command, &self.input)
+        Launcher::new(&mut self.command).capture(&self.input)
     }
 
     /// Stdout. A failure is an error that carries git's own words.
@@ -78,9 +79,9 @@ impl Git {
     }
 
     /// [`Self::bytes`] of a command whose output may be too much to hold.
-    pub fn bytes_within(mut self, limits: process::Limits) -> Result<Vec<u8>> {
+    pub fn bytes_within(mut self, limits: Limits) -> Result<Vec<u8>> {
         let name = self.subcommand();
-        succeeded(&name, process::capture_within(&mut self.command, &self.input, limits)?)
+        succeeded(&name, Launcher::new(&mut self.command).limits(limits).capture(&self.input)?)
     }
 
     /// Stdout without its last newline.

@@ -9,7 +9,8 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::Trouble;
-use crate::process::{self, Env, Limits};
+use crate::exec::{Launcher, Limits};
+use crate::process::Env;
 use crate::text;
 
 const LIMITS: Limits = Limits { time: Duration::from_secs(60), bytes: 64 << 20 };
@@ -167,8 +168,11 @@ impl Gh {
         // Outside any repository, so that gh takes nothing from one.
         let dir = Path::new("/");
         let mut command = Command::new(self.env.find_program("gh", dir).ok_or(Trouble::Missing)?);
-        self.env.apply(&mut command).current_dir(dir).args(args);
-        process::capture_within(&mut command, input, LIMITS)
+        command.current_dir(dir).args(args);
+        Launcher::new(&mut command)
+            .env(&self.env)
+            .limits(LIMITS)
+            .capture(input)
             .map_err(|error| self.offline(&format!("{error:#}")))
     }
 

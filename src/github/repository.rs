@@ -7,8 +7,9 @@ use anyhow::Result;
 use regex::Regex;
 
 use super::{Gh, Repository};
+use crate::exec::Launcher;
 use crate::git::Git;
-use crate::process::{self, Env};
+use crate::process::Env;
 use crate::project::Project;
 
 const PUBLIC_HOST: &str = "github.com";
@@ -121,8 +122,7 @@ fn github_host(host: &str, env: &Env) -> Option<String> {
 
 /// People with two accounts give the host another name in their ssh config.
 fn behind_ssh_alias(alias: &str, env: &Env) -> Option<String> {
-    let said =
-        process::capture(env.apply(&mut Command::new("ssh")).args(["-G", alias]), &[]).ok()?;
+    let said = Launcher::new(Command::new("ssh").args(["-G", alias])).env(env).capture(&[]).ok()?;
     let said = String::from_utf8_lossy(&said.stdout);
     let host = said.lines().find_map(|line| line.strip_prefix("hostname "))?;
     (host != alias).then(|| host.to_owned())

@@ -24,6 +24,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
 
+use crate::exec::Launcher;
 use crate::process::presence::Presence;
 use crate::protocol::host::{Launch, Role, VERSION, Welcome};
 use crate::protocol::wire;
@@ -54,7 +55,7 @@ pub fn start_with(mut command: Command, launch: &Launch) -> Result<()> {
     files::create_private_dir(&launch.history)?;
     let starting = File::create(launch.history.join(STARTING))?;
     starting.lock()?;
-    process::spawn_detached(command.stdin(host_input).stdout(host_output).stderr(starting))?;
+    Launcher::new(command.stdin(host_input).stdout(host_output).stderr(starting)).detach()?;
     // Closes our copies of the host's ends, so that its death shows.
     drop(command);
     wire::send(&mut to_host, launch).context("the pane's host ended as it started")?;

@@ -18,6 +18,7 @@ use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
 use signal_hook::iterator::{SignalsInfo, exfiltrator::WithRawSiginfo};
 
 use super::{EXIT_NOT_LOCKED, Ticket, keeper};
+use crate::exec::Launcher;
 use crate::process::tree;
 
 #[derive(Serialize, Deserialize)]
@@ -67,8 +68,10 @@ impl Wrapper {
     pub fn run(self, mut ticket: Ticket, command: &mut Command) -> io::Result<ExitCode> {
         self.tell(&Message::Ready);
         self.answers.recv().map_err(io::Error::other)?;
-        tree::adopt_orphans();
-        let pid = command.spawn()?.id();
+        let (ended, endings) = mpsc::channel();
+        let lost = ended.clone();
+        let started = Launcher::new(command).supervise(move |status| drop(ended.send(Ok(status))));
+        let pid = started.map_err(|error| error.downcast().unwrap_or_else(io::Error::other))?;
         self.tell(&Message::Started(pid));
         // Out of reach of signals to the command's group, and no longer holding its pipes open.
         let _ = rustix::process::setpgid(None, None);
@@ -76,10 +79,7 @@ impl Wrapper {
             use rustix::stdio::{dup2_stderr, dup2_stdin, dup2_stdout};
             let _ = (dup2_stdin(&null), dup2_stdout(&null), dup2_stderr(&null));
         }
-        let (ended, endings) = mpsc::channel();
-        let lost = ended.clone();
         ticket.on_loss(move |why| drop(lost.send(Err(why))));
-        tree::reap(pid, move |status| drop(ended.send(Ok(status))));
         let ending = endings.recv().map_err(io::Error::other)?;
         match ending.and_then(|status| ticket.confirm().map(|()| status)) {
             Ok(status) => {

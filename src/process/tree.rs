@@ -38,16 +38,30 @@ impl Marker {
         env.set(vars::RUN, &self.0);
     }
 
-    /// Sends `signal` to the run's processes, then SIGKILL to those left after `grace`.
-    /// Returns when they are gone. `leader`, the id of a session that the caller started and has not
-    /// reaped, also finds processes that cleared or overwrote their environment.
+    /// [`end_run`] of the run with this marker.
     pub fn end(&self, leader: Option<u32>, signal: Signal, grace: Duration) {
-        let entry = OsString::from(format!("{}={}", vars::RUN, self.0));
-        end_trees(signal, grace, leader.and_then(start_of), |process| {
-            process.environ().contains(&entry)
-                || leader.is_some_and(|id| process.session_id() == Some(sysinfo::Pid::from_u32(id)))
-        });
+        end_run(Some(self), leader, signal, grace);
     }
+}
+
+/// Sends `signal` to a run's processes, then SIGKILL to those left after `grace`. Returns when they
+/// are gone. `leader`, a process that the caller started and has not reaped, also finds those in its
+/// session or group that cleared or overwrote their environment.
+pub fn end_run(marker: Option<&Marker>, leader: Option<u32>, signal: Signal, grace: Duration) {
+    let entry = marker.map(|marker| OsString::from(format!("{}={}", vars::RUN, marker.0)));
+    end_trees(signal, grace, leader.and_then(start_of), |process| {
+        entry.as_ref().is_some_and(|entry| process.environ().contains(entry))
+            || leader.is_some_and(|leader| is_led_by(process, leader))
+    });
+}
+
+fn is_led_by(process: &sysinfo::Process, leader: u32) -> bool {
+    let pid = process.pid().as_u32();
+    // SAFETY: it takes no pointer. rustix cannot represent the group 0 of the kernel's own threads.
+    let group = unsafe { libc::getpgid(pid as i32) };
+    pid == leader
+        || group == leader as i32
+        || process.session_id() == Some(sysinfo::Pid::from_u32(leader))
 }
 
 /// Ends `root`, unless it is this process, and its descendants: TERM, then KILL after [`GRACE`].

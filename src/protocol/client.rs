@@ -13,6 +13,7 @@ use serde::de::DeserializeOwned;
 
 use super::daemon::{Answer, Ask, Shutdown, VERSION};
 use super::wire::{self, VersionMismatch};
+use crate::exec::Launcher;
 use crate::process::{self, Env, vars};
 use crate::project::Project;
 
@@ -105,9 +106,9 @@ fn start_daemon(project: &Project) -> Result<()> {
     // An upgrade may have deleted the file of a client that is still open.
     let own = Some(process::own_path()).filter(|own| own.exists());
     let mut command = Command::new(own.map_or(project.binary(), Into::into));
-    command.arg("daemon");
-    env.apply(&mut command).arg("--detached").current_dir(&project.main);
-    process::spawn_detached(command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(stderr))?;
+    command.args(["daemon", "--detached"]).current_dir(&project.main);
+    command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(stderr);
+    Launcher::new(&mut command).env(&env).detach()?;
     drop(command);
     let mut complaint = String::new();
     complaints.read_to_string(&mut complaint)?;

@@ -1,6 +1,6 @@
 //! Runs a program whose stdout is an answer, which is kept apart from its stderr and bounded.
 //!
-//! Unlike `process::capture_within`, it has a supervisor, so it can hold locks and leaves no process
+//! Unlike `Launcher::capture`, it has a supervisor, so it can hold locks and leaves no process
 //! behind even if its caller dies. That suits the user's programs; spinney's own tools need none of it.
 
 use std::ffi::OsString;

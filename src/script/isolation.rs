@@ -14,6 +14,7 @@ use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
 use super::supervisor::Request;
+use crate::exec::Launcher;
 use crate::process;
 
 /// What a command sees of the repository's folders. All paths are absolute, and those that have
@@ -68,7 +69,8 @@ fn probe() -> Result<()> {
         hidden: vec![folder("hidden")?],
     };
     let request = rmp_serde::to_vec_named(&Request::Probe(view))?;
-    let output = process::capture(&mut process::own_command(process::SUPERVISOR_ROLE), &request)?;
+    let mut supervisor = process::own_command(process::SUPERVISOR_ROLE);
+    let output = Launcher::new(&mut supervisor).capture(&request)?;
     ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr).trim());
     Ok(())
 }

@@ -3,7 +3,6 @@
 
 mod apart;
 pub mod isolation;
-mod log;
 pub mod server;
 pub mod supervisor;
 mod tail;
@@ -16,10 +15,10 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use anyhow::{Result, anyhow, bail};
-use rustix::process::Signal;
 use serde::{Deserialize, Serialize};
 
 use crate::config::Config;
+use crate::exec::Launcher;
 use crate::lock::Claim;
 use crate::process::tree::Marker;
 use crate::process::{self, Cancel, Env, vars};
@@ -27,7 +26,6 @@ use crate::project::Project;
 
 pub use apart::Apart;
 use isolation::View;
-pub use log::Log;
 use supervisor::{Job, Report, Request};
 pub use tail::{long_tail, plain_text, tail};
 
@@ -94,13 +92,12 @@ pub fn run(
         may_lock: !config.resources.is_empty(),
         marker: marker.clone(),
     })))?;
-    let mut env = script.env.clone();
-    marker.mark(&mut env);
-    // A `spinney lock` inside must join the same queues, whatever `[env]` does to `HOME`.
-    env.set(vars::HOME, &project.home);
     let mut command = process::own_command(process::SUPERVISOR_ROLE);
-    env.apply(&mut command).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
-    let mut child = process::spawn(&mut command)?;
+    // A `spinney lock` inside must join the same queues, whatever `[env]` does to `HOME`.
+    command.env(vars::HOME, &project.home);
+    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
+    let mut supervisor = Launcher::new(&mut command).env(&script.env).marker(&marker).start()?;
+    let child = &mut supervisor.child;
     let (Some(mut lifeline), Some(reports)) = (child.stdin.take(), child.stdout.take()) else {
         bail!("the supervisor has no pipes");
     };
@@ -116,12 +113,12 @@ pub fn run(
             Ok(Report::Progress(progress)) => on_progress(progress),
             Ok(Report::Ended(outcome)) => break outcome.map_err(anyhow::Error::msg),
             Err(_) => {
-                marker.end(Some(child.id()), Signal::TERM, process::tree::GRACE);
+                supervisor.end_tree();
                 break Err(anyhow!("the command was stopped, because its supervisor died"));
             }
         }
     };
     // Closing a folder watch delays the supervisor's exit by milliseconds that nobody need wait.
-    std::thread::spawn(move || child.wait());
+    std::thread::spawn(move || supervisor.child.wait());
     outcome
 }

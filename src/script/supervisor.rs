@@ -3,10 +3,10 @@
 
 use std::io::{self, Write};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
-use std::process::{Command, Stdio};
-use std::sync::mpsc::{self, Receiver, Sender};
+use std::process::Command;
+use std::sync::mpsc;
 use std::thread;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use rustix::process::Signal;
@@ -14,14 +14,11 @@ use serde::{Deserialize, Serialize};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
 use super::isolation::View;
-use super::log::Log;
 use super::{Ending, Progress, Script};
+use crate::exec::{Launcher, Log, Stop, Watch};
 use crate::files;
 use crate::lock::{self, Claim, Ticket, Unavailable};
-use crate::process::{
-    self,
-    tree::{self, GRACE, Marker},
-};
+use crate::process::tree::{GRACE, Marker};
 use crate::project::Project;
 
 /// How long output may still come after the script's processes are gone. The pipe stays open if
@@ -59,14 +56,24 @@ enum Event {
     Lost(Unavailable),
 }
 
+impl From<Stop> for Event {
+    fn from(stop: Stop) -> Self {
+        Self::Ended(match stop {
+            Stop::TimedOut(_) => Ending::TimedOut,
+            // A log gives up its middle, so no amount of output stops a script.
+            Stop::Cancelled | Stop::TooMuchOutput(_) => Ending::Cancelled,
+        })
+    }
+}
+
 /// Reads a job from stdin, and reports on stdout.
 pub fn main() -> Result<()> {
     let job = match rmp_serde::from_read(io::stdin()).context("cannot read the job")? {
         Request::Run(job) => *job,
         Request::Probe(view) => return view.enter(),
     };
-    let (sender, events) = mpsc::channel();
-    let mut supervisor = Supervisor { job, sender, events, watch: None };
+    let watch = Watch::new(job.script.timeout, None);
+    let mut supervisor = Supervisor { job, watch, inner_locks: None };
     report(Report::Ended(supervisor.run().map_err(|error| format!("{error:#}"))));
     Ok(())
 }
@@ -80,15 +87,14 @@ fn report(report: Report) {
 
 struct Supervisor {
     job: Job,
-    sender: Sender<Event>,
-    events: Receiver<Event>,
-    watch: Option<lock::Watch>,
+    watch: Watch<Event>,
+    /// Follows the locks that the command takes by itself.
+    inner_locks: Option<lock::Watch>,
 }
 
 impl Supervisor {
     fn run(&mut self) -> Result<Ending> {
         rustix::process::setsid().context("cannot leave the terminal")?;
-        tree::adopt_orphans();
         let log = Log::create(&self.job.script.log)?;
         // The kernel gives a user namespace only to a process that has no other thread yet.
         self.enter_view()?;
@@ -123,13 +129,13 @@ impl Supervisor {
             Err(ending) => return Ok(ending),
         };
         if let Some(ticket) = &mut ticket {
-            let sender = self.sender.clone();
-            ticket.on_loss(move |why| drop(sender.send(Event::Lost(why))));
+            let send = self.watch.sender();
+            ticket.on_loss(move |why| send(Event::Lost(why)));
         }
         if self.job.may_lock {
-            let sender = self.sender.clone();
-            let on_change = move |resource| drop(sender.send(Event::Awaits(resource)));
-            self.watch =
+            let send = self.watch.sender();
+            let on_change = move |resource| send(Event::Awaits(resource));
+            self.inner_locks =
                 Some(lock::watch_run(&self.job.project, self.job.marker.clone(), on_change)?);
         }
         self.start(ticket.as_deref(), output)?;
@@ -143,20 +149,14 @@ impl Supervisor {
         Ok(ending?)
     }
 
-    /// Sends the event that `wait` returns, from a thread of its own.
-    fn listen(&self, wait: impl FnOnce() -> Event + Send + 'static) {
-        let sender = self.sender.clone();
-        thread::spawn(move || drop(sender.send(wait())));
-    }
-
     fn listen_for_stop(&self) -> Result<()> {
         let mut signals = signal_hook::iterator::Signals::new([SIGHUP, SIGINT, SIGTERM])?;
-        self.listen(move || {
-            Event::Ended(Ending::Signal(signals.forever().next().unwrap_or(SIGTERM)))
+        self.watch.listen(move || {
+            Ok(Event::Ended(Ending::Signal(signals.forever().next().unwrap_or(SIGTERM))))
         });
-        self.listen(|| {
+        self.watch.listen(|| {
             let _ = io::copy(&mut io::stdin(), &mut io::sink());
-            Event::Ended(Ending::Cancelled)
+            Err(Stop::Cancelled)
         });
         Ok(())
     }
@@ -171,9 +171,9 @@ impl Supervisor {
         if let Some(obstacle) = ticket.obstacle() {
             report(Report::Progress(Progress::Waiting { resource: obstacle.resource.clone() }));
         }
-        self.listen(move || Event::Locked(ticket.wait(Duration::MAX).map(|()| ticket)));
+        self.watch.listen(move || Ok(Event::Locked(ticket.wait(Duration::MAX).map(|()| ticket))));
         loop {
-            match self.events.recv()? {
+            match self.watch.wait_untimed().unwrap_or_else(Event::from) {
                 Event::Locked(ticket) => return Ok(Ok(Some(ticket?))),
                 Event::Ended(ending) => return Ok(Err(ending)),
                 Event::Awaits(_) | Event::Lost(_) => {}
@@ -188,42 +188,34 @@ impl Supervisor {
         let mut command = Command::new("/bin/sh");
         command.args(["-c", text, "sh"]).args(args).current_dir(dir);
         // In a group of its own, so that a script's `kill 0` spares the supervisor.
-        command.process_group(0).stdin(Stdio::null());
-        command.stdout(output.try_clone()?).stderr(output.try_clone()?);
+        command.process_group(0);
         if let Some(ticket) = ticket {
             ticket.lend_to(&mut command);
         }
-        let shell = process::spawn(&mut command)?.id();
-        let sender = self.sender.clone();
-        tree::reap(shell, move |status| {
+        let send = self.watch.sender();
+        Launcher::new(&mut command).log(output)?.supervise(move |status| {
             let signal = Ending::Signal(status.signal().unwrap_or_default());
-            let _ = sender.send(Event::Ended(status.code().map_or(signal, Ending::Code)));
-        });
+            send(Event::Ended(status.code().map_or(signal, Ending::Code)));
+        })?;
         Ok(())
     }
 
     /// Waits for the end, with the clock stopped while the command waits for a lock.
-    fn follow(&self) -> Result<Ending, Unavailable> {
-        let mut left = self.job.script.timeout.unwrap_or(Duration::MAX);
+    fn follow(&mut self) -> Result<Ending, Unavailable> {
         let mut awaited = None;
         report(Report::Progress(Progress::Running));
         loop {
-            let since = Instant::now();
             let event =
-                self.events.recv_timeout(if awaited.is_none() { left } else { Duration::MAX });
-            if awaited.is_none() {
-                left = left.saturating_sub(since.elapsed());
-            }
-            match event {
-                Ok(Event::Ended(ending)) => return Ok(ending),
-                Ok(Event::Lost(why)) => return Err(why),
-                Ok(Event::Awaits(resource)) if resource != awaited => {
+                if awaited.is_none() { self.watch.wait() } else { self.watch.wait_untimed() };
+            match event.unwrap_or_else(Event::from) {
+                Event::Ended(ending) => return Ok(ending),
+                Event::Lost(why) => return Err(why),
+                Event::Awaits(resource) if resource != awaited => {
                     awaited.clone_from(&resource);
                     let waiting = resource.map(|resource| Progress::Waiting { resource });
                     report(Report::Progress(waiting.unwrap_or(Progress::Running)));
                 }
-                Ok(_) => {}
-                Err(_) => return Ok(Ending::TimedOut),
+                Event::Awaits(_) | Event::Locked(_) => {}
             }
         }
     }

@@ -41,6 +41,7 @@ use anyhow::{Context, Result};
 use crossterm::event::{Event, MouseEventKind};
 use ratatui::layout::Rect;
 
+use crate::exec::Launcher;
 use crate::known::Known;
 use crate::pane::Terminal;
 use crate::process;
@@ -104,7 +105,7 @@ fn take_terminal(jobs: &Jobs) -> Result<Terminal> {
 
 fn run_editor(model: &mut Model) {
     let Some(mut editor) = model.editor.take() else { return };
-    let failure = match process::spawn(&mut editor).and_then(|mut child| Ok(child.wait()?)) {
+    let failure = match Launcher::new(&mut editor).wait() {
         Ok(status) if status.success() => return,
         Ok(status) => format!("The editor ended with {status}"),
         Err(error) => format!("{error:#}; set VISUAL or EDITOR to your editor"),

@@ -8,8 +8,8 @@ use super::commands::report;
 use super::layer::{Context, Flow};
 use super::lines::{first_rows, plain, wrap};
 use super::look::Look;
+use crate::exec::browser;
 use crate::glyph::DOT;
-use crate::process::browser;
 use crate::session::view::{PullWord, SessionView};
 
 const ROWS_EACH: usize = 2;

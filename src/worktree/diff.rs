@@ -11,8 +11,9 @@ use super::Worktree;
 use super::disk;
 use super::first_paths::first_paths;
 use super::objects::oid;
+use crate::exec::Limits;
 use crate::git::TreeId;
-use crate::process::{Limits, both};
+use crate::process::both;
 use crate::session::changes::{ChangeKind, Content, FileChange, Hunk, Line, Snapshot};
 
 /// A larger file is summarised without being read.

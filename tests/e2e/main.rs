@@ -14,6 +14,7 @@ mod crashes;
 mod demo;
 mod doctor;
 mod dropping;
+mod exec;
 mod frames;
 mod fuzz;
 mod gate_rules;

@@ -6,8 +6,9 @@ use std::sync::LazyLock;
 use anyhow::Result;
 use regex::Regex;
 
+use crate::exec::Log;
 use crate::github::{Gh, Repository};
-use crate::script::{self, Log};
+use crate::script;
 use crate::session::pull::Check;
 use crate::{files, gate};
 

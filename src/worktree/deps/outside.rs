@@ -10,7 +10,8 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use super::rename::Rename;
-use crate::process::{self, Env};
+use crate::exec::Launcher;
+use crate::process::Env;
 use crate::worktree::record::Record;
 use crate::worktree::{Worktree, paths};
 
@@ -67,12 +68,9 @@ impl Worktree {
             return BTreeSet::new();
         };
         let mut command = Command::new(python);
-        self.env
-            .apply(&mut command)
-            .args(["-c", LIST_SITE_FOLDERS])
-            .current_dir(&self.project.main);
-        let listing =
-            process::capture(&mut command, &[]).map(|output| output.stdout).unwrap_or_default();
+        command.args(["-c", LIST_SITE_FOLDERS]).current_dir(&self.project.main);
+        let output = Launcher::new(&mut command).env(&self.env).capture(&[]);
+        let listing = output.map(|output| output.stdout).unwrap_or_default();
         let rename = Rename { main: &self.project.main, worktree: &self.path };
         let sites = String::from_utf8_lossy(&listing);
         let folders = sites.lines().flat_map(|site| editable_folders(Path::new(site)));

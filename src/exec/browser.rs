@@ -1,8 +1,10 @@
 //! Opens an address in the user's browser.
 
-use std::process::{Command, Stdio};
+use std::process::Command;
 
 use anyhow::{Context, Result};
+
+use super::Launcher;
 
 /// Does not wait, since a browser that was not yet running may stay in the foreground.
 pub fn open(url: &str) -> Result<()> {
@@ -11,11 +13,8 @@ pub fn open(url: &str) -> Result<()> {
         Some(list) => list.split(':').filter_map(|entry| command(entry, url)).collect(),
         None => open::commands(url),
     };
-    let start = |mut command: Command| {
-        // Off the terminal, so that it neither draws over the UI nor ends with it.
-        command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
-        super::spawn_detached(&mut command).ok()
-    };
+    // Off the terminal, so that it neither draws over the UI nor ends with it.
+    let start = |mut command: Command| Launcher::new(&mut command).silent().detach().ok();
     commands.into_iter().find_map(start).with_context(|| match chosen {
         Some(list) => format!("cannot run `{list}`; correct BROWSER"),
         None => "no browser was found; set BROWSER".into(),
