@@ -80,6 +80,12 @@ pub fn listed(names: &[impl AsRef<str>]) -> String {
     }
 }
 
+/// The first of each value, in their order.
+pub fn distinct<T: Clone + Eq + std::hash::Hash>(values: impl Iterator<Item = T>) -> Vec<T> {
+    let mut seen = std::collections::HashSet::new();
+    values.filter(|value| seen.insert(value.clone())).collect()
+}
+
 /// `40 ms`, `3.2 s`, `4:07`, `1:04:07`.
 pub fn duration(time: Duration) -> String {
     match time.as_secs() {

@@ -13,7 +13,7 @@ pub fn status(session: &SessionView) -> String {
     format!("{}: {}{}", session.name, session.word(), detail.unwrap_or_default())
 }
 
-/// The gates, what they found, and the flags.
+/// The gates, what they found, the caveats and the flags.
 pub fn checks(session: &SessionView) -> String {
     let row = |gate: &GateView| {
         let time = gate.duration_ms.map(|ms| text::duration(Duration::from_millis(ms)));
@@ -22,6 +22,7 @@ pub fn checks(session: &SessionView) -> String {
             gate.on_github.then(|| "on GitHub".to_owned()),
             (!gate.required && !gate.on_github).then(|| "advisory".to_owned()),
             gate.at_landing.then(|| "runs as it lands".to_owned()),
+            gate.earlier_status.map(|status| format!("{status} on earlier files")),
             gate.tests.map(|tests| tests.to_string()),
             gate.detail.clone(),
             (gate.cause == Some(Cause::Base)).then(|| format!("fails on {} too", session.base)),
@@ -47,7 +48,9 @@ pub fn checks(session: &SessionView) -> String {
                 .map(|it| format!("  {} {}: {}\n", it.status().glyph(), it.text, it.evidence)),
         );
         lines.extend(gate.artifacts.iter().map(|file| format!("  kept {}\n", file.display())));
+        lines.extend(gate.unseen_notice().map(|notice| format!("  {notice}\n")));
     }
+    lines.extend(session.caveats.iter().map(|caveat| format!("caveat: {caveat}\n")));
     lines + &flags(session)
 }
 

@@ -50,6 +50,10 @@ impl List {
                 0 => state,
                 count => format!("{state}, {}", text::count(count, "comment")),
             };
+            let state = match session.caveats.len() {
+                0 => state,
+                count => format!("{state}, {}", text::count(count, "caveat")),
+            };
             let state = match &session.pull_request {
                 Some(pull) => format!("{state}, {}", pull.label()),
                 None => state,

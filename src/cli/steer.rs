@@ -105,11 +105,11 @@ impl Check {
         }
         let session = self.which.act(project, Action::Check { again: self.again })?;
         let mut report = String::new();
-        for gate in session
-            .gates
-            .iter()
-            .filter(|gate| gate.status == GateStatus::Failed && gate.findings.is_empty())
-        {
+        let has_failed = |gate: &&GateView| {
+            gate.earlier_status.unwrap_or(gate.status) == GateStatus::Failed
+                && gate.findings.is_empty()
+        };
+        for gate in session.gates.iter().filter(has_failed) {
             let tail =
                 gate.log.as_ref().map(|log| script::tail(log, FAILURE_LINES)).unwrap_or_default();
             report += &format!("{RULE}{RULE} {} {RULE}{RULE}\n{}\n\n", gate.name, tail.trim_end());
@@ -124,8 +124,12 @@ impl Check {
         } else {
             output::line(&report)
         })?;
-        let is_blocked = session.gates.iter().any(GateView::blocks);
-        let blocked = is_blocked.then_some("not every required gate passed");
+        let blocked = session.gates.iter().find(|gate| gate.blocks()).map(|gate| {
+            match gate.earlier_status.is_some_and(GateStatus::lets_through) {
+                true => "not every required gate passed on the files as they are now",
+                false => "not every required gate passed",
+            }
+        });
         if let Some(why) = blocked.or(session.awaited_on_github()) {
             bail!("{why}; {}", describe::status(&session));
         }

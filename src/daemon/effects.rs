@@ -49,9 +49,7 @@ impl Core {
                 });
             }
             Effect::StopAgent => self.stop_agent(id),
-            Effect::Snapshot { compare_with, quick_from } => {
-                self.take_snapshot(id, compare_with, quick_from)
-            }
+            Effect::Snapshot { quick_from } => self.take_snapshot(id, quick_from),
             Effect::Scan { snapshot, names } => {
                 let (worktree, config) = (self.worktree_of(id), self.settings.config.clone());
                 let inspect = move || crate::gate::inspect(&worktree?, &snapshot, &config, &names);

@@ -235,7 +235,6 @@ impl Workshop<'_> {
         files::remove_numbered_before(&runs, (run + 1).saturating_sub(RUNS_KEPT))?;
         let dir = &runs.join(run.to_string());
         let Self { worktree, config, cancel, report, .. } = *self;
-        worktree.mark_start_of_run()?;
         let mut ran = gate::Run { gate, worktree, snapshot, config, dir, cancel, report }.run()?;
         if let Some(Verdict::Failed(failure)) = ran.as_mut().map(|run| &mut run.verdict)
             && failure.cause == Cause::Code

@@ -10,26 +10,26 @@ use super::mishaps::Loss;
 use crate::git::TreeId;
 use crate::session::changes::Snapshot;
 use crate::session::event::{Event, Sighting};
+use crate::session::view::State;
 use crate::worktree::Worktree;
 
 struct Order {
     session: String,
-    compare_with: Option<TreeId>,
+    /// The tree that edits are named against.
+    last_tree: Option<TreeId>,
     /// The last snapshot, and the paths that have changed since.
     quick_from: Option<(Snapshot, BTreeSet<PathBuf>)>,
 }
 
 impl Core {
-    pub fn take_snapshot(
-        &mut self,
-        id: u64,
-        compare_with: Option<TreeId>,
-        quick_from: Option<Snapshot>,
-    ) {
-        let session = self.sessions.get(&id).map(|entry| entry.session.spec.name.to_string());
+    pub fn take_snapshot(&mut self, id: u64, quick_from: Option<Snapshot>) {
+        let session = self.sessions.get(&id).map(|entry| &entry.session);
+        let name = session.map(|it| it.spec.name.to_string()).unwrap_or_default();
+        let between_turns = session.filter(|it| it.state() != State::Working);
+        let last_tree = between_turns.and_then(|it| Some(it.snapshot()?.tree.clone()));
         // A full snapshot covers the named paths too.
         let quick_from = quick_from.zip(self.watcher.take_named(id));
-        let order = Order { session: session.unwrap_or_default(), compare_with, quick_from };
+        let order = Order { session: name, last_tree, quick_from };
         let worktree = self.worktree_of(id);
         self.in_background(move || order.carry_out(&worktree?), move |core, it| core.saw(id, it));
     }
@@ -41,13 +41,7 @@ impl Core {
             } else {
                 self.suspect_disk();
             }
-            Sighting {
-                snapshot: Err(format!("{error:#}")),
-                changed: Vec::new(),
-                altered: Vec::new(),
-                is_quick: false,
-                written: Vec::new(),
-            }
+            Sighting { snapshot: Err(format!("{error:#}")), edited: Vec::new(), is_quick: false }
         });
         self.tell(id, Event::Saw(sighting));
     }
@@ -74,19 +68,11 @@ impl Order {
         let start = self.quick_from.as_ref();
         let quick = start.and_then(|(last, named)| worktree.quick_snapshot(last, named).ok()?);
         let is_quick = quick.is_some();
-        let (snapshot, written) = match quick {
-            Some(snapshot) => (snapshot, Vec::new()),
-            None if self.compare_with.is_some() => worktree.snapshot_with_written()?,
-            None => (worktree.snapshot()?, Vec::new()),
-        };
-        let written = written.iter().map(|path| path.display().to_string()).collect();
-        let (mut changed, mut altered) = (Vec::new(), Vec::new());
-        if let Some(tree) = self.compare_with.as_ref().filter(|tree| **tree != snapshot.tree) {
-            for (path, is_new) in worktree.changed_and_new(tree, &snapshot.tree)? {
-                changed.push(path.display().to_string());
-                altered.extend(changed.last().filter(|_| !is_new).cloned());
-            }
-        }
-        Ok(Sighting { snapshot: Ok(snapshot), changed, altered, written, is_quick })
+        let snapshot = quick.map_or_else(|| worktree.snapshot(), Ok)?;
+        let last_tree = self.last_tree.as_ref().filter(|tree| **tree != snapshot.tree);
+        // The names only serve a message, so the snapshot stands without them.
+        let edited = last_tree.and_then(|tree| worktree.changed_paths(tree, &snapshot.tree).ok());
+        let edited = edited.iter().flatten().map(|path| path.display().to_string()).collect();
+        Ok(Sighting { snapshot: Ok(snapshot), edited, is_quick })
     }
 }

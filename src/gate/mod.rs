@@ -6,7 +6,6 @@ mod command;
 pub mod counts;
 pub mod excerpt;
 mod flags;
-mod hidden;
 mod inputs;
 mod inspect;
 mod reviewer;
@@ -18,7 +17,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, bail};
 
 use crate::config::{self, BUILT_IN_GATE, Config, Gate, GateKind};
-use crate::process::{Cancel, both};
+use crate::process::Cancel;
 use crate::session::changes::Snapshot;
 use crate::session::event::{GateRule, GateRun, Progress, Verdict};
 use crate::worktree::Worktree;
@@ -83,11 +82,7 @@ impl Run<'_> {
     pub fn run_on(&self, paths: &[PathBuf]) -> Result<Option<GateRun>> {
         files::create_private_dir(self.dir)?;
         match self.gate.kind() {
-            GateKind::Command => {
-                let (run, flags) =
-                    both(|| command::run(self, paths), || hidden::flags(self.worktree));
-                run?.map(|run| Ok(GateRun { flags: flags?, ..run })).transpose()
-            }
+            GateKind::Command => command::run(self, paths),
             GateKind::Reviewer => reviewer::run(self),
             GateKind::Scan => bail!("a scan is part of an inspection"),
         }

@@ -168,8 +168,8 @@ impl Session {
     pub(super) fn begin_turn(&mut self) {
         self.phase = Phase::Working;
         self.live.stop_requested = false;
-        self.live.check_requested = false;
-        self.live.void_runs.clear();
+        self.checks.end_request();
+        self.checks.reset_reruns();
         self.setback = None;
     }
 

@@ -20,6 +20,8 @@ const SILENCE: Duration = Duration::from_secs(20);
 const SILENCE_AFTER_COMMAND: Duration = Duration::from_secs(1);
 /// Files that changed after the turn ended must be still this long before they are checked.
 const SETTLE: Duration = Duration::from_millis(1500);
+/// Files that have not settled after this long come to the user.
+const LONGEST_SETTLING: Duration = Duration::from_secs(10);
 /// A command that the agent left behind gets this long to finish before its own gate minds.
 const OWN_LOCK: Duration = Duration::from_secs(5);
 /// An agent gets this long to take up what the user sent, before a message may follow it.
@@ -38,6 +40,8 @@ pub struct Alarms {
     silence: Option<Duration>,
     retry: Option<Duration>,
     settle: Option<Duration>,
+    /// When `settle` was first set, however often it has been put off since.
+    settling_since: Duration,
     own_lock: Option<Duration>,
     after_user: Option<Duration>,
     /// A checkpoint that failed is tried again.
@@ -65,11 +69,17 @@ impl Session {
     }
 
     pub(super) fn is_settling(&self) -> bool {
-        self.live.alarms.settle.is_some() && !self.live.check_requested
+        self.live.alarms.settle.is_some() && !self.checks.is_requested()
+    }
+
+    pub(super) fn never_settles(&self, rules: &Rules) -> bool {
+        self.is_settling() && rules.clock >= self.live.alarms.settling_since + LONGEST_SETTLING
     }
 
     pub(super) fn let_files_settle(&mut self, rules: &Rules) {
-        self.live.alarms.settle = Some(rules.clock + SETTLE);
+        if self.live.alarms.settle.replace(rules.clock + SETTLE).is_none() {
+            self.live.alarms.settling_since = rules.clock;
+        }
     }
 
     pub(super) fn let_user_go_first(&mut self, rules: &Rules) {

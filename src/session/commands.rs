@@ -2,10 +2,10 @@
 
 use super::Session;
 use super::changes::Snapshot;
-use super::event::{Command, Failure, Rules, Verdict};
+use super::event::{Command, Rules};
 use super::jobs::conflict_message;
 use super::phase::{Approval, End, Next, Phase, PullStage, Stage};
-use super::view::{Cause, Reason, State};
+use super::view::{Reason, State};
 use crate::git::TreeId;
 use crate::text::listed;
 
@@ -17,6 +17,15 @@ type Refusal = String;
 
 impl Session {
     pub(super) fn obey(&mut self, command: Command, rules: &Rules) -> Result<(), Refusal> {
+        let moves_work_on = !matches!(command, Command::Desk(_) | Command::Stop);
+        self.carry_out(command, rules)?;
+        if moves_work_on {
+            self.checks.reset_reruns();
+        }
+        Ok(())
+    }
+
+    fn carry_out(&mut self, command: Command, rules: &Rules) -> Result<(), Refusal> {
         self.require_kept()?;
         let is_over = self.is_over();
         let gives_up = matches!(command, Command::Stop | Command::Discard);
@@ -66,7 +75,7 @@ impl Session {
             Command::Resume => self.resume(rules),
             Command::Discard => {
                 self.phase = Phase::Closing(End::Discarded);
-                self.live.check_requested = false;
+                self.checks.end_request();
                 Ok(())
             }
         }
@@ -91,7 +100,7 @@ impl Session {
         }
         let was_approved = matches!(self.phase, Phase::Landing(_));
         self.hand_to_user();
-        self.forget_accidents();
+        self.checks.forget_accidents();
         self.expect_new_plan();
         self.post(text);
         self.setback = was_approved.then(|| "it was sent back to the agent".into());
@@ -121,11 +130,12 @@ impl Session {
         if self.is_planning() {
             return Err(self.refusal("is planning; no gate runs until the plan is approved"));
         }
-        self.forget_accidents();
+        self.checks.forget_accidents();
         if again {
-            self.results.clear();
+            self.checks.forget_results();
         }
-        self.live.check_requested = true;
+        self.checks.request();
+        self.stop_settling();
         self.live.sight.demand();
         match self.phase {
             Phase::NeedsYou { next: Next::TurnOrCheck, .. } => self.check_for_user(),
@@ -184,7 +194,7 @@ impl Session {
             return Err(self.refusal("has no changes to land"));
         }
         self.require_as_seen(tree, snapshot)?;
-        let unpassed = self.unpassed(rules).into_iter().map(|(gate, _)| gate.name.clone());
+        let unpassed = self.unpassed(rules).into_iter();
         let names: Vec<_> = unpassed.chain(self.failing_required_checks()).collect();
         if !force && !names.is_empty() {
             return Err(self.refusal(&format!(
@@ -213,14 +223,14 @@ impl Session {
     pub(super) fn begin_landing(&mut self, approval: Approval) {
         self.phase = Phase::Landing(approval);
         self.setback = None;
-        self.live.check_requested = false;
+        self.checks.end_request();
         self.live.stop_requested = false;
         self.live.has_pushed = false;
     }
 
     fn stop(&mut self) {
         self.live.stop_requested = true;
-        self.live.check_requested = false;
+        self.checks.end_request();
         let next = match &self.phase {
             // The job's outcome says whether it was too late.
             phase if phase.is_publishing() && !self.waits_to_push() => return,
@@ -253,14 +263,7 @@ impl Session {
             Next::Prepare => self.phase = Phase::Preparing,
             Next::Restore => self.phase = Phase::Restoring,
             Next::Check => {
-                // The user has heard that the base fails too, and wants it mended here.
-                for result in &mut self.results {
-                    if let Verdict::Failed(failure @ Failure { cause: Cause::Base, .. }) =
-                        &mut result.run.verdict
-                    {
-                        failure.cause = Cause::Code;
-                    }
-                }
+                self.checks.take_on_base_failures();
                 self.begin_check();
             }
             Next::Turn | Next::TurnOrCheck => {
@@ -280,7 +283,7 @@ impl Session {
             }
         }
         self.hand_to_user();
-        self.forget_accidents();
+        self.checks.forget_accidents();
         self.live.stop_requested = false;
         Ok(())
     }

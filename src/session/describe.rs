@@ -2,10 +2,11 @@
 
 use super::Session;
 use super::agent::Process;
+use super::checks::Subject;
 use super::event::{GateRule, Job, Rules, Verdict};
 use super::jobs::{RunningJob, Step};
 use super::phase::{End, Next, Phase, PullStage, Stage};
-use super::view::{Flag, GateStatus, GateView, SessionView, State};
+use super::view::{GateStatus, GateView, Reason, SessionView, State};
 use crate::config::When;
 
 impl Session {
@@ -19,7 +20,7 @@ impl Session {
             Phase::Pull(_) => (None, self.published.as_ref().is_some_and(|it| it.forced)),
             _ => (None, false),
         };
-        let inspected = self.inspected.as_ref();
+        let subject = self.current(rules);
         let checks =
             |gate: &GateRule| gate.required && !gate.is_built_in && gate.when != When::Land;
         let state = match self.phase {
@@ -44,19 +45,20 @@ impl Session {
             gates: rules
                 .gates
                 .iter()
-                .filter_map(|gate| self.gate_view(gate))
+                .filter_map(|gate| self.gate_view(gate, &subject))
                 .chain(self.check_views())
                 .collect(),
             pull_request: self.pull_view(),
             lands_by_pull_request: spec.remote.is_some(),
-            flags: self.flags(rules),
-            lines: inspected.map(|it| (it.added, it.removed)),
+            flags: self.checks.flags(&subject),
+            caveats: self.checks.caveats(&subject),
+            lines: self.checks.lines(),
             conflicts: self.conflict.iter().cloned().collect(),
             overlaps: Vec::new(),
             unchecked: !rules.gates.iter().any(checks),
             id: spec.id,
             port: spec.port,
-            fix_round: self.fix_rounds,
+            fix_round: self.checks.fix_rounds(),
             max_fix_rounds: rules.max_fix_rounds,
             summary: self.summary.clone(),
             plan: self.plan(),
@@ -75,17 +77,6 @@ impl Session {
         }
     }
 
-    fn flags(&self, rules: &Rules) -> Vec<Flag> {
-        let mut flags = self.inspected.as_ref().map(|it| it.flags.clone()).unwrap_or_default();
-        let results = rules.gates.iter().filter_map(|gate| self.result(gate));
-        for flag in results.flat_map(|result| &result.run.flags) {
-            if !flags.contains(flag) {
-                flags.push(flag.clone());
-            }
-        }
-        flags
-    }
-
     /// Its files have changed, or may have while no daemon ran, and nobody has looked yet.
     pub(super) fn is_unverified(&self) -> bool {
         self.has_worktree() && self.live.sight.is_in_doubt() && !self.is_rewriting_files()
@@ -93,7 +84,7 @@ impl Session {
 
     /// No snapshot or scan is about to change its view. In a turn that is never worth the wait.
     pub fn is_settled(&self) -> bool {
-        self.phase.is_in_turn() || !(self.is_unverified() || self.live.scanning.is_some())
+        self.phase.is_in_turn() || !(self.is_unverified() || self.checks.is_scanning())
     }
 
     fn detail(&self, rules: &Rules) -> Option<String> {
@@ -114,6 +105,11 @@ impl Session {
         let say = |text: &str| Some(text.to_owned());
         match &self.phase {
             Phase::Queued => hold().or(self.live.queued_for.clone()),
+            Phase::NeedsYou { reason, detail, .. }
+                if *reason != Reason::FilesChanging && self.is_out_of_reruns(rules) =>
+            {
+                Some(format!("{detail}\nAlso, {}", self.changing_files_detail()))
+            }
             Phase::NeedsYou { detail, .. } => say(detail),
             Phase::Working if self.awaits_retry => Some(format!(
                 "rate-limited; it goes on after {}",
@@ -154,24 +150,26 @@ impl Session {
         }
     }
 
-    fn gate_view(&self, gate: &GateRule) -> Option<GateView> {
-        let current = self.result(gate).filter(|_| !self.is_unverified());
+    fn gate_view(&self, gate: &GateRule, subject: &Subject) -> Option<GateView> {
+        let current = self.checks.result(gate, subject).filter(|_| !self.is_unverified());
         if gate.is_built_in && current.is_none_or(|result| result.lets_through()) {
             return None;
         }
-        let last = current.or_else(|| self.results.iter().rfind(|result| result.name == gate.name));
+        let last = current.or_else(|| self.checks.latest_result(gate));
         let mut view = GateView {
             name: gate.name.clone(),
             command: gate.command.clone(),
             required: gate.required,
             status: if last.is_some() { GateStatus::Stale } else { GateStatus::Pending },
+            earlier_status: None,
             cause: None,
             attempts: current.map_or(0, |result| result.attempts),
             tests: None,
             findings: Vec::new(),
             criteria: Vec::new(),
             artifacts: Vec::new(),
-            at_landing: gate.when == When::Land && current.is_none() && !self.is_verifying(),
+            unseen: Vec::new(),
+            at_landing: gate.when == When::Land && current.is_none() && !subject.is_landing,
             on_github: false,
             url: None,
             log: last.and_then(|result| result.run.log.clone()),
@@ -183,7 +181,6 @@ impl Session {
             !running.cancelled
                 && matches!(&running.job, Job::Gate { name, .. } if *name == gate.name)
         };
-        let unconfirmed = self.live.unconfirmed.as_ref().filter(|result| result.name == gate.name);
         if let Some(running) = self.live.job.as_ref().filter(is_this) {
             (view.status, view.detail) = match &running.step {
                 Step::Starting | Step::Doing(_) => (GateStatus::Pending, None),
@@ -192,24 +189,28 @@ impl Session {
             };
             view.since = Some(running.since);
             view.log = running.log.clone();
-        } else if let Some(result) = unconfirmed {
-            view.status = GateStatus::Running;
-            view.log = result.run.log.clone();
         } else if let Some(result) = current {
-            (view.status, view.detail) = match &result.run.verdict {
-                Verdict::Passed => (GateStatus::Passed, None),
-                Verdict::Skipped => (GateStatus::Skipped, Some("none of its paths changed".into())),
-                Verdict::Failed(failure) => (GateStatus::Failed, Some(failure.detail.clone())),
-                Verdict::Rejected(why) => (GateStatus::Failed, Some(why.clone())),
-                Verdict::NeedsHuman(why) => (GateStatus::NeedsHuman, Some(why.clone())),
-            };
+            (view.status, view.detail) = status_of(&result.run.verdict);
+            view.unseen = result.run.unseen.clone();
             view.cause = result.cause();
             view.criteria = result.run.criteria.clone();
             view.artifacts = result.run.artifacts.clone();
             view.tests = result.run.tests;
             view.findings = result.run.findings.clone();
             view.duration_ms = Some(result.run.duration.as_millis() as u64);
+        } else {
+            view.earlier_status = last.map(|result| status_of(&result.run.verdict).0);
         }
         Some(view)
+    }
+}
+
+fn status_of(verdict: &Verdict) -> (GateStatus, Option<String>) {
+    match verdict {
+        Verdict::Passed => (GateStatus::Passed, None),
+        Verdict::Skipped => (GateStatus::Skipped, Some("none of its paths changed".into())),
+        Verdict::Failed(failure) => (GateStatus::Failed, Some(failure.detail.clone())),
+        Verdict::Rejected(why) => (GateStatus::Failed, Some(why.clone())),
+        Verdict::NeedsHuman(why) => (GateStatus::NeedsHuman, Some(why.clone())),
     }
 }

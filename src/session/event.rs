@@ -196,14 +196,10 @@ pub enum HookEvent {
 #[derive(Clone, Debug)]
 pub struct Sighting {
     pub snapshot: Result<Snapshot, String>,
-    /// The paths that differ from the tree that [`Effect::Snapshot`] named.
-    pub changed: Vec<String>,
-    /// Those of them that were in that tree.
-    pub altered: Vec<String>,
+    /// The paths that differ from the session's last snapshot. They are left out during a turn.
+    pub edited: Vec<String>,
     /// Only the paths that the watcher named were read.
     pub is_quick: bool,
-    /// The files that were written since the last gate began, even with the same bytes.
-    pub written: Vec<String>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -235,7 +231,6 @@ pub enum Effect {
         transcript: PathBuf,
     },
     Snapshot {
-        compare_with: Option<TreeId>,
         /// It may be a quick one: this snapshot, with the paths that the watcher has named since.
         quick_from: Option<Snapshot>,
     },
@@ -360,6 +355,12 @@ pub struct GateRun {
     /// For what the run saw that is in no tree.
     #[serde(default)]
     pub flags: Vec<Flag>,
+    /// Sentences that say what makes a pass less than plain.
+    #[serde(default)]
+    pub caveats: Vec<String>,
+    /// The ignored or edited files of the agent's worktree that the clean checkout lacked.
+    #[serde(default)]
+    pub unseen: Vec<String>,
     pub duration: Duration,
     pub log: Option<PathBuf>,
 }
@@ -377,7 +378,7 @@ pub enum Verdict {
 
 impl GateRun {
     pub fn of(verdict: Verdict) -> Self {
-        let (findings, criteria, artifacts, flags) = Default::default();
+        let (findings, criteria, artifacts, flags, caveats, unseen) = Default::default();
         Self {
             verdict,
             tests: None,
@@ -385,6 +386,8 @@ impl GateRun {
             criteria,
             artifacts,
             flags,
+            caveats,
+            unseen,
             duration: Duration::ZERO,
             log: None,
         }

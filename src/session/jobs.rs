@@ -4,14 +4,15 @@ use std::path::PathBuf;
 
 use jiff::Timestamp;
 
-use super::event::{Effect, GateRule, GateRun, Job, Outcome, Progress, Rules};
+use super::checks::GateResult;
+use super::event::{Effect, GateRun, Job, Outcome, Progress, Rules};
 use super::keeping::{Keeping, WORKTREE_IS_LEFT};
 use super::phase::{Approval, Candidate, End, Next, Phase, Stage};
 use super::publishing::PullJob;
-use super::results::GateResult;
 use super::view::{Conflict, Reason};
 use super::{Origin, Session};
-use crate::config::{GateKind, When};
+use crate::config::GateKind;
+use crate::git::TreeId;
 use crate::text::listed;
 
 const AWAITS_GIT: &str = "The worktree goes once git";
@@ -19,11 +20,14 @@ const AWAITS_GIT: &str = "The worktree goes once git";
 #[derive(Clone, Debug, PartialEq)]
 pub struct RunningJob {
     pub job: Job,
+    /// The kind of gate that a [`Job::Gate`] runs.
+    pub kind: Option<GateKind>,
     pub cancelled: bool,
     pub step: Step,
     /// The gate's command has started.
     pub has_run: bool,
     /// It was started on the watcher's word that nothing had changed, and no snapshot has agreed yet.
+    /// If the watcher was wrong, the run is for files that nobody asked to have checked.
     pub is_hasty: bool,
     pub since: Timestamp,
     pub log: Option<PathBuf>,
@@ -48,15 +52,19 @@ impl Session {
     pub(super) fn job_effect(&mut self, rules: &Rules) -> Option<Effect> {
         if let Some(running) = &self.live.job {
             if running.cancelled || (self.still_wants(running, rules) && !rules.closing_down) {
-                self.live.job.as_mut()?.is_hasty &= !self.live.sight.is_current();
+                self.live.job.as_mut()?.is_hasty &= !self.live.sight.has_met_demand();
                 return None;
             }
             self.live.job.as_mut()?.cancelled = true;
             return Some(Effect::CancelJob);
         }
         let job = self.next_job(rules).filter(|_| !rules.closing_down)?;
-        match job {
-            Job::Gate { run, .. } => (self.last_run, self.live.spoilt_by) = (run, Vec::new()),
+        let mut kind = None;
+        match &job {
+            Job::Gate { name, snapshot, .. } => {
+                kind = rules.gates.iter().find(|gate| gate.name == *name).map(|gate| gate.kind);
+                self.checks.begin_run(&snapshot.tree, self.counts_reruns());
+            }
             Job::Combine { .. } => self.set_stage(Stage::Combine),
             _ => {}
         }
@@ -66,42 +74,20 @@ impl Session {
             cancelled: false,
             step,
             has_run: false,
-            is_hasty: !self.live.sight.is_current(),
+            kind,
+            is_hasty: !self.live.sight.has_met_demand(),
             since,
             log: None,
         });
         Some(Effect::Run(job))
     }
 
-    fn wants(&self, gate: &GateRule) -> bool {
-        let follows_edits =
-            gate.when == When::Change && self.follows_agent() && !self.is_planning();
-        self.wants_gates()
-            || (follows_edits && self.snapshot.as_ref().is_some_and(|it| it.has_changes()))
-    }
-
-    pub(super) fn wants_gates(&self) -> bool {
-        match &self.phase {
-            _ if self.is_planning() => false,
-            Phase::Landing(approval) => {
-                matches!(approval.stage, Stage::Verify(_)) && !approval.forced
-            }
-            phase => {
-                *phase == Phase::Checking || (self.live.check_requested && self.has_worktree())
-            }
-        }
-    }
-
     fn still_wants(&self, running: &RunningJob, rules: &Rules) -> bool {
         match &running.job {
             Job::Prepare => self.phase == Phase::Preparing,
             Job::Gate { definition, snapshot, .. } => {
-                // Once it runs, the changes may be its own temporary files.
-                let is_outdated = !running.has_run && self.tree() != Some(&snapshot.tree);
                 let gate = rules.gates.iter().find(|gate| gate.definition == *definition);
-                // It may have started before the snapshot that its turn's end asked for.
-                let was_hasty = running.is_hasty && self.tree() != Some(&snapshot.tree);
-                gate.is_some_and(|gate| self.wants(gate)) && !is_outdated && !was_hasty
+                gate.is_some_and(|gate| self.still_wants_gate(gate, &snapshot.tree, running))
             }
             Job::GateOnBase { .. } => self.phase == Phase::Checking,
             Job::Publish { .. } | Job::Pull(PullJob::Push(_)) => !self.live.stop_requested,
@@ -147,34 +133,12 @@ impl Session {
                     message: message.clone(),
                 })
             }
-            _ => {
-                let is_left_alone =
-                    !(self.is_drafting() || self.is_settling()) || self.live.check_requested;
-                let snapshot =
-                    self.snapshot.clone().filter(|_| self.has_worktree() && is_left_alone)?;
-                // The snapshot after the run decides whether it counts, so the one before can wait.
-                let is_unchanged = self.phase == Phase::Checking
-                    && snapshot.has_changes()
-                    && !self.live.sight.is_in_doubt()
-                    && self.live.unconfirmed.is_none();
-                let is_ours = |gate: &&GateRule| gate.kind != GateKind::Scan && self.wants(gate);
-                let due = self.due_gates(rules).into_iter().find(is_ours);
-                let may_hurry =
-                    is_unchanged && due.is_some_and(|gate| gate.kind == GateKind::Command);
-                if !self.live.sight.is_current() && !may_hurry {
-                    return None;
-                }
-                let GateRule { name, definition, .. } =
-                    due.or_else(|| self.gate_to_try_on_base(rules))?.clone();
-                Some(match due {
-                    Some(_) => Job::Gate { name, definition, snapshot, run: self.last_run + 1 },
-                    None => Job::GateOnBase { name, definition, snapshot },
-                })
-            }
+            _ => self.gate_job(rules),
         }
     }
 
     pub(super) fn note_progress(&mut self, progress: Progress, now: Timestamp) {
+        let counts_reruns = self.counts_reruns();
         let Some(running) = &mut self.live.job else { return };
         running.since = now;
         match progress {
@@ -189,6 +153,14 @@ impl Session {
                 (running.step, running.log) = (Step::WaitingFor(resource), Some(log));
             }
             Progress::GateRunning { log } => {
+                // A review that is skipped or cancelled before this has cost nothing.
+                if let (Job::Gate { name, .. }, Some(GateKind::Reviewer)) =
+                    (&running.job, running.kind)
+                    && counts_reruns
+                    && !running.has_run
+                {
+                    self.checks.count_review(name);
+                }
                 (running.step, running.log, running.has_run) = (Step::Running, Some(log), true);
             }
         }
@@ -196,7 +168,9 @@ impl Session {
 
     pub(super) fn finish_job(&mut self, outcome: Outcome, rules: &Rules) {
         let Some(RunningJob { job, cancelled, .. }) = self.live.job.take() else { return };
-        if !self.is_confirmed_by(&outcome) {
+        if let Job::Gate { .. } | Job::GateOnBase { .. } = job {
+            self.live.sight.demand_confirmation();
+        } else if !self.is_confirmed_by(&outcome) {
             self.live.sight.demand();
         }
         match (job, outcome) {
@@ -216,14 +190,16 @@ impl Session {
             (Job::Gate { name, definition, snapshot, .. }, outcome) => {
                 let run = match outcome {
                     Outcome::GateRan(run) => run,
-                    Outcome::SetupFailed(why) => return self.fail_setup(why),
+                    Outcome::SetupFailed(why) => return self.fail_setup(snapshot.tree, why),
                     Outcome::Failed(why) => GateRun::could_not_run(&why),
                     _ => return,
                 };
-                self.live.unconfirmed = Some(GateResult::new(&name, &definition, &snapshot, run));
+                let result = GateResult::new(&name, &definition, &snapshot, run);
+                let current = self.snapshot.as_ref().map(|it| &it.tree);
+                self.checks.end_run(result, current, rules.now);
             }
             (Job::GateOnBase { name, snapshot, .. }, outcome) => {
-                self.note_base(
+                self.checks.note_base(
                     &name,
                     &snapshot.tree,
                     matches!(outcome, Outcome::BaseTried { fails: true }),
@@ -272,8 +248,12 @@ impl Session {
         }
     }
 
-    fn fail_setup(&mut self, why: String) {
-        self.live.check_requested = false;
+    fn fail_setup(&mut self, tree: TreeId, why: String) {
+        // The files that are to be checked by now may have mended it.
+        if self.snapshot_to_check().is_some_and(|it| it.tree != tree) {
+            return;
+        }
+        self.checks.note_failed_setup(tree);
         if let Phase::Landing(_) = self.phase {
             self.setback = Some(why.clone());
         }

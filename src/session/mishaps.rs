@@ -62,7 +62,7 @@ impl Session {
         }
         self.phase = Phase::needs_you(Reason::Blocked, why, Next::Restore);
         (self.prepared, self.has_saved_work, self.snapshot) = (false, true, None);
-        (self.live.check_requested, self.live.unconfirmed) = (false, None);
+        self.checks.end_request();
     }
 
     pub(super) fn awaits_restore(&self) -> bool {

@@ -7,6 +7,7 @@ mod advance;
 mod agent;
 mod alarms;
 pub mod changes;
+mod checking;
 pub mod checkpoints;
 mod checks;
 mod commands;
@@ -17,6 +18,7 @@ mod describe;
 pub mod desk;
 pub mod event;
 pub mod flags;
+mod gates;
 pub mod host_event;
 mod jobs;
 mod keeping;
@@ -31,7 +33,6 @@ pub mod publishing;
 pub mod pull;
 mod pull_news;
 pub mod repository;
-mod results;
 mod rewriting;
 mod sight;
 mod signals;
@@ -40,7 +41,6 @@ pub mod texts;
 mod turn;
 mod undo;
 pub mod view;
-mod written;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -56,11 +56,11 @@ pub use name::SessionName;
 
 use agent::{Message, Process};
 use changes::Snapshot;
+use checks::Checks;
 use event::{Effect, Event, Rules};
 use jobs::RunningJob;
 use phase::Phase;
 use repository::{Repository, Scope};
-use results::{GateResult, Inspected};
 use view::{Conflict, State};
 
 /// What is settled when a session is made.
@@ -142,14 +142,8 @@ pub struct Session {
     blocked_on: Option<String>,
 
     snapshot: Option<Snapshot>,
-    results: Vec<GateResult>,
-    /// Names each run's folder.
-    last_run: u64,
-    fix_rounds: u32,
-    inspected: Option<Inspected>,
-    sent_back: Option<checks::SentBack>,
-    /// The user, not a turn, caused this check, so failures are theirs and do not wake the agent.
-    checks_for_user: bool,
+    #[serde(flatten)]
+    checks: Checks,
     /// The resource that the agent has been found to keep from its own gates.
     kept_lock: Option<String>,
     conflict: Option<Conflict>,
@@ -178,21 +172,9 @@ pub struct Session {
 struct Live {
     job: Option<RunningJob>,
     sight: sight::Sight,
-    /// The inspection under way: its snapshot, its scans and its rules.
-    scanning: Option<(Snapshot, Vec<event::GateRule>, String)>,
-    /// Files that changed while the gate ran.
-    spoilt_by: Vec<String>,
-    /// By the name of the gate.
-    written: BTreeMap<String, written::Written>,
     alarms: alarms::Alarms,
     /// The transcript has grown.
     usage_is_due: bool,
-    /// A run that ended and counts only if the files are still the same.
-    unconfirmed: Option<GateResult>,
-    /// Runs in a row that were void because files changed.
-    void_runs: BTreeMap<String, u32>,
-    /// The user asked for a check, which runs the gates in any state.
-    check_requested: bool,
     /// The agent was asked to stop.
     stopping: bool,
     /// The user stopped the agent of a session that keeps its state.
@@ -236,12 +218,7 @@ impl Session {
             summary: None,
             blocked_on: None,
             snapshot: None,
-            results: Vec::new(),
-            last_run: 0,
-            fix_rounds: 0,
-            inspected: None,
-            sent_back: None,
-            checks_for_user: false,
+            checks: Checks::default(),
             kept_lock: None,
             conflict: None,
             setback: None,
@@ -264,7 +241,7 @@ impl Session {
             Event::Look => self.live.sight.demand(),
             Event::Saw(sighting) => self.see(sighting, rules),
             Event::WorktreeLost(why) => self.lose_worktree(why),
-            Event::Scanned(outcome) => self.note_scans(outcome),
+            Event::Scanned(outcome) => self.checks.end_scan(outcome),
             Event::Checkpointed => self.note_checkpoint(),
             Event::CheckpointFailed { why, lacks_room } => {
                 self.retry_checkpoint(&why, lacks_room, rules)
@@ -312,7 +289,7 @@ impl Session {
     pub fn is_at_rest(&self) -> bool {
         self.live.job.is_none()
             && !self.live.sight.is_looking()
-            && self.live.scanning.is_none()
+            && !self.checks.is_scanning()
             && !self.live.is_saving
     }
 
@@ -349,6 +326,6 @@ impl Session {
 
     /// The user's check has not finished.
     pub fn is_check_due(&self) -> bool {
-        self.live.check_requested
+        self.checks.is_requested()
     }
 }

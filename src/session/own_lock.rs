@@ -28,11 +28,11 @@ impl Session {
     /// The agent is told once; after that it is for the user.
     pub(super) fn give_up_on_own_lock(&mut self, rules: &Rules) {
         let Some((resource, command)) = self.own_obstacle(rules) else { return };
-        self.live.check_requested = false;
+        self.checks.end_request();
         if self.phase != Phase::Checking {
             return;
         }
-        if self.kept_lock.replace(resource.clone()).is_none() && !self.checks_for_user {
+        if self.kept_lock.replace(resource.clone()).is_none() && !self.checks.is_for_user() {
             self.post(format!(
                 "Your command `{command}` is still running and holds the shared resource `{resource}`, so the \
                  checks cannot run and other agents are kept waiting. Let it finish or stop it, then end your turn."

@@ -55,7 +55,7 @@ impl Session {
 
     /// Takes the place of the gates' verdict.
     pub(super) fn judge_plan(&mut self) {
-        self.live.check_requested = false;
+        self.checks.end_request();
         let is_due = self.phase == Phase::Checking || self.phase.reason() == Some(Reason::Plan);
         if !is_due || !self.live.sight.is_current() {
             return;

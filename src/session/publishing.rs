@@ -7,12 +7,12 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::Session;
+use super::checks::GateResult;
 use super::commands::require_no_hold;
 use super::event::{Job, Outcome, Rules};
 use super::phase::{Approval, Next, Phase, PullStage, Stage};
 use super::pull::{PullRef, PullStatus};
 use super::repository::Repository;
-use super::results::GateResult;
 use super::texts::DraftKind;
 use super::view::Reason;
 use crate::config::GateKind;
@@ -198,9 +198,12 @@ impl Session {
             return Err(self.refusal("has no changes to publish"));
         }
         self.require_as_seen(seen, snapshot)?;
+        let current = self.current(rules);
         let scans = rules.gates.iter().filter(|gate| gate.required && gate.kind == GateKind::Scan);
         let unpassed: Vec<_> = scans
-            .filter(|gate| !self.result(gate).is_some_and(GateResult::lets_through))
+            .filter(|gate| {
+                !self.checks.result(gate, &current).is_some_and(GateResult::lets_through)
+            })
             .map(|gate| &gate.name)
             .collect();
         if !force && !unpassed.is_empty() {

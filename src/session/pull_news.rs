@@ -245,6 +245,8 @@ impl Session {
             command: None,
             required: check.required,
             status: if is_current { check.status } else { GateStatus::Stale },
+            earlier_status: None,
+            unseen: Vec::new(),
             cause: None,
             attempts: 0,
             tests: None,

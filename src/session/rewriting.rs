@@ -19,7 +19,7 @@ impl Session {
         }
         let before = Box::new(self.phase.clone());
         self.phase = Phase::Rewriting { rewrite, asked: rules.now, before };
-        self.live.check_requested = false;
+        self.checks.end_request();
         self.live.sync_failure = None;
         Ok(())
     }

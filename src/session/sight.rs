@@ -1,7 +1,7 @@
 //! Snapshots: when one is due, and what a new one changes.
 
 use super::Session;
-use super::event::{Effect, GateRule, Job, Rules, Sighting};
+use super::event::{Effect, GateRule, Rules, Sighting};
 use super::phase::{Next, Phase};
 use super::view::Reason;
 use crate::config::{GateKind, When};
@@ -13,6 +13,8 @@ pub struct Sight {
     latest: u64,
     /// Decisions wait until a snapshot with this stamp has come.
     needed: u64,
+    /// As `needed`, but no change is expected, so further gates need not wait for it.
+    confirmation: u64,
     /// Files are known to have changed since any snapshot with a lower stamp.
     touched: u64,
     looking: Option<u64>,
@@ -28,6 +30,7 @@ impl Default for Sight {
         Self {
             latest: 1,
             needed: 1,
+            confirmation: 0,
             touched: 1,
             looking: None,
             seen: 0,
@@ -48,11 +51,21 @@ impl Sight {
         self.needed = self.latest;
     }
 
-    pub fn is_current(&self) -> bool {
-        self.has_met_demand() && !self.is_quick
+    /// The watcher may have missed an edit while a gate ran.
+    pub fn demand_confirmation(&mut self) {
+        self.latest += 1;
+        self.confirmation = self.latest;
     }
 
-    fn has_met_demand(&self) -> bool {
+    pub fn is_current(&self) -> bool {
+        !self.needs_full_snapshot() && !self.is_quick
+    }
+
+    fn needs_full_snapshot(&self) -> bool {
+        self.seen < self.needed.max(self.confirmation)
+    }
+
+    pub fn has_met_demand(&self) -> bool {
         self.seen >= self.needed
     }
 
@@ -74,7 +87,7 @@ impl Session {
 
     pub fn has_seen(&self, mark: u64) -> bool {
         // In a turn the files may never hold still for long enough to be scanned.
-        let is_final = self.live.scanning.is_none() && !self.live.sight.is_quick;
+        let is_final = !self.checks.is_scanning() && !self.live.sight.is_quick;
         (self.live.sight.seen >= mark && (is_final || self.phase.is_in_turn()))
             || !self.has_worktree()
             || self.is_rewriting_files()
@@ -91,18 +104,12 @@ impl Session {
         if !is_due || !self.has_worktree() || self.is_rewriting_files() || rules.closing_down {
             return None;
         }
-        let may_be_quick = sight.has_met_demand()
+        let may_be_quick = !sight.needs_full_snapshot()
             && !must_confirm
-            && self.live.job.is_none()
             && !matches!(self.phase, Phase::Landing(_));
         let quick_from = self.snapshot.clone().filter(|_| may_be_quick);
         self.live.sight.looking = Some(self.live.sight.latest);
-        let running = match self.live.job.as_ref().map(|running| &running.job) {
-            Some(Job::Gate { snapshot, .. }) => Some(&snapshot.tree),
-            _ => None,
-        };
-        let ended = self.live.unconfirmed.as_ref().map(|result| &result.tree);
-        Some(Effect::Snapshot { compare_with: ended.or(running).cloned(), quick_from })
+        Some(Effect::Snapshot { quick_from })
     }
 
     /// Whether anything but scans and line counts may follow from the snapshot.
@@ -111,15 +118,15 @@ impl Session {
             |gate: &GateRule| gate.kind != GateKind::Scan && gate.when == When::Change;
         !self.phase.is_in_turn()
             || self.is_checkpoint_due()
-            || self.live.check_requested
+            || self.checks.is_requested()
             || rules.gates.iter().any(runs_on_edits)
     }
 
     pub(super) fn see(&mut self, sighting: Sighting, rules: &Rules) {
-        let Sighting { snapshot, changed, altered, written, is_quick } = sighting;
+        let Sighting { snapshot, edited, is_quick } = sighting;
         let sight = &mut self.live.sight;
         // The snapshot that a turn's end asks for is expected to differ. A later one is not.
-        let is_late = sight.has_met_demand() || self.live.unconfirmed.is_some();
+        let is_late = sight.has_met_demand();
         sight.seen = sight.looking.take().unwrap_or(sight.seen);
         sight.is_quick = is_quick;
         let had_failed = std::mem::replace(&mut sight.error, snapshot.clone().err()).is_some();
@@ -130,14 +137,9 @@ impl Session {
         if before != self.snapshot && (is_late || self.phase.is_in_turn()) {
             self.let_files_settle(rules);
         }
-        // An edit that is taken back before the run ends has still spoilt it. New files may be its own.
-        if self.live.job.as_ref().is_some_and(|running| running.has_run) && !altered.is_empty() {
-            self.live.spoilt_by = altered;
-        }
-        if self.live.sight.is_current()
-            && let Some(result) = self.live.unconfirmed.take()
-        {
-            self.confirm(result, changed, written);
+        let is_after_turn = self.counts_reruns() && (is_late || !self.is_checkpoint_due());
+        if before != self.snapshot && is_after_turn {
+            self.checks.note_edit(edited, rules.now);
         }
         let could_not_see = had_failed || before.is_none();
         let has_news = match self.phase {

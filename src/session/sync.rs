@@ -13,7 +13,7 @@ impl Session {
         }
         let tree = self.snapshot_between_turns()?.tree.clone();
         self.phase = Phase::Syncing { is_asked, tree, before: Box::new(self.phase.clone()) };
-        self.live.check_requested = false;
+        self.checks.end_request();
         self.live.sync_failure = None;
         Ok(())
     }
@@ -35,7 +35,7 @@ impl Session {
             // Work that was cut short or waits for an answer does not become ready by a merge.
             Outcome::Combined { .. } | Outcome::Rewritten if is_unfinished(&before) => {
                 self.phase = before;
-                self.live.check_requested = true;
+                self.checks.request();
             }
             Outcome::Combined { .. } | Outcome::Rewritten => self.check_for_user(),
             outcome => {

@@ -313,9 +313,8 @@ impl Session {
 
     /// The user has stepped in, so the agent's failures are counted afresh.
     pub(super) fn hand_to_user(&mut self) {
-        self.fix_rounds = 0;
+        self.checks.reset_fix_rounds();
         self.retries = 0;
-        self.sent_back = None;
         self.blocked_on = None;
         self.hand_pull_back();
     }

@@ -37,6 +37,9 @@ pub struct SessionView {
     /// What the user should look at whatever the gates say.
     #[serde(default)]
     pub flags: Vec<Flag>,
+    /// What makes the passes of the current tree less than plain.
+    #[serde(default)]
+    pub caveats: Vec<String>,
     /// Lines added and removed, once the changes have been read.
     pub lines: Option<(usize, usize)>,
     /// No required gate is configured, so `ready` says nothing about the work.
@@ -116,6 +119,9 @@ pub struct GateView {
     pub command: Option<String>,
     pub required: bool,
     pub status: GateStatus,
+    /// While it is stale, what it said of the last files that it ran on.
+    #[serde(default)]
+    pub earlier_status: Option<GateStatus>,
     pub cause: Option<Cause>,
     pub attempts: u32,
     pub tests: Option<TestCounts>,
@@ -124,6 +130,9 @@ pub struct GateView {
     pub criteria: Vec<Criterion>,
     #[serde(default)]
     pub artifacts: Vec<PathBuf>,
+    /// The ignored or edited files of the worktree that a failed run lacked.
+    #[serde(default)]
+    pub unseen: Vec<String>,
     /// It runs when the session lands, and so is not yet in the way.
     #[serde(default)]
     pub at_landing: bool,
@@ -327,6 +336,7 @@ words!(Reason {
     NoChanges = "no-changes",
     GatesFailed = "gates-failed",
     NeedsHuman = "needs-human",
+    FilesChanging = "files-changing",
     Conflict = "conflict",
     Blocked = "blocked",
     Stalled = "stalled",
@@ -382,6 +392,17 @@ impl GateStatus {
 }
 
 impl GateView {
+    /// A sentence on the files that it did not see, if there are any.
+    pub fn unseen_notice(&self) -> Option<String> {
+        (!self.unseen.is_empty()).then(|| {
+            format!(
+                "{} ran on a clean checkout, without these ignored files or edits to dependencies: {}",
+                self.name,
+                crate::text::listed(&self.unseen)
+            )
+        })
+    }
+
     /// Whether it keeps the session from landing.
     pub fn blocks(&self) -> bool {
         self.required

@@ -110,6 +110,13 @@ pub fn findings(session: &SessionView, look: &Look) -> Vec<Line<'static>> {
     findings.collect()
 }
 
+/// The files that failed gates did not see, and what makes the passes less than plain.
+pub fn caveats(session: &SessionView, look: &Look, width: usize) -> Vec<Line<'static>> {
+    let unseen = session.gates.iter().filter_map(GateView::unseen_notice);
+    let caveats = session.caveats.iter().map(|caveat| format!("Caveat: {caveat}"));
+    unseen.chain(caveats).flat_map(|text| wrap(&text, width, look.theme.attention)).collect()
+}
+
 /// What the user should look at whatever the gates say.
 pub fn flags(session: &SessionView, look: &Look) -> Vec<Line<'static>> {
     let line = |flag: &Flag| {

@@ -167,13 +167,8 @@ impl Worktree {
 
     /// Every path that differs between two trees. A rename gives both of its names.
     pub fn changed_paths(&self, from: &TreeId, to: &TreeId) -> Result<Vec<PathBuf>> {
-        Ok(self.changed_and_new(from, to)?.into_iter().map(|(path, _)| path).collect())
-    }
-
-    /// [`Self::changed_paths`], each with whether `from` lacks it.
-    pub fn changed_and_new(&self, from: &TreeId, to: &TreeId) -> Result<Vec<(PathBuf, bool)>> {
         let entries = self.entries(from, to, "--no-renames")?.into_iter();
-        Ok(entries.filter_map(|it| Some((it.to.or(it.from.clone())?, it.from.is_none()))).collect())
+        Ok(entries.filter_map(|it| it.to.or(it.from)).collect())
     }
 
     /// Linked paths that were replaced by something other than the main checkout's file.

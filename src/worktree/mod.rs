@@ -35,7 +35,6 @@ mod survey;
 mod traces;
 mod trail;
 mod visible;
-mod written;
 
 use std::path::{Component, Path, PathBuf};
 

@@ -1,10 +1,10 @@
-//! When gates run, what spoils a run, and what flags do to approval.
+//! When gates run, and what flags do to approval.
 
 use serde_json::json;
 
 use crate::support::sessions::{ONE_SHOT, held_until};
 use crate::support::terminal::Terminal;
-use crate::support::{Repo, assert_contains, eventually, write};
+use crate::support::{Repo, assert_contains, write};
 
 #[test]
 fn a_gate_whose_paths_did_not_change_is_skipped() {
@@ -70,33 +70,6 @@ fn a_gate_for_changes_runs_during_the_turn() {
     repo.start("a", &format!("touch x; {}", held_until("go")));
     repo.wait_for("a", "/gates/0/status", "failed");
     assert_eq!(repo.show("a")["state"], "working");
-}
-
-#[test]
-fn an_edit_that_is_taken_back_still_voids_the_run() {
-    let run = format!(
-        "touch \"$TEST_ROOT/begun\"; {}; grep -q good file; code=$?; touch \"$TEST_ROOT/read\"; {}; exit $code",
-        held_until("edited"),
-        held_until("undone")
-    );
-    let repo = Repo::with_agent(
-        ONE_SHOT,
-        "max_fix_rounds = 0",
-        &format!("[[gates]]\nname = 'test'\nrun = '{run}'"),
-    );
-    repo.start("a", "echo bad > file");
-    repo.wait_for("a", "/gates/0/status", "running");
-    eventually("the gate has begun", || repo.root.join("begun").exists());
-    assert_contains(&repo.ok(&["diff", "a"]), "+bad");
-    write(&repo.worktree("a").join("file"), "good\n");
-    assert_contains(&repo.ok(&["diff", "a"]), "+good");
-    repo.release("edited");
-    eventually("the gate has read it", || repo.root.join("read").exists());
-    write(&repo.worktree("a").join("file"), "bad\n");
-    repo.release("undone");
-    let session = repo.wait("a", "ready,needs-you");
-    assert_eq!(session["reason"], "gates-failed");
-    assert_contains(&session["notes"].to_string(), "Files changed while `test` ran: file");
 }
 
 #[test]

@@ -101,27 +101,6 @@ fn a_time_out_kills_the_gate_and_comes_to_the_user_after_one_more_try() {
 }
 
 #[test]
-fn files_that_change_during_a_run_void_it() {
-    let checks_first = gate(&format!(
-        "grep -q good file || exit 1; touch \"$TEST_ROOT/read\"; {}",
-        held_until("go")
-    ));
-    let repo = Repo::with_agent(ONE_SHOT, "max_fix_rounds = 0", &checks_first);
-    repo.start("a", "echo good > file");
-    eventually("the gate has read the file", || repo.root.join("read").exists());
-    write(&repo.worktree("a").join("file"), "bad\n");
-    repo.release("go");
-    assert_eq!(repo.wait("a", "ready,needs-you")["reason"], "gates-failed");
-}
-
-#[test]
-fn a_gate_that_keeps_changing_files_is_reported() {
-    let repo = Repo::with_agent(ONE_SHOT, "", &gate("echo x >> coverage.txt"));
-    repo.start("a", "touch x");
-    assert_contains(repo.wait("a", "needs-you")["detail"].as_str().unwrap(), "coverage.txt");
-}
-
-#[test]
 fn gates_of_different_sessions_take_turns_on_a_resource() {
     let exclusive =
         format!("mkdir \"$TEST_ROOT/db\" || exit; {}; rmdir \"$TEST_ROOT/db\"", held_until("go"));

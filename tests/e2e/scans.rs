@@ -111,17 +111,6 @@ fn markers_and_keys_are_always_found_and_land_only_where_allowed() {
 }
 
 #[test]
-fn a_gitignore_that_ignores_itself_is_flagged_unless_it_is_a_tools() {
-    let gate = "[[gates]]\nname = 'test'\nrun = 'test -f gen/a.js'";
-    let repo = repo(gate, &[(".gitignore", "out\n")]);
-    let script = "touch new; for it in gen out .cache env; do mkdir $it; echo '*' > $it/.gitignore; \
-                  done; touch gen/a.js env/pyvenv.cfg";
-    let session = after(&repo, "a", script);
-    assert_eq!(session["state"], "ready");
-    assert_eq!(listed(&session["flags"], &["kind", "path"]), ["protected:gen/.gitignore"]);
-}
-
-#[test]
 fn protected_files_and_weakened_checks_are_flagged() {
     let tables = "[[gates]]\nname = 'test'\nrun = 'sh ./check.sh'\n[landing]\nprotected = ['db']";
     let files = [

@@ -1,9 +1,9 @@
-//! What lands is what the gates saw, whatever is done to git's settings or during a run.
+//! What lands is what the gates saw, whatever is done to git's settings.
 
 use std::fs;
 
-use crate::support::sessions::{ONE_SHOT, held_until};
-use crate::support::{Repo, assert_contains, eventually, write};
+use crate::support::sessions::ONE_SHOT;
+use crate::support::{Repo, assert_contains, write};
 use crate::worktrees::planned;
 
 const INFO: &str = "$(git rev-parse --git-common-dir)/info";
@@ -153,35 +153,4 @@ fn a_private_file_does_not_land_when_its_rule_is_taken_away() {
     repo.write(".git/info/exclude", "notes\n");
     let why = why_blocked(&repo, &format!("touch notes new; echo > {INFO}/exclude"));
     assert_contains(&why, "notes would land");
-}
-
-#[test]
-fn an_edit_that_is_taken_back_unseen_voids_the_run() {
-    let repo = repo(&format!(
-        "touch $TEST_ROOT/begun; {}; grep -q good code; code=$?; touch $TEST_ROOT/read; {}; exit $code",
-        held_until("edited"),
-        held_until("undone")
-    ));
-    // No watcher of the worktree hears of what is written through this link.
-    repo.start("a", "ln code $TEST_ROOT/link; touch new");
-    eventually("the gate has begun", || repo.root.join("begun").exists());
-    repo.ok(&["diff", "a"]);
-    fs::write(repo.root.join("link"), "good\n").unwrap();
-    repo.release("edited");
-    eventually("the gate has read it", || repo.root.join("read").exists());
-    fs::write(repo.root.join("link"), "bad\n").unwrap();
-    repo.release("undone");
-    let session = repo.wait("a", "ready,needs-you");
-    assert_eq!(session["reason"], "gates-failed");
-    assert_contains(&session["notes"].to_string(), "Files changed while `test` ran: code");
-}
-
-#[test]
-fn a_gate_that_reads_runs_once_and_one_that_rewrites_the_same_bytes_twice() {
-    let rewrite = "sleep 0.05; touch new; cp code $TEST_ROOT/copy; mv $TEST_ROOT/copy code";
-    for (run, runs) in [("cat code new", 1), (rewrite, 2)] {
-        let repo = repo(&format!("echo >> $TEST_ROOT/runs; {run}"));
-        land(&repo, "touch new");
-        assert_eq!(repo.root_file("runs").len(), runs);
-    }
 }

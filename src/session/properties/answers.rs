@@ -41,10 +41,8 @@ impl World {
             };
             self.step(Event::Saw(Sighting {
                 snapshot: Ok(snapshot),
-                changed: Vec::new(),
-                altered: Vec::new(),
+                edited: vec!["file".into()],
                 is_quick: self.saw_quickly,
-                written: Vec::new(),
             }));
         } else if std::mem::take(&mut self.scanning) {
             self.step(Event::Scanned(Ok(Inspection::default())));
@@ -62,6 +60,9 @@ impl World {
                 }
                 _ => self.connect(),
             }
+        } else if let Some(name) = self.unstarted_gate.take() {
+            self.reviews += u32::from(name == "review" && self.is_between_turns());
+            self.step(Event::Progress(Progress::GateRunning { log: "log".into() }));
         } else if let Some(job) = self.job.take() {
             let outcome = self.outcome(job, luck);
             self.step(Event::JobEnded(outcome));
@@ -85,10 +86,9 @@ impl World {
                 self.landings -= 1;
                 Outcome::Undone(String::new())
             }
-            Job::Gate { definition, .. } => {
-                // It judges what is on disk, whatever it was started for.
-                let passes = self.disk != 4 && luck > 30;
-                self.passed.extend(passes.then(|| (definition, tree(self.disk))));
+            Job::Gate { definition, snapshot, .. } => {
+                let passes = snapshot.tree != tree(4) && luck > 30;
+                self.passed.extend(passes.then_some((definition, snapshot.tree)));
                 let failure =
                     Failure { cause: Cause::Code, detail: "failed".into(), excerpt: String::new() };
                 Outcome::GateRan(GateRun::of(if passes {

@@ -84,12 +84,40 @@ fn tree(number: u8) -> TreeId {
     TreeId::new(number.to_string())
 }
 
+/// A command, and perhaps a second one and a reviewer.
+fn gates() -> impl Strategy<Value = Vec<GateRule>> {
+    let gate = |name: &str, kind, when| GateRule {
+        name: name.into(),
+        definition: name.into(),
+        command: None,
+        required: true,
+        when,
+        kind,
+        reads_changes: kind != GateKind::Command,
+        is_built_in: false,
+    };
+    let test = gate("test", GateKind::Command, When::Stop);
+    let types = gate("types", GateKind::Command, When::Change);
+    let review = gate("review", GateKind::Reviewer, When::Stop);
+    prop_oneof![
+        3 => Just(vec![test.clone()]),
+        1 => Just(vec![test.clone(), types]),
+        1 => Just(vec![test, review]),
+    ]
+}
+
 struct World {
     session: Session,
-    gates: [GateRule; 1],
+    gates: Vec<GateRule>,
     clock: Duration,
     disk: u8,
     job: Option<Job>,
+    /// The name of the job's gate, until its command starts.
+    unstarted_gate: Option<String>,
+    /// The trees that gates were started for since the last turn or command.
+    rounds: Vec<TreeId>,
+    /// The reviewer's runs since then.
+    reviews: u32,
     looking: bool,
     /// What the snapshot under way finds, if it is a quick one.
     quick: Option<TreeId>,
@@ -119,7 +147,7 @@ struct World {
 }
 
 impl World {
-    fn new(plans: bool, by_pull_request: bool) -> Self {
+    fn new(plans: bool, by_pull_request: bool, gates: Vec<GateRule>) -> Self {
         let repository = super::repository::Repository {
             host: "github.com".into(),
             owner: "acme".into(),
@@ -148,19 +176,13 @@ impl World {
             session: Session::new(spec, "talk".into(), Timestamp::UNIX_EPOCH).planning_first(plans),
             awaits_plan: plans,
             approved_comment: None,
-            gates: [GateRule {
-                name: "test".into(),
-                definition: "1".into(),
-                command: None,
-                required: true,
-                when: When::Stop,
-                kind: GateKind::Command,
-                reads_changes: false,
-                is_built_in: false,
-            }],
+            gates,
             clock: Duration::ZERO,
             disk: 0,
             job: None,
+            unstarted_gate: None,
+            rounds: Vec::new(),
+            reviews: 0,
             looking: false,
             quick: None,
             noticed: None,
@@ -181,6 +203,19 @@ impl World {
 
     fn is_open(&self) -> bool {
         self.session.phase == Phase::Pull(PullStage::Open)
+    }
+
+    fn is_between_turns(&self) -> bool {
+        !self.session.phase.is_in_turn() && !matches!(self.session.phase, Phase::Landing(_))
+    }
+
+    /// A program that writes a new tree after every `pace` things that end.
+    fn keep_editing(&mut self, pace: usize) {
+        for tree in 10..250 {
+            self.clock += Duration::from_millis(200);
+            self.play(Move::Edit { tree, noticed: true });
+            (0..pace).for_each(|_| _ = self.finish(255));
+        }
     }
 
     fn play(&mut self, next: Move) {
@@ -208,9 +243,6 @@ impl World {
                         .get_or_insert(self.session.draft(DraftKind::IssueComment));
                 }
             }
-            // A run's files are known from before and after it, so it cannot see an edit that is
-            // taken back just as it ends.
-            Move::Edit { .. } if self.session.live.unconfirmed.is_some() => {}
             Move::Edit { tree, noticed } => {
                 self.disk = tree;
                 self.noticed = noticed.then(|| self::tree(tree)).or(self.noticed.take());
@@ -240,7 +272,7 @@ impl World {
                     serde_json::from_str(&serde_json::to_string(&self.session).unwrap()).unwrap();
                 (self.job, self.looking, self.scanning, self.for_host) =
                     (None, false, false, Vec::new());
-                self.saving = false;
+                (self.saving, self.unstarted_gate) = (false, None);
                 self.host = self.host.filter(|_| matches!(next, Move::RestartDaemon));
                 self.connect();
             }
@@ -251,8 +283,8 @@ impl World {
 proptest! {
     #![proptest_config(ProptestConfig { cases: 1200, ..crate::seeded() })]
     #[test]
-    fn promises_hold_and_every_session_comes_to_rest(moves in moves(), plans in prop::bool::weighted(0.3), by_pull_request in any::<bool>()) {
-        let mut world = World::new(plans, by_pull_request);
+    fn promises_hold_and_every_session_comes_to_rest(moves in moves(), plans in prop::bool::weighted(0.3), by_pull_request in any::<bool>(), gates in gates()) {
+        let mut world = World::new(plans, by_pull_request, gates);
         moves.into_iter().for_each(|next| world.play(next));
         world.host_says(HostEvent::Drafting(false));
         prop_assert!((0..100).any(|_| !world.finish(255)), "it never comes to rest");
@@ -260,5 +292,22 @@ proptest! {
         prop_assert!(!is_stuck || world.is_open(), "nothing is under way for {:?}", world.session);
         prop_assert!(!world.session.is_checkpoint_due(), "a checkpoint is never taken");
         prop_assert!(world.landings <= 1);
+    }
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 200, ..crate::seeded() })]
+    #[test]
+    fn files_that_never_stop_changing_end_every_check(moves in moves(), gates in gates(), pace in 6..16usize, asks in any::<bool>()) {
+        let mut world = World::new(false, false, gates);
+        moves.into_iter().for_each(|next| world.play(next));
+        world.host_says(HostEvent::Drafting(false));
+        if asks {
+            world.play(Move::User(Command::Check { again: true }));
+        }
+        world.keep_editing(pace);
+        prop_assert!(!world.session.is_check_due(), "a check never ends");
+        let is_unanswered = matches!(world.session.state(), State::Checking | State::Ready);
+        prop_assert!(!is_unanswered, "the user is never told: {:?}", world.session);
     }
 }

@@ -6,7 +6,8 @@ use jiff::Timestamp;
 
 use super::{World, tree};
 use crate::git::TreeId;
-use crate::session::event::{Effect, Event, Job, Rules};
+use crate::session::checks::reruns::{MOST_REVIEWS, MOST_ROUNDS_IN_A_ROW};
+use crate::session::event::{AgentEvent, Command, Effect, Event, Job, Rules, Said};
 use crate::session::publishing::PullJob;
 use crate::session::texts::DraftKind;
 use crate::session::view::{GateStatus, State};
@@ -14,6 +15,12 @@ use crate::session::view::{GateStatus, State};
 impl World {
     fn has_passed(&self, tree: &TreeId) -> bool {
         self.passed.contains(&(self.gates[0].definition.clone(), tree.clone()))
+    }
+
+    /// The wall clock stands still here, so no pause ever allows more rounds.
+    fn assert_reruns_are_bounded(&self) {
+        assert!(self.rounds.len() <= MOST_ROUNDS_IN_A_ROW as usize, "rounds without end");
+        assert!(self.rounds.len() <= 1 || self.reviews <= MOST_REVIEWS, "reviews without end");
     }
 
     pub(super) fn step(&mut self, event: Event) -> bool {
@@ -32,11 +39,24 @@ impl World {
             closing_down: false,
         };
         let before = self.session.clone();
+        let starts_afresh = match &event {
+            Event::Command(command) => !matches!(command, Command::Stop),
+            Event::Agent(AgentEvent::Said(said)) => !matches!(said, Said::Draft { .. }),
+            _ => false,
+        };
         let Ok(effects) = self.session.step(event, &rules) else {
             assert_eq!(self.session, before, "a refusal changes nothing");
             return false;
         };
+        if starts_afresh || before.phase.is_in_turn() || self.session.phase.is_in_turn() {
+            (self.rounds, self.reviews) = (Vec::new(), 0);
+        }
         effects.into_iter().for_each(|effect| self.begin(effect));
+        self.assert_reruns_are_bounded();
+        if let Some(Job::Gate { name, snapshot, .. }) = &self.job {
+            let checked = self.session.tree_being_checked(&rules);
+            assert!(name == "review" || checked == Some(&snapshot.tree), "a checkout goes early");
+        }
         let view = self.session.view(&rules);
         assert!(!(self.awaits_plan && matches!(view.state, State::Ready | State::Landing)));
         if let Some(approved) = &self.approved_comment {
@@ -78,6 +98,12 @@ impl World {
         }
         match effect {
             Effect::Run(job) => {
+                if let Job::Gate { name, snapshot, .. } = &job {
+                    self.unstarted_gate = Some(name.clone());
+                    if self.is_between_turns() && self.rounds.last() != Some(&snapshot.tree) {
+                        self.rounds.push(snapshot.tree.clone());
+                    }
+                }
                 let judges = matches!(job, Job::Gate { .. } | Job::Publish { .. });
                 assert!(!(judges && self.awaits_plan), "a gate or a landing before the plan");
                 if let Job::Publish { tree, .. } = &job {
@@ -107,7 +133,7 @@ impl World {
                 assert!(!needs_quiet || self.host.is_none(), "the agent still runs");
                 assert!(self.job.replace(job).is_none(), "two jobs at once");
             }
-            Effect::Snapshot { quick_from, .. } => {
+            Effect::Snapshot { quick_from } => {
                 assert!(!std::mem::replace(&mut self.looking, true));
                 let noticed = self.noticed.take();
                 self.quick = quick_from.map(|last| noticed.unwrap_or(last.tree));

@@ -101,6 +101,7 @@ impl Approval {
             refusal => refusal,
         };
         let warning = wrap(&warning.unwrap_or_default(), width, look.theme.attention);
+        checks.extend(gates::caveats(&session, look, width));
         checks = first_rows(checks, height / 2);
         checks.extend(warning);
         checks.extend(first_rows(gates::conflicts(&session, look), CONFLICT_ROWS));

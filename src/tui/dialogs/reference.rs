@@ -70,6 +70,7 @@ pub fn details(session: &SessionView) -> Sheet {
         rows.push(Line::default());
         rows.extend(gates::lines(session, look, width));
         rows.extend(gates::findings(session, look));
+        rows.extend(gates::caveats(session, look, width));
         rows
     };
     Sheet::new(session.name.to_string(), WIDTH, content).about(id)

@@ -199,6 +199,8 @@ fn rows(
     second.extend(
         (!session.flags.is_empty()).then(|| plain(format!("{FLAG} "), look.theme.attention)),
     );
+    let caveats = format!("{} ", crate::text::count(session.caveats.len(), "caveat"));
+    second.extend((!session.caveats.is_empty()).then(|| plain(caveats, look.theme.attention)));
     let comments = plain(format!("{PENCIL}{} ", session.comments), look.theme.accent);
     second.extend((session.comments > 0).then_some(comments));
     let age = look.muted(look.age(session.since));

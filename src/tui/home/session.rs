@@ -154,6 +154,7 @@ pub fn draw_gates(
         list.push(plain(flags, look.theme.attention).into());
     }
     list.extend(gates::findings(session, look));
+    list.extend(gates::caveats(session, look, width));
     list.extend(pulls::lines(session, look, width));
     let top = unmoved.saturating_add_signed(*moved).min(list.len().saturating_sub(room));
     *moved = top as isize - unmoved as isize;

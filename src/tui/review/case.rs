@@ -68,7 +68,7 @@ impl Case {
             rows.extend(session.gates.get(at).into_iter().flat_map(|it| evidence(it, width, look)));
         }
         rows.extend(pulls::lines(session, look, width));
-        rows.extend(warnings(session, look));
+        rows.extend(warnings(session, look, width));
         rows.extend(gates::criteria_and_artifacts(session, look, width));
         let mut section = |heading: Line<'static>, body: Vec<Line<'static>>| {
             if !body.is_empty() {
@@ -104,7 +104,7 @@ fn folded(review: &Review, session: &SessionView, width: usize, look: &Look) -> 
         rows.push(line);
     }
     rows.extend(pulls::lines(session, look, width));
-    rows.extend(warnings(session, look));
+    rows.extend(warnings(session, look, width));
     let current = session.gates.iter().filter(|gate| gate.status != GateStatus::Stale);
     let (met, open): (Vec<_>, Vec<_>) =
         current.flat_map(|gate| &gate.criteria).partition(|it| it.status() == GateStatus::Passed);
@@ -138,9 +138,10 @@ fn folded(review: &Review, session: &SessionView, width: usize, look: &Look) -> 
     rows
 }
 
-fn warnings(session: &SessionView, look: &Look) -> Vec<Line<'static>> {
+fn warnings(session: &SessionView, look: &Look, width: usize) -> Vec<Line<'static>> {
     let mut rows = gates::findings(session, look);
     rows.extend(gates::early_changes(session).map(|it| plain(it, look.theme.attention).into()));
+    rows.extend(gates::caveats(session, look, width));
     rows.extend(gates::flags(session, look));
     rows.extend(gates::conflicts(session, look));
     if let count @ 1.. = look.model.comments(session.id).len() {
