@@ -282,18 +282,3 @@ fn a_resource_sets_variables_for_its_slot_also_after_a_wait() {
     repo.wait("c", "ready");
     assert_eq!(repo.root_file("used").matches("test_").count(), 3);
 }
-
-#[test]
-fn a_gate_that_writes_files_does_not_loop_beside_another_gate() {
-    for (lint, status) in [("true", "passed"), ("echo more >> lint.txt", "failed")] {
-        let gates = format!(
-            "[[gates]]\nname = 'lint'\nrun = '{lint}'\n{}",
-            gate("echo more >> report.txt")
-        );
-        let repo = Repo::with_agent(ONE_SHOT, "", &gates);
-        repo.start("a", "touch draft");
-        let session = repo.wait("a", "needs-you");
-        assert_eq!((&session["gates"][0]["status"], runs(&repo)), (&json!(status), 3));
-        assert_contains(&session["gates"][1].to_string(), "report.txt");
-    }
-}

@@ -78,3 +78,25 @@ fn unseen_advice(paths: &[&String]) -> Option<String> {
         )
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::git::{CommitId, TreeId};
+    use crate::session::changes::Snapshot;
+    use crate::session::event::{Failure, GateRun};
+
+    #[test]
+    fn a_file_that_several_runs_lacked_is_named_once_to_the_agent_and_the_user() {
+        let (tree, base_tree) = (TreeId::new("1"), TreeId::new("0"));
+        let snapshot = Snapshot { tree, base_tree, merge_base: CommitId::new("c") };
+        let failure = Failure { cause: Cause::Code, ..Failure::infra("exited with 1".into()) };
+        let unseen = vec!["lib/new.js".into()];
+        let run = GateRun { unseen, ..GateRun::of(Verdict::Failed(failure)) };
+        let result = GateResult::new("test", "1", &snapshot, run);
+        let results = [&result, &result];
+        for text in [message_to_agent(&results), with_unseen("test failed".into(), &results)] {
+            assert_eq!(text.matches("lib/new.js").count(), 1, "{text}");
+        }
+    }
+}

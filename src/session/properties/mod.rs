@@ -221,6 +221,8 @@ impl World {
     fn play(&mut self, next: Move) {
         match next {
             Move::User(command @ Command::Approve { .. }) if self.awaits_plan => {
+                // The approval itself may start a gate for changes.
+                self.awaits_plan = false;
                 self.awaits_plan = !self.step(Event::Command(command));
                 assert!(self.awaits_plan || self.session.plan().unwrap().text == "plan");
             }
