@@ -1,7 +1,7 @@
 //! Changes that a human must see: to protected files, and to the checks themselves.
 
 use std::collections::HashMap;
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 use std::sync::LazyLock;
 
 use anyhow::Result;
@@ -9,6 +9,7 @@ use globset::GlobSet;
 use regex::Regex;
 use serde_json::Value;
 
+use super::reviewer::is_env_file;
 use crate::config::{self, Config};
 use crate::session::view::{Flag, FlagKind};
 use crate::text::{self, regex};
@@ -103,6 +104,9 @@ impl<'a> Flagger<'a> {
         let protected = paths.filter_map(|path| {
             Some(flag(FlagKind::Protected, path, self.protection(path)?.into()))
         });
+        let risks = new_secrets(edit).into_iter().chain(outward_link(edit));
+        let protected =
+            protected.chain(risks.map(|why| flag(FlagKind::Protected, edit.path(), why)));
         let weakened = self.script_change(edit).into_iter().chain(test_changes(edit));
         protected.chain(weakened.map(|why| flag(FlagKind::Weakened, edit.path(), why))).collect()
     }
@@ -133,6 +137,26 @@ impl<'a> Flagger<'a> {
         let differs = |section: &&str| old.pointer(section) != new.pointer(section);
         sections.iter().any(differs).then(|| "settings of a test runner".into())
     }
+}
+
+fn new_secrets(edit: &Edit) -> Option<String> {
+    let is_new = edit.to.is_some_and(is_env_file) && !edit.from.is_some_and(is_env_file);
+    is_new.then(|| "new file that may hold secrets".into())
+}
+
+/// Such a link may work in the worktree and dangle in every other checkout.
+fn outward_link(edit: &Edit) -> Option<String> {
+    let folder = edit.to.filter(|_| edit.is_link)?.parent()?;
+    let target = Path::new(edit.new.strip_suffix('\n').unwrap_or(edit.new));
+    let step = |depth: usize, part| match part {
+        Component::Normal(_) => Some(depth + 1),
+        Component::CurDir => Some(depth),
+        Component::ParentDir => depth.checked_sub(1),
+        Component::RootDir | Component::Prefix(_) => None,
+    };
+    let stays_inside = target.components().try_fold(folder.iter().count(), step).is_some();
+    let place = if target.is_absolute() { "to an absolute path" } else { "out of the repository" };
+    (!stays_inside).then(|| format!("link {place} ({})", target.display()))
 }
 
 /// Each word of a shell command as a path, also from each folder that it changes to.

@@ -198,9 +198,10 @@ impl Goal<'_> {
         query.optional()?.map(CommitId::new).context("a commit shares no history with the base")
     }
 
+    /// The cloned and linked paths that are no part of the checked tree.
     fn provided(&self) -> Result<Vec<PathBuf>> {
         let provided = self.worktree.provided()?;
-        Ok(provided.cloned.into_iter().chain(provided.linked).collect())
+        self.worktree.lacked_by(self.tree, [provided.cloned, provided.linked].concat())
     }
 
     /// `tree` with the cloned and linked paths as `start` has them, which is seldom at all.

@@ -100,5 +100,9 @@ pub fn is_for_you(state: State) -> bool {
 }
 
 pub fn can_resume(session: &SessionView) -> bool {
-    session.was_cut_short() || matches!(session.reason, Some(Reason::SetupFailed | Reason::Stalled))
+    session.was_cut_short()
+        || matches!(
+            session.reason,
+            Some(Reason::SetupFailed | Reason::Stalled | Reason::FilesChanging)
+        )
 }

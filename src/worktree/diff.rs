@@ -34,13 +34,13 @@ const MANY_FILES: usize = 32;
 const UNLINKED_NOTE: &str = "edit to a shared file: it does not land; copy it to the main checkout";
 
 impl Worktree {
-    /// The changes file by file, followed by the [`Self::unlinked_edits`].
+    /// The changes file by file, followed by the [`Self::unlinked_edits_outside`] them.
     pub fn changes(&self, snapshot: &Snapshot) -> Result<Vec<FileChange>> {
         let repo = self.objects()?;
         let diff = self.with_renames(&repo, snapshot)?;
         let mut budget = listing_budget(&diff)?;
         let mut changes = self.read_diff(&diff, &mut budget)?;
-        for path in self.unlinked_edits()? {
+        for path in self.unlinked_edits_outside(&snapshot.tree)? {
             changes.push(self.unlinked_change(&path, &mut budget)?);
         }
         Ok(changes)
@@ -172,7 +172,7 @@ impl Worktree {
     }
 
     /// Linked paths that were replaced by something other than the main checkout's file.
-    /// They never land, and removal keeps them.
+    /// They land only if they are given to git, and removal keeps them.
     pub fn unlinked_edits(&self) -> Result<Vec<PathBuf>> {
         let mut edits = Vec::new();
         for path in self.provided()?.linked {
@@ -182,6 +182,21 @@ impl Worktree {
             }
         }
         Ok(edits)
+    }
+
+    /// The [`Self::unlinked_edits`] that `tree` lacks, and that therefore do not land.
+    pub fn unlinked_edits_outside(&self, tree: &TreeId) -> Result<Vec<PathBuf>> {
+        self.lacked_by(tree, self.unlinked_edits()?)
+    }
+
+    /// Those of `paths` at which `tree` has neither a file nor a folder.
+    pub fn lacked_by(&self, tree: &TreeId, mut paths: Vec<PathBuf>) -> Result<Vec<PathBuf>> {
+        if !paths.is_empty() {
+            let repo = self.objects()?;
+            let tree = repo.find_tree(oid(tree.as_str())?)?;
+            paths.retain(|path| tree.get_path(path).is_err());
+        }
+        Ok(paths)
     }
 
     fn unlinked_change(&self, path: &Path, budget: &mut usize) -> Result<FileChange> {

@@ -36,6 +36,8 @@ pub struct Edit<'a> {
     pub is_too_large: bool,
     pub has_same_content: bool,
     pub is_binary: bool,
+    /// It is now a symbolic link, so `new` is its target.
+    pub is_link: bool,
 }
 
 impl Edit<'_> {
@@ -69,6 +71,7 @@ pub(super) struct Entry {
     pub to: Option<PathBuf>,
     /// Old and new. A submodule has none.
     blobs: [Option<Oid>; 2],
+    is_link: bool,
 }
 
 impl Worktree {
@@ -119,6 +122,7 @@ impl Entry {
             from: (status != "A").then(|| as_path(from).into()),
             to: (status != "D").then(|| as_path(to).into()),
             blobs: [blob(old_mode, old)?, blob(new_mode, new)?],
+            is_link: new_mode == "120000",
         })
     }
 
@@ -132,6 +136,7 @@ impl Entry {
             from: self.from.as_deref(),
             to: self.to.as_deref(),
             has_same_content: self.blobs[0] == self.blobs[1],
+            is_link: self.is_link,
             ..Edit::default()
         };
         let new = load(self.blobs[1])?;

@@ -37,6 +37,8 @@ pub(super) struct Listed {
     pub path: PathBuf,
     /// In the merge base, and different on disk. Otherwise untracked, or changed in `HEAD`.
     pub tracked: bool,
+    /// `HEAD` differs from the merge base here.
+    pub committed: bool,
 }
 
 impl<'a> BaseIndex<'a> {
@@ -101,7 +103,12 @@ impl<'a> BaseIndex<'a> {
         let output = git.args(status).arg("--ignore-submodules=dirty").bytes()?;
         let parse = |record: &[u8]| {
             let tracked = !matches!(record.get(1)?, b' ' | b'?');
-            Some(Listed { path: as_path(record.get(3..)?).components().collect(), tracked })
+            let committed = !matches!(record.first()?, b' ' | b'?');
+            Some(Listed {
+                path: as_path(record.get(3..)?).components().collect(),
+                tracked,
+                committed,
+            })
         };
         Ok(records(&output).filter_map(parse).collect())
     }

@@ -70,7 +70,11 @@ impl Worktree {
         let (mut present, mut untracked) = (Vec::new(), Vec::new());
         for path in paths {
             let (was_there, in_base) = (old.get_path(path).is_ok(), base.get_path(path).ok());
-            let is_new = not_ignored.contains(path) && is_own(path);
+            let is_new = not_ignored.contains(path);
+            // Whether a cloned or linked file counts depends on the agent's index and commits.
+            if is_new && !was_there && !is_own(path) {
+                return Ok(None);
+            }
             match entry_at(&self.path, path)?.filter(|it| it.is_file() || it.is_symlink()) {
                 Some(file) if was_there || in_base.is_some() || is_new => {
                     present.push(path);

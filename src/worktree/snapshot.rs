@@ -62,7 +62,8 @@ impl Staged<'_> {
 
 impl Worktree {
     /// What is on disk: every path tracked in the merge base, `HEAD` or the index, and files that
-    /// are not ignored, less what spinney cloned and linked.
+    /// are not ignored. What spinney cloned or linked counts only once it is given to git, and a
+    /// link of spinney's never does.
     pub fn snapshot(&self) -> Result<Snapshot> {
         Ok(self.stage()?.snapshot)
     }
@@ -111,15 +112,20 @@ impl Worktree {
         let (listed, in_index) = (listed?, in_index?);
         let submodules = self.submodules()?;
         let provided = self.provided()?;
+        let is_link = |path: &&Path| self.path.join(path).is_symlink();
+        let links: HashSet<&Path> =
+            provided.linked.iter().map(PathBuf::as_path).filter(is_link).collect();
         let provided: HashSet<&Path> =
             provided.cloned.iter().chain(&provided.linked).map(PathBuf::as_path).collect();
         let is_own = |path: &&Path| !path.ancestors().any(|above| provided.contains(above));
 
         let tracked: BTreeSet<&Path> =
             listed.iter().filter(|entry| entry.tracked).map(|entry| &*entry.path).collect();
-        let others = listed.iter().map(|entry| &entry.path).chain(in_index.keys());
-        let paths: BTreeSet<&Path> =
-            others.map(PathBuf::as_path).filter(is_own).chain(tracked.iter().copied()).collect();
+        let committed = listed.iter().filter(|entry| entry.committed).map(|entry| &entry.path);
+        let added = committed.chain(in_index.keys()).map(PathBuf::as_path);
+        let added = added.filter(|path| !path.ancestors().any(|above| links.contains(above)));
+        let others = listed.iter().map(|entry| &*entry.path).filter(is_own);
+        let paths: BTreeSet<&Path> = others.chain(added).chain(tracked.iter().copied()).collect();
 
         // `unseen` paths are not on disk and need not be, so the agent's index speaks for them.
         let (mut present, mut absent, mut unseen, mut untracked) = (vec![], vec![], vec![], vec![]);

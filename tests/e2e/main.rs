@@ -1,5 +1,6 @@
 //! Drives the real binary against real git and PTYs. One test program, so that it links once.
 
+mod added_files;
 mod checkpoints;
 mod clean;
 mod command_gates;
@@ -41,6 +42,7 @@ mod pull_following;
 mod pull_requests;
 mod quick_snapshots;
 mod refusals;
+mod reruns;
 mod restarts;
 mod reviewer;
 mod scans;

@@ -6,11 +6,12 @@ use std::os::unix::fs::PermissionsExt;
 use crate::support::sessions::{ONE_SHOT, RESIDENT, held_until};
 use crate::support::{Repo, assert_contains, eventually, write};
 
-/// Two commits, one by somebody else and with a cloned file in it, then uncommitted work.
+/// Two commits, one by somebody else and with a cloned file that the other takes out again, then
+/// uncommitted work.
 const WORK: &str = "echo a > a; git add -f a .env; \
     git commit -qn --author 'Ann <ann@example.com>' -m one -m 'Generated with [Claude Code](x)' \
     -m 'Co-Authored-By: Claude <noreply@anthropic.com>' -m 'Co-authored-by: Claude <c@example.com>'; \
-    echo b > b; git add b; git commit -qnm two; echo c > c";
+    echo b > b; git add b; git rm -q --cached .env; git commit -qnm two; echo c > c";
 
 fn shop(landing: &str) -> Repo {
     let repo = Repo::with_agent(ONE_SHOT, "", &format!("[landing]\n{landing}"));

@@ -40,7 +40,7 @@ impl Input {
     pub fn gather(worktree: &Worktree, snapshot: &Snapshot) -> Result<Result<Self, String>> {
         let (project, id) = (&worktree.project, worktree.id);
         let mut changes = worktree.changes(snapshot)?;
-        let never_land = worktree.unlinked_edits()?;
+        let never_land = worktree.unlinked_edits_outside(&snapshot.tree)?;
         changes.retain(|change| !never_land.iter().any(|path| path == Path::new(&change.path)));
         if let Some(large) =
             changes.iter().find(|it| matches!(it.content, Content::TooLarge { .. }))

@@ -20,6 +20,7 @@ pub use answer::{last_object, read_verdict, strict_object};
 pub use criteria::listed_in;
 use input::Input;
 pub use question::Question;
+pub use secrets::is_env_file;
 
 const EXCERPT_LINES: usize = 20;
 

@@ -32,11 +32,11 @@ fn nothing_done_to_the_index_or_attributes_hides_a_change() {
 }
 
 #[test]
-fn force_added_files_count_and_provided_ones_never_do() {
+fn force_added_files_count_and_links_of_the_harness_never_do() {
     let scene = Scene::new();
     scene.write("kept.log", "1\n");
     scene.write("other.log", "2\n");
-    scene.git(&["add", "-f", "kept.log", ".claude", ".env", "node_modules"]);
+    scene.git(&["add", "-f", "kept.log", ".claude"]);
     assert_eq!(scene.changed(), ["kept.log"]);
     scene.git(&["commit", "-qm", "Add everything"]);
     scene.git(&["rm", "-q", "--cached", "kept.log"]);
@@ -47,7 +47,7 @@ fn force_added_files_count_and_provided_ones_never_do() {
 }
 
 #[test]
-fn a_replaced_link_is_shown_and_kept_but_never_lands() {
+fn a_replaced_link_is_shown_and_kept_but_does_not_land_by_itself() {
     let scene = Scene::new();
     fs::remove_file(scene.tree.path.join(".claude/settings.json")).unwrap();
     scene.write(".claude/settings.json", "edited\n");
