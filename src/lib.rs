@@ -34,6 +34,7 @@ pub mod store;
 pub mod text;
 pub mod tracker;
 pub mod tui;
+pub mod workspace;
 pub mod worktree;
 pub mod yaml;
 

@@ -7,7 +7,7 @@ use jiff::tz::TimeZone;
 use super::{output, refuse_agents};
 use crate::project::Project;
 use crate::protocol::client;
-use crate::protocol::daemon::{Free, GetKept, Kept, Target};
+use crate::protocol::daemon::{Cache, Free, FreeCaches, GetCaches, GetKept, Kept, Target};
 use crate::text;
 
 #[derive(clap::Args)]
@@ -15,7 +15,7 @@ pub struct Clean {
     /// The finished sessions to free. Without any, nothing is freed
     #[arg(value_name = "SESSION")]
     sessions: Vec<String>,
-    /// Free everything that would expire
+    /// Free everything that would expire, the dependency store and the pool included
     #[arg(long, conflicts_with = "sessions")]
     all: bool,
     /// Do not ask
@@ -37,13 +37,15 @@ impl Clean {
         if self.json {
             return output::json(&kept);
         }
-        if kept.is_empty() {
+        let caches = if self.all || !frees { client::ask(project, GetCaches)? } else { Vec::new() };
+        if kept.is_empty() && caches.is_empty() {
             return output::line("Nothing is kept.");
         }
-        let shown = output::line(&output::table(kept.iter().map(row)));
+        let shown =
+            output::line(&output::table(kept.iter().map(row).chain(caches.iter().map(cache_row))));
         if !frees {
             let hint = "`spinney clean SESSION` or `spinney clean --all` frees it now";
-            return output::line(&format!("{} in all. {hint}", total(&kept)));
+            return output::line(&format!("{} in all. {hint}", total(&kept, &caches)));
         }
         kept.retain(|it| !self.all || it.kept_because.is_none());
         let count = text::count(kept.len(), "session");
@@ -53,8 +55,22 @@ impl Clean {
             output::confirm(&question, "nothing was freed")?;
         }
         kept.iter().try_for_each(|it| client::ask(project, Free(it.id)))?;
-        output::line(&format!("Freed {count}, {}.", total(&kept)))
+        if !caches.is_empty() {
+            client::ask(project, FreeCaches)?;
+        }
+        let and_caches =
+            if caches.is_empty() { "" } else { " and the caches that were not in use" };
+        output::line(&format!("Freed {count}{and_caches}, {}.", total(&kept, &caches)))
     }
+}
+
+fn cache_row(Cache { what, count, bytes }: &Cache) -> [String; 4] {
+    [
+        what.clone(),
+        text::count(*count, "folder"),
+        DecimalBytes(*bytes).to_string(),
+        "until unused for 7 days".into(),
+    ]
 }
 
 fn row(kept: &Kept) -> [String; 4] {
@@ -66,6 +82,6 @@ fn row(kept: &Kept) -> [String; 4] {
     [kept.name.to_string(), kept.state.to_string(), DecimalBytes(kept.bytes).to_string(), until]
 }
 
-fn total(kept: &[Kept]) -> DecimalBytes {
-    DecimalBytes(kept.iter().map(|it| it.bytes).sum())
+fn total(kept: &[Kept], caches: &[Cache]) -> DecimalBytes {
+    DecimalBytes(kept.iter().map(|it| it.bytes).chain(caches.iter().map(|it| it.bytes)).sum())
 }

@@ -17,7 +17,7 @@ const INTERRUPTED: u8 = 130;
 
 #[derive(clap::Args)]
 pub struct Doctor {
-    /// Also prove that each test gate goes red when a scratch worktree's code is broken
+    /// Also prove that each test gate goes red when a clean checkout's code is broken
     #[arg(long)]
     gates: bool,
     /// Print JSON
@@ -70,7 +70,7 @@ impl Doctor {
     }
 }
 
-/// `None` if a signal ended it. The scratch worktree is removed either way.
+/// `None` if a signal ended it. The clean checkout is cleaned up either way.
 fn prove(project: &Project) -> Result<Option<Vec<Finding>>> {
     let (cancel, mut signals) = (Cancel::default(), Signals::new([SIGHUP, SIGINT, SIGTERM])?);
     let on_signal = cancel.clone();

@@ -50,7 +50,7 @@ impl Init {
         if proposal.has_gates {
             if next.is_empty()
                 && lacks.base.is_none()
-                && agrees("Run the gates in a scratch worktree, to prove that they work?")?
+                && agrees("Run the gates in a clean checkout, to prove that they work?")?
             {
                 prove_gates()?;
             } else {

@@ -30,12 +30,16 @@ pub struct Gate {
     #[schemars(with = "String")]
     pub timeout: Duration,
 
-    /// A shell command, run in the worktree. Exit 0 passes.
+    /// A shell command, run in a clean checkout. Exit 0 passes.
     pub run: Option<String>,
     /// Variables and their values. Each combination must pass.
     pub matrix: BTreeMap<String, Vec<String>>,
     /// Whether to have `worktree.serve` up while it runs.
     pub serve: bool,
+    /// False runs it without the mount namespace that hides other checkouts, as `sudo` needs.
+    #[serde(skip_serializing_if = "Clone::clone")]
+    #[schemars(!skip_serializing_if)]
+    pub isolate: bool,
     /// Patterns for files to keep with the run, such as screenshots.
     pub artifacts: Vec<String>,
     /// Regexes for output that shows a fault of the machine, not of the code.
@@ -70,6 +74,7 @@ impl Default for Gate {
             run: None,
             matrix: BTreeMap::new(),
             serve: false,
+            isolate: true,
             artifacts: Vec::new(),
             infra: Vec::new(),
             junit: None,
@@ -129,6 +134,7 @@ pub(super) const FORMS: &[Form] = &[
         own_keys: &[
             ("matrix", |gate| !gate.matrix.is_empty()),
             ("serve", |gate| gate.serve),
+            ("isolate", |gate| !gate.isolate),
             ("artifacts", |gate| !gate.artifacts.is_empty()),
             ("infra", |gate| !gate.infra.is_empty()),
             ("junit", |gate| gate.junit.is_some()),

@@ -86,13 +86,17 @@ pub struct Worktree {
     pub clone: Option<Vec<String>>,
     /// Paths that every session shares with the main checkout, such as `.claude`.
     pub link: Option<Vec<String>>,
-    /// Whether to keep a worktree ready for the next session.
+    /// Whether to keep a pool of worktrees ready for the next sessions.
     pub spare: bool,
-    /// Installs dependencies when none were cloned, or a lockfile differs.
+    /// Installs dependencies. What it makes is stored, and used again while the files that it reads stay the same.
     pub setup: Option<String>,
-    /// Runs once in a new worktree, after `setup`.
+    /// More files that `setup` reads, as patterns in gitignore syntax.
+    pub setup_inputs: Vec<String>,
+    /// Ignored paths that a clean checkout keeps between checks, in gitignore syntax.
+    pub cache: Option<Vec<String>>,
+    /// Runs once in a new worktree and once for each check, after `setup`.
     pub on_create: Option<String>,
-    /// Runs once before a worktree is removed.
+    /// Runs once before a worktree is removed, and after each check.
     pub on_remove: Option<String>,
     /// Serves the project on `$SPINNEY_PORT`.
     pub serve: Option<String>,
@@ -110,6 +114,8 @@ impl Default for Worktree {
             link: None,
             spare: true,
             setup: None,
+            setup_inputs: Vec::new(),
+            cache: None,
             on_create: None,
             on_remove: None,
             serve: None,

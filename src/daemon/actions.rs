@@ -219,7 +219,7 @@ pub async fn shut_down(core: &Handle, _: Shutdown) -> Result<()> {
             // Neither a session that is past stopping nor a store that fails holds it up.
             core.tell(view.id, Event::Command(Command::Stop));
         }
-        core.ids().into_iter().for_each(|id| core.stop_server(id));
+        core.ids().into_iter().for_each(|id| drop(core.stop_server(id)));
         core.closing_down = true;
         core.tell_all(Event::Reconsider);
         Ok(())

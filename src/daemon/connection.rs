@@ -45,6 +45,7 @@ async fn converse(stream: UnixStream, core: &Handle) -> Result<()> {
             | Request::ChangeDesk(_)
             | Request::AddComment(_)
             | Request::Free(_)
+            | Request::FreeCaches(_)
             | Request::OpenShell(_)
             | Request::Serve(_)
             | Request::StopServing(_)
@@ -104,6 +105,8 @@ async fn answer(request: Request, mut client: Client, core: &Handle) -> Result<(
         Request::OpenShell(request) => client.reply(shell::open, core, request).await,
         Request::GetKept(request) => client.reply(super::kept::list, core, request).await,
         Request::Free(request) => client.reply(super::kept::free, core, request).await,
+        Request::GetCaches(request) => client.reply(super::upkeep::list, core, request).await,
+        Request::FreeCaches(request) => client.reply(super::upkeep::free, core, request).await,
         Request::AcceptGitRules(request) => {
             client.reply(actions::accept_git_rules, core, request).await
         }
@@ -143,7 +146,7 @@ impl Client {
 
 async fn watch(client: &mut Client, core: &Handle) -> Result<()> {
     let subscribe = |core: &mut super::core::Core| {
-        core.tend_spare(super::spare::Chore::Stock);
+        core.tend(super::upkeep::Chore::Stock);
         core.overview.send_replace(core.describe());
         Ok(core.overview.subscribe())
     };

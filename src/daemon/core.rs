@@ -7,6 +7,7 @@ use anyhow::{Context, Result, anyhow};
 use jiff::Timestamp;
 use tokio::sync::watch;
 
+use super::checks::Checking;
 use super::conflicts::Forecast;
 use super::handle::{Handle, Waiter, Work};
 use super::link::Link;
@@ -16,7 +17,7 @@ use super::postbox::Postbox;
 use super::pulls::Poller;
 use super::serving::Serving;
 use super::settings::Settings;
-use super::spare::{Chore, Upkeep};
+use super::upkeep::{Chore, Upkeep};
 use super::watcher::Watcher;
 use crate::lock::status::LockStatus;
 use crate::process::{Cancel, Env};
@@ -28,7 +29,7 @@ use crate::session::Session;
 use crate::session::event::{Command, Effect, Event, Rules};
 use crate::session::view::{Reason, SessionView, State};
 use crate::store::Store;
-use crate::{known, lock, worktree};
+use crate::{known, lock};
 
 const SAVE_RETRY: Duration = Duration::from_secs(2);
 
@@ -52,7 +53,9 @@ pub struct Core {
     pub started: std::time::Instant,
     /// Background work that belongs to no session.
     pub duties: usize,
-    pub spare: Upkeep,
+    pub upkeep: Upkeep,
+    /// Clean checkouts that are being given up, whose `on_remove` a shutdown waits for.
+    pub checks_ending: usize,
     /// Now or soon.
     pub merges_packs: bool,
     pub calls: Calls,
@@ -76,6 +79,7 @@ pub struct Entry {
     pub link_notice: Option<String>,
     pub cancel: Cancel,
     pub serving: Serving,
+    pub checking: Checking,
     pub alarm: Option<(Duration, tokio::task::AbortHandle)>,
     /// Read, but left on disk until what they say is stored.
     pub unstored_letters: Vec<std::path::PathBuf>,
@@ -103,6 +107,7 @@ impl Entry {
             link_notice: None,
             cancel: Cancel::default(),
             serving: Serving::default(),
+            checking: Checking::default(),
             alarm: None,
             unstored_letters: Vec::new(),
             held_back: None,
@@ -154,7 +159,8 @@ impl Core {
             closing_down: false,
             started: std::time::Instant::now(),
             duties: 0,
-            spare: Upkeep::default(),
+            upkeep: Upkeep::default(),
+            checks_ending: 0,
             merges_packs: false,
             calls: Calls::default(),
             postbox: Postbox::default(),
@@ -173,13 +179,12 @@ impl Core {
         self.spread_news();
         self.read_locks();
         for id in self.ids() {
-            self.clear_scratch(id);
             self.adopt(id);
             self.follow_pull(id);
         }
         self.wake_postbox();
         self.empty_trash();
-        self.tend_spare(Chore::Tidy);
+        self.tend(Chore::Tidy);
         let project = self.project.clone();
         self.in_background(
             move || project.default_branch(),
@@ -192,7 +197,7 @@ impl Core {
             self.renew_shims();
             self.read_locks();
             self.tell_all(Event::Reconsider);
-            self.tend_spare(Chore::Tidy);
+            self.tend(Chore::Tidy);
         }
         work(self);
         self.serve_queues();
@@ -350,6 +355,7 @@ impl Core {
             self.apply(id, effect);
         }
         self.set_alarm(id);
+        self.follow_check(id);
         self.follow_changes(id);
         self.follow_pull(id);
         if self
@@ -383,14 +389,6 @@ impl Core {
                 self.tell(id, Event::Reconsider);
             }
         }
-    }
-
-    fn empty_trash(&mut self) {
-        let project = self.project.clone();
-        self.in_background(
-            move || worktree::empty_trash(&project),
-            |_, emptied| emptied.unwrap_or_else(|error| tracing::warn!("{error:#}")),
-        );
     }
 
     /// Runs `work` on another thread, then `then` here.
@@ -441,6 +439,6 @@ impl Core {
     }
 
     pub fn has_closed_down(&self) -> bool {
-        self.closing_down && self.is_at_rest()
+        self.closing_down && self.is_at_rest() && self.checks_ending == 0
     }
 }

@@ -2,8 +2,9 @@
 
 use super::core::Core;
 use super::jobs::Workshop;
+
 use super::serving::Port;
-use super::spare::Chore;
+use super::upkeep::Chore;
 use crate::agent::{literal, memory, prompt, usage};
 use crate::files;
 use crate::process::Cancel;
@@ -93,35 +94,34 @@ impl Core {
     }
 
     fn start_job(&mut self, id: u64, job: Job) {
-        let port = self.give_port_to(id, &job);
+        let server = (job == Job::Remove).then(|| self.stop_server(id)).flatten();
         let worktree = self.worktree_of(id);
         let Some(entry) = self.sessions.get_mut(&id) else { return };
         entry.cancel = Cancel::default();
         let (spec, cancel) = (entry.session.spec.clone(), entry.cancel.clone());
-        let (config, handle) = (self.settings.config.clone(), self.handle.clone());
-        let user_env = entry.user_env.clone();
+        let (handle, user_env, check) =
+            (self.handle.clone(), entry.user_env.clone(), entry.checking.held.clone());
         let has_landed = job == Job::Remove && entry.session.has_just_landed();
         let lessons = if has_landed { entry.session.approved_lessons() } else { Vec::new() };
-        let project = self.project.clone();
-        let prepares = matches!(job, Job::Prepare);
+        let workspace = self.workspace(user_env);
+        let prepares = matches!(job, Job::Prepare | Job::Restore);
         let is_gate = matches!(job, Job::Gate { .. });
-        if prepares {
-            self.begin_preparing();
-        }
+
         let work = move || {
-            let _held = port.as_ref().map(Port::hold);
+            // `on_remove` may need what the server holds, such as its database.
+            let _held = server.as_ref().map(Port::hold);
             let report =
                 |progress| handle.post(move |core| core.tell(id, Event::Progress(progress)));
             for (role, text) in &lessons {
-                if let Err(error) = memory::keep(&project, &spec.name, *role, text) {
+                if let Err(error) = memory::keep(&workspace.project, &spec.name, *role, text) {
                     report(Progress::Note(format!("The lessons were not kept: {error:#}")));
                 }
             }
             Workshop {
                 worktree: &worktree?,
                 spec: &spec,
-                user_env: &user_env,
-                config: &config,
+                workspace: &workspace,
+                check: &check,
                 cancel: &cancel,
                 report: &report,
             }
@@ -130,12 +130,9 @@ impl Core {
         self.in_background(work, move |core, outcome| {
             let outcome = outcome.unwrap_or_else(|error| Outcome::Failed(format!("{error:#}")));
             let outcome = if is_gate { core.excuse_gate(id, outcome) } else { outcome };
-            if prepares {
-                core.end_preparing();
-            } else if matches!(outcome, Outcome::Landed(_)) {
-                core.tend_spare(Chore::Stock);
+            if prepares || matches!(outcome, Outcome::Landed(_)) {
+                core.tend(Chore::Stock);
             }
-            core.take_port_back(id);
             core.tell(id, Event::JobEnded(outcome));
         });
     }

@@ -56,8 +56,10 @@ pub async fn free(core: &Handle, Free(id): Free) -> Result<()> {
 
 async fn finish_freeing(core: &Handle, worktree: Worktree) -> Result<()> {
     let id = worktree.id;
-    blocking(move || worktree.free_kept().and_then(|()| worktree::empty_trash(&worktree.project)))
-        .await?;
+    blocking(move || {
+        worktree.free_kept().and_then(|()| worktree::empty_trash(&worktree.project, |_, _| {}))
+    })
+    .await?;
     core.with(move |core| core.set_keeping(&mut core.freeable(id)?, Keeping::Freed)).await
 }
 
@@ -69,6 +71,7 @@ pub async fn sweep_regularly(core: Handle, project: Project) {
             tracing::warn!("cannot free what has expired: {error:#}");
         }
         tokio::time::sleep(BETWEEN_SWEEPS).await;
+        core.post(|core| core.tend(super::upkeep::Chore::Tidy));
     }
 }
 

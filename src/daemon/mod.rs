@@ -3,8 +3,9 @@
 mod actions;
 mod aftermath;
 mod auto;
-mod base;
+
 mod checkpoints;
+mod checks;
 mod conflicts;
 mod connection;
 mod core;
@@ -25,6 +26,7 @@ mod notify;
 mod overview;
 mod packs;
 mod postbox;
+mod preparing;
 mod publishing;
 mod pulls;
 mod queries;
@@ -34,9 +36,9 @@ mod serving;
 mod settings;
 mod shell;
 mod snapshots;
-mod spare;
 mod surroundings;
-pub mod trial;
+mod upkeep;
+
 mod undo;
 mod watcher;
 

@@ -39,7 +39,7 @@ impl Workshop<'_> {
     }
 
     pub(super) fn combine(&self, approved: &TreeId, is_asked: bool) -> Result<Combined> {
-        let gates = &self.config.gates;
+        let gates = &self.config().gates;
         match self.upstream().map(|it| Upstream { is_wary: it.is_wary && !is_asked, ..it }) {
             Some(upstream) => upstream.combine(approved, gates, |error| {
                 (self.report)(Progress::Note(self.outage_note(&error)))
@@ -62,7 +62,7 @@ impl Workshop<'_> {
     }
 
     fn try_pull_job(&self, upstream: &Upstream, job: PullJob) -> Result<Outcome> {
-        let gates = &self.config.gates;
+        let gates = &self.config().gates;
         Ok(match job {
             PullJob::Push(push) => self.push(upstream, push)?,
             PullJob::Follow { tree } => match upstream.follow(&tree, gates)? {
@@ -95,7 +95,7 @@ impl Workshop<'_> {
 
     fn push(&self, upstream: &Upstream, push: Push) -> Result<Outcome> {
         let repository = upstream.repository;
-        let gh = &repository.gh(self.user_env);
+        let gh = &repository.gh(&self.workspace.env);
         if let Some(open) = &push.pull
             && pull::get(gh, repository, open.number)?.state != Stage::Open
         {

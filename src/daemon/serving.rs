@@ -1,5 +1,4 @@
-//! The server with which the user tries a session. It takes turns on the port with gates that
-//! need one, since a gate must not judge a server that was started on older files.
+//! The server with which the user tries a session.
 
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
@@ -7,16 +6,15 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 
 use super::core::Core;
-use super::handle::{Handle, blocking};
+use super::handle::Handle;
 use super::queries::{resolve, view};
 use crate::process::{Cancel, Env};
 use crate::protocol::daemon::{Serve, StopServing};
 use crate::script::server::{self, NotUp};
 use crate::script::{self, Ending};
-use crate::session::event::Job;
+
 use crate::session::view::{ServerStatus, ServerView, SessionView};
 
-const BETWEEN_TRIES: Duration = Duration::from_millis(50);
 const LOG_LINES: usize = 10;
 
 #[derive(Default)]
@@ -27,7 +25,7 @@ pub struct Serving {
     cancel: Cancel,
     /// Those whose processes may still be there.
     runs: usize,
-    is_with_gate: bool,
+
     port: Port,
 }
 
@@ -68,26 +66,21 @@ impl Serving {
 
 pub async fn start(core: &Handle, Serve { target, env }: Serve) -> Result<ServerView> {
     let id = resolve(core, target).await?;
-    let port = core.with(move |core| core.want_server(id, env)).await?;
-    loop {
-        let server = core.until(move |core| {
-            let server = core.serving(id).and_then(Serving::view);
-            let server = server.context("the server was stopped before it answered")?;
-            Ok((server.status != ServerStatus::Starting).then_some(server))
-        });
-        let server = server.await?;
-        match server.status {
-            ServerStatus::Failed => bail!(
-                "{}\n{}",
-                server.detail.unwrap_or_default(),
-                script::tail(&server.log, LOG_LINES).trim_end()
-            ),
-            ServerStatus::WithGate if !blocking(move || Ok(server::answers(port))).await? => {
-                tokio::time::sleep(BETWEEN_TRIES).await
-            }
-            _ => return Ok(server),
-        }
+    core.with(move |core| core.want_server(id, env)).await?;
+    let server = core.until(move |core| {
+        let server = core.serving(id).and_then(Serving::view);
+        let server = server.context("the server was stopped before it answered")?;
+        Ok((server.status != ServerStatus::Starting).then_some(server))
+    });
+    let server = server.await?;
+    if server.status == ServerStatus::Failed {
+        bail!(
+            "{}\n{}",
+            server.detail.unwrap_or_default(),
+            script::tail(&server.log, LOG_LINES).trim_end()
+        );
     }
+    Ok(server)
 }
 
 pub async fn stop(core: &Handle, StopServing(target): StopServing) -> Result<SessionView> {
@@ -110,8 +103,11 @@ impl Core {
         self.sessions.get_mut(&id).map(|entry| &mut entry.serving)
     }
 
-    pub fn stop_server(&mut self, id: u64) {
-        self.serving_mut(id).map(Serving::stop);
+    /// Returns the port, which can be held once the server has gone.
+    pub fn stop_server(&mut self, id: u64) -> Option<Port> {
+        let serving = self.serving_mut(id)?;
+        serving.stop();
+        Some(serving.port.clone())
     }
 
     /// A stop has taken effect, or has been overtaken.
@@ -119,30 +115,7 @@ impl Core {
         self.serving(id).is_none_or(|serving| serving.is_on() || !serving.has_processes())
     }
 
-    /// Ends the user's server if `job` cannot run beside it. The job then holds the port, and
-    /// [`Self::take_port_back`] follows it.
-    pub fn give_port_to(&mut self, id: u64, job: &Job) -> Option<Port> {
-        let gates = &self.settings.config.gates;
-        let serving = &mut self.sessions.get_mut(&id)?.serving;
-        match job {
-            Job::Remove => serving.stop(),
-            Job::Gate { name, .. } if gates.iter().any(|it| it.name == *name && it.serve) => {
-                serving.is_with_gate = true
-            }
-            _ => return None,
-        }
-        let port = serving.port.clone();
-        self.restart_server(id);
-        Some(port)
-    }
-
-    pub fn take_port_back(&mut self, id: u64) {
-        if self.serving_mut(id).is_some_and(|serving| std::mem::take(&mut serving.is_with_gate)) {
-            self.restart_server(id);
-        }
-    }
-
-    fn want_server(&mut self, id: u64, env: Env) -> Result<u16> {
+    fn want_server(&mut self, id: u64, env: Env) -> Result<()> {
         self.require_no_hold()?;
         ensure!(
             self.settings.config.worktree.serve.is_some(),
@@ -160,18 +133,16 @@ impl Core {
         };
         if let Some(serving) = self.serving_mut(id).filter(|serving| !serving.is_on()) {
             serving.wanted = Some((view, env));
-            self.restart_server(id);
+            self.start_server(id);
         }
-        Ok(port)
+        Ok(())
     }
 
-    fn restart_server(&mut self, id: u64) {
+    fn start_server(&mut self, id: u64) {
         let Some(serving) = self.serving_mut(id).filter(|serving| serving.is_on()) else { return };
         let Some((ServerView { log, .. }, env)) = serving.wanted.clone() else { return };
         std::mem::take(&mut serving.cancel).cancel();
-        if serving.is_with_gate {
-            return serving.set(ServerStatus::WithGate, None);
-        }
+
         serving.set(ServerStatus::Starting, None);
         serving.runs += 1;
         let (port, cancel) = (serving.port.clone(), serving.cancel.clone());

@@ -1,21 +1,19 @@
-//! The job of an undo. A revert is committed and checked in a scratch worktree.
+//! The job of an undo. A revert is committed and checked in a clean checkout.
 
 use anyhow::{Context, Result, bail};
 
 use super::jobs::Workshop;
 use crate::config::{Gate, GateKind};
+use crate::gate::Check;
 use crate::git::CommitId;
 use crate::landing::{self, Revert};
 use crate::session::event::{GateRun, Outcome, Verdict};
-use crate::worktree::{Claimed, Worktree};
 use crate::{files, gate, lock};
 
 impl Workshop<'_> {
     pub(super) fn undo(&self, force: bool) -> Result<Outcome> {
-        let commit = |revert: &Revert| {
-            self.with_scratch_turn(|| self.commit_revert(revert, force))
-                .context("nothing was undone")
-        };
+        let commit =
+            |revert: &Revert| self.commit_revert(revert, force).context("nothing was undone");
         match landing::undo(self.worktree, commit) {
             Ok(what) => Ok(Outcome::Undone(what)),
             // The next daemon starts over.
@@ -29,37 +27,34 @@ impl Workshop<'_> {
     }
 
     fn commit_revert(&self, revert: &Revert, force: bool) -> Result<CommitId> {
-        let scratch = self.scratch()?;
-        scratch.create_scratch(&revert.snapshot.merge_base)?;
-        revert.check_out(&scratch)?;
+        let (mut check, logs) =
+            (Check::new(self.workspace, &revert.snapshot, None), self.check_logs());
         // Hooks need the dependencies as much as gates do.
-        self.in_scratch(&scratch).furnish(Claimed::default())?;
-        let scratch = &self.scratch()?;
-        let commit = revert.commit(scratch, self.cancel)?;
+        let checkout = check.checkout(self.task(&logs))?;
+        let commit = revert.commit(checkout.worktree(), self.cancel)?;
         if !force {
-            self.check_revert(scratch, revert)?;
+            self.check_revert(&mut check, revert)?;
         }
         Ok(commit)
     }
 
     /// A reviewer judges work against its task, which a revert undoes on purpose.
-    fn check_revert(&self, worktree: &Worktree, revert: &Revert) -> Result<()> {
-        let Self { config, cancel, report, .. } = *self;
-        let snapshot = &revert.snapshot;
+    fn check_revert(&self, check: &mut Check, revert: &Revert) -> Result<()> {
+        let config = self.config();
         let of_kind = |kind| config.gates.iter().filter(move |it| it.required && it.kind() == kind);
         let scans: Vec<_> = of_kind(GateKind::Scan).map(|gate| gate.name.clone()).collect();
-        let mut scanned = gate::inspect(worktree, snapshot, config, &scans)?.runs;
+        let mut scanned =
+            gate::inspect(&self.workspace.main(), &revert.snapshot, config, &scans)?.runs;
         for gate in of_kind(GateKind::Scan) {
             self.require_pass(gate, scanned.remove(&gate.name))?;
         }
-        let runs = worktree.project.session_dir(self.spec.id).join("revert");
+        let runs = self.dir().join("revert");
         files::unless_missing(std::fs::remove_dir_all(&runs))?;
         for (number, gate) in of_kind(GateKind::Command).enumerate() {
-            self.in_scratch(worktree).set_up_for(snapshot.tree.clone())?;
-            let dir = &runs.join(number.to_string());
-            let run = gate::Run { gate, worktree, snapshot, config, dir, cancel, report }.run()?;
-            self.require_pass(gate, run)?;
-            revert.require_on_disk(worktree, &format!("`{}`", gate.name))?;
+            self.require_pass(
+                gate,
+                check.run(gate, &runs.join(number.to_string()), self.task(&self.check_logs()))?,
+            )?;
         }
         Ok(())
     }

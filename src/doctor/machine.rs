@@ -4,9 +4,12 @@ use std::collections::HashSet;
 use std::path::Path;
 
 use anyhow::{Context, Result};
+use indicatif::DecimalBytes;
 
 use super::{About, Finding, Patient};
 use crate::git::Git;
+use crate::script;
+use crate::workspace::{self, Workspace};
 use crate::worktree::{self, plumbing::paths_in};
 use crate::{files, text};
 
@@ -37,10 +40,29 @@ pub fn copy_on_write(patient: &Patient) -> Result<Vec<Finding>> {
     };
     Ok(vec![match worktree::obstacle_to_sharing(&project.main, &trial.path().join("clone")) {
         None => about.ok(format!("dependencies share their blocks in {}", root.display())),
-        Some(obstacle) => about.warning(
-            format!("each session gets a full copy of the dependencies: {obstacle}"),
-            "To save time and space, keep the checkout and `root` under [worktree] on one Btrfs, \
-             XFS or APFS volume",
+        Some(obstacle) => {
+            let workspace = Workspace {
+                project: project.clone(),
+                config: config.clone().into(),
+                env: patient.env.clone(),
+            };
+            let cost = DecimalBytes(workspace::session_cost(&workspace)?);
+            about.warning(
+format!("each session gets a full copy of the dependencies, about {cost}: {obstacle}"),
+"To save time and space, keep the checkout and `root` under [worktree] on one Btrfs, \
+ XFS or APFS volume. With uv, Bun or pnpm, which link packages from their own cache, set \
+ `clone = [\".env\"]` there, so that `setup` runs in each worktree instead",
+)
+        }
+    }])
+}
+
+pub fn isolation(_: &Patient) -> Result<Vec<Finding>> {
+    let about = About("isolation");
+    Ok(vec![match script::isolation::is_available() {
+        true => about.ok("gates cannot reach the code of other checkouts"),
+        false => about.skipped(
+            "this system gives gates no mount namespace, so each test gate is proven once instead",
         ),
     }])
 }

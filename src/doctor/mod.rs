@@ -4,7 +4,7 @@ mod commands;
 mod interpreters;
 mod machine;
 pub mod proof;
-mod sabotage;
+
 mod tools;
 
 use std::path::PathBuf;
@@ -98,7 +98,7 @@ impl Patient {
 
 type Check = fn(&Patient) -> Result<Vec<Finding>>;
 
-const CHECKS: [(&str, Check); 11] = [
+const CHECKS: [(&str, Check); 12] = [
     ("git", tools::git),
     ("repository", repository),
     ("config", settings),
@@ -106,6 +106,7 @@ const CHECKS: [(&str, Check); 11] = [
     ("gh", tools::gh),
     ("disk", machine::disk),
     ("copy-on-write", machine::copy_on_write),
+    ("isolation", machine::isolation),
     ("watches", machine::watches),
     ("virtualenv", interpreters::virtualenvs),
     ("gates", commands::gates),

@@ -1,24 +1,25 @@
 //! Proves that each test gate sees a worktree's code: green as it is, and red once it is broken.
 
-use std::collections::BTreeSet;
-use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 
 use super::commands::{CONTAINER_FIX, linter_in, uses_main_container};
-use super::{About, Finding, base_of, sabotage};
-use crate::config::{self, Config, Gate, GateKind, Untrusted};
-use crate::daemon::trial::{self, Trial};
-use crate::git::Git;
-use crate::process::Cancel;
+use super::{About, Finding, base_of};
+use crate::config::{self, Gate, GateKind, Untrusted};
+use crate::files;
+use crate::gate::proof::{self, Candidate, Proof};
+use crate::gate::{Check, sabotage};
+use crate::process::{Cancel, Env};
 use crate::project::Project;
-use crate::session::event::{Failure, GateRun, Progress, Verdict};
-use crate::session::view::Cause;
-use crate::text;
+use crate::session::changes::Snapshot;
+use crate::session::event::{Failure, Progress, Verdict};
+use crate::workspace::{Task, Workspace};
+use crate::worktree::Worktree;
 
 const EXCERPT_LINES: usize = 8;
 
-/// Tries the trusted gates in a scratch worktree, which is gone when this returns.
+/// Tries the trusted gates in a clean checkout of the base.
 pub fn prove(
     project: &Project,
     cancel: &Cancel,
@@ -26,7 +27,7 @@ pub fn prove(
 ) -> Vec<Finding> {
     let attempt = || {
         ensure!(Untrusted::find(project)?.is_none(), config::NOT_TRUSTED);
-        let config = &config::in_force(project)?;
+        let config = Arc::new(config::in_force(project)?);
         if !config.gates.iter().any(|gate| gate.kind() == GateKind::Command) {
             return Ok(vec![About("proof").skipped("there is no gate to try")]);
         }
@@ -35,10 +36,14 @@ pub fn prove(
             Progress::GateWaiting { resource, .. } => progress(format!("Waiting for {resource}")),
             Progress::Note(_) | Progress::GateRunning { .. } => {}
         };
-        progress("Making a scratch worktree".into());
-        trial::hold(project, config, &base_of(project, config)?, cancel, report, |trial| {
-            try_gates(trial, project, config, progress)
-        })
+        progress("Making a clean checkout".into());
+        files::create_private_dir(&project.state)?;
+        if !project.binary().exists() {
+            crate::process::keep_own_copy(&project.binary())?;
+        }
+        let workspace = Workspace { project: project.clone(), config, env: Env::of_user() };
+        let logs = tempfile::tempdir()?;
+        try_gates(&workspace, Task { cancel, report, logs: logs.path() })
     };
     attempt().unwrap_or_else(|error: anyhow::Error| {
         vec![About("proof").failure(
@@ -48,113 +53,73 @@ pub fn prove(
     })
 }
 
-/// A gate that is green on the untouched code.
-struct Candidate<'a> {
-    gate: &'a Gate,
-    /// What it gets as `"$@"`.
-    files: Vec<PathBuf>,
-    before: GateRun,
-}
-
-/// What is done to every source file.
-#[derive(Clone, Copy, PartialEq)]
-enum Damage {
-    SyntaxError,
-    /// Most linters let an empty file through to the tests.
-    Emptied,
-}
-
-fn try_gates(
-    trial: &mut Trial,
-    project: &Project,
-    config: &Config,
-    progress: &dyn Fn(String),
-) -> Result<Vec<Finding>> {
-    let sources = sabotage::sources(trial.path(), config)?;
-    let (mut findings, mut open) = (Vec::new(), Vec::new());
+fn try_gates(workspace: &Workspace, task: Task) -> Result<Vec<Finding>> {
+    let Workspace { project, config, .. } = workspace;
+    let base = Worktree { base: base_of(project, config)?, ..workspace.main() };
+    let merge_base = base.base_tip()?;
+    let tree = base.tree_of(&merge_base)?;
+    let mut check =
+        Check::new(workspace, &Snapshot { base_tree: tree.clone(), tree, merge_base }, None);
+    let checkout = check.checkout(task)?.worktree().path.clone();
+    let sources = sabotage::sources(&checkout, config)?;
+    let (mut findings, mut candidates) = (Vec::new(), Vec::new());
     for gate in config.gates.iter().filter(|gate| gate.kind() == GateKind::Command) {
-        progress(format!("Running {} on the code as it is", gate.name));
-        let (files, changed) =
-            (sabotage::sample(trial.path(), gate, &sources)?, changes(trial.path())?);
+        (task.report)(Progress::Doing(format!("Running {} on the code as it is", gate.name)));
+        let files = if gate.paths.is_empty() {
+            Vec::new()
+        } else {
+            sabotage::sample(&checkout, gate, &sources)?
+        };
         if files.is_empty() && gate.takes_files() {
             findings.push(About(&subject(gate)).skipped("no committed file matches its `paths`"));
             continue;
         }
-        let before = trial.run(gate, &files)?;
-        if let Verdict::Failed(failure) = &before.verdict {
-            findings.push(red_untouched(gate, failure));
-            continue;
-        }
-        findings.extend(litter(gate, changes(trial.path())?.difference(&changed)));
-        match sources.is_empty() {
-            true => findings.push(About(&subject(gate)).warning(
-                "green, but not proven: found no committed source file to break",
-                "Break the code in a session yourself, and see that `spinney check` fails",
-            )),
-            false => open.push(Candidate { gate, files, before }),
+        let before = check.run_on(gate, &files, task.logs, task)?.context("it was interrupted")?;
+        match &before.verdict {
+            Verdict::Failed(failure) => findings.push(red_untouched(gate, failure)),
+            _ => candidates.push(Candidate { gate, files, before }),
         }
     }
-    let count = text::count(sources.len(), "source file");
-    for (damage, content, how) in
-        [(Damage::SyntaxError, sabotage::SYNTAX_ERROR, "broken"), (Damage::Emptied, "", "emptied")]
-    {
-        sabotage::overwrite(&sources, content)?;
-        trial.note_edits();
-        open.retain(|it| {
-            progress(format!("Running {} on {how} code", it.gate.name));
-            let after = trial.run(it.gate, &it.files);
-            let finding = it.judge(after, damage, &format!("{count} {how}"), project, config);
-            finding.map(|finding| findings.push(finding)).is_none()
-        });
-    }
+    let proofs = proof::prove(&mut check, &candidates, task.logs, task)?;
+    let describe = |(it, (proof, done)): (&Candidate, (Proof, String))| {
+        finding(workspace, it.gate, proof, &done)
+    };
+    findings.extend(candidates.iter().zip(proofs).map(describe));
     Ok(findings)
 }
 
-impl Candidate<'_> {
-    /// `None` if it takes the next kind of damage to tell.
-    fn judge(
-        &self,
-        after: Result<GateRun>,
-        damage: Damage,
-        done: &str,
-        project: &Project,
-        config: &Config,
-    ) -> Option<Finding> {
-        let (Self { gate, before, .. }, subject) = (self, subject(self.gate));
-        let about = About(&subject);
-        let unproven = |why: String| {
-            let fix = "Run `spinney doctor --gates` again, or break the code in a session yourself";
-            about.warning(format!("not proven: with {done}, {why}"), fix)
-        };
-        let after = match after {
-            Ok(after) => after,
-            Err(error) => return Some(unproven(format!("{error:#}"))),
-        };
-        let proven = about.ok(format!("green untouched, and red with {done}"));
-        let have_passed_again = before.tests.is_some() && after.tests == before.tests;
-        Some(match &after.verdict {
-            // An emptied script lacks its functions, which looks like a missing program.
-            Verdict::Failed(failure) if failure.cause != Cause::Code && damage == Damage::SyntaxError => {
-                unproven(format!("it {}", describe(failure)))
-            }
-            Verdict::Passed if !runs_tests(gate, before) => {
-                about.skipped(format!("runs no tests, and stays green with {done}"))
-            }
-            verdict if *verdict == Verdict::Passed || have_passed_again => about.failure(
-                format!("its tests still pass with {done}, so they do not see a session's code"),
-                likely_causes(uses_main_container(project, config, gate)),
-            ),
-            _ if after.tests.is_some() || !runs_tests(gate, before) => proven,
-            // With no word from the test runner, an earlier step may have ended the run.
-            _ if damage == Damage::SyntaxError => return None,
-            _ => match linter_in(project, gate) {
-                None => proven,
-                Some(linter) => about.warning(
-                    format!("not proven: red with {done}, but `{linter}` may have ended it before its tests"),
-                    "Give the tests a gate of their own",
+fn finding(
+    Workspace { project, config, .. }: &Workspace,
+    gate: &Gate,
+    proof: Proof,
+    done: &str,
+) -> Finding {
+    let subject = subject(gate);
+    let about = About(&subject);
+    let proven = about.ok(format!("green untouched, and red with {done}"));
+    match proof {
+        Proof::Red => proven,
+        Proof::RedWithoutCounts => linter_in(project, gate).map_or(proven, |linter| {
+            about.warning(
+                format!(
+                    "not proven: red with {done}, but `{linter}` may have ended it before its tests"
                 ),
-            },
-        })
+                "Give the tests a gate of their own",
+            )
+        }),
+        Proof::NoTests => about.skipped(format!("runs no tests, and stays green with {done}")),
+        Proof::Blind => about.failure(
+            format!("its tests still pass with {done}, so they do not see a session's code"),
+            likely_causes(uses_main_container(project, config, gate)),
+        ),
+        Proof::NoSources => about.warning(
+            "green, but not proven: found no committed source file to break",
+            "Break the code in a session yourself, and see that `spinney check` fails",
+        ),
+        Proof::Accident(failure) => about.warning(
+            format!("not proven: with {done}, it {}", describe(&failure)),
+            "Run `spinney doctor --gates` again, or break the code in a session yourself",
+        ),
     }
 }
 
@@ -175,33 +140,11 @@ fn red_untouched(gate: &Gate, failure: &Failure) -> Finding {
         );
     }
     let finding = About(&subject).failure(
-        format!("red in an untouched worktree: it {}", describe(failure)),
-        "If it passes in your checkout, the worktree lacks something: commit it, add it to \
+        format!("red in a clean checkout: it {}", describe(failure)),
+        "If it passes in your checkout, a fresh clone lacks something: commit it, add it to \
          `clone` under [worktree], or install it with `setup`",
     );
     finding.failing_only_if(gate.required)
-}
-
-/// The files that differ from the worktree's commit, less those that git ignores.
-fn changes(worktree: &Path) -> Result<BTreeSet<String>> {
-    let list = ["ls-files", "-z", "--modified", "--others", "--exclude-standard"];
-    let names = Git::new(worktree).args(list).bytes()?;
-    Ok(String::from_utf8_lossy(&names).split_terminator('\0').map(String::from).collect())
-}
-
-fn litter<'a>(gate: &Gate, written: impl Iterator<Item = &'a String>) -> Option<Finding> {
-    let written: Vec<_> = written.collect();
-    (!written.is_empty()).then(|| {
-        About(&subject(gate)).warning(
-            format!("writes {}, which a session counts as its changes", text::listed(&written)),
-            "Add what it creates to .gitignore and commit, and let it change no tracked file",
-        )
-    })
-}
-
-fn runs_tests(gate: &Gate, run: &GateRun) -> bool {
-    let words = format!("{} {}", gate.name, gate.run.as_deref().unwrap_or_default());
-    run.tests.is_some() || ["test", "spec"].iter().any(|sign| words.to_lowercase().contains(sign))
 }
 
 fn describe(failure: &Failure) -> String {

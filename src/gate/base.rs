@@ -1,18 +1,17 @@
 //! What is known of a gate on a base tree. All of a project's sessions share it.
 
-use std::fs::{self, File, TryLockError};
+use std::fs::{self, File};
 use std::path::PathBuf;
-use std::time::Duration;
 
 use anyhow::Result;
 
 use crate::git::TreeId;
 use crate::process::Cancel;
 use crate::project::Project;
+use crate::workspace::wait_for_lock;
 use crate::{files, text};
 
 const ANSWERS_KEPT: usize = 200;
-const PATIENCE: Duration = Duration::from_millis(100);
 
 pub struct BaseAnswer {
     dir: PathBuf,
@@ -52,14 +51,6 @@ impl BaseAnswer {
     /// Waits until no other session is finding the answer. `None` if it was cancelled.
     pub fn take_turn(&self, cancel: &Cancel) -> Result<Option<File>> {
         files::create_private_dir(&self.dir)?;
-        let turn = File::create(self.dir.join("lock"))?;
-        while !cancel.is_cancelled() {
-            match turn.try_lock() {
-                Ok(()) => return Ok(Some(turn)),
-                Err(TryLockError::WouldBlock) => std::thread::sleep(PATIENCE),
-                Err(TryLockError::Error(error)) => return Err(error.into()),
-            }
-        }
-        Ok(None)
+        wait_for_lock(&self.dir.join("lock"), cancel)
     }
 }

@@ -10,12 +10,12 @@ use regex::RegexSetBuilder;
 use super::artifacts::Artifacts;
 use super::inputs::{self, Input};
 use super::watch::meaning;
-use super::{Run, counts, excerpt};
+use super::{Run, counts};
 use crate::config::{Config, Gate};
 use crate::files;
 use crate::lock::shim;
 use crate::script::server::{self, NotUp};
-use crate::script::{self, Ending, Script};
+use crate::script::{self, Ending, Script, excerpt};
 use crate::session::event::{Failure, GateRun, Verdict};
 use crate::session::view::Cause;
 
@@ -70,7 +70,7 @@ fn run_once(run: &Run, input: &Input, dir: &Path) -> Result<Option<GateRun>> {
     let serve_log = dir.join("serve.log");
     let start = || {
         let on_progress = |progress| run.tell(progress, &serve_log);
-        server::start(&worktree, config, None, &serve_log, gate.timeout, cancel, on_progress)
+        server::start(&worktree, config, run.view, &serve_log, gate.timeout, cancel, on_progress)
     };
     let server = match gate.serve.then(start).transpose()?.transpose() {
         Ok(server) => server,
@@ -89,7 +89,7 @@ fn run_once(run: &Run, input: &Input, dir: &Path) -> Result<Option<GateRun>> {
         locks: locks(gate, config),
         timeout: Some(gate.timeout),
         log: log.clone(),
-        view: None,
+        view: run.view.cloned(),
     };
     let started = SystemTime::now();
     let (ending, duration) = run.watch(&script)?;

@@ -12,6 +12,7 @@ use serde_json::Value;
 use super::reviewer::is_env_file;
 use crate::config::{self, Config};
 use crate::session::view::{Flag, FlagKind};
+use crate::shell::files_named_by;
 use crate::text::{self, regex};
 use crate::worktree::{Edit, Lines, is_lockfile};
 
@@ -157,28 +158,6 @@ fn outward_link(edit: &Edit) -> Option<String> {
     let stays_inside = target.components().try_fold(folder.iter().count(), step).is_some();
     let place = if target.is_absolute() { "to an absolute path" } else { "out of the repository" };
     (!stays_inside).then(|| format!("link {place} ({})", target.display()))
-}
-
-/// Each word of a shell command as a path, also from each folder that it changes to.
-pub fn files_named_by(command: &str) -> Vec<PathBuf> {
-    let words = command.split(|c: char| c.is_whitespace() || ";&|()<>=\"'`".contains(c));
-    let words: Vec<_> = words.filter(|word| !word.is_empty()).collect();
-    let quoted = shlex::split(command).unwrap_or_default();
-    let folders = words.windows(2).filter(|pair| ["cd", "-C"].contains(&pair[0])).map(|it| it[1]);
-    let mut files = Vec::new();
-    for folder in folders.chain([""]) {
-        for word in words.iter().copied().chain(quoted.iter().map(String::as_str)) {
-            let names = match word {
-                "make" => &["Makefile", "makefile", "GNUmakefile"][..],
-                "just" => &["justfile", "Justfile", ".justfile"],
-                "rake" => &["Rakefile"],
-                _ => &[word],
-            };
-            let path = |name| Path::new(folder).join(name).iter().filter(|it| *it != ".").collect();
-            files.extend(names.iter().map(path));
-        }
-    }
-    files
 }
 
 /// A new script matters only if it runs before or after an old one.

@@ -20,7 +20,7 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use crate::git::{CommitId, TreeId};
-use crate::process::tree::Marker;
+
 use crate::worktree::Worktree;
 
 pub use afterwards::{displaced, follow_up, notes};
@@ -30,7 +30,7 @@ pub use publish::publish;
 pub use push::Sent;
 pub use remote::{Unreachable, Upstream};
 pub(crate) use taken_back::note_taken_back;
-pub use undo::{Revert, end_revert_hooks, reopen, undo};
+pub use undo::{Revert, reopen, undo};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Combined {
@@ -69,9 +69,6 @@ struct Journal {
     notes: Vec<String>,
     /// Where the base went when the landing was taken back.
     undone: Option<CommitId>,
-    /// Of a scratch worktree: a revert is being committed in it.
-    #[serde(default)]
-    reverting: Option<Marker>,
     #[serde(default)]
     branch: remote::Branch,
 }

@@ -96,49 +96,32 @@ impl Revert {
         Ok(Some(Self { snapshot: Snapshot { tree, merge_base: tip.clone(), base_tree }, message }))
     }
 
-    /// Stages it in `scratch`, which is at the base's tip.
-    pub fn check_out(&self, scratch: &Worktree) -> Result<()> {
-        scratch.plumbing().args(["read-tree", "--reset", "-u"]).arg(&self.snapshot.tree).run()
-    }
-
-    /// Commits it in `scratch` as the user would, with their hooks and signature.
-    pub fn commit(&self, scratch: &Worktree, cancel: &Cancel) -> Result<CommitId> {
-        let args = ["commit", "--quiet", "--cleanup=whitespace", "--message", &self.message];
-        let marker = Marker::unique();
-        Journal { reverting: Some(marker.clone()), ..Journal::default() }.save(scratch)?;
-        let committed = hooked::run(&scratch.path, &scratch.env, &marker, &args, cancel);
-        Journal::default().save(scratch)?;
-        committed?;
-        let commit = scratch.head()?.commit;
+    /// Commits it as the user would, with their hooks and signature, in a clean `checkout` of its tree.
+    pub fn commit(&self, checkout: &Worktree, cancel: &Cancel) -> Result<CommitId> {
         let Snapshot { tree, merge_base, .. } = &self.snapshot;
-        ensure!(
-            scratch.parents_of(&commit)? == std::slice::from_ref(merge_base)
-                && scratch.tree_of(&commit)? == *tree,
-            "a hook changed the revert; use `git revert` by hand"
-        );
-        self.require_on_disk(scratch, "a hook or `setup`")?;
-        Ok(commit)
-    }
-
-    /// Fails if `culprit`, which has just run, changed one of its files.
-    pub fn require_on_disk(&self, scratch: &Worktree, culprit: &str) -> Result<()> {
-        let diff =
-            ["diff", "--name-only", "-z", "--ignore-submodules", self.snapshot.tree.as_str()];
-        let changed = scratch.plumbing().args(diff).arg("--").bytes()?;
+        checkout.set_head(&Head {
+            branch: None,
+            commit: merge_base.clone(),
+            merging: Vec::new(),
+        })?;
+        let args = ["commit", "--quiet", "--cleanup=whitespace", "--message", &self.message];
+        hooked::run(&checkout.path, &checkout.env, &Marker::unique(), &args, cancel)?;
+        let commit = checkout.head()?.commit;
+        let diff = ["diff", "--name-only", "-z", "--ignore-submodules", tree.as_str(), "--"];
+        let changed = checkout.plumbing().args(diff).bytes()?;
         let changed: Vec<_> = records(&changed).map(String::from_utf8_lossy).collect();
         ensure!(
             changed.is_empty(),
-            "{culprit} changed {} in the revert; use `git revert` by hand",
+            "a hook changed {} in the revert; use `git revert` by hand",
             text::listed(&changed)
         );
-        Ok(())
+        ensure!(
+            checkout.parents_of(&commit)? == std::slice::from_ref(merge_base)
+                && checkout.tree_of(&commit)? == *tree,
+            "a hook changed the revert; use `git revert` by hand"
+        );
+        Ok(commit)
     }
-}
-
-/// Ends the hooks of a [`Revert::commit`] in `scratch` that outlived its daemon.
-pub fn end_revert_hooks(scratch: &Worktree) -> Result<()> {
-    scratch.read_journal::<Journal>()?.reverting.iter().for_each(hooked::end_orphans);
-    Ok(())
 }
 
 /// Makes the changes of an undone landing show again in its restored worktree. Does nothing for

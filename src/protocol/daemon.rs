@@ -73,6 +73,8 @@ requests! {
     OpenShell -> u32,
     GetKept -> Vec<Kept>,
     Free -> (),
+    GetCaches -> Vec<Cache>,
+    FreeCaches -> (),
     AcceptGitRules -> (),
     Serve -> ServerView,
     StopServing -> SessionView,
@@ -400,6 +402,21 @@ pub struct Kept {
 /// Deletes what is kept of the finished session with this id.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Free(pub u64);
+
+/// What spinney keeps only to save time.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct GetCaches;
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Cache {
+    pub what: String,
+    pub count: usize,
+    pub bytes: u64,
+}
+
+/// Deletes the caches that are not in use.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct FreeCaches;
 
 /// From now on, the session's files are read with git's rules as they now are.
 #[derive(Debug, Serialize, Deserialize)]

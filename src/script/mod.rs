@@ -2,6 +2,7 @@
 //! and a log, and leaves none of their processes behind.
 
 mod apart;
+pub mod excerpt;
 pub mod isolation;
 pub mod server;
 pub mod supervisor;

@@ -355,7 +355,7 @@ words!(GateStatus {
     Skipped = "skipped",
 });
 
-words!(ServerStatus { Starting = "starting", Up = "up", WithGate = "with-gate", Failed = "failed" });
+words!(ServerStatus { Starting = "starting", Up = "up",  Failed = "failed" });
 
 words!(PullWord { Draft = "draft", Open = "open", Merged = "merged", Closed = "closed" });
 

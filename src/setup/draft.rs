@@ -93,8 +93,7 @@ impl Draft {
         let setup = |part: &Part| Some(part.placed(part.setup.as_ref()?));
         let setups: Vec<_> = self.parts.iter().filter_map(setup).collect();
         if !setups.is_empty() {
-            lines +=
-                "# Runs when this checkout has no dependencies to clone, or a lockfile differs.\n";
+            lines += "# Installs the dependencies. It runs again only when a lockfile or manifest changes.\n";
             lines += &setting("setup", setups.join(" && "));
         }
         // A container does not publish a session's port.
@@ -160,11 +159,6 @@ impl Draft {
             notes.push(format!(
                 "Add to .gitignore and commit, or sessions count it as a change: {paths}"
             ));
-        }
-        if self.parts.iter().filter(|part| part.setup.is_some()).count() > 1 {
-            let note = "Install all dependencies inside this checkout first: a session that can \
-                clone some of them does not run `setup`.";
-            notes.push(note.into());
         }
         let containers = self.parts.iter().filter_map(|part| part.container.as_ref());
         let services = containers.map(|it| &it.service).chain(&self.databases);

@@ -66,6 +66,17 @@ pub fn propose(project: &Project, env: &Env) -> Result<Proposal> {
     Ok(Proposal { text: draft.render(), has_gates: draft.checks().next().is_some(), notes })
 }
 
+/// The `setup` that [`propose`] would write for the ecosystem of `manifest` in the folder `dir`.
+pub fn install_command(dir: &Path, manifest: &str, env: &Env) -> Result<Option<String>> {
+    let (checkout, mut part) = (Checkout::open(dir, env)?, Part::default());
+    let is_meant =
+        |it: &&Ecosystem| it.files.contains(&manifest) && checkout.first_of(it.files).is_some();
+    if let Some(ecosystem) = ECOSYSTEMS.iter().find(is_meant) {
+        (ecosystem.read)(&checkout, &mut part)?;
+    }
+    Ok(part.setup)
+}
+
 /// Writes what [`propose`] finds, unless anything has the file's name.
 pub fn init(project: &Project, env: &Env) -> Result<Proposal> {
     const EXISTS: &str = "spinney.toml already exists, and is untouched. `spinney init --print` \

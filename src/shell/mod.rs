@@ -1,11 +1,13 @@
 //! Reads a shell script for the programs that it would start. Nothing is run or expanded.
 
 pub mod alias;
+mod named_files;
 mod pattern;
 mod split;
 
 use crate::process::is_shell;
 
+pub use named_files::files_named_by;
 pub use pattern::Pattern;
 
 /// Bounds scripts within scripts.

@@ -47,7 +47,7 @@ pub fn edit(session: &SessionView, cx: &mut Context) -> Flow {
 pub fn badge(session: &SessionView, look: &Look) -> Option<Span<'static>> {
     let server = session.server.as_ref()?;
     Some(match server.status {
-        ServerStatus::Up | ServerStatus::WithGate => plain(&server.url, look.theme.label),
+        ServerStatus::Up => plain(&server.url, look.theme.label),
         ServerStatus::Starting => plain("server starting", look.theme.busy),
         ServerStatus::Failed => plain("server failed", look.theme.bad),
     })

@@ -16,7 +16,7 @@ use crate::git::{self, CommitId, Git};
 use crate::project::Project;
 
 /// Prepares the folder that holds the worktrees, so that it stays out of the main checkout's status.
-pub(super) fn make_root(project: &Project, root: &Path) -> Result<()> {
+pub(crate) fn make_root(project: &Project, root: &Path) -> Result<()> {
     if root.starts_with(&project.main) && !paths::exists(root) {
         files::write_atomic(&root.join(".gitignore"), "*\n")?;
     }
@@ -36,7 +36,15 @@ fn is_blank(record: &Path) -> bool {
 impl Worktree {
     /// Checks out the branch. Unless it is an `existing_branch`, it is made from `commit`, or else
     /// from the base. Does nothing if that is done already.
-    pub fn create(&self, existing_branch: bool, commit: Option<&CommitId>) -> Result<()> {
+    ///
+    /// `prefill` may put the files and the index of some commit in the empty worktree, given the commit
+    /// that is wanted. Git then writes only what differs.
+    pub fn create(
+        &self,
+        existing_branch: bool,
+        commit: Option<&CommitId>,
+        prefill: impl FnOnce(&CommitId),
+    ) -> Result<()> {
         if paths::exists(&self.path) && self.is_ours() {
             return self.unlock();
         }
@@ -49,7 +57,7 @@ impl Worktree {
         let start = start.map(|base_tip| commit.cloned().unwrap_or(base_tip));
         let added = self.add(&claim.token, start.as_ref());
         drop(turn);
-        added.and_then(|()| self.check_out(&claim.token)).map_err(|error| {
+        added.and_then(|()| self.check_out(&claim.token, prefill)).map_err(|error| {
             match self.roll_back(&claim.token, start.as_ref(), earlier) {
                 Ok(()) => error.context("cannot make the worktree; nothing was left behind"),
                 Err(left) => error.context(format!("cannot make or clear the worktree ({left:#})")),
@@ -95,7 +103,7 @@ impl Worktree {
         let claim =
             Claim { token, branch: branch.clone(), made_branch: !existing || self.made_branch() };
         self.remember(&claim)?;
-        self.forget_installed()?;
+
         Ok((claim, (!is_there).then_some(base_tip)))
     }
 
@@ -117,13 +125,10 @@ impl Worktree {
     }
 
     /// The slow half of `git worktree add`, which need not queue.
-    pub(super) fn check_out(&self, token: &str) -> Result<()> {
+    fn check_out(&self, token: &str, prefill: impl FnOnce(&CommitId)) -> Result<()> {
         let git = || Git::with_env(&self.path, &self.env);
-        let head = git().args(["rev-parse", "HEAD"]).text()?;
-        let spare = self.claimed_spare();
-        if let Err(why) = spare.give_sources(self, &self.own_git_dir()?, CommitId::new(&head)) {
-            tracing::debug!("no sources from a spare: {why:#}");
-        }
+        let head = self.head()?.commit;
+        prefill(&head);
         let reset = ["reset", "--hard", "--quiet", "--no-recurse-submodules"];
         git().args(IN_PARALLEL).args(reset).run()?;
         // As `git worktree add` does: hooks in an ignored folder have not been cloned yet.
@@ -131,7 +136,7 @@ impl Worktree {
             self.in_main().args(["rev-parse", "--path-format=absolute", "--git-path", "hooks"]);
         let hook = git().args(["-c", &format!("core.hooksPath={}", hooks.text()?)]);
         let hook = hook.args(["hook", "run", "--ignore-missing", "post-checkout", "--"]);
-        let hook = hook.args([&"0".repeat(head.len()), &head, "1"]);
+        let hook = hook.args([&"0".repeat(head.as_str().len()), head.as_str(), "1"]);
         hook.run().context("the repository's post-checkout hook failed")?;
         files::write_durable(&self.own_git_dir()?.join(MARKER), token)?;
         self.unlock()
@@ -179,7 +184,7 @@ impl Worktree {
     }
 
     /// The link goes last, since it is the proof of whose folder this is.
-    pub(super) fn empty_unfinished(&self) -> Result<()> {
+    fn empty_unfinished(&self) -> Result<()> {
         for entry in fs::read_dir(&self.path)? {
             let entry = entry?;
             if entry.file_name() != ".git" {

@@ -10,7 +10,7 @@ use anyhow::{Context, Result};
 
 use super::plumbing::paths_in;
 use super::survey::Survey;
-use super::{Provided, paths};
+use super::{Provided, Worktree, paths};
 use crate::config;
 use crate::files::{self, unless_missing};
 use crate::git::Git;
@@ -41,14 +41,24 @@ pub fn plan(survey: &Survey, roots: &[PathBuf]) -> Result<Provided> {
             survey.free_parts(root)
         }?);
     }
-    entries.sort();
-    entries.dedup_by(|inner, outer| inner.starts_with(outer));
+    let mut entries = paths::outermost(entries);
     entries.retain(|entry| paths::is_vacant(&survey.worktree, entry));
     let (cloned, linked) = entries.into_iter().partition(|it| COPIED.contains(&paths::name(it)));
     Ok(Provided { cloned, linked })
 }
 
-pub fn place(survey: &Survey, plan: &Provided) -> Result<()> {
+impl Worktree {
+    pub(crate) fn link_harness(&self, survey: &Survey, plan: &Provided) -> Result<()> {
+        let provided = self.provide(plan)?;
+        place(survey, plan)?;
+        let covers = covers(survey, &provided)?;
+        self.provide(&Provided { cloned: covers.keys().cloned().collect(), linked: Vec::new() })?;
+        let write = |(path, rules)| files::write_atomic(&survey.worktree.join(path), rules);
+        covers.into_iter().try_for_each(write)
+    }
+}
+
+fn place(survey: &Survey, plan: &Provided) -> Result<()> {
     for entry in plan.cloned.iter().chain(&plan.linked) {
         let (from, to) = (survey.main.join(entry), survey.worktree.join(entry));
         let dir = paths::parent(&to);
@@ -65,7 +75,7 @@ pub fn place(survey: &Survey, plan: &Provided) -> Result<()> {
 
 /// Ignore files that would hide the links that git still sees, each with its content.
 /// `info/exclude` is no place for the rules: the main checkout shares it.
-pub fn covers(survey: &Survey, provided: &Provided) -> Result<BTreeMap<PathBuf, Vec<u8>>> {
+fn covers(survey: &Survey, provided: &Provided) -> Result<BTreeMap<PathBuf, Vec<u8>>> {
     let mut covers = BTreeMap::new();
     let is_link = |path: &&PathBuf| survey.worktree.join(path).is_symlink();
     let copies = provided.cloned.iter().filter(|path| COPIED.contains(&paths::name(path)));

@@ -18,7 +18,10 @@ use crate::git::CommitId;
 pub fn bytes(sessions: &[Worktree]) -> Vec<u64> {
     let objects = object_bytes(sessions).unwrap_or_default();
     let of = |session: &Worktree| objects.get(&session.ref_prefix()).copied().unwrap_or(0);
-    sessions.iter().map(|session| session.folder_bytes() + of(session)).collect()
+    sessions
+        .iter()
+        .map(|session| disk_bytes(&session.project.session_dir(session.id)) + of(session))
+        .collect()
 }
 
 /// By the prefix of a session's refs. Git walks the history once for all of them.
@@ -83,19 +86,6 @@ impl Worktree {
         paths.filter(|path| path.extension().is_some_and(|it| it == "lock")).collect()
     }
 
-    fn folder_bytes(&self) -> u64 {
-        let mut bytes = 0;
-        let mut pending = vec![self.project.session_dir(self.id)];
-        while let Some(path) = pending.pop() {
-            let Ok(found) = path.symlink_metadata() else { continue };
-            bytes += found.blocks() * 512;
-            if found.is_dir() {
-                pending.extend(entries(&path));
-            }
-        }
-        bytes
-    }
-
     /// Keeps a removed worktree from expiring if it held more than `landed`, and says so.
     pub fn keep_unlanded(&self, landed: &CommitId) -> Result<Option<String>> {
         let landed = self.tree_of(landed)?;
@@ -146,6 +136,19 @@ impl Worktree {
     }
 }
 
-pub(super) fn entries(dir: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+pub(crate) fn entries(dir: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     fs::read_dir(dir).into_iter().flatten().flatten().map(|entry| entry.path())
+}
+
+/// The space that `top` takes, with all that is in it.
+pub(crate) fn disk_bytes(top: &Path) -> u64 {
+    let (mut bytes, mut pending) = (0, vec![top.to_owned()]);
+    while let Some(path) = pending.pop() {
+        let Ok(found) = path.symlink_metadata() else { continue };
+        bytes += found.blocks() * 512;
+        if found.is_dir() {
+            pending.extend(entries(&path));
+        }
+    }
+    bytes
 }

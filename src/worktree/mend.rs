@@ -60,7 +60,6 @@ impl Worktree {
 
     /// For a worktree whose folder is gone: takes its files from the last snapshot.
     pub(super) fn recall_files(&self, removal: &mut Removal) -> Result<()> {
-        self.forget_installed()?;
         let Some(seen) = self.last_seen()? else { return Ok(()) };
         if let Some((then, Head { commit: now, .. })) =
             seen.head.as_ref().zip(removal.head.as_ref())

@@ -1,38 +1,35 @@
-//! A session's worktree: making it, furnishing it, reading its changes and removing it.
+//! A session's worktree: making it, reading its changes and removing it.
 
 mod adopt;
 mod carry;
-mod create;
-mod deps;
+pub(crate) mod create;
+pub(crate) mod deps;
 mod diff;
 pub(crate) mod disk;
 mod dropping;
 mod edits;
 mod first_paths;
-mod furnish;
-mod harness;
+pub(crate) mod harness;
 mod index;
 pub mod kept;
 mod mend;
 mod moved;
 pub(crate) mod objects;
 pub mod packs;
-mod paths;
+pub(crate) mod paths;
 pub(crate) mod plumbing;
 mod quick;
-mod record;
+pub(crate) mod record;
 mod remove;
-mod replenish;
 mod restore;
 mod rules;
-mod scratch;
 mod skills;
 mod snapshot;
-mod spare;
 mod stored;
-mod submodules;
-mod survey;
+pub(crate) mod submodules;
+pub(crate) mod survey;
 mod traces;
+pub(crate) mod tracked;
 mod trail;
 mod visible;
 
@@ -45,13 +42,11 @@ use crate::project::Project;
 pub use adopt::adoptable;
 pub use deps::{is_lockfile, obstacle_to_sharing, package_folders};
 pub use edits::{Edit, Lines, MAX_EDIT_BYTES};
-pub use furnish::Furnished;
 pub use quick::MAX_QUICK_PATHS;
 pub use record::Provided;
 pub use remove::empty_trash;
 pub(crate) use snapshot::Staged;
 pub use snapshot::{MAX_UNTRACKED_BYTES, MAX_UNTRACKED_FILES};
-pub use spare::{Claimed, Keeper};
 pub use traces::Traces;
 pub use visible::Visible;
 

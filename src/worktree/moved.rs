@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
+use super::deps::layout::Omit;
 use super::deps::{Relocation, Rename};
 use super::record::{Claim, own_git_dir};
 use super::remove::{Removal, Step};
@@ -54,7 +55,6 @@ impl Worktree {
         if self.path != old {
             // Virtualenvs and the like have their own path written into them.
             self.relocate_clones(old)?;
-            self.forget_installed()?;
         }
         Ok(())
     }
@@ -72,9 +72,11 @@ impl Worktree {
     /// A clone that cannot be rewritten must not keep the sessions from following.
     fn relocate_clones(&self, old: &Path) -> Result<()> {
         let rename = Rename { main: old, worktree: &self.path };
-        let relocation = Relocation { rename, ceiling: None };
+
         for place in self.provided()?.cloned {
             let clone = self.path.join(&place);
+            let (omit, reads_every_file) = (Omit::Caches, clone.is_file());
+            let relocation = Relocation { rename, omit, reads_every_file, ceiling: None };
             if let Err(error) = unless_missing(relocation.apply(&clone, &place)) {
                 tracing::warn!("cannot relocate {}: {error}", clone.display());
             }

@@ -55,13 +55,37 @@ pub fn remove_all(path: &Path) -> io::Result<()> {
     })
 }
 
+/// Moves `from` to the vacant place `to` on the same filesystem.
+pub fn rename(from: &Path, to: &Path) -> io::Result<()> {
+    fs::create_dir_all(parent(to))?;
+    let metadata = from.symlink_metadata()?;
+    if !(metadata.is_dir() && metadata.permissions().readonly()) {
+        return fs::rename(from, to);
+    }
+    // A folder must be writable to get a new parent.
+    fs::set_permissions(from, Permissions::from_mode(0o700))?;
+    fs::rename(from, to)?;
+    fs::set_permissions(to, metadata.permissions())
+}
+
+/// `paths` in order, without those that lie in another.
+pub fn outermost(mut paths: Vec<PathBuf>) -> Vec<PathBuf> {
+    paths.sort();
+    paths.dedup_by(|inner, outer| inner.starts_with(outer));
+    paths
+}
+
 /// Runs `change` while `path`, a file or folder of ours, is writable.
-pub fn while_writable(path: &Path, change: impl FnOnce() -> io::Result<()>) -> io::Result<()> {
+pub fn while_writable<T, E: From<io::Error>>(
+    path: &Path,
+    change: impl FnOnce() -> Result<T, E>,
+) -> Result<T, E> {
     let before = path.symlink_metadata()?.permissions();
     if before.mode() & 0o200 != 0 {
         return change();
     }
     fs::set_permissions(path, Permissions::from_mode(before.mode() | 0o200))?;
-    change()?;
-    fs::set_permissions(path, before)
+    let changed = change()?;
+    fs::set_permissions(path, before)?;
+    Ok(changed)
 }

@@ -42,7 +42,7 @@ const SETTINGS: [&str; 11] = [
 ];
 
 /// Has git write a checkout's files on every core.
-pub(super) const IN_PARALLEL: [&str; 2] = ["-c", "checkout.workers=0"];
+pub(crate) const IN_PARALLEL: [&str; 2] = ["-c", "checkout.workers=0"];
 
 /// The locks that git takes in a checkout's own git folder.
 pub(crate) const CHECKOUT_LOCKS: [&str; 7] = [
@@ -119,7 +119,7 @@ impl Worktree {
 
     /// `tree` with `entries`, each an [`index_entry`]. Writes only objects.
     pub(crate) fn tree_with(&self, tree: &TreeId, entries: Vec<u8>) -> Result<TreeId> {
-        let dir = tempfile::tempdir_in(self.project.session_dir(self.id))?;
+        let dir = tempfile::tempdir_in(&self.project.state)?;
         let git = || self.shared_git().env("GIT_INDEX_FILE", dir.path().join("index"));
         git().arg("read-tree").arg(tree).run()?;
         git().args(["update-index", "-z", "--index-info"]).input(entries).run()?;

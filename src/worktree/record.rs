@@ -16,7 +16,7 @@ const VERSION: u32 = 1;
 /// In git's own folder for the worktree, so that it ends with the worktree. Holds a claim's token.
 pub(super) const MARKER: &str = "spinney-owner";
 
-pub(super) trait Record: Serialize + DeserializeOwned {
+pub(crate) trait Record: Serialize + DeserializeOwned {
     const FILE: &str;
 }
 
@@ -69,7 +69,22 @@ impl Worktree {
         Ok(self.recall()?.unwrap_or_default())
     }
 
-    pub(super) fn recall<R: Record>(&self) -> Result<Option<R>> {
+    /// Records paths before they are placed, so that no crash makes them part of the changes.
+    pub(crate) fn provide(&self, more: &Provided) -> Result<Provided> {
+        let before = self.provided()?;
+        let mut all = before.clone();
+        for (paths, more) in [(&mut all.cloned, &more.cloned), (&mut all.linked, &more.linked)] {
+            paths.extend_from_slice(more);
+            paths.sort();
+            paths.dedup();
+        }
+        if all != before {
+            self.remember(&all)?;
+        }
+        Ok(all)
+    }
+
+    pub(crate) fn recall<R: Record>(&self) -> Result<Option<R>> {
         let path = self.record_path::<R>();
         let Some(text) = files::read_text(&path, 64 << 20)? else { return Ok(None) };
         let damaged = || format!("{} is damaged", path.display());
@@ -79,7 +94,7 @@ impl Worktree {
         serde_json::from_value(stored.record).with_context(damaged)
     }
 
-    pub(super) fn remember<R: Record>(&self, record: &R) -> Result<()> {
+    pub(crate) fn remember<R: Record>(&self, record: &R) -> Result<()> {
         let text = serde_json::to_vec(&Versioned { version: VERSION, record })?;
         files::write_durable(&self.record_path::<R>(), text)
     }
@@ -90,7 +105,7 @@ impl Worktree {
 }
 
 /// The folder where git keeps the `HEAD` and index of the linked worktree at `path`.
-pub(super) fn own_git_dir(path: &Path) -> Option<PathBuf> {
+pub(crate) fn own_git_dir(path: &Path) -> Option<PathBuf> {
     let link = fs::read_to_string(path.join(".git")).ok()?;
     Some(path.join(link.strip_prefix("gitdir: ")?.trim_end_matches('\n')))
 }
@@ -100,7 +115,7 @@ pub(super) fn holds(file: &Path, token: &str) -> bool {
 }
 
 /// Paths as bytes, since a name need not be UTF-8.
-pub(super) mod any_paths {
+pub(crate) mod any_paths {
     use serde::{Deserializer, Serializer};
 
     use super::*;
@@ -111,5 +126,20 @@ pub(super) mod any_paths {
 
     pub fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<PathBuf>, D::Error> {
         Ok(Vec::<OsString>::deserialize(from)?.into_iter().map(PathBuf::from).collect())
+    }
+}
+
+/// One path as bytes.
+pub(super) mod any_path {
+    use serde::{Deserializer, Serializer};
+
+    use super::*;
+
+    pub fn serialize<S: Serializer>(path: &Path, to: S) -> Result<S::Ok, S::Error> {
+        path.as_os_str().serialize(to)
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<PathBuf, D::Error> {
+        OsString::deserialize(from).map(PathBuf::from)
     }
 }

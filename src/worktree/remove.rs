@@ -11,6 +11,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
+use super::deps::Records;
 use super::plumbing::{Head, as_path, path_list, records};
 use super::record::{Claim, MARKER, Record, holds, own_git_dir};
 use super::snapshot::Staged;
@@ -21,6 +22,8 @@ use crate::process::both;
 use crate::project::Project;
 
 const TRASH_PREFIX: &str = ".spinney-trash-";
+/// Where a worktree in the trash has the records of its clones.
+const CLONE_RECORDS: &str = ".spinney-clones";
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Removal {
@@ -120,9 +123,18 @@ impl Worktree {
         if exists {
             removal.head = staged.as_ref().map(|it| it.head.clone()).or_else(|| self.head().ok());
             let list = self.kept_dir(&removal).join("list");
+            let edits = self.kept_dir(&removal).join("edits-list");
             let (listed, committed) = both(
                 || files::write_durable(&list, path_list(self.files_to_keep(staged.as_ref())?)),
-                || self.commit_work(&mut removal, exists),
+                || {
+                    self.commit_work(&mut removal, exists)?;
+                    let edited = self.edits_in_clones(None)?;
+                    if edited.is_empty() {
+                        Ok(())
+                    } else {
+                        files::write_durable(&edits, path_list(edited))
+                    }
+                },
             );
             listed.and(committed)?;
         } else {
@@ -223,10 +235,16 @@ impl Worktree {
     fn finish_removing(&self, mut removal: Removal, claim: &Claim) -> Result<()> {
         let (trash, kept) = (self.trash_dir(&removal), self.kept_dir(&removal));
         files::create_private_dir(&kept)?;
-        let list = files::unless_missing(fs::read(kept.join("list")))?.unwrap_or_default();
-        for path in records(&list).map(as_path) {
-            disk::transfer(&trash.join(path), &kept.join("files").join(path))?;
+        for (list, folder) in [("list", "files"), ("edits-list", "edits")] {
+            for path in listed_in(&kept.join(list))? {
+                disk::transfer(&trash.join(&path), &kept.join(folder).join(&path))?;
+            }
         }
+        let records = self.clone_records().0;
+        if disk::entry(&trash)?.is_some() {
+            disk::transfer(&records, &trash.join(CLONE_RECORDS))?;
+        }
+        disk::delete(&records)?;
         // Git's record holds the repositories of the submodules, so it is kept too.
         if let Some(admin) = self.recorded_admin_dir(claim) {
             let _turn = self.take_turn()?;
@@ -285,9 +303,20 @@ impl Worktree {
         self.path.with_file_name(format!("{TRASH_PREFIX}{}", removal.name))
     }
 
+    /// The edits in dependency folders that the last removal kept.
+    pub fn kept_edits(&self) -> Result<Vec<PathBuf>> {
+        let list = |removal| listed_in(&self.kept_dir(&removal).join("edits-list"));
+        self.recall::<Removal>()?.map_or(Ok(Vec::new()), list)
+    }
+
     pub(super) fn kept_dir(&self, removal: &Removal) -> PathBuf {
         self.project.session_dir(self.id).join("kept").join(&removal.name)
     }
+}
+
+pub(super) fn listed_in(list: &Path) -> Result<Vec<PathBuf>> {
+    let list = files::unless_missing(fs::read(list))?.unwrap_or_default();
+    Ok(records(&list).map(|path| as_path(path).into()).collect())
 }
 
 /// Holds, for each removed worktree that has nothing left to save, a file with its path.
@@ -296,13 +325,15 @@ fn trash_notes(project: &Project) -> PathBuf {
 }
 
 /// Deletes what [`Worktree::remove`] renamed away. One folder that resists does not stop the rest.
-pub fn empty_trash(project: &Project) -> Result<()> {
+/// `salvage` may first take clones out of each.
+pub fn empty_trash(project: &Project, salvage: impl Fn(&Path, Records)) -> Result<()> {
     let notes = trash_notes(project);
     let Some(turn) = files::unless_missing(File::open(&notes))? else { return Ok(()) };
     turn.lock()?;
     let empty = |note: fs::DirEntry| -> Result<()> {
         let Some(path) = files::unless_missing(fs::read(note.path()))? else { return Ok(()) };
         if as_path(&path).ends_with(format!("{TRASH_PREFIX}{}", note.file_name().display())) {
+            salvage(as_path(&path), Records(as_path(&path).join(CLONE_RECORDS)));
             disk::delete(as_path(&path))?;
             disk::delete(&note.path())?;
         }

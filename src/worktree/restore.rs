@@ -1,13 +1,14 @@
 //! Brings back a worktree that was removed: its branch, its index and its files.
 
 use std::fs;
+use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
 
 use super::plumbing::{Head, IN_PARALLEL, LandingJournal};
 use super::record::{Claim, MARKER, own_git_dir};
-use super::remove::{Removal, Step};
-use super::{Worktree, disk};
+use super::remove::{Removal, Step, listed_in};
+use super::{Worktree, disk, paths};
 use crate::files;
 use crate::git::{self, CommitId, TreeId};
 
@@ -15,7 +16,7 @@ use crate::git::{self, CommitId, TreeId};
 const KEPT_GIT_FILES: [&str; 3] = ["modules", "config.worktree", "info"];
 
 impl Worktree {
-    /// Undoes [`Self::remove`], except for what `furnish` provides.
+    /// Undoes [`Self::remove`], except for what is cloned or linked.
     pub fn restore(&self) -> Result<()> {
         let _turn = self.exclusive()?;
         let step = self.recall::<Removal>()?.map(|removal| removal.step);
@@ -136,10 +137,37 @@ impl Worktree {
             // Fails only if the checkout is no longer sparse.
             self.plumbing().args(["sparse-checkout", "reapply"]).output()?;
         }
+        for name in ["edits", "edits-list"] {
+            disk::transfer(&kept.join(name), &self.waiting_edits().join(name))?;
+        }
         // The session starts over, and may land again.
         disk::delete(&self.record_path::<LandingJournal<()>>())?;
         disk::delete(&self.record_path::<Removal>())?;
         disk::delete(&kept)
+    }
+
+    /// Puts the edits that were made in cloned folders back, once those have been cloned again.
+    pub fn restore_edits_in_clones(&self) -> Result<()> {
+        let waiting = self.waiting_edits();
+        for path in listed_in(&waiting.join("edits-list"))? {
+            let (from, to) = (waiting.join("edits").join(&path), self.path.join(&path));
+            if disk::entry(&from)?.is_none() {
+                continue;
+            }
+            // A link or a file may have taken the place of a folder on the way, or of the edit itself.
+            for above in path.ancestors().skip(1) {
+                if disk::entry_at(&self.path, above)?.is_some_and(|it| !it.is_dir()) {
+                    disk::delete(&self.path.join(above))?;
+                }
+            }
+            disk::delete(&to)?;
+            disk::transfer(&from, &to)?;
+        }
+        Ok(paths::remove_all(&waiting)?)
+    }
+
+    fn waiting_edits(&self) -> PathBuf {
+        self.project.session_dir(self.id).join("restored")
     }
 
     /// Goes back on the branch if it is free and has not moved; otherwise `HEAD` is detached.

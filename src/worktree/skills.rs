@@ -16,7 +16,7 @@ const FOLDERS: [&str; 3] = [".claude/skills", ".codex/skills", ".agents/skills"]
 const SAMPLE: &str = "/name/SKILL.md";
 
 impl Worktree {
-    pub(super) fn share_skills(&self, survey: &Survey, harness: &[PathBuf]) -> Result<()> {
+    pub(crate) fn share_skills(&self, survey: &Survey, harness: &[PathBuf]) -> Result<()> {
         let is_missing = |folder: &&str| {
             let folder = Path::new(folder);
             harness.iter().any(|root| folder.starts_with(root))

@@ -68,6 +68,14 @@ impl Worktree {
         Ok(self.stage()?.snapshot)
     }
 
+    /// For a worktree that has just been checked out: its commit's files, or else its index's.
+    pub fn staged_snapshot(&self, has_changes: bool) -> Result<Snapshot> {
+        let merge_base = self.head()?.commit;
+        let base_tree = self.tree_of(&merge_base)?;
+        let staged = has_changes.then(|| self.plumbing().arg("write-tree").text()).transpose()?;
+        Ok(Snapshot { tree: staged.map_or(base_tree.clone(), TreeId::new), merge_base, base_tree })
+    }
+
     pub(crate) fn stage(&self) -> Result<Staged<'_>> {
         let turn = self.wait_for_turn("snapshot.lock")?;
         let index = self.project.session_dir(self.id).join("snapshot.index");

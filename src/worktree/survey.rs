@@ -1,17 +1,15 @@
-//! Tells which paths of the main checkout are free to be cloned or linked into a worktree.
+//! Tells which paths of the main checkout are free to be cloned or linked into another checkout.
 
-use std::collections::BTreeSet;
 use std::fs;
-use std::ops::Bound;
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
-use super::plumbing::paths_in;
-use super::{Worktree, paths};
-use crate::files::unless_missing;
+use super::kept::entries;
+use super::paths;
+use super::tracked::Tracked;
 use crate::git::Git;
-use crate::process::both;
 use crate::project::Project;
 
 /// Where Claude Code keeps worktrees, including those that git has forgotten.
@@ -21,47 +19,30 @@ pub struct Survey {
     pub main: PathBuf,
     /// Without links, so that relative paths from it hold.
     pub worktree: PathBuf,
-    /// What either checkout tracks, and worktrees inside the main one.
-    taken: BTreeSet<PathBuf>,
+    /// What each checkout tracks, and the folders inside the main one that hold other checkouts.
+    taken: [Tracked; 3],
 }
 
 impl Survey {
-    pub fn of(session: &Worktree) -> Result<Self> {
-        Self::between(&session.project, session.path.canonicalize()?)
-    }
-
-    /// For a worktree that does not exist yet, and will be like the main checkout.
-    pub fn of_main(project: &Project) -> Result<Self> {
-        Self::between(project, project.main.clone())
-    }
-
-    fn between(project: &Project, worktree: PathBuf) -> Result<Self> {
+    /// `root` is the folder of spinney's worktrees, and `tracked` is what `worktree` tracks.
+    pub fn of(project: &Project, root: &Path, worktree: &Path, tracked: Tracked) -> Result<Self> {
         let main = project.main.clone();
-        let list = |checkout: &Path| Git::new(checkout).args(["ls-files", "-z"]).bytes();
-        let (in_main, in_worktree) = both(|| list(&main), || list(&worktree));
-        let mut tracked = vec![in_main?, in_worktree?];
-        tracked.dedup();
-        let tracked = tracked.iter().flat_map(|listing| paths_in(listing));
-        let mut taken: BTreeSet<_> = tracked.map(PathBuf::from).collect();
-        taken.insert(FOREIGN_WORKTREES.into());
-        // `git worktree list` can fail while another worktree is being added.
-        let records = unless_missing(fs::read_dir(project.git_dir.join("worktrees")))?;
-        for record in records.into_iter().flatten().flatten() {
-            let Ok(link) = fs::read_to_string(record.path().join("gitdir")) else { continue };
-            let link = super::normalize(&record.path().join(link.trim_end_matches('\n')));
-            taken.extend(paths::parent(&link).strip_prefix(&main).map(PathBuf::from));
-        }
-        Ok(Self { main, worktree, taken })
+        let others = linked_worktrees(project).chain([root.into(), main.join(FOREIGN_WORKTREES)]);
+        let inside = others.filter_map(|path| paths::inside(path.strip_prefix(&main).ok()?));
+        let mut inside: Vec<_> =
+            inside.map(|it| [it.as_os_str().as_bytes(), b"\0"].concat()).collect();
+        inside.sort();
+        let taken = [Tracked::by(Git::new(&main))?, tracked, Tracked::from_sorted(inside.concat())];
+        Ok(Self { main, worktree: worktree.canonicalize()?, taken })
     }
 
     /// Whether `path` or anything below it is tracked, or is a worktree.
     pub fn holds_taken(&self, path: &Path) -> bool {
-        let mut from_here = self.taken.range::<Path, _>((Bound::Included(path), Bound::Unbounded));
-        from_here.next().is_some_and(|taken| taken.starts_with(path))
+        self.taken.iter().any(|taken| taken.has(path) || taken.has_below(path))
     }
 
     pub fn is_taken(&self, path: &Path) -> bool {
-        path.ancestors().any(|path| self.taken.contains(path))
+        path.ancestors().any(|path| self.taken.iter().any(|taken| taken.has(path)))
     }
 
     /// The largest pieces of `path` that hold nothing taken: most often `path` itself.
@@ -95,4 +76,12 @@ impl Survey {
         let names = listing?.flatten().map(|entry| entry.file_name()).filter(|name| name != ".git");
         Ok(names.map(|name| dir.join(name)).collect())
     }
+}
+
+/// From git's records, since `git worktree list` can fail while another worktree is being added.
+pub fn linked_worktrees(project: &Project) -> impl Iterator<Item = PathBuf> + use<> {
+    entries(&project.git_dir.join("worktrees")).filter_map(|record| {
+        let link = fs::read_to_string(record.join("gitdir")).ok()?;
+        Some(super::normalize(record.join(link.trim_end_matches('\n')).parent()?))
+    })
 }

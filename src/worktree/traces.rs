@@ -99,7 +99,7 @@ impl<'a> Traces<'a> {
     pub fn ids_in_refs(&self) -> Result<BTreeSet<u64>> {
         let list = ["for-each-ref", "--format=%(refname:lstrip=2)", "refs/spinney/"];
         let refs = Git::new(&self.project.git_dir).args(list).text()?;
-        // Scratch worktrees have numbers from the far end.
+        // Clean checkouts have numbers from the far end.
         let id = |name: &str| name.split('/').next()?.parse::<u32>().ok().map(u64::from);
         Ok(refs.lines().filter_map(id).collect())
     }

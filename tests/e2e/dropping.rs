@@ -126,7 +126,7 @@ fn text(edits: &[u8], ending: &str, is_terminated: bool) -> String {
 fn dropping_a_hunk_leaves_the_others_and_dropping_all_gives_the_base() {
     let repo = Repo::new();
     let worktree = crate::worktrees::planned(&repo, 1);
-    worktree.create(false, None).unwrap();
+    worktree.create(false, None, |_| {}).unwrap();
     fs::create_dir_all(worktree.project.session_dir(1)).unwrap();
     let start = worktree.snapshot().unwrap();
     let tree_of = |text: String| {

@@ -63,7 +63,7 @@ fn test_summaries_and_excerpts() {
     fuzz_after(&floods, &files_in("tests/fixtures/runners", "log"), |bytes| {
         judge(dir.path(), "min_tests = 1", bytes);
         assert!(!script::tail(&dir.path().join("output"), 10).contains('\x1b'));
-        assert!(gate::excerpt::of(&text(bytes)).len() <= 3000);
+        assert!(script::excerpt::of(&text(bytes)).len() <= 3000);
     });
 }
 

@@ -27,7 +27,7 @@ impl Scene {
 
     fn of(repo: Repo) -> Self {
         let scene = Self::unmade(repo);
-        scene.tree.create(false, None).unwrap();
+        scene.tree.create(false, None, |_| {}).unwrap();
         scene.furnish();
         scene
     }
@@ -52,8 +52,7 @@ impl Scene {
     }
 
     fn furnish(&self) {
-        self.tree
-            .furnish(Default::default(), &Default::default(), &Cancel::default(), &drop)
+        crate::worktrees::provision(&self.tree, &Default::default(), &Cancel::default(), &drop)
             .unwrap();
     }
 
@@ -134,7 +133,7 @@ impl Scene {
         for _ in 0..2 {
             self.tree.remove().unwrap();
         }
-        worktree::empty_trash(&self.tree.project).unwrap();
+        worktree::empty_trash(&self.tree.project, |_, _| {}).unwrap();
         assert_eq!(fs::read_dir(self.tree.path.parent().unwrap()).unwrap().count(), 0);
         assert_eq!(self.repo.git(&["branch", "--list", "spinney/*"]), "");
         assert_eq!(self.repo.git(&["worktree", "list"]).lines().count(), 1);

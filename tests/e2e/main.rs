@@ -52,7 +52,7 @@ mod sessions;
 mod shims;
 mod shortcuts;
 mod snapshots;
-mod spare;
+
 mod status;
 mod stored_state;
 mod strategies;

@@ -97,7 +97,7 @@ fn quick_and_full_snapshots_agree_over_random_edits() {
     repo.write(".gitattributes", "*.txt text\n");
     repo.commit("Add rules");
     let worktree = planned(&repo, 1);
-    worktree.create(false, None).unwrap();
+    worktree.create(false, None, |_| {}).unwrap();
 
     let path = || prop::sample::select(&PATHS[..]);
     let rounds = prop::collection::vec(prop::collection::vec((0..7u8, path(), path()), 1..3), 100);

@@ -35,7 +35,7 @@ fn a_branch_is_found_wherever_git_keeps_it() {
 fn a_repeated_snapshot_misses_no_edit_and_outlasts_pruning() {
     let repo = Repo::new();
     let worktree = planned(&repo, 1);
-    worktree.create(false, None).unwrap();
+    worktree.create(false, None, |_| {}).unwrap();
     let file = worktree.path.join("new");
     let index = worktree.project.session_dir(worktree.id).join("snapshot.index");
     let changed = |file: &Path| {

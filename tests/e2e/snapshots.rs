@@ -68,7 +68,7 @@ fn an_edit_of_the_same_size_during_a_slow_snapshot_shows_in_the_next() {
     repo.write("slow", "slow\n");
     repo.commit("Add a filter");
     let worktree = planned(&repo, 1);
-    worktree.create(false, None).unwrap();
+    worktree.create(false, None, |_| {}).unwrap();
     worktree.snapshot().unwrap();
     for (path, content) in [("code", "bad\n"), ("slow", "slow\n")] {
         fs::remove_file(worktree.path.join(path)).unwrap();

@@ -1,4 +1,4 @@
-//! Making and furnishing a session's worktree.
+//! Making and provisioning a session's worktree.
 
 mod cloning;
 mod creating;
@@ -14,6 +14,8 @@ use std::path::Path;
 
 use spinney::config;
 use spinney::process::{Cancel, Env};
+use spinney::session::event::Progress;
+use spinney::workspace::{Provisioner, Task, Workspace};
 use spinney::worktree::{self, Worktree};
 
 use crate::support::{Repo, write};
@@ -36,12 +38,21 @@ pub fn planned(repo: &Repo, id: u64) -> Worktree {
 
 /// Makes the worktree ready for an agent, and returns the notes for the user.
 fn prepare(worktree: &Worktree, config: &config::Worktree) -> String {
-    worktree.create(false, None).unwrap();
-    worktree
-        .furnish(Default::default(), config, &Cancel::default(), &|_| {})
-        .unwrap()
-        .notes
-        .join("\n")
+    worktree.create(false, None, |_| {}).unwrap();
+    provision(worktree, config, &Cancel::default(), &drop).unwrap().join("\n")
+}
+
+pub fn provision(
+    worktree: &Worktree,
+    config: &config::Worktree,
+    cancel: &Cancel,
+    report: &(dyn Fn(Progress) + Sync),
+) -> anyhow::Result<Vec<String>> {
+    let config = config::Config { worktree: config.clone(), ..Default::default() }.into();
+    let workspace =
+        &Workspace { project: worktree.project.clone(), config, env: worktree.env.clone() };
+    let task = Task { cancel, report, logs: &worktree.project.state };
+    Provisioner { workspace, worktree, task }.provision(&worktree.staged_snapshot(false)?)
 }
 
 fn new_session(repo: &Repo) -> (Worktree, String) {

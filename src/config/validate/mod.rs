@@ -79,6 +79,8 @@ pub fn validate(config: &Config) -> Result<(), Fault> {
     require_variables(config.env.keys(), &["env"])?;
     validate_issues(&config.issues)?;
     require_globs(&config.landing.protected, &["landing", "protected"])?;
+    require_globs(&config.worktree.setup_inputs, &["worktree", "setup_inputs"])?;
+    require_globs(config.worktree.cache.as_deref().unwrap_or_default(), &["worktree", "cache"])?;
     gates::validate(config)
 }
 

@@ -181,8 +181,7 @@ impl Planner {
             spec.origin == Origin::ExistingBranch && !self.branches.contains(&spec.branch);
         let remote_tip = if is_remote { self.remote_tip(&spec.branch)? } else { None };
         match self.request.start {
-            Start::Clean => {}
-            Start::Adopt(_) => worktree.inspect_adopted(&self.config.worktree)?,
+            Start::Clean | Start::Adopt(_) => {}
             Start::WithChanges => {
                 let start = match spec.origin {
                     Origin::NewBranch => Some(worktree.base_tip()?),

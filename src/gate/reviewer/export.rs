@@ -27,7 +27,7 @@ impl Export {
     pub fn of(worktree: &Worktree, snapshot: &Snapshot) -> Result<Self> {
         // One place per session, so that the next review clears what a crash left.
         let root = worktree.project.session_dir(worktree.id).join("review");
-        let export = Self { root, _turn: worktree.take_scratch_turn()? };
+        let export = Self { root, _turn: worktree.wait_for_turn("review.lock")? };
         files::unless_missing(fs::remove_dir_all(&export.root))?;
         files::create_private_dir(&export.path())?;
         let git = |index| worktree.git_on_index(&export.root.join(index), &snapshot.merge_base);

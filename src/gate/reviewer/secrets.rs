@@ -10,6 +10,7 @@ use regex::{Captures, Regex};
 
 use crate::git::Git;
 use crate::worktree::Worktree;
+pub use crate::worktree::deps::layout::is_env_file;
 use crate::worktree::plumbing::{as_path, records};
 
 /// Shorter values, such as `true` or `3000`, are all over any code.
@@ -17,13 +18,6 @@ const SHORTEST: usize = 8;
 /// For a value whose name says that it is a secret.
 const SHORTEST_SECRET: usize = 4;
 const ASSIGNMENT: &str = r#"(?m)^[\s\u{feff}]*(?:export\s+)?([\w.-]+)[ \t]*=[ \t]*(?:"((?:\\.|[^"\\])*)"|'([^']*)'|(.*?)(?:[ \t]+#.*)?$)"#;
-
-pub fn is_env_file(path: &Path) -> bool {
-    let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
-    let is_sample =
-        [".example", ".sample", ".template", ".dist"].iter().any(|end| name.ends_with(end));
-    (name.starts_with(".env.") || name.ends_with(".env")) && !is_sample
-}
 
 /// `text` with each value replaced by its name.
 pub fn mask(worktree: &Worktree, text: &str) -> Result<String> {

@@ -6,7 +6,7 @@ use serde::Deserialize;
 
 use crate::session::pull::Check;
 use crate::session::view::GateStatus;
-use crate::{gate, text};
+use crate::{script, text};
 
 #[derive(Deserialize)]
 #[serde(tag = "__typename")]
@@ -127,7 +127,7 @@ pub fn hidden(why: &str) -> Check {
 fn check(name: &str, status: GateStatus, required: bool, url: Option<String>, says: &str) -> Check {
     let is_news = matches!(status, GateStatus::Failed | GateStatus::NeedsHuman);
     let says = text::printable(&says.trim().replace("\r\n", "\n")).into_owned();
-    let excerpt = (is_news && !says.is_empty()).then(|| gate::excerpt::of(&says));
+    let excerpt = (is_news && !says.is_empty()).then(|| script::excerpt::of(&says));
     Check { name: text::one_line(name), status, required, url, log: None, excerpt }
 }
 

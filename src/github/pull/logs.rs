@@ -7,10 +7,10 @@ use anyhow::Result;
 use regex::Regex;
 
 use crate::exec::Log;
+use crate::files;
 use crate::github::{Gh, Repository};
 use crate::script;
 use crate::session::pull::Check;
-use crate::{files, gate};
 
 const ERROR: &str = "##[error]";
 
@@ -30,7 +30,7 @@ pub fn attach_log(
         None => {
             let output = gh.download(&repository.path(&format!("actions/jobs/{job}/logs")))?;
             Log::create(&log)?.fill_from(without_times(&output).as_bytes())?;
-            let excerpt = gate::excerpt::of(failed_step(&script::plain_text(&log)));
+            let excerpt = script::excerpt::of(failed_step(&script::plain_text(&log)));
             files::write_atomic(&kept, &excerpt)?;
             excerpt
         }

@@ -14,7 +14,7 @@ use rayon::prelude::*;
 use rustix::fs::{AtFlags, Dir, FileType, Mode, OFlags};
 use rustix::io::Errno;
 
-use super::layout;
+use super::layout::{self, Omit};
 use crate::files::unless_missing;
 use crate::process::Cancel;
 
@@ -33,6 +33,7 @@ pub struct Copy<'a> {
     pub share_blocks: bool,
     /// No copy is given a later time than this.
     pub ceiling: SystemTime,
+    pub omit: Omit,
     pub cancel: &'a Cancel,
     /// Told the number of files so far, now and then.
     pub report: &'a (dyn Fn(usize) + Sync),
@@ -98,7 +99,7 @@ impl Copy<'_> {
         for (name, kind) in entries(&from)? {
             let part = OsStr::from_bytes(name.as_bytes());
             let path = job.path.join(part);
-            if layout::is_remade(&path, kind.is_dir()) {
+            if self.omit.covers(&path, kind.is_dir()) {
                 continue;
             }
             if layout::concerns_relocation(&path, kind.is_symlink()) {
@@ -238,6 +239,7 @@ pub fn is_larger_than(dir: &Path, limit: u64) -> bool {
 fn files_in(dir: &Path) -> impl Iterator<Item = ignore::DirEntry> {
     let is_dir = |entry: &ignore::DirEntry| entry.file_type().is_some_and(|kind| kind.is_dir());
     let mut walk = ignore::WalkBuilder::new(dir);
-    walk.standard_filters(false).filter_entry(move |it| !layout::is_remade(it.path(), is_dir(it)));
+    walk.standard_filters(false)
+        .filter_entry(move |it| !Omit::Caches.covers(it.path(), is_dir(it)));
     walk.build().flatten().filter(|entry| entry.file_type().is_some_and(|kind| kind.is_file()))
 }

@@ -3,27 +3,48 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use serde::{Deserialize, Serialize};
+
 use crate::worktree::paths::{name, parent};
 
-/// Whether the entry at `path` is left for its tool to make again, because it holds the main
-/// checkout's code or path in a form that cannot be rewritten.
-pub fn is_remade(path: &Path, is_dir: bool) -> bool {
-    let dir = parent(path);
-    match (name(dir), name(path)) {
-        ("node_modules", ".cache" | ".vite" | ".vite-temp") => true,
-        // Bytecode of the files that are rewritten. Python corrects the path in other bytecode
-        // as it loads it, and pytest does not.
-        ("site-packages" | "bin", "__pycache__") => true,
-        ("__pycache__", file) => file.contains("-pytest-"),
-        // Cargo's finished programs, which a script could run without building them first.
-        ("debug" | "release", entry) => {
-            let is_product = !is_dir || matches!(entry, "incremental" | "examples");
-            is_product && parent(dir).ancestors().take(2).any(|dir| name(dir) == "target") && {
-                !path.iter().any(|part| part == "node_modules" || part == "vendor")
+/// What a clone leaves for its tools to make again.
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Omit {
+    Nothing,
+    /// Bytecode that holds a checkout's path.
+    Bytecode,
+    /// That, and what builds and tests have made of a checkout's code.
+    Caches,
+}
+
+impl Omit {
+    pub fn covers(self, path: &Path, is_dir: bool) -> bool {
+        let omits_caches = self == Self::Caches;
+        match (name(parent(path)), name(path)) {
+            _ if self == Self::Nothing => false,
+            // Bytecode of the files that are rewritten. Python corrects the path in other bytecode
+            // as it loads it, and pytest does not.
+            ("site-packages" | "bin", "__pycache__") => true,
+            ("__pycache__", file) => file.contains("-pytest-"),
+            ("node_modules", ".cache" | ".tmp" | ".vite" | ".vite-temp") => omits_caches,
+            // With this and without the output beside it, `tsc` would write only edited files.
+            (_, file) if file.ends_with(".tsbuildinfo") => omits_caches,
+            // Cargo's finished programs, which a script could run without building them first.
+            ("debug" | "release", entry) if omits_caches => {
+                (!is_dir || matches!(entry, "incremental" | "examples"))
+                    && parent(parent(path)).ancestors().take(2).any(|dir| name(dir) == "target")
+                    && !path.iter().any(|part| part == "node_modules" || part == "vendor")
             }
+            _ => false,
         }
-        _ => false,
     }
+}
+
+/// Whether tools leave `path` behind wherever they run, so that it is nobody's work.
+pub fn is_litter(path: &Path) -> bool {
+    const NAMES: [&str; 5] =
+        ["__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".DS_Store"];
+    path.iter().any(|part| NAMES.iter().any(|name| part == *name))
 }
 
 /// Whether the file at `path` is of a kind that can hold the checkout's path.
@@ -90,4 +111,11 @@ pub fn first_home(copy: &Path, place: &Path) -> Option<PathBuf> {
     let mut values = words.filter_map(|word| word.strip_prefix("VIRTUAL_ENV=").map(PathBuf::from));
     let made_at = values.find(|path| path.is_absolute() && path.ends_with(place))?;
     made_at.ancestors().nth(place.components().count()).map(Into::into)
+}
+
+pub fn is_env_file(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+    let is_sample =
+        [".example", ".sample", ".template", ".dist"].iter().any(|end| name.ends_with(end));
+    (name.starts_with(".env.") || name.ends_with(".env")) && !is_sample
 }

@@ -1,5 +1,6 @@
-//! Records what a tree holds, compactly, so that one `stat` of each entry shows what has changed.
+//! Records what a folder holds, compactly, so that one `stat` of each entry shows what has changed.
 
+use std::collections::BTreeMap;
 use std::ffi::{CStr, OsStr};
 use std::fs::File;
 use std::io;
@@ -11,9 +12,10 @@ use rayon::prelude::*;
 use rustix::fs::{AtFlags, Dir, FileType, Mode, OFlags, Stat};
 use serde::{Deserialize, Serialize};
 
-use super::layout;
+use super::layout::Omit;
 use crate::files::unless_missing;
 use crate::text;
+use crate::worktree::{disk, paths};
 
 /// Longer than a tick of the kernel's clock for files.
 const TICK: Duration = Duration::from_millis(50);
@@ -25,10 +27,14 @@ const COARSE_TICK: Duration = Duration::from_secs(2);
 pub struct Stamp(u64);
 
 impl Stamp {
-    /// Changed so recently that a further change might not show. Matches nothing.
+    /// The entry changed so recently that a further change might not show. It matches nothing.
     const RACY: Self = Self(0);
-    /// A folder as an entry of its parent. Its own listing has its stamp.
-    pub const FOLDER: Self = Self(1);
+    /// A folder as an entry of its parent. Its own record has its stamp.
+    const FOLDER: Self = Self(1);
+
+    pub fn at(path: &Path) -> Option<Self> {
+        rustix::fs::lstat(path).ok().as_ref().map(Self::of)
+    }
 
     fn of(stat: &Stat) -> Self {
         // Packed into one block of the hash, since this runs for every file of every dependency.
@@ -45,125 +51,140 @@ impl Stamp {
         Self(text::numeric_fingerprint(fields.map(u64::to_le_bytes).as_flattened()) | 2)
     }
 
-    fn to_keep(stat: &Stat, now: SystemTime) -> Self {
+    /// A copy has older times than any edit gives it, so only an original can be racy.
+    fn to_keep(stat: &Stat, omit: Omit, now: SystemTime) -> Self {
         let changed =
             UNIX_EPOCH + Duration::new(stat.st_ctime.max(0) as _, stat.st_ctime_nsec as _);
         let tick = if stat.st_ctime_nsec == 0 { COARSE_TICK } else { TICK };
-        if changed + tick < now { Self::of(stat) } else { Self::RACY }
-    }
-
-    pub fn is_same(self, later: Self) -> bool {
-        self == later && self != Self::RACY
+        if omit == Omit::Nothing || changed + tick < now { Self::of(stat) } else { Self::RACY }
     }
 }
 
-/// A tree on disk.
-#[derive(Clone, Copy)]
-pub struct Tree<'a> {
-    pub root: &'a Path,
-    /// Its place in the checkout, if it is a dependency folder: what tools remake is not listed.
-    pub place: Option<&'a Path>,
-}
-
-/// The entries of one folder.
+/// One folder of a checkout and all below it. Its paths are relative to the checkout.
 #[derive(Serialize, Deserialize)]
 pub struct Listing {
+    omit: Omit,
+    /// Parents come first.
+    folders: Vec<Folder>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Folder {
     #[serde(with = "serde_bytes")]
     path: Vec<u8>,
     stamp: Stamp,
+    mode: u32,
     /// Each ends with a NUL.
     #[serde(with = "serde_bytes")]
     names: Vec<u8>,
     stamps: Vec<Stamp>,
-    /// The names that relocation must look at.
-    #[serde(with = "serde_bytes")]
-    to_relocate: Vec<u8>,
-    pub bytes: u64,
+    bytes: u64,
 }
 
-impl Tree<'_> {
-    /// Lists the folder at `path` and all below it, parents first.
-    pub fn list_all(self, path: &Path) -> io::Result<Vec<Listing>> {
-        let (mut all, mut level) = (Vec::new(), vec![path.to_owned()]);
-        while !level.is_empty() {
-            let listed =
-                level.par_iter().filter_map(|it| unless_missing(self.list(it)).transpose());
-            let listed = listed.collect::<io::Result<Vec<_>>>()?;
-            level = listed.iter().flat_map(Listing::folders).collect();
-            all.extend(listed);
+impl Listing {
+    pub fn of(checkout: &Path, place: &Path, omit: Omit) -> io::Result<Self> {
+        let mut folders = vec![Folder::read(checkout, place, omit)?];
+        let mut done = 0;
+        while done < folders.len() {
+            let level: Vec<_> = folders[done..].iter().flat_map(Folder::subfolders).collect();
+            done = folders.len();
+            let read = |path: &PathBuf| unless_missing(Folder::read(checkout, path, omit));
+            let level = level.par_iter().filter_map(|path| read(path).transpose());
+            folders.extend(level.collect::<io::Result<Vec<_>>>()?);
         }
-        Ok(all)
+        Ok(Self { omit, folders })
     }
 
-    pub fn list(self, path: &Path) -> io::Result<Listing> {
+    pub fn entries(&self) -> usize {
+        self.folders.iter().map(|folder| folder.stamps.len()).sum()
+    }
+
+    /// The space that a plain copy takes.
+    pub fn bytes(&self) -> u64 {
+        self.folders.iter().map(|folder| folder.bytes).sum()
+    }
+
+    /// What has been added, removed or written since. A folder stands for all that is in it.
+    pub fn changes(&self, checkout: &Path) -> Vec<PathBuf> {
+        let Some(place) = self.folders.first().map(Folder::path) else { return Vec::new() };
+        if !matches!(disk::entry_at(checkout, place), Ok(Some(top)) if top.is_dir()) {
+            return vec![place.into()];
+        }
+        // Threads that share a descriptor contend for it.
+        let open = || File::open(checkout).ok();
+        let compare = |root: &mut Option<File>, folder: &Folder| match root {
+            Some(root) if folder.is_current(root) => Vec::new(),
+            _ => folder.changes(checkout, self.omit),
+        };
+        paths::outermost(self.folders.par_iter().map_init(open, compare).flatten_iter().collect())
+    }
+}
+
+impl Folder {
+    fn read(checkout: &Path, path: &Path, omit: Omit) -> io::Result<Self> {
         let now = SystemTime::now();
-        let dir = open_folder(rustix::fs::CWD, &self.root.join(path))?;
-        let mut listing = Listing {
+        let dir = open_folder(rustix::fs::CWD, &checkout.join(path))?;
+        let own = rustix::fs::fstat(&dir)?;
+        let mut folder = Self {
             path: path.as_os_str().as_bytes().into(),
-            stamp: Stamp::to_keep(&rustix::fs::fstat(&dir)?, now),
+            stamp: Stamp::to_keep(&own, omit, now),
+            mode: own.st_mode as _,
             names: Vec::new(),
             stamps: Vec::new(),
-            to_relocate: Vec::new(),
             bytes: 0,
         };
         for entry in Dir::read_from(&dir)? {
             let entry = entry?;
             let name = entry.file_name();
-            if name != c"." && name != c".." {
-                let stat = unless_missing(stat_in(&dir, name))?;
-                let place = self.place.map(|place| place.join(path).join(as_path(name)));
-                stat.inspect(|stat| listing.add(name, stat, place.as_deref(), now));
+            if name == c"." || name == c".." {
+                continue;
+            }
+            let Some(stat) = unless_missing(stat_in(&dir, name))? else { continue };
+            let is_dir = FileType::from_raw_mode(stat.st_mode).is_dir();
+            if omit == Omit::Nothing || !omit.covers(&path.join(as_path(name)), is_dir) {
+                let stamp = if is_dir { Stamp::FOLDER } else { Stamp::to_keep(&stat, omit, now) };
+                folder.names.extend(name.to_bytes_with_nul());
+                folder.stamps.push(stamp);
+                folder.bytes += (stat.st_size as u64).next_multiple_of(4096);
             }
         }
-        Ok(listing)
-    }
-}
-
-impl Listing {
-    fn add(&mut self, name: &CStr, stat: &Stat, place: Option<&Path>, now: SystemTime) {
-        let kind = FileType::from_raw_mode(stat.st_mode);
-        let is_special = !(kind.is_file() || kind.is_dir() || kind.is_symlink());
-        if is_special || place.is_some_and(|place| layout::is_remade(place, kind.is_dir())) {
-            return;
-        }
-        self.names.extend(name.to_bytes_with_nul());
-        self.stamps.push(if kind.is_dir() { Stamp::FOLDER } else { Stamp::to_keep(stat, now) });
-        self.bytes += (stat.st_size as u64).next_multiple_of(4096);
-        if place.is_some_and(|place| layout::concerns_relocation(place, kind.is_symlink())) {
-            self.to_relocate.extend(name.to_bytes_with_nul());
-        }
+        Ok(folder)
     }
 
-    /// Relative to the tree's root.
-    pub fn path(&self) -> &Path {
+    fn path(&self) -> &Path {
         Path::new(OsStr::from_bytes(&self.path))
     }
 
-    pub fn count(&self) -> usize {
-        self.stamps.len()
+    fn entries(&self) -> impl Iterator<Item = (&CStr, Stamp)> {
+        split(&self.names).zip(self.stamps.iter().copied())
     }
 
-    pub fn entries(&self) -> impl Iterator<Item = (&Path, Stamp)> {
-        split(&self.names).map(as_path).zip(self.stamps.iter().copied())
-    }
-
-    pub fn to_relocate(&self) -> impl Iterator<Item = PathBuf> {
-        split(&self.to_relocate).map(|name| self.path().join(as_path(name)))
-    }
-
-    fn folders(&self) -> impl Iterator<Item = PathBuf> {
+    fn subfolders(&self) -> impl Iterator<Item = PathBuf> {
         let folders = self.entries().filter(|(_, stamp)| *stamp == Stamp::FOLDER);
-        folders.map(|(name, _)| self.path().join(name))
+        folders.map(|(name, _)| self.path().join(as_path(name)))
     }
 
-    /// Whether the folder and its files, in the tree at `root`, are as they were listed.
-    pub fn is_current(&self, root: &File) -> bool {
-        let Ok(dir) = open_folder(root, &Path::new(".").join(self.path())) else { return false };
-        let is_unchanged = |(name, stamp): (&CStr, &Stamp)| {
-            *stamp == Stamp::FOLDER || stat_in(&dir, name).is_ok_and(|it| Stamp::of(&it) == *stamp)
+    fn is_current(&self, checkout: &File) -> bool {
+        let Ok(dir) = open_folder(checkout, self.path()) else { return false };
+        let is_unchanged = |(name, stamp)| {
+            stamp == Stamp::FOLDER || stat_in(&dir, name).is_ok_and(|it| Stamp::of(&it) == stamp)
         };
         rustix::fs::fstat(&dir).is_ok_and(|stat| Stamp::of(&stat) == self.stamp)
-            && split(&self.names).zip(&self.stamps).all(is_unchanged)
+            && self.entries().all(is_unchanged)
+    }
+
+    fn changes(&self, checkout: &Path, omit: Omit) -> Vec<PathBuf> {
+        let now = Self::read(checkout, self.path(), omit);
+        let Some(now) = now.ok().filter(|now| now.mode == self.mode) else {
+            return vec![self.path().into()];
+        };
+        let mut before: BTreeMap<_, _> = self.entries().collect();
+        let differs = |(name, stamp): &(&CStr, Stamp)| {
+            before.remove(*name) != Some(*stamp) || *stamp == Stamp::RACY
+        };
+        let changed: Vec<_> = now.entries().filter(differs).map(|(name, _)| name).collect();
+        let names = changed.into_iter().chain(before.into_keys());
+        names.map(|name| self.path().join(as_path(name))).collect()
     }
 }
 

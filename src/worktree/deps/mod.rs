@@ -1,22 +1,26 @@
-//! Dependencies: finding them in the main checkout, cloning them, pointing the clones at the
-//! worktree, and knowing when they are out of date.
+//! Dependencies: finding them, cloning them, pointing the clones at their new place, and telling
+//! what has changed in them.
 
 mod cloner;
 mod copy;
+mod edited;
 mod find;
-mod layout;
+pub mod layout;
 mod listing;
 mod lockfiles;
-mod mirror;
+mod outcome;
 mod outside;
+mod records;
 mod relocate;
 mod rename;
 
-pub use cloner::{Cloner, Outcome, STAGING};
+pub use cloner::{Cloner, STAGING};
 pub use copy::obstacle_to_sharing;
-pub use find::{Item, Kind, find, kind, package_folders};
-pub use listing::{Listing, Tree};
+pub use find::{Item, Kind, Source, Wanted, find, ignored, kind, package_folders};
+pub use listing::Listing;
 pub use lockfiles::is_lockfile;
-pub use mirror::Mirror;
+pub use outcome::Outcome;
+pub use outside::Detours;
+pub use records::Records;
 pub use relocate::Relocation;
 pub use rename::Rename;

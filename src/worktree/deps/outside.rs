@@ -19,7 +19,7 @@ const LIST_SITE_FOLDERS: &str =
     "import site; print(*site.getsitepackages(), site.getusersitepackages(), sep='\\n')";
 
 #[derive(Default, PartialEq, Serialize, Deserialize)]
-struct Detours {
+pub struct Detours {
     /// Folders of the checkout that an outside Python has installed as editable.
     python_path: BTreeSet<PathBuf>,
     /// Cargo would build every checkout in one folder, where it tells them apart only by time.
@@ -30,13 +30,24 @@ impl Record for Detours {
     const FILE: &str = "detours.json";
 }
 
+impl Detours {
+    /// Sets the variables that lead those tools to `checkout`.
+    pub fn apply(&self, checkout: &Path, env: &mut Env) -> Result<()> {
+        for folder in &self.python_path {
+            env.prepend("PYTHONPATH", &checkout.join(folder))?;
+        }
+        if self.own_cargo_target {
+            env.set("CARGO_TARGET_DIR", checkout.join("target"));
+            env.set("CARGO_BUILD_BUILD_DIR", checkout.join("target"));
+        }
+        Ok(())
+    }
+}
+
 impl Worktree {
-    /// Finds such tools, and says what is done about each.
+    /// Finds such tools for a session, and says what is done about each.
     pub fn plan_detours(&self) -> Result<Vec<String>> {
-        let detours = Detours {
-            python_path: self.outside_editables(),
-            own_cargo_target: self.shares_cargo_target(),
-        };
+        let detours = self.find_detours();
         if detours != Detours::default() {
             self.remember(&detours)?;
         }
@@ -46,17 +57,16 @@ impl Worktree {
         Ok(notes.into_iter().filter(|(applies, _)| *applies).map(|(_, note)| note.into()).collect())
     }
 
-    /// Sets the variables that [`Self::plan_detours`] decided on.
-    pub fn take_detours(&self, env: &mut Env) -> Result<()> {
-        let detours: Detours = self.recall()?.unwrap_or_default();
-        for folder in &detours.python_path {
-            env.prepend("PYTHONPATH", &self.path.join(folder))?;
+    /// What [`Self::plan_detours`] decided on.
+    pub fn planned_detours(&self) -> Result<Detours> {
+        Ok(self.recall()?.unwrap_or_default())
+    }
+
+    pub fn find_detours(&self) -> Detours {
+        Detours {
+            python_path: self.outside_editables(),
+            own_cargo_target: self.shares_cargo_target(),
         }
-        if detours.own_cargo_target {
-            env.set("CARGO_TARGET_DIR", self.path.join("target"));
-            env.set("CARGO_BUILD_BUILD_DIR", self.path.join("target"));
-        }
-        Ok(())
     }
 
     fn outside_editables(&self) -> BTreeSet<PathBuf> {

@@ -8,7 +8,7 @@ use std::time::SystemTime;
 
 use rayon::prelude::*;
 
-use super::layout;
+use super::layout::{self, Omit};
 use super::rename::Rename;
 use crate::files::unless_missing;
 use crate::worktree::{normalize, paths};
@@ -19,19 +19,36 @@ const LONGEST_SHEBANG: usize = 127;
 
 pub struct Relocation<'a> {
     pub rename: Rename<'a>,
+    /// What to delete, where copying has not left it out.
+    pub omit: Omit,
+    /// Otherwise only the places where package managers record paths are read.
+    pub reads_every_file: bool,
     /// The latest time that a file may have, where copying has not seen to that.
     pub ceiling: Option<SystemTime>,
 }
 
+#[derive(Default)]
+pub struct Relocated {
+    /// The entries that now name the new checkout.
+    pub rewritten: Vec<PathBuf>,
+    /// The packages that are copies of the old checkout's code.
+    pub copied_packages: Vec<String>,
+}
+
+impl std::iter::Sum for Relocated {
+    fn sum<I: Iterator<Item = Self>>(parts: I) -> Self {
+        parts.fold(Self::default(), |mut all, part| {
+            all.rewritten.extend(part.rewritten);
+            all.copied_packages.extend(part.copied_packages);
+            all
+        })
+    }
+}
+
 impl Relocation<'_> {
     /// Relocates the clone at `staged`, whose place in the checkout is `path`.
-    /// Returns the packages in it that cannot be relocated.
-    pub fn apply(&self, staged: &Path, path: &Path) -> io::Result<Vec<String>> {
-        let kind = staged.symlink_metadata()?.file_type();
-        if kind.is_file() && !layout::may_name_checkout(path) {
-            self.rewrite(staged)?;
-        }
-        self.entry(staged, path, kind)
+    pub fn apply(&self, staged: &Path, path: &Path) -> io::Result<Relocated> {
+        self.entry(staged, path, staged.symlink_metadata()?.file_type())
     }
 
     /// As [`Self::apply`], for a clone of which only the entries in `folders` need a look.
@@ -40,7 +57,7 @@ impl Relocation<'_> {
         staged: &Path,
         path: &Path,
         folders: &[Vec<PathBuf>],
-    ) -> io::Result<Vec<String>> {
+    ) -> io::Result<Relocated> {
         let visit = |entry: &PathBuf| {
             let (staged, path) = (staged.join(entry), path.join(entry));
             match unless_missing(staged.symlink_metadata())?.map(|it| it.file_type()) {
@@ -48,60 +65,61 @@ impl Relocation<'_> {
                 _ => Ok(self.copied_package(&staged, &path)),
             }
         };
-        let copies = folders.par_iter().flat_map_iter(|entries| entries.iter().map(visit));
-        let copies = copies.collect::<io::Result<Vec<_>>>()?.concat();
-        Ok([self.copied_package(staged, path), copies].concat())
+        let inside = folders.par_iter().flat_map_iter(|entries| entries.iter().map(visit));
+        let inside = inside.collect::<io::Result<Vec<_>>>()?;
+        Ok(inside.into_iter().chain([self.copied_package(staged, path)]).sum())
     }
 
-    fn copied_package(&self, staged: &Path, path: &Path) -> Vec<String> {
+    fn copied_package(&self, staged: &Path, path: &Path) -> Relocated {
         let is_local = |url: &str| self.rename.text(url.as_bytes()).is_some();
-        Vec::from_iter(layout::copied_package(path, staged, is_local))
+        let copied_packages = Vec::from_iter(layout::copied_package(path, staged, is_local));
+        Relocated { copied_packages, rewritten: Vec::new() }
     }
 
-    fn entry(&self, staged: &Path, path: &Path, kind: fs::FileType) -> io::Result<Vec<String>> {
-        let mut copies = self.copied_package(staged, path);
-        if kind.is_symlink() {
-            self.retarget(staged, path)?;
-        } else if kind.is_dir() {
-            copies.extend(self.folder(staged, path)?);
-        } else if kind.is_file() {
-            if layout::may_name_checkout(path) && copies.is_empty() {
-                self.rewrite(staged)?;
-            }
-            if let Some(ceiling) = self.ceiling
-                && staged.metadata()?.modified()? > ceiling
-            {
-                File::open(staged)?.set_modified(ceiling)?;
-            }
+    fn entry(&self, staged: &Path, path: &Path, kind: fs::FileType) -> io::Result<Relocated> {
+        let mut done = self.copied_package(staged, path);
+        if kind.is_dir() {
+            return Ok([done, self.folder(staged, path)?].into_iter().sum());
         }
-        Ok(copies)
+        let is_read = (self.reads_every_file || layout::may_name_checkout(path))
+            && done.copied_packages.is_empty();
+        let has_changed = match kind.is_symlink() {
+            true => self.retarget(staged, path)?,
+            false => kind.is_file() && is_read && self.rewrite(staged)?,
+        };
+        done.rewritten.extend(has_changed.then(|| path.into()));
+        if let Some(ceiling) = self.ceiling.filter(|_| kind.is_file())
+            && staged.metadata()?.modified()? > ceiling
+        {
+            File::open(staged)?.set_modified(ceiling)?;
+        }
+        Ok(done)
     }
 
-    fn folder(&self, staged: &Path, path: &Path) -> io::Result<Vec<String>> {
+    fn folder(&self, staged: &Path, path: &Path) -> io::Result<Relocated> {
         let describe = |entry: fs::DirEntry| Ok((entry.file_name(), entry.file_type()?));
         let entries: io::Result<Vec<_>> = fs::read_dir(staged)?.map(|it| describe(it?)).collect();
         let visit = |(name, kind): (_, fs::FileType)| {
             let (inner, path) = (staged.join(&name), path.join(&name));
             let is_special = !(kind.is_file() || kind.is_dir() || kind.is_symlink());
-            if is_special || layout::is_remade(&path, kind.is_dir()) {
-                return paths::remove_all(&inner).map(|()| Vec::new());
+            if is_special || self.omit.covers(&path, kind.is_dir()) {
+                return paths::remove_all(&inner).map(|()| Relocated::default());
             }
             self.entry(&inner, &path, kind)
         };
         // Making a read-only folder writable for a moment is not safe beside other threads.
-        let copies: io::Result<Vec<_>> = if staged.metadata()?.permissions().readonly() {
-            entries?.into_iter().map(visit).collect()
+        if staged.metadata()?.permissions().readonly() {
+            entries?.into_iter().map(visit).sum()
         } else {
-            entries?.into_par_iter().map(visit).collect()
-        };
-        Ok(copies?.concat())
+            entries?.into_par_iter().map(visit).collect::<Vec<_>>().into_iter().sum()
+        }
     }
 
-    fn retarget(&self, staged: &Path, path: &Path) -> io::Result<()> {
-        let Some(target) = self.new_target(path, &fs::read_link(staged)?) else { return Ok(()) };
+    fn retarget(&self, staged: &Path, path: &Path) -> io::Result<bool> {
+        let Some(target) = self.new_target(path, &fs::read_link(staged)?) else { return Ok(false) };
         paths::while_writable(paths::parent(staged), || {
             fs::remove_file(staged)?;
-            symlink(target, staged)
+            symlink(target, staged).map(|()| true)
         })
     }
 
@@ -114,16 +132,16 @@ impl Relocation<'_> {
         (normalize(&worktree.join(dir).join(target)) != wanted).then_some(wanted)
     }
 
-    fn rewrite(&self, staged: &Path) -> io::Result<()> {
+    fn rewrite(&self, staged: &Path) -> io::Result<bool> {
         let mut file = File::open(staged)?;
         let metadata = file.metadata()?;
         let mut text = Vec::new();
         (&file).take(1024).read_to_end(&mut text)?;
         if text.contains(&0) || metadata.len() > LARGEST_REWRITTEN {
-            return Ok(());
+            return Ok(false);
         }
         file.read_to_end(&mut text)?;
-        let Some(renamed) = self.rename.text(&text) else { return Ok(()) };
+        let Some(renamed) = self.rename.text(&text) else { return Ok(false) };
         let mended = match paths::name(staged) {
             "activate" | "activate.fish" | "activate.csh" => self.rename.quote_in_script(&renamed),
             _ => self.with_working_shebang(&renamed),
@@ -132,7 +150,7 @@ impl Relocation<'_> {
         paths::while_writable(staged, || {
             let mut file = File::create(staged)?;
             file.write_all(&renamed)?;
-            file.set_modified(metadata.modified()?)
+            file.set_modified(metadata.modified()?).map(|()| true)
         })
     }
 

@@ -45,7 +45,7 @@ fn removal_takes_only_what_spinney_made() {
     let scene = Scene::unmade(shop(&[]));
     scene.tree.remove().unwrap();
     scene.repo.git(&["branch", "spinney/one"]);
-    scene.tree.create(true, None).unwrap();
+    scene.tree.create(true, None, |_| {}).unwrap();
     scene.repo.git(&["worktree", "add", "-q", "../theirs"]);
     for path in [scene.repo.main.clone(), scene.repo.root.join("theirs")] {
         let error = Worktree { path: path.clone(), ..scene.tree.clone() }.remove().unwrap_err();
@@ -73,7 +73,7 @@ fn files_are_kept_when_the_state_is_on_another_filesystem() {
     let state = tempfile::tempdir_in("/dev/shm").unwrap();
     let mut scene = Scene::unmade(shop(&[]));
     scene.tree.project.state = state.path().into();
-    scene.tree.create(false, None).unwrap();
+    scene.tree.create(false, None, |_| {}).unwrap();
     scene.write("logs/old.log", "kept\n");
     symlink("old.log", scene.tree.path.join("logs/new.log")).unwrap();
     scene.remove_and_restore();

@@ -94,7 +94,7 @@ fn build_output_is_older_than_the_sources_even_if_built_after_the_checkout() {
     repo.write("Cargo.toml", "");
     repo.commit("Add a crate");
     let worktree = planned(&repo, 1);
-    worktree.create(false, None).unwrap();
+    worktree.create(false, None, |_| {}).unwrap();
     repo.write("target/debug/deps/shop-1", "built from main");
     repo.write("target/debug/shop", "built from main");
     prepare(&worktree, &Default::default());
@@ -115,24 +115,22 @@ fn huge_build_output_is_cloned_only_copy_on_write() {
     let (worktree, notes) = new_session(&repo);
     assert_contains(&notes, if shares { "target copy-on-write" } else { "Left out target" });
     assert_eq!(worktree.path.join("target").exists(), shares);
-    assert_eq!(worktree.setup_due().unwrap(), !shares);
 }
 
 #[test]
-fn furnishing_again_fills_gaps_and_overwrites_nothing() {
+fn provisioning_again_fills_gaps_and_overwrites_nothing() {
     let repo = ignoring("node_modules\n.env\n");
     repo.write("node_modules/a", "a");
     repo.write(".env", "A=1");
     let worktree = planned(&repo, 1);
-    worktree.create(false, None).unwrap();
+    worktree.create(false, None, |_| {}).unwrap();
     let cancel = Cancel::default();
-    let stop = |step: String| {
-        if step.contains("node_modules") {
+    let stop = |step| {
+        if matches!(step, Progress::Doing(what) if what.contains("node_modules")) {
             cancel.cancel();
         }
     };
-    assert!(worktree.furnish(Default::default(), &Default::default(), &cancel, &stop).is_err());
-    assert!(worktree.setup_due().unwrap());
+    assert!(provision(&worktree, &Default::default(), &cancel, &stop).is_err());
     write(&worktree.path.join(".spinney-staging/half"), "");
     write(&worktree.path.join(".env"), "A=2");
 
@@ -140,33 +138,6 @@ fn furnishing_again_fills_gaps_and_overwrites_nothing() {
     assert_eq!(read(&worktree, ".env"), "A=2");
     assert_eq!(read(&worktree, "node_modules/a"), "a");
     assert_eq!(status(&repo, &worktree.path), "");
-    assert!(!worktree.setup_due().unwrap());
-}
-
-#[test]
-fn setup_is_due_without_dependencies_or_when_a_lockfile_differs() {
-    let repo = ignoring("node_modules\n.env\n");
-    repo.write("web/package-lock.json", "1");
-    repo.commit("Pin");
-    repo.write(".env", "");
-    let due_in = |id| {
-        let worktree = planned(&repo, id);
-        prepare(&worktree, &Default::default());
-        worktree.setup_due().unwrap()
-    };
-    assert!(due_in(1));
-    repo.write("web/node_modules/a", "a");
-    assert!(!due_in(2));
-    repo.write("web/package-lock.json", "2");
-    assert!(due_in(3));
-
-    let worktree = planned(&repo, 2);
-    for lockfile in ["web/package-lock.json", "new/uv.lock"] {
-        write(&worktree.path.join(lockfile), "3");
-        assert!(worktree.setup_due().unwrap());
-        worktree.setup_done().unwrap();
-        assert!(!due_in(2));
-    }
 }
 
 #[test]

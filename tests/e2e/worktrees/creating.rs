@@ -4,7 +4,7 @@ use super::*;
 use crate::support::assert_contains;
 
 fn failure(worktree: &Worktree, existing_branch: bool) -> String {
-    format!("{:#}", worktree.create(existing_branch, None).unwrap_err())
+    format!("{:#}", worktree.create(existing_branch, None, |_| {}).unwrap_err())
 }
 
 #[test]
@@ -39,7 +39,7 @@ fn an_existing_folder_or_branch_is_never_taken_over() {
     }
     assert_eq!(read(&folder, "mine"), "kept");
 
-    branch.create(true, None).unwrap();
+    branch.create(true, None, |_| {}).unwrap();
     assert!(branch.is_ours() && !branch.made_branch());
 }
 
@@ -73,15 +73,15 @@ fn creating_again_finishes_an_interrupted_checkout_and_keeps_a_finished_one() {
     fs::rename(record.join("spinney-owner"), record.join("locked")).unwrap();
     write(&record.join("index.lock"), "");
     fs::remove_file(worktree.path.join("README.md")).unwrap();
-    worktree.create(false, None).unwrap();
+    worktree.create(false, None, |_| {}).unwrap();
     assert_eq!(read(&worktree, "README.md"), "# shop\n");
 
     write(&worktree.path.join("README.md"), "work");
-    worktree.create(false, None).unwrap();
+    worktree.create(false, None, |_| {}).unwrap();
     assert_eq!(read(&worktree, "README.md"), "work");
 
     fs::remove_dir_all(&worktree.path).unwrap();
-    worktree.create(true, None).unwrap();
+    worktree.create(true, None, |_| {}).unwrap();
     assert!(worktree.is_ours() && worktree.made_branch());
 }
 

@@ -57,7 +57,6 @@ fn a_path_outside_the_checkout_is_refused() {
     let repo = Repo::new();
     let (worktree, _) = new_session(&repo);
     let config = config::Worktree { link: Some(vec!["../home".into()]), ..Default::default() };
-    let error =
-        worktree.furnish(Default::default(), &config, &Cancel::default(), &|_| {}).unwrap_err();
+    let error = provision(&worktree, &config, &Cancel::default(), &|_| {}).unwrap_err();
     assert_contains(&error.to_string(), "`../home`, which is not a path in the checkout");
 }

@@ -81,9 +81,8 @@ fn an_installed_copy_of_local_code_is_reported() {
     let repo = with_virtualenv();
     let origin = format!(r#"{{"url": "file://{}", "dir_info": {{}}}}"#, repo.main.display());
     repo.write(&format!("{SITE}/shop-1.0.dist-info/direct_url.json"), &origin);
-    let (worktree, notes) = new_session(&repo);
+    let (_, notes) = new_session(&repo);
     assert_contains(&notes, "shop in .venv is a copy of the main checkout's code");
-    assert!(worktree.setup_due().unwrap());
 }
 
 #[test]
@@ -93,7 +92,7 @@ fn a_dependency_folder_shared_by_link_is_left_out() {
     symlink(repo.root.join("envs/shop"), repo.main.join(".venv")).unwrap();
     let (worktree, notes) = new_session(&repo);
     assert_contains(&notes, "Left out .venv: it links to a folder outside");
-    assert!(worktree.setup_due().unwrap());
+    assert!(!worktree.path.join(".venv").exists());
 }
 
 #[test]

@@ -1,19 +1,21 @@
-//! Breaks a scratch worktree's source code. Whatever runs the tests must stay whole, or a gate
+//! Breaks a tree's source code. Whatever runs the tests must stay whole, or a gate
 //! would go red without ever loading the source.
 
 use std::collections::HashSet;
-use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
 use crate::config::{self, Config, Gate};
-use crate::gate;
-use crate::git::Git;
-use crate::worktree::plumbing::paths_in;
+use crate::git::{Git, TreeId};
+use crate::shell;
+use crate::worktree::Worktree;
+use crate::worktree::objects::oid;
+use crate::worktree::plumbing::index_entry;
+use crate::worktree::tracked::Tracked;
 
 /// A syntax error in every language, PHP included.
-pub const SYNTAX_ERROR: &str = "<?php )( broken on purpose by spinney doctor\n";
+const SYNTAX_ERROR: &str = "<?php )( broken on purpose by spinney\n";
 /// How many files a gate gets that takes the changed ones.
 const SAMPLE: usize = 50;
 const LANGUAGES: &str = "c cc cjs clj cpp cs cts cxx dart erl ex fs go h hpp hs java jl js jsx kt \
@@ -28,23 +30,22 @@ const NOT_SOURCE: &str = ".* *.config.* *.conf.* *.setup.* *.workspace.* setup.p
 
 /// The tracked files under `root` that are the project's own code.
 pub fn sources(root: &Path, config: &Config) -> Result<Vec<PathBuf>> {
-    let root = root.canonicalize()?;
     let not_source = config::globs(&NOT_SOURCE.split_whitespace().collect::<Vec<_>>())?;
     let commands = config.gates.iter().map(|gate| &gate.run).chain([&config.worktree.setup]);
-    let run: HashSet<_> = commands.flatten().flat_map(|it| gate::files_named_by(it)).collect();
-    let listing = Git::new(&root).args(["ls-files", "-z"]).bytes()?;
+    let run: HashSet<_> = commands.flatten().flat_map(|it| shell::files_named_by(it)).collect();
+    let tracked = Tracked::by(Git::new(root))?;
     let written_in = |languages: &str| -> Vec<PathBuf> {
         let is_code = |path: &&Path| {
             let ending = path.extension().unwrap_or_default();
             languages.split_whitespace().any(|known| ending.eq_ignore_ascii_case(known))
         };
-        // A link could lead to the main checkout.
-        let is_here = |file: &PathBuf| file.canonicalize().is_ok_and(|real| real == *file);
-        paths_in(&listing)
+
+        tracked
+            .iter()
             .filter(is_code)
             .filter(|path| !is_test(path) && !not_source.is_match(path) && !run.contains(*path))
-            .map(|path| root.join(path))
-            .filter(|file| is_here(file) && file.is_file())
+            .filter(|path| root.join(path).symlink_metadata().is_ok_and(|it| it.is_file()))
+            .map(Path::to_owned)
             .collect()
     };
     // Beside another language, shell scripts are tooling.
@@ -62,24 +63,42 @@ fn is_test(path: &Path) -> bool {
 
 /// Stands in for a session's changes: some files that the gate's `paths` match, source first.
 pub fn sample(root: &Path, gate: &Gate, sources: &[PathBuf]) -> Result<Vec<PathBuf>> {
-    let (root, wanted) = (root.canonicalize()?, config::globs(&gate.paths)?);
-    let sources: HashSet<_> = sources.iter().collect();
-    let listing = Git::new(&root).args(["ls-files", "-z"]).bytes()?;
-    let mut files: Vec<_> = paths_in(&listing).filter(|path| wanted.is_match(path)).collect();
-    files.sort_by_cached_key(|path| !sources.contains(&root.join(path)));
+    let is_wanted = config::trigger(&gate.paths)?;
+    let sources: HashSet<_> = sources.iter().map(PathBuf::as_path).collect();
+    let tracked = Tracked::by(Git::new(root))?;
+    let mut files: Vec<_> = tracked.iter().filter(|path| is_wanted(path)).collect();
+    files.sort_by_cached_key(|path| !sources.contains(path));
     Ok(files.into_iter().take(SAMPLE).map(Path::to_owned).collect())
 }
 
-pub fn overwrite(files: &[PathBuf], content: &str) -> Result<()> {
-    for file in files {
-        // A gate has run since the files were listed. What it left in their place may be a link.
-        if !file.canonicalize().is_ok_and(|real| real == *file) {
-            continue;
-        }
-        let permissions = file.metadata()?.permissions();
-        fs::remove_file(file)?;
-        fs::write(file, content)?;
-        fs::set_permissions(file, permissions)?;
+/// What is done to every source file.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Damage {
+    SyntaxError,
+    /// Most linters let an empty file through to the tests.
+    Emptied,
+}
+
+impl std::fmt::Display for Damage {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(if *self == Self::Emptied { "emptied" } else { "broken" })
     }
-    Ok(())
+}
+
+/// `tree`, which `checkout` holds, with `damage` done to `sources`.
+pub fn damaged(
+    checkout: &Worktree,
+    tree: &TreeId,
+    sources: &[PathBuf],
+    damage: Damage,
+) -> Result<TreeId> {
+    let repo = checkout.objects()?;
+    let content =
+        repo.blob(if damage == Damage::Emptied { "" } else { SYNTAX_ERROR }.as_bytes())?;
+    let (whole, mut entries) = (repo.find_tree(oid(tree.as_str())?)?, Vec::new());
+    for path in sources {
+        let Ok(entry) = whole.get_path(path) else { continue };
+        entries.extend(index_entry(&format!("{:o} {content}", entry.filemode()), path));
+    }
+    checkout.tree_with(tree, entries)
 }

@@ -1,0 +1,166 @@
+//! The jobs that run gates, and the clean checkout that a session holds from one gate to the next.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use anyhow::{Context, Result};
+
+use super::core::Core;
+use super::jobs::Workshop;
+use super::upkeep::Chore;
+use crate::config::{Gate, GateKind};
+use crate::files;
+use crate::gate::{self, BaseAnswer, Check, NotSetUp};
+use crate::git::TreeId;
+use crate::session::changes::Snapshot;
+use crate::session::event::{Outcome, Progress, Verdict};
+use crate::session::view::Cause;
+use crate::workspace::{Owner, Task};
+
+/// Older runs' evidence is removed.
+const RUNS_KEPT: u64 = 200;
+
+/// A session's check. It is locked while a gate runs in it and while it is cleaned up.
+#[derive(Clone, Default)]
+pub struct HeldCheck(Arc<Mutex<Option<Check>>>);
+
+/// What the core knows of a [`HeldCheck`] without waiting for it.
+#[derive(Default)]
+pub struct Checking {
+    pub held: HeldCheck,
+    tree: Option<TreeId>,
+}
+
+impl HeldCheck {
+    fn lock(&self) -> MutexGuard<'_, Option<Check>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Returns when `on_remove` has run and the checkout is free for others.
+    pub fn end(&self) {
+        *self.lock() = None;
+    }
+}
+
+impl Core {
+    /// Gives up the session's clean checkout once no gate is left to run in it.
+    pub fn follow_check(&mut self, id: u64) {
+        let Some(entry) = self.sessions.get(&id) else { return };
+        let tree = entry.session.tree_being_checked(&self.rules(&entry.session));
+        let tree = tree.filter(|_| !self.closing_down).cloned();
+        let Some(entry) = self.sessions.get_mut(&id) else { return };
+        let has_ended = tree.is_none();
+        if std::mem::replace(&mut entry.checking.tree, tree).is_some() && has_ended {
+            let held = std::mem::take(&mut entry.checking.held);
+            self.checks_ending += 1;
+            self.in_background(
+                move || {
+                    held.end();
+                    Ok(())
+                },
+                |core, _| {
+                    core.checks_ending -= 1;
+                    core.tend(Chore::Tidy);
+                },
+            );
+        }
+    }
+}
+
+impl Workshop<'_> {
+    pub(super) fn gate(
+        &self,
+        name: &str,
+        definition: &str,
+        run: u64,
+        snapshot: &Snapshot,
+    ) -> Result<Outcome> {
+        let (gate, runs) = (self.gate_named(name)?, self.dir().join("runs"));
+        files::remove_numbered_before(&runs, (run + 1).saturating_sub(RUNS_KEPT))?;
+        let dir = &runs.join(run.to_string());
+        if gate.kind() == GateKind::Reviewer {
+            let (Self { worktree, cancel, report, .. }, config) = (*self, self.config());
+            let reviewed =
+                gate::Run { gate, worktree, snapshot, config, view: None, dir, cancel, report }
+                    .review()?;
+            return Ok(reviewed.map_or(Outcome::Cancelled, Outcome::GateRan));
+        }
+        // The agent may get the failure, and then needs its dependencies to look into it.
+        self.replenish().unwrap_or_else(|error| tracing::warn!("{error:#}"));
+        let mut held = self.check.lock();
+        held.take_if(|check| !check.is_for(self.workspace, snapshot));
+        let check =
+            held.get_or_insert_with(|| Check::new(self.workspace, snapshot, Some(self.owner())));
+        let mut ran = match check.run(gate, dir, self.task(&self.check_logs())) {
+            Err(error) if error.is::<NotSetUp>() => {
+                return Ok(Outcome::SetupFailed(error.to_string()));
+            }
+            ran => ran?,
+        };
+        if let Some(Verdict::Failed(failure)) = ran.as_mut().map(|run| &mut run.verdict)
+            && failure.cause == Cause::Code
+            && gate.paths.is_empty()
+            && BaseAnswer::of(&self.workspace.project, definition, &snapshot.base_tree).fails()
+                == Some(true)
+        {
+            failure.cause = Cause::Base;
+        }
+        Ok(ran.map_or(Outcome::Cancelled, Outcome::GateRan))
+    }
+
+    pub(super) fn gate_on_base(
+        &self,
+        name: &str,
+        definition: &str,
+        snapshot: &Snapshot,
+    ) -> Result<Outcome> {
+        let answer = BaseAnswer::of(&self.workspace.project, definition, &snapshot.base_tree);
+        (self.report)(Progress::Doing(format!("trying {name} on {}", self.spec.base)));
+        let Some(_turn) = answer.take_turn(self.cancel)? else { return Ok(Outcome::Cancelled) };
+        if let Some(fails) = answer.fails() {
+            return Ok(Outcome::BaseTried { fails });
+        }
+        let (base, dir) =
+            (Snapshot { tree: snapshot.base_tree.clone(), ..snapshot.clone() }, answer.run_dir());
+        files::unless_missing(std::fs::remove_dir_all(&dir))?;
+        // The logs of its set-up are not the session's.
+        let report = |progress| {
+            if !matches!(progress, Progress::SettingUp { .. }) {
+                (self.report)(progress)
+            }
+        };
+        let task = Task { cancel: self.cancel, report: &report, logs: &dir };
+        // The answer holds for every session, so nothing of this one may shape it.
+        let ran =
+            Check::new(self.workspace, &base, None).run(self.gate_named(name)?, &dir, task)?;
+        let fails = match ran.map(|run| run.verdict) {
+            None => return Ok(Outcome::Cancelled),
+            Some(Verdict::Passed) => false,
+            Some(Verdict::Failed(failure)) if failure.cause == Cause::Code => true,
+            // An accident says nothing about the base, so it is not kept.
+            Some(_) => return Ok(Outcome::BaseTried { fails: false }),
+        };
+        answer.keep(fails)?;
+        Ok(Outcome::BaseTried { fails })
+    }
+
+    /// Apart from the logs of the session's own set-up.
+    pub(super) fn check_logs(&self) -> std::path::PathBuf {
+        self.dir().join("check")
+    }
+
+    fn owner(&self) -> Owner {
+        Owner {
+            worktree: self.worktree.clone(),
+            name: self.spec.name.to_string(),
+            port: self.spec.port,
+        }
+    }
+
+    fn gate_named(&self, name: &str) -> Result<&Gate> {
+        self.config()
+            .gates
+            .iter()
+            .find(|gate| gate.name == name)
+            .context("it is no longer configured")
+    }
+}

@@ -1,0 +1,134 @@
+//! The jobs that make a session's worktree ready for its agent, and bring one back.
+
+use std::path::PathBuf;
+
+use anyhow::{Result, ensure};
+
+use super::jobs::Workshop;
+use crate::git::TreeId;
+use crate::session::Origin;
+
+use crate::session::event::{Outcome, Progress};
+use crate::workspace::{Pool, Provisioner};
+use crate::worktree::{Worktree, is_lockfile};
+use crate::{files, landing};
+
+impl Workshop<'_> {
+    pub(super) fn prepare(&self) -> Result<Outcome> {
+        if self.is_adopted() {
+            return self.adopt();
+        }
+        let (worktree, outage) = (self.worktree, self.fetch_base()?);
+        (self.report)(Progress::Doing("checking out".into()));
+        let taken_up = self.spec.remote.as_ref().and_then(|it| it.taken_up.as_ref());
+        let mut is_from_pool = false;
+        worktree.create(
+            self.spec.origin == Origin::ExistingBranch,
+            taken_up.map(|it| &it.head.commit),
+            |head| {
+                let filled = Pool(self.workspace).fill(worktree, head);
+                is_from_pool = filled.inspect_err(|why| tracing::warn!("{why:#}")).unwrap_or(false);
+            },
+        )?;
+        let carried = worktree.put_down_changes()?;
+        let mut notes =
+            self.set_up(|it| it.provision(&worktree.staged_snapshot(carried.is_some())?))?;
+        if let Some(first) = notes.first_mut().filter(|_| is_from_pool) {
+            first.insert_str(0, "From the pool. ");
+        }
+        Ok(Outcome::Prepared { notes: notes.into_iter().chain(carried).chain(outage).collect() })
+    }
+
+    pub(super) fn restore(&self) -> Result<Outcome> {
+        let worktree = self.worktree;
+        if self.is_adopted() {
+            return worktree.mend().and_then(|()| self.adopt());
+        }
+        (self.report)(Progress::Doing("restoring".into()));
+        if let Some(path) = worktree.follow_own_move()? {
+            return Ok(Outcome::Moved(path));
+        }
+        let recovered = worktree.recover_records(&self.spec.title)?;
+        worktree.restore()?;
+        landing::reopen(worktree)?;
+        let carried = worktree.put_down_changes()?;
+        worktree.remember_git_rules()?;
+        // Files that make no snapshot are for the user to mend, in a worktree that has its packages.
+        let snapshot = worktree.snapshot().or_else(|_| worktree.staged_snapshot(false))?;
+        let notes = self.set_up(|it| it.provision(&snapshot))?;
+        Ok(Outcome::Prepared { notes: notes.into_iter().chain(carried).chain(recovered).collect() })
+    }
+
+    fn adopt(&self) -> Result<Outcome> {
+        let path = &self.worktree.path;
+        ensure!(
+            path.is_dir(),
+            "{} is no longer there; make it again with `git worktree add`, and resume",
+            path.display()
+        );
+        landing::reopen(self.worktree)?;
+        let mut notes = vec![format!("Adopted {}; spinney will not remove it", path.display())];
+        notes.extend(self.fetch_base()?);
+        notes.extend(self.set_up(|it| it.adopt())?);
+        Ok(Outcome::Prepared { notes })
+    }
+
+    fn set_up(
+        &self,
+        provide: impl FnOnce(&Provisioner) -> Result<Vec<String>>,
+    ) -> Result<Vec<String>> {
+        let detours = self.worktree.plan_detours()?;
+        let mut worktree = self.worktree.clone();
+        self.worktree.planned_detours()?.apply(&self.worktree.path, &mut worktree.env)?;
+        let mut notes = self.with_provisioner(&worktree, |provisioner| {
+            let notes = provide(provisioner)?;
+            if !self.created_mark().exists() {
+                provisioner.run_on_create()?;
+                files::write_atomic(&self.created_mark(), "")?;
+            }
+            anyhow::Ok(notes)
+        })?;
+        notes.extend(detours.into_iter().chain(landing::displaced(self.worktree)));
+        self.worktree.remember_git_rules()?;
+        self.worktree.leave_card(self.spec);
+        Ok(notes)
+    }
+
+    pub(super) fn replenish(&self) -> Result<()> {
+        let notes =
+            self.with_provisioner(self.worktree, |it| it.replenish(|| self.worktree.snapshot()))?;
+        notes.into_iter().map(Progress::Note).for_each(self.report);
+        Ok(())
+    }
+
+    /// After the base was merged into the tree `before`. Gates do not depend on this, so a failure
+    /// is only a note.
+    pub(super) fn follow_lockfiles(&self, before: &TreeId, after: Option<&TreeId>) {
+        let update = || {
+            let after =
+                after.cloned().map_or_else(|| self.worktree.snapshot().map(|it| it.tree), Ok)?;
+            if self.is_adopted()
+                || *before == after
+                || !self.worktree.changed_paths(before, &after)?.iter().any(|it| is_lockfile(it))
+            {
+                return Ok(Vec::new());
+            }
+            self.with_provisioner(self.worktree, |it| {
+                it.update_packages(&self.worktree.snapshot()?)
+            })
+        };
+        let notes = update().unwrap_or_else(|why: anyhow::Error| {
+            vec![crate::text::title(&format!("The worktree's packages were not updated: {why:#}"))]
+        });
+        notes.into_iter().map(Progress::Note).for_each(self.report);
+    }
+
+    /// Exists from when `on_create` has succeeded until `on_remove` has run.
+    pub(super) fn created_mark(&self) -> PathBuf {
+        self.dir().join("created")
+    }
+
+    fn with_provisioner<T>(&self, worktree: &Worktree, work: impl FnOnce(&Provisioner) -> T) -> T {
+        work(&Provisioner { workspace: self.workspace, worktree, task: self.task(&self.dir()) })
+    }
+}

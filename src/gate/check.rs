@@ -1,0 +1,248 @@
+//! Runs the command gates of one tree, one after the other, in one use of a clean checkout.
+
+use std::fs;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::Result;
+
+use super::{Run, proof};
+use crate::config::{self, Gate, GateKind, When};
+use crate::script::excerpt;
+use crate::session::changes::Snapshot;
+use crate::session::event::{Failure, GateRun, Progress, Verdict};
+use crate::session::view::Cause;
+use crate::workspace::{CleanCheckout, Owner, Task, Workspace};
+use crate::{files, text};
+
+/// The most paths of one kind that a result names.
+const MOST_NAMED: usize = 20;
+
+/// The clean checkout could not be made, so no gate can run.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct NotSetUp(pub String);
+
+/// Dropping it runs `on_remove` and cleans the checkout, which can take a while.
+pub struct Check {
+    pub(super) workspace: Workspace,
+    pub(super) snapshot: Snapshot,
+    pub(super) owner: Option<Owner>,
+    /// Made for the first gate that is not skipped.
+    open: Option<Open>,
+}
+
+struct Open {
+    checkout: CleanCheckout,
+    /// The gates that have run in it, and so may have left files for later ones.
+    ran: Vec<String>,
+    /// What the session has edited in its dependency folders, once that has been looked for.
+    edited: Option<Vec<String>>,
+}
+
+impl Check {
+    pub fn new(workspace: &Workspace, snapshot: &Snapshot, owner: Option<Owner>) -> Self {
+        Self { workspace: workspace.clone(), snapshot: snapshot.clone(), owner, open: None }
+    }
+
+    pub fn is_for(&self, workspace: &Workspace, snapshot: &Snapshot) -> bool {
+        Arc::ptr_eq(&self.workspace.config, &workspace.config) && self.snapshot == *snapshot
+    }
+
+    pub fn checkout(&mut self, task: Task) -> Result<&CleanCheckout> {
+        Ok(&self.open(task)?.checkout)
+    }
+
+    /// Runs `gate` with all that a verdict needs, and keeps its evidence in `dir`. `None` if it was
+    /// cancelled.
+    pub fn run(&mut self, gate: &Gate, dir: &Path, task: Task) -> Result<Option<GateRun>> {
+        let Some(paths) = self.matching_paths(gate)? else {
+            return Ok(Some(GateRun::of(Verdict::Skipped)));
+        };
+        // A second try must not find what the first one left.
+        self.open.take_if(|open| open.ran.contains(&gate.name));
+        let missed = self.earlier_gates_missed(gate)?;
+        let Some(mut run) = self.run_on(gate, &paths, dir, task)? else { return Ok(None) };
+        if may_lack_earlier_output(&run) && !missed.is_empty() {
+            // Their results were known from another use, but this gate may need what they build.
+            self.open = None;
+            for (number, (earlier, paths)) in missed.iter().enumerate() {
+                self.run_on(earlier, paths, &dir.join(format!("earlier/{number}")), task)?;
+            }
+            let Some(again) = self.run_on(gate, &paths, dir, task)? else { return Ok(None) };
+            run = again;
+        }
+        if run.verdict == Verdict::Passed && run.tests.is_some() && !self.isolates(gate) {
+            proof::require(self, gate, paths, &mut run, &dir.join("proof"), task)?;
+        }
+        if task.cancel.is_cancelled() {
+            return Ok(None);
+        }
+        self.compare_with_session(&mut run, task)?;
+        Ok(Some(run))
+    }
+
+    /// Runs `gate` once, as if `paths` were the changed files that its `paths` match.
+    pub fn run_on(
+        &mut self,
+        gate: &Gate,
+        paths: &[PathBuf],
+        dir: &Path,
+        task: Task,
+    ) -> Result<Option<GateRun>> {
+        let session = self.owner.as_ref().map(|it| it.worktree.path.clone());
+        let Open { checkout, ran, .. } = self.open(task)?;
+        ran.push(gate.name.clone());
+        let (worktree, snapshot, Task { cancel, report, .. }) =
+            (checkout.worktree(), checkout.snapshot(), task);
+        let (config, view) =
+            (&checkout.workspace().config, checkout.view().filter(|_| gate.isolate));
+        let run =
+            Run { gate, worktree, snapshot, config, view, dir, cancel, report }.command(paths)?;
+        let Some(mut run) = run else { return Ok(None) };
+        let (rewritten, patch) = checkout.take_edits()?;
+        if !rewritten.is_empty() {
+            fail_for_rewriting(&mut run, &rewritten, &patch, dir)?;
+        }
+        if let Some(session) = session {
+            point_at(&mut run, &worktree.path, &session)?;
+        }
+        run.flags.extend_from_slice(&checkout.flags);
+        run.caveats.extend_from_slice(&checkout.caveats);
+        Ok(Some(run))
+    }
+
+    fn open(&mut self, task: Task) -> Result<&mut Open> {
+        let open = match self.open.take() {
+            Some(open) => open,
+            None => {
+                let opened =
+                    CleanCheckout::open(&self.workspace, &self.snapshot, self.owner.as_ref(), task);
+                let checkout = opened.map_err(|why| NotSetUp(format!("{why:#}")))?;
+                checkout
+                    .notes
+                    .iter()
+                    .for_each(|it| (task.report)(Progress::Note(text::one_line(it))));
+                Open { checkout, ran: Vec::new(), edited: None }
+            }
+        };
+        Ok(self.open.insert(open))
+    }
+
+    fn isolates(&self, gate: &Gate) -> bool {
+        gate.isolate && self.open.as_ref().is_some_and(|open| open.checkout.view().is_some())
+    }
+
+    fn matching_paths(&self, gate: &Gate) -> Result<Option<Vec<PathBuf>>> {
+        matching_paths(gate, &self.workspace.main(), &self.snapshot)
+    }
+
+    /// The required gates before `gate` that run on this tree, but have not run in this use.
+    fn earlier_gates_missed(&self, gate: &Gate) -> Result<Vec<(Gate, Vec<PathBuf>)>> {
+        let earlier = self.workspace.config.gates.iter().take_while(|it| it.name != gate.name);
+        let mut missed = Vec::new();
+        for it in earlier.filter(|it| it.kind() == GateKind::Command && it.required) {
+            let is_due =
+                it.when() == When::Change || gate.when() == When::Land || it.when() == gate.when();
+            if is_due && !self.open.as_ref().is_some_and(|open| open.ran.contains(&it.name)) {
+                missed.extend(self.matching_paths(it)?.map(|paths| (it.clone(), paths)));
+            }
+        }
+        Ok(missed)
+    }
+
+    /// Tells what the session's worktree has that the gate did not see.
+    fn compare_with_session(&mut self, run: &mut GateRun, task: Task) -> Result<()> {
+        let Some(session) = self.owner.as_ref().map(|it| it.worktree.clone()) else {
+            return Ok(());
+        };
+        // The verdict stands without this, as when the worktree has just been deleted.
+        let names = |paths: Result<Vec<PathBuf>>| -> Vec<String> {
+            paths
+                .unwrap_or_default()
+                .iter()
+                .take(MOST_NAMED)
+                .map(|it| text::one_line(&it.to_string_lossy()))
+                .collect()
+        };
+        let Open { checkout, edited, .. } = self.open(task)?;
+        let edited = edited.get_or_insert_with(|| names(checkout.edited_clones_in(&session)));
+        if matches!(run.verdict, Verdict::Failed(_)) {
+            run.unseen = [names(checkout.ignored_files_only_in(&session)), edited.clone()].concat();
+        } else if !edited.is_empty() {
+            run.caveats.push(format!(
+                "Edits in dependency folders do not land, and were not checked: {}",
+                text::listed(edited)
+            ));
+        }
+        Ok(())
+    }
+}
+
+/// The changed paths that the gate's `paths` name, deleted ones included. `None` if it is skipped.
+pub(super) fn matching_paths(
+    gate: &Gate,
+    repository: &crate::worktree::Worktree,
+    snapshot: &Snapshot,
+) -> Result<Option<Vec<PathBuf>>> {
+    if gate.paths.is_empty() {
+        return Ok(Some(Vec::new()));
+    }
+    let is_wanted = config::trigger(&gate.paths)?;
+    let mut changed = repository.changed_paths(&snapshot.base_tree, &snapshot.tree)?;
+    changed.retain(|path| is_wanted(path));
+    Ok(Some(changed).filter(|it| !it.is_empty()))
+}
+
+fn may_lack_earlier_output(run: &GateRun) -> bool {
+    // A program that an earlier gate builds is one that cannot be started.
+    matches!(&run.verdict, Verdict::Failed(failure) if failure.cause != Cause::Timeout)
+}
+
+/// What passed is then not the tree that would land.
+fn fail_for_rewriting(
+    run: &mut GateRun,
+    paths: &[PathBuf],
+    patch: &[u8],
+    dir: &Path,
+) -> Result<()> {
+    let file = dir.join("rewritten.patch");
+    files::write_atomic(&file, patch)?;
+    let names: Vec<_> = paths.iter().map(|it| text::one_line(&it.to_string_lossy())).collect();
+    let rewrote = format!("rewrote {}", text::listed(&names));
+    let advice = format!(
+        "{}\nThat happened in a clean checkout. To make the same change here, run: git apply {}",
+        excerpt::of(&text::printable(&String::from_utf8_lossy(patch))),
+        shlex::try_quote(&file.to_string_lossy())?
+    );
+    match &mut run.verdict {
+        Verdict::Failed(failure) => {
+            failure.detail += &format!(", and {rewrote}");
+            failure.excerpt += &format!("\n\n{advice}");
+        }
+        verdict => {
+            *verdict =
+                Verdict::Failed(Failure { cause: Cause::Code, detail: rewrote, excerpt: advice })
+        }
+    }
+    run.artifacts.push(file);
+    Ok(())
+}
+
+/// Makes the output name the session's files, so that its agent edits those.
+fn point_at(run: &mut GateRun, checkout: &Path, session: &Path) -> Result<()> {
+    let [from, to] = [checkout, session].map(|it| it.to_string_lossy());
+    if let Verdict::Failed(Failure { excerpt, detail, .. }) = &mut run.verdict {
+        (*excerpt, *detail) = (excerpt.replace(&*from, &to), detail.replace(&*from, &to));
+    }
+    let Some((log, output)) = run.log.as_ref().and_then(|log| Some((log, fs::read(log).ok()?)))
+    else {
+        return Ok(());
+    };
+    let from = regex::bytes::Regex::new(&regex::escape(&from))?;
+    match from.replace_all(&output, regex::bytes::NoExpand(session.as_os_str().as_bytes())) {
+        std::borrow::Cow::Owned(output) => files::write_atomic(log, output),
+        std::borrow::Cow::Borrowed(_) => Ok(()),
+    }
+}

@@ -1,0 +1,165 @@
+//! The clean checkout: one tree, the dependencies that its own lockfiles name, the configured
+//! copies, and nothing else. No agent works in it, so its input cannot change.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, bail};
+
+use super::git_settings::GitSettings;
+use super::plan::{MainFiles, Plan, Planner};
+use super::slot::Slot;
+use super::view::OtherCheckouts;
+use super::{Pool, Task, Workspace, env_files, unseen};
+use crate::process::{both, vars};
+use crate::script::isolation::View;
+use crate::session::changes::Snapshot;
+use crate::session::view::Flag;
+use crate::worktree::deps::{Item, Kind, Source};
+use crate::worktree::survey::Survey;
+use crate::worktree::{Worktree, paths};
+
+/// The session whose tree is checked.
+#[derive(Clone)]
+pub struct Owner {
+    pub worktree: Worktree,
+    pub name: String,
+    pub port: u16,
+}
+
+/// One use of a clean checkout. Dropping it runs `on_remove` and cleans up, which can take a while.
+pub struct CleanCheckout {
+    slot: Slot,
+    snapshot: Snapshot,
+    view: Option<View>,
+    /// How the session's `.env` files differ from the main checkout's.
+    pub flags: Vec<Flag>,
+    pub caveats: Vec<String>,
+    pub notes: Vec<String>,
+}
+
+impl CleanCheckout {
+    /// Without an `owner`, the `.env` files, sparse patterns and submodules are the main checkout's.
+    pub fn open(
+        workspace: &Workspace,
+        snapshot: &Snapshot,
+        owner: Option<&Owner>,
+        task: Task,
+    ) -> Result<Self> {
+        let like = owner.map_or(&workspace.project.main, |it| &it.worktree.path);
+        let check_out = || -> Result<_> {
+            let (git, mut slot) =
+                (GitSettings::of(workspace, like)?, Slot::claim(workspace, task.cancel)?);
+            slot.check_out(snapshot, &git, like)?;
+            let tracked = slot.folder.sources().tracked()?;
+            Ok((
+                Survey::of(&workspace.project, &workspace.root(), &slot.folder.files, tracked)?,
+                git,
+                slot,
+            ))
+        };
+        let (checked_out, main_files) = both(check_out, || MainFiles::read(workspace));
+        let ((survey, git, mut slot), main_files) = (checked_out?, main_files?);
+
+        let detours = match owner {
+            Some(owner) => owner.worktree.planned_detours()?,
+            None => slot.worktree.find_detours(),
+        };
+        slot.surround(workspace, &detours)?;
+        let of_main = main_files.items(workspace, &survey, &git)?;
+        let planner = Planner {
+            workspace,
+            tree: &snapshot.tree,
+            git: &git,
+            of_main,
+            wanted: &main_files.wanted,
+            task,
+        };
+        let plan = planner.plan(&mut |order| slot.install(order, like, task))?;
+        let warnings = clone_into(&slot, &plan, task)?;
+        let copy_env = |owner| env_files::copy(owner, &survey, &main_files.wanted, slot.port);
+        let flags = owner.map(copy_env).transpose()?.unwrap_or_default();
+
+        let others = OtherCheckouts::of(workspace, &slot.folder.files, &main_files.ignored);
+        let mut inherited = workspace.clone();
+        others.rewrite(&mut inherited.env);
+        owner.inspect(|it| inherited.env.set(vars::CHECKED_SESSION, &it.name));
+        slot.surround(&inherited, &detours)?;
+
+        let has_run = plan.finish_in(workspace, &slot.worktree, &slot.folder.records(), task)?;
+        slot.create(owner.map(|it| &*it.name), task)?;
+        let (view, Plan { caveats, notes, .. }) = (others.view(&workspace.env), plan);
+        let notes = [notes, warnings].concat();
+        let checkout = Self { slot, snapshot: snapshot.clone(), view, flags, caveats, notes };
+        if has_run || workspace.config.worktree.on_create.is_some() {
+            checkout.reset_sources()?;
+        }
+        Ok(checkout)
+    }
+
+    /// The folder, with the environment of the commands that run in it.
+    pub fn worktree(&self) -> &Worktree {
+        &self.slot.worktree
+    }
+
+    pub fn workspace(&self) -> &Workspace {
+        &self.slot.folder.workspace
+    }
+
+    pub fn snapshot(&self) -> &Snapshot {
+        &self.snapshot
+    }
+
+    /// `None` where gates cannot be isolated.
+    pub fn view(&self) -> Option<&View> {
+        self.view.as_ref()
+    }
+
+    /// Takes back what a command did to tracked files, and returns them with its patch.
+    pub fn take_edits(&self) -> Result<(Vec<PathBuf>, Vec<u8>)> {
+        let edits = self.slot.folder.sources().edits(&self.snapshot.tree)?;
+        if !edits.0.is_empty() {
+            self.reset_sources()?;
+        }
+        Ok(edits)
+    }
+
+    fn reset_sources(&self) -> Result<()> {
+        let sources = self.slot.folder.sources();
+        sources.reset(&self.snapshot.tree).and_then(|()| sources.lend_index())
+    }
+
+    /// The files in the cloned folders of `session` that were edited, and differ from those here.
+    pub fn edited_clones_in(&self, session: &Worktree) -> Result<Vec<PathBuf>> {
+        session.edits_in_clones(Some(&Source::checkout(&self.worktree().path)))
+    }
+
+    pub fn ignored_files_only_in(&self, session: &Worktree) -> Result<Vec<PathBuf>> {
+        unseen::ignored_files(session, &|path: &Path| {
+            paths::exists(&self.worktree().path.join(path))
+        })
+    }
+}
+
+/// Returns warnings about what was left out.
+fn clone_into(slot: &Slot, plan: &Plan, task: Task) -> Result<Vec<String>> {
+    let (folder, workspace) = (&slot.folder, &slot.folder.workspace);
+    workspace.keep_only(&plan.items, &folder.files, &folder.records())?;
+    let is_missing = |item: &&Item| {
+        item.kind == Kind::Packages
+            && item.is_folder()
+            && paths::is_vacant(&folder.files, &item.path)
+    };
+    let missing: Vec<_> = plan.items.iter().filter(is_missing).collect();
+    Pool(workspace).give_clones(&missing, &folder.files, &folder.records())?;
+    let outcome = folder.with_cloner(task, |cloner| cloner.provide(&plan.items))?;
+    if let Some(package) = outcome.copies_of_main().next() {
+        bail!(
+            "{package} is a copy of the project's code, so the gates would miss the session's \
+             changes. Set `setup` under [worktree] to a command that installs it"
+        );
+    }
+    // A cache starts as a clone, and from then on belongs to the commands that run here.
+    let mut caches = plan.items.iter().filter(|it| slot.caches().has(&it.path));
+    caches.try_for_each(|it| folder.records().forget(&it.path))?;
+    Ok(outcome.warnings)
+}

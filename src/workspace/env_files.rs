@@ -1,0 +1,133 @@
+//! Gives a clean checkout the session's `.env` files, and tells how those differ from the main
+//! checkout's.
+//!
+//! What `on_create` wrote in them is taken back first, since it runs again for the check. Otherwise
+//! the check's `on_remove` could read the name of the session's own database there.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
+use std::path::PathBuf;
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+
+use super::Owner;
+use crate::session::view::{Flag, FlagKind};
+use crate::text;
+use crate::worktree::deps::layout::is_env_file;
+use crate::worktree::deps::{Rename, Wanted};
+use crate::worktree::kept::entries;
+use crate::worktree::record::Record;
+use crate::worktree::survey::Survey;
+use crate::worktree::{Worktree, disk, paths};
+
+/// For each file, the lines that `on_create` wrote and the line that each replaced, if any.
+#[derive(Default, Serialize, Deserialize)]
+struct WrittenOnCreate(BTreeMap<String, BTreeMap<String, String>>);
+
+impl Record for WrittenOnCreate {
+    const FILE: &str = "env-on-create.json";
+}
+
+/// Runs `on_create` for a session, and notes what it does to the `.env` files.
+pub fn around(worktree: &Worktree, on_create: impl FnOnce() -> Result<()>) -> Result<()> {
+    let before = read_all(worktree)?;
+    let created = on_create();
+    let mut written: WrittenOnCreate = worktree.recall()?.unwrap_or_default();
+    for (path, after) in read_all(worktree)? {
+        let before = before.get(&path).map_or("", String::as_str);
+        for line in after.lines().filter(|line| !before.lines().any(|old| old == *line)) {
+            let is_replaced =
+                |old: &&str| key(old) == key(line) && !after.lines().any(|it| it == *old);
+            let replaced = before.lines().find(is_replaced).unwrap_or_default();
+            written
+                .0
+                .entry(path.to_string_lossy().into())
+                .or_default()
+                .insert(line.into(), replaced.into());
+        }
+    }
+    if !written.0.is_empty() {
+        worktree.remember(&written)?;
+    }
+    created
+}
+
+/// Writes the session's files over those that the checkout of `survey` was given.
+pub fn copy(owner: &Owner, survey: &Survey, wanted: &Wanted, port: u16) -> Result<Vec<Flag>> {
+    let (session, checkout) = (&owner.worktree, &survey.worktree);
+    let written: WrittenOnCreate = session.recall()?.unwrap_or_default();
+    let own_port = regex::Regex::new(&format!(r"(^|\D){}(\D|$)", owner.port))?;
+    let mut flags = Vec::new();
+    for (path, content) in read_all(session)? {
+        let (to, name) = (checkout.join(&path), path.to_string_lossy());
+        let is_given = disk::entry_at(checkout, &path)?.is_some();
+        let is_wanted =
+            is_given || (wanted.matches(&survey.main, &path) && paths::is_vacant(checkout, &path));
+        if !is_wanted || survey.is_taken(&path) {
+            continue;
+        }
+        let content = taken_back(&content, written.0.get(&*name));
+        let relocated = Rename { main: &session.path, worktree: checkout }.text(content.as_bytes());
+        let content = relocated.map_or(content, |it| String::from_utf8_lossy(&it).into_owned());
+        let content = own_port.replace_all(&content, format!("${{1}}{port}${{2}}"));
+        let differing = differing_keys(&content, &fs::read_to_string(&to).unwrap_or_default());
+        if !differing.is_empty() {
+            let why = format!(
+                "differs from the main checkout's in {}, and does not land",
+                text::listed(&differing)
+            );
+            flags.push(Flag { kind: FlagKind::Protected, path: name.into(), why });
+            fs::create_dir_all(paths::parent(&to))?;
+            crate::files::write_atomic(&to, &*content)?;
+        }
+    }
+    Ok(flags)
+}
+
+/// The files that spinney put in the worktree, and others at its top.
+fn read_all(worktree: &Worktree) -> Result<BTreeMap<PathBuf, String>> {
+    let top = entries(&worktree.path).filter_map(|it| Some(PathBuf::from(it.file_name()?)));
+    let paths = worktree.provided()?.cloned.into_iter().chain(top).filter(|it| is_env_file(it));
+    let read = |path: PathBuf| {
+        let file = Some(worktree.path.join(&path)).filter(|it| it.is_file())?;
+        Some((path, fs::read_to_string(file).ok()?))
+    };
+    Ok(paths.filter_map(read).collect())
+}
+
+fn taken_back(content: &str, written: Option<&BTreeMap<String, String>>) -> String {
+    let line_of =
+        |line: &str| match written.and_then(|it| it.get(line.trim_end_matches(['\r', '\n']))) {
+            Some(replaced) if replaced.is_empty() => String::new(),
+            Some(replaced) => format!("{replaced}\n"),
+            None => line.into(),
+        };
+    content.split_inclusive('\n').map(line_of).collect()
+}
+
+/// Only names, since the values are secrets. A line without one belongs to the value above it.
+fn differing_keys(one: &str, other: &str) -> Vec<String> {
+    let settings = |text: &str| {
+        let (mut settings, mut last) = (BTreeMap::<String, String>::new(), "a line");
+        for line in text.lines().map(str::trim).filter(|it| !it.is_empty() && !it.starts_with('#'))
+        {
+            last = key(line).unwrap_or(last);
+            *settings.entry(last.into()).or_default() += line;
+        }
+        BTreeSet::from_iter(settings)
+    };
+    let (one, other) = (settings(one), settings(other));
+    let keys: BTreeSet<_> = one.symmetric_difference(&other).map(|(key, _)| key.clone()).collect();
+    keys.into_iter().collect()
+}
+
+fn key(line: &str) -> Option<&str> {
+    let (key, value) = line.trim_start_matches('\u{feff}').split_once('=')?;
+    let key = key.trim().trim_start_matches("export ").trim();
+    let is_name = key.chars().all(|c| c.is_ascii_alphanumeric() || "_.-".contains(c));
+    // The last line of a key in Base64 ends with one or two `=`.
+    let is_padding = key.contains(|c: char| c.is_ascii_lowercase())
+        && value.trim_matches(['=', '"', '\'']).is_empty();
+    (is_name && !is_padding).then_some(key)
+}

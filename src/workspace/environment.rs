@@ -1,0 +1,51 @@
+//! The environment in which agents, gates and set-up commands run.
+
+use anyhow::Result;
+
+use crate::config::Config;
+use crate::lock::shim;
+use crate::process::vars;
+use crate::text;
+use crate::worktree::Worktree;
+use crate::worktree::deps::Detours;
+
+/// Lays the variables of a session or a check over the user's environment that `worktree` has.
+pub fn surround(
+    mut worktree: Worktree,
+    config: &Config,
+    (name, port): (&str, u16),
+    detours: &Detours,
+) -> Result<Worktree> {
+    let mut env = std::mem::take(&mut worktree.env);
+    let project = &worktree.project;
+    worktree.relocate_env(&mut env);
+    detours.apply(&worktree.path, &mut env)?;
+    let (port, path) = (port.to_string(), worktree.path.to_string_lossy());
+    let values = [("name", name), ("port", &port), ("worktree", &path)];
+    for (name, value) in &config.env {
+        env.set(name, text::fill(value, &values));
+    }
+    shim::install(project, config, &env)?;
+    env.set(vars::HOME, &project.home);
+    env.set(vars::SESSION, name);
+    env.set(vars::WORKTREE, &worktree.path);
+    env.set(vars::MAIN, &project.main);
+    env.set(vars::PORT, &port);
+    env.set(vars::BIN, project.binary());
+    env.set(vars::SHIMS, shim::dir(project));
+    env.set("PWD", &worktree.path);
+    env.prepend("PATH", &shim::dir(project))?;
+    worktree.env = env;
+    Ok(worktree)
+}
+
+/// Whether `command` names a variable that differs from one session to the next.
+pub fn is_particular(command: &str, config: &Config) -> bool {
+    let varies =
+        |(_, value): &(&String, &String)| value.contains("{name}") || value.contains("{port}");
+    let configured = config.env.iter().filter(varies).map(|(name, _)| name.as_str());
+    let mut names = configured.chain([vars::SESSION, vars::PORT]);
+    names.any(|name| {
+        [format!("${name}"), format!("${{{name}")].iter().any(|it| command.contains(it))
+    })
+}

@@ -1,0 +1,231 @@
+//! Gives a session's worktree what git does not: dependencies, `.env` files, hooks and the harness.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use serde::{Deserialize, Serialize};
+
+use super::git_settings::GitSettings;
+use super::plan::{MainFiles, Order, Plan, Planner};
+use super::slot::Slot;
+use super::store::Entry;
+use super::{Task, Workspace, env_files, unseen};
+use crate::git::Git;
+use crate::process::both;
+use crate::session::changes::Snapshot;
+use crate::text;
+use crate::worktree::deps::{self, Cloner, Item, Kind, Outcome, STAGING};
+use crate::worktree::record::{Record, any_paths};
+use crate::worktree::survey::Survey;
+use crate::worktree::tracked::Tracked;
+use crate::worktree::{Provided, Worktree, harness, paths, submodules};
+
+/// Provided paths that were not there when provisioning ended, such as those that cannot be cloned.
+#[derive(Default, PartialEq, Serialize, Deserialize)]
+struct Stock {
+    #[serde(with = "any_paths")]
+    absent: Vec<PathBuf>,
+}
+
+impl Record for Stock {
+    const FILE: &str = "stock.json";
+}
+
+/// Each method returns notes for the user, and can be repeated.
+pub struct Provisioner<'a> {
+    pub workspace: &'a Workspace,
+    pub worktree: &'a Worktree,
+    pub task: Task<'a>,
+}
+
+impl Provisioner<'_> {
+    /// For a worktree that has just been made or restored, and holds the files of `snapshot`.
+    pub fn provision(&self, snapshot: &Snapshot) -> Result<Vec<String>> {
+        let Self { workspace, worktree, task } = *self;
+        let main = &workspace.project.main;
+        ensure!(worktree.path != *main, "the main checkout is not a session's worktree");
+        let empty_submodules = submodules::check_out(main, &worktree.path, &worktree.env)?;
+        let (survey, plan) = self.plan(snapshot)?;
+        workspace.keep_only(&plan.items, &survey.worktree, &worktree.clone_records())?;
+        let mut notes = self.clone_items(&survey, &plan.items)?.notes();
+        self.link_harness(&survey, |_| true)?;
+        plan.finish_in(workspace, worktree, &worktree.clone_records(), task)?;
+        worktree.restore_edits_in_clones()?;
+        self.take_stock()?;
+        notes.extend([plan.notes, plan.caveats, empty_submodules].concat());
+        if survey.worktree.starts_with(main) {
+            notes.push(
+                "This worktree is inside the main checkout, where tools that search parent \
+                 folders can find its code"
+                    .into(),
+            );
+        }
+        Ok(notes.iter().map(|note| text::one_line(note)).collect())
+    }
+
+    /// For a worktree that the user made, which gets no clones.
+    pub fn adopt(&self) -> Result<Vec<String>> {
+        let Self { workspace, worktree, task } = *self;
+        let packages = deps::package_folders(&worktree.path, &worktree.env)?;
+        let setup = workspace.config.worktree.setup.as_ref();
+        if let Some(setup) = setup.filter(|_| packages.is_empty()) {
+            workspace.run_step("setup", setup, worktree, task)?;
+        }
+        let (main, wanted) = (&workspace.project.main, MainFiles::read(workspace)?.wanted);
+        let is_given = |path: &Path| {
+            deps::kind(&worktree.path, path) != Kind::Other
+                || (wanted.matches(main, path)
+                    && (deps::layout::is_env_file(path) || paths::exists(&main.join(path))))
+        };
+        let lacked = unseen::ignored_files(worktree, &is_given)?;
+        let lacked: Vec<_> = lacked.iter().map(|path| path.to_string_lossy()).collect();
+        let note =
+            format!("Gates run in a clean checkout, without the ignored {}", text::listed(&lacked));
+        Ok(Vec::from_iter((!lacked.is_empty()).then(|| text::one_line(&note))))
+    }
+
+    pub fn run_on_create(&self) -> Result<()> {
+        let Self { workspace, worktree, task } = *self;
+        let Some(command) = &workspace.config.worktree.on_create else { return Ok(()) };
+        env_files::around(worktree, || workspace.run_step("on_create", command, worktree, task))
+    }
+
+    /// Puts back what was provided and has been deleted, as by `git clean -x`.
+    pub fn replenish(&self, snapshot: impl FnOnce() -> Result<Snapshot>) -> Result<Vec<String>> {
+        let worktree = self.worktree;
+        if !paths::exists(&worktree.path.join(".git")) {
+            return Ok(Vec::new());
+        }
+        let (provided, stock) =
+            (worktree.provided()?, worktree.recall::<Stock>()?.unwrap_or_default());
+        let mut lost = [provided.cloned, provided.linked].concat();
+        lost.retain(|path| {
+            path != STAGING
+                && paths::is_vacant(&worktree.path, path)
+                && !stock.absent.contains(path)
+        });
+        if lost.is_empty() {
+            return Ok(Vec::new());
+        }
+        let (survey, Plan { mut items, entries: _held, .. }) = self.plan(&snapshot()?)?;
+        // What lay in a folder that the session has moved or deleted must not bring it back.
+        let has_place = |path: &Path| {
+            let dir = paths::parent(path);
+            !survey.holds_taken(dir) || survey.worktree.join(dir).is_dir()
+        };
+        // The next build makes its output again.
+        items.retain(|it| {
+            lost.contains(&it.path) && has_place(&it.path) && it.kind != Kind::BuildOutput
+        });
+        let outcome = self.clone_items(&survey, &items)?;
+        self.link_harness(&survey, |path| lost.contains(path))?;
+        self.take_stock()?;
+        lost.retain(|path| paths::exists(&worktree.path.join(path)));
+        let back: Vec<_> = lost.iter().map(|path| path.to_string_lossy()).collect();
+        let summary = (!back.is_empty())
+            .then(|| format!("Put back what was deleted: {}", text::listed(&back)));
+        Ok(summary.into_iter().chain(outcome.warnings).map(|note| text::one_line(&note)).collect())
+    }
+
+    /// Gives the worktree the packages for `snapshot`, after the base has brought other lockfiles.
+    /// Its agent must be stopped. Packages with edits in them stay as they are.
+    pub fn update_packages(&self, snapshot: &Snapshot) -> Result<Vec<String>> {
+        let Self { workspace, worktree, task } = *self;
+        let (survey, plan) = self.plan(snapshot)?;
+        let records = worktree.clone_records();
+        let is_new = |item: &&Item| {
+            let was_cloned = records.get(&item.path).map(|it| it.item != **item);
+            !item.source.is_main()
+                && was_cloned.unwrap_or_else(|| paths::is_vacant(&worktree.path, &item.path))
+        };
+        let mut items: Vec<_> = plan.items.iter().filter(is_new).cloned().collect();
+        let edits = if items.is_empty() { Vec::new() } else { worktree.edits_in_clones(None)? };
+        items.retain(|item| !edits.iter().any(|path| item.overlaps(path)));
+        for item in &items {
+            workspace.discard(&worktree.path.join(&item.path))?;
+        }
+        self.clone_items(&survey, &items)?;
+        plan.finish_in(workspace, worktree, &records, task)?;
+        let names: Vec<_> = items.iter().map(|it| it.path.to_string_lossy()).collect();
+        Ok(Vec::from_iter(
+            (!names.is_empty())
+                .then(|| format!("Updated {} for the new lockfiles", text::listed(&names))),
+        ))
+    }
+
+    fn plan(&self, snapshot: &Snapshot) -> Result<(Survey, Plan)> {
+        let Self { workspace, worktree, task } = *self;
+        let survey = || {
+            let tracked = Tracked::by(Git::new(&worktree.path))?;
+            Survey::of(&workspace.project, &workspace.root(), &worktree.path, tracked)
+        };
+        let ((survey, git), main_files) = both(
+            || both(survey, || GitSettings::of(workspace, &worktree.path)),
+            || MainFiles::read(workspace),
+        );
+        let (survey, git) = (survey?, git?);
+        let main_files = main_files?;
+        let of_main = main_files.items(workspace, &survey, &git)?;
+        let planner = Planner {
+            workspace,
+            tree: &snapshot.tree,
+            git: &git,
+            of_main,
+            wanted: &main_files.wanted,
+            task,
+        };
+        let mut install =
+            |order: &Order| workspace.install_apart(order, snapshot, &git, &worktree.path, task);
+        Ok((survey, planner.plan_leniently(&mut install)?))
+    }
+
+    fn clone_items(&self, survey: &Survey, items: &[Item]) -> Result<Outcome> {
+        let Self { worktree, task, .. } = *self;
+        let cloned = items.iter().map(|item| item.path.clone()).chain([STAGING.into()]).collect();
+        worktree.provide(&Provided { cloned, linked: Vec::new() })?;
+        // Git writes this file before any source. Some tools compare whole seconds.
+        let ceiling = survey.worktree.join(".git").metadata()?.modified()? - Duration::from_secs(1);
+        let (records, progress) = (worktree.clone_records(), &|what| task.doing(what));
+        Cloner { checkout: &survey.worktree, records, ceiling, cancel: task.cancel, progress }
+            .provide(items)
+    }
+
+    fn link_harness(&self, survey: &Survey, is_wanted: impl Fn(&PathBuf) -> bool) -> Result<()> {
+        let project = &self.workspace.project;
+        if project.main == project.git_dir {
+            return Ok(());
+        }
+        let roots = harness::roots(&self.workspace.config.worktree)?;
+        self.worktree.share_skills(survey, &roots)?;
+        let mut plan = harness::plan(survey, &roots)?;
+        plan.cloned.retain(&is_wanted);
+        plan.linked.retain(&is_wanted);
+        self.worktree.link_harness(survey, &plan)
+    }
+
+    fn take_stock(&self) -> Result<()> {
+        let (worktree, provided) = (self.worktree, self.worktree.provided()?);
+        let mut absent = [provided.cloned, provided.linked].concat();
+        absent.retain(|path| !paths::exists(&worktree.path.join(path)) && path != STAGING);
+        let now = Stock { absent };
+        if now == worktree.recall()?.unwrap_or_default() { Ok(()) } else { worktree.remember(&now) }
+    }
+}
+
+impl Workspace {
+    /// Fills an entry of the store in a slot of its own. `like` is the checkout that `git` is of.
+    pub(super) fn install_apart(
+        &self,
+        order: &Order,
+        snapshot: &Snapshot,
+        git: &GitSettings,
+        like: &Path,
+        task: Task,
+    ) -> Result<Entry> {
+        let mut slot = Slot::claim(self, task.cancel)?;
+        slot.check_out(snapshot, git, like)?;
+        slot.surround(self, &slot.worktree.find_detours())?;
+        slot.install(order, like, task)
+    }
+}
