@@ -15,6 +15,7 @@ use spinney::session::view::{GateStatus, SessionView, State};
 use spinney::worktree::Worktree;
 
 use support::figures::{Table, time};
+use support::sample::{SETUP, wait_until_ready};
 use support::usage::Usage;
 use support::{Choices, SPINNEY, Sandbox, run, wait_until, write};
 
@@ -68,9 +69,10 @@ fn config(agent: &str) -> String {
     let tables = format!(
         r#"agent = "script"
         [agents.script]
-        command = ["sh", "-c", 'echo work > work; {agent}', "{{prompt}}"]
+        command = ["sh", "-c", 'echo work > $SPINNEY_SESSION.txt; {agent}', "{{prompt}}"]
         [worktree]
         spare = false
+        {SETUP}
         [[gates]]
         name = "test"
         run = ': > "$HOME/started"'
@@ -90,12 +92,20 @@ fn start(sandbox: &Sandbox, name: &str) {
 
 /// Watches the session as the TUI does.
 fn turns(sandbox: &Sandbox, rounds: usize, record: &mut impl FnMut(&str, f64)) {
-    start(sandbox, "a");
+    sandbox.install_packages(97_500);
+    let root = sandbox.repo.with_added_extension("worktrees");
+    for name in ["a", "other"] {
+        start(sandbox, name);
+        wait_until_ready(&root, "checks", 1);
+    }
     let (turn, started) = (sandbox.home.join("turn"), sandbox.home.join("started"));
     run(sandbox.command("mkfifo").arg(&turn));
     let project = project(sandbox);
-    let watch =
-        || client::open(&project, daemon::Watch).unwrap().map(|it| it.unwrap().sessions.remove(0));
+    let watch = || {
+        client::open(&project, daemon::Watch)
+            .unwrap()
+            .map(|it| it.unwrap().sessions.into_iter().find(|it| it.name.as_str() == "a").unwrap())
+    };
     let has = |session: &SessionView, name: &str, status| {
         session.gates.iter().any(|gate| gate.name == name && gate.status == status)
     };
@@ -105,10 +115,13 @@ fn turns(sandbox: &Sandbox, rounds: usize, record: &mut impl FnMut(&str, f64)) {
     std::thread::sleep(Duration::from_millis(1100));
     status();
     for round in 0..rounds {
+        // So that the clean checkout has to change from another session's tree.
+        sandbox.spinney(&["check", "other", "--again"]);
+        wait_until_ready(&root, "checks", 1);
         sandbox.spinney(&["send", "a", "go on"]);
         let held = File::options().write(true).open(&turn).unwrap();
         // Lets the snapshots that the agent's start caused finish.
-        std::thread::sleep(Duration::from_millis(600));
+        std::thread::sleep(Duration::from_millis(1200));
         record("`git status`", time(status));
 
         let mut views = watch();
@@ -130,6 +143,7 @@ fn turns(sandbox: &Sandbox, rounds: usize, record: &mut impl FnMut(&str, f64)) {
         };
         record("End of a turn to the first gate", time(end_turn));
         views.find(|it| it.state == State::Ready).unwrap();
+        wait_until_ready(&root, "checks", 1);
     }
 }
 

@@ -9,12 +9,15 @@ use rayon::prelude::*;
 use rustix::fs::{Dir, FileType, Mode, OFlags, openat};
 
 use support::figures::{Table, time};
+use support::sample::{SETUP, wait_until_ready};
 use support::volume::{Volume, used_bytes};
 use support::{Choices, Sandbox, peer, run, wait_until};
 
 /// `disk` is whatever holds the temporary folder.
 const FILESYSTEMS: [&str; 3] = ["disk", "xfs", "btrfs"];
 const SIZES: [&str; 2] = ["small", "large"];
+
+const BURST: usize = 4;
 
 trait Contender {
     fn label(&self) -> &'static str;
@@ -25,6 +28,10 @@ trait Contender {
     }
     /// Waits for what it does in the background.
     fn settle(&self) {}
+
+    fn time_burst(&self) -> Option<f64> {
+        None
+    }
 }
 
 fn main() {
@@ -92,6 +99,12 @@ fn compare(
             made.push((contender, name, worktree));
         }
     }
+    for contender in &contenders {
+        rustix::fs::sync();
+        contender
+            .time_burst()
+            .inspect(|it| making.add("spinney, slowest of four in a row", column, *it));
+    }
     // Emptying the trash of a large worktree takes many seconds, so one round must do.
     made.truncate(if size == "large" { contenders.len() } else { usize::MAX });
     for (contender, name, worktree) in made {
@@ -117,11 +130,11 @@ fn has_entry(dir: &Path, prefix: &str) -> bool {
 struct Spinney {
     sandbox: Sandbox,
     root: PathBuf,
-    spare: bool,
+    has_pool: bool,
 }
 
 impl Spinney {
-    fn new(sandbox: Sandbox, spare: bool) -> Self {
+    fn new(sandbox: Sandbox, has_pool: bool) -> Self {
         let root = sandbox.home.join("worktrees");
         sandbox.configure(&format!(
             r#"agent = "idle"
@@ -130,21 +143,20 @@ impl Spinney {
             command = ["sh", "-c", ': > "$HOME/$SPINNEY_SESSION"; exec cat', "sh", "{{prompt}}"]
             [worktree]
             root = {root:?}
-            spare = {spare}"#
+            spare = {has_pool}
+            {SETUP}"#
         ));
-        let spinney = Self { sandbox, root, spare };
-        if spare {
-            // The first session is what asks for a spare.
-            spinney.make("first");
-            spinney.settle();
-        }
+        let spinney = Self { sandbox, root, has_pool };
+        // The first session fills the store, and asks for the pool.
+        spinney.make("first");
+        spinney.settle();
         spinney
     }
 }
 
 impl Contender for Spinney {
     fn label(&self) -> &'static str {
-        if self.spare { "spinney, with a spare" } else { "spinney, cold" }
+        if self.has_pool { "spinney, from the pool" } else { "spinney, empty pool" }
     }
 
     fn make(&self, name: &str) -> PathBuf {
@@ -157,9 +169,18 @@ impl Contender for Spinney {
         Some(time(|| self.sandbox.spinney(&["discard", name])))
     }
 
+    /// The slowest of four sessions that are started one straight after the other.
+    fn time_burst(&self) -> Option<f64> {
+        let times =
+            (0..BURST).filter(|_| self.has_pool).map(|n| time(|| self.make(&format!("burst-{n}"))));
+        let slowest = times.reduce(f64::max);
+        self.settle();
+        slowest
+    }
+
     fn settle(&self) {
         wait_until("the trash is empty", || !has_entry(&self.root, ".spinney-trash-"));
-        wait_until("the spare is ready", || !self.spare || self.root.join(".spare/ready").exists());
+        wait_until_ready(&self.root, "pool", if self.has_pool { BURST } else { 0 });
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::fs::{self, File};
 use std::os::unix::fs::symlink;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use rayon::prelude::*;
@@ -82,4 +83,26 @@ fn code(seed: usize, size: usize) -> Vec<u8> {
     text = text.repeat(size.div_ceil(text.len()));
     text.truncate(size);
     text
+}
+
+/// Stands for a package manager. The store runs it once, outside any timing.
+pub const SETUP: &str =
+    r#"setup = 'test ! -d "$SPINNEY_MAIN/node_modules" || cp -R "$SPINNEY_MAIN/node_modules" .'"#;
+
+/// The folders of one kind, such as `pool`, that spinney keeps under `root`.
+pub fn kept(root: &Path, kind: &str) -> Vec<PathBuf> {
+    let inside = |dir: &Path| dir.read_dir().into_iter().flatten().flatten().map(|it| it.path());
+    let parents = inside(root).map(|dir| dir.join("node_modules").join(kind));
+    parents.flat_map(|dir| inside(&dir)).filter(|it| it.is_dir()).collect()
+}
+
+/// Waits until `count` or more folders of that kind are ready, and nothing is left to do for them.
+pub fn wait_until_ready(root: &Path, kind: &str, count: usize) {
+    super::wait_until("the folders are ready", || {
+        let folders = kept(root, kind);
+        folders.len() >= count
+            && folders.iter().all(|it| it.join("ready").exists())
+            && kept(root, "store").iter().all(|it| it.join("synced").exists())
+            && kept(root, "trash").is_empty()
+    });
 }

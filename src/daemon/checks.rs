@@ -91,10 +91,15 @@ impl Workshop<'_> {
         let check =
             held.get_or_insert_with(|| Check::new(self.workspace, snapshot, Some(self.owner())));
         let mut ran = match check.run(gate, dir, self.task(&self.check_logs())) {
-            Err(error) if error.is::<NotSetUp>() => {
-                return Ok(Outcome::SetupFailed(error.to_string()));
+            Ok(ran) => ran,
+            Err(error) => {
+                let why = error.downcast::<NotSetUp>()?;
+                let Some(run) = why.as_failure(dir)? else {
+                    *held = None;
+                    return Ok(Outcome::SetupFailed(why.to_string()));
+                };
+                Some(run)
             }
-            ran => ran?,
         };
         if let Some(Verdict::Failed(failure)) = ran.as_mut().map(|run| &mut run.verdict)
             && failure.cause == Cause::Code
@@ -149,11 +154,7 @@ impl Workshop<'_> {
     }
 
     fn owner(&self) -> Owner {
-        Owner {
-            worktree: self.worktree.clone(),
-            name: self.spec.name.to_string(),
-            port: self.spec.port,
-        }
+        Owner { worktree: self.worktree.clone(), name: self.spec.name.to_string() }
     }
 
     fn gate_named(&self, name: &str) -> Result<&Gate> {

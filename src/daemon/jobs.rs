@@ -13,6 +13,7 @@ use crate::session::event::{Job, Outcome, Progress};
 use crate::session::{Origin, Spec};
 use crate::workspace::{Task, Workspace};
 use crate::worktree::Worktree;
+use crate::worktree::deps::layout::is_bookkeeping;
 use crate::worktree::plumbing::Locked;
 use crate::{lock, text};
 
@@ -159,7 +160,8 @@ impl Workshop<'_> {
         } else {
             let landed = landing::landed(self.worktree).ok().flatten();
             self.worktree.remove()?;
-            let edits = self.worktree.kept_edits()?;
+            let mut edits = self.worktree.kept_edits()?;
+            edits.retain(|path| !is_bookkeeping(path));
             let edits: Vec<_> =
                 edits.iter().map(|path| text::one_line(&path.to_string_lossy())).collect();
             notes.extend((!edits.is_empty()).then(|| {

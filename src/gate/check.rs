@@ -9,20 +9,40 @@ use anyhow::Result;
 
 use super::{Run, proof};
 use crate::config::{self, Gate, GateKind, When};
-use crate::script::excerpt;
+use crate::script::{self, Ending, excerpt};
 use crate::session::changes::Snapshot;
 use crate::session::event::{Failure, GateRun, Progress, Verdict};
 use crate::session::view::Cause;
-use crate::workspace::{CleanCheckout, Owner, Task, Workspace};
+use crate::workspace::{CleanCheckout, Owner, StepFailed, Task, Workspace};
+use crate::worktree::Worktree;
 use crate::{files, text};
 
 /// The most paths of one kind that a result names.
 const MOST_NAMED: usize = 20;
 
 /// The clean checkout could not be made, so no gate can run.
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct NotSetUp(pub String);
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{why}")]
+pub struct NotSetUp {
+    why: String,
+    step: Option<StepFailed>,
+}
+
+impl NotSetUp {
+    /// A gate's result, if the tree may be to blame, as for a manifest that its lockfile does not match.
+    pub fn as_failure(&self, dir: &Path) -> Result<Option<GateRun>> {
+        let is_trees =
+            |it: &&StepFailed| it.name == "setup" && matches!(it.ending, Ending::Code(1..=125));
+        let Some(StepFailed { ending, log, .. }) = self.step.as_ref().filter(is_trees) else {
+            return Ok(None);
+        };
+        let (output, log) = (script::plain_text(log), dir.join("log"));
+        files::write_atomic(&log, &output)?;
+        let detail = format!("could not start, since installing the dependencies {ending}");
+        let failure = Failure { cause: Cause::Code, detail, excerpt: excerpt::of(&output) };
+        Ok(Some(GateRun { log: Some(log), ..GateRun::of(Verdict::Failed(failure)) }))
+    }
+}
 
 /// Dropping it runs `on_remove` and cleans the checkout, which can take a while.
 pub struct Check {
@@ -31,6 +51,8 @@ pub struct Check {
     pub(super) owner: Option<Owner>,
     /// Made for the first gate that is not skipped.
     open: Option<Open>,
+    /// Why that failed, so that it is not tried for every gate.
+    failure: Option<NotSetUp>,
 }
 
 struct Open {
@@ -43,7 +65,13 @@ struct Open {
 
 impl Check {
     pub fn new(workspace: &Workspace, snapshot: &Snapshot, owner: Option<Owner>) -> Self {
-        Self { workspace: workspace.clone(), snapshot: snapshot.clone(), owner, open: None }
+        Self {
+            workspace: workspace.clone(),
+            snapshot: snapshot.clone(),
+            owner,
+            open: None,
+            failure: None,
+        }
     }
 
     pub fn is_for(&self, workspace: &Workspace, snapshot: &Snapshot) -> bool {
@@ -62,14 +90,12 @@ impl Check {
         };
         // A second try must not find what the first one left.
         self.open.take_if(|open| open.ran.contains(&gate.name));
-        let missed = self.earlier_gates_missed(gate)?;
+        let has_missed = !self.earlier_gates_missed(gate)?.is_empty();
         let Some(mut run) = self.run_on(gate, &paths, dir, task)? else { return Ok(None) };
-        if may_lack_earlier_output(&run) && !missed.is_empty() {
+        if may_lack_earlier_output(&run) && has_missed {
             // Their results were known from another use, but this gate may need what they build.
             self.open = None;
-            for (number, (earlier, paths)) in missed.iter().enumerate() {
-                self.run_on(earlier, paths, &dir.join(format!("earlier/{number}")), task)?;
-            }
+            self.run_earlier_gates(gate, dir, task)?;
             let Some(again) = self.run_on(gate, &paths, dir, task)? else { return Ok(None) };
             run = again;
         }
@@ -105,6 +131,11 @@ impl Check {
         if !rewritten.is_empty() {
             fail_for_rewriting(&mut run, &rewritten, &patch, dir)?;
         }
+        if let Some(log) = run.log.as_ref().filter(|it| it.metadata().is_ok_and(|it| it.len() == 0))
+        {
+            // An empty page looks like a log that was lost.
+            fs::write(log, "(no output)\n")?;
+        }
         if let Some(session) = session {
             point_at(&mut run, &worktree.path, &session)?;
         }
@@ -113,13 +144,29 @@ impl Check {
         Ok(Some(run))
     }
 
+    /// Runs the gates that `gate` may need the output of, whatever their verdicts.
+    pub(super) fn run_earlier_gates(&mut self, gate: &Gate, dir: &Path, task: Task) -> Result<()> {
+        for (number, (earlier, paths)) in self.earlier_gates_missed(gate)?.iter().enumerate() {
+            self.run_on(earlier, paths, &dir.join(format!("earlier/{number}")), task)?;
+        }
+        Ok(())
+    }
+
     fn open(&mut self, task: Task) -> Result<&mut Open> {
+        self.failure.clone().map_or(Ok(()), Err)?;
         let open = match self.open.take() {
             Some(open) => open,
             None => {
                 let opened =
                     CleanCheckout::open(&self.workspace, &self.snapshot, self.owner.as_ref(), task);
-                let checkout = opened.map_err(|why| NotSetUp(format!("{why:#}")))?;
+                let checkout = opened.map_err(|why| {
+                    self.failure
+                        .insert(NotSetUp {
+                            why: format!("{why:#}"),
+                            step: why.downcast_ref().cloned(),
+                        })
+                        .clone()
+                })?;
                 checkout
                     .notes
                     .iter()
@@ -183,7 +230,7 @@ impl Check {
 /// The changed paths that the gate's `paths` name, deleted ones included. `None` if it is skipped.
 pub(super) fn matching_paths(
     gate: &Gate,
-    repository: &crate::worktree::Worktree,
+    repository: &Worktree,
     snapshot: &Snapshot,
 ) -> Result<Option<Vec<PathBuf>>> {
     if gate.paths.is_empty() {

@@ -59,9 +59,9 @@ pub fn prove(
         for (it, proof) in candidates.iter().zip(&mut proofs).filter(|(_, proof)| proof.is_none()) {
             (task.report)(Progress::Doing(format!("Running {} on {damage} code", it.gate.name)));
             let after = broken
-                .run_on(it.gate, &it.files, dir, task)
-                .transpose()
-                .context("it was interrupted")?;
+                .run_earlier_gates(it.gate, dir, task)
+                .and_then(|()| broken.run_on(it.gate, &it.files, dir, task));
+            let after = after.transpose().context("it was interrupted")?;
             *proof = it.judge(after, damage).map(|proof| (proof, done.clone()));
         }
     }

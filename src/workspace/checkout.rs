@@ -8,12 +8,13 @@ use anyhow::{Result, bail};
 use super::git_settings::GitSettings;
 use super::plan::{MainFiles, Plan, Planner};
 use super::slot::Slot;
-use super::view::OtherCheckouts;
+
 use super::{Pool, Task, Workspace, env_files, unseen};
 use crate::process::{both, vars};
 use crate::script::isolation::View;
 use crate::session::changes::Snapshot;
 use crate::session::view::Flag;
+use crate::worktree::deps::layout::is_bookkeeping;
 use crate::worktree::deps::{Item, Kind, Source};
 use crate::worktree::survey::Survey;
 use crate::worktree::{Worktree, paths};
@@ -23,7 +24,6 @@ use crate::worktree::{Worktree, paths};
 pub struct Owner {
     pub worktree: Worktree,
     pub name: String,
-    pub port: u16,
 }
 
 /// One use of a clean checkout. Dropping it runs `on_remove` and cleans up, which can take a while.
@@ -64,36 +64,28 @@ impl CleanCheckout {
             Some(owner) => owner.worktree.planned_detours()?,
             None => slot.worktree.find_detours(),
         };
-        slot.surround(workspace, &detours)?;
-        let of_main = main_files.items(workspace, &survey, &git)?;
-        let planner = Planner {
-            workspace,
-            tree: &snapshot.tree,
-            git: &git,
-            of_main,
-            wanted: &main_files.wanted,
-            task,
-        };
+        let others = slot.keep_apart(&main_files, &detours)?;
+        owner.inspect(|it| slot.worktree.env.set(vars::CHECKED_SESSION, &it.name));
+        let planner = Planner::new(workspace, &snapshot.tree, (&survey, &git, &main_files), task)?;
         let plan = planner.plan(&mut |order| slot.install(order, like, task))?;
         let warnings = clone_into(&slot, &plan, task)?;
-        let copy_env = |owner| env_files::copy(owner, &survey, &main_files.wanted, slot.port);
-        let flags = owner.map(copy_env).transpose()?.unwrap_or_default();
-
-        let others = OtherCheckouts::of(workspace, &slot.folder.files, &main_files.ignored);
-        let mut inherited = workspace.clone();
-        others.rewrite(&mut inherited.env);
-        owner.inspect(|it| inherited.env.set(vars::CHECKED_SESSION, &it.name));
-        slot.surround(&inherited, &detours)?;
-
-        let has_run = plan.finish_in(workspace, &slot.worktree, &slot.folder.records(), task)?;
-        slot.create(owner.map(|it| &*it.name), task)?;
-        let (view, Plan { caveats, notes, .. }) = (others.view(&workspace.env), plan);
-        let notes = [notes, warnings].concat();
-        let checkout = Self { slot, snapshot: snapshot.clone(), view, flags, caveats, notes };
-        if has_run || workspace.config.worktree.on_create.is_some() {
-            checkout.reset_sources()?;
+        if plan.finish_in(workspace, &slot.worktree, &slot.folder.records(), task)? {
+            slot.folder.reset_sources()?;
         }
-        Ok(checkout)
+
+        let has_on_create = workspace.config.worktree.on_create.is_some();
+        let copy_env = |owner| env_files::copy(owner, &survey, &main_files.wanted, has_on_create);
+        let flags = owner.map(copy_env).transpose()?.unwrap_or_default();
+        slot.create(task)?;
+        let (view, Plan { caveats, notes, .. }) = (others.view(&workspace.env), plan);
+        Ok(Self {
+            slot,
+            snapshot: snapshot.clone(),
+            view,
+            flags,
+            caveats,
+            notes: [notes, warnings].concat(),
+        })
     }
 
     /// The folder, with the environment of the commands that run in it.
@@ -116,21 +108,19 @@ impl CleanCheckout {
 
     /// Takes back what a command did to tracked files, and returns them with its patch.
     pub fn take_edits(&self) -> Result<(Vec<PathBuf>, Vec<u8>)> {
-        let edits = self.slot.folder.sources().edits(&self.snapshot.tree)?;
+        let folder = &self.slot.folder;
+        let edits = folder.sources().edits(folder.tree().unwrap_or(&self.snapshot.tree))?;
         if !edits.0.is_empty() {
-            self.reset_sources()?;
+            folder.reset_sources()?;
         }
         Ok(edits)
     }
 
-    fn reset_sources(&self) -> Result<()> {
-        let sources = self.slot.folder.sources();
-        sources.reset(&self.snapshot.tree).and_then(|()| sources.lend_index())
-    }
-
     /// The files in the cloned folders of `session` that were edited, and differ from those here.
     pub fn edited_clones_in(&self, session: &Worktree) -> Result<Vec<PathBuf>> {
-        session.edits_in_clones(Some(&Source::checkout(&self.worktree().path)))
+        let mut edits = session.edits_in_clones(Some(&Source::checkout(&self.worktree().path)))?;
+        edits.retain(|path| !is_bookkeeping(path));
+        Ok(edits)
     }
 
     pub fn ignored_files_only_in(&self, session: &Worktree) -> Result<Vec<PathBuf>> {

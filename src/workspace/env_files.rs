@@ -21,7 +21,7 @@ use crate::worktree::record::Record;
 use crate::worktree::survey::Survey;
 use crate::worktree::{Worktree, disk, paths};
 
-/// For each file, the lines that `on_create` wrote and the line that each replaced, if any.
+/// For each file, the settings that `on_create` wrote, each with its earlier line if it had one.
 #[derive(Default, Serialize, Deserialize)]
 struct WrittenOnCreate(BTreeMap<String, BTreeMap<String, String>>);
 
@@ -37,49 +37,54 @@ pub fn around(worktree: &Worktree, on_create: impl FnOnce() -> Result<()>) -> Re
     for (path, after) in read_all(worktree)? {
         let before = before.get(&path).map_or("", String::as_str);
         for line in after.lines().filter(|line| !before.lines().any(|old| old == *line)) {
-            let is_replaced =
-                |old: &&str| key(old) == key(line) && !after.lines().any(|it| it == *old);
-            let replaced = before.lines().find(is_replaced).unwrap_or_default();
-            written
-                .0
-                .entry(path.to_string_lossy().into())
-                .or_default()
-                .insert(line.into(), replaced.into());
+            let Some(name) = key(line) else { continue };
+            let earlier = before.lines().rfind(|old| key(old) == Some(name)).unwrap_or_default();
+            let of_file = written.0.entry(path.to_string_lossy().into()).or_default();
+            of_file.entry(name.into()).or_insert(earlier.into());
         }
     }
-    if !written.0.is_empty() {
-        worktree.remember(&written)?;
-    }
+    worktree.remember(&written)?;
     created
 }
 
 /// Writes the session's files over those that the checkout of `survey` was given.
-pub fn copy(owner: &Owner, survey: &Survey, wanted: &Wanted, port: u16) -> Result<Vec<Flag>> {
+pub fn copy(
+    owner: &Owner,
+    survey: &Survey,
+    wanted: &Wanted,
+    has_on_create: bool,
+) -> Result<Vec<Flag>> {
     let (session, checkout) = (&owner.worktree, &survey.worktree);
-    let written: WrittenOnCreate = session.recall()?.unwrap_or_default();
-    let own_port = regex::Regex::new(&format!(r"(^|\D){}(\D|$)", owner.port))?;
+    // Where nobody saw what `on_create` wrote, the main checkout's files are the safe ones.
+    let unwritten = (!has_on_create).then(WrittenOnCreate::default);
+    let Some(written) = session.recall::<WrittenOnCreate>()?.or(unwritten) else {
+        return Ok(Vec::new());
+    };
     let mut flags = Vec::new();
     for (path, content) in read_all(session)? {
         let (to, name) = (checkout.join(&path), path.to_string_lossy());
-        let is_given = disk::entry_at(checkout, &path)?.is_some();
-        let is_wanted =
-            is_given || (wanted.matches(&survey.main, &path) && paths::is_vacant(checkout, &path));
-        if !is_wanted || survey.is_taken(&path) {
+        let (given, written) = (disk::entry_at(checkout, &path)?, written.0.get(&*name));
+        let present = fs::read_to_string(&to).unwrap_or_default();
+        if survey.is_taken(&path) {
+            if given.is_some_and(|it| it.is_file()) && written.is_some() {
+                fs::write(&to, taken_back(&present, written))?;
+            }
             continue;
         }
-        let content = taken_back(&content, written.0.get(&*name));
+        let is_wanted = given.is_some()
+            || (wanted.matches(&survey.main, &path) && paths::is_vacant(checkout, &path));
+        let content = taken_back(&content, written);
         let relocated = Rename { main: &session.path, worktree: checkout }.text(content.as_bytes());
         let content = relocated.map_or(content, |it| String::from_utf8_lossy(&it).into_owned());
-        let content = own_port.replace_all(&content, format!("${{1}}{port}${{2}}"));
-        let differing = differing_keys(&content, &fs::read_to_string(&to).unwrap_or_default());
-        if !differing.is_empty() {
+        let differing = differing_keys(&content, &present);
+        if is_wanted && !differing.is_empty() {
             let why = format!(
                 "differs from the main checkout's in {}, and does not land",
                 text::listed(&differing)
             );
             flags.push(Flag { kind: FlagKind::Protected, path: name.into(), why });
             fs::create_dir_all(paths::parent(&to))?;
-            crate::files::write_atomic(&to, &*content)?;
+            crate::files::write_atomic(&to, content)?;
         }
     }
     Ok(flags)
@@ -97,13 +102,17 @@ fn read_all(worktree: &Worktree) -> Result<BTreeMap<PathBuf, String>> {
 }
 
 fn taken_back(content: &str, written: Option<&BTreeMap<String, String>>) -> String {
-    let line_of =
-        |line: &str| match written.and_then(|it| it.get(line.trim_end_matches(['\r', '\n']))) {
-            Some(replaced) if replaced.is_empty() => String::new(),
-            Some(replaced) => format!("{replaced}\n"),
-            None => line.into(),
-        };
-    content.split_inclusive('\n').map(line_of).collect()
+    let (mut text, mut done) = (String::new(), BTreeSet::new());
+    for line in content.split_inclusive('\n') {
+        match key(line.trim_end()).and_then(|name| written?.get_key_value(name)) {
+            Some((name, earlier)) if !earlier.is_empty() && done.insert(name) => {
+                text += &format!("{earlier}\n")
+            }
+            Some(_) => {}
+            None => text += line,
+        }
+    }
+    text
 }
 
 /// Only names, since the values are secrets. A line without one belongs to the value above it.
@@ -130,4 +139,23 @@ fn key(line: &str) -> Option<&str> {
     let is_padding = key.contains(|c: char| c.is_ascii_lowercase())
         && value.trim_matches(['=', '"', '\'']).is_empty();
     (is_name && !is_padding).then_some(key)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn what_on_create_wrote_is_taken_back_however_it_was_edited_since() {
+        let written = [("DB", "DB=dev"), ("PORT", "")].map(|(key, line)| (key.into(), line.into()));
+        let content = "\u{feff}DB=dev\r\nKEY=1\r\nexport DB = \"own\"\r\nPORT=2";
+        assert_eq!(taken_back(content, Some(&written.into())), "DB=dev\nKEY=1\r\n");
+    }
+
+    #[test]
+    fn no_part_of_a_value_is_named() {
+        let file = |end| format!("# Keys\nA=1\nPEM=\"start\nmiddle\n{end}==\"\n");
+        assert_eq!(differing_keys(&file("secret"), &file("hidden")), ["PEM"]);
+        assert!(differing_keys("A=1\r\n\r\nB=2", "B=2\n# New\nA=1\n").is_empty());
+    }
 }

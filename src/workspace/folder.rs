@@ -228,6 +228,24 @@ impl Folder {
         self.sources().reset(tree)
     }
 
+    pub fn reset_sources(&self) -> Result<()> {
+        self.tree().map_or(Ok(()), |tree| self.sources().reset(tree))?;
+        self.sources().lend_index()
+    }
+
+    /// Takes the tracked files as they now are for its tree.
+    pub fn accept_edits(&mut self) -> Result<()> {
+        let Some((tree, fingerprint)) = self.state.sources.clone() else { return Ok(()) };
+        let (edited, _) = self.sources().edits(&tree)?;
+        if edited.is_empty() {
+            return Ok(());
+        }
+        self.state.sources = None;
+        self.save()?;
+        self.state.sources = Some((self.sources().stage(&edited)?, fingerprint));
+        self.save()
+    }
+
     fn sweep(&self, tracked: &Tracked, is_cache: &(dyn Fn(&Path) -> bool + Sync)) -> Result<()> {
         let clones: Vec<_> = self.records().all().into_iter().map(|it| it.item.path).collect();
         let is_kept = |path: &Path| {
@@ -257,7 +275,12 @@ impl Workspace {
         unwanted.into_iter().try_for_each(|it| self.drop_clone(checkout, records, &it.item.path))
     }
 
-    fn drop_clone(&self, checkout: &Path, records: &Records, place: &Path) -> Result<()> {
+    pub(super) fn drop_clone(
+        &self,
+        checkout: &Path,
+        records: &Records,
+        place: &Path,
+    ) -> Result<()> {
         // A command may have put a link in the place of a folder on the way.
         if crate::worktree::disk::entry_at(checkout, place)?.is_some() {
             self.discard(&checkout.join(place))?;

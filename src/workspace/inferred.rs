@@ -31,7 +31,7 @@ struct Ecosystem {
 #[rustfmt::skip]
 static NODE: Ecosystem = Ecosystem {
     manifest: "package.json",
-    inputs: &["package.json", "package-lock", "npm-shrinkwrap", "pnpm-", "yarn.lock", "bun.lock", ".patch", ".prisma"],
+    inputs: &["package.json", "package-lock", "npm-shrinkwrap", "pnpm-", "yarn.lock", "bun.lock", ".npmrc", ".yarnrc.yml", ".patch", ".prisma"],
     needs_folder: &["package-lock.json", "pnpm-lock.yaml", "yarn.lock", "bun.lock", "bun.lockb"],
     marks: &[".package-lock.json", ".modules.yaml", ".yarn-integrity", ".yarn-state.yml", "install-state.gz"],
 };
@@ -72,7 +72,12 @@ pub struct Comparison<'a> {
 
 impl Comparison<'_> {
     /// `has_setup` says that missing packages are the business of that.
-    pub fn outdated(&self, items: &[Item], has_setup: bool) -> BTreeSet<Outdated> {
+    pub fn outdated(
+        &self,
+        items: &[Item],
+        of_main: &Inputs,
+        has_setup: bool,
+    ) -> BTreeSet<Outdated> {
         let mut outdated = BTreeSet::new();
         let mut found = Vec::new();
         for item in items.iter().filter(|it| it.source.is_main()) {
@@ -81,7 +86,7 @@ impl Comparison<'_> {
             // Only the folder beside the lockfile has the package manager's marks.
             let is_older =
                 paths::parent(&item.path) == project.folder && self.is_older(item, &project);
-            if is_older || item.check_origin().is_err() || self.differs(&project) {
+            if is_older || item.check_origin().is_err() || self.differs(&project, of_main) {
                 outdated.insert(project);
             }
         }
@@ -94,7 +99,9 @@ impl Comparison<'_> {
                 .iter()
                 .any(|(path, _)| ecosystem.needs_folder.iter().any(|it| path == *it));
             if is_locked
-                || (*ecosystem != PYTHON && self.has_manifest(ecosystem) && self.differs(&project))
+                || (*ecosystem != PYTHON
+                    && self.has_manifest(ecosystem)
+                    && self.differs(&project, of_main))
             {
                 outdated.insert(project);
             }
@@ -145,7 +152,16 @@ impl Comparison<'_> {
             .filter(|(path, _)| path.starts_with(&project.folder) && project.ecosystem.reads(path))
     }
 
-    fn differs(&self, project: &Outdated) -> bool {
+    fn differs(&self, project: &Outdated, of_main: &Inputs) -> bool {
+        let own: BTreeSet<_> = self.inputs.iter().map(|(path, _)| path).collect();
+        let in_main = Comparison { inputs: of_main, ..*self };
+        if in_main
+            .inputs_of(project)
+            .any(|(path, _)| !own.contains(path) && self.main.join(path).exists())
+        {
+            return true;
+        }
+
         let is_same = |(path, id): &(PathBuf, Oid)| {
             let content = fs::read(self.main.join(path)).ok()?;
             let has_id = |bytes: &[u8]| {
@@ -172,7 +188,18 @@ impl Comparison<'_> {
         let packages =
             sites.flat_map(|it| entries(&it)).filter(|it| paths::name(it).ends_with("-info"));
         let marks = ecosystem.marks.iter().map(|it| folder.join(it)).chain(packages);
-        let installed = marks.filter_map(|it| modified(&it)).max().or_else(|| modified(&folder));
+        // Tools make their caches in there, under names with a dot, long after the install.
+        let newest = || {
+            entries(&folder)
+                .filter(|it| !paths::name(it).starts_with('.'))
+                .filter_map(|it| modified(&it))
+                .max()
+        };
+        let installed = marks
+            .filter_map(|it| modified(&it))
+            .max()
+            .or_else(newest)
+            .or_else(|| modified(&folder));
         let generated = modified(&folder.join(".prisma/client/schema.prisma"));
         let is_locked = self.is_locked(project);
         self.inputs_of(project).any(|(path, _)| {
@@ -222,5 +249,5 @@ pub fn command(projects: &BTreeSet<Outdated>, checkout: &Path, env: &Env) -> Res
 }
 
 fn modified(path: &Path) -> Option<SystemTime> {
-    path.metadata().ok()?.modified().ok()
+    path.symlink_metadata().ok()?.modified().ok()
 }

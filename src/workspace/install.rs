@@ -9,12 +9,12 @@ use anyhow::{Context, Result};
 
 use super::environment::is_particular;
 use super::plan::{Command, Order, note_run};
-use super::reads::{ReadWatch, Reads};
+use super::reads::{Observed, ReadWatch, Reads};
 use super::slot::Slot;
 use super::store::{Entry, Install, Rerun, Store};
 use super::{Task, inferred};
 use crate::worktree::deps::layout;
-use crate::worktree::deps::{Item, Kind, Rename, kind};
+use crate::worktree::deps::{Kind, Rename, kind};
 use crate::worktree::objects::oid;
 use crate::worktree::paths;
 
@@ -25,8 +25,9 @@ const OUTSIDE_TOOLS: [&str; 6] = ["poetry", "pipenv", "hatch", "conda", "mamba",
 struct Attempt {
     outputs: Vec<PathBuf>,
     /// `None` if the filesystem does not tell.
-    reads: Option<Reads>,
-    wrote_to_cache: bool,
+    reads: Option<Observed>,
+    /// It wrote to a cache or to a copy such as `.env`, neither of which is stored.
+    wrote_beside: bool,
 }
 
 impl Slot {
@@ -41,7 +42,7 @@ impl Slot {
         };
         let mut is_seeded = false;
         let nothing =
-            Attempt { outputs: Vec::new(), reads: Some(Reads::NONE), wrote_to_cache: false };
+            Attempt { outputs: Vec::new(), reads: Some(Observed::default()), wrote_beside: false };
         let attempt = match command.is_empty() {
             true => nothing,
             false => self.attempt(&command, order, false, like, task).or_else(|why| {
@@ -77,11 +78,8 @@ impl Slot {
         let (folder, sources, mut place) =
             (&self.folder, self.folder.sources(), self.worktree.clone());
         self.empty(like)?;
-        let is_setting = |item: &Item| {
-            item.kind == Kind::Other && (!item.is_folder() || item.path.ends_with(".bundle"))
-        };
         let mut given = order.of_main.to_vec();
-        given.retain(|it| is_setting(it) || (is_seeded && it.kind != Kind::BuildOutput));
+        given.retain(|it| !self.caches().has(&it.path) && (it.kind == Kind::Other || is_seeded));
         folder.with_cloner(task, |cloner| cloner.provide(&given))?;
         if !is_seeded
             && order.of_main.iter().any(|it| is_virtualenv(&it.source.root.join(&it.path)))
@@ -95,38 +93,43 @@ impl Slot {
         fs::remove_file(&index).and_then(|()| fs::copy(&sources.index, &index))?;
         File::open(&index)?.set_modified(SystemTime::now() + Duration::from_secs(2))?;
         let (tracked, started) = (sources.tracked()?, index.metadata()?);
-        let watch = ReadWatch::begin(&folder.files, &tracked);
+        let copies = given.iter().filter(|it| it.kind == Kind::Other && !it.is_folder());
+        let copies: Vec<_> = copies.map(|it| it.path.clone()).collect();
+        let contents =
+            || copies.iter().map(|it| fs::read(folder.files.join(it)).ok()).collect::<Vec<_>>();
+        let before = contents();
+        let watch = ReadWatch::begin(&folder.files, &tracked, &copies);
         folder.workspace.run_step("setup", command, &place, task)?;
         let reads = watch.map(|watch| watch.end(&order.inputs));
         let (caches, mut outputs): (Vec<_>, Vec<_>) =
             sources.untracked()?.into_iter().partition(|path| self.caches().has(path));
-        let was_given =
-            |path: &Path| given.iter().any(|it| it.kind == Kind::Other && it.path == path);
-        outputs.retain(|path| !was_given(path) && !layout::is_litter(path));
+        let is_copy = |path: &PathBuf| {
+            let is_given = given.iter().any(|it| it.kind == Kind::Other && it.path == *path);
+            copies.contains(path)
+                || (is_given && folder.records().changes(&folder.files, path).is_empty())
+        };
+        outputs.retain(|path| !is_copy(path) && !layout::is_litter(path));
         let is_new = |file: fs::Metadata| {
             (file.ctime(), file.ctime_nsec()) >= (started.ctime(), started.ctime_nsec())
         };
         let mut cached = caches.iter().flat_map(|path| all_in(&folder.files.join(path)));
-        Ok(Attempt {
-            outputs,
-            reads,
-            wrote_to_cache: cached.any(|it| it.metadata().is_ok_and(is_new)),
-        })
+        let wrote_beside = contents() != before || cached.any(|it| it.metadata().is_ok_and(is_new));
+        Ok(Attempt { outputs, reads, wrote_beside })
     }
 
     fn describe(&self, command: String, attempt: Attempt, is_seeded: bool) -> Result<Install> {
-        let Attempt { mut outputs, reads, wrote_to_cache } = attempt;
+        let Attempt { mut outputs, reads, wrote_beside } = attempt;
         let (workspace, checkout) = (&self.folder.workspace, &self.folder.files);
         let is_package = |path: &PathBuf| kind(checkout, path) == Kind::Packages;
         let built: Vec<_> = outputs.iter().filter(|it| !is_package(it)).collect();
         let has_copied_code = self.has_copied_code(&outputs);
-        let cannot_be_cloned = wrote_to_cache
+        let cannot_be_cloned = wrote_beside
             || is_particular(&command, &workspace.config)
             || built.iter().any(|path| names_checkout_in_binary(checkout, path));
         let reads = match reads {
             _ if has_copied_code => Reads::WholeTree,
             _ if cannot_be_cloned => Reads::NONE,
-            Some(reads) => reads,
+            Some(observed) => observed.into_reads(!built.is_empty()),
             None if built.is_empty() => Reads::NONE,
             None => Reads::WholeTree,
         };
@@ -151,7 +154,7 @@ impl Slot {
         let repo = self.worktree.objects()?;
         let tree =
             repo.find_tree(oid(self.folder.tree().context("nothing is checked out")?.as_str())?)?;
-        let fingerprint = reads.fingerprint(&repo, &tree)?;
+        let fingerprint = reads.fingerprint(&repo, &tree, &workspace.project.main);
         Ok(Install {
             command,
             made_at: checkout.clone(),

@@ -27,7 +27,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 
 use crate::config::Config;
 use crate::process::{Cancel, Env};
@@ -65,6 +65,16 @@ pub struct Task<'a> {
     pub logs: &'a Path,
 }
 
+/// One of the config's commands, such as `setup`, did not succeed.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("`{name}` {ending}\n{}", tail.trim_end())]
+pub struct StepFailed {
+    pub name: &'static str,
+    pub ending: Ending,
+    pub log: PathBuf,
+    tail: String,
+}
+
 impl Workspace {
     pub fn root(&self) -> PathBuf {
         worktree::root(&self.project, &self.config.worktree)
@@ -84,7 +94,13 @@ impl Workspace {
     }
 
     /// Runs one of the config's commands, and fails with the end of its output if it does.
-    pub fn run_step(&self, name: &str, command: &str, place: &Worktree, task: Task) -> Result<()> {
+    pub fn run_step(
+        &self,
+        name: &'static str,
+        command: &str,
+        place: &Worktree,
+        task: Task,
+    ) -> Result<()> {
         let log = task.logs.join(format!("{name}.log"));
         let script = Script {
             command: command.into(),
@@ -100,7 +116,7 @@ impl Workspace {
         (task.report)(Progress::SettingUp { what, log: log.clone() });
         match script::run(&self.project, &self.config, &script, task.cancel, drop)? {
             Ending::Code(0) => Ok(()),
-            how => bail!("`{name}` {how}\n{}", script::tail(&log, 10).trim_end()),
+            ending => Err(StepFailed { name, ending, tail: script::tail(&log, 10), log }.into()),
         }
     }
 

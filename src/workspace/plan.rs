@@ -10,7 +10,7 @@ use super::inferred::{Comparison, Outdated};
 use super::inputs::{self, Inputs};
 use super::store::{Entry, Rerun, STORE, Store};
 use super::{Task, Workspace, wait_for_lock};
-use crate::git::TreeId;
+use crate::git::{self, TreeId, loose};
 use crate::worktree::deps::{self, Item, Records, Wanted};
 use crate::worktree::objects::oid;
 use crate::worktree::survey::Survey;
@@ -77,15 +77,25 @@ impl MainFiles {
 }
 
 pub struct Planner<'a> {
-    pub workspace: &'a Workspace,
-    pub tree: &'a TreeId,
-    pub git: &'a GitSettings,
-    pub of_main: Vec<Item>,
-    pub wanted: &'a Wanted,
-    pub task: Task<'a>,
+    workspace: &'a Workspace,
+    tree: &'a TreeId,
+    git: &'a GitSettings,
+    of_main: Vec<Item>,
+    wanted: &'a Wanted,
+    task: Task<'a>,
 }
 
-impl Planner<'_> {
+impl<'a> Planner<'a> {
+    pub fn new(
+        workspace: &'a Workspace,
+        tree: &'a TreeId,
+        (survey, git, main_files): (&Survey, &'a GitSettings, &'a MainFiles),
+        task: Task<'a>,
+    ) -> Result<Self> {
+        let of_main = main_files.items(workspace, survey, git)?;
+        Ok(Self { workspace, tree, git, of_main, wanted: &main_files.wanted, task })
+    }
+
     pub fn plan(&self, install: Installer) -> Result<Plan> {
         let (mut plan, inputs) = self.with_setup(install)?;
         self.replace_outdated(&mut plan, &inputs, install)?;
@@ -119,18 +129,38 @@ impl Planner<'_> {
     fn replace_outdated(&self, plan: &mut Plan, inputs: &Inputs, install: Installer) -> Result<()> {
         const WHY: &str = "The main checkout's packages were not installed from these lockfiles";
         let main = Comparison { main: &self.workspace.project.main, inputs };
-        let outdated = main.outdated(&plan.items, !plan.entries.is_empty());
+        let Workspace { project, .. } = self.workspace;
+        let head = loose::branch_of(&project.git_dir).map_or_else(
+            || git::resolve(&project.main, "HEAD"),
+            |it| git::branch_tip(&project.git_dir, &it),
+        )?;
+        let of_head = head
+            .map(|it| inputs::of(self.workspace, &self.workspace.main().tree_of(&it)?))
+            .transpose()?;
+        let outdated =
+            main.outdated(&plan.items, &of_head.unwrap_or_default(), !plan.entries.is_empty());
         if outdated.is_empty() {
             return Ok(());
         }
-        let entry = self.entry(Command::InferredFor(&outdated), inputs, install);
-        let entry = entry.with_context(|| {
-            format!("{WHY}. Set `setup` under [worktree] to the command that installs them")
-        })?;
+        let is_replaced = |item: &Item| {
+            item.source.is_main() && main.project_of(item).is_some_and(|it| outdated.contains(&it))
+        };
+        let entry = match self.entry(Command::InferredFor(&outdated), inputs, install) {
+            Ok(entry) => entry,
+            // With no packages at all, no gate can pass on the wrong ones.
+            Err(why) if !plan.items.iter().any(is_replaced) && !self.task.cancel.is_cancelled() => {
+                let why = text::title(&format!("{why:#}"));
+                plan.caveats.push(format!("No packages were installed for the lockfile: {why}"));
+                return Ok(());
+            }
+            Err(why) => {
+                return Err(why.context(format!(
+                    "{WHY}. Set `setup` under [worktree] to the command that installs them"
+                )));
+            }
+        };
         if !entry.install.command.is_empty() {
-            let is_replaced =
-                |item: &Item| main.project_of(item).is_some_and(|it| outdated.contains(&it));
-            plan.items.retain(|item| !(item.source.is_main() && is_replaced(item)));
+            plan.items.retain(|item| !is_replaced(item));
             plan.notes.push(format!("{WHY}, so spinney ran `{}`", entry.install.command));
             plan.add(entry, self.wanted);
         } else if outdated.iter().any(|it| main.is_locked(it)) {

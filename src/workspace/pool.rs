@@ -3,7 +3,7 @@
 
 use std::fs::{self, File};
 use std::io::Write;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::Result;
@@ -23,13 +23,20 @@ pub const FEWEST_FILES: usize = 2000;
 /// Git reads a file again and again while it is as new as the index, to the second.
 const GITS_TICK: Duration = Duration::from_millis(1100);
 /// Sessions that start within this time of each other are one burst, which the pool should cover.
-const BURST: SignedDuration = SignedDuration::from_mins(5);
+const BURST: SignedDuration = SignedDuration::from_mins(1);
 const DEMAND_LASTS: SignedDuration = SignedDuration::from_hours(7 * 24);
 /// People who start one session usually start a few.
 const SMALLEST_BURST: usize = 4;
 const STARTS_KEPT: usize = 200;
 
 pub struct Pool<'a>(pub &'a Workspace);
+
+impl Workspace {
+    /// Without links, as clones record it.
+    pub(super) fn pool_path(&self) -> PathBuf {
+        self.kept(POOL).canonicalize().unwrap_or_else(|_| self.kept(POOL))
+    }
+}
 
 impl Pool<'_> {
     /// Moves a ready folder's content and index into the empty `worktree`, where `git reset --hard`
@@ -77,6 +84,7 @@ impl Pool<'_> {
         let mut clones = records.all();
         clones.retain(|it| {
             it.item.kind == Kind::Packages
+                && !it.is_altered
                 && matches!(disk::entry_at(worktree, &it.item.path), Ok(Some(it)) if it.is_dir())
         });
         if !self.0.config.worktree.spare
@@ -170,12 +178,10 @@ impl Pool<'_> {
     }
 
     fn lock(&self, number: u32) -> Result<Option<Folder>> {
-        let dir = self.dir(number);
-        let files = paths::parent(&dir).canonicalize()?.join(format!("{number}/files"));
-        Folder::lock(self.0, dir, files)
+        Folder::lock(self.0, self.dir(number), self.0.pool_path().join(format!("{number}/files")))
     }
 
-    fn dir(&self, number: u32) -> std::path::PathBuf {
+    fn dir(&self, number: u32) -> PathBuf {
         self.0.kept(POOL).join(number.to_string())
     }
 }

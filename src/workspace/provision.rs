@@ -15,7 +15,7 @@ use crate::git::Git;
 use crate::process::both;
 use crate::session::changes::Snapshot;
 use crate::text;
-use crate::worktree::deps::{self, Cloner, Item, Kind, Outcome, STAGING};
+use crate::worktree::deps::{self, Cloned, Cloner, Item, Kind, Outcome, STAGING};
 use crate::worktree::record::{Record, any_paths};
 use crate::worktree::survey::Survey;
 use crate::worktree::tracked::Tracked;
@@ -47,17 +47,36 @@ impl Provisioner<'_> {
         ensure!(worktree.path != *main, "the main checkout is not a session's worktree");
         let empty_submodules = submodules::check_out(main, &worktree.path, &worktree.env)?;
         let (survey, plan) = self.plan(snapshot)?;
-        workspace.keep_only(&plan.items, &survey.worktree, &worktree.clone_records())?;
-        let mut notes = self.clone_items(&survey, &plan.items)?.notes();
+        let (records, mut items) = (worktree.clone_records(), plan.items.clone());
+        // Only clones that have just come from the pool may be changed. Others can hold work.
+        let (pool, clones) = (workspace.pool_path(), records.all());
+        for Cloned { item, at, .. } in &clones {
+            if !at.starts_with(&pool) {
+                items.retain(|it| {
+                    it.path != item.path || paths::is_vacant(&survey.worktree, &it.path)
+                });
+            } else if !items.contains(item) {
+                workspace.drop_clone(&survey.worktree, &records, &item.path)?;
+            }
+        }
+        let mut notes = self.clone_items(&survey, &items)?.notes();
         self.link_harness(&survey, |_| true)?;
-        plan.finish_in(workspace, worktree, &worktree.clone_records(), task)?;
+        if plan.finish_in(workspace, worktree, &records, task)? {
+            let is_new = |item: &&Item| {
+                !clones.iter().any(|it| it.item.path == item.path && !it.at.starts_with(&pool))
+            };
+            items
+                .iter()
+                .filter(is_new)
+                .try_for_each(|it| records.accept_changes(&survey.worktree, &it.path))?;
+        }
         worktree.restore_edits_in_clones()?;
         self.take_stock()?;
         notes.extend([plan.notes, plan.caveats, empty_submodules].concat());
         if survey.worktree.starts_with(main) {
             notes.push(
                 "This worktree is inside the main checkout, where tools that search parent \
-                 folders can find its code"
+                 folders can find its code, and its test runner can find this one"
                     .into(),
             );
         }
@@ -166,23 +185,17 @@ impl Provisioner<'_> {
         );
         let (survey, git) = (survey?, git?);
         let main_files = main_files?;
-        let of_main = main_files.items(workspace, &survey, &git)?;
-        let planner = Planner {
-            workspace,
-            tree: &snapshot.tree,
-            git: &git,
-            of_main,
-            wanted: &main_files.wanted,
-            task,
+        let planner = Planner::new(workspace, &snapshot.tree, (&survey, &git, &main_files), task)?;
+        let mut install = |order: &Order| {
+            workspace.install_apart(order, snapshot, (&git, &worktree.path, &main_files), task)
         };
-        let mut install =
-            |order: &Order| workspace.install_apart(order, snapshot, &git, &worktree.path, task);
         Ok((survey, planner.plan_leniently(&mut install)?))
     }
 
     fn clone_items(&self, survey: &Survey, items: &[Item]) -> Result<Outcome> {
         let Self { worktree, task, .. } = *self;
-        let cloned = items.iter().map(|item| item.path.clone()).chain([STAGING.into()]).collect();
+        let staging = items.first().map(|_| STAGING.into());
+        let cloned = items.iter().map(|item| item.path.clone()).chain(staging).collect();
         worktree.provide(&Provided { cloned, linked: Vec::new() })?;
         // Git writes this file before any source. Some tools compare whole seconds.
         let ceiling = survey.worktree.join(".git").metadata()?.modified()? - Duration::from_secs(1);
@@ -219,13 +232,12 @@ impl Workspace {
         &self,
         order: &Order,
         snapshot: &Snapshot,
-        git: &GitSettings,
-        like: &Path,
+        (git, like, main_files): (&GitSettings, &Path, &MainFiles),
         task: Task,
     ) -> Result<Entry> {
         let mut slot = Slot::claim(self, task.cancel)?;
         slot.check_out(snapshot, git, like)?;
-        slot.surround(self, &slot.worktree.find_detours())?;
+        slot.keep_apart(main_files, &slot.worktree.find_detours())?;
         slot.install(order, like, task)
     }
 }

@@ -6,7 +6,6 @@ use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
 use git2::{Repository, Tree};
 use rayon::prelude::*;
 use rustix::fs::{AtFlags, CWD, Timespec, Timestamps, UTIME_OMIT};
@@ -26,9 +25,12 @@ pub enum Reads {
     Some {
         #[serde(with = "any_paths")]
         files: Vec<PathBuf>,
-        /// It listed these on its way to the files, so a new name in one might be read too.
+        /// It listed these, so a new name in one might be read too.
         #[serde(with = "any_paths")]
         folders: Vec<PathBuf>,
+        /// Copies of the main checkout's files, such as `.env`.
+        #[serde(with = "any_paths")]
+        copies: Vec<PathBuf>,
     },
     WholeTree,
 }
@@ -36,43 +38,68 @@ pub enum Reads {
 pub struct ReadWatch<'a> {
     checkout: &'a Path,
     tracked: &'a Tracked,
+    copies: &'a [PathBuf],
 }
 
 impl<'a> ReadWatch<'a> {
     /// `None` if the filesystem keeps no times of access.
-    pub fn begin(checkout: &'a Path, tracked: &'a Tracked) -> Option<Self> {
+    pub fn begin(checkout: &'a Path, tracked: &'a Tracked, copies: &'a [PathBuf]) -> Option<Self> {
         let probe = checkout.join(".git");
         set_unread(&probe);
         if was_read(&probe) || fs::read(&probe).is_err() || !was_read(&probe) {
             return None;
         }
-        let paths: BTreeSet<_> = tracked.iter().flat_map(Path::ancestors).collect();
+        let paths: BTreeSet<_> =
+            tracked.iter().flat_map(Path::ancestors).chain(copies.iter().map(|it| &**it)).collect();
         paths.into_par_iter().for_each(|path| set_unread(&checkout.join(path)));
-        Some(Self { checkout, tracked })
+        Some(Self { checkout, tracked, copies })
     }
 
-    pub fn end(self, keyed: &Inputs) -> Reads {
+    /// Call this before anything else looks at the checkout.
+    pub fn end(self, keyed: &Inputs) -> Observed {
         let keyed: BTreeSet<_> = keyed.iter().map(|(path, _)| &**path).collect();
-        let was_read = |path: &&Path| was_read(&self.checkout.join(path));
-        let files: Vec<_> =
-            self.tracked.iter().filter(|it| !keyed.contains(it)).filter(was_read).collect();
-        if files.len() > MOST_FILES {
-            return Reads::WholeTree;
+        let read = |paths: &mut dyn Iterator<Item = &Path>| -> Vec<PathBuf> {
+            paths.filter(|path| was_read(&self.checkout.join(path))).map(PathBuf::from).collect()
+        };
+        let folders: BTreeSet<_> =
+            self.tracked.iter().flat_map(|it| it.ancestors().skip(1)).collect();
+        Observed {
+            files: read(&mut self.tracked.iter().filter(|it| !keyed.contains(it))),
+            folders: read(&mut folders.into_iter()),
+            copies: read(&mut self.copies.iter().map(|it| &**it)),
         }
+    }
+}
+
+#[derive(Default)]
+pub struct Observed {
+    files: Vec<PathBuf>,
+    folders: Vec<PathBuf>,
+    copies: Vec<PathBuf>,
+}
+
+impl Observed {
+    /// Package managers list many folders to no effect. So unless `setup` `has_built` something,
+    /// only those count that lead to a file that it read.
+    pub fn into_reads(self, has_built: bool) -> Reads {
+        let Self { files, mut folders, copies } = self;
         let above: BTreeSet<_> = files.iter().flat_map(|it| it.ancestors().skip(1)).collect();
-        Reads::Some {
-            folders: above.into_iter().filter(was_read).map(PathBuf::from).collect(),
-            files: files.into_iter().map(PathBuf::from).collect(),
+        folders.retain(|it| has_built || above.contains(&**it));
+        if files.len() + folders.len() > MOST_FILES {
+            Reads::WholeTree
+        } else {
+            Reads::Some { files, folders, copies }
         }
     }
 }
 
 impl Reads {
-    pub const NONE: Self = Self::Some { files: Vec::new(), folders: Vec::new() };
+    pub const NONE: Self =
+        Self::Some { files: Vec::new(), folders: Vec::new(), copies: Vec::new() };
 
     /// The same for two trees if `setup` would read the same in both.
-    pub fn fingerprint(&self, repo: &Repository, tree: &Tree) -> Result<String> {
-        let Self::Some { files, folders } = self else { return Ok(tree.id().to_string()) };
+    pub fn fingerprint(&self, repo: &Repository, tree: &Tree, main: &Path) -> String {
+        let Self::Some { files, folders, copies } = self else { return tree.id().to_string() };
         let names_in = |folder: &PathBuf| {
             let id =
                 if folder == Path::new("") { tree.id() } else { tree.get_path(folder).ok()?.id() };
@@ -80,7 +107,12 @@ impl Reads {
             Some(folder.iter().map(|entry| entry.name_bytes().to_vec()).collect::<Vec<_>>())
         };
         let names: Vec<_> = folders.iter().map(names_in).collect();
-        Ok(text::fingerprint(format!("{:?} {names:?}", inputs::among(tree, files.iter().cloned()))))
+        let copies: Vec<_> =
+            copies.iter().map(|it| fs::read(main.join(it)).ok().map(text::fingerprint)).collect();
+        text::fingerprint(format!(
+            "{:?} {names:?} {copies:?}",
+            inputs::among(tree, files.iter().cloned())
+        ))
     }
 }
 

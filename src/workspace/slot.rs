@@ -9,25 +9,29 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 use globset::GlobSet;
 
+use super::environment::is_particular;
 use super::folder::{Folder, numbers};
 use super::git_settings::GitSettings;
+use super::plan::MainFiles;
+use super::view::OtherCheckouts;
 use super::{BETWEEN_TRIES, Task, Workspace, surround};
 use crate::files::{self, unless_missing};
 use crate::git::CommitId;
-use crate::process::{Cancel, vars};
+use crate::process::Cancel;
 use crate::session::changes::Snapshot;
 use crate::worktree::deps::layout::Omit;
 use crate::worktree::deps::{Detours, Kind, kind};
-use crate::worktree::kept::entries;
+
 use crate::worktree::objects::oid;
 use crate::worktree::plumbing::OWN_EMAIL;
-use crate::worktree::{Worktree, paths, submodules};
+use crate::worktree::{Worktree, disk, paths, submodules};
 use crate::{config, lock};
 
 pub const SLOTS: &str = "checks";
 /// Far from the ids of sessions, with which slots share the register of ports.
 const FIRST_ID: u64 = 1 << 62;
-/// Is there from just before `on_create` until `on_remove` has run.
+/// Is there from just before `on_create` until `on_remove` has run. It is empty until `on_create`
+/// has succeeded.
 const CREATED: &str = "created";
 const CLEANING: &str = "cleaning";
 /// Waiting this long for a slot that is being cleaned costs less than filling another.
@@ -38,7 +42,7 @@ pub struct Slot {
     pub folder: Folder,
     /// The checkout, with the environment of the commands that run in it.
     pub worktree: Worktree,
-    pub port: u16,
+    port: u16,
     caches: Caches,
     is_deleted: bool,
 }
@@ -102,7 +106,7 @@ impl Slot {
     pub fn lock(workspace: &Workspace, number: u32) -> Result<Option<Self>> {
         let (dir, path) = (workspace.slot_dir(number), workspace.slot_path(number));
         let Some(folder) = Folder::lock(workspace, dir, path.clone())? else { return Ok(None) };
-        let id = FIRST_ID + u64::from(number);
+        let id = FIRST_ID + (generation(&folder.dir) << 32) + u64::from(number);
         let configured =
             workspace.config.worktree.cache.as_deref().map(config::globs).transpose()?;
         let mut slot = Self {
@@ -121,11 +125,23 @@ impl Slot {
     }
 
     /// Its name and ports are its own, so that its `on_remove` can never drop a session's database.
-    pub fn surround(&mut self, workspace: &Workspace, detours: &Detours) -> Result<()> {
+    fn surround(&mut self, workspace: &Workspace, detours: &Detours) -> Result<()> {
         let worktree = Worktree { env: workspace.env.clone(), ..self.worktree.clone() };
         let name = format!("check{}", self.port);
         self.worktree = surround(worktree, &workspace.config, (&name, self.port), detours)?;
         Ok(())
+    }
+
+    /// Leads the paths in the inherited environment away from other checkouts.
+    pub fn keep_apart(
+        &mut self,
+        main_files: &MainFiles,
+        detours: &Detours,
+    ) -> Result<OtherCheckouts> {
+        let mut workspace = self.folder.workspace.clone();
+        let others = OtherCheckouts::of(&workspace, &self.folder.files, &main_files.ignored);
+        others.rewrite(&mut workspace.env);
+        self.surround(&workspace, detours).map(|()| others)
     }
 
     pub fn caches(&self) -> &Caches {
@@ -151,28 +167,48 @@ impl Slot {
         submodules::check_out(like, &self.folder.files, &main.env).map(drop)
     }
 
-    /// Runs `on_create`. `on_remove` follows when the slot is cleaned, however that ended.
-    pub fn create(&self, session: Option<&str>, task: Task) -> Result<()> {
-        let Workspace { config, .. } = &self.folder.workspace;
-        if config.worktree.on_remove.is_some() {
-            files::write_durable(&self.folder.dir.join(CREATED), session.unwrap_or_default())?;
+    /// Runs `on_create`. What it writes in tracked files stays for the gates, as in a worktree.
+    pub fn create(&mut self, task: Task) -> Result<()> {
+        let workspace = self.folder.workspace.clone();
+        let config::Worktree { on_create, on_remove, .. } = &workspace.config.worktree;
+        let file = self.folder.dir.join(CREATED);
+        let mark = |text| on_remove.as_ref().map_or(Ok(()), |_| files::write_durable(&file, text));
+        if let Some(command) = on_create {
+            mark("")?;
+            workspace.run_step("on_create", command, &self.worktree, task)?;
+            self.folder.accept_edits()?;
         }
-        let run =
-            |command| self.folder.workspace.run_step("on_create", command, &self.worktree, task);
-        config.worktree.on_create.as_deref().map_or(Ok(()), run)
+        mark("done")
     }
 
-    fn remove_created(&self, task: Task) -> Result<()> {
-        let (workspace, mark) = (&self.folder.workspace, self.folder.dir.join(CREATED));
-        let Some(session) = unless_missing(fs::read_to_string(&mark))? else { return Ok(()) };
-        if let Some(command) = &workspace.config.worktree.on_remove {
-            let mut place = self.worktree.clone();
-            place.env.set(vars::CHECKED_SESSION, session);
-            fs::create_dir_all(&place.path)?;
-            let removed = workspace.run_step("on_remove", command, &place, task);
-            removed.unwrap_or_else(|error| tracing::warn!("after a check, {error:#}"));
+    fn remove_created(&mut self, task: Task) -> Result<()> {
+        let (workspace, mark) = (self.folder.workspace.clone(), self.folder.dir.join(CREATED));
+        let Some(done) = unless_missing(fs::read(&mark))? else { return Ok(()) };
+        match &workspace.config.worktree.on_remove {
+            // Until `on_create` is through, the files here may still name the user's own database.
+            Some(command) if !done.is_empty() || is_particular(command, &workspace.config) => {
+                fs::create_dir_all(&self.worktree.path)?;
+                if let Err(error) = workspace.run_step("on_remove", command, &self.worktree, task) {
+                    tracing::warn!("after a check, {error:#}");
+                    self.take_new_name()?;
+                }
+            }
+            _ => self.take_new_name()?,
         }
         Ok(fs::remove_file(mark)?)
+    }
+
+    /// So that whatever is left under the old one is not in the way of the next `on_create`.
+    fn take_new_name(&mut self) -> Result<()> {
+        let (workspace, old) = (self.folder.workspace.clone(), self.worktree.id);
+        files::write_atomic(
+            &generation_file(&self.folder.dir),
+            (generation(&self.folder.dir) + 1).to_string(),
+        )?;
+        self.worktree.id += 1 << 32;
+        self.port = lock::ports::claim(&workspace.project, self.worktree.id)?;
+        lock::ports::release(&workspace.project, old)?;
+        self.surround(&workspace, &Detours::default())
     }
 
     fn clean(&mut self) -> Result<()> {
@@ -189,15 +225,28 @@ impl Slot {
 
     /// A script could run the last tree's programs without building its own. Cargo links them again.
     fn remove_finished_programs(&self) -> Result<()> {
-        let outputs = entries(&self.folder.files.join("target")).filter(|it| !it.is_symlink());
-        let programs = outputs.flat_map(|dir| entries(&dir)).filter(|it| it.is_file());
-        let is_program = |file: &PathBuf| {
-            file.strip_prefix(&self.folder.files).is_ok_and(|path| {
-                self.caches.has("target".as_ref()) && Omit::Caches.covers(path, false)
-            })
-        };
-        let is_own = !self.folder.files.join("target").is_symlink();
-        Ok(programs.filter(|it| is_own && is_program(it)).try_for_each(fs::remove_file)?)
+        let (checkout, tracked) =
+            (&self.folder.files, self.folder.sources().tracked().unwrap_or_default());
+        let manifests = tracked.iter().filter(|it| it.ends_with("Cargo.toml"));
+        for target in
+            manifests.map(|it| it.with_file_name("target")).filter(|it| self.caches.has(it))
+        {
+            if !disk::entry_at(checkout, &target)?.is_some_and(|it| it.is_dir()) {
+                continue;
+            }
+            let mut walk = ignore::WalkBuilder::new(checkout.join(target));
+            walk.standard_filters(false)
+                .max_depth(Some(3))
+                .filter_entry(|it| it.file_name() != "deps");
+            for file in
+                walk.build().flatten().filter(|it| it.file_type().is_some_and(|it| it.is_file()))
+            {
+                if Omit::Caches.covers(file.path().strip_prefix(checkout)?, false) {
+                    fs::remove_file(file.path())?;
+                }
+            }
+        }
+        Ok(())
     }
 
     /// Where it waits when the main checkout's test runner would find it in its place.
@@ -234,6 +283,15 @@ impl Drop for Slot {
             tracing::warn!("cannot clean {}: {error:#}", self.folder.files.display());
         }
     }
+}
+
+/// How often the slot with its records in `dir` has taken a new name.
+fn generation(dir: &Path) -> u64 {
+    fs::read_to_string(generation_file(dir)).ok().and_then(|it| it.parse().ok()).unwrap_or(0)
+}
+
+fn generation_file(dir: &Path) -> PathBuf {
+    dir.with_added_extension("generation")
 }
 
 /// The same snapshot always gives the same commit.

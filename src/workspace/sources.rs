@@ -14,7 +14,7 @@ use super::Workspace;
 use super::git_settings::GitSettings;
 use crate::files::unless_missing;
 use crate::git::{CommitId, Git, TreeId};
-use crate::worktree::plumbing::{IN_PARALLEL, new_entries, paths_in, records};
+use crate::worktree::plumbing::{IN_PARALLEL, new_entries, path_list, paths_in, records};
 use crate::worktree::tracked::Tracked;
 use crate::worktree::{objects::oid, paths};
 
@@ -84,6 +84,15 @@ impl Sources<'_> {
         let lent = self.git_dir.join("index");
         unless_missing(fs::remove_file(&lent))?;
         Ok(fs::hard_link(&self.index, &lent).or_else(|_| fs::copy(&self.index, &lent).map(drop))?)
+    }
+
+    /// Enters `paths` in the index as they are on disk, and returns its tree.
+    pub fn stage(&self, paths: &[PathBuf]) -> Result<TreeId> {
+        self.git()
+            .args(["update-index", "--remove", "-z", "--stdin"])
+            .input(path_list(paths))
+            .run()?;
+        Ok(TreeId::new(self.git().arg("write-tree").text()?))
     }
 
     pub fn tracked(&self) -> Result<Tracked> {

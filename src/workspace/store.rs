@@ -3,7 +3,7 @@
 use std::fs::{self, File};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result};
 use rayon::prelude::*;
@@ -23,6 +23,9 @@ pub const STORE: &str = "store";
 const RECORD: &str = "entry.json";
 /// Is there once the entry's files are on the disk, and so outlast a power cut.
 const SYNCED: &str = "synced";
+
+/// The install may have failed only for want of a network, so it is soon tried again.
+const SEEDED_LASTS: Duration = Duration::from_secs(3600);
 
 /// Holding one keeps it from being deleted.
 pub struct Entry {
@@ -90,11 +93,15 @@ impl Store<'_> {
         let tree = repo.find_tree(oid(tree.as_str())?)?;
         let dirs = self.dirs().into_iter().filter(|(dir, _)| paths::name(dir).starts_with(key));
         for entry in dirs.filter_map(|(dir, _)| Entry::open(dir)) {
-            let Install { outputs, reads, fingerprint, .. } = &entry.install;
-            if reads.fingerprint(&repo, &tree)? == *fingerprint
+            let Install { outputs, reads, fingerprint, is_seeded, .. } = &entry.install;
+            let age = entry.file.metadata()?.modified()?.elapsed().unwrap_or_default();
+            if !(*is_seeded && age > SEEDED_LASTS)
+                && reads.fingerprint(&repo, &tree, &self.0.project.main) == *fingerprint
                 && !outputs.iter().any(|path| tree.get_path(path).is_ok())
             {
-                entry.file.set_modified(SystemTime::now())?;
+                if !is_seeded {
+                    entry.file.set_modified(SystemTime::now())?;
+                }
                 return Ok(Some(entry));
             }
         }

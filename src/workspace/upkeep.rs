@@ -14,6 +14,8 @@ use super::slot::{SLOTS, Slot, slot_prefix};
 use super::store::Store;
 use super::usage::{Size, free_bytes};
 use super::{KEPT_PREFIX, Pool, Task, Workspace, kept_in, priority};
+use crate::config::Config;
+use crate::files::unless_missing;
 use crate::git::{self, Git};
 use crate::process::Cancel;
 use crate::session::changes::Snapshot;
@@ -69,25 +71,17 @@ impl Upkeep<'_> {
         let tracked = Tracked::by(Git::new(&project.main))?;
         let survey = Survey::of(project, &workspace.root(), &project.main, Tracked::default())?;
         let main_files = MainFiles::read(workspace)?;
-        let of_main = main_files.items(workspace, &survey, &git)?;
         let snapshot =
             Snapshot { tree: tree.clone(), base_tree: tree.clone(), merge_base: commit.clone() };
         let mut install = |order: &Order| match order.command {
             Command::Setup(_) => {
-                workspace.install_apart(order, &snapshot, &git, &project.main, task)
+                workspace.install_apart(order, &snapshot, (&git, &project.main, &main_files), task)
             }
             // Opening a repository must not run a command that nobody has trusted.
             Command::InferredFor(_) => bail!("it waits for a session"),
         };
-        let plan = Planner {
-            workspace,
-            tree: &tree,
-            git: &git,
-            of_main,
-            wanted: &main_files.wanted,
-            task,
-        }
-        .plan_leniently(&mut install)?;
+        let plan = Planner::new(workspace, &tree, (&survey, &git, &main_files), task)?
+            .plan_leniently(&mut install)?;
         if !config.worktree.spare {
             return Ok(());
         }
@@ -157,8 +151,15 @@ impl Upkeep<'_> {
         let path_in = |note: &Path| fs::read(note).ok().map(|it| PathBuf::from(as_path(&it)));
         for note in entries(&state.join("roots")) {
             if let Some(root) = path_in(&note).filter(|it| *it != workspace.root()) {
-                delete_kept(&root, &workspace.key())?;
-                fs::remove_file(note)?;
+                let mut config = Config::clone(&workspace.config);
+                config.worktree.root = Some(root.clone());
+                let earlier = Workspace { config: config.into(), ..workspace.clone() };
+                Upkeep { workspace: &earlier, ..*self }.free()?;
+                // A check may still run there.
+                if earlier.usage().is_empty() {
+                    delete_kept(&root, &workspace.key())?;
+                    fs::remove_file(note)?;
+                }
             }
         }
         for dir in entries(&workspace.root()) {
@@ -183,9 +184,15 @@ impl Upkeep<'_> {
     }
 
     fn empty_trash(&self) -> Result<()> {
-        // Another process may be deleting the same folder.
-        entries(&self.workspace.kept("trash")).for_each(|it| drop(paths::remove_all(&it)));
-        Ok(())
+        let delete = |it: PathBuf| {
+            unless_missing(paths::remove_all(&it))
+                .with_context(|| format!("cannot delete {}", it.display()))
+        };
+        entries(&self.workspace.kept("trash"))
+            .map(delete)
+            .collect::<Vec<_>>()
+            .into_iter()
+            .try_for_each(|it| it.map(drop))
     }
 }
 

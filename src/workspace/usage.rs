@@ -70,7 +70,7 @@ impl Workspace {
             Usage {
                 what: "clean checkouts",
                 count: slots.len(),
-                bytes: in_slots + disk_bytes(&self.kept(SLOTS)),
+                bytes: in_slots + disk_bytes(&self.kept(SLOTS)) + disk_bytes(&self.kept("trash")),
             },
             Usage { what: "worktree pool", count: numbers(&pool).len(), bytes: disk_bytes(&pool) },
         ];

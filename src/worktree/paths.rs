@@ -50,7 +50,10 @@ pub fn remove_all(path: &Path) -> io::Result<()> {
     }
     fs::remove_dir_all(path).or_else(|_| {
         fs::set_permissions(path, Permissions::from_mode(0o700))?;
-        fs::read_dir(path)?.try_for_each(|entry| remove_all(&entry?.path()))?;
+        // One entry that resists, such as root's, does not keep the others.
+        let outcomes: Vec<_> =
+            fs::read_dir(path)?.map(|entry| remove_all(&entry?.path())).collect();
+        outcomes.into_iter().collect::<io::Result<()>>()?;
         fs::remove_dir(path)
     })
 }

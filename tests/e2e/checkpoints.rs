@@ -8,7 +8,7 @@ use crate::support::sessions::{RESIDENT, held_until};
 use crate::support::terminal::Terminal;
 use crate::support::{Repo, assert_contains, eventually, write};
 
-const GATE: &str = "[[gates]]\nname = \"count\"\nrun = 'cat a.txt >> \"$TEST_ROOT/gate\"'";
+const GATE: &str = "[[gates]]\nname = \"count\"\nrun = 'cat a.txt >> \"$TEST_ROOT/gate\" || true'";
 
 /// A session `s` whose first turn wrote `a.txt`.
 fn after_one_turn(prepare: impl FnOnce(&Repo)) -> Repo {
@@ -128,7 +128,7 @@ fn a_rewind_that_a_crash_cut_short_is_finished_and_later_edits_stay() {
         commit_on_base(repo, ".gitattributes", "z.txt filter=slow\n");
         // Its first run waits to be let go, and then fails.
         let script = format!(
-            "[ -e \"$TEST_ROOT/reached\" ] && exec cat\necho $PPID > \"$TEST_ROOT/reached\"\n{}\nexit 1",
+            "[ -e \"$TEST_ROOT/reached\" -o \"${{PWD##*/}}\" != s ] && exec cat\necho $PPID > \"$TEST_ROOT/reached\"\n{}\nexit 1",
             held_until("end")
         );
         write(&repo.root.join("slow.sh"), &script);

@@ -26,7 +26,7 @@ fn read(path: &Value) -> String {
 
 #[test]
 fn changed_files_that_exist_are_arguments_and_never_options() {
-    let list = r#"echo "$#:$*" > "$TEST_ROOT/$SPINNEY_SESSION""#;
+    let list = r#"echo "$#:$*" > "$TEST_ROOT/$SPINNEY_CHECKED_SESSION""#;
     let repo = without_fixes(list, "paths = ['*.js']");
     repo.write("old.js", "old");
     repo.commit("Add a script");
@@ -103,7 +103,9 @@ fn only_artifacts_that_the_run_wrote_are_kept() {
     let repo = without_fixes(command, "artifacts = ['shots/*.png']");
     repo.write(".gitignore", "shots\n");
     repo.commit("Ignore screenshots");
-    repo.start("a", "touch x; mkdir shots; touch shots/old.png");
+    repo.write("shots/old.png", "");
+    repo.write(".worktreeinclude", "shots\n");
+    repo.start("a", "touch x");
     let kept = result(&repo, "a", "ready")["artifacts"].clone();
     std::fs::remove_dir_all(repo.worktree("a").join("shots")).unwrap();
     assert_eq!(kept.as_array().unwrap().iter().map(read).collect::<Vec<_>>(), ["new\n"]);
@@ -153,7 +155,8 @@ fn a_gate_gets_a_server_of_its_own_or_is_told_why_not() {
     let program = std::env::current_exe().unwrap();
     let peer = format!("'{}' --ignored --exact command_gates::peer", program.display());
     let serve = format!(
-        "serve = true\n[worktree]\nserve = '''test -e broken && echo bad import && exit 3; \
+        "serve = true\n[worktree]\nserve = '''echo $SPINNEY_PORT > \"$TEST_ROOT/port\"; \
+         test -e broken && echo bad import && exit 3; \
          echo $$ > \"$TEST_ROOT/pid\"; export ROLE=server; exec {peer}'''"
     );
     let repo = without_fixes(&format!("ROLE=client {peer}"), &serve);
@@ -166,11 +169,8 @@ fn a_gate_gets_a_server_of_its_own_or_is_told_why_not() {
     assert_contains(broken["detail"].as_str().unwrap(), "its server, which exited with 3");
     assert_eq!(read(&broken["log"]), "bad import\n");
 
-    let tell_port = "echo $SPINNEY_PORT > \"$TEST_ROOT/port\"";
-    repo.start("taken", &format!("touch x; {tell_port}; {}", held_until("go")));
-    eventually("the port is known", || repo.root_file("port").ends_with('\n'));
     let _other = TcpListener::bind(format!("127.0.0.1:{}", repo.root_file("port").trim())).unwrap();
-    repo.release("go");
+    repo.start("taken", "touch x");
     let taken = result(&repo, "taken", "needs-you");
     assert_eq!(taken["cause"], "infra");
     assert_contains(taken["detail"].as_str().unwrap(), "another server answers");
@@ -183,7 +183,7 @@ fn tried_on_base(on_base: &str) -> Repo {
     );
     let steps = r#"[worktree]
 on_create = 'mkdir "$TEST_ROOT/db-$SPINNEY_PORT"'
-on_remove = 'rmdir "$TEST_ROOT/db-$SPINNEY_PORT" && echo dropped >> "$TEST_ROOT/base"'"#;
+on_remove = 'rmdir "$TEST_ROOT/db-$SPINNEY_PORT" '"#;
     let repo = Repo::with_agent(ONE_SHOT, "max_fix_rounds = 2", &gate(&command, steps));
     write(&repo.main.join(".git/info/exclude"), ".env\n");
     repo.write(".env", "ran\n");
@@ -191,21 +191,22 @@ on_remove = 'rmdir "$TEST_ROOT/db-$SPINNEY_PORT" && echo dropped >> "$TEST_ROOT/
     repo
 }
 
-fn assert_no_scratch(repo: &Repo) {
-    assert_eq!(repo.git(&["worktree", "list"]).lines().count(), 2);
-    let folders = repo.root.join("shop.worktrees").read_dir().unwrap().flatten();
-    assert!(!folders.into_iter().any(|it| it.file_name().to_string_lossy().contains("-base-")));
+fn assert_only_sessions_have_databases(repo: &Repo, sessions: usize) {
+    let entries = || repo.root.read_dir().unwrap().flatten();
+    let databases =
+        || entries().filter(|it| it.file_name().to_string_lossy().starts_with("db-")).count();
+    eventually("the checks' are dropped", || databases() == sessions);
 }
 
 #[test]
 fn a_failure_on_the_base_is_found_once_and_reaches_no_further_agent() {
     let repo = tried_on_base("exit 1");
     assert_eq!(result(&repo, "a", "needs-you")["cause"], "base");
-    assert_no_scratch(&repo);
+    assert_only_sessions_have_databases(&repo, 1);
     repo.start("b", "touch x");
     assert_eq!(result(&repo, "b", "needs-you")["cause"], "base");
     assert_eq!(std::fs::read_to_string(repo.worktree("b").join("x")).unwrap(), "");
-    assert_eq!(repo.root_file("base"), "ran\ndropped\n");
+    assert_eq!(repo.root_file("base"), "ran\n");
 }
 
 #[test]
@@ -213,17 +214,17 @@ fn a_base_that_passes_or_has_an_accident_takes_no_blame() {
     for (on_base, runs) in [("true", 1), ("exit 75", 2)] {
         let repo = tried_on_base(on_base);
         assert_eq!(result(&repo, "a", "needs-you")["cause"], "code");
-        assert_eq!(repo.root_file("base"), "ran\ndropped\n".repeat(runs));
+        assert_eq!(repo.root_file("base"), "ran\n".repeat(runs));
     }
 }
 
 #[test]
-fn a_crash_leaves_no_scratch_worktree() {
+fn a_crash_on_the_base_leaves_no_database() {
     let repo = tried_on_base(&format!("{}; exit 1", held_until("go")));
     eventually("the base is being tried", || !repo.root_file("base").is_empty());
     repo.kill_daemon();
     repo.release("go");
     assert_eq!(result(&repo, "a", "needs-you")["cause"], "base");
-    assert_no_scratch(&repo);
-    assert_eq!(repo.root_file("base"), "ran\ndropped\n".repeat(2));
+    assert_only_sessions_have_databases(&repo, 1);
+    assert_eq!(repo.root_file("base"), "ran\n".repeat(2));
 }

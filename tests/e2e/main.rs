@@ -3,6 +3,7 @@
 mod added_files;
 mod checkpoints;
 mod clean;
+mod clean_checkout;
 mod command_gates;
 mod command_line;
 mod completions;

@@ -10,7 +10,9 @@ const COUNT: &str = r#"echo run >> "$TEST_ROOT/runs""#;
 const LOG: &str = r#"echo line >> "$TEST_ROOT/shop.worktrees/a/server.log""#;
 
 fn repo(command: &str, rest: &str) -> Repo {
-    let gate = format!("[[gates]]\nname = 'test'\nrun = '''{COUNT}; {command} '''\n{rest}");
+    let gate = format!(
+        "[[gates]]\nname = 'test'\nrun = '''{COUNT}; {command} '''\nisolate = false\n{rest}"
+    );
     Repo::with_agent(ONE_SHOT, "max_fix_rounds = 0", &gate)
 }
 
@@ -93,7 +95,10 @@ fn files_that_never_settle_come_to_the_user_and_are_checked_once_they_do() {
 
 #[test]
 fn an_agents_check_runs_each_gate_once_although_files_keep_changing() {
-    let repo = repo(LOG, &format!("[[gates]]\nname = 'second'\nrun = '''{COUNT}; {LOG} '''"));
+    let repo = repo(
+        LOG,
+        &format!("[[gates]]\nname = 'second'\nrun = '''{COUNT}; {LOG} '''\nisolate = false"),
+    );
     let check = "spinney check > $TEST_ROOT/said 2>&1; echo $? > $TEST_ROOT/code";
     repo.start("a", &format!("touch x; {check}; {}", held_until("go")));
     eventually("the check has ended", || repo.root_file("code") == "1\n");

@@ -210,9 +210,9 @@ fn discard_stops_the_agent_and_restore_brings_the_work_back() {
 #[test]
 fn set_up_commands_run_once_and_a_failure_can_be_retried() {
     let commands = r#"[worktree]
-        setup = 'echo setup >> "$TEST_ROOT/steps"; test -e "$TEST_ROOT/online" || { echo offline; exit 1; }'
-        on_create = 'echo create >> "$TEST_ROOT/steps"'
-        on_remove = 'echo remove >> "$TEST_ROOT/steps"'"#;
+        setup = 'echo setup /$(basename $PWD) >> "$TEST_ROOT/steps"; test -e "$TEST_ROOT/online" || { echo offline; exit 1; }'
+        on_create = 'echo create /$(basename $PWD) >> "$TEST_ROOT/steps"'
+        on_remove = 'echo remove /$(basename $PWD) >> "$TEST_ROOT/steps"'"#;
     let repo = Repo::with_agent(ONE_SHOT, "", &format!("{commands}\n{HAS_FILE}"));
     assert_contains(
         &repo.refused(&["new", "--name", "a", "--prompt", "do: touch done.txt"]),
@@ -223,7 +223,9 @@ fn set_up_commands_run_once_and_a_failure_can_be_retried() {
     repo.ok(&["resume", "a"]);
     repo.wait("a", "ready");
     repo.ok(&["approve", "a"]);
-    assert_eq!(repo.root_file("steps"), "setup\nsetup\ncreate\nremove\n");
+    let steps = repo.root_file("steps");
+    let own: Vec<_> = steps.lines().filter_map(|line| line.strip_suffix(" /a")).collect();
+    assert_eq!(own, ["setup", "create", "remove"]);
 }
 
 #[test]

@@ -74,7 +74,12 @@ const STATES: [&str; 10] = [
 
 /// Leaves a session in every state, and cuts the power.
 fn busy_repository() -> Repo {
-    let hold = |name: &str| format!("[ $SPINNEY_SESSION != {name} ] || {}", held_until("go"));
+    let hold = |name: &str| {
+        format!(
+            "[ ${{SPINNEY_CHECKED_SESSION:-$SPINNEY_SESSION}} != {name} ] || {}",
+            held_until("go")
+        )
+    };
     let (preparing, checking, landing) = (hold("preparing"), hold("checking"), hold("landing"));
     let tables = format!(
         "[worktree]\non_create = '{preparing}'\n[resources.db]\ncommands = ['pytest']\n\

@@ -70,7 +70,7 @@ fn no_server_outlasts_its_session_or_the_daemon() {
 }
 
 #[test]
-fn a_gate_gets_a_fresh_server_on_the_port_and_then_gives_it_back() {
+fn a_gate_gets_a_server_of_its_own_beside_the_users() {
     let hold = format!("test ! -e \"$TEST_ROOT/hold\" || {}", held_until("go"));
     let run = format!("{hold}; ROLE=client {}", peer());
     let repo = shop(&format!("[[gates]]\nname = 'e2e'\nserve = true\nrun = '''{run}'''"));
@@ -82,8 +82,7 @@ fn a_gate_gets_a_fresh_server_on_the_port_and_then_gives_it_back() {
     eventually("the gate has its own server", || {
         repo.root_file("pid").trim().parse().is_ok_and(|pid: u32| pid != first)
     });
-    repo.ok(&["serve", "a"]);
-    assert_eq!(repo.show("a")["server"]["status"], "with-gate");
+    assert!(is_alive(first));
     repo.release("go");
     assert!(check.wait().unwrap().success());
     repo.wait_for("a", "/server/status", "up");

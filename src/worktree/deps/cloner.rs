@@ -110,6 +110,7 @@ impl Cloner<'_> {
             relocated: rewritten,
             restamped: Vec::new(),
             copied_packages,
+            is_altered: false,
             obstacle_to_sharing: obstacle.map(String::from),
             entries: 1,
             bytes: 0,

@@ -119,3 +119,10 @@ pub fn is_env_file(path: &Path) -> bool {
         [".example", ".sample", ".template", ".dist"].iter().any(|end| name.ends_with(end));
     (name.starts_with(".env.") || name.ends_with(".env")) && !is_sample
 }
+
+/// Whether `path` is a package manager's own record, which differs after each install.
+pub fn is_bookkeeping(path: &Path) -> bool {
+    let is_hidden_state = name(parent(path)) == "node_modules" && name(path).starts_with('.');
+    is_hidden_state
+        || path.ancestors().any(|it| name(it).ends_with("-info") || it.ends_with("vendor/composer"))
+}

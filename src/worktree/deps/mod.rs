@@ -21,6 +21,6 @@ pub use listing::Listing;
 pub use lockfiles::is_lockfile;
 pub use outcome::Outcome;
 pub use outside::Detours;
-pub use records::Records;
+pub use records::{Cloned, Records};
 pub use relocate::Relocation;
 pub use rename::Rename;

@@ -9,6 +9,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::find::Item;
+use super::layout::Omit;
 use super::listing::{Listing, Stamp};
 use crate::worktree::kept::entries;
 use crate::worktree::record::any_paths;
@@ -31,6 +32,8 @@ pub struct Cloned {
     pub restamped: Vec<(OsString, Stamp)>,
     /// Packages that are copies of the source checkout's own code.
     pub copied_packages: Vec<String>,
+    /// `setup` has changed it since, so its listing no longer says how it differs from its source.
+    pub is_altered: bool,
     pub obstacle_to_sharing: Option<String>,
     pub entries: usize,
     pub bytes: u64,
@@ -42,13 +45,6 @@ pub(super) enum Part {
     Record,
     CloneListing,
     SourceListing,
-}
-
-impl Cloned {
-    /// The disk space that it does not share with its source.
-    pub fn cost(&self) -> u64 {
-        if self.obstacle_to_sharing.is_some() { self.bytes } else { 0 }
-    }
 }
 
 impl Records {
@@ -73,6 +69,21 @@ impl Records {
         };
         changes.retain(|path| !is_as_relocated(path));
         changes
+    }
+
+    /// From now on, what `setup` has just done to a clone is no edit.
+    pub fn accept_changes(&self, checkout: &Path, place: &Path) -> Result<()> {
+        let Some(cloned) = self.get(place).filter(|_| !self.changes(checkout, place).is_empty())
+        else {
+            return Ok(());
+        };
+        self.write(
+            place,
+            Part::Record,
+            &Cloned { is_altered: true, restamped: Vec::new(), ..cloned },
+        )?;
+        let listing = Listing::of(checkout, place, Omit::Nothing);
+        listing.map_or(Ok(()), |it| self.write(place, Part::CloneListing, &it))
     }
 
     pub fn forget(&self, place: &Path) -> Result<()> {

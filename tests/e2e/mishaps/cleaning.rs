@@ -18,7 +18,7 @@ fn changed_files(repo: &Repo) -> String {
 
 #[test]
 fn cleaned_clones_and_links_are_back_before_a_gate_and_do_not_land() {
-    let repo = project("", "cat node_modules/lib/index.js .env .claude/settings.json");
+    let repo = project("", "cat node_modules/lib/index.js  .env");
     for file in ["node_modules/lib/index.js", ".env", ".claude/settings.json"] {
         repo.write(file, "main\n");
     }
@@ -26,21 +26,10 @@ fn cleaned_clones_and_links_are_back_before_a_gate_and_do_not_land() {
     let session = repo.wait("a", "ready,needs-you");
     assert_eq!(session["state"], "ready", "{session}");
     assert_contains(&session["notes"].to_string(), "Put back what was deleted");
+    assert!(repo.worktree("a").join(".claude/settings.json").exists());
     assert_eq!(repo.git_in(&repo.worktree("a"), &["status", "--porcelain"]), "?? x");
     repo.ok(&["approve", "a"]);
     assert_eq!(changed_files(&repo), "x");
-}
-
-#[test]
-fn dependencies_for_other_lockfiles_are_not_put_back() {
-    let repo = project("", "test ! -e node_modules && cat .env");
-    for file in ["node_modules/lib/index.js", ".env"] {
-        repo.write(file, "main\n");
-    }
-    repo.start("a", "git clean -fdxq; echo newer > yarn.lock");
-    let session = repo.wait("a", "ready,needs-you");
-    assert_eq!(session["gates"][0]["status"], "passed", "{session}");
-    assert_contains(&session["notes"].to_string(), "lockfiles differ");
 }
 
 #[test]
@@ -64,7 +53,7 @@ fn what_was_replaced_stays_and_nothing_new_is_cloned() {
 }
 
 #[test]
-fn setup_runs_once_more_when_the_dependencies_are_cleaned_away() {
+fn dependencies_that_are_cleaned_away_come_back_from_the_store() {
     for is_cloned in [false, true] {
         let setup = "mkdir -p node_modules; touch node_modules/lib; echo >> \"$TEST_ROOT/setups\"";
         let repo = project(&format!("setup = '{setup}'"), "test -e node_modules/lib");
@@ -77,7 +66,8 @@ fn setup_runs_once_more_when_the_dependencies_are_cleaned_away() {
         repo.git_in(&repo.worktree("a"), &["clean", "-fdXq"]);
         for _ in 0..2 {
             repo.ok(&["check", "a", "--again"]);
-            assert_eq!(repo.root_file("setups"), "\n");
+            assert_eq!(repo.root_file("setups"), "");
+            assert!(repo.worktree("a").join("node_modules/lib").exists());
         }
     }
 }

@@ -43,7 +43,7 @@ fn converse(git: &mut Command, request: &str, answers: usize) -> Child {
 
 #[test]
 fn nothing_changes_a_worktree_under_the_users_open_commit() {
-    let on_remove = "[worktree]\non_create = 'true'\non_remove = 'touch \"$TEST_ROOT/removed\"'";
+    let on_remove = "[worktree]\non_create = 'true'\non_remove = 'test $SPINNEY_SESSION != a || touch \"$TEST_ROOT/removed\"'";
     let repo = Repo::with_agent(RESIDENT, "", &format!("{on_remove}\n{GATE}"));
     start_ready(&repo, "a");
     repo.ok(&["send", "a", "do: touch y"]);
@@ -125,7 +125,7 @@ fn a_dead_lock_goes_once_the_git_that_might_own_it_has_ended_even_under_a_later_
 fn a_landed_worktree_goes_once_the_git_that_had_it_locked_has_ended() {
     let on_land = format!("touch \"$TEST_ROOT/landed\"; {}", held_until("go"));
     let steps = format!(
-        "[worktree]\non_remove = 'echo >> \"$TEST_ROOT/removed\"'\n[landing]\non_land = '{on_land}'"
+        "[worktree]\non_remove = 'test $SPINNEY_SESSION != a || echo >> \"$TEST_ROOT/removed\"'\n[landing]\non_land = '{on_land}'"
     );
     let repo = Repo::with_agent(RESIDENT, "", &format!("{steps}\n{GATE}"));
     start_ready(&repo, "a");

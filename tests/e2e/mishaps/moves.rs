@@ -58,8 +58,7 @@ fn sessions_follow_their_repository_with_or_without_the_worktrees() {
 
 #[test]
 fn cloned_dependencies_follow_a_worktree_that_has_moved() {
-    let gate = "[[gates]]\nname = 'test'\nrun = '.venv/bin/check'";
-    let mut repo = Repo::with_agent(RESIDENT, "", gate);
+    let mut repo = Repo::with_agent(RESIDENT, "", "");
     let main = repo.main.display();
     repo.write(".git/info/exclude", ".venv/\n.env\n");
     repo.write(".env", &format!("DATA={main}/data\n"));
@@ -73,6 +72,7 @@ fn cloned_dependencies_follow_a_worktree_that_has_moved() {
 
     repo.ok(&["check", "a", "--again"]);
     let worktree = repo.root.join("store.worktrees/a");
+    stdout_of(repo.command("sh").arg(worktree.join(".venv/bin/check")));
     let variables = fs::read_to_string(worktree.join(".env")).unwrap();
     assert_eq!(variables, format!("DATA={}/data\n", worktree.display()));
 }

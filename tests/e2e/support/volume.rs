@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 /// The image is sparse, so only what is written takes room.
-const SIZE: u64 = 12 << 30;
+const SIZE: u64 = 64 << 30;
 
 /// Unmounted when dropped.
 pub struct Volume {

@@ -8,7 +8,8 @@ use super::*;
 use crate::support::{assert_contains, stdout_of};
 
 fn cloned(worktree: &Worktree) -> Vec<PathBuf> {
-    worktree.provided().unwrap().cloned
+    let provided = worktree.provided().unwrap().cloned.into_iter();
+    provided.filter(|path| worktree.path.join(path).exists()).collect()
 }
 
 #[test]

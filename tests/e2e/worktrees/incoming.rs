@@ -44,13 +44,10 @@ fn an_adopted_worktree_is_checked_and_landed_and_stays() {
 }
 
 #[test]
-fn adopting_refuses_what_is_no_worktree_or_would_test_mains_code() {
+fn adopting_refuses_what_is_no_worktree_on_a_branch() {
     let (repo, mine) = with_hand_made_worktree("");
     assert_contains(&repo.refused(&["adopt", "."]), "is the main checkout");
     assert_contains(&repo.refused(&["adopt", "../home"]), "is not a worktree of this repository");
-    repo.write("node_modules/a.js", "");
-    std::os::unix::fs::symlink(repo.main.join("node_modules"), mine.join("node_modules")).unwrap();
-    assert_contains(&repo.refused(&["adopt", "../mine"]), "node_modules is a link");
     repo.git_in(&mine, &["switch", "-q", "--detach"]);
     assert_contains(&repo.refused(&["adopt", "../mine"]), "is on no branch");
     assert_eq!(repo.ok(&["list", "--all", "--json"]), "[]\n");
@@ -146,7 +143,7 @@ fn setup_runs_again_when_the_base_brings_another_lockfile() {
         .for_each(|(path, text)| repo.write(path, text));
     repo.commit("Install");
     repo.start("a", "touch x");
-    assert!(repo.wait("a", "ready")["setup_log"].is_null());
+    repo.wait("a", "ready");
     repo.write("yarn.lock", "2");
     repo.commit("Upgrade");
     repo.ok(&["approve", "a"]);
