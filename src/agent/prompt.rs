@@ -110,7 +110,8 @@ fn gates(config: &Config) -> String {
     let gates = config.gates.iter().filter(|gate| gate.name != crate::config::BUILT_IN_GATE);
     let entries = gates.map(|gate| format!("\n- {}: {}", gate.name, gate.demand().trim_end()));
     introduced(
-        "When your turn ends these checks run, and failures come back to you \
+        "When your turn ends these checks run on a clean checkout, without the files that git \
+         ignores, and failures come back to you \
          (`spinney check` runs them now):",
         &entries.collect::<String>(),
     )
