@@ -100,7 +100,7 @@ pub struct Worktree {
     pub on_remove: Option<String>,
     /// Serves the project on `$SPINNEY_PORT`.
     pub serve: Option<String>,
-    /// For each of `setup`, `on_create` and `on_remove`.
+    /// For each of `setup`, `on_create` and `on_remove`, and each git command that can run a hook or a filter.
     #[serde(with = "humantime_serde")]
     #[schemars(with = "String")]
     pub timeout: Duration,

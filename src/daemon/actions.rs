@@ -221,6 +221,7 @@ pub async fn shut_down(core: &Handle, _: Shutdown) -> Result<()> {
         }
         core.ids().into_iter().for_each(|id| drop(core.stop_server(id)));
         core.closing_down = true;
+        core.background.cancel();
         core.tell_all(Event::Reconsider);
         Ok(())
     })

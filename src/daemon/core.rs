@@ -20,7 +20,7 @@ use super::settings::Settings;
 use super::upkeep::{Chore, Upkeep};
 use super::watcher::Watcher;
 use crate::lock::status::LockStatus;
-use crate::process::{Cancel, Env};
+use crate::process::{Cancel, Env, Scope};
 use crate::project::Project;
 use crate::protocol::daemon::TimelineEntry;
 use crate::protocol::host::PaneSize;
@@ -50,6 +50,8 @@ pub struct Core {
     pub auto_notice: Option<String>,
     pub mishaps: Mishaps,
     pub closing_down: bool,
+    /// Ends background work at a shutdown, unless that work has a cancellation of its own.
+    pub background: Cancel,
     pub started: std::time::Instant,
     /// Background work that belongs to no session.
     pub duties: usize,
@@ -78,6 +80,7 @@ pub struct Entry {
     /// What the user is told while its host is there and cannot be reached.
     pub link_notice: Option<String>,
     pub cancel: Cancel,
+    pub cancel_snapshot: Cancel,
     pub serving: Serving,
     pub checking: Checking,
     pub alarm: Option<(Duration, tokio::task::AbortHandle)>,
@@ -106,6 +109,7 @@ impl Entry {
             catching_up: false,
             link_notice: None,
             cancel: Cancel::default(),
+            cancel_snapshot: Cancel::default(),
             serving: Serving::default(),
             checking: Checking::default(),
             alarm: None,
@@ -157,6 +161,7 @@ impl Core {
             auto_notice: None,
             mishaps: Mishaps::new(rebuilt.or(moved)),
             closing_down: false,
+            background: Cancel::default(),
             started: std::time::Instant::now(),
             duties: 0,
             upkeep: Upkeep::default(),
@@ -355,6 +360,7 @@ impl Core {
             self.apply(id, effect);
         }
         self.set_alarm(id);
+        self.end_needless_snapshot(id);
         self.follow_check(id);
         self.follow_changes(id);
         self.follow_pull(id);
@@ -399,6 +405,12 @@ impl Core {
     ) {
         self.duties += 1;
         let handle = self.handle.clone();
+        let timeout = Some(self.settings.config.worktree.timeout);
+        let scope = Scope { cancel: Some(self.background.clone()), timeout };
+        let work = || {
+            let _scope = scope.enter();
+            work()
+        };
         tokio::spawn(async move {
             let result = super::handle::blocking(work).await;
             handle.post(|core| {

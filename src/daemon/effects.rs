@@ -7,7 +7,7 @@ use super::serving::Port;
 use super::upkeep::Chore;
 use crate::agent::{literal, memory, prompt, usage};
 use crate::files;
-use crate::process::Cancel;
+use crate::process::{Cancel, Scope};
 use crate::protocol::host::ToHost;
 use crate::session::event::{AgentEvent, Effect, Event, Job, Outcome, Progress};
 
@@ -108,6 +108,7 @@ impl Core {
         let is_gate = matches!(job, Job::Gate { .. });
 
         let work = move || {
+            let _scope = Scope::cancelled_by(&cancel);
             // `on_remove` may need what the server holds, such as its database.
             let _held = server.as_ref().map(Port::hold);
             let report =
@@ -126,6 +127,10 @@ impl Core {
                 report: &report,
             }
             .run(job)
+            // A git command that was cut short is no fault of the session's.
+            .or_else(|error| {
+                if cancel.is_cancelled() { Ok(Outcome::Cancelled) } else { Err(error) }
+            })
         };
         self.in_background(work, move |core, outcome| {
             let outcome = outcome.unwrap_or_else(|error| Outcome::Failed(format!("{error:#}")));

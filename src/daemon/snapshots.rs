@@ -8,6 +8,7 @@ use anyhow::{Result, bail};
 use super::core::Core;
 use super::mishaps::Loss;
 use crate::git::TreeId;
+use crate::process::{Cancel, Scope};
 use crate::session::changes::Snapshot;
 use crate::session::event::{Event, Sighting};
 use crate::session::view::State;
@@ -31,10 +32,33 @@ impl Core {
         let quick_from = quick_from.zip(self.watcher.take_named(id));
         let order = Order { session: name, last_tree, quick_from };
         let worktree = self.worktree_of(id);
-        self.in_background(move || order.carry_out(&worktree?), move |core, it| core.saw(id, it));
+        let Some(entry) = self.sessions.get_mut(&id) else { return };
+        entry.cancel_snapshot = Cancel::default();
+        let cancel = entry.cancel_snapshot.clone();
+        let take = move || {
+            let _scope = Scope::cancelled_by(&cancel);
+            order.carry_out(&worktree?)
+        };
+        self.in_background(take, move |core, it| core.saw(id, it));
+    }
+
+    /// A removal and a shutdown wait for the snapshot, which a clean filter may hold up.
+    pub fn end_needless_snapshot(&self, id: u64) {
+        let entry = self.sessions.get(&id);
+        if let Some(entry) = entry.filter(|it| self.closing_down || !it.session.has_worktree()) {
+            entry.cancel_snapshot.cancel();
+        }
+    }
+
+    /// Stands in for a snapshot that a shutdown cut short. Nothing is decided by a quick one.
+    fn last_sighting(&self, id: u64) -> Option<Sighting> {
+        let last = self.sessions.get(&id)?.session.snapshot()?.clone();
+        Some(Sighting { snapshot: Ok(last), edited: Vec::new(), is_quick: true })
     }
 
     fn saw(&mut self, id: u64, sighting: Result<Sighting>) {
+        let sighting = sighting
+            .or_else(|error| self.last_sighting(id).filter(|_| self.closing_down).ok_or(error));
         let sighting = sighting.unwrap_or_else(|error| {
             if error.is::<Loss>() {
                 self.tell(id, Event::WorktreeLost(error.to_string()));

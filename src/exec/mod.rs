@@ -17,6 +17,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 
+use self::capture::Bounds;
 use crate::process::tree::{self, Marker};
 use crate::process::{Cancel, Env, vars};
 
@@ -43,27 +44,18 @@ pub struct Stopped {
 /// One start of a command, which names the program, its arguments and its folder.
 ///
 /// A limit or a cancellation counts only in [`Self::capture`] and [`Self::wait`]. It puts the program
-/// in a process group of its own, which cannot read the terminal. Without one, no thread watches it.
+/// in a process group of its own, which cannot read the terminal.
 #[must_use]
 pub struct Launcher<'a> {
     command: &'a mut Command,
     marker: Option<&'a Marker>,
-    timeout: Option<Duration>,
-    output_limit: Option<u64>,
-    cancel: Option<&'a Cancel>,
+    bounds: Bounds<'a>,
     has_own_session: bool,
 }
 
 impl<'a> Launcher<'a> {
     pub fn new(command: &'a mut Command) -> Self {
-        Self {
-            command,
-            marker: None,
-            timeout: None,
-            output_limit: None,
-            cancel: None,
-            has_own_session: false,
-        }
+        Self { command, marker: None, bounds: Bounds::default(), has_own_session: false }
     }
 
     /// Gives the program `env` in place of this process's environment. What the command itself
@@ -107,16 +99,24 @@ impl<'a> Launcher<'a> {
         Self { has_own_session: true, ..self }
     }
 
-    pub fn timeout(self, timeout: Duration) -> Self {
-        Self { timeout: Some(timeout), ..self }
+    pub fn timeout(mut self, timeout: Duration) -> Self {
+        self.bounds.timeout = Some(timeout);
+        self
     }
 
-    pub fn limits(self, limits: Limits) -> Self {
-        Self { output_limit: Some(limits.bytes), ..self.timeout(limits.time) }
+    pub fn limits(mut self, limits: Limits) -> Self {
+        self.bounds.output_limit = Some(limits.bytes);
+        self.timeout(limits.time)
     }
 
     pub fn cancel(self, cancel: &'a Cancel) -> Self {
-        Self { cancel: Some(cancel), ..self }
+        self.cancel_with_grace(cancel, Duration::ZERO)
+    }
+
+    /// Leaves a cancelled program `grace` to finish by itself, even one that has yet to start.
+    pub fn cancel_with_grace(mut self, cancel: &'a Cancel, grace: Duration) -> Self {
+        (self.bounds.cancel, self.bounds.grace) = (Some(cancel), grace);
+        self
     }
 
     /// Runs the program to its end with `input` on stdin, and collects what it prints.
@@ -173,22 +173,16 @@ impl<'a> Launcher<'a> {
     }
 
     fn finish(mut self, input: &[u8]) -> Result<Output> {
-        if self.cancel.is_some_and(Cancel::is_cancelled) {
+        if self.bounds.is_cancelled() && self.bounds.grace.is_zero() {
             return Err(self.stopped(Stop::Cancelled));
         }
-        let can_be_stopped = self.timeout.is_some() || self.cancel.is_some();
-        if can_be_stopped && !self.has_own_session {
+        if self.bounds.can_stop() && !self.has_own_session {
             // The group tells which processes are the program's once their parent has exited.
             self.command.process_group(0);
         }
         let started = Instant::now();
         let running = self.spawn()?;
-        let outcome = if can_be_stopped {
-            let watch = Watch::new(self.timeout, self.cancel);
-            capture::watched(running, input, watch, self.output_limit)?
-        } else {
-            Ok(capture::unwatched(running, input)?)
-        };
+        let outcome = capture::finish(running, input, self.bounds)?;
         let status = outcome.as_ref().map(|output| output.status);
         tracing::debug!(?status, elapsed = ?started.elapsed(), "exit");
         crate::fail_point::ended(self.command);

@@ -2,6 +2,7 @@
 
 mod id;
 pub mod leftovers;
+mod limits;
 pub mod locks;
 pub mod loose;
 mod merge;
@@ -12,15 +13,18 @@ use std::process::{Command, Output};
 
 use anyhow::{Result, bail, ensure};
 
-use crate::exec::{Launcher, Limits};
-use crate::process::{Env, GIT_LOCATION_VARS};
+use crate::exec::{Launcher, Limits, Stopped};
+use crate::process::{Env, GIT_LOCATION_VARS, Scope};
 
 pub use id::{CommitId, TreeId};
+pub use limits::NO_HOOKS;
 
 /// Options that make git's writes outlast a power cut. On macOS the default method flushes no disk.
 pub const DURABLY: [&str; 4] = ["-c", "core.fsync=all", "-c", "core.fsyncMethod=fsync"];
 
 /// One git command, run in a given folder whatever the caller's environment points at.
+///
+/// It has a time-out. One that can wait for another program also obeys the thread's [`Scope`].
 #[must_use]
 pub struct Git {
     command: Command,
@@ -68,8 +72,8 @@ impl Git {
     }
 
     /// The raw result, for commands whose exit status is an answer.
-    pub fn output(mut self) -> Result<Output> {
-        Launcher::new(&mut self.command).capture(&self.input)
+    pub fn output(self) -> Result<Output> {
+        self.capture(None)
     }
 
     /// Stdout. A failure is an error that carries git's own words.
@@ -79,9 +83,9 @@ impl Git {
     }
 
     /// [`Self::bytes`] of a command whose output may be too much to hold.
-    pub fn bytes_within(mut self, limits: Limits) -> Result<Vec<u8>> {
+    pub fn bytes_within(self, limits: Limits) -> Result<Vec<u8>> {
         let name = self.subcommand();
-        succeeded(&name, Launcher::new(&mut self.command).limits(limits).capture(&self.input)?)
+        succeeded(&name, self.capture(Some(limits))?)
     }
 
     /// Stdout without its last newline.
@@ -100,6 +104,21 @@ impl Git {
             output if output.status.code() == Some(1) => Ok(None),
             output => Ok(Some(to_text(&succeeded(&name, output)?))),
         }
+    }
+
+    fn capture(mut self, own_limits: Option<Limits>) -> Result<Output> {
+        let name = self.subcommand();
+        let has_hooks = self.command.get_args().all(|arg| arg != NO_HOOKS);
+        let Scope { cancel, timeout } = limits::scope_of(&name, has_hooks);
+        let usual = Limits { time: timeout.unwrap_or(limits::TIMEOUT), bytes: u64::MAX };
+        let mut launcher = Launcher::new(&mut self.command).limits(own_limits.unwrap_or(usual));
+        if let Some(cancel) = &cancel {
+            launcher = launcher.cancel_with_grace(cancel, limits::GRACE);
+        }
+        launcher.capture(&self.input).map_err(|error| match error.downcast::<Stopped>() {
+            Ok(stopped) => Stopped { program: format!("git {name}"), ..stopped }.into(),
+            Err(other) => other,
+        })
     }
 
     fn subcommand(&self) -> String {

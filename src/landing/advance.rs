@@ -15,7 +15,7 @@ use super::{Journal, Published, hooked};
 use crate::files;
 use crate::git::{self, CommitId};
 use crate::process::tree::Marker;
-use crate::process::{Cancel, both};
+use crate::process::{Cancel, Scope, both};
 use crate::worktree::plumbing::{CHECKOUT_LOCKS, as_path, path_list, records};
 use crate::worktree::{Worktree, disk};
 
@@ -59,6 +59,7 @@ pub(super) fn advance_for(
     onto: &CommitId,
     commit: &CommitId,
 ) -> Result<Published> {
+    let _whole = Scope::uncancelled();
     let started = tempfile::tempfile_in(&worktree.project.git_dir)?.metadata()?.modified()?;
     let step = Advance {
         purpose,

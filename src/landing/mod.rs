@@ -20,7 +20,7 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use crate::git::{CommitId, TreeId};
-
+use crate::process::Scope;
 use crate::worktree::Worktree;
 
 pub use afterwards::{displaced, follow_up, notes};
@@ -80,6 +80,7 @@ impl Journal {
 
     /// The journal, once whatever was cut short has been settled.
     fn recover(worktree: &Worktree) -> Result<Self> {
+        let _whole = Scope::uncancelled();
         let mut journal: Self = worktree.read_journal()?;
         publish::recover(worktree, &mut journal)?;
         advance::recover(worktree, &mut journal)?;

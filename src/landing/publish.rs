@@ -11,7 +11,7 @@ use crate::config::{Config, Strategy};
 use crate::files;
 use crate::git::{self, CommitId, TreeId};
 use crate::process::tree::Marker;
-use crate::process::{Cancel, both};
+use crate::process::{Cancel, Scope, both};
 use crate::session::credit;
 use crate::worktree::plumbing::Head;
 use crate::worktree::{Staged, Worktree};
@@ -204,6 +204,7 @@ pub(super) fn recover(worktree: &Worktree, journal: &mut Journal) -> Result<()> 
 }
 
 fn put_head_back(worktree: &Worktree, journal: &mut Journal) -> Result<()> {
+    let _whole = Scope::uncancelled();
     if let Some(Committing { mut head, on_branch, index, .. }) = journal.committing.take()
         && worktree.admin_dir().is_ok()
     {

@@ -7,6 +7,7 @@ mod env;
 pub mod heap;
 mod own;
 pub mod presence;
+mod scope;
 pub mod tree;
 
 use std::path::Path;
@@ -14,12 +15,17 @@ use std::path::Path;
 pub use cancel::Cancel;
 pub use env::{Env, GIT_LOCATION_VARS, is_run_by_agent, variable, vars};
 pub use own::{keep_own_copy, own_command, own_path, set_own_path};
+pub use scope::Scope;
 
 /// Runs two jobs that mostly wait for subprocesses at the same time. Not on rayon's pool, which a
-/// clone can keep busy for seconds.
+/// clone can keep busy for seconds. Both are in the caller's [`Scope`].
 pub fn both<A, B: Send>(one: impl FnOnce() -> A, other: impl FnOnce() -> B + Send) -> (A, B) {
-    std::thread::scope(|scope| {
-        let other = scope.spawn(other);
+    let scope = Scope::current();
+    std::thread::scope(|threads| {
+        let other = threads.spawn(|| {
+            let _scope = scope.enter();
+            other()
+        });
         (one(), other.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
     })
 }

@@ -13,6 +13,7 @@ use super::record::{Claim, MARKER, holds, own_git_dir};
 use super::{Worktree, paths};
 use crate::files::{self, unless_missing};
 use crate::git::{self, CommitId, Git};
+use crate::process::Scope;
 use crate::project::Project;
 
 /// Prepares the folder that holds the worktrees, so that it stays out of the main checkout's status.
@@ -200,6 +201,7 @@ impl Worktree {
         start: Option<&CommitId>,
         earlier: Option<Claim>,
     ) -> Result<()> {
+        let _whole = Scope::uncancelled();
         let _turn = self.take_turn()?;
         self.clear_unfinished(token)?;
         if let Some(root) = self.path.parent() {

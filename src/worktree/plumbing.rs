@@ -28,7 +28,7 @@ pub struct Locked {
 
 /// Makes git look at the disk whatever the repository's config says, and run no hooks.
 const SETTINGS: [&str; 11] = [
-    "core.hooksPath=/dev/null",
+    git::NO_HOOKS,
     "core.fsmonitor=false",
     "core.ignoreStat=false",
     "core.trustctime=true",

@@ -7,6 +7,7 @@ use std::collections::{BTreeSet, HashSet};
 use std::fs::{self, File};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
@@ -18,12 +19,14 @@ use super::snapshot::Staged;
 use super::{Worktree, disk};
 use crate::files;
 use crate::git::{self, CommitId, TreeId};
-use crate::process::both;
+use crate::process::{Scope, both};
 use crate::project::Project;
 
 const TRASH_PREFIX: &str = ".spinney-trash-";
 /// Where a worktree in the trash has the records of its clones.
 const CLONE_RECORDS: &str = ".spinney-clones";
+/// For each git command that stores the files. Past it they are kept as they are, which needs no filter.
+const STORING_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Removal {
@@ -107,10 +110,12 @@ impl Worktree {
             self.clear_own_locks()?;
         }
         let stage = || self.stage().inspect_err(|why| tracing::info!("keeping all files: {why}"));
+        let storing = Scope::within(STORING_TIMEOUT);
         let (staged, (branch_tip, index)) = both(
             || exists.then(stage).and_then(Result::ok),
             || (git::branch_tip(&self.project.git_dir, &self.branch), self.index_tree(&admin)),
         );
+        drop(storing);
         let mut removal = Removal {
             name: uuid::Uuid::new_v4().simple().to_string(),
             step: Step::Removing,

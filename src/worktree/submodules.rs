@@ -6,6 +6,7 @@ use std::path::Path;
 use anyhow::Result;
 
 use super::paths;
+use crate::exec::{Stop, Stopped};
 use crate::git::Git;
 use crate::process::Env;
 
@@ -31,10 +32,15 @@ pub fn check_out(main: &Path, worktree: &Path, env: &Env) -> Result<Vec<String>>
         };
         match outcome {
             Ok(()) => notes.extend(check_out(&source, &target, env)?),
+            Err(error) if is_cancellation(&error) => return Err(error),
             Err(error) => notes.push(format!("Submodule {} is empty: {error:#}", path.display())),
         }
     }
     Ok(notes)
+}
+
+fn is_cancellation(error: &anyhow::Error) -> bool {
+    error.downcast_ref::<Stopped>().is_some_and(|it| it.reason == Stop::Cancelled)
 }
 
 /// Settings go on the command line, since `submodule init` would write to the shared config.
@@ -56,5 +62,5 @@ fn fill(source: &Path, worktree: &Path, section: &str, path: &Path, env: &Env) -
         return from_main;
     };
     Git::new(&target).args(["config", "--", "remote.origin.url", &origin]).run()?;
-    from_main.or_else(|_| update(&[]))
+    from_main.or_else(|error| if is_cancellation(&error) { Err(error) } else { update(&[]) })
 }

@@ -53,7 +53,7 @@ mod sessions;
 mod shims;
 mod shortcuts;
 mod snapshots;
-
+mod stalls;
 mod status;
 mod stored_state;
 mod strategies;
