@@ -183,6 +183,12 @@ pub fn branch_tip(git_dir: &Path, branch: &str) -> Result<Option<CommitId>> {
     tip(git_dir, &format!("refs/heads/{branch}"))
 }
 
+/// The subjects of the latest commits up to `revision`, one on each line. Merges are left out.
+pub fn recent_subjects(dir: &Path, revision: &str) -> Result<String> {
+    let list = ["rev-list", "--max-count=30", "--no-merges", "--no-commit-header", "--format=%s"];
+    Git::new(dir).args(list).args([revision, "--"]).text()
+}
+
 /// A worktree as git records it.
 pub struct Checkout {
     pub path: PathBuf,

@@ -50,6 +50,7 @@ use serde::{Deserialize, Serialize};
 
 pub use agent::{Conversation, Reporting};
 pub use commands::GO_ON;
+pub use commit_message::SubjectStyle;
 pub use keeping::Keeping;
 pub use mishaps::Remains;
 pub use name::SessionName;
@@ -84,6 +85,9 @@ pub struct Spec {
     /// It starts from the remote's `base`, and lands through a pull request.
     #[serde(default)]
     pub remote: Option<publishing::Remote>,
+    /// That of the base's log, for the commit message that is made from the title.
+    #[serde(default)]
+    pub subject_style: SubjectStyle,
 }
 
 impl Spec {

@@ -173,6 +173,7 @@ impl<'a> Traces<'a> {
             port: 0,
             after: Vec::new(),
             remote: None,
+            subject_style: Default::default(),
         })
     }
 

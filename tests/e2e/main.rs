@@ -1,6 +1,7 @@
 //! Drives the real binary against real git and PTYs. One test program, so that it links once.
 
 mod added_files;
+mod base;
 mod checkpoints;
 mod clean;
 mod clean_checkout;

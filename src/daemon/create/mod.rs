@@ -18,7 +18,7 @@ use crate::project::Project;
 use crate::protocol::daemon::{LONGEST_PROMPT, New, Start, Target};
 use crate::session::publishing::Remote;
 use crate::session::view::{SessionView, State};
-use crate::session::{Origin, Session, Spec};
+use crate::session::{Origin, Session, Spec, SubjectStyle};
 use crate::store::Store;
 use crate::tracker::Scope;
 use crate::worktree::Worktree;
@@ -124,6 +124,7 @@ impl Planner {
             false => None,
         };
         let agent = self.agent()?;
+        let subject_style = self.subject_style(&base, remote.as_ref());
         let is_named = self.request.name.is_some() || self.request.branch.is_some();
         ensure!(tasks.len() == 1 || !is_named, "--name and --branch are for one session at a time");
 
@@ -153,6 +154,7 @@ impl Planner {
                 port: 0,
                 after: self.after.clone(),
                 remote: remote.clone(),
+                subject_style,
             });
         }
         let mut specs = self.others.split_off(first);
@@ -214,6 +216,14 @@ impl Planner {
             }
             _ => self.project.default_branch(),
         }
+    }
+
+    fn subject_style(&self, base: &str, remote: Option<&Remote>) -> SubjectStyle {
+        let refs = remote.map(|it| it.tracking_ref(base)).into_iter();
+        // A remote base may not have been fetched yet.
+        let mut refs = refs.chain([format!("refs/heads/{base}")]);
+        let log = refs.find_map(|name| git::recent_subjects(&self.project.git_dir, &name).ok());
+        SubjectStyle::of(&log.unwrap_or_default())
     }
 
     fn tasks(&self) -> Result<Vec<Task>> {

@@ -171,6 +171,7 @@ impl World {
             port: 1,
             after: Vec::new(),
             remote: by_pull_request.then_some(Remote { repository, taken_up: None }),
+            subject_style: Default::default(),
         };
         Self {
             session: Session::new(spec, "talk".into(), Timestamp::UNIX_EPOCH).planning_first(plans),
