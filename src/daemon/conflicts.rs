@@ -62,7 +62,10 @@ fn watch_branches(git_dir: &Path, handle: Handle) -> notify::Result<RecommendedW
                 && stores.iter().any(|store| path.starts_with(store))
         };
         if event.map_or(true, |event| event.need_rescan() || event.paths.iter().any(is_branch)) {
-            handle.post(Core::predict_again);
+            handle.post(|core| {
+                core.upstream.note_moved_branch();
+                core.predict_again();
+            });
         }
     };
     let options = notify::Config::default().with_event_kinds(EventKindMask::CORE);

@@ -18,6 +18,7 @@ use super::pulls::Poller;
 use super::serving::Serving;
 use super::settings::Settings;
 use super::upkeep::{Chore, Upkeep};
+use super::upstream::UpstreamWatch;
 use super::watcher::Watcher;
 use crate::lock::status::LockStatus;
 use crate::process::{Cancel, Env, Scope};
@@ -46,6 +47,7 @@ pub struct Core {
     pub overview: watch::Sender<Overview>,
     pub pane_size: PaneSize,
     pub default_base: Option<String>,
+    pub upstream: UpstreamWatch,
     /// Why labelled issues do not start by themselves.
     pub auto_notice: Option<String>,
     pub mishaps: Mishaps,
@@ -155,6 +157,7 @@ impl Core {
             _lock_watch: lock::watch(&project, move || on_locks.post(Self::read_locks)).ok(),
             poller: Poller::default(),
             default_base: None,
+            upstream: UpstreamWatch::default(),
             waiters: Vec::new(),
             overview: watch::Sender::default(),
             pane_size: PaneSize::default(),
@@ -207,6 +210,7 @@ impl Core {
         work(self);
         self.serve_queues();
         self.serve_postbox();
+        self.follow_upstream();
         self.record_unfinished();
         self.wake_waiters();
         self.publish();

@@ -38,6 +38,7 @@ mod shell;
 mod snapshots;
 mod surroundings;
 mod upkeep;
+mod upstream;
 
 mod undo;
 mod watcher;

@@ -18,12 +18,18 @@ impl Core {
         views.filter(|view| !view.state.is_finished()).collect()
     }
 
+    /// The branch that a new session starts from, unless it names another.
+    pub fn base(&self) -> Option<String> {
+        self.settings.config.base.clone().or(self.default_base.clone())
+    }
+
     pub fn describe(&self) -> Overview {
         let config = &self.settings.config;
         let mut agents: Vec<_> = config.agents.keys().cloned().collect();
         agents.sort_by_key(|name| Some(name) != config.agent.as_ref());
         Overview {
-            base: config.base.clone().or(self.default_base.clone()),
+            base: self.base(),
+            behind: self.upstream.behind.clone(),
             sessions: self.open_views(),
             desks: self.open_sessions().map(|it| (it.spec.id, it.desk().clone())).collect(),
             locks: self.locks.clone(),

@@ -5,7 +5,8 @@ use std::path::PathBuf;
 use anyhow::{Result, ensure};
 
 use super::jobs::Workshop;
-use crate::git::TreeId;
+use crate::git::{Behind, TreeId};
+use crate::process::both;
 use crate::session::Origin;
 
 use crate::session::event::{Outcome, Progress};
@@ -31,12 +32,22 @@ impl Workshop<'_> {
             },
         )?;
         let carried = worktree.put_down_changes()?;
-        let mut notes =
-            self.set_up(|it| it.provision(&worktree.staged_snapshot(carried.is_some())?))?;
+        let set_up =
+            || self.set_up(|it| it.provision(&worktree.staged_snapshot(carried.is_some())?));
+        let (notes, stale_base) = both(set_up, || self.stale_base_note());
+        let mut notes = notes?;
         if let Some(first) = notes.first_mut().filter(|_| is_from_pool) {
             first.insert_str(0, "From the pool. ");
         }
-        Ok(Outcome::Prepared { notes: notes.into_iter().chain(carried).chain(outage).collect() })
+        notes.extend([carried, outage, stale_base].into_iter().flatten());
+        Ok(Outcome::Prepared { notes })
+    }
+
+    fn stale_base_note(&self) -> Option<String> {
+        let Worktree { project, base, tracking_ref: None, .. } = self.worktree else { return None };
+        let behind = Behind::of(&project.git_dir, base)?;
+        let name = &self.spec.name;
+        Some(format!("{base} was {behind} at the start. Pull it, then run `spinney sync {name}`"))
     }
 
     pub(super) fn restore(&self) -> Result<Outcome> {

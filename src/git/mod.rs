@@ -6,6 +6,7 @@ mod limits;
 pub mod locks;
 pub mod loose;
 mod merge;
+mod upstream;
 
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
@@ -18,6 +19,7 @@ use crate::process::{Env, GIT_LOCATION_VARS, Scope};
 
 pub use id::{CommitId, TreeId};
 pub use limits::NO_HOOKS;
+pub use upstream::Behind;
 
 /// Options that make git's writes outlast a power cut. On macOS the default method flushes no disk.
 pub const DURABLY: [&str; 4] = ["-c", "core.fsync=all", "-c", "core.fsyncMethod=fsync"];

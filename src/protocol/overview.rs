@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use crate::git::Behind;
 use crate::lock::status::LockStatus;
 use crate::session::desk::Desk;
 use crate::session::view::SessionView;
@@ -12,6 +13,8 @@ use crate::session::view::SessionView;
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Overview {
     pub base: Option<String>,
+    /// Set while the base lacks commits of its upstream.
+    pub behind: Option<Behind>,
     /// The unfinished ones, oldest first.
     pub sessions: Vec<SessionView>,
     /// By session.

@@ -14,7 +14,8 @@ use crate::session::view::{SessionView, State};
 pub fn header(frame: &mut Frame, area: Rect, look: &Look) {
     let (model, theme) = (look.model, look.theme);
     let base = model.overview.base.iter().map(|base| plain(base, theme.label));
-    let place = look.dotted([look.strong(&model.repository)].into_iter().chain(base));
+    let behind = model.overview.behind.iter().map(|it| plain(it.to_string(), theme.attention));
+    let place = look.dotted([look.strong(&model.repository)].into_iter().chain(base).chain(behind));
     let counts = match link_state(model, look) {
         Some(state) if look.models.len() == 1 => state.into(),
         _ => counts(look),
