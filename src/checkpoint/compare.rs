@@ -25,11 +25,11 @@ impl Since {
 impl Checkpoint {
     /// Its changes on top of the base that `now` has, and the files where that conflicts.
     fn on_base_of(&self, worktree: &Worktree, now: &Snapshot) -> Result<(TreeId, Vec<String>)> {
-        if self.merge_base == now.merge_base {
+        if self.from == now.from {
             return Ok((self.tree.clone(), Vec::new()));
         }
         let git = worktree.shared_git();
-        landing::merge_commits(git, &self.commit, &now.merge_base, Some(&self.merge_base))
+        landing::merge_commits(git, &self.commit, &now.from, Some(&self.from))
     }
 }
 

@@ -15,11 +15,11 @@ use crate::worktree::Worktree;
 
 pub use crate::session::checkpoints::{Checkpoint, Since};
 pub use compare::{note_look, plan_rewind};
-pub use rewrite::rewrite;
+pub use rewrite::{apply_hook, rewrite};
 
 impl Checkpoint {
     fn holds(&self, snapshot: &Snapshot) -> bool {
-        self.tree == snapshot.tree && self.merge_base == snapshot.merge_base
+        self.tree == snapshot.tree && self.from == snapshot.from
     }
 }
 
@@ -51,7 +51,7 @@ impl Series {
                 number: number.parse().ok()?,
                 commit: CommitId::new(fields.next()?),
                 tree: TreeId::new(fields.next()?),
-                merge_base: CommitId::new(fields.next()?),
+                from: CommitId::new(fields.next()?),
                 time: Timestamp::from_second(fields.next()?.parse().ok()?).ok()?,
                 label: fields.next()?.into(),
             })
@@ -70,8 +70,7 @@ impl Series {
         }
         let number = all.last().map_or(0, |last| last.number).checked_add(1);
         let number = number.context("there are too many checkpoints")?;
-        let commit =
-            worktree.record_commit(&snapshot.tree, [&snapshot.merge_base], &shortened(label))?;
+        let commit = worktree.record_commit(&snapshot.tree, [&snapshot.from], &shortened(label))?;
         worktree.keep_commit(&format!("{}/{number}", self.kind), &commit)?;
         for old in &all[..(all.len() + 1).saturating_sub(self.kept)] {
             let name = format!("{}{}/{}", self.prefix(worktree), old.number, old.commit);

@@ -26,8 +26,8 @@ pub fn rewrite(worktree: &Worktree, rewrite: &Rewrite, asked: Timestamp) -> Resu
     } else if staged.snapshot.tree == rewrite.from {
         refuse_obstacles(worktree, &staged, &rewrite.to)?;
         TURNS.add(worktree, &staged.snapshot, &rewrite.label)?;
-        let (merge_base, label) = (&staged.snapshot.merge_base, &rewrite.label);
-        let target = worktree.record_commit(&rewrite.to, [merge_base], &super::shortened(label))?;
+        let (from, label) = (&staged.snapshot.from, &rewrite.label);
+        let target = worktree.record_commit(&rewrite.to, [from], &super::shortened(label))?;
         worktree.keep_commit("checkpoints", &target)?;
         landing::note_taken_back(worktree, &staged, &rewrite.to)?;
         files::write_durable(&begun, asked.to_string())?;
@@ -35,10 +35,29 @@ pub fn rewrite(worktree: &Worktree, rewrite: &Rewrite, asked: Timestamp) -> Resu
     } else {
         return Ok(false);
     };
-    landing::write_tree(worktree, &staged, &to, &staged.snapshot.merge_base)?;
+    landing::write_tree(worktree, &staged, &to, &staged.snapshot.from)?;
     staged.install_index()?;
     landing::update_submodules(worktree)?;
     Ok(true)
+}
+
+/// Makes the same edits in the worktree as a commit hook made in a clean checkout.
+pub fn apply_hook(worktree: &Worktree, rewritten: &landing::Rewritten) -> Result<()> {
+    let now = worktree.snapshot()?;
+    let commit = |tree| worktree.scratch_commit(tree, &[&now.from], "Try a merge");
+    let (ours, theirs) = (commit(&now.tree)?, commit(&rewritten.tree)?);
+    let (to, conflicts) =
+        worktree.shared_git().merge_tree([&ours, &theirs], Some(&commit(&rewritten.checked)?))?;
+    let conflicts = (!conflicts.is_empty() || to == now.tree).then(|| &worktree.base);
+    if let Some(base) = conflicts {
+        anyhow::bail!(
+            "the worktree lacks what it changed. Merge {base} in with `spinney sync`, and approve again"
+        );
+    }
+    let (label, note) = ("Before a commit hook".into(), String::new());
+    let edit = Rewrite { from: now.tree, to, label, note };
+    ensure!(rewrite(worktree, &edit, Timestamp::now())?, "its files changed meanwhile");
+    Ok(())
 }
 
 fn refuse_obstacles(worktree: &Worktree, staged: &Staged, to: &TreeId) -> Result<()> {

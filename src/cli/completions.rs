@@ -76,7 +76,9 @@ fn source(command: &str, arg: &Arg) -> Option<Source> {
         ("restore", "session") => |it| sessions(it, |state| state == State::Discarded),
         ("undo", "session") => |it| sessions(it, |state| state == State::Landed),
         ("clean", "sessions") => |it| sessions(it, State::is_finished),
-        (_, "session" | "after" | "who") => |it| sessions(it, |state| !state.is_finished()),
+        (_, "session" | "sessions" | "after" | "who") => {
+            |it| sessions(it, |state| !state.is_finished())
+        }
         (_, "issue" | "issues") => issues,
         (_, "base" | "branch") => branches,
         (_, "agent") => |it| Ok(bare(config::in_force(it)?.agents.into_keys())),

@@ -130,6 +130,8 @@ enum Command {
     Reject(steer::Reject),
     /// Merge the base into a session; a conflict goes to its agent
     Sync(steer::Sync),
+    /// End a conflict that has no markers, keeping the file as it is
+    Resolve(steer::Resolve),
     /// Stop a session's agent and gates
     Stop(steer::Stop),
     /// Continue a paused session, or try again after a failure
@@ -231,6 +233,7 @@ fn run(Cli { repositories, command }: Cli) -> Result<ExitCode> {
         Command::Comments(command) => command.run(&project()?),
         Command::Draft(command) => command.run(&project()?),
         Command::Reject(command) => command.run(&project()?),
+        Command::Resolve(command) => command.run(&project()?),
         Command::Sync(command) => command.run(&project()?),
         Command::Stop(command) => command.run(&project()?),
         Command::Resume(command) => command.run(&project()?),

@@ -221,3 +221,21 @@ impl Restore {
         report_start(&[self.which.act(project, Action::Restore { env: Env::of_user() })?], true)
     }
 }
+
+#[derive(clap::Args)]
+pub struct Resolve {
+    /// A file, from the top of the worktree
+    #[arg(required = true, value_name = "PATH")]
+    paths: Vec<String>,
+    /// The session's name, a unique prefix or its issue [default: the session you are in]
+    #[arg(long)]
+    session: Option<String>,
+}
+
+impl Resolve {
+    pub fn run(self, project: &Project) -> Result<()> {
+        let target = Which { session: self.session }.target()?;
+        let paths = self.paths.iter().map(|it| it.trim_start_matches("./").to_owned()).collect();
+        client::ask(project, crate::protocol::daemon::Resolve { target, paths })
+    }
+}

@@ -244,7 +244,7 @@ pub(super) fn default_timeout() -> Duration {
     Duration::from_secs(30 * 60)
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Landing {
     /// How approved changes reach the base branch.
@@ -253,6 +253,15 @@ pub struct Landing {
     pub on_land: Option<String>,
     /// Changes to these paths are flagged for the user.
     pub protected: Vec<String>,
+    /// The most approved changes that are checked together. With 1, each commit is checked.
+    pub batch: NonZeroUsize,
+}
+
+impl Default for Landing {
+    fn default() -> Self {
+        let batch = const { NonZeroUsize::new(20).unwrap() };
+        Self { strategy: Strategy::default(), on_land: None, protected: Vec::new(), batch }
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, JsonSchema)]

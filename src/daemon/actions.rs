@@ -7,15 +7,65 @@ use super::handle::Handle;
 use super::queries::{caught_up, look, resolve, view};
 use crate::config::Untrusted;
 use crate::gate::BaseAnswer;
+use crate::git::TreeId;
 use crate::protocol::daemon::{
-    AcceptGitRules, Act, ActOnAll, Action, GetComments, SetPaneSize, Shutdown, Target, Trust,
+    AcceptGitRules, Act, ActOnAll, ActTogether, Action, Answer, Extent, GetComments, Resolve,
+    SetPaneSize, Shutdown, Target, Trust,
 };
 use crate::protocol::host::ToHost;
 use crate::session::event::{Command, Event};
 use crate::session::view::{SessionView, State};
 use crate::worktree::Traces;
 
-pub async fn act(core: &Handle, Act { target, action, wait }: Act) -> Result<SessionView> {
+/// An action, once all that it needs has been read.
+struct Prepared {
+    id: u64,
+    /// `None` if there is nothing to do.
+    action: Option<Action>,
+    part: Option<TreeId>,
+    wait: bool,
+}
+
+pub async fn act(core: &Handle, request: Act) -> Result<SessionView> {
+    let prepared = prepare(core, request).await?;
+    let begun = core.with(|core| core.begin(prepared)).await?;
+    conclude(core, begun).await
+}
+
+pub async fn act_together(
+    core: &Handle,
+    ActTogether(requests): ActTogether,
+) -> Result<Vec<Answer<SessionView>>> {
+    let mut prepared = Vec::new();
+    for request in requests {
+        prepared.push(prepare(core, request).await);
+    }
+    let begun = core
+        .with(|core| Ok(prepared.into_iter().map(|it| core.begin(it?)).collect::<Vec<_>>()))
+        .await?;
+    // Each waits from the start, since a session that was sent back moves on.
+    let wait = |begun: Result<Prepared>| {
+        let core = core.clone();
+        tokio::spawn(async move { conclude(&core, begun?).await })
+    };
+    let mut answers = Vec::new();
+    for waiting in begun.into_iter().map(wait).collect::<Vec<_>>() {
+        answers.push(waiting.await?.map_err(|error| format!("{error:#}")));
+    }
+    Ok(answers)
+}
+
+async fn conclude(
+    core: &Handle,
+    Prepared { id, action, wait, .. }: Prepared,
+) -> Result<SessionView> {
+    match action.filter(|_| wait) {
+        Some(action) => core.until(move |core| core.outcome(id, &action)).await,
+        None => view(core, id).await,
+    }
+}
+
+async fn prepare(core: &Handle, Act { target, mut action, wait }: Act) -> Result<Prepared> {
     let id = match (resolve(core, target.clone()).await, target) {
         (Err(unknown), Target::Named(name)) if matches!(action, Action::Restore { .. }) => {
             return Err(point_to_saved_work(core, name).await.unwrap_or(unknown));
@@ -30,26 +80,37 @@ pub async fn act(core: &Handle, Act { target, action, wait }: Act) -> Result<Ses
         _ = super::desk::comments(core, GetComments(Target::Id(id))).await;
     }
     if matches!(action, Action::Sync { .. }) && has_all_of_base(core, id).await? {
-        return view(core, id).await;
+        return Ok(Prepared { id, action: None, part: None, wait });
     }
     if matches!(action, Action::Check { .. }) && super::pulls::refresh(core, id).await? {
         let session = view(core, id).await?;
         // What is approved and pushed has only GitHub's checks left.
         if matches!(session.state, State::Landing | State::Landed) {
-            return Ok(session);
+            return Ok(Prepared { id, action: None, part: None, wait });
         }
     }
-    let given = action.clone();
-    let approves_plan = core.with(move |core| {
-        let approves_plan =
-            matches!(given, Action::Approve { .. }) && core.session(id)?.is_planning();
-        core.act(id, given).map(|()| approves_plan)
-    });
-    if !approves_plan.await? && wait {
-        core.until(move |core| core.outcome(id, &action)).await
-    } else {
-        view(core, id).await
+    let mut part = None;
+    if let Action::Approve { extent: Extent::Only(paths), tree, .. } = &mut action {
+        let (_, _, worktree, snapshot) = super::queries::changes_of(core, Target::Id(id)).await?;
+        tree.get_or_insert(snapshot.tree.clone());
+        let paths = paths.clone();
+        part = super::handle::blocking(move || {
+            Ok(Some(worktree.tree_with_only(&snapshot, &paths)?).filter(|it| *it != snapshot.tree))
+        })
+        .await?;
     }
+    Ok(Prepared { id, action: Some(action), part, wait })
+}
+
+pub async fn resolve_conflicts(core: &Handle, Resolve { target, paths }: Resolve) -> Result<()> {
+    let id = resolve(core, target).await?;
+    let worktree = core.with(move |core| core.worktree_of(id)).await?;
+    super::handle::blocking(move || worktree.resolve(&paths)).await?;
+    core.with(move |core| {
+        core.tell(id, Event::Resolved);
+        Ok(())
+    })
+    .await
 }
 
 /// For a finished session that went with the state folder.
@@ -73,10 +134,10 @@ async fn has_all_of_base(core: &Handle, id: u64) -> Result<bool> {
         let Some(snapshot) = session.snapshot().filter(|_| is_local) else {
             return Ok(None);
         };
-        Ok(Some((core.worktree_of(id)?, snapshot.merge_base.clone())))
+        Ok(Some((core.worktree_of(id)?, snapshot.from.clone())))
     });
-    let Some((worktree, merge_base)) = read.await? else { return Ok(false) };
-    super::handle::blocking(move || Ok(worktree.base_tip()? == merge_base)).await
+    let Some((worktree, from)) = read.await? else { return Ok(false) };
+    super::handle::blocking(move || Ok(worktree.base_tip()? == from)).await
 }
 
 pub async fn act_on_all(core: &Handle, ActOnAll(action): ActOnAll) -> Result<Vec<SessionView>> {
@@ -92,7 +153,7 @@ pub async fn act_on_all(core: &Handle, ActOnAll(action): ActOnAll) -> Result<Vec
         };
         let ids: Vec<_> =
             core.open_views().into_iter().filter(is_meant).map(|view| view.id).collect();
-        ids.iter().try_for_each(|&id| core.act(id, given.clone()))?;
+        ids.iter().try_for_each(|&id| core.act(id, given.clone(), None))?;
         Ok(ids)
     });
     let mut views = Vec::new();
@@ -104,7 +165,17 @@ pub async fn act_on_all(core: &Handle, ActOnAll(action): ActOnAll) -> Result<Vec
 }
 
 impl Core {
-    fn act(&mut self, id: u64, action: Action) -> Result<()> {
+    fn begin(&mut self, mut prepared: Prepared) -> Result<Prepared> {
+        if let Some(action) = prepared.action.clone() {
+            let approves_plan = matches!(action, Action::Approve { .. })
+                && self.session(prepared.id)?.is_planning();
+            prepared.wait &= !approves_plan;
+            self.act(prepared.id, action, prepared.part.take())?;
+        }
+        Ok(prepared)
+    }
+
+    fn act(&mut self, id: u64, action: Action, part: Option<TreeId>) -> Result<()> {
         let (command, env) = match action {
             Action::Send { text, env } => (Command::Send(text), Some(env)),
             Action::Reject { text, env } => (Command::Reject(text), Some(env)),
@@ -117,10 +188,11 @@ impl Core {
                 }
                 (Command::Check { again }, None)
             }
-            Action::Approve { tree, force, message, revision } => {
+            Action::Approve { tree, force, message, revision, extent } => {
                 self.prepare_approval(id, revision)?;
                 let message = message.unwrap_or(self.session(id)?.commit_message());
-                (Command::Approve { tree, force, message }, None)
+                let keeps = extent != Extent::Whole;
+                (Command::Approve { tree, force, message, keeps, part }, None)
             }
             Action::Publish { tree, force } => (Command::Publish { tree, force }, None),
             Action::Sync { env } => (Command::Sync, Some(env)),
@@ -153,6 +225,11 @@ impl Core {
             (Action::Approve { .. }, _) if session.wait_for_git().is_some() => true,
             (Action::Approve { .. } | Action::Publish { .. }, State::Landing) => false,
             (Action::Publish { .. }, _) => bail!("{} was not published: {}", view.name, setback()),
+            (Action::Approve { extent: Extent::Keep | Extent::Only(_), .. }, state)
+                if session.setback().is_none() && state != State::Discarded =>
+            {
+                true
+            }
             (Action::Approve { .. }, _) => bail!("{} did not land: {}", view.name, setback()),
             (Action::Discard, State::Discarded) => session.is_closed(),
             (Action::Discard, _) => bail!("{}: {}", view.name, setback()),

@@ -73,6 +73,7 @@ impl Workshop<'_> {
         definition: &str,
         run: u64,
         snapshot: &Snapshot,
+        is_shared: bool,
     ) -> Result<Outcome> {
         let (gate, runs) = (self.gate_named(name)?, self.dir().join("runs"));
         files::remove_numbered_before(&runs, (run + 1).saturating_sub(RUNS_KEPT))?;
@@ -88,8 +89,9 @@ impl Workshop<'_> {
         self.replenish().unwrap_or_else(|error| tracing::warn!("{error:#}"));
         let mut held = self.check.lock();
         held.take_if(|check| !check.is_for(self.workspace, snapshot));
-        let check =
-            held.get_or_insert_with(|| Check::new(self.workspace, snapshot, Some(self.owner())));
+        let check = held.get_or_insert_with(|| {
+            Check::new(self.workspace, snapshot, (!is_shared).then(|| self.owner()))
+        });
         let mut ran = match check.run(gate, dir, self.task(&self.check_logs())) {
             Ok(ran) => ran,
             Err(error) => {
@@ -153,7 +155,7 @@ impl Workshop<'_> {
         self.dir().join("check")
     }
 
-    fn owner(&self) -> Owner {
+    pub(super) fn owner(&self) -> Owner {
         Owner { worktree: self.worktree.clone(), name: self.spec.name.to_string() }
     }
 

@@ -42,6 +42,8 @@ async fn converse(stream: UnixStream, core: &Handle) -> Result<()> {
         Request::New(_)
             | Request::Act(_)
             | Request::ActOnAll(_)
+            | Request::ActTogether(_)
+            | Request::Resolve(_)
             | Request::ChangeDesk(_)
             | Request::AddComment(_)
             | Request::Free(_)
@@ -97,6 +99,8 @@ async fn answer(request: Request, mut client: Client, core: &Handle) -> Result<(
         Request::GetIssues(request) => client.reply(super::issues::list, core, request).await,
         Request::New(request) => client.reply(create::sessions, core, request).await,
         Request::Act(request) => client.reply(actions::act, core, request).await,
+        Request::ActTogether(request) => client.reply(actions::act_together, core, request).await,
+        Request::Resolve(request) => client.reply(actions::resolve_conflicts, core, request).await,
         Request::ActOnAll(request) => client.reply(actions::act_on_all, core, request).await,
         Request::GetPostNotice(request) => {
             client.reply(super::postbox::notice, core, request).await

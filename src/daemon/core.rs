@@ -28,6 +28,7 @@ use crate::protocol::host::PaneSize;
 use crate::protocol::overview::{Hold, Overview};
 use crate::session::Session;
 use crate::session::event::{Command, Effect, Event, Rules};
+use crate::session::queue::MergeQueue;
 use crate::session::view::{Reason, SessionView, State};
 use crate::store::Store;
 use crate::{known, lock};
@@ -42,6 +43,8 @@ pub struct Core {
     pub sessions: BTreeMap<u64, Entry>,
     pub watcher: Watcher,
     pub forecast: Forecast,
+    /// By base.
+    pub merge_queues: BTreeMap<String, MergeQueue>,
     pub poller: Poller,
     pub waiters: Vec<Waiter>,
     pub overview: watch::Sender<Overview>,
@@ -155,6 +158,7 @@ impl Core {
             watcher: Watcher::start(handle.clone(), &settings.files),
             forecast: Forecast::start(&project.git_dir, handle.clone()),
             _lock_watch: lock::watch(&project, move || on_locks.post(Self::read_locks)).ok(),
+            merge_queues: BTreeMap::new(),
             poller: Poller::default(),
             default_base: None,
             upstream: UpstreamWatch::default(),
@@ -209,6 +213,7 @@ impl Core {
         }
         work(self);
         self.serve_queues();
+        self.serve_merge_queues();
         self.serve_postbox();
         self.follow_upstream();
         self.record_unfinished();
@@ -239,7 +244,7 @@ impl Core {
             inspection: &self.settings.inspection,
             max_fix_rounds: self.settings.config.max_fix_rounds,
             hold: self.settings.hold.as_ref().map(Hold::message),
-            may_land: self.is_next_to_land(session),
+
             locks: &self.locks,
             closing_down: self.closing_down,
         }

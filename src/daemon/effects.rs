@@ -96,6 +96,12 @@ impl Core {
     fn start_job(&mut self, id: u64, job: Job) {
         let server = (job == Job::Remove).then(|| self.stop_server(id)).flatten();
         let worktree = self.worktree_of(id);
+        let members = match &job {
+            Job::Assemble(members) => members.iter().collect(),
+            Job::Commit(batch) => batch.members().collect(),
+            _ => Vec::new(),
+        };
+        let others: Vec<_> = members.iter().filter_map(|it| self.worktree_of(it.id).ok()).collect();
         let Some(entry) = self.sessions.get_mut(&id) else { return };
         entry.cancel = Cancel::default();
         let (spec, cancel) = (entry.session.spec.clone(), entry.cancel.clone());
@@ -120,6 +126,7 @@ impl Core {
             }
             Workshop {
                 worktree: &worktree?,
+                others: &others,
                 spec: &spec,
                 workspace: &workspace,
                 check: &check,
@@ -135,8 +142,14 @@ impl Core {
         self.in_background(work, move |core, outcome| {
             let outcome = outcome.unwrap_or_else(|error| Outcome::Failed(format!("{error:#}")));
             let outcome = if is_gate { core.excuse_gate(id, outcome) } else { outcome };
-            if prepares || matches!(outcome, Outcome::Landed(_)) {
+            if prepares || matches!(outcome, Outcome::Landed { .. }) {
                 core.tend(Chore::Stock);
+            }
+            // They are stored first, since only this job's outcome can tell them.
+            if let Outcome::Landed { others, .. } = &outcome {
+                for (other, commit) in others {
+                    core.tell(*other, Event::Carried(commit.clone()));
+                }
             }
             core.tell(id, Event::JobEnded(outcome));
         });

@@ -6,8 +6,7 @@ use anyhow::Result;
 
 use super::checks::HeldCheck;
 use crate::config::Config;
-use crate::git::CommitId;
-use crate::landing::{self, Combined, Published};
+use crate::landing::{self};
 use crate::process::Cancel;
 use crate::session::event::{Job, Outcome, Progress};
 use crate::session::{Origin, Spec};
@@ -21,6 +20,8 @@ use crate::{lock, text};
 pub struct Workshop<'a> {
     pub workspace: &'a Workspace,
     pub worktree: &'a Worktree,
+    /// Those of the sessions in its batch.
+    pub others: &'a [Worktree],
     pub spec: &'a Spec,
     pub check: &'a HeldCheck,
     pub cancel: &'a Cancel,
@@ -30,7 +31,7 @@ pub struct Workshop<'a> {
 impl Workshop<'_> {
     pub fn run(&self, job: Job) -> Result<Outcome> {
         let worktree = self.worktree;
-        if matches!(job, Job::Combine { .. } | Job::Publish { .. })
+        if matches!(job, Job::Combine { .. } | Job::Assemble(_) | Job::Commit(_))
             && let Some(commit) = landing::landed(worktree)?
         {
             return Ok(self.follow_up(commit));
@@ -38,46 +39,18 @@ impl Workshop<'_> {
         Ok(match job {
             Job::Prepare => self.prepare()?,
             Job::Restore => self.restore()?,
-            Job::Gate { name, definition, run, snapshot } => {
-                self.gate(&name, &definition, run, &snapshot)?
+            Job::Gate { name, definition, run, snapshot, is_shared } => {
+                self.gate(&name, &definition, run, &snapshot, is_shared)?
             }
             Job::GateOnBase { name, definition, snapshot } => {
                 self.gate_on_base(&name, &definition, &snapshot)?
             }
             Job::Combine { approved, is_asked } => {
-                // No gate may follow, and git is silent about commit hooks that are missing.
-                self.replenish()?;
-                let combined = self.combine(&approved, is_asked);
-                landing::displaced(worktree).map(Progress::Note).into_iter().for_each(self.report);
-                match combined? {
-                    Combined::Ready { tree, onto } => {
-                        self.follow_lockfiles(&approved, Some(&tree));
-                        Outcome::Combined { tree, onto }
-                    }
-                    Combined::Conflict { files } => {
-                        self.follow_lockfiles(&approved, None);
-                        Outcome::Conflict { files }
-                    }
-                    Combined::Edited => Outcome::Edited,
-                }
+                self.merge_base_in(&approved, || self.combine(&approved, is_asked))?
             }
-            Job::Publish { tree, onto, message } => {
-                // A step may fail after the base has moved.
-                let published =
-                    landing::publish(self.config(), worktree, &tree, &onto, &message, self.cancel)
-                        .or_else(|error| {
-                            landing::landed(worktree)
-                                .ok()
-                                .flatten()
-                                .map(|commit| Published::Landed { commit })
-                                .ok_or(error)
-                        });
-                match published? {
-                    Published::Landed { commit } => self.follow_up(commit),
-                    Published::BaseMoved => Outcome::BaseMoved,
-                    Published::Edited => Outcome::Edited,
-                }
-            }
+            Job::Assemble(members) => self.assemble(&members)?,
+            Job::Commit(batch) => self.commit(&batch)?,
+            Job::GoOn { approved } => self.go_on(&approved)?,
             Job::Rewrite { rewrite, asked } => {
                 match crate::checkpoint::rewrite(worktree, &rewrite, asked)? {
                     true => Outcome::Rewritten,
@@ -91,24 +64,6 @@ impl Workshop<'_> {
             })?,
             Job::Undo { force } => self.undo(force)?,
         })
-    }
-
-    /// Part of the landing's job, so that the next in the queue does not move the base under it.
-    fn follow_up(&self, commit: CommitId) -> Outcome {
-        if let Some(command) = &self.config().landing.on_land {
-            // The session's variables would point it at the session's port and database.
-            let on_land = || {
-                self.workspace.run_step(
-                    "on_land",
-                    command,
-                    &self.workspace.main(),
-                    self.task(&self.dir()),
-                )
-            };
-            // It has landed even if the journal cannot be written.
-            let _ = landing::follow_up(self.worktree, on_land);
-        }
-        Outcome::Landed(commit)
     }
 
     pub(super) fn config(&self) -> &Config {
@@ -158,7 +113,7 @@ impl Workshop<'_> {
                 self.worktree.path.display()
             ));
         } else {
-            let landed = landing::landed(self.worktree).ok().flatten();
+            let landed = landing::landed_files(self.worktree).ok().flatten();
             self.worktree.remove()?;
             let mut edits = self.worktree.kept_edits()?;
             edits.retain(|path| !is_bookkeeping(path));
@@ -167,8 +122,8 @@ impl Workshop<'_> {
             notes.extend((!edits.is_empty()).then(|| {
                 format!("Kept the edits in dependency folders: {}", text::listed(&edits))
             }));
-            if let Some(commit) = landed {
-                notes.extend(self.worktree.keep_unlanded(&commit)?);
+            if let Some(tree) = landed {
+                notes.extend(self.worktree.keep_unlanded(tree)?);
             }
             let left = |to: PathBuf| {
                 format!("The worktree was moved to {}, and is still there", to.display())

@@ -7,6 +7,7 @@ use crate::git::TreeId;
 use crate::github::Trouble;
 use crate::github::pull::{self, Proposal, Stage};
 use crate::landing::{self, Combined, Sent, Unreachable, Upstream};
+use crate::session::changes::Snapshot;
 use crate::session::event::{Outcome, Progress};
 use crate::session::publishing::{PullJob, PullOutcome, Push, Pushed};
 use crate::session::{Origin, credit};
@@ -76,7 +77,7 @@ impl Workshop<'_> {
                 // Only so that other sessions see the new base.
                 let _ = upstream.fetch_base();
                 match self.worktree.snapshot()?.tree == tree {
-                    true => Outcome::Landed(commit),
+                    true => Outcome::Landed { commit, others: Vec::new() },
                     false => Outcome::Edited,
                 }
             }
@@ -85,7 +86,7 @@ impl Workshop<'_> {
                 match upstream.combine_merged(&tree, pull.number, commits, gates)? {
                     Combined::Edited => Outcome::Edited,
                     Combined::Ready { tree, onto } if self.worktree.tree_of(&onto)? == tree => {
-                        Outcome::Landed(commit)
+                        Outcome::Landed { commit, others: Vec::new() }
                     }
                     _ => Outcome::Pull(PullOutcome::LeftOver),
                 }
@@ -102,7 +103,16 @@ impl Workshop<'_> {
             return Ok(Outcome::Pull(PullOutcome::Ended));
         }
         (self.report)(Progress::Doing("pushing".into()));
-        let (branch, commit) = match upstream.push(&push.tree, &push.onto, &push.message)? {
+        let base_tree = self.worktree.tree_of(&push.onto)?;
+        let snapshot = Snapshot { tree: push.tree.clone(), from: push.onto.clone(), base_tree };
+        let sent = self.with_committer(&snapshot, true, |committer| {
+            upstream.push(committer, &push.tree, &push.onto, &push.message)
+        });
+        let sent = match sent {
+            Ok(sent) => sent,
+            Err(error) => return self.offer_rewrite(error.downcast()?),
+        };
+        let (branch, commit) = match sent {
             Sent::Pushed { branch, commit } => (branch, commit),
             Sent::Moved => return Ok(Outcome::BaseMoved),
             Sent::Edited => return Ok(Outcome::Edited),

@@ -167,7 +167,7 @@ async fn read_review(
             tree: snapshot.tree,
             commit_message: session.commit_message(),
             default_message: session.unedited(DraftKind::CommitMessage).unwrap_or_default(),
-            merge_base: snapshot.merge_base,
+            from: snapshot.from,
             base_tree: snapshot.base_tree,
         })
     })

@@ -1,4 +1,4 @@
-//! The two queues: of sessions that wait to start, and of approved ones that wait to land.
+//! The queue of sessions that wait to start.
 
 use super::core::Core;
 use crate::session::Session;
@@ -48,20 +48,5 @@ impl Core {
         } else {
             Admission::Start
         }
-    }
-
-    /// One session at a time lands on a base: the one that has begun, or else the first approved.
-    pub fn is_next_to_land(&self, session: &Session) -> bool {
-        let rank = |session: &Session| {
-            session
-                .place_in_merge_queue()
-                .map(|(approved, begun)| (!begun, approved, session.spec.id))
-        };
-        let Some(own) = rank(session) else { return false };
-        let others = self.sessions.values().map(|entry| &entry.session);
-        others
-            .filter(|other| other.spec.base == session.spec.base)
-            .filter_map(rank)
-            .all(|other| own <= other)
     }
 }

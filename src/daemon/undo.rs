@@ -1,12 +1,13 @@
 //! The job of an undo. A revert is committed and checked in a clean checkout.
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, anyhow, bail};
 
 use super::jobs::Workshop;
 use crate::config::{Gate, GateKind};
 use crate::gate::Check;
 use crate::git::CommitId;
-use crate::landing::{self, Revert};
+use crate::landing::{self, Revert, Undone};
+use crate::session::changes::Snapshot;
 use crate::session::event::{GateRun, Outcome, Verdict};
 use crate::{files, gate, lock};
 
@@ -15,7 +16,14 @@ impl Workshop<'_> {
         let commit =
             |revert: &Revert| self.commit_revert(revert, force).context("nothing was undone");
         match landing::undo(self.worktree, commit) {
-            Ok(what) => Ok(Outcome::Undone(what)),
+            Ok(Undone { how, unchecked: None }) => Ok(Outcome::Undone(how)),
+            Ok(Undone { how, unchecked: Some(tip) }) => Ok(match self.check_tip(&tip) {
+                Ok(()) => Outcome::Undone(format!("{how}, which passes the gates")),
+                Err(_) if self.cancel.is_cancelled() => Outcome::Cancelled,
+                Err(why) => Outcome::Undone(format!(
+                    "{how}. That commit had been checked only in a batch, and by itself {why:#}"
+                )),
+            }),
             // The next daemon starts over.
             Err(_) if self.cancel.is_cancelled() => Ok(Outcome::Cancelled),
             Err(error) => {
@@ -27,33 +35,39 @@ impl Workshop<'_> {
     }
 
     fn commit_revert(&self, revert: &Revert, force: bool) -> Result<CommitId> {
-        let (mut check, logs) =
-            (Check::new(self.workspace, &revert.snapshot, None), self.check_logs());
-        // Hooks need the dependencies as much as gates do.
-        let checkout = check.checkout(self.task(&logs))?;
-        let commit = revert.commit(checkout.worktree(), self.cancel)?;
+        let commit =
+            self.with_committer(&revert.snapshot, false, |it| revert.commit(it, self.worktree))?;
         if !force {
-            self.check_revert(&mut check, revert)?;
+            let name = &self.spec.name;
+            self.require_passes(&revert.snapshot).map_err(|why| {
+                anyhow!("on the revert, {why:#}. `spinney undo {name} --force` overrides the gates")
+            })?;
         }
         Ok(commit)
     }
 
-    /// A reviewer judges work against its task, which a revert undoes on purpose.
-    fn check_revert(&self, check: &mut Check, revert: &Revert) -> Result<()> {
+    fn check_tip(&self, tip: &CommitId) -> Result<()> {
+        let from = self.worktree.parents_of(tip)?.into_iter().next().context("it has no parent")?;
+        let (tree, base_tree) = (self.worktree.tree_of(tip)?, self.worktree.tree_of(&from)?);
+        self.require_passes(&Snapshot { tree, from, base_tree })
+    }
+
+    /// A reviewer judges work against its task, which an undo takes back on purpose.
+    fn require_passes(&self, snapshot: &Snapshot) -> Result<()> {
         let config = self.config();
         let of_kind = |kind| config.gates.iter().filter(move |it| it.required && it.kind() == kind);
         let scans: Vec<_> = of_kind(GateKind::Scan).map(|gate| gate.name.clone()).collect();
-        let mut scanned =
-            gate::inspect(&self.workspace.main(), &revert.snapshot, config, &scans)?.runs;
+        let mut scanned = gate::inspect(&self.workspace.main(), snapshot, config, &scans)?.runs;
         for gate in of_kind(GateKind::Scan) {
             self.require_pass(gate, scanned.remove(&gate.name))?;
         }
-        let runs = self.dir().join("revert");
+        let (runs, logs) = (self.dir().join("revert"), self.check_logs());
         files::unless_missing(std::fs::remove_dir_all(&runs))?;
+        let mut check = Check::new(self.workspace, snapshot, None);
         for (number, gate) in of_kind(GateKind::Command).enumerate() {
             self.require_pass(
                 gate,
-                check.run(gate, &runs.join(number.to_string()), self.task(&self.check_logs()))?,
+                check.run(gate, &runs.join(number.to_string()), self.task(&logs))?,
             )?;
         }
         Ok(())
@@ -67,10 +81,6 @@ impl Workshop<'_> {
             Verdict::Rejected(why) | Verdict::NeedsHuman(why) => why,
         };
         let log = run.log.map(|log| format!(" (log: {})", log.display())).unwrap_or_default();
-        bail!(
-            "on the revert, `{}` {how}{log}. `spinney undo {} --force` overrides the gates",
-            gate.name,
-            self.spec.name
-        )
+        bail!("`{}` {how}{log}", gate.name)
     }
 }

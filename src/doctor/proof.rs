@@ -56,10 +56,9 @@ pub fn prove(
 fn try_gates(workspace: &Workspace, task: Task) -> Result<Vec<Finding>> {
     let Workspace { project, config, .. } = workspace;
     let base = Worktree { base: base_of(project, config)?, ..workspace.main() };
-    let merge_base = base.base_tip()?;
-    let tree = base.tree_of(&merge_base)?;
-    let mut check =
-        Check::new(workspace, &Snapshot { base_tree: tree.clone(), tree, merge_base }, None);
+    let from = base.base_tip()?;
+    let tree = base.tree_of(&from)?;
+    let mut check = Check::new(workspace, &Snapshot { base_tree: tree.clone(), tree, from }, None);
     let checkout = check.checkout(task)?.worktree().path.clone();
     let sources = sabotage::sources(&checkout, config)?;
     let (mut findings, mut candidates) = (Vec::new(), Vec::new());

@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use super::flags::Flagger;
 use super::scan::Scan;
-use crate::config::{Config, GateKind};
+use crate::config::{self, Config, GateKind};
 use crate::session::changes::Snapshot;
 use crate::session::event::{GateRun, Inspection};
 use crate::worktree::Worktree;
@@ -47,6 +47,10 @@ pub fn inspect(
         inspection.flags.extend(flags);
         inspection.added += added;
         inspection.removed += removed;
+    }
+    inspection.flags.extend(super::reverts::flags(worktree, snapshot)?);
+    if let Some(run) = inspection.runs.get_mut(config::BUILT_IN_GATE) {
+        super::scan::fail_for_conflicts(run, &worktree.unresolved(snapshot)?, &worktree.base);
     }
     Ok(inspection)
 }

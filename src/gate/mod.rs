@@ -9,6 +9,7 @@ mod flags;
 mod inputs;
 mod inspect;
 pub mod proof;
+mod reverts;
 mod reviewer;
 pub mod sabotage;
 mod scan;
@@ -30,7 +31,7 @@ pub use base::BaseAnswer;
 pub use check::{Check, NotSetUp};
 pub use inspect::inspect;
 pub use reviewer::{Question, last_object, listed_in, read_verdict, strict_object};
-pub use scan::{files_with_markers, require_clean_steps};
+pub use scan::{files_in_conflict, require_clean_steps};
 
 /// The gates of `config` as the state machine knows them.
 pub fn rules(config: &Config) -> Vec<GateRule> {

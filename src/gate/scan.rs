@@ -178,8 +178,26 @@ pub fn require_clean_steps(worktree: &Worktree, steps: &[Snapshot], gates: &[Gat
     Ok(())
 }
 
-/// The files in which the built-in gate among `gates` finds a conflict marker.
-pub fn files_with_markers(
+/// Fails the built-in gate for those of the `unresolved` paths in which it found no marker.
+pub(super) fn fail_for_conflicts(run: &mut GateRun, unresolved: &[String], base: &str) {
+    let is_unmarked = |path: &&String| run.findings.iter().all(|it| it.path != **path);
+    let paths: Vec<_> = unresolved.iter().filter(is_unmarked).collect();
+    if paths.is_empty() {
+        return;
+    }
+    let message = format!("conflicts with {base}, and is still as the merge left it");
+    let finding =
+        |path: &&String| Finding { path: (*path).clone(), line: None, message: message.clone() };
+    run.findings.extend(paths.iter().map(finding));
+    if !matches!(run.verdict, Verdict::Failed(_)) {
+        let detail = format!("found unresolved conflicts in {}", text::listed(&paths));
+        let excerpt = crate::session::conflict::how_to_choose(base);
+        run.verdict = Verdict::Failed(Failure { cause: Cause::Code, detail, excerpt });
+    }
+}
+
+/// The files with a stored conflict, or in which the built-in gate among `gates` finds a marker.
+pub fn files_in_conflict(
     worktree: &Worktree,
     snapshot: &Snapshot,
     gates: &[Gate],
@@ -188,5 +206,6 @@ pub fn files_with_markers(
     let allow = built_in.map_or(&[][..], |gate| &gate.allow);
     let scan = Scan::new(vec![Rule::conflict_markers()?], &[], allow)?;
     let files = worktree.read_edits(snapshot, |edit| scan.read(edit))?.into_iter().flatten();
-    Ok(files.filter(|hits| hits.count > 0).map(|hits| hits.path).collect())
+    let marked = files.filter(|hits| hits.count > 0).map(|hits| hits.path);
+    Ok(text::distinct(marked.chain(worktree.unresolved(snapshot)?)))
 }

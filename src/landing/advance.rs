@@ -16,6 +16,7 @@ use crate::files;
 use crate::git::{self, CommitId};
 use crate::process::tree::Marker;
 use crate::process::{Cancel, Scope, both};
+use crate::session::changes::Snapshot;
 use crate::worktree::plumbing::{CHECKOUT_LOCKS, as_path, path_list, records};
 use crate::worktree::{Worktree, disk};
 
@@ -38,26 +39,47 @@ pub(super) struct Advance {
     /// Where the base was checked out when the step began.
     #[serde(default)]
     checkout: Option<PathBuf>,
+    #[serde(default)]
+    shares: Vec<Share>,
+}
+
+/// What one session of a batch lands.
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct Share {
+    pub id: u64,
+    pub before: CommitId,
+    pub commit: CommitId,
+    pub files: Snapshot,
+    pub notes: Vec<String>,
+    pub follows_unchecked: bool,
+}
+
+impl Share {
+    fn enter(&self, journal: &mut Journal) {
+        let Self { before, commit, files, notes, follows_unchecked, .. } = self.clone();
+        (journal.before, journal.landed, journal.files) = (Some(before), Some(commit), Some(files));
+        (journal.notes, journal.follows_unchecked) = (notes, follows_unchecked);
+    }
 }
 
 /// The commits from which and to which a checkout's files go.
 type Way<'a> = (&'a CommitId, &'a CommitId);
 
-pub(super) fn advance(
+pub(super) fn land(
     worktree: &Worktree,
     journal: &mut Journal,
-    onto: &CommitId,
-    commit: &CommitId,
+    way: Way,
+    shares: Vec<Share>,
 ) -> Result<Published> {
-    advance_for(Purpose::Land, worktree, journal, onto, commit)
+    advance_for(Purpose::Land, worktree, journal, way, shares)
 }
 
 pub(super) fn advance_for(
     purpose: Purpose,
     worktree: &Worktree,
     journal: &mut Journal,
-    onto: &CommitId,
-    commit: &CommitId,
+    (onto, commit): Way,
+    shares: Vec<Share>,
 ) -> Result<Published> {
     let _whole = Scope::uncancelled();
     let started = tempfile::tempfile_in(&worktree.project.git_dir)?.metadata()?.modified()?;
@@ -68,6 +90,7 @@ pub(super) fn advance_for(
         marker: Marker::unique(),
         started,
         checkout: base_checkout(worktree)?,
+        shares,
     };
     journal.advancing = Some(step.clone());
     journal.save(worktree)?;
@@ -157,8 +180,7 @@ impl Advance {
         };
         let outcome = if has_moved {
             if self.purpose == Purpose::Land {
-                journal.landed = Some(self.commit.clone());
-                journal.before = Some(self.onto.clone());
+                self.record_landing(worktree, journal)?;
             } else {
                 journal.undone = Some(self.commit.clone());
             }
@@ -173,11 +195,28 @@ impl Advance {
             }
             Err(anyhow!("{nothing} and your checkout is as it was, because {why:#}"))
         } else {
-            Ok(Published::BaseMoved)
+            Ok(Published::Outdated)
         };
         journal.advancing = None;
         journal.save(worktree)?;
         outcome
+    }
+
+    /// The leader's journal is saved last, so that a crash leaves none of the others out.
+    fn record_landing(&self, leader: &Worktree, journal: &mut Journal) -> Result<()> {
+        (journal.before, journal.landed) = (Some(self.onto.clone()), Some(self.commit.clone()));
+        let [own, others @ ..] = &self.shares[..] else { return Ok(()) };
+        for share in others {
+            let worktree = Worktree { id: share.id, ..leader.clone() };
+            let _turn = worktree.exclusive()?;
+            // `on_land` runs once for a batch.
+            let mut journal = Journal { followed_up: true, ..worktree.read_journal()? };
+            share.enter(&mut journal);
+            journal.save(&worktree)?;
+        }
+        own.enter(journal);
+        journal.others = others.iter().map(|it| (it.id, it.commit.clone())).collect();
+        Ok(())
     }
 
     fn half_way_in(&self, worktree: &Worktree) -> Result<Option<PathBuf>> {

@@ -3,10 +3,10 @@
 use std::collections::{BTreeSet, HashSet};
 use std::path::PathBuf;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
 
-use super::{Combined, Journal, remote};
+use super::{Combined, Journal};
 use crate::config::Gate;
 use crate::gate;
 use crate::git::{CommitId, Git, TreeId};
@@ -35,13 +35,15 @@ pub(super) struct Sources {
     pub skips_base: bool,
     /// A commit of the session's whose changes the base has, though not the commit itself.
     pub base_from: Option<CommitId>,
+    /// The session's commits have landed, so its branch starts again at the base.
+    pub restarts: bool,
 }
 
 impl Sources {
     /// The next commit that the worktree lacks.
     fn missing(&self, worktree: &Worktree, staged: &Staged) -> Option<CommitId> {
-        let theirs = self.theirs.clone().filter(|it| remote::is_behind(worktree, &staged.head, it));
-        let lacks_base = !self.skips_base && staged.snapshot.merge_base != staged.base_tip;
+        let theirs = self.theirs.clone().filter(|it| !worktree.has_taken_in(&staged.head, it));
+        let lacks_base = !self.skips_base && staged.snapshot.from != staged.base_tip;
         theirs.or_else(|| lacks_base.then(|| staged.base_tip.clone()))
     }
 }
@@ -52,6 +54,27 @@ pub fn combine(worktree: &Worktree, approved: &TreeId, gates: &[Gate]) -> Result
     combine_with(worktree, approved, gates, &Sources::default())
 }
 
+/// As [`combine`], for a session that has landed `approved`, or a part of it, and may land again.
+pub fn go_on(worktree: &Worktree, approved: &TreeId, gates: &[Gate]) -> Result<Combined> {
+    let turn = worktree.exclusive()?;
+    if Journal::recover(worktree)?.landed.is_some() {
+        Journal::default().save(worktree)?;
+    }
+    drop(turn);
+    combine_with(worktree, approved, gates, &Sources { restarts: true, ..Sources::default() })
+}
+
+/// The latest of the commits that `later` has and `earlier` lacks, one to a line.
+pub fn commits_between(
+    worktree: &Worktree,
+    earlier: &CommitId,
+    later: &CommitId,
+) -> Result<String> {
+    let list = ["rev-list", "--max-count=30", "--no-commit-header", "--format=- %h %s"];
+    let listed = worktree.shared_git().args(list).arg(format!("{earlier}..{later}")).text()?;
+    Ok(crate::text::printable(&listed).into())
+}
+
 pub(super) fn combine_with(
     worktree: &Worktree,
     approved: &TreeId,
@@ -60,9 +83,7 @@ pub(super) fn combine_with(
 ) -> Result<Combined> {
     let _turn = worktree.exclusive()?;
     let mut journal = Journal::recover(worktree)?;
-    if let Some(commit) = &journal.landed {
-        bail!("this session has already landed as {}", commit.short());
-    }
+    journal.require_unlanded()?;
     worktree.clear_own_locks()?;
     // Each pass puts one merge on disk, and the next one checks what that left.
     loop {
@@ -79,20 +100,18 @@ pub(super) fn combine_with(
                 check_out(worktree, &staged, merge, &mut journal)?;
                 continue;
             }
-            // With another merge base, the same tree would stand for other changes.
-            Some(merge) if merge.to == snapshot.tree && merge.onto == snapshot.merge_base => {
-                // Conflicts that left the approved files as they were are reported once.
-                if !merge.conflicts.is_empty() {
-                    journal.merge.take_if(|merge| merge.to == merge.approved);
-                    journal.save(worktree)?;
-                    return Ok(Combined::Conflict { files: merge.conflicts });
+            // With another `from`, the same tree would stand for other changes.
+            Some(merge) if merge.to == snapshot.tree && merge.onto == snapshot.from => {
+                let files = gate::files_in_conflict(worktree, snapshot, gates)?;
+                if !files.is_empty() {
+                    return Ok(Combined::Conflict { files });
                 }
                 if missing.is_none() {
                     return Ok(Combined::Ready { tree: merge.to, onto: merge.onto });
                 }
             }
             _ if snapshot.tree == *approved => {
-                let files = gate::files_with_markers(worktree, snapshot, gates)?;
+                let files = gate::files_in_conflict(worktree, snapshot, gates)?;
                 if !files.is_empty() {
                     return Ok(Combined::Conflict { files });
                 }
@@ -101,7 +120,7 @@ pub(super) fn combine_with(
         }
         let Some(theirs) = missing else {
             staged.keep("checkpoints")?;
-            let (tree, onto) = (snapshot.tree.clone(), snapshot.merge_base.clone());
+            let (tree, onto) = (snapshot.tree.clone(), snapshot.from.clone());
             return Ok(Combined::Ready { tree, onto });
         };
         let checkpoint = staged.save("checkpoints")?;
@@ -120,7 +139,7 @@ fn plan(
     approved: &TreeId,
 ) -> Result<Merge> {
     let is_base = theirs == staged.base_tip;
-    let from = sources.base_from.as_ref().filter(|_| is_base);
+    let from = is_base.then(|| sources.base_from.as_ref().unwrap_or(&staged.snapshot.from));
     let (to, conflicts) = merge_commits(worktree.plumbing(), &ours, &theirs, from)?;
     let name = if is_base { &worktree.base } else { "what others pushed" };
     let message = format!("Merge {name} into {}", worktree.branch);
@@ -129,10 +148,15 @@ fn plan(
     // A branch that the agent switched to is not ours to move.
     let branch = staged.head.branch.clone().filter(|branch| *branch == worktree.branch);
     let head = match conflicts.is_empty() {
+        true if sources.restarts => {
+            let branch = branch.filter(|_| worktree.made_branch());
+            Head { branch, commit: theirs.clone(), merging: Vec::new() }
+        }
         true => Head { branch, commit: merged, merging: Vec::new() },
         false => Head { branch, commit: ours, merging: vec![theirs.clone()] },
     };
-    let onto = if is_base { theirs } else { worktree.merge_base(&staged.base_tip, &head)? };
+    worktree.note_conflicts(&theirs, &to, &conflicts)?;
+    let onto = if is_base { theirs } else { worktree.start_if_at(&staged.base_tip, &head)? };
     let (approved, from) = (approved.clone(), staged.snapshot.tree.clone());
     Ok(Merge { approved, from, to, onto, head, conflicts, on_disk: false })
 }
@@ -169,6 +193,9 @@ fn check_out(
     }
     staged.install_index()?;
     worktree.set_head(&merge.head)?;
+    if worktree.has_taken_in(&merge.head, &merge.onto) {
+        worktree.move_start(&merge.onto)?;
+    }
     update_submodules(worktree)?;
     journal.merge = Some(Merge { on_disk: true, ..merge });
     journal.save(worktree)

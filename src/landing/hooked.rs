@@ -26,6 +26,17 @@ pub(super) fn run(
     args: &[&str],
     cancel: &Cancel,
 ) -> Result<()> {
+    output(dir, env, marker, args, cancel).map(drop)
+}
+
+/// As [`run`], and returns the end of what it printed.
+pub(super) fn output(
+    dir: &Path,
+    env: &Env,
+    marker: &Marker,
+    args: &[&str],
+    cancel: &Cancel,
+) -> Result<String> {
     run_within(TIME_LIMIT, dir, env, marker, args, cancel)
 }
 
@@ -36,7 +47,7 @@ pub(super) fn run_within(
     marker: &Marker,
     args: &[&str],
     cancel: &Cancel,
-) -> Result<()> {
+) -> Result<String> {
     let mut command = Command::new("git");
     command.current_dir(dir).args(DURABLY).args(["-c", "maintenance.auto=false"]).args(args);
     // Through these, a passphrase prompt would reach the terminal that created the session.
@@ -46,22 +57,27 @@ pub(super) fn run_within(
     command.env("GIT_TERMINAL_PROMPT", "0");
     crate::git::leftovers::mark(&mut command);
     // A file, since a pipe would stay open in whatever a hook leaves running.
-    let mut log = tempfile::tempfile()?;
+    let log = tempfile::tempfile()?;
     let launcher = Launcher::new(&mut command).env(env).marker(marker).without_terminal();
     let outcome = match launcher.log(&log)?.timeout(limit).cancel(cancel).wait() {
-        Ok(status) if status.success() => return Ok(()),
+        Ok(status) if status.success() => return end_of(log),
         Ok(_) => "failed".to_owned(),
         Err(error) => match error.downcast::<Stopped>()?.reason {
             Stop::TimedOut(_) => format!("was stopped after {}", humantime::format_duration(limit)),
             reason => reason.to_string(),
         },
     };
+    let said = end_of(log)?;
+    let colon = if said.trim().is_empty() { "" } else { ":\n" };
+    let name = args.chunks(2).find(|pair| pair[0] != "-c").map_or("", |pair| pair[0]);
+    bail!("git {name} {outcome}{colon}{}", text::printable(said.trim()))
+}
+
+fn end_of(mut log: std::fs::File) -> Result<String> {
     let mut said = Vec::new();
     log.seek(SeekFrom::Start(log.metadata()?.len().saturating_sub(QUOTED_BYTES)))?;
     log.take(QUOTED_BYTES).read_to_end(&mut said)?;
-    let said = String::from_utf8_lossy(&said);
-    let colon = if said.trim().is_empty() { "" } else { ":\n" };
-    bail!("git {} {outcome}{colon}{}", args.first().unwrap_or(&""), text::printable(said.trim()))
+    Ok(String::from_utf8_lossy(&said).into_owned())
 }
 
 /// Ends a run that outlived the process which started it.

@@ -1,12 +1,15 @@
-//! Lands a session: [`combine`] it with the base, let the gates run, then [`publish`] it.
+//! Lands approved changes: [`assemble`] them on the base, let the gates run, then [`publish`] them.
 //!
 //! Each step that could be cut short is written to the journal first, and is finished or taken
 //! back by the next call.
 
 mod advance;
 mod afterwards;
+mod batch;
 mod combine;
+mod commit;
 mod hooked;
+mod hooks;
 pub mod predict;
 mod publish;
 mod push;
@@ -21,16 +24,19 @@ use serde::{Deserialize, Serialize};
 
 use crate::git::{CommitId, TreeId};
 use crate::process::Scope;
+use crate::session::changes::Snapshot;
 use crate::worktree::Worktree;
 
 pub use afterwards::{displaced, follow_up, notes};
-pub use combine::combine;
+pub use batch::{Assembled, Unfit, assemble};
+pub use combine::{combine, commits_between, go_on};
 pub(crate) use combine::{merge_commits, obstacles, update_submodules, write_tree};
+pub use commit::{Committer, Rewritten};
 pub use publish::publish;
 pub use push::Sent;
 pub use remote::{Unreachable, Upstream};
 pub(crate) use taken_back::note_taken_back;
-pub use undo::{Revert, reopen, undo};
+pub use undo::{Revert, Undone, reopen, undo};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Combined {
@@ -47,23 +53,30 @@ pub enum Published {
     Landed {
         commit: CommitId,
     },
-    /// The session must be combined again.
-    BaseMoved,
-    /// The disk or the commit differs from the checked tree, as when a hook rewrites files.
-    Edited,
+    /// The base has moved, or a worktree has changed.
+    Outdated,
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 struct Journal {
     /// The latest merge of the base into the worktree.
     merge: Option<combine::Merge>,
-    /// `HEAD` is set aside while the commit is made.
-    committing: Option<publish::Committing>,
+    /// Its commits are being made.
+    committing: Option<commit::Committing>,
     /// The base is being moved.
     advancing: Option<advance::Advance>,
     landed: Option<CommitId>,
     /// The base's tip just before it moved to `landed`.
     before: Option<CommitId>,
+    /// The worktree's files as they landed. Before format 5 they were those of `landed`.
+    #[serde(default)]
+    files: Option<Snapshot>,
+    /// `before` was checked only as a part of a batch.
+    #[serde(default)]
+    follows_unchecked: bool,
+    /// The rest of the batch that it led, by session.
+    #[serde(default)]
+    others: Vec<(u64, CommitId)>,
     /// `on_land` has had its one chance.
     followed_up: bool,
     notes: Vec<String>,
@@ -78,11 +91,16 @@ impl Journal {
         worktree.write_journal(self.clone())
     }
 
+    fn require_unlanded(&self) -> Result<()> {
+        let Some(commit) = &self.landed else { return Ok(()) };
+        anyhow::bail!("this session has already landed as {}", commit.short())
+    }
+
     /// The journal, once whatever was cut short has been settled.
     fn recover(worktree: &Worktree) -> Result<Self> {
         let _whole = Scope::uncancelled();
         let mut journal: Self = worktree.read_journal()?;
-        publish::recover(worktree, &mut journal)?;
+        commit::recover(worktree, &mut journal)?;
         advance::recover(worktree, &mut journal)?;
         Ok(journal)
     }
@@ -93,4 +111,16 @@ impl Journal {
 pub fn landed(worktree: &Worktree) -> Result<Option<CommitId>> {
     let _turn = worktree.exclusive()?;
     Ok(Journal::recover(worktree)?.landed)
+}
+
+/// The other sessions that landed in the batch which this one led, each with its commit.
+pub fn landed_with(worktree: &Worktree) -> Result<Vec<(u64, CommitId)>> {
+    Ok(worktree.read_journal::<Journal>()?.others)
+}
+
+/// The worktree's files at the moment when the session landed, if it has.
+pub fn landed_files(worktree: &Worktree) -> Result<Option<TreeId>> {
+    let Some(commit) = landed(worktree)? else { return Ok(None) };
+    let files = worktree.read_journal::<Journal>()?.files;
+    files.map_or_else(|| worktree.tree_of(&commit), |it| Ok(it.tree)).map(Some)
 }

@@ -6,15 +6,12 @@ use std::hash::Hash;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
-use git2::{Repository, Signature};
 
 use crate::git::{CommitId, Git, TreeId};
 use crate::process::both;
 use crate::session::changes::Snapshot;
 use crate::session::view::Conflict;
 use crate::worktree::Worktree;
-use crate::worktree::objects::oid;
-use crate::worktree::plumbing::OWN_EMAIL;
 
 /// Fewer merges than this are not worth a second process.
 const MANY_MERGES: usize = 16;
@@ -62,11 +59,11 @@ impl Predictor {
     pub fn predict(&mut self, repository: &Worktree, works: &[Work]) -> Result<Vec<Prediction>> {
         let tip = repository.base_tip()?;
         let mut predictions = vec![Prediction::default(); works.len()];
-        let side = |work: &Work| (work.snapshot.tree.clone(), work.snapshot.merge_base.clone());
+        let side = |work: &Work| (work.snapshot.tree.clone(), work.snapshot.from.clone());
         let mut sides: Vec<Side> = works.iter().map(side).collect();
 
         let mut starts: Vec<_> = works.iter().map(|it| it.snapshot.base_tree.clone()).collect();
-        let (objects, tip_tree) = (repository.objects()?, repository.tree_of(&tip)?);
+        let tip_tree = repository.tree_of(&tip)?;
 
         let old: Vec<_> = (0..works.len()).filter(|at| sides[*at].1 != tip).collect();
         let both_sides =
@@ -76,7 +73,12 @@ impl Predictor {
         for (at, [ours, theirs]) in old.into_iter().zip(paths.as_chunks().0) {
             if let Some(shared) = ours.meet(theirs) {
                 behind.push((at, shared));
-                merges.push([self.commit(&objects, &sides[at])?, tip.clone()]);
+                // As a change to `from`, the tip meets the session there, whatever its history is.
+                let theirs = (tip_tree.clone(), sides[at].1.clone());
+                merges.push([
+                    self.commit(repository, &sides[at])?,
+                    self.commit(repository, &theirs)?,
+                ]);
             }
         }
         for ((at, shared), trial) in behind.into_iter().zip(self.merge(repository, &tip, &merges)?)
@@ -92,7 +94,10 @@ impl Predictor {
         for (a, b) in (0..works.len()).flat_map(|b| (0..b).map(move |a| (a, b))) {
             if let Some(shared) = paths[a].meet(&paths[b]) {
                 pairs.push((a, b, shared));
-                merges.push([self.commit(&objects, &sides[a])?, self.commit(&objects, &sides[b])?]);
+                merges.push([
+                    self.commit(repository, &sides[a])?,
+                    self.commit(repository, &sides[b])?,
+                ]);
             }
         }
         for ((a, b, shared), trial) in pairs.into_iter().zip(self.merge(repository, &tip, &merges)?)
@@ -122,15 +127,9 @@ impl Predictor {
         Ok(pairs.iter().map(|pair| self.paths.used[pair].clone()).collect())
     }
 
-    /// No ref ever leads to it, so it need not survive a power cut.
-    fn commit(&mut self, objects: &Repository, side: &Side) -> Result<CommitId> {
-        self.commits.get_or_make(side.clone(), || {
-            let tree = objects.find_tree(oid(side.0.as_str())?)?;
-            let parent = objects.find_commit(oid(side.1.as_str())?)?;
-            let own = Signature::now("spinney", OWN_EMAIL)?;
-            let commit = objects.commit(None, &own, &own, "Try a merge", &tree, &[&parent])?;
-            Ok(CommitId::new(commit.to_string()))
-        })
+    fn commit(&mut self, repository: &Worktree, side: &Side) -> Result<CommitId> {
+        let make = || repository.scratch_commit(&side.0, &[&side.1], "Try a merge");
+        self.commits.get_or_make(side.clone(), make)
     }
 
     /// At most two git processes make all the merges that are not known yet.

@@ -3,13 +3,13 @@
 use anyhow::{Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 
-use super::remote::{Upstream, is_behind};
+use super::commit::{Committer, Rewritten};
+use super::remote::Upstream;
 use super::series::Goal;
-use super::{Journal, hooked, merge_commits, publish};
+use super::{Journal, hooks, merge_commits};
 use crate::git::{CommitId, TreeId};
 use crate::process::tree::Marker;
 use crate::session::credit;
-use crate::worktree::Staged;
 use crate::worktree::plumbing::Head;
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -38,7 +38,13 @@ pub enum Sent {
 
 impl Upstream<'_> {
     /// Pushes `tree`, which the worktree holds and which has the base up to `onto`, as one commit.
-    pub fn push(&self, tree: &TreeId, onto: &CommitId, message: &str) -> Result<Sent> {
+    pub fn push(
+        &self,
+        committer: &mut Committer,
+        tree: &TreeId,
+        onto: &CommitId,
+        message: &str,
+    ) -> Result<Sent> {
         let worktree = self.worktree;
         let _turn = worktree.exclusive()?;
         let mut journal = Journal::recover(worktree)?;
@@ -57,9 +63,10 @@ impl Upstream<'_> {
             return Ok(Sent::Edited);
         }
         // A commit of this tree would revert what it lacks.
-        let is_foreign =
-            |tip: &CommitId| !journal.branch.is_own(tip) && is_behind(worktree, &staged.head, tip);
-        if staged.snapshot.merge_base != *onto || tip.as_ref().is_some_and(is_foreign) {
+        let is_foreign = |tip: &CommitId| {
+            !journal.branch.is_own(tip) && !worktree.has_taken_in(&staged.head, tip)
+        };
+        if staged.snapshot.from != *onto || tip.as_ref().is_some_and(is_foreign) {
             return Ok(Sent::Moved);
         }
         let base = &worktree.base;
@@ -72,16 +79,18 @@ impl Upstream<'_> {
         }
         let message = credit::removed_from(message);
         let from = Recipe { tree: tree.clone(), onto: onto.clone(), tip: tip.clone(), message };
+        // A hook may ask for a snapshot.
+        drop(staged);
         let commit = match made.filter(|made| made.from == from) {
-            Some(made) => {
-                drop(staged);
-                made.commit
-            }
-            None => match self.commit(&mut journal, staged, &from, &name)? {
-                Some(commit) => commit,
-                None => return Ok(Sent::Edited),
-            },
+            Some(made) => made.commit,
+            None => self.commit(committer, &mut journal, &from, &name)?,
         };
+        let staged = worktree.stage()?;
+        if staged.snapshot.tree != *tree {
+            return Ok(Sent::Edited);
+        }
+        staged.install_index()?;
+        drop(staged);
         journal.branch.name = Some(name.clone());
         journal.branch.made = Some(Made { commit: commit.clone(), from });
         journal.save(worktree)?;
@@ -92,8 +101,7 @@ impl Upstream<'_> {
         let options = ["--quiet", "--no-follow-tags", "--recurse-submodules=check"];
         let args = [&["push"][..], &options, &["--", remote, &refspec]].concat();
         ensure!(!self.cancel.is_cancelled(), "it was cancelled; nothing was pushed");
-        let pushed =
-            hooked::run(&worktree.path, &worktree.env, &Marker::unique(), &args, self.cancel);
+        let pushed = hooks::run_git(worktree, &Marker::unique(), &args, self.cancel);
         if let Err(refusal) = pushed {
             // The branch tells an outage, a lost answer and a lost race from a refusal.
             self.fetch_branch(&journal.branch)?;
@@ -114,11 +122,11 @@ impl Upstream<'_> {
 
     fn commit(
         &self,
+        committer: &mut Committer,
         journal: &mut Journal,
-        staged: Staged,
         Recipe { tree, onto, tip, message }: &Recipe,
         name: &str,
-    ) -> Result<Option<CommitId>> {
+    ) -> Result<CommitId> {
         let worktree = self.worktree;
         let parent = tip.as_ref().unwrap_or(onto);
         let merged = Some(onto.clone()).filter(|onto| !worktree.is_ancestor(onto, parent));
@@ -131,16 +139,17 @@ impl Upstream<'_> {
         ensure!(!message.trim().is_empty(), "the commit message is empty; nothing was pushed");
         let goal = Goal { worktree, tree, onto, message };
         let draft = goal.approved(tree);
-        publish::commit(goal, journal, staged, None, self.cancel, |committer, _| {
-            committer.one(&draft, parent, merged)
-        })
+        match committer.commit(worktree, journal, |writer| writer.one(&draft, parent, merged)) {
+            Err(why) if !why.is::<Rewritten>() => bail!("nothing was pushed, because {why:#}"),
+            made => made,
+        }
     }
 
     /// Puts `commit` in the worktree's history, so that later merges start from it.
     fn stand_on(&self, commit: &CommitId, tree: &TreeId) -> Result<()> {
         let worktree = self.worktree;
         let head = worktree.head()?;
-        if !is_behind(worktree, &head, commit) {
+        if worktree.has_taken_in(&head, commit) {
             return Ok(());
         }
         let branch = head.branch.filter(|branch| *branch == worktree.branch);

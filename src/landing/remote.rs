@@ -16,7 +16,6 @@ use crate::process::tree::Marker;
 use crate::session::name;
 use crate::session::publishing::Pushed;
 use crate::worktree::Worktree;
-use crate::worktree::plumbing::Head;
 use crate::{files, text};
 
 const FETCH_LIMIT: Duration = Duration::from_secs(120);
@@ -96,7 +95,7 @@ impl Upstream<'_> {
         let commit = self.locate(&branch)?.1.or(branch.known.clone());
         let commit = commit.context("the pull request's branch is gone")?;
         let theirs = self.admit(&branch, Some(commit.clone()))?;
-        let sources = Sources { theirs, skips_base: true, base_from: None };
+        let sources = Sources { theirs, skips_base: true, ..Sources::default() };
         let combined = combine_with(self.worktree, tree, gates, &sources)?;
         Ok((combined, Pushed { tree: self.worktree.tree_of(&commit)?, commit }))
     }
@@ -134,7 +133,7 @@ impl Upstream<'_> {
         let theirs = tip.filter(|tip| !branch.is_own(tip));
         if let Some(tip) = theirs.as_ref().filter(|_| self.is_wary && branch.fork.is_some()) {
             ensure!(
-                !is_behind(self.worktree, &self.worktree.head()?, tip),
+                self.worktree.has_taken_in(&self.worktree.head()?, tip),
                 "a stranger's fork has new commits, up to {}, and none is here yet. Read them on \
                  GitHub; `spinney sync` then takes them in, and the gates run their code",
                 tip.short()
@@ -191,13 +190,13 @@ impl Upstream<'_> {
         let start = ["fetch", "--quiet", "--no-write-fetch-head", pruning];
         let args = [&start[..], &only_that, &["--", remote, refspec]].concat();
         let marker = Marker::unique();
-        hooked::run_within(FETCH_LIMIT, &project.main, env, &marker, &args, self.cancel).map_err(
-            |error| {
+        hooked::run_within(FETCH_LIMIT, &project.main, env, &marker, &args, self.cancel)
+            .map(drop)
+            .map_err(|error| {
                 let said = error.to_string();
                 let cause = said.lines().nth(1).unwrap_or(&said).trim_start_matches("fatal: ");
                 Unreachable { remote: remote.into(), cause: text::one_line(cause) }.into()
-            },
-        )
+            })
     }
 }
 
@@ -206,8 +205,4 @@ impl Branch {
     pub fn is_own(&self, tip: &CommitId) -> bool {
         self.known.as_ref() == Some(tip) || self.made.as_ref().is_some_and(|it| it.commit == *tip)
     }
-}
-
-pub(super) fn is_behind(worktree: &Worktree, head: &Head, commit: &CommitId) -> bool {
-    !std::iter::once(&head.commit).chain(&head.merging).any(|own| worktree.is_ancestor(commit, own))
 }

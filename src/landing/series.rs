@@ -77,6 +77,12 @@ impl Goal<'_> {
             (None, Some(_)) => self.onto.clone(),
         };
         taken_back::require_none(self.worktree)?;
+        let from = self.worktree.start_if_at(&self.worktree.base_tip()?, head)?;
+        ensure!(
+            self.worktree.has_taken_in(head, &from),
+            "they may hold changes that were taken off {}",
+            self.worktree.base
+        );
         let mut drafts = self.replay(&start, &own)?;
         gate::require_clean_steps(self.worktree, &self.steps(&pushed, &start, &drafts)?, gates)?;
         let reached = match drafts.last() {
@@ -95,7 +101,7 @@ impl Goal<'_> {
         start: &CommitId,
         drafts: &[Draft],
     ) -> Result<Vec<Snapshot>> {
-        let step = |base_tree, tree| Snapshot { base_tree, tree, merge_base: self.onto.clone() };
+        let step = |base_tree, tree| Snapshot { base_tree, tree, from: self.onto.clone() };
         let mut steps = Vec::new();
         for commit in pushed {
             if let [parent] = &commit.parents[..] {
@@ -112,9 +118,11 @@ impl Goal<'_> {
 
     /// Parents come before their children.
     fn originals(&self, head: &Head) -> Result<Vec<Original>> {
+        let taken_in = self.worktree.taken_in()?;
         let list = |options: &[&str]| {
             let git = self.worktree.shared_git().args(["rev-list", "--topo-order", "--reverse"]);
             let git = git.arg(&head.commit).args(&head.merging).arg(format!("^{}", self.onto));
+            let git = git.args(taken_in.iter().map(|commit| format!("^{commit}")));
             git.args(options).bytes().map(|it| String::from_utf8_lossy(&it).into_owned())
         };
         let unpushed = list(&["--not", "--remotes"])?;

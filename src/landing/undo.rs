@@ -5,47 +5,61 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 
+use super::Journal;
 use super::advance::{self, Purpose};
-use super::{Journal, hooked};
+use super::commit::{Committer, Rewritten, Writer};
+use super::series::Draft;
 use crate::git::CommitId;
-use crate::process::Cancel;
-use crate::process::tree::Marker;
 use crate::session::changes::Snapshot;
-use crate::worktree::plumbing::{Head, records};
+use crate::worktree::plumbing::Head;
 use crate::worktree::{Worktree, disk};
 use crate::{files, text};
 
-/// Removes the landed changes from the base and says how. A second call only says it again.
-/// Where that takes a revert, `commit` makes it.
-pub fn undo(worktree: &Worktree, commit: impl Fn(&Revert) -> Result<CommitId>) -> Result<String> {
+pub struct Undone {
+    /// What became of the base.
+    pub how: String,
+    /// The base's new tip, if that was checked only as a part of a batch.
+    pub unchecked: Option<CommitId>,
+}
+
+/// Removes the landed changes from the base. A second call only says how. Where that takes a
+/// revert, `commit` makes it.
+pub fn undo(worktree: &Worktree, commit: impl Fn(&Revert) -> Result<CommitId>) -> Result<Undone> {
     let _turn = worktree.exclusive()?;
     let mut journal = Journal::recover(worktree)?;
     let landing = journal.before.clone().zip(journal.landed.clone());
     let (before, landed) = landing.context("the record of its landing is gone")?;
     let (base, short) = (&worktree.base, landed.short());
-    files::write_durable(&start_file(worktree), before.as_str())?;
+    let from = journal.files.as_ref().map_or(&before, |files| &files.from);
+    files::write_durable(&start_file(worktree), from.as_str())?;
     // Another pass is needed only if the base moves meanwhile.
     loop {
-        match &journal.undone {
-            Some(to) if *to == before => return Ok(format!("Moved {base} back to {}", to.short())),
-            Some(to) => return Ok(format!("Reverted {short}; {base} is at {}", to.short())),
-            None => {}
+        if let Some(to) = &journal.undone {
+            let how = match *to == before {
+                true => format!("Moved {base} back to {}", to.short()),
+                false => format!("Reverted {short}; {base} is at {}", to.short()),
+            };
+            return Ok(Undone {
+                how,
+                unchecked: (*to == before && journal.follows_unchecked).then_some(before),
+            });
         }
         let tip = worktree.base_tip()?;
-        ensure!(
-            worktree.contains(&tip, &landed)?,
-            "{base} no longer has {short}, as which it landed, so nothing was changed"
-        );
         let (to, purpose) = if tip == landed && !is_elsewhere(worktree, &before, &landed)? {
             (before.clone(), Purpose::Rewind)
         } else if let Some(revert) = Revert::of(worktree, &before, &landed, &tip)? {
+            // It goes by content, so it also finds a landing that has been rebased.
             let commit = commit(&revert)?;
-            worktree.keep_commit("commits", &commit)?;
+            journal = Journal::recover(worktree)?;
             (commit, Purpose::Revert)
         } else {
+            ensure!(
+                worktree.contains(&tip, &landed)?,
+                "{base} no longer has {short}, as which it landed, so nothing was changed"
+            );
             (tip.clone(), Purpose::Revert)
         };
-        advance::advance_for(purpose, worktree, &mut journal, &tip, &to)?;
+        advance::advance_for(purpose, worktree, &mut journal, (&tip, &to), Vec::new())?;
     }
 }
 
@@ -93,34 +107,20 @@ impl Revert {
         let log = ["log", "-1", "--no-show-signature", "--format=%s"];
         let subject = worktree.shared_git().args(log).arg(landed).text()?;
         let message = format!("revert: {subject}\n\nThis reverts {before}..{landed}.");
-        Ok(Some(Self { snapshot: Snapshot { tree, merge_base: tip.clone(), base_tree }, message }))
+        Ok(Some(Self { snapshot: Snapshot { tree, from: tip.clone(), base_tree }, message }))
     }
 
-    /// Commits it as the user would, with their hooks and signature, in a clean `checkout` of its tree.
-    pub fn commit(&self, checkout: &Worktree, cancel: &Cancel) -> Result<CommitId> {
-        let Snapshot { tree, merge_base, .. } = &self.snapshot;
-        checkout.set_head(&Head {
-            branch: None,
-            commit: merge_base.clone(),
-            merging: Vec::new(),
-        })?;
-        let args = ["commit", "--quiet", "--cleanup=whitespace", "--message", &self.message];
-        hooked::run(&checkout.path, &checkout.env, &Marker::unique(), &args, cancel)?;
-        let commit = checkout.head()?.commit;
-        let diff = ["diff", "--name-only", "-z", "--ignore-submodules", tree.as_str(), "--"];
-        let changed = checkout.plumbing().args(diff).bytes()?;
-        let changed: Vec<_> = records(&changed).map(String::from_utf8_lossy).collect();
-        ensure!(
-            changed.is_empty(),
-            "a hook changed {} in the revert; use `git revert` by hand",
-            text::listed(&changed)
-        );
-        ensure!(
-            checkout.parents_of(&commit)? == std::slice::from_ref(merge_base)
-                && checkout.tree_of(&commit)? == *tree,
-            "a hook changed the revert; use `git revert` by hand"
-        );
-        Ok(commit)
+    /// Only for the `commit` that [`undo`] calls.
+    pub fn commit(&self, committer: &mut Committer, worktree: &Worktree) -> Result<CommitId> {
+        let draft =
+            Draft { tree: self.snapshot.tree.clone(), message: self.message.clone(), author: None };
+        let make = |writer: &Writer| writer.one(&draft, &self.snapshot.from, None);
+        match committer.commit(worktree, &mut Journal::recover(worktree)?, make) {
+            Err(why) if why.is::<Rewritten>() => {
+                anyhow::bail!("{why} in the revert; use `git revert` by hand")
+            }
+            made => made,
+        }
     }
 }
 
@@ -131,18 +131,20 @@ pub fn reopen(worktree: &Worktree) -> Result<()> {
     let Some(before) = files::read_text(&file, 1 << 10)?.map(CommitId::new) else { return Ok(()) };
     let _turn = worktree.exclusive()?;
     // After a revert the base may still have the session's own commits, which then count as landed.
-    if worktree.merge_base(&worktree.base_tip()?, &worktree.head()?)? != before {
+    worktree.restart_at(&before)?;
+    if worktree.start_if_at(&worktree.base_tip()?, &worktree.head()?)? != before {
         let staged = worktree.stage()?;
         staged.save("checkpoints")?;
         let is_own = |branch: &String| worktree.made_branch() && *branch == worktree.branch;
         let branch = staged.head.branch.clone().filter(is_own);
-        worktree.set_head(&Head { branch, commit: before, merging: Vec::new() })?;
+        worktree.set_head(&Head { branch, commit: before.clone(), merging: Vec::new() })?;
+        worktree.restart_at(&before)?;
     }
     Journal::default().save(worktree)?;
     disk::delete(&file)
 }
 
-/// Holds the commit that the landing was made on. It outlasts the journal, which a restore clears.
+/// Holds the `from` of the change that landed. It outlasts the journal, which a restore clears.
 fn start_file(worktree: &Worktree) -> PathBuf {
     worktree.project.session_dir(worktree.id).join("landed-on")
 }

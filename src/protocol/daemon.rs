@@ -53,6 +53,8 @@ requests! {
     New -> Vec<SessionView>,
     Act -> SessionView,
     ActOnAll -> Vec<SessionView>,
+    ActTogether -> Vec<Answer<SessionView>>,
+    Resolve -> (),
     Wait -> SessionView,
     GetReview -> Review,
     GetOpening -> Option<Review>,
@@ -161,6 +163,18 @@ pub struct Act {
     pub wait: bool,
 }
 
+/// How much of a session an approval lands.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub enum Extent {
+    /// All of it, which ends the session.
+    #[default]
+    Whole,
+    /// All of it, and the session goes on.
+    Keep,
+    /// These files and folders, and the session goes on with the rest.
+    Only(Vec<String>),
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Action {
     /// A message for the agent, which is started again if it has exited.
@@ -182,6 +196,7 @@ pub enum Action {
         message: Option<String>,
         /// Likewise for the agent's texts and plan.
         revision: Option<u64>,
+        extent: Extent,
     },
     /// Pushes the changes as a draft pull request. Refused unless they are `tree`, if that is given.
     Publish {
@@ -217,6 +232,17 @@ pub enum Action {
 #[derive(Debug, Serialize, Deserialize)]
 pub struct ActOnAll(pub Action);
 
+/// Several actions at the same moment, so that approvals make one batch.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct ActTogether(pub Vec<Act>);
+
+/// Ends the conflicts in these paths, with the files as they are.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Resolve {
+    pub target: Target,
+    pub paths: Vec<String>,
+}
+
 /// Answered when the session is in one of these states, however briefly.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Wait {
@@ -239,7 +265,7 @@ pub struct Review {
     pub task: String,
     /// What `files` shows, and so what an approval should name.
     pub tree: TreeId,
-    pub merge_base: CommitId,
+    pub from: CommitId,
     pub base_tree: TreeId,
     pub files: Vec<FileChange>,
     pub commit_message: String,
@@ -274,8 +300,8 @@ pub struct GetComments(pub Target);
 
 impl Review {
     pub fn snapshot(&self) -> Snapshot {
-        let (merge_base, base_tree) = (self.merge_base.clone(), self.base_tree.clone());
-        Snapshot { tree: self.tree.clone(), merge_base, base_tree }
+        let (from, base_tree) = (self.from.clone(), self.base_tree.clone());
+        Snapshot { tree: self.tree.clone(), from, base_tree }
     }
 }
 

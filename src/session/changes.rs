@@ -8,8 +8,10 @@ use crate::git::{CommitId, TreeId};
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Snapshot {
     pub tree: TreeId,
-    pub merge_base: CommitId,
-    /// The tree of `merge_base`.
+    /// Where the change starts.
+    #[serde(rename = "merge_base")]
+    pub from: CommitId,
+    /// The tree of `from`.
     pub base_tree: TreeId,
 }
 

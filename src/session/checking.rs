@@ -4,7 +4,7 @@ use super::Session;
 use super::changes::Snapshot;
 use super::checks::Handover;
 use super::event::Rules;
-use super::phase::{Next, Phase, Stage};
+use super::phase::{Next, Phase};
 use super::view::Reason;
 use crate::text::listed;
 
@@ -41,15 +41,7 @@ impl Session {
         if (self.phase == Phase::Ready && !has_passed) || was_mended {
             self.check_for_user();
         }
-        // A commit that was cut short starts over if the gates have changed since.
-        if matches!(&self.phase, Phase::Landing(approval) if !approval.forced)
-            && self.phase.is_publishing()
-            && self.live.job.is_none()
-            && !self.live.stop_requested
-            && !self.unpassed(rules).is_empty()
-        {
-            self.set_stage(Stage::Combine);
-        }
+        self.review_stage(rules);
         if !self.live.sight.is_current() || self.is_rewriting_files() {
             return;
         }
@@ -112,7 +104,7 @@ impl Session {
             && self.gate_to_try_on_base(rules).is_none()
     }
 
-    fn is_check_complete(&self, rules: &Rules) -> bool {
+    pub(super) fn is_check_complete(&self, rules: &Rules) -> bool {
         !self.checks.is_requested()
             && self.have_gates_ended(rules)
             && self.checks.has_inspected(&self.current(rules), rules)
@@ -128,35 +120,6 @@ impl Session {
              writes them, end it or add them to .gitignore. `spinney check {}` runs the gates again",
             self.spec.name
         )
-    }
-
-    fn judge_landing(&mut self, rules: &Rules) {
-        let Phase::Landing(approval) = self.phase.clone() else { return };
-        let is_as_approved = match &approval.stage {
-            Stage::Queued => self.snapshot.as_ref().is_some_and(|now| {
-                now.tree == approval.tree && now.base_tree == approval.base_tree
-            }),
-            Stage::Verify(candidate) => self.tree() == Some(&candidate.tree),
-            Stage::Combine | Stage::Publish(_) => return,
-        };
-        if !is_as_approved {
-            return self.revoke_for_edit();
-        }
-        let Stage::Verify(candidate) = approval.stage else { return };
-        self.checks.carry_reviews_over(&approval.tree, &approval.base_tree, &self.current(rules));
-        let is_complete = self.is_check_complete(rules);
-        let failed = self.unpassed(rules);
-        if approval.forced || (is_complete && failed.is_empty()) {
-            if rules.hold.is_none() && self.live.job.is_none() {
-                self.set_stage(Stage::Publish(candidate));
-            }
-        } else if is_complete {
-            let merged = format!(" once {} was merged in", self.spec.base);
-            let when = if candidate.tree == approval.tree { "" } else { &merged };
-            self.setback = Some(format!("{} failed{when}", listed(&failed)));
-            self.phase = Phase::Checking;
-            self.checks.set_for_user(false);
-        }
     }
 
     /// Starts a fix round.

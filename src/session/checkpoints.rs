@@ -25,7 +25,7 @@ pub struct Checkpoint {
     pub label: String,
     pub commit: CommitId,
     pub tree: TreeId,
-    pub merge_base: CommitId,
+    pub from: CommitId,
 }
 
 /// The start of `text`, on one line.

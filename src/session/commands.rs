@@ -3,7 +3,7 @@
 use super::Session;
 use super::changes::Snapshot;
 use super::event::{Command, Rules};
-use super::jobs::conflict_message;
+
 use super::phase::{Approval, End, Next, Phase, PullStage, Stage};
 use super::view::{Reason, State};
 use crate::git::TreeId;
@@ -65,8 +65,8 @@ impl Session {
             Command::Approve { tree, force, .. } if self.is_planning() => {
                 self.approve_plan(tree, force, rules)
             }
-            Command::Approve { tree, force, message } => {
-                self.approve(tree, force, message, rules).map(|()| self.desk.seal())
+            Command::Approve { tree, force, message, keeps, part } => {
+                self.approve(tree, force, message, (keeps, part), rules).map(|()| self.desk.seal())
             }
             Command::Stop => {
                 self.stop();
@@ -182,9 +182,13 @@ impl Session {
         tree: Option<TreeId>,
         force: bool,
         message: String,
+        (keeps, part): (bool, Option<TreeId>),
         rules: &Rules,
     ) -> Result<(), Refusal> {
         require_no_hold(rules)?;
+        if keeps && self.spec.remote.is_some() {
+            return Err(self.refusal("lands through a pull request, which takes all of its changes and goes on until it is merged"));
+        }
         let name = &self.spec.name;
         if let Phase::Landing(_) | Phase::Pull(_) = self.phase {
             return Err(self.refusal("is already approved"));
@@ -216,6 +220,8 @@ impl Session {
             time,
             stage: Stage::Queued,
             draft_from: None,
+            keeps,
+            part,
         });
         Ok(())
     }
@@ -226,6 +232,7 @@ impl Session {
         self.checks.end_request();
         self.live.stop_requested = false;
         self.live.has_pushed = false;
+        self.live.queued_for = None;
     }
 
     fn stop(&mut self) {
@@ -272,7 +279,9 @@ impl Session {
                     .as_ref()
                     .filter(|_| self.phase.reason() == Some(Reason::Conflict));
                 match conflict {
-                    Some(conflict) => self.post(conflict_message(&conflict.with, &conflict.files)),
+                    Some(conflict) => {
+                        self.post(super::conflict::message(&conflict.with, &conflict.files))
+                    }
                     None if self.outbox.is_empty()
                         && (self.conversation.opened || self.has_process()) =>
                     {

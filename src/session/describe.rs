@@ -5,7 +5,7 @@ use super::agent::Process;
 use super::checks::Subject;
 use super::event::{GateRule, Job, Rules, Verdict};
 use super::jobs::{RunningJob, Step};
-use super::phase::{End, Next, Phase, PullStage, Stage};
+use super::phase::{End, Next, Phase, PullStage};
 use super::view::{GateStatus, GateView, Reason, SessionView, State};
 use crate::config::When;
 
@@ -42,6 +42,7 @@ impl Session {
             base: spec.base.clone(),
             worktree: spec.worktree.clone(),
             tree: self.tree().cloned(),
+            from: self.snapshot.as_ref().map(|it| it.from.clone()),
             gates: rules
                 .gates
                 .iter()
@@ -127,14 +128,7 @@ impl Session {
             }
 
             Phase::Paused(Next::Turn) => say("resuming continues the same conversation"),
-            Phase::Landing(approval) => hold().or(match approval.stage {
-                Stage::Queued if !rules.may_land && self.spec.remote.is_none() => {
-                    say("in the merge queue")
-                }
-                Stage::Queued | Stage::Combine => Some(format!("merging {} in", self.spec.base)),
-                Stage::Verify(_) => Some(format!("checking it together with {}", self.spec.base)),
-                Stage::Publish(_) => say("committing"),
-            }),
+            Phase::Landing(approval) => hold().or(Some(self.landing_detail(&approval.stage))),
             Phase::Pull(stage) => self.published.as_ref().map(|it| match stage {
                 PullStage::Open => format!("#{} waits to be merged", it.pull.number),
                 PullStage::Following { .. } => "taking in what others pushed".into(),

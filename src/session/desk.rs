@@ -60,6 +60,12 @@ pub enum DeskChange {
 }
 
 impl Desk {
+    /// For when the commit that it described is made.
+    pub(super) fn forget_commit_message(&mut self) {
+        self.drafts.remove(&DraftKind::CommitMessage);
+        self.proposed.remove(&DraftKind::CommitMessage);
+    }
+
     /// A refusal leaves it as it was.
     pub fn change(&mut self, change: DeskChange) -> Result<(), String> {
         match change {

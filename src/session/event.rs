@@ -29,8 +29,7 @@ pub struct Rules<'a> {
     pub max_fix_rounds: u32,
     /// Why no agent may start and nothing may land.
     pub hold: Option<&'a str>,
-    /// It is first in the merge queue of its base.
-    pub may_land: bool,
+
     pub locks: &'a [LockStatus],
     /// The daemon is exiting: jobs stop, and none starts.
     pub closing_down: bool,
@@ -72,6 +71,11 @@ pub enum Event {
     Progress(Progress),
     JobEnded(Outcome),
     Admission(Admission),
+    Queue(super::queue::Order),
+    /// It has landed in a batch that another session led.
+    Carried(CommitId),
+    /// A conflict was resolved with no change to a file.
+    Resolved,
     /// What GitHub says of the pull request, or why it says nothing.
     Pull(Result<super::pull::PullStatus, String>),
     /// The rules changed.
@@ -91,6 +95,9 @@ pub enum Command {
         tree: Option<TreeId>,
         force: bool,
         message: String,
+        keeps: bool,
+        /// What is to land, if not all.
+        part: Option<TreeId>,
     },
     /// As a draft pull request.
     Publish {
@@ -257,8 +264,10 @@ pub enum Job {
         definition: String,
         snapshot: Snapshot,
         run: u64,
+        /// The snapshot has the changes of other sessions too.
+        is_shared: bool,
     },
-    /// Finds out whether the gate also fails at the snapshot's merge base.
+    /// Finds out whether the gate also fails where the change starts.
     GateOnBase {
         name: String,
         definition: String,
@@ -274,10 +283,11 @@ pub enum Job {
         /// Tells it from an earlier one between the same trees.
         asked: Timestamp,
     },
-    Publish {
-        tree: TreeId,
-        onto: CommitId,
-        message: String,
+    Assemble(Vec<super::queue::Member>),
+    Commit(super::queue::Batch),
+    /// Brings the base into a session that has landed and is kept.
+    GoOn {
+        approved: TreeId,
     },
     Pull(super::publishing::PullJob),
     Remove,
@@ -318,9 +328,15 @@ pub enum Outcome {
         fails: bool,
     },
     Combined {
-        tree: TreeId,
-        onto: CommitId,
+        snapshot: Snapshot,
+        /// The commits that were merged in, one to a line.
+        news: String,
     },
+    Assembled(super::queue::Batch),
+    /// The change conflicts with the base.
+    NeedsMerge,
+    /// With what the user is told.
+    HookRewrote(String),
     Conflict {
         files: Vec<String>,
     },
@@ -328,7 +344,11 @@ pub enum Outcome {
     BaseMoved,
     /// The files are no longer the approved ones.
     Edited,
-    Landed(CommitId),
+    Landed {
+        commit: CommitId,
+        /// The rest of its batch, by session.
+        others: Vec<(u64, CommitId)>,
+    },
     Pull(super::publishing::PullOutcome),
     /// With what became of the base.
     Undone(String),

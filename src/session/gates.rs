@@ -10,13 +10,16 @@ use crate::config::{GateKind, When};
 use crate::git::TreeId;
 
 impl Session {
-    /// The files as they were last seen.
+    /// The files as they were last seen, or the batch that it leads.
     pub(super) fn current<'a>(&self, rules: &Rules<'a>) -> Subject<'a> {
-        let is_landing = matches!(
-            &self.phase,
-            Phase::Landing(it) if matches!(it.stage, Stage::Verify(_) | Stage::Publish(_))
-        );
-        Subject { snapshot: self.snapshot.clone(), gates: rules.gates, is_landing }
+        let batch = self.batch();
+        Subject {
+            snapshot: batch.map(|it| &it.snapshot).or(self.snapshot.as_ref()).cloned(),
+            gates: rules.gates,
+            is_landing: batch.is_some()
+                || matches!(self.stage(), Some(Stage::Verify(_) | Stage::Publish(_))),
+            is_shared: batch.is_some_and(|it| it.is_shared()),
+        }
     }
 
     /// The files that gates are started for, which lag behind during a check that was asked for.
@@ -25,7 +28,8 @@ impl Session {
     }
 
     pub(super) fn snapshot_to_check(&self) -> Option<&Snapshot> {
-        self.checks.requested_snapshot().or(self.snapshot.as_ref())
+        let batch = self.batch().map(|it| &it.snapshot);
+        self.checks.requested_snapshot().or(batch).or(self.snapshot.as_ref())
     }
 
     /// The tree whose clean checkout is needed: a command gate runs for it, or is about to.
@@ -45,9 +49,7 @@ impl Session {
     fn wants_all_gates(&self) -> bool {
         match &self.phase {
             _ if self.is_planning() => false,
-            Phase::Landing(approval) => {
-                matches!(approval.stage, Stage::Verify(_)) && !approval.forced
-            }
+            Phase::Landing(approval) => self.is_checking_approval() && !approval.forced,
             phase => {
                 *phase == Phase::Checking || (self.checks.is_requested() && self.has_worktree())
             }
@@ -104,7 +106,10 @@ impl Session {
         let GateRule { name, definition, .. } =
             due.or_else(|| self.gate_to_try_on_base(rules))?.clone();
         Some(match due {
-            Some(_) => Job::Gate { name, definition, snapshot, run: self.checks.next_run() },
+            Some(_) => {
+                let (run, is_shared) = (self.checks.next_run(), self.current(rules).is_shared);
+                Job::Gate { name, definition, snapshot, run, is_shared }
+            }
             None => Job::GateOnBase { name, definition, snapshot },
         })
     }
@@ -139,6 +144,6 @@ impl Session {
         if gates.is_empty() && self.checks.has_inspected(&subject, rules) {
             return None;
         }
-        Some(self.checks.begin_scan(subject.snapshot?, gates, rules))
+        self.checks.begin_scan(subject, gates, rules)
     }
 }

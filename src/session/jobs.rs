@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use super::checks::GateResult;
 use super::event::{Effect, GateRun, Job, Outcome, Progress, Rules};
 use super::keeping::{Keeping, WORKTREE_IS_LEFT};
-use super::phase::{Approval, Candidate, End, Next, Phase, Stage};
+use super::phase::{End, Next, Phase, Stage};
 use super::publishing::PullJob;
 use super::view::{Conflict, Reason};
 use super::{Origin, Session};
@@ -90,10 +90,12 @@ impl Session {
                 gate.is_some_and(|gate| self.still_wants_gate(gate, &snapshot.tree, running))
             }
             Job::GateOnBase { .. } => self.phase == Phase::Checking,
-            Job::Publish { .. } | Job::Pull(PullJob::Push(_)) => !self.live.stop_requested,
+            Job::Commit(_) | Job::Pull(PullJob::Push(_)) => !self.live.stop_requested,
             Job::Restore
             | Job::Pull(_)
             | Job::Combine { .. }
+            | Job::Assemble(_)
+            | Job::GoOn { .. }
             | Job::Rewrite { .. }
             | Job::Remove
             | Job::Undo { .. } => true,
@@ -112,26 +114,14 @@ impl Session {
                 .then(|| Job::Rewrite { rewrite: rewrite.clone(), asked: *asked }),
             Phase::Undoing(_) => Some(Job::Undo { force: self.undo_is_forced }),
             Phase::Closing(_) => is_undisturbed.then_some(Job::Remove),
-            Phase::Landing(Approval { stage: Stage::Queued | Stage::Combine, tree, .. }) => {
-                let has_turn = rules.may_land || self.spec.remote.is_some();
-                let may_start = is_undisturbed && has_turn && rules.hold.is_none();
-                may_start.then(|| Job::Combine { approved: tree.clone(), is_asked: false })
-            }
             phase
                 if phase.is_catching_up()
                     || (phase.is_publishing() && self.spec.remote.is_some()) =>
             {
                 self.pull_job(rules).filter(|_| is_undisturbed)
             }
-            Phase::Landing(Approval { stage: Stage::Publish(candidate), message, .. }) => {
-                let Candidate { tree, onto } = candidate.clone();
-                // After a `stop` the job is cancelled at once, and settles what was cut short.
-                let may_start = rules.hold.is_none() || self.live.stop_requested;
-                (is_undisturbed && may_start).then(|| Job::Publish {
-                    tree,
-                    onto,
-                    message: message.clone(),
-                })
+            Phase::Landing(approval) if !self.is_checking_approval() => {
+                self.landing_job(approval, rules).filter(|_| is_undisturbed)
             }
             _ => self.gate_job(rules),
         }
@@ -170,20 +160,15 @@ impl Session {
         let Some(RunningJob { job, cancelled, .. }) = self.live.job.take() else { return };
         if let Job::Gate { .. } | Job::GateOnBase { .. } = job {
             self.live.sight.demand_confirmation();
-        } else if !self.is_confirmed_by(&outcome) {
+        } else if !matches!(outcome, Outcome::Assembled(_)) {
+            // Assembling has just compared a full snapshot with the approval.
             self.live.sight.demand();
         }
         match (job, outcome) {
-            // The base has moved, whatever was asked for meanwhile.
-            (_, Outcome::Landed(commit)) => {
-                let forced = matches!(&self.phase, Phase::Landing(approval) if approval.forced)
-                    || self.published.as_ref().is_some_and(|it| it.forced);
-                self.phase = Phase::Closing(End::Landed { commit, forced });
-                self.conflict = None;
-            }
+            (_, Outcome::Landed { commit, .. }) => self.note_landed(commit),
             (Job::Pull(job), outcome) => self.finish_pull_job(job, outcome, cancelled, rules),
-            (Job::Publish { .. }, _) if cancelled && !rules.closing_down => self.stop_landing(),
-            (Job::Prepare | Job::Gate { .. } | Job::GateOnBase { .. } | Job::Publish { .. }, _)
+            (Job::Commit(_), _) if cancelled && !rules.closing_down => self.stop_landing(),
+            (Job::Prepare | Job::Gate { .. } | Job::GateOnBase { .. } | Job::Commit(_), _)
                 if cancelled => {}
             (_, Outcome::Cancelled) => {}
             (job @ (Job::Prepare | Job::Restore), outcome) => self.finish_preparing(&job, outcome),
@@ -205,21 +190,17 @@ impl Session {
                     matches!(outcome, Outcome::BaseTried { fails: true }),
                 );
             }
-            (Job::Combine { .. } | Job::Publish { .. }, outcome) => {
+            // The approval was taken back meanwhile, or given again.
+            (Job::Assemble(members), _)
+                if self.stage() != Some(&Stage::Assemble(members.clone())) => {}
+            (Job::GoOn { .. }, outcome) => self.finish_going_on(outcome, rules),
+            (Job::Combine { .. } | Job::Assemble(_) | Job::Commit(_), outcome) => {
                 self.finish_stage(outcome, rules)
             }
             (Job::Rewrite { rewrite, .. }, outcome) => self.finish_rewrite(rewrite, outcome),
             (Job::Remove, outcome) => self.finish_removal(outcome, rules.now),
             (Job::Undo { .. }, outcome) => self.finish_undo(outcome),
         }
-    }
-
-    /// Combining ends with a full snapshot of its own, which may be the one that we have.
-    fn is_confirmed_by(&self, outcome: &Outcome) -> bool {
-        let Outcome::Combined { tree, onto } = outcome else { return false };
-        matches!(self.phase, Phase::Landing(_))
-            && self.spec.remote.is_none()
-            && self.snapshot.as_ref().is_some_and(|it| it.tree == *tree && it.merge_base == *onto)
     }
 
     fn finish_preparing(&mut self, job: &Job, outcome: Outcome) {
@@ -253,34 +234,15 @@ impl Session {
         if self.snapshot_to_check().is_some_and(|it| it.tree != tree) {
             return;
         }
+        if self.split_batch() {
+            return;
+        }
         self.checks.note_failed_setup(tree);
         if let Phase::Landing(_) = self.phase {
             self.setback = Some(why.clone());
         }
         if !self.phase.is_in_turn() {
             self.phase = Phase::needs_you(Reason::SetupFailed, why, Next::Check);
-        }
-    }
-
-    pub(super) fn finish_stage(&mut self, outcome: Outcome, rules: &Rules) {
-        if let Phase::Syncing { before, .. } = self.phase.clone() {
-            return self.finish_sync(*before, outcome, rules);
-        }
-        if !matches!(self.phase, Phase::Landing(_)) {
-            return;
-        }
-        match outcome {
-            Outcome::Combined { tree, onto } => {
-                self.conflict = None;
-                self.set_stage(Stage::Verify(Candidate { tree, onto }));
-            }
-            Outcome::BaseMoved => self.set_stage(Stage::Combine),
-            Outcome::Conflict { files } => self.send_back_conflict(files, rules),
-            Outcome::Failed(why) => {
-                self.setback = Some(why.clone());
-                self.phase = Phase::needs_you(Reason::Blocked, why, Next::Check);
-            }
-            _ => self.revoke_for_edit(),
         }
     }
 
@@ -295,7 +257,7 @@ impl Session {
         if rules.max_fix_rounds == 0 {
             self.phase = Phase::needs_you(Reason::Conflict, detail, Next::Turn);
         } else {
-            self.send_back(conflict_message(&other, &files));
+            self.send_back(super::conflict::message(&other, &files));
         }
         self.conflict = Some(Conflict { with: base, files });
     }
@@ -337,23 +299,4 @@ impl Session {
         self.keeping = Keeping::starting(now);
         self.phase = Phase::Closed(end);
     }
-
-    pub(super) fn set_stage(&mut self, stage: Stage) {
-        if let Phase::Landing(approval) = &mut self.phase {
-            approval.stage = stage;
-        }
-    }
-
-    pub(super) fn revoke_for_edit(&mut self) {
-        self.setback = Some("the files changed after they were approved".into());
-        self.check_for_user();
-    }
-}
-
-pub fn conflict_message(base: &str, files: &[String]) -> String {
-    format!(
-        "{base} has moved on and was merged into your worktree. These files have conflicts:\n\n{}\n\n\
-         Resolve them so that the intent of both sides is kept, and remove the conflict markers.",
-        files.join("\n")
-    )
 }

@@ -53,7 +53,10 @@ impl Session {
     pub(super) fn lose_worktree(&mut self, why: String) {
         match self.phase {
             _ if !self.has_worktree() || self.is_rewriting_files() => return,
-            Phase::Landing(Approval { stage: Stage::Queued | Stage::Verify(_), .. }) => {
+            Phase::Landing(Approval {
+                stage: Stage::Queued | Stage::Check(_) | Stage::Verify(_),
+                ..
+            }) => {
                 self.setback = Some(why.clone());
             }
             Phase::Paused(_) | Phase::Pull(PullStage::Open) => {}

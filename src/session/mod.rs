@@ -13,6 +13,7 @@ mod checks;
 mod commands;
 pub mod comment;
 mod commit_message;
+pub mod conflict;
 pub mod credit;
 mod describe;
 pub mod desk;
@@ -22,6 +23,7 @@ mod gates;
 pub mod host_event;
 mod jobs;
 mod keeping;
+mod landing;
 mod mishaps;
 pub mod name;
 mod own_lock;
@@ -32,6 +34,7 @@ mod properties;
 pub mod publishing;
 pub mod pull;
 mod pull_news;
+pub mod queue;
 pub mod repository;
 mod rewriting;
 mod sight;
@@ -190,7 +193,7 @@ struct Live {
     is_saving: bool,
     /// Tries in a row to write it that failed.
     failed_saves: u32,
-    /// Why `queued` is queued.
+    /// What it waits for, in the queue to start or in the merge queue.
     queued_for: Option<String>,
     outage: Option<publishing::Outage>,
     /// Since the last approval or `publish`.
@@ -253,6 +256,9 @@ impl Session {
             Event::Progress(progress) => self.note_progress(progress, rules.now),
             Event::JobEnded(outcome) => self.finish_job(outcome, rules),
             Event::Admission(admission) => self.admit(admission),
+            Event::Queue(order) => self.obey_queue(order),
+            Event::Carried(commit) => self.note_carried(commit),
+            Event::Resolved => self.checks.forget_scans(rules),
             Event::Pull(answer) => self.hear_pull(answer),
             Event::Reconsider => {}
         }
@@ -316,16 +322,6 @@ impl Session {
 
     pub fn setback(&self) -> Option<&str> {
         self.setback.as_deref()
-    }
-
-    /// When it was approved, which is its place in the merge queue, and whether its turn has come.
-    pub fn place_in_merge_queue(&self) -> Option<(Timestamp, bool)> {
-        match &self.phase {
-            Phase::Landing(approval) if self.spec.remote.is_none() => {
-                Some((approval.time, approval.stage != phase::Stage::Queued))
-            }
-            _ => None,
-        }
     }
 
     /// The user's check has not finished.

@@ -3,6 +3,7 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::queue::{Batch, Member};
 use super::view::{Reason, State};
 use crate::git::{CommitId, TreeId};
 
@@ -70,7 +71,7 @@ pub enum Next {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Approval {
     pub tree: TreeId,
-    /// What the changes were shown against. It differs if the base is rewound.
+    /// What the changes were shown against. It differs if the agent takes the base in.
     pub base_tree: TreeId,
     pub forced: bool,
     pub message: String,
@@ -79,16 +80,35 @@ pub struct Approval {
     /// It is only published as a draft, and then goes back to this.
     #[serde(default)]
     pub draft_from: Option<Box<Phase>>,
+    /// The session goes on after the landing.
+    #[serde(default)]
+    pub keeps: bool,
+    /// What lands, if not all of `tree`.
+    #[serde(default)]
+    pub part: Option<TreeId>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Stage {
     Queued,
-    /// Merging the base into the worktree.
-    Combine,
-    /// Running the gates on the combined tree.
-    Verify(Candidate),
+    /// Putting the batch that it leads on the base's tip.
+    Assemble(Vec<Member>),
+    Check(Batch),
+    /// Until the queue has made sure that all of the batch is still approved.
+    Passed(Batch),
+    /// Until the queue has split the batch.
+    Failed(Batch),
     /// Committing and moving the base.
+    Commit(Batch),
+    /// The leader of its batch is doing that.
+    Carried,
+    /// It has landed, and the base is being merged into its worktree.
+    GoOn,
+    /// Merging the base into the worktree: for a pull request, or for the agent to mend.
+    Combine,
+    /// Running the gates on what is to be pushed.
+    Verify(Candidate),
+    /// Committing and pushing.
     Publish(Candidate),
 }
 
@@ -140,7 +160,9 @@ impl Phase {
         matches!(self, Self::Pull(PullStage::Following { .. } | PullStage::Merged { .. }))
     }
 
+    /// It is too late to take the approval back at once.
     pub fn is_publishing(&self) -> bool {
-        matches!(self, Self::Landing(Approval { stage: Stage::Publish(_), .. }))
+        let Self::Landing(Approval { stage, .. }) = self else { return false };
+        matches!(stage, Stage::Publish(_) | Stage::Commit(_) | Stage::Carried | Stage::GoOn)
     }
 }

@@ -221,6 +221,8 @@ impl Session {
             time: rules.now,
             stage: Stage::Queued,
             draft_from: Some(Box::new(self.phase.clone())),
+            keeps: false,
+            part: None,
         });
         Ok(())
     }
@@ -311,9 +313,7 @@ impl Session {
         published.is_draft = push.is_draft && (published.is_draft || push.pull.is_none());
         let (is_approved, forced) = (!push.is_draft, approval.forced && !push.is_draft);
         self.published = Some(Published { head, is_approved, forced, ..published });
-        // It described the commit that is now made.
-        self.desk.drafts.remove(&DraftKind::CommitMessage);
-        self.desk.proposed.remove(&DraftKind::CommitMessage);
+        self.desk.forget_commit_message();
         self.live.has_pushed = true;
         match approval.draft_from {
             Some(before) => self.go_on_with_new_files(*before, Outcome::Rewritten),

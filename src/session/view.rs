@@ -28,6 +28,8 @@ pub struct SessionView {
     pub base: String,
     pub worktree: PathBuf,
     pub tree: Option<TreeId>,
+    /// The commit at which the changes start.
+    pub from: Option<CommitId>,
     pub gates: Vec<GateView>,
     /// Where merging with the base or another session fails.
     pub conflicts: Vec<Conflict>,

@@ -100,7 +100,7 @@ pub fn write(
         config,
         agent,
         worktree: &checkout,
-        snapshot: &Snapshot { base_tree: tree.clone(), tree, merge_base: tip },
+        snapshot: &Snapshot { base_tree: tree.clone(), tree, from: tip },
         dir: dir.path(),
         prompt: &prompt,
         schema: strict_object(json!({

@@ -10,12 +10,14 @@ use super::plan::{MainFiles, Plan, Planner};
 use super::slot::Slot;
 
 use super::{Pool, Task, Workspace, env_files, unseen};
+use crate::git::TreeId;
 use crate::process::{both, vars};
 use crate::script::isolation::View;
 use crate::session::changes::Snapshot;
 use crate::session::view::Flag;
 use crate::worktree::deps::layout::is_bookkeeping;
 use crate::worktree::deps::{Item, Kind, Source};
+use crate::worktree::plumbing::path_list;
 use crate::worktree::survey::Survey;
 use crate::worktree::{Worktree, paths};
 
@@ -114,6 +116,22 @@ impl CleanCheckout {
             folder.reset_sources()?;
         }
         Ok(edits)
+    }
+
+    /// The tree of the tracked files and of `added`, as they are on disk.
+    pub fn tree_with_edits(&self, added: &[PathBuf]) -> Result<TreeId> {
+        let (folder, tree) = (&self.slot.folder, &self.snapshot.tree);
+        let (mut paths, _) = folder.sources().edits(folder.tree().unwrap_or(tree))?;
+        paths.extend_from_slice(added);
+        if paths.is_empty() {
+            return Ok(tree.clone());
+        }
+        let dir = tempfile::tempdir_in(&folder.dir)?;
+        let git = || self.worktree().plumbing().env("GIT_INDEX_FILE", dir.path().join("index"));
+        git().arg("read-tree").arg(tree).run()?;
+        let update = ["update-index", "--add", "--remove", "--replace", "-z", "--stdin"];
+        git().args(update).input(path_list(paths)).run()?;
+        Ok(TreeId::new(git().arg("write-tree").text()?))
     }
 
     /// The files in the cloned folders of `session` that were edited, and differ from those here.

@@ -6,7 +6,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use globset::GlobSet;
 
 use super::environment::is_particular;
@@ -22,8 +22,6 @@ use crate::session::changes::Snapshot;
 use crate::worktree::deps::layout::Omit;
 use crate::worktree::deps::{Detours, Kind, kind};
 
-use crate::worktree::objects::oid;
-use crate::worktree::plumbing::OWN_EMAIL;
 use crate::worktree::{Worktree, disk, paths, submodules};
 use crate::{config, lock};
 
@@ -148,7 +146,7 @@ impl Slot {
         &self.caches
     }
 
-    /// Checks out the tree as a commit on its merge base, with the git settings and the submodules
+    /// Checks out the tree as a commit on `from`, with the git settings and the submodules
     /// of the checkout `like`.
     pub fn check_out(
         &mut self,
@@ -294,16 +292,9 @@ fn generation_file(dir: &Path) -> PathBuf {
     dir.with_added_extension("generation")
 }
 
-/// The same snapshot always gives the same commit.
 fn commit_of(repository: &Worktree, snapshot: &Snapshot) -> Result<CommitId> {
-    let repo = repository.objects()?;
-    let parent = repo.find_commit(oid(snapshot.merge_base.as_str())?)?;
-    let tree =
-        repo.find_tree(oid(snapshot.tree.as_str())?).context("git no longer has the files")?;
-    if parent.tree_id() == tree.id() {
-        return Ok(snapshot.merge_base.clone());
+    if repository.tree_of(&snapshot.from)? == snapshot.tree {
+        return Ok(snapshot.from.clone());
     }
-    let author = git2::Signature::new("spinney", OWN_EMAIL, &parent.time())?;
-    let commit = repo.commit(None, &author, &author, "Changes to check\n", &tree, &[&parent])?;
-    Ok(CommitId::new(commit.to_string()))
+    repository.scratch_commit(&snapshot.tree, &[&snapshot.from], "Changes to check")
 }

@@ -72,7 +72,7 @@ impl Upkeep<'_> {
         let survey = Survey::of(project, &workspace.root(), &project.main, Tracked::default())?;
         let main_files = MainFiles::read(workspace)?;
         let snapshot =
-            Snapshot { tree: tree.clone(), base_tree: tree.clone(), merge_base: commit.clone() };
+            Snapshot { tree: tree.clone(), base_tree: tree.clone(), from: commit.clone() };
         let mut install = |order: &Order| match order.command {
             Command::Setup(_) => {
                 workspace.install_apart(order, &snapshot, (&git, &project.main, &main_files), task)

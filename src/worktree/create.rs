@@ -54,8 +54,7 @@ impl Worktree {
         if let Some(claim) = &earlier {
             self.clear_unfinished(&claim.token)?;
         }
-        let (claim, start) = self.claim(earlier.as_ref(), existing_branch)?;
-        let start = start.map(|base_tip| commit.cloned().unwrap_or(base_tip));
+        let (claim, start) = self.claim(earlier.as_ref(), existing_branch, commit)?;
         let added = self.add(&claim.token, start.as_ref());
         drop(turn);
         added.and_then(|()| self.check_out(&claim.token, prefill)).map_err(|error| {
@@ -80,7 +79,12 @@ impl Worktree {
     }
 
     /// Checks that the names are free and records them. Also says where a new branch starts.
-    fn claim(&self, earlier: Option<&Claim>, existing: bool) -> Result<(Claim, Option<CommitId>)> {
+    fn claim(
+        &self,
+        earlier: Option<&Claim>,
+        existing: bool,
+        commit: Option<&CommitId>,
+    ) -> Result<(Claim, Option<CommitId>)> {
         let Self { branch, base, project: Project { git_dir, .. }, .. } = self;
         let format = self.in_main().arg("check-ref-format").arg(self.full_branch()).optional()?;
         let is_name = format.is_some() && !branch.starts_with('-') && branch != "HEAD";
@@ -101,11 +105,15 @@ impl Worktree {
             existing || !is_there || self.branch_bears(&token)?,
             "the branch `{branch}` already exists. It is untouched; choose another name"
         );
-        let claim =
-            Claim { token, branch: branch.clone(), made_branch: !existing || self.made_branch() };
+        let from = match is_there {
+            true => earlier.and_then(|claim| claim.from.clone()),
+            false => commit.is_none().then(|| base_tip.clone()),
+        };
+        let made_branch = !existing || self.made_branch();
+        let claim = Claim { token, branch: branch.clone(), made_branch, from };
         self.remember(&claim)?;
 
-        Ok((claim, (!is_there).then_some(base_tip)))
+        Ok((claim, (!is_there).then(|| commit.cloned().unwrap_or(base_tip))))
     }
 
     fn branch_bears(&self, token: &str) -> Result<bool> {

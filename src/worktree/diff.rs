@@ -144,7 +144,7 @@ impl Worktree {
 
     /// The changes as a patch that `git apply` takes.
     pub fn patch(&self, snapshot: &Snapshot) -> Result<Vec<u8>> {
-        let git = self.shared_git().env("GIT_ATTR_SOURCE", &snapshot.merge_base);
+        let git = self.shared_git().env("GIT_ATTR_SOURCE", &snapshot.from);
         let diff = ["diff-tree", "-p", "--binary", "-M", "--ignore-submodules=none"];
         let (from, to) = (snapshot.base_tree.as_str(), snapshot.tree.as_str());
         let patch = git.args(diff).args([from, to]).bytes_within(PATCH_LIMITS);

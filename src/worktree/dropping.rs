@@ -16,6 +16,21 @@ use crate::session::changes::{Part, Snapshot};
 type Entries = BTreeMap<PathBuf, (u32, Oid)>;
 
 impl Worktree {
+    /// The tree with no changes but those to the files and folders `paths`. Writes only objects.
+    pub fn tree_with_only(&self, snapshot: &Snapshot, paths: &[String]) -> Result<TreeId> {
+        let repo = self.objects()?;
+        let diff = self.with_renames(&repo, snapshot)?;
+        let deltas: Vec<_> = diff.deltas().collect();
+        let part = |path| Part { path, line: None };
+        let mut chosen = Vec::new();
+        for path in paths {
+            chosen.extend(find(&deltas, &part(path.clone()))?.0);
+        }
+        let others = deltas.iter().enumerate().filter(|(at, _)| !chosen.contains(at));
+        let others: Vec<_> = others.map(|(_, delta)| part(name(&delta.new_file()))).collect();
+        self.tree_without(snapshot, &others)
+    }
+
     /// Writes only objects. Every line is counted in `snapshot`, whatever the order of `parts`.
     pub fn tree_without(&self, snapshot: &Snapshot, parts: &[Part]) -> Result<TreeId> {
         let repo = self.objects()?;

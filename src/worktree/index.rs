@@ -23,7 +23,7 @@ const LARGE_INDEX: u64 = 512 << 10;
 
 pub(super) struct BaseIndex<'a> {
     worktree: &'a Worktree,
-    merge_base: &'a CommitId,
+    from: &'a CommitId,
     drift: &'a Drift<'a>,
     pub file: PathBuf,
     /// Says what `file` was made for. Absent while it is being made.
@@ -43,7 +43,7 @@ pub(super) struct Listed {
 
 impl<'a> BaseIndex<'a> {
     /// The caller holds the snapshot lock.
-    pub fn new(worktree: &'a Worktree, merge_base: &'a CommitId, drift: &'a Drift) -> Result<Self> {
+    pub fn new(worktree: &'a Worktree, from: &'a CommitId, drift: &'a Drift) -> Result<Self> {
         let admin = worktree.admin_dir()?;
         let mut sparse = files::unless_missing(fs::read(admin.join("info/sparse-checkout")))?;
         if sparse.is_some() {
@@ -54,12 +54,12 @@ impl<'a> BaseIndex<'a> {
         let dir = worktree.project.session_dir(worktree.id);
         let (file, stamp) = (dir.join(INDEX), dir.join(STAMP));
         files::unless_missing(fs::remove_file(file.with_added_extension("lock")))?;
-        Ok(Self { worktree, merge_base, drift, file, stamp, sparse })
+        Ok(Self { worktree, from, drift, file, stamp, sparse })
     }
 
     /// Under a later rule, git could note an edited file as unchanged for good.
     fn git(&self) -> Git {
-        self.drift.undo(self.worktree.git_on_index(&self.file, self.merge_base))
+        self.drift.undo(self.worktree.git_on_index(&self.file, self.from))
     }
 
     /// Every path where the disk or `HEAD` differs from the merge base, less ignored new files.
@@ -91,7 +91,7 @@ impl<'a> BaseIndex<'a> {
     fn list(&self, is_new: bool) -> Result<Vec<Listed>> {
         self.backdate()?;
         let rules = self.sparse.as_ref().map(text::fingerprint);
-        let stamp = format!("{} {rules:?}", self.merge_base);
+        let stamp = format!("{} {rules:?}", self.from);
         if is_new || fs::read(&self.stamp).ok().as_deref() != Some(stamp.as_bytes()) {
             files::unless_missing(fs::remove_file(&self.stamp))?;
             self.fill()?;
@@ -115,7 +115,7 @@ impl<'a> BaseIndex<'a> {
 
     /// Makes the index hold the merge base, with no flag that would stop git from looking at a file.
     fn fill(&self) -> Result<()> {
-        self.git().args(["read-tree", "--reset", "-i"]).arg(self.merge_base).run()?;
+        self.git().args(["read-tree", "--reset", "-i"]).arg(self.from).run()?;
         let listing = self.git().args(["ls-files", "-v", "-z"]).bytes()?;
         let tagged = |wanted: fn(u8) -> bool| -> Vec<&Path> {
             let entries = records(&listing).filter(|record| wanted(record[0]));

@@ -11,7 +11,7 @@ use git2::{ObjectType, Oid, Repository};
 use super::objects::oid;
 use super::remove::{Removal, Step};
 use super::{Worktree, disk};
-use crate::git::CommitId;
+use crate::git::TreeId;
 
 /// For each of `sessions`, the space that its files take, and the git objects that no branch or
 /// tag needs.
@@ -87,8 +87,7 @@ impl Worktree {
     }
 
     /// Keeps a removed worktree from expiring if it held more than `landed`, and says so.
-    pub fn keep_unlanded(&self, landed: &CommitId) -> Result<Option<String>> {
-        let landed = self.tree_of(landed)?;
+    pub fn keep_unlanded(&self, landed: TreeId) -> Result<Option<String>> {
         let differs = |it: &Removal| it.tree.as_ref().is_some_and(|tree| *tree != landed);
         let Some(removal) = self.recall::<Removal>()?.filter(differs) else { return Ok(None) };
         self.remember(&Removal { has_unlanded: true, ..removal })?;

@@ -41,7 +41,7 @@ impl Worktree {
             return Ok(());
         }
         if self.lacks_branch() {
-            let commit = self.last_head().map_or_else(|| self.last_merge_base(), Ok)?;
+            let commit = self.last_head().map_or_else(|| self.last_start(), Ok)?;
             self.set_head(&Head {
                 branch: Some(self.branch.clone()),
                 commit,
@@ -71,8 +71,9 @@ impl Worktree {
         }
         // On a head that has more of the base, the files would take those commits back.
         let fits = |head: &Head| {
-            let merge_base = self.shared_git().arg("merge-base").arg(&head.commit);
-            merge_base.arg(self.base_ref()).text().is_ok_and(|it| it == seen.merge_base.as_str())
+            self.base_tip()
+                .and_then(|tip| self.start_if_at(&tip, head))
+                .is_ok_and(|it| it == seen.from)
         };
         if !removal.head.as_ref().is_some_and(fits) {
             if let Some(head) = &removal.head {
@@ -80,8 +81,8 @@ impl Worktree {
                 self.keep_commit("checkpoints", &head.commit)?;
             }
             let branch = removal.branch_tip.is_none().then(|| self.branch.clone());
-            removal.branch_tip.get_or_insert(seen.merge_base.clone());
-            removal.head = Some(Head { branch, commit: seen.merge_base, merging: Vec::new() });
+            removal.branch_tip.get_or_insert(seen.from.clone());
+            removal.head = Some(Head { branch, commit: seen.from, merging: Vec::new() });
         }
         removal.tree = Some(seen.tree);
         Ok(())
@@ -117,15 +118,15 @@ impl Worktree {
         [new, old].into_iter().find_map(|id| git::resolve(&self.project.git_dir, id).ok()?)
     }
 
-    fn last_merge_base(&self) -> Result<CommitId> {
-        self.last_seen()?.map_or_else(|| self.base_tip(), |seen| Ok(seen.merge_base))
+    fn last_start(&self) -> Result<CommitId> {
+        self.last_seen()?.map_or_else(|| self.base_tip(), |seen| Ok(seen.from))
     }
 
     /// Git makes a record only for a new folder, so it gets one, and the link is then moved.
     fn record_again(&self) -> Result<()> {
         let _turn = self.take_turn()?;
         let tip = git::branch_tip(&self.project.git_dir, &self.branch)?;
-        let commit = tip.map_or_else(|| self.last_merge_base(), Ok)?;
+        let commit = tip.map_or_else(|| self.last_start(), Ok)?;
         let beside = tempfile::tempdir_in(paths::parent(&self.path))?;
         let fresh = beside.path().join(paths::name(&self.path));
         let add = ["worktree", "add", "--quiet", "--no-checkout", "--detach"];

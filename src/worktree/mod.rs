@@ -25,12 +25,14 @@ mod restore;
 mod rules;
 mod skills;
 mod snapshot;
+mod start;
 mod stored;
 pub(crate) mod submodules;
 pub(crate) mod survey;
 mod traces;
 pub(crate) mod tracked;
 mod trail;
+mod unresolved;
 mod visible;
 
 use std::path::{Component, Path, PathBuf};

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Once;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use git2::{Oid, Repository};
 
 use super::Worktree;
@@ -24,6 +24,24 @@ impl Worktree {
         let repo = self.objects()?;
         let commit = repo.find_commit(oid(commit.as_str())?)?;
         Ok(commit.parent_ids().map(|id| CommitId::new(id.to_string())).collect())
+    }
+
+    /// The same arguments always give the same commit. It is not synced, and no ref keeps it.
+    pub(crate) fn scratch_commit(
+        &self,
+        tree: &TreeId,
+        parents: &[&CommitId],
+        subject: &str,
+    ) -> Result<CommitId> {
+        let repo = self.objects()?;
+        let find = |id: &&CommitId| Ok(repo.find_commit(oid(id.as_str())?)?);
+        let parents = parents.iter().map(find).collect::<Result<Vec<_>>>()?;
+        let tree = repo.find_tree(oid(tree.as_str())?).context("git no longer has the files")?;
+        let time = parents.first().context("a commit needs a parent")?.time();
+        let own = git2::Signature::new("spinney", super::plumbing::OWN_EMAIL, &time)?;
+        let parents: Vec<_> = parents.iter().collect();
+        let commit = repo.commit(None, &own, &own, &format!("{subject}\n"), &tree, &parents)?;
+        Ok(CommitId::new(commit.to_string()))
     }
 
     /// Whether a short walk from `later` along first parents meets `earlier`.

@@ -33,9 +33,9 @@ impl Worktree {
         last: &Snapshot,
         named: &BTreeSet<PathBuf>,
     ) -> Result<Option<Snapshot>> {
-        let merge_base = || self.merge_base(&self.base_tip()?, &self.head()?);
-        let (tree, merge_base) = both(|| self.quick_tree(last, named), merge_base);
-        let has_same_base = merge_base? == last.merge_base;
+        let from = || self.start(&self.base_tip()?, &self.head()?);
+        let (tree, from) = both(|| self.quick_tree(last, named), from);
+        let has_same_base = from? == last.from;
         Ok(tree?.filter(|_| has_same_base).map(|tree| Snapshot { tree, ..last.clone() }))
     }
 
@@ -51,7 +51,7 @@ impl Worktree {
         for file in [&index, &index.with_added_extension("lock")] {
             files::unless_missing(fs::remove_file(file))?;
         }
-        let git = || self.git_on_index(&index, &last.merge_base);
+        let git = || self.git_on_index(&index, &last.from);
         let listing = ["ls-files", "-z", "--others", "--exclude-standard", "--"];
         let listing = git().args(listing).args(named).bytes()?;
         let not_ignored: BTreeSet<&Path> = records(&listing).map(as_path).collect();

@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Worktree;
 use crate::files;
+use crate::git::CommitId;
 
 const VERSION: u32 = 1;
 /// In git's own folder for the worktree, so that it ends with the worktree. Holds a claim's token.
@@ -32,6 +33,9 @@ pub(super) struct Claim {
     pub token: String,
     pub branch: String,
     pub made_branch: bool,
+    /// Where a branch that was made from the base began.
+    #[serde(default)]
+    pub from: Option<CommitId>,
 }
 
 impl Record for Claim {

@@ -73,6 +73,7 @@ impl Worktree {
             token: uuid::Uuid::new_v4().to_string(),
             branch: self.branch.clone(),
             made_branch: git::branch_tip(&self.project.git_dir, &self.branch)?.is_none(),
+            from: None,
         })?;
         Ok(Some(format!("Its records were lost. Restored from {saved}, without ignored files")))
     }

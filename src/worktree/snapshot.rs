@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::fs::File;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, bail, ensure};
 
 use super::Worktree;
 use super::disk::entry_at;
@@ -33,7 +33,7 @@ pub(crate) struct Staged<'a> {
 
 impl Staged<'_> {
     pub fn git(&self) -> Git {
-        self.worktree.git_on_index(&self.index, &self.snapshot.merge_base)
+        self.worktree.git_on_index(&self.index, &self.snapshot.from)
     }
 
     /// Makes our index the worktree's own.
@@ -61,7 +61,7 @@ impl Staged<'_> {
 }
 
 impl Worktree {
-    /// What is on disk: every path tracked in the merge base, `HEAD` or the index, and files that
+    /// What is on disk: every path tracked in `from`, `HEAD` or the index, and files that
     /// are not ignored. What spinney cloned or linked counts only once it is given to git, and a
     /// link of spinney's never does.
     pub fn snapshot(&self) -> Result<Snapshot> {
@@ -70,10 +70,10 @@ impl Worktree {
 
     /// For a worktree that has just been checked out: its commit's files, or else its index's.
     pub fn staged_snapshot(&self, has_changes: bool) -> Result<Snapshot> {
-        let merge_base = self.head()?.commit;
-        let base_tree = self.tree_of(&merge_base)?;
+        let from = self.head()?.commit;
+        let base_tree = self.tree_of(&from)?;
         let staged = has_changes.then(|| self.plumbing().arg("write-tree").text()).transpose()?;
-        Ok(Snapshot { tree: staged.map_or(base_tree.clone(), TreeId::new), merge_base, base_tree })
+        Ok(Snapshot { tree: staged.map_or(base_tree.clone(), TreeId::new), from, base_tree })
     }
 
     pub(crate) fn stage(&self) -> Result<Staged<'_>> {
@@ -82,41 +82,26 @@ impl Worktree {
         let (snapshot, head, base_tip) = self.under_steady_rules(|| {
             let find_place = || -> Result<_> {
                 let (head, base_tip) = (self.head()?, self.base_tip()?);
-                Ok((self.merge_base(&base_tip, &head)?, head, base_tip))
+                Ok((self.start(&base_tip, &head)?, head, base_tip))
             };
             let (place, drift) = both(find_place, || Drift::of(self));
-            let ((merge_base, head, base_tip), drift) = (place?, drift?);
-            let base = BaseIndex::new(self, &merge_base, &drift)?;
-            let tree = self.fill_index(&index, &base, &merge_base, &drift)?;
-            let snapshot = Snapshot { tree, base_tree: self.tree_of(&merge_base)?, merge_base };
+            let ((from, head, base_tip), drift) = (place?, drift?);
+            let base = BaseIndex::new(self, &from, &drift)?;
+            let tree = self.fill_index(&index, &base, &from, &drift)?;
+            let snapshot = Snapshot { tree, base_tree: self.tree_of(&from)?, from };
             Ok((snapshot, head, base_tip))
         })?;
         Ok(Staged { worktree: self, snapshot, head, base_tip, index, _turn: turn })
-    }
-
-    pub(crate) fn merge_base(&self, base_tip: &CommitId, head: &Head) -> Result<CommitId> {
-        if head.commit == *base_tip
-            || head.merging.contains(base_tip)
-            || self.is_shortly_before(base_tip, &head.commit)?
-        {
-            return Ok(base_tip.clone());
-        }
-        // With more than two commits, git answers for the first and a merge of the rest.
-        let query = self.plumbing().arg("merge-base").args([base_tip, &head.commit]);
-        query.args(&head.merging).optional()?.map(CommitId::new).with_context(|| {
-            let Self { base, branch, .. } = self;
-            format!("the worktree shares no history with {base}; switch it back to {branch}")
-        })
     }
 
     fn fill_index(
         &self,
         index: &Path,
         base: &BaseIndex,
-        merge_base: &CommitId,
+        from: &CommitId,
         drift: &Drift,
     ) -> Result<TreeId> {
-        let (listed, in_index) = both(|| base.status(), || self.index_changes(merge_base));
+        let (listed, in_index) = both(|| base.status(), || self.index_changes(from));
         let (listed, in_index) = (listed?, in_index?);
         let submodules = self.submodules()?;
         let provided = self.provided()?;
@@ -169,7 +154,7 @@ impl Worktree {
         absent.retain(|path| !outside.contains(path));
         unseen.extend(outside);
 
-        let removal = format!("0 {}", "0".repeat(merge_base.as_str().len()));
+        let removal = format!("0 {}", "0".repeat(from.as_str().len()));
         let removed = absent.into_iter().map(|path| (&removal, path));
         let adopted = unseen.into_iter().filter_map(|path| Some((in_index.get(path)?, path)));
         let line = |(entry, path): (&String, &Path)| index_entry(entry, path);
@@ -180,8 +165,8 @@ impl Worktree {
             update_index(git, &entries, &present)?;
             Ok(TreeId::new(git().arg("write-tree").text()?))
         };
-        let git = || self.git_on_index(index, merge_base);
-        let inputs = || Inputs::of((&base.file, merge_base), &entries, &self.path, &present);
+        let git = || self.git_on_index(index, from);
+        let inputs = || Inputs::of((&base.file, from), &entries, &self.path, &present);
         let inputs = drift.is_none().then(inputs);
         let tree = self.store_once(index, inputs.flatten(), || store(&|| drift.undo(git())))?;
         drift.check_ignored(git, &untracked, is_own)?;
@@ -202,10 +187,10 @@ impl Worktree {
     }
 
     /// The mode and id, as `--index-info` reads them, of each path where the agent's index differs
-    /// from `merge_base`.
-    fn index_changes(&self, merge_base: &CommitId) -> Result<BTreeMap<PathBuf, String>> {
+    /// from `from`.
+    fn index_changes(&self, from: &CommitId) -> Result<BTreeMap<PathBuf, String>> {
         let diff = ["diff-index", "--cached", "-z", "--no-renames", "--ignore-submodules=none"];
-        Ok(new_entries(&self.plumbing().args(diff).arg(merge_base).arg("--").bytes()?))
+        Ok(new_entries(&self.plumbing().args(diff).arg(from).arg("--").bytes()?))
     }
 
     /// The paths that `.gitmodules` names.

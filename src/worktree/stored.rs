@@ -28,7 +28,7 @@ impl Inputs {
     /// Of entering `entries` and the files `present` in a copy of the index `base`.
     /// `None` if they are many, one is no regular file, or one could be written again without a trace.
     pub fn of(
-        (base, merge_base): (&Path, &CommitId),
+        (base, from): (&Path, &CommitId),
         entries: &[u8],
         root: &Path,
         present: &[&Path],
@@ -43,7 +43,7 @@ impl Inputs {
         };
         // Linking it changes its ctime. Git replaces an index, and dates it when it does.
         let base = base.metadata().ok()?;
-        add(format!("{merge_base} {} {:?}", base.ino(), base.modified().ok()?).as_bytes());
+        add(format!("{from} {} {:?}", base.ino(), base.modified().ok()?).as_bytes());
         add(entries);
         for path in present.iter().map(|path| root.join(path)) {
             let file = path.symlink_metadata().ok().filter(|it| it.is_file() && is_settled(it))?;

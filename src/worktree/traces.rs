@@ -142,7 +142,7 @@ impl<'a> Traces<'a> {
                 worktree.remember(&card.provided)?;
                 worktree.leave_card(&Spec { worktree: path.clone(), ..card.spec.clone() });
             }
-            worktree.remember(&Claim { token: token.clone(), branch, made_branch })?;
+            worktree.remember(&Claim { from: None, token: token.clone(), branch, made_branch })?;
             renewed.push(path);
         }
         Ok(renewed)

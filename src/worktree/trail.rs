@@ -16,14 +16,14 @@ const KEPT_LINES: usize = 200;
 /// Files as they once were.
 pub(super) struct Seen {
     pub tree: TreeId,
-    pub merge_base: CommitId,
+    pub from: CommitId,
     /// Where `HEAD` was. A checkpoint does not say.
     pub head: Option<CommitId>,
 }
 
 impl Worktree {
     pub fn add_to_trail(&self, snapshot: &Snapshot) -> Result<()> {
-        let line = format!("{} {} {}\n", snapshot.tree, snapshot.merge_base, self.head()?.commit);
+        let line = format!("{} {} {}\n", snapshot.tree, snapshot.from, self.head()?.commit);
         let trail = self.trail();
         let lines: Vec<_> = trail.split_inclusive('\n').collect();
         if lines.last() == Some(&&*line) {
@@ -42,11 +42,7 @@ impl Worktree {
         let parse = |line: &str| {
             let (tree, commits) = line.split_once(' ')?;
             let mut commits = commits.split(' ').map(CommitId::new);
-            Some(Seen {
-                tree: TreeId::new(tree),
-                merge_base: commits.next()?,
-                head: commits.next(),
-            })
+            Some(Seen { tree: TreeId::new(tree), from: commits.next()?, head: commits.next() })
         };
         let newest = ["for-each-ref", "--sort=-version:refname", "--count=1"];
         let newest = self.shared_git().args(newest).arg("--format=%(tree) %(parent)");

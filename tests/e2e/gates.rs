@@ -212,7 +212,7 @@ fn an_edit_in_the_merge_queue_revokes_the_approval() {
     repo.commit("Move main");
     repo.ok(&["approve", "a", "--no-wait"]);
     repo.ok(&["approve", "b", "--no-wait"]);
-    assert_eq!(repo.show("b")["detail"], "in the merge queue");
+    assert_eq!(repo.show("b")["detail"], "in the merge queue, place 2");
     write(&repo.worktree("b").join("b"), "unseen");
     assert_eq!(
         repo.wait("b", "ready")["detail"],

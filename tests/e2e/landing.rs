@@ -8,8 +8,12 @@ use std::fs;
 use std::os::unix::fs::PermissionsExt;
 
 use anyhow::Result;
-use spinney::landing::{self, Combined, Published};
+use spinney::landing::{self, Assembled, Combined, Committer, Published};
 use spinney::process::{Cancel, Env};
+use spinney::session::SessionName;
+use spinney::session::changes::Snapshot;
+use spinney::session::queue::{Batch, Member};
+use spinney::workspace::{Task, Workspace};
 use spinney::worktree::{self, Worktree};
 
 use crate::support::{Repo, write};
@@ -94,22 +98,29 @@ impl Scene {
         landing::combine(&self.tree, &self.tree.snapshot().unwrap().tree, &[]).unwrap()
     }
 
-    #[track_caller]
-    fn publish(&self, combined: Combined, cancel: &Cancel) -> Result<Published> {
-        let Combined::Ready { tree, onto } = combined else { panic!("{combined:?}") };
-        landing::publish(
-            &Default::default(),
-            &self.tree,
-            &tree,
-            &onto,
-            "feat: land it\n\n#42 stays",
-            cancel,
-        )
+    /// The worktree's files as an approved change, on the base's tip.
+    fn assemble(&self) -> Result<Batch> {
+        let Snapshot { tree, base_tree, .. } = self.tree.snapshot()?;
+        let (name, message) =
+            (SessionName::parse("one").unwrap(), "feat: land it\n\n#42 stays".into());
+        let member =
+            Member { id: 1, name, tree, base_tree, part: None, message, time: Default::default() };
+        match landing::assemble(&[(self.tree.clone(), &member)], &[])? {
+            Assembled::Ready(batch) => Ok(batch),
+            Assembled::Unfit(_) => anyhow::bail!("it does not fit"),
+        }
     }
 
-    #[track_caller]
+    fn publish(&self, batch: &Batch, cancel: &Cancel) -> Result<Published> {
+        let Worktree { project, env, .. } = self.tree.clone();
+        let workspace = Workspace { project, config: Default::default(), env };
+        let task = Task { cancel, report: &drop, logs: &workspace.project.state };
+        let mut committer = Committer::new(&workspace, batch.snapshot.clone(), None, task);
+        landing::publish(&mut committer, batch, std::slice::from_ref(&self.tree))
+    }
+
     fn try_land(&self) -> Result<Published> {
-        self.publish(self.combine(), &Cancel::default())
+        self.publish(&self.assemble()?, &Cancel::default())
     }
 
     #[track_caller]

@@ -124,7 +124,7 @@ fn a_patch_that_is_too_long() {
     for name in ["a", "b"] {
         write(&repo.worktree("one").join(name), &"x".repeat(33_600_000));
     }
-    assert_refused(&mut capped(&repo, &["diff", "one"]), "git printed more than 63 MiB");
+    assert_refused(&mut capped(&repo, &["diff", "one"]), "git diff-tree printed more than 63 MiB");
     assert_contains(&stdout_of(&mut capped(&repo, &["diff", "one", "--json"])), "too-large");
 }
 

@@ -35,6 +35,7 @@ mod layers;
 mod limits;
 mod locks;
 mod manual;
+mod merge_queue;
 mod mishaps;
 mod pane;
 mod postgres;

@@ -122,7 +122,7 @@ fn discard_keeps_the_files_that_a_clean_filter_does_not_store() {
 
 /// Approves `one`, which needs the smudge filter to be combined with the base.
 fn stall_a_landing(tables: &str) -> (Repo, Child) {
-    let repo = repo_with(tables);
+    let repo = repo_with(&format!("{tables}\n[[gates]]\nname = 'test'\nrun = 'true'"));
     repo.git(&["config", "filter.stall.smudge", "stall"]);
     repo.start("one", "touch one");
     repo.wait("one", "ready");

@@ -133,7 +133,7 @@ fn a_revert_must_pass_the_hooks_and_unless_forced_the_gates() {
     assert_contains(&repo.refused(&["undo"]), "`test` exited with 1");
     for (script, why) in [
         ("echo not today; exit 1", "not today"),
-        ("echo more >> later; git add later", "a hook changed"),
+        ("echo more >> later; git add later", "a commit hook changed later"),
         ("echo good > old.txt", "changed old.txt"),
     ] {
         set_hook(&repo, "pre-commit", script);

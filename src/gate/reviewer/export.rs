@@ -30,7 +30,7 @@ impl Export {
         let export = Self { root, _turn: worktree.wait_for_turn("review.lock")? };
         files::unless_missing(fs::remove_dir_all(&export.root))?;
         files::create_private_dir(&export.path())?;
-        let git = |index| worktree.git_on_index(&export.root.join(index), &snapshot.merge_base);
+        let git = |index| worktree.git_on_index(&export.root.join(index), &snapshot.from);
 
         let mut wanted = entries(worktree, &snapshot.base_tree, is_harness)?;
         wanted.extend(entries(worktree, &snapshot.tree, |path| !is_harness(path))?);

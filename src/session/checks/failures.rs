@@ -89,7 +89,7 @@ mod tests {
     #[test]
     fn a_file_that_several_runs_lacked_is_named_once_to_the_agent_and_the_user() {
         let (tree, base_tree) = (TreeId::new("1"), TreeId::new("0"));
-        let snapshot = Snapshot { tree, base_tree, merge_base: CommitId::new("c") };
+        let snapshot = Snapshot { tree, base_tree, from: CommitId::new("c") };
         let failure = Failure { cause: Cause::Code, ..Failure::infra("exited with 1".into()) };
         let unseen = vec!["lib/new.js".into()];
         let run = GateRun { unseen, ..GateRun::of(Verdict::Failed(failure)) };

@@ -25,6 +25,8 @@ pub struct Subject<'a> {
     pub gates: &'a [GateRule],
     /// The files are about to land, so the gates for landing count too.
     pub is_landing: bool,
+    /// They have the changes of several sessions, each with its own reviews and flags.
+    pub is_shared: bool,
 }
 
 /// Its stored fields are flattened into the session's, so their names must differ from those.
@@ -71,6 +73,7 @@ struct Scanning {
     snapshot: Snapshot,
     gates: Vec<GateRule>,
     rules: String,
+    is_shared: bool,
 }
 
 /// What reading the changes found, besides the scans' results.
@@ -103,6 +106,9 @@ impl Checks {
 
     /// A gate for landing counts earlier only if it has been asked for, or has already failed.
     fn counts(&self, gate: &GateRule, subject: &Subject) -> bool {
+        if subject.is_shared && gate.kind == GateKind::Reviewer {
+            return false;
+        }
         gate.when != When::Land
             || subject.is_landing
             || self.is_requested()
@@ -206,6 +212,22 @@ impl Checks {
         self.failed_setup.as_ref() == Some(tree)
     }
 
+    pub fn has_passed_reviews(&self, tree: &TreeId, base: &TreeId, rules: &Rules) -> bool {
+        let mut reviewers =
+            rules.gates.iter().filter(|it| it.kind == GateKind::Reviewer && it.required);
+        reviewers.all(|it| self.results.find(it, tree, base).is_some_and(GateResult::lets_through))
+    }
+
+    pub fn forget_scans(&mut self, rules: &Rules) {
+        rules
+            .gates
+            .iter()
+            .filter(|it| it.kind == GateKind::Scan)
+            .for_each(|it| self.results.forget(&it.name));
+        // The one under way may have read the conflict.
+        self.scanning.iter_mut().for_each(|it| it.gates.clear());
+    }
+
     /// Merging the base in cleanly leaves the patch as it was reviewed.
     pub fn carry_reviews_over(&mut self, approved: &TreeId, base: &TreeId, subject: &Subject) {
         let Some(snapshot) = &subject.snapshot else { return };
@@ -277,9 +299,10 @@ impl Checks {
     }
 
     pub fn has_inspected(&self, subject: &Subject, rules: &Rules) -> bool {
-        self.inspected.as_ref().is_some_and(|it| {
-            Some(&it.snapshot) == subject.snapshot.as_ref() && it.rules == rules.inspection
-        })
+        subject.is_shared
+            || self.inspected.as_ref().is_some_and(|it| {
+                Some(&it.snapshot) == subject.snapshot.as_ref() && it.rules == rules.inspection
+            })
     }
 
     /// The lines that were added and removed, as of the last inspection.
@@ -289,18 +312,21 @@ impl Checks {
 
     pub fn begin_scan(
         &mut self,
-        snapshot: Snapshot,
+        subject: Subject,
         gates: Vec<GateRule>,
         rules: &Rules,
-    ) -> Effect {
+    ) -> Option<Effect> {
+        let (snapshot, is_shared) = (subject.snapshot?, subject.is_shared);
         let names = gates.iter().map(|gate| gate.name.clone()).collect();
         let rules = rules.inspection.to_owned();
-        self.scanning = Some(Scanning { snapshot: snapshot.clone(), gates, rules });
-        Effect::Scan { snapshot, names }
+        self.scanning = Some(Scanning { snapshot: snapshot.clone(), gates, rules, is_shared });
+        Some(Effect::Scan { snapshot, names })
     }
 
     pub fn end_scan(&mut self, outcome: Result<Inspection, String>) {
-        let Some(Scanning { snapshot, gates, rules }) = self.scanning.take() else { return };
+        let Some(Scanning { snapshot, gates, rules, is_shared }) = self.scanning.take() else {
+            return;
+        };
         let why = outcome.as_ref().err().cloned().unwrap_or_default();
         let unread = |why| {
             let flag = Flag {
@@ -315,7 +341,9 @@ impl Checks {
             let run = runs.remove(&gate.name).unwrap_or_else(|| GateRun::could_not_run(&why));
             self.results.record(GateResult::new(&gate.name, &gate.definition, &snapshot, run));
         }
-        self.inspected = Some(Inspected { snapshot, rules, flags, added, removed });
+        if !is_shared {
+            self.inspected = Some(Inspected { snapshot, rules, flags, added, removed });
+        }
     }
 }
 

@@ -114,6 +114,10 @@ impl Results {
         }
     }
 
+    pub fn forget(&mut self, name: &str) {
+        self.0.retain(|result| result.name != name);
+    }
+
     pub fn forget_accidents(&mut self) {
         self.0.retain(|result| !result.is_accident());
     }

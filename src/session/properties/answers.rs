@@ -36,7 +36,7 @@ impl World {
             self.saw_quickly = self.quick.is_some();
             let snapshot = Snapshot {
                 tree: self.quick.take().unwrap_or(tree(self.disk)),
-                merge_base: CommitId::new("c"),
+                from: CommitId::new("c"),
                 base_tree: tree(0),
             };
             self.step(Event::Saw(Sighting {
@@ -104,13 +104,13 @@ impl World {
                     return Outcome::Edited;
                 }
                 self.disk = 7 + luck % 2;
-                Outcome::Combined { tree: tree(self.disk), onto: CommitId::new("c") }
+                Outcome::Combined { snapshot: snapshot_of(self.disk), news: String::new() }
             }
             Job::Combine { .. } => match &mut self.approval {
                 Some((trees, _)) if trees.contains(&tree(self.disk)) => {
                     self.disk = if luck > 128 { self.disk } else { 5 + luck % 2 };
                     trees.push(tree(self.disk));
-                    Outcome::Combined { tree: tree(self.disk), onto: CommitId::new("c") }
+                    Outcome::Combined { snapshot: snapshot_of(self.disk), news: String::new() }
                 }
                 _ => Outcome::Edited,
             },
@@ -120,12 +120,22 @@ impl World {
                 self.untold.push(rewrite.note);
                 Outcome::Rewritten
             }
-            Job::Publish { tree: wanted, .. } if wanted != tree(self.disk) => Outcome::Edited,
-            Job::Publish { .. } if luck < 60 => Outcome::BaseMoved,
-            Job::Publish { .. } => {
-                self.landings += 1;
-                Outcome::Landed(CommitId::new("d"))
+            Job::Assemble(members) if members[0].tree != tree(self.disk) => Outcome::Edited,
+            Job::Assemble(_) if luck < 25 => Outcome::NeedsMerge,
+            Job::Assemble(members) => {
+                let snapshot = snapshot_of(if luck > 128 { self.disk } else { 5 + luck % 2 });
+                self.approval.iter_mut().for_each(|(trees, _)| trees.push(snapshot.tree.clone()));
+                let steps = vec![(members[0].clone(), snapshot.tree.clone())];
+                Outcome::Assembled(crate::session::queue::Batch { snapshot, steps })
             }
+            Job::Commit(batch) if luck < 60 || batch.steps[0].0.tree != tree(self.disk) => {
+                Outcome::BaseMoved
+            }
+            Job::Commit(_) => {
+                self.landings += 1;
+                Outcome::Landed { commit: CommitId::new("d"), others: Vec::new() }
+            }
+            Job::GoOn { .. } => Outcome::Edited,
         }
     }
 
@@ -157,7 +167,7 @@ impl World {
             }
             PullJob::Conclude { commit, .. } => {
                 self.landings += 1;
-                return Outcome::Landed(commit);
+                return Outcome::Landed { commit, others: Vec::new() };
             }
         })
     }
@@ -187,4 +197,8 @@ impl World {
         };
         self.step(Event::Pull(if luck < 20 { Err("offline".into()) } else { Ok(status) }));
     }
+}
+
+fn snapshot_of(number: u8) -> Snapshot {
+    Snapshot { tree: tree(number), from: CommitId::new("c"), base_tree: tree(0) }
 }

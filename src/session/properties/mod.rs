@@ -42,7 +42,13 @@ enum Move {
 }
 
 fn moves() -> impl Strategy<Value = Vec<Move>> {
-    let approve = |force| Command::Approve { tree: None, force, message: "m".into() };
+    let approve = |force| Command::Approve {
+        tree: None,
+        force,
+        message: "m".into(),
+        keeps: false,
+        part: None,
+    };
     let commands = vec![
         Command::Send("hello".into()),
         Command::Check { again: true },

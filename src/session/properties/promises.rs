@@ -34,7 +34,7 @@ impl World {
             inspection: "",
             max_fix_rounds: 2,
             hold: None,
-            may_land: true,
+
             locks: &[],
             closing_down: false,
         };
@@ -81,11 +81,16 @@ impl World {
         let became_ready = view.state == State::Ready && before.state() != State::Ready;
         assert!(!(became_ready && self.saw_quickly), "ready on the watcher's word");
         let is_green = view.gates[0].status == GateStatus::Passed;
-        assert!(!is_green || self.has_passed(view.tree.as_ref().unwrap()), "a false green");
+        let judged = self.session.current(&rules).snapshot.map(|it| it.tree);
+        assert!(!is_green || self.has_passed(&judged.unwrap()), "a false green");
         assert!(
             view.state != State::Ready || (is_green && view.tree != Some(tree(0))),
             "ready too soon"
         );
+        let places = Vec::from_iter(self.session.place_in_queue(&rules));
+        for (_, order) in crate::session::queue::MergeQueue::default().orders(&places, 1) {
+            self.step(Event::Queue(order));
+        }
         true
     }
 
@@ -104,9 +109,10 @@ impl World {
                         self.rounds.push(snapshot.tree.clone());
                     }
                 }
-                let judges = matches!(job, Job::Gate { .. } | Job::Publish { .. });
+                let judges = matches!(job, Job::Gate { .. } | Job::Commit(_));
                 assert!(!(judges && self.awaits_plan), "a gate or a landing before the plan");
-                if let Job::Publish { tree, .. } = &job {
+                if let Job::Commit(batch) = &job {
+                    let tree = &batch.snapshot.tree;
                     let (trees, forced) = self.approval.as_ref().expect("landing without approval");
                     assert!(trees.contains(tree), "landing other changes than the approved ones");
                     assert!(*forced || self.has_passed(tree), "landing unchecked changes");
@@ -120,13 +126,13 @@ impl World {
                     assert_eq!(push.is_draft, self.is_draft, "ready for review without approval");
                     assert!(*forced || self.has_passed(&push.tree), "pushing unchecked changes");
                 }
-                let is_local = matches!(job, Job::Publish { .. } | Job::Undo { .. });
+                let is_local = matches!(job, Job::Commit(_) | Job::Undo { .. });
                 assert!(!is_local || self.session.spec.remote.is_none(), "the local base moves");
                 let needs_quiet = matches!(
                     job,
                     Job::Combine { .. }
                         | Job::Rewrite { .. }
-                        | Job::Publish { .. }
+                        | Job::Commit(_)
                         | Job::Pull(_)
                         | Job::Remove
                 );

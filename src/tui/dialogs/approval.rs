@@ -73,7 +73,8 @@ impl Approval {
         let message = Some(cx.model.commit_message(review).to_owned());
         let edited = cx.model.drafts.remove(&draft);
         let (tree, revision) = (Some(review.tree.clone()), Some(review.session.revision));
-        let action = daemon::Action::Approve { tree, force, message, revision };
+        let action =
+            daemon::Action::Approve { tree, force, message, revision, extent: Default::default() };
         let doing = if self.pushes() { "Pushing" } else { "Landing" };
         cx.model.say(Tone::Plain, format!("{doing} {}{ELLIPSIS}", review.session.name));
         cx.jobs.ask(act_and_wait(self.source.id, action), move |model, answer| match edited {

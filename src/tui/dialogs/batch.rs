@@ -65,6 +65,7 @@ impl Batch {
                 force: false,
                 message: model.drafts.get(&Draft::CommitMessage(session.id)).cloned(),
                 revision: Some(session.revision),
+                extent: Default::default(),
             },
             Action::Reply if reply::is_rejection(session) => daemon::Action::Reject { text, env },
             Action::Reply => daemon::Action::Send { text, env },
@@ -150,18 +151,17 @@ impl Batch {
 
 /// All at once, so that a slow one holds up no other and quitting loses none.
 fn ask_all(project: &Project, action: Action, requests: Vec<Act>) -> Vec<Result<SessionView>> {
-    let ask = |request: Act| {
-        let session = client::ask(project, request)?;
+    let count = requests.len();
+    let answers = client::ask(project, daemon::ActTogether(requests))
+        .unwrap_or_else(|error| vec![Err(format!("{error:#}")); count]);
+    let read = |answer: daemon::Answer<SessionView>| {
+        let session = answer.map_err(|why| anyhow!(why))?;
         if action == Action::Approve {
             approval::outcome(session.clone())?;
         }
         Ok(session)
     };
-    std::thread::scope(|scope| {
-        let asking: Vec<_> = requests.into_iter().map(|it| scope.spawn(move || ask(it))).collect();
-        let lost = |_| Err(anyhow!("the answer was lost"));
-        asking.into_iter().map(|thread| thread.join().unwrap_or_else(lost)).collect()
-    })
+    answers.into_iter().map(read).collect()
 }
 
 /// An error if the daemon refused any.

@@ -45,7 +45,13 @@ pub fn plan(session: &SessionView) -> Sheet {
     let (tree, revision) = (session.tree.clone(), Some(session.revision));
     let done = format!("Approved the plan of {name}");
     let agreed = move |cx: &mut Context| {
-        let action = daemon::Action::Approve { tree, force: false, message: None, revision };
+        let action = daemon::Action::Approve {
+            tree,
+            force: false,
+            message: None,
+            revision,
+            extent: Default::default(),
+        };
         cx.jobs.ask(act(id, action), |model, answer| report(model, answer.map(|_| done)));
     };
     sheet.about(id).for_developer().asking(&[Scope::Plan, Scope::Moving, Scope::Dialog], agreed)

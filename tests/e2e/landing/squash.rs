@@ -19,18 +19,17 @@ fn a_squash_keeps_newer_commits_and_the_users_uncommitted_work() {
         let snapshot = scene.tree.snapshot().unwrap();
         assert_eq!(scene.tree.changes(&snapshot).unwrap().len(), 2);
         scene.commit_on_main("b.txt", "first\n");
-        let first = landing::combine(&scene.tree, &snapshot.tree, &[]).unwrap();
+        let first = scene.assemble().unwrap();
         scene.commit_on_main("docs/d.txt", "second\n");
-        assert_eq!(scene.publish(first, &Cancel::default()).unwrap(), Published::BaseMoved);
+        assert_eq!(scene.publish(&first, &Cancel::default()).unwrap(), Published::Outdated);
 
         repo.write("src/c.txt", "staged\n");
         repo.git(&["add", "src/c.txt"]);
         repo.write("src/c.txt", "unstaged\n");
-        let second = landing::combine(&scene.tree, &snapshot.tree, &[]).unwrap();
-        assert_eq!(landing::combine(&scene.tree, &snapshot.tree, &[]).unwrap(), second);
         assert_eq!(landing::landed(&scene.tree).unwrap(), None);
-        let landed = scene.publish(second.clone(), &Cancel::default()).unwrap();
-        assert_eq!(scene.publish(second, &Cancel::default()).unwrap(), landed);
+        scene.land();
+        assert_contains(&scene.refusal(), "already landed");
+        assert_eq!(scene.tree.snapshot().unwrap(), snapshot);
         assert_eq!(repo.git(&["rev-list", "--count", "main"]), "4");
         assert_eq!(repo.git(&["log", "-1", "--format=%an %B"]), "Test feat: land it\n\n#42 stays");
         let files =
@@ -47,10 +46,10 @@ fn an_edit_after_approval_stops_the_landing() {
     let scene = Scene::new();
     assert_contains(&scene.refusal(), "nothing to land");
     scene.write("a.txt", "approved\n");
-    let (approved, combined) = (scene.tree.snapshot().unwrap().tree, scene.combine());
+    let (approved, combined) = (scene.tree.snapshot().unwrap().tree, scene.assemble().unwrap());
     scene.write("a.txt", "edited\n");
     assert_eq!(landing::combine(&scene.tree, &approved, &[]).unwrap(), Combined::Edited);
-    assert_eq!(scene.publish(combined, &Cancel::default()).unwrap(), Published::Edited);
+    assert_eq!(scene.publish(&combined, &Cancel::default()).unwrap(), Published::Outdated);
 }
 
 #[test]
@@ -130,13 +129,13 @@ fn hooks_and_signing_can_fail_rewrite_or_hang_without_harm() {
     assert_contains(&scene.refusal(), "lint failed on spinney/one");
     for rewrite in ["echo tidy >>a.txt", "echo tidy >>a.txt; git add a.txt"] {
         scene.script(".git/hooks/pre-commit", rewrite);
-        assert_eq!(scene.try_land().unwrap(), Published::Edited);
+        assert_eq!(scene.refusal(), "a commit hook changed a.txt");
     }
 
     scene.script(".git/hooks/pre-commit", "touch \"$TEST_ROOT/started\"; sleep 600");
     let cancel = Cancel::default();
     std::thread::scope(|scope| {
-        let landing = scope.spawn(|| scene.publish(scene.combine(), &cancel));
+        let landing = scope.spawn(|| scene.publish(&scene.assemble().unwrap(), &cancel));
         eventually("the hook runs", || scene.repo.root.join("started").exists());
         cancel.cancel();
         assert_contains(&landing.join().unwrap().unwrap_err().to_string(), "cancelled");

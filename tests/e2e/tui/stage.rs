@@ -283,7 +283,7 @@ fn review() -> Review {
         "session": ready(), "task": "Limit login attempts\n\nGuessing passwords must be slow.",
         "tree": "9f2c", "commit_message": "feat: limit login attempts\n",
         "default_message": "feat: limit login attempts\n",
-        "merge_base": "c0de", "base_tree": "ba5e",
+        "from": "c0de", "base_tree": "ba5e",
         "files": [
             {"path": "src/login.js", "kind": "Modified", "added": 2, "removed": 1, "content": {"Text": [hunk]}},
             {"path": "static/wait.png", "kind": {"Renamed": {"from": "wait.png"}}, "added": 0, "removed": 0,

@@ -1,0 +1,87 @@
+//! The conflicts that a merge left in a worktree. Many have no markers, so each is stored, and lasts
+//! until its file is changed or someone chooses to keep it as it is.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use anyhow::{Result, ensure};
+use serde::{Deserialize, Serialize};
+
+use super::Worktree;
+use super::objects::oid;
+use super::record::Record;
+use crate::git::{CommitId, TreeId};
+use crate::session::changes::Snapshot;
+use crate::text;
+
+#[derive(Default, Serialize, Deserialize)]
+struct Conflicts(BTreeMap<String, Conflict>);
+
+#[derive(Serialize, Deserialize)]
+struct Conflict {
+    /// The commit that was merged in.
+    theirs: CommitId,
+    /// The mode and id that the merge left at the path, if it left anything.
+    entry: Option<String>,
+}
+
+impl Record for Conflicts {
+    const FILE: &str = "conflicts.json";
+}
+
+impl Worktree {
+    /// To call before `tree`, a merge of `theirs` that conflicts in `paths`, is written.
+    pub(crate) fn note_conflicts(
+        &self,
+        theirs: &CommitId,
+        tree: &TreeId,
+        paths: &[String],
+    ) -> Result<()> {
+        if paths.is_empty() {
+            return Ok(());
+        }
+        let mut all = self.recall::<Conflicts>()?.unwrap_or_default();
+        for path in paths {
+            let conflict = Conflict { theirs: theirs.clone(), entry: self.entry_in(tree, path)? };
+            all.0.insert(path.clone(), conflict);
+        }
+        self.remember(&all)
+    }
+
+    /// The paths that are still as a conflicting merge left them. A merge that was aborted has none.
+    pub fn unresolved(&self, snapshot: &Snapshot) -> Result<Vec<String>> {
+        let mut paths = Vec::new();
+        for (path, conflict) in self.recall::<Conflicts>()?.unwrap_or_default().0 {
+            if self.entry_in(&snapshot.tree, &path)? == conflict.entry
+                && (self.is_ancestor(&conflict.theirs, &snapshot.from)
+                    || self.has_taken_in(&self.head()?, &conflict.theirs))
+            {
+                paths.push(path);
+            }
+        }
+        Ok(paths)
+    }
+
+    /// Ends the conflicts in `paths`, with the files as they are.
+    pub fn resolve(&self, paths: &[String]) -> Result<()> {
+        let _turn = self.exclusive()?;
+        let mut all = self.recall::<Conflicts>()?.unwrap_or_default();
+        for path in paths {
+            let others = || text::listed(&all.0.keys().collect::<Vec<_>>());
+            ensure!(!all.0.is_empty(), "there is no conflict to resolve");
+            ensure!(
+                all.0.contains_key(path),
+                "{path} has no conflict; these had one: {}",
+                others()
+            );
+        }
+        all.0.retain(|path, _| !paths.contains(path));
+        self.remember(&all)
+    }
+
+    fn entry_in(&self, tree: &TreeId, path: &str) -> Result<Option<String>> {
+        let repo = self.objects()?;
+        let entry = repo.find_tree(oid(tree.as_str())?)?.get_path(Path::new(path)).ok();
+        Ok(entry.map(|it| format!("{:o} {}", it.filemode(), it.id())))
+    }
+}
