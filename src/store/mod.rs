@@ -19,8 +19,13 @@ pub use past::Named;
 pub use peek::names_and_titles;
 
 /// The database's `user_version` counts those that have been applied.
-const MIGRATIONS: [&str; 4] =
-    [include_str!("1.sql"), include_str!("2.sql"), include_str!("3.sql"), include_str!("4.sql")];
+const MIGRATIONS: [&str; 5] = [
+    include_str!("1.sql"),
+    include_str!("2.sql"),
+    include_str!("3.sql"),
+    include_str!("4.sql"),
+    include_str!("5.sql"),
+];
 const TIMELINE_BATCH: i64 = 1000;
 
 pub struct Store(Connection);

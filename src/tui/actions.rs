@@ -109,6 +109,8 @@ actions! {
     Reload;
     Confirm;
     Force;
+    Keep;
+    OnlyViewed;
     Edit;
     NewLine;
     Mark;
@@ -265,6 +267,8 @@ pub const BINDINGS: &[Binding] = table! {
     }
     Approve {
         [key!(enter)] Confirm, "land", "Land the changes";
+        [key!(k)] Keep, "land, keep", "Land the changes, and keep the session for more work";
+        [key!(v)] OnlyViewed, "land viewed", "Land the files marked as viewed, and keep the rest";
         [key!(shift-f)] Force, "force", "Land over gates that have not passed, on record";
         [key!(shift-r)] Reload, "reload", "Show the changes as they are now";
         [key!(e)] Edit, "edit message", "Edit the commit message";

@@ -147,6 +147,26 @@ fn rejected_work_goes_back_and_an_edit_outdates_the_review() {
 }
 
 #[test]
+fn viewed_files_land_alone_and_the_session_is_kept() {
+    let repo = Repo::with_agent(WRITER, "", "");
+    start(&repo, "tax", "ready");
+    write(&repo.worktree("tax").join("zone.txt"), "later\n");
+    repo.ok(&["check", "tax"]);
+    let ui = open(&repo);
+    press(&ui, "d", "+ later");
+    press(&ui, "]v", "1 of 2 viewed");
+    press(&ui, "a", "Commit message");
+    press(&ui, "v", "tax goes on");
+    assert_eq!(repo.git(&["show", "--format=", "--name-only"]), "tax.txt");
+    repo.wait("tax", "ready");
+    ui.wait_for("1 unchecked");
+    press(&ui, "a", "Commit message");
+    ui.type_text("k");
+    repo.wait("tax", "paused");
+    assert_eq!(repo.read("zone.txt"), "later\n");
+}
+
+#[test]
 fn a_failed_gate_takes_a_separate_key_to_land() {
     let repo = Repo::with_agent(WRITER, "", "[[gates]]\nname = \"test\"\nrun = \"false\"\n");
     start(&repo, "tax", "needs-you");

@@ -9,7 +9,7 @@ use ratatui::style::Style;
 use ratatui::text::Line;
 
 use crate::glyph::{ELLIPSIS, FLAG, PENCIL};
-use crate::protocol::daemon;
+use crate::protocol::daemon::{self, Extent};
 use crate::session::view::{SessionView, State};
 use crate::text;
 use crate::tui::actions::Action;
@@ -68,13 +68,19 @@ impl Approval {
         Some(())
     }
 
-    fn land(&self, force: bool, cx: &mut Context) -> Option<Flow> {
+    fn land(&self, action: Action, cx: &mut Context) -> Option<Flow> {
+        let extent = match action {
+            Action::Keep => Extent::Keep,
+            Action::OnlyViewed => Extent::Only(viewed_paths(self.source.loaded()?, &cx.model)),
+            _ => Extent::Whole,
+        };
+        let force = action == Action::Force;
+        let outcome = if extent == Extent::Whole { outcome } else { kept_outcome };
         let (review, draft) = (&self.source.loaded()?.review, self.draft());
         let message = Some(cx.model.commit_message(review).to_owned());
         let edited = cx.model.drafts.remove(&draft);
         let (tree, revision) = (Some(review.tree.clone()), Some(review.session.revision));
-        let action =
-            daemon::Action::Approve { tree, force, message, revision, extent: Default::default() };
+        let action = daemon::Action::Approve { tree, force, message, revision, extent };
         let doing = if self.pushes() { "Pushing" } else { "Landing" };
         cx.model.say(Tone::Plain, format!("{doing} {}{ELLIPSIS}", review.session.name));
         cx.jobs.ask(act_and_wait(self.source.id, action), move |model, answer| match edited {
@@ -158,10 +164,24 @@ fn further_texts(
     rows
 }
 
+fn lands(action: Action) -> bool {
+    matches!(action, Action::Confirm | Action::Force | Action::Keep | Action::OnlyViewed)
+}
+
 /// A ready session's remaining gates run as it lands.
 fn unmet_gates(session: &SessionView) -> Vec<&str> {
     let unmet = session.gates.iter().filter(|gate| gate.blocks() && session.state != State::Ready);
     unmet.map(|gate| gate.name.as_str()).collect()
+}
+
+fn viewed_paths(loaded: &Loaded, model: &Model) -> Vec<String> {
+    let files = loaded.review.files.iter().enumerate();
+    files.filter(|(at, _)| loaded.is_viewed(*at, model)).map(|(_, it)| it.path.clone()).collect()
+}
+
+/// The daemon answers with an error unless it landed.
+fn kept_outcome(SessionView { name, base, .. }: SessionView) -> Result<String> {
+    Ok(format!("Landed on {base}; {name} goes on"))
 }
 
 pub(super) fn outcome(session: SessionView) -> Result<String> {
@@ -193,7 +213,7 @@ impl Layer for Approval {
         if action == Action::Reload {
             return self.source.refuse_reload(model);
         }
-        if !matches!(action, Action::Confirm | Action::Force) {
+        if !lands(action) {
             return None;
         }
         let Some(loaded) = self.source.loaded() else {
@@ -208,13 +228,18 @@ impl Layer for Approval {
         let session = loaded.session(model);
         match (action, &unmet_gates(&session)[..]) {
             _ if loaded.review.files.is_empty() => Some("There are no changes to land".into()),
-            (Action::Confirm, unmet @ [_, ..]) => Some(format!(
-                "{} not passed: {}. {} {} it anyway, on record.",
-                text::count(unmet.len(), "gate"),
-                unmet.join(", "),
-                key_for(Action::Force),
-                if self.pushes() { "pushes" } else { "lands" }
-            )),
+            (Action::OnlyViewed, _) if viewed_paths(loaded, model).is_empty() => {
+                Some("No file is marked as viewed in the review".into())
+            }
+            (Action::Confirm | Action::Keep | Action::OnlyViewed, unmet @ [_, ..]) => {
+                Some(format!(
+                    "{} not passed: {}. {} {} it anyway, on record.",
+                    text::count(unmet.len(), "gate"),
+                    unmet.join(", "),
+                    key_for(Action::Force),
+                    if self.pushes() { "pushes" } else { "lands" }
+                ))
+            }
             (Action::Force, []) => Some("No gate stands in the way".into()),
             _ => None,
         }
@@ -222,8 +247,8 @@ impl Layer for Approval {
 
     fn act(&mut self, action: Action, cx: &mut Context) -> Option<Flow> {
         match action {
-            Action::Confirm | Action::Force if !self.was_seen => {}
-            Action::Confirm | Action::Force => return self.land(action == Action::Force, cx),
+            _ if lands(action) && !self.was_seen => {}
+            _ if lands(action) => return self.land(action, cx),
             Action::Reload if self.over_review => return Some(Flow::CloseThen(Action::Reload)),
             Action::Reload => *self = Self::of_session(self.source.id, &cx.jobs),
             Action::Edit => self.edit(cx)?,

@@ -1,0 +1,1 @@
+-- No table changes. Sessions now have the stages of the merge queue, which an older release cannot read.
