@@ -118,13 +118,15 @@ fn report(session: &SessionView) -> Result<()> {
         let (count, name) = (text::count(session.comments, "unsent comment"), &session.name);
         output::say(&format!("approved with {count}; see `spinney comments {name}`"));
     }
+    let say_notes =
+        || session.notes.iter().for_each(|note| output::say(&format!("{}: {note}", session.name)));
     let outcome = match &session.commit {
         Some(commit) => {
-            session.notes.iter().for_each(|note| output::say(note));
+            say_notes();
             format!("{}: landed on {} as {}", session.name, session.base, commit.short())
         }
         None if !matches!(session.state, State::Landing | State::Working) => {
-            session.notes.iter().for_each(|note| output::say(note));
+            say_notes();
             describe::status(session)
         }
         None => describe::status_with_url(session),

@@ -230,6 +230,9 @@ impl Core {
             {
                 true
             }
+            (Action::Approve { .. }, State::Discarded) => {
+                bail!("{} did not land: it was discarded", view.name)
+            }
             (Action::Approve { .. }, _) => bail!("{} did not land: {}", view.name, setback()),
             (Action::Discard, State::Discarded) => session.is_closed(),
             (Action::Discard, _) => bail!("{}: {}", view.name, setback()),

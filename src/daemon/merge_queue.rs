@@ -30,7 +30,8 @@ impl Core {
         places.sort_by_key(|place| (place.member.time, place.member.id));
         let orders = queue.orders(&places, self.settings.config.landing.batch.get());
         self.merge_queues.insert(base.to_owned(), queue);
-        let moves_on = orders.iter().any(|(_, order)| !matches!(order, Order::Wait(_)));
+        let moves_on =
+            orders.iter().any(|(_, order)| !matches!(order, Order::Wait(_) | Order::Interrupt));
         orders.into_iter().for_each(|(id, order)| self.tell(id, Event::Queue(order)));
         moves_on
     }

@@ -2,7 +2,7 @@
 
 mod id;
 pub mod leftovers;
-mod limits;
+pub mod limits;
 pub mod locks;
 pub mod loose;
 mod merge;

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::SystemTime;
 
 use anyhow::{Result, anyhow, bail, ensure};
@@ -81,6 +82,7 @@ pub(super) fn advance_for(
     (onto, commit): Way,
     shares: Vec<Share>,
 ) -> Result<Published> {
+    let wish = Scope::current().cancel.unwrap_or_default();
     let _whole = Scope::uncancelled();
     let started = tempfile::tempfile_in(&worktree.project.git_dir)?.metadata()?.modified()?;
     let step = Advance {
@@ -94,7 +96,7 @@ pub(super) fn advance_for(
     };
     journal.advancing = Some(step.clone());
     journal.save(worktree)?;
-    let moved = step.move_base(worktree);
+    let moved = step.move_base(worktree, &wish);
     step.settle(worktree, journal, moved)
 }
 
@@ -102,7 +104,7 @@ pub(super) fn advance_for(
 pub(super) fn recover(worktree: &Worktree, journal: &mut Journal) -> Result<()> {
     let Some(step) = journal.advancing.clone() else { return Ok(()) };
     hooked::end_orphans(&step.marker);
-    let moved = step.clean_up(worktree).and_then(|()| step.move_base(worktree));
+    let moved = step.clean_up(worktree).and_then(|()| step.move_base(worktree, &Cancel::default()));
     match step.settle(worktree, journal, moved) {
         Err(why) if journal.advancing.is_some() => Err(why),
         _ => Ok(()),
@@ -111,7 +113,7 @@ pub(super) fn recover(worktree: &Worktree, journal: &mut Journal) -> Result<()> 
 
 impl Advance {
     /// Does nothing unless the base is at `onto`.
-    fn move_base(&self, worktree: &Worktree) -> Result<()> {
+    fn move_base(&self, worktree: &Worktree, wish: &Cancel) -> Result<()> {
         // An undo does not wait in the merge queue.
         let _turn = files::wait_for_lock(&worktree.project.state, "base.lock")?;
         refuse_if_busy(worktree)?;
@@ -123,9 +125,8 @@ impl Advance {
         let (name, commit) = (format!("refs/heads/{}", worktree.base), self.commit.as_str());
         let reason = if self.purpose == Purpose::Land { "spinney: land" } else { "spinney: undo" };
         let dir = checkout.as_ref().unwrap_or(&worktree.project.git_dir);
-        // Cancelling half-way would leave the checkout between two commits.
-        let git =
-            |args: &[&str]| hooked::run(dir, &worktree.env, &self.marker, args, &Cancel::default());
+        let cancel = self.once_moved(worktree, wish);
+        let git = |args: &[&str]| hooked::run(dir, &worktree.env, &self.marker, args, &cancel);
         let swap = || git(&["update-ref", "-m", reason, &name, commit, self.onto.as_str()]);
         if checkout.is_none() {
             return swap();
@@ -143,6 +144,23 @@ impl Advance {
             Some(was) => self.put_back(worktree, dir, &was),
             None => Ok(()),
         }
+    }
+
+    /// Passes `wish` on only when the base has moved, and a hook such as `post-merge` is all that is
+    /// left. Cancelling sooner would leave the checkout between two commits.
+    fn once_moved(&self, worktree: &Worktree, wish: &Cancel) -> Arc<Cancel> {
+        let cancel = Arc::new(Cancel::default());
+        let (wanted, worktree, commit) =
+            (Arc::downgrade(&cancel), worktree.clone(), self.commit.clone());
+        let watch = move || {
+            while wanted.strong_count() > 0 {
+                let has_moved = worktree.base_tip().is_ok_and(|tip| tip == commit);
+                std::thread::sleep(git::limits::GRACE);
+                wanted.upgrade().filter(|_| has_moved).inspect(|it| it.cancel());
+            }
+        };
+        wish.on_cancel(|| drop(std::thread::spawn(watch)));
+        cancel
     }
 
     /// Where `HEAD` was, if the merge moved a branch that the user had just switched to.

@@ -58,6 +58,7 @@ pub fn combine(worktree: &Worktree, approved: &TreeId, gates: &[Gate]) -> Result
 pub fn go_on(worktree: &Worktree, approved: &TreeId, gates: &[Gate]) -> Result<Combined> {
     let turn = worktree.exclusive()?;
     if Journal::recover(worktree)?.landed.is_some() {
+        worktree.forget_conflicts()?;
         Journal::default().save(worktree)?;
     }
     drop(turn);
@@ -143,15 +144,26 @@ fn plan(
     let (to, conflicts) = merge_commits(worktree.plumbing(), &ours, &theirs, from)?;
     let name = if is_base { &worktree.base } else { "what others pushed" };
     let message = format!("Merge {name} into {}", worktree.branch);
+    // With commits in its history whose content is gone, the worktree would delete that content if
+    // the base got them back. So the session's work then starts again as one commit.
+    let drops_commits = is_base && !worktree.has_content_of(&theirs, &staged.snapshot.from)?;
+    let ours = match drops_commits {
+        true => {
+            let fork = worktree.merge_base(&theirs, &staged.head)?.unwrap_or(theirs.clone());
+            worktree.record_commit(&staged.snapshot.tree, [&fork], "Save the work")?
+        }
+        false => ours,
+    };
     let merged = worktree.record_commit(&to, [&ours, &theirs], &message)?;
     worktree.keep_commit("checkpoints", &merged)?;
-    // A branch that the agent switched to is not ours to move.
-    let branch = staged.head.branch.clone().filter(|branch| *branch == worktree.branch);
+    // A branch that the agent switched to is not ours to move, nor one of the user's to rewrite.
+    let may_move = |branch: &String| {
+        *branch == worktree.branch
+            && (worktree.made_branch() || !(drops_commits || sources.restarts))
+    };
+    let branch = staged.head.branch.clone().filter(may_move);
     let head = match conflicts.is_empty() {
-        true if sources.restarts => {
-            let branch = branch.filter(|_| worktree.made_branch());
-            Head { branch, commit: theirs.clone(), merging: Vec::new() }
-        }
+        true if sources.restarts => Head { branch, commit: theirs.clone(), merging: Vec::new() },
         true => Head { branch, commit: merged, merging: Vec::new() },
         false => Head { branch, commit: ours, merging: vec![theirs.clone()] },
     };

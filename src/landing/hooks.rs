@@ -12,8 +12,8 @@ use anyhow::{Context, Result};
 use super::commit::settings_dir;
 use super::hooked;
 use crate::git::Git;
-use crate::process::Cancel;
 use crate::process::tree::Marker;
+use crate::process::{Cancel, Scope};
 use crate::worktree::Worktree;
 use crate::worktree::kept::entries;
 
@@ -51,7 +51,17 @@ pub(super) fn run_git(
     let mut env = place.env.clone();
     env.set("SPINNEY_HOOKS", hooks.to_str().context("the path of the hooks is not UTF-8")?);
     let setting = format!("core.hooksPath={}", wrappers.path().display());
-    hooked::run(&place.path, &env, marker, &[&["-c", &setting], args].concat(), cancel)
+    let limit =
+        Scope::current().timeout.map_or(hooked::TIME_LIMIT, |it| it.min(hooked::TIME_LIMIT));
+    hooked::run_within(
+        limit,
+        &place.path,
+        &env,
+        marker,
+        &[&["-c", &setting], args].concat(),
+        cancel,
+    )
+    .map(drop)
 }
 
 fn is_program(path: &Path) -> bool {

@@ -232,7 +232,7 @@ impl Session {
         self.checks.end_request();
         self.live.stop_requested = false;
         self.live.has_pushed = false;
-        self.live.queued_for = None;
+        self.live.place_in_queue = None;
     }
 
     fn stop(&mut self) {

@@ -13,8 +13,8 @@ pub fn how_to_choose(base: &str) -> String {
     format!(
         "A conflict without markers, as in a binary, generated or deleted file, needs a choice. \
          Change the file so that it holds both sides, for example by generating it again; or take \
-         the version of {base} with `git checkout MERGE_HEAD -- PATH`; or delete it. To keep a file \
-         just as it is now, run `spinney resolve PATH`."
+         the version of {base} with `git checkout MERGE_HEAD -- PATH`; or delete it. If the file \
+         is already as it should be, run `spinney resolve PATH`."
     )
 }
 

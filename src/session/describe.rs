@@ -42,6 +42,7 @@ impl Session {
             base: spec.base.clone(),
             worktree: spec.worktree.clone(),
             tree: self.tree().cloned(),
+            queue: self.queue_view(),
             from: self.snapshot.as_ref().map(|it| it.from.clone()),
             gates: rules
                 .gates

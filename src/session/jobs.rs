@@ -23,6 +23,8 @@ pub struct RunningJob {
     /// The kind of gate that a [`Job::Gate`] runs.
     pub kind: Option<GateKind>,
     pub cancelled: bool,
+    /// The merge queue wants its commit cancelled.
+    pub is_interrupted: bool,
     pub step: Step,
     /// The gate's command has started.
     pub has_run: bool,
@@ -72,6 +74,7 @@ impl Session {
         self.live.job = Some(RunningJob {
             job: job.clone(),
             cancelled: false,
+            is_interrupted: false,
             step,
             has_run: false,
             kind,
@@ -90,7 +93,9 @@ impl Session {
                 gate.is_some_and(|gate| self.still_wants_gate(gate, &snapshot.tree, running))
             }
             Job::GateOnBase { .. } => self.phase == Phase::Checking,
-            Job::Commit(_) | Job::Pull(PullJob::Push(_)) => !self.live.stop_requested,
+            Job::Commit(_) | Job::Pull(PullJob::Push(_)) => {
+                !self.live.stop_requested && !running.is_interrupted
+            }
             Job::Restore
             | Job::Pull(_)
             | Job::Combine { .. }
@@ -167,7 +172,12 @@ impl Session {
         match (job, outcome) {
             (_, Outcome::Landed { commit, .. }) => self.note_landed(commit),
             (Job::Pull(job), outcome) => self.finish_pull_job(job, outcome, cancelled, rules),
-            (Job::Commit(_), _) if cancelled && !rules.closing_down => self.stop_landing(),
+            (Job::Commit(_), _) if cancelled && !rules.closing_down => {
+                match self.live.stop_requested {
+                    true => self.stop_landing(),
+                    false => self.set_stage(Stage::Queued),
+                }
+            }
             (Job::Prepare | Job::Gate { .. } | Job::GateOnBase { .. } | Job::Commit(_), _)
                 if cancelled => {}
             (_, Outcome::Cancelled) => {}

@@ -4,7 +4,7 @@ use super::Session;
 use super::changes::Snapshot;
 use super::event::{Job, Outcome, Rules};
 use super::phase::{Approval, Candidate, End, Next, Phase, Stage};
-use super::queue::{Batch, Member, Order, Place, Role};
+use super::queue::{Batch, Member, Order, Place, QueueView, Role};
 
 use super::view::Reason;
 use crate::git::CommitId;
@@ -49,6 +49,7 @@ impl Session {
             Stage::Passed(batch) => Role::Passed(batch),
             Stage::Failed(batch) => Role::Failed(batch),
             Stage::Commit(_) => Role::Committing,
+            Stage::Carried if self.live.stop_requested => Role::Stopping,
             Stage::Carried => Role::Carried,
             _ => return None,
         };
@@ -58,9 +59,12 @@ impl Session {
     }
 
     pub(super) fn obey_queue(&mut self, order: Order) {
-        self.live.queued_for = None;
+        self.live.place_in_queue = None;
         match (order, self.stage().cloned()) {
-            (Order::Wait(why), _) => self.live.queued_for = Some(why),
+            (Order::Wait(place), _) => self.live.place_in_queue = Some(place),
+            (Order::Interrupt, _) => {
+                self.live.job.iter_mut().for_each(|it| it.is_interrupted = true)
+            }
             (Order::Lead(members), _) => self.set_stage(Stage::Assemble(members)),
             (Order::Requeue, Some(Stage::Carried)) if self.live.stop_requested => {
                 self.stop_landing()
@@ -215,7 +219,10 @@ impl Session {
         let forced = approval.is_some_and(|it| it.forced)
             || self.published.as_ref().is_some_and(|it| it.forced);
         if approval.is_some_and(|it| it.keeps) {
-            self.notes = vec![format!("Landed on {} as {}", self.spec.base, commit.short())];
+            let (base, commit) = (&self.spec.base, commit.short());
+            self.notes = vec![format!(
+                "Landed on {base} as {commit}; `git revert {commit}` takes that back"
+            )];
             self.desk.forget_commit_message();
             return self.set_stage(Stage::GoOn);
         }
@@ -258,11 +265,24 @@ impl Session {
         self.check_for_user();
     }
 
+    pub(super) fn queue_view(&self) -> Option<QueueView> {
+        self.live.place_in_queue.clone().filter(|_| self.stage() == Some(&Stage::Queued))
+    }
+
     pub(super) fn landing_detail(&self, stage: &Stage) -> String {
         let base = &self.spec.base;
         match stage {
             Stage::Queued | Stage::Failed(_) if self.spec.remote.is_none() => {
-                self.live.queued_for.clone().unwrap_or_else(|| "in the merge queue".into())
+                match self.queue_view() {
+                    Some(QueueView { place, checked_with }) if checked_with.is_empty() => {
+                        format!("in the merge queue, place {place}")
+                    }
+                    Some(QueueView { checked_with, .. }) => {
+                        let names: Vec<_> = checked_with.iter().map(|it| it.as_str()).collect();
+                        format!("in the merge queue, checked with {}", listed(&names))
+                    }
+                    None => "in the merge queue".into(),
+                }
             }
             Stage::Queued | Stage::Failed(_) | Stage::Combine | Stage::GoOn => {
                 format!("merging {base} in")

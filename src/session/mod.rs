@@ -193,8 +193,9 @@ struct Live {
     is_saving: bool,
     /// Tries in a row to write it that failed.
     failed_saves: u32,
-    /// What it waits for, in the queue to start or in the merge queue.
+    /// Why `queued` is queued.
     queued_for: Option<String>,
+    place_in_queue: Option<queue::QueueView>,
     outage: Option<publishing::Outage>,
     /// Since the last approval or `publish`.
     has_pushed: bool,

@@ -70,17 +70,29 @@ pub enum Role<'a> {
     Committing,
     /// Its leader is committing it.
     Carried,
+    /// And the user has stopped it.
+    Stopping,
+}
+
+/// Where a session waits in the queue.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct QueueView {
+    /// From 1.
+    pub place: usize,
+    /// The rest of its batch, while that is being checked.
+    pub checked_with: Vec<SessionName>,
 }
 
 /// What the queue tells a session.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Order {
-    /// With what the user is shown.
-    Wait(String),
+    Wait(QueueView),
     Lead(Vec<Member>),
     Requeue,
     Carry,
     Commit,
+    /// Cancels the commit, if that is not too late.
+    Interrupt,
 }
 
 #[derive(Clone, Default)]
@@ -92,9 +104,10 @@ pub struct MergeQueue {
 impl MergeQueue {
     /// The next orders, by session. `places` are in the order of their approval.
     pub fn orders(&mut self, places: &[Place], most: usize) -> Vec<(u64, Order)> {
-        let leads = |it: &&Place| !matches!(it.role, Role::Waiting { .. } | Role::Carried);
+        let leads =
+            |it: &&Place| !matches!(it.role, Role::Waiting { .. } | Role::Carried | Role::Stopping);
         let leader = places.iter().find(leads);
-        let carried = places.iter().filter(|it| it.role == Role::Carried);
+        let carried = places.iter().filter(|it| matches!(it.role, Role::Carried | Role::Stopping));
         let mut left_over = carried.map(|it| (it.member.id, Order::Requeue)).peekable();
         let is_carrying = |it: &Place| matches!(it.role, Role::Committing | Role::Passed(_));
         if left_over.peek().is_some() && !leader.is_some_and(is_carrying) {
@@ -119,6 +132,9 @@ impl MergeQueue {
                 let others = batch.members().skip(1).map(|it| (it.id, Order::Carry));
                 others.chain([(*id, Order::Commit)]).collect()
             }
+            Role::Committing if places.iter().any(|it| it.role == Role::Stopping) => {
+                vec![(*id, Order::Interrupt)]
+            }
             _ => waits(places, *id, *role),
         }
     }
@@ -138,11 +154,12 @@ fn waits(places: &[Place], leader: u64, role: Role) -> Vec<(u64, Order)> {
     let batch = if let Role::Checking(batch) = role { Some(batch) } else { None };
     let wait = |(at, place): (usize, &Place)| {
         let id = place.member.id;
-        let text = match batch.filter(|batch| batch.members().any(|it| it.id == id)) {
-            Some(batch) => format!("in the merge queue, checked with {}", batch.names_but(id)),
-            None => format!("in the merge queue, place {}", at + 1),
-        };
-        (id != leader).then_some((id, Order::Wait(text)))
+        let batch = batch.filter(|batch| batch.members().any(|it| it.id == id));
+        let others = batch.into_iter().flat_map(Batch::members).filter(|it| it.id != id);
+        let view =
+            QueueView { place: at + 1, checked_with: others.map(|it| it.name.clone()).collect() };
+        (id != leader && matches!(place.role, Role::Waiting { .. }))
+            .then_some((id, Order::Wait(view)))
     };
     places.iter().enumerate().filter_map(wait).collect()
 }

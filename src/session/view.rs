@@ -30,6 +30,8 @@ pub struct SessionView {
     pub tree: Option<TreeId>,
     /// The commit at which the changes start.
     pub from: Option<CommitId>,
+    /// Set while it waits in the merge queue.
+    pub queue: Option<super::queue::QueueView>,
     pub gates: Vec<GateView>,
     /// Where merging with the base or another session fails.
     pub conflicts: Vec<Conflict>,

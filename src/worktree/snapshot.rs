@@ -91,6 +91,9 @@ impl Worktree {
             let snapshot = Snapshot { tree, base_tree: self.tree_of(&from)?, from };
             Ok((snapshot, head, base_tip))
         })?;
+        if let Some(theirs) = head.merging.first() {
+            self.note_unmerged(theirs, &snapshot.tree)?;
+        }
         Ok(Staged { worktree: self, snapshot, head, base_tip, index, _turn: turn })
     }
 

@@ -94,6 +94,13 @@ impl Worktree {
         sides.any(|side| self.is_ancestor(commit, side))
     }
 
+    /// Whether `tip` has all that `commit` brought, be it under other ids.
+    pub(crate) fn has_content_of(&self, tip: &CommitId, commit: &CommitId) -> Result<bool> {
+        let (tree, git) = (self.tree_of(tip)?, self.shared_git().env("GIT_ATTR_SOURCE", tip));
+        Ok(self.contains(tip, commit)?
+            || git.merge_tree([tip, commit], None).is_ok_and(|it| it == (tree, Vec::new())))
+    }
+
     /// Also says whether a record has them. A session of an older release has only its snapshots.
     fn starts(&self) -> Result<(Starts, bool)> {
         if let Some(starts) = self.recall()? {
@@ -183,7 +190,7 @@ impl Worktree {
         Ok(records(&diff.args([commit, &head.commit]).bytes()?).map(lines).sum())
     }
 
-    fn merge_base(&self, base_tip: &CommitId, head: &Head) -> Result<Option<CommitId>> {
+    pub(crate) fn merge_base(&self, base_tip: &CommitId, head: &Head) -> Result<Option<CommitId>> {
         if head.commit == *base_tip
             || head.merging.contains(base_tip)
             || self.is_shortly_before(base_tip, &head.commit)?

@@ -40,12 +40,32 @@ impl Worktree {
         if paths.is_empty() {
             return Ok(());
         }
+        let _turn = self.wait_for_turn("conflicts.lock")?;
         let mut all = self.recall::<Conflicts>()?.unwrap_or_default();
         for path in paths {
             let conflict = Conflict { theirs: theirs.clone(), entry: self.entry_in(tree, path)? };
             all.0.insert(path.clone(), conflict);
         }
         self.remember(&all)
+    }
+
+    /// Stores the conflicts that the agent's own merge of `theirs` left without markers in `tree`.
+    pub(super) fn note_unmerged(&self, theirs: &CommitId, tree: &TreeId) -> Result<()> {
+        let listed = self.plumbing().args(["ls-files", "-z", "--unmerged"]).text()?;
+        let mut paths = Vec::new();
+        for (entry, path) in listed.split('\0').filter_map(|record| record.split_once('\t')) {
+            // Git leaves our side on disk, or theirs if we have none.
+            let is_left = entry.ends_with(" 2")
+                || (entry.ends_with(" 3") && !listed.contains(&format!(" 2\t{path}\0")));
+            if is_left && self.entry_in(tree, path)?.is_some_and(|it| entry.starts_with(&it)) {
+                paths.push(path.to_owned());
+            }
+        }
+        self.note_conflicts(theirs, tree, &paths)
+    }
+
+    pub(crate) fn forget_conflicts(&self) -> Result<()> {
+        super::disk::delete(&self.record_path::<Conflicts>())
     }
 
     /// The paths that are still as a conflicting merge left them. A merge that was aborted has none.
@@ -64,7 +84,8 @@ impl Worktree {
 
     /// Ends the conflicts in `paths`, with the files as they are.
     pub fn resolve(&self, paths: &[String]) -> Result<()> {
-        let _turn = self.exclusive()?;
+        let _snapshots = self.wait_for_turn("snapshot.lock")?;
+        let _turn = self.wait_for_turn("conflicts.lock")?;
         let mut all = self.recall::<Conflicts>()?.unwrap_or_default();
         for path in paths {
             let others = || text::listed(&all.0.keys().collect::<Vec<_>>());
@@ -75,6 +96,10 @@ impl Worktree {
                 others()
             );
         }
+        // Git may have them as unmerged too.
+        let add = ["update-index", "--add", "--remove", "-z", "--stdin"];
+        let files = paths.iter().filter(|it| !self.path.join(it).is_dir());
+        self.plumbing().args(add).input(super::plumbing::path_list(files)).run()?;
         all.0.retain(|path, _| !paths.contains(path));
         self.remember(&all)
     }

@@ -187,3 +187,14 @@ fn a_kept_session_lands_a_part_then_the_rest_and_goes_on_in_its_conversation() {
         assert_contains(&log, &format!("resume {conversation}"));
     }
 }
+
+#[test]
+fn a_hook_that_stalls_after_the_base_has_moved_does_not_hold_up_a_shutdown() {
+    let repo = Repo::with_agent(ONE_SHOT, "", "");
+    ready(&repo, &["a"]);
+    hook(&repo, "post-merge", &format!("touch \"$TEST_ROOT/in\"; {}", held_until("never")));
+    repo.ok(&["approve", "a", "--no-wait"]);
+    eventually("the hook runs", || repo.root.join("in").exists());
+    repo.ok(&["shutdown"]);
+    repo.wait("a", "landed");
+}

@@ -181,6 +181,11 @@ fn rows(
     look: &Look,
 ) -> [Line<'static>; ROWS_EACH] {
     let (glyph, word, style) = look.status_in(model, session);
+    let word = match session.queue.as_ref().filter(|_| model.is_online()) {
+        Some(queue) if queue.checked_with.is_empty() => &format!("queue #{}", queue.place),
+        Some(queue) => &format!("batch #{}", queue.place),
+        None => word,
+    };
     let emphasis = if is_selected { look.theme.selected } else { Style::new() };
     let first = vec![
         look.cursor(is_selected),

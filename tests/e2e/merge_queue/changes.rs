@@ -130,3 +130,53 @@ fn a_conflict_without_markers_lasts_until_someone_chooses() {
     repo.ok(&["approve", "one"]);
     assert_eq!(files.map(|(path, _)| repo.read(path)), ["\0user", "agent\n", "user\nagent\n"]);
 }
+
+#[test]
+fn a_commit_that_is_taken_off_the_base_and_put_back_stays_there() {
+    let repo = Repo::with_agent(ONE_SHOT, "", "");
+    repo.write("mine", "mine\n");
+    repo.commit("Mine");
+    let mine = repo.git(&["rev-parse", "main"]);
+    ready(&repo, &["a"]);
+    repo.git(&["reset", "-q", "--hard", "HEAD~"]);
+    repo.ok(&["sync", "a"]);
+    repo.git(&["merge", "-q", &mine]);
+    repo.ok(&["check", "a"]);
+    assert_eq!(changed(&repo, "a"), ["a"]);
+    repo.ok(&["approve", "a"]);
+    assert_eq!([on_main(&repo, "a"), on_main(&repo, "mine")], [true, true]);
+}
+
+#[test]
+fn taking_back_a_line_beside_the_agents_own_is_flagged() {
+    let repo = Repo::with_agent(ONE_SHOT, "", "");
+    repo.write("f", "1\n2\n3\n4\n");
+    repo.commit("Add lines");
+    repo.start("one", r"printf '1\nagent\n3\n4\n' > f");
+    repo.wait("one", "ready");
+    repo.write("f", "1\n2\nuser\n4\n");
+    repo.commit("Change a line");
+    repo.git_in(&repo.worktree("one"), &["reset", "-q", "--soft", "main"]);
+    repo.ok(&["check", "one"]);
+    assert_eq!(repo.show("one")["flags"][0]["path"], "f");
+}
+
+#[test]
+fn a_conflict_without_markers_from_the_agents_own_merge_needs_a_choice_too() {
+    let repo = Repo::with_agent(ONE_SHOT, "max_fix_rounds = 0", "");
+    repo.write("binary", "\0old");
+    repo.commit("Add a file");
+    repo.start("one", r"printf '\0agent' > binary; git commit -qam Mine");
+    repo.wait("one", "ready");
+    repo.write("binary", "\0user");
+    repo.commit("Change it too");
+    let merged =
+        repo.command("git").current_dir(repo.worktree("one")).args(["merge", "main"]).output();
+    assert!(!merged.unwrap().status.success());
+    repo.refused(&["check", "one"]);
+    repo.refused(&["approve", "one", "--force"]);
+    repo.ok(&["resolve", "--session", "one", "binary"]);
+    repo.ok(&["check", "one"]);
+    repo.ok(&["approve", "one"]);
+    assert_eq!(repo.read("binary"), "\0agent");
+}

@@ -9,23 +9,21 @@ use crate::support::{Repo, eventually};
 enum Effect {
     Refused,
     TakenBack,
-    /// It is accepted, and the landing goes on.
-    TooLate,
 }
 
 use Effect::*;
 
-/// A command, with its effect during the gates, and on the leader and on another during the commit.
-const TABLE: [(&[&str], [Effect; 3]); 9] = [
-    (&["stop"], [TakenBack, TakenBack, TooLate]),
-    (&["discard"], [TakenBack, Refused, Refused]),
-    (&["send", "do: true"], [TakenBack, Refused, Refused]),
-    (&["approve"], [Refused; 3]),
-    (&["check"], [Refused; 3]),
-    (&["sync"], [Refused; 3]),
-    (&["resume"], [Refused; 3]),
-    (&["restore"], [Refused; 3]),
-    (&["undo"], [Refused; 3]),
+/// A command, with its effect during the gates, and during the commit.
+const TABLE: [(&[&str], [Effect; 2]); 9] = [
+    (&["stop"], [TakenBack; 2]),
+    (&["discard"], [TakenBack, Refused]),
+    (&["send", "do: true"], [TakenBack, Refused]),
+    (&["approve"], [Refused; 2]),
+    (&["check"], [Refused; 2]),
+    (&["sync"], [Refused; 2]),
+    (&["resume"], [Refused; 2]),
+    (&["restore"], [Refused; 2]),
+    (&["undo"], [Refused; 2]),
 ];
 
 fn try_during(is_commit: bool, target: &str, command: &[&str], effect: Effect) {
@@ -42,10 +40,6 @@ fn try_during(is_commit: bool, target: &str, command: &[&str], effect: Effect) {
     match effect {
         Refused => drop(repo.refused(&args)),
         TakenBack => drop(repo.ok(&args)),
-        TooLate => std::thread::scope(|scope| {
-            scope.spawn(|| repo.spinney(&args).output().unwrap());
-            repo.release("go");
-        }),
     }
     repo.release("go");
     for name in ["leader", "member"] {
@@ -57,15 +51,14 @@ fn try_during(is_commit: bool, target: &str, command: &[&str], effect: Effect) {
 
 #[test]
 fn each_command_during_the_gates_of_a_batch() {
-    for (command, [effect, ..]) in TABLE {
+    for (command, [effect, _]) in TABLE {
         ["leader", "member"].iter().for_each(|it| try_during(false, it, command, effect));
     }
 }
 
 #[test]
 fn each_command_during_the_commit_of_a_batch() {
-    for (command, [_, on_leader, on_member]) in TABLE {
-        try_during(true, "leader", command, on_leader);
-        try_during(true, "member", command, on_member);
+    for (command, [_, effect]) in TABLE {
+        ["leader", "member"].iter().for_each(|it| try_during(true, it, command, effect));
     }
 }

@@ -80,6 +80,17 @@ fn a_gate_that_fails_on_a_full_disk_is_not_the_agents_fault_and_runs_again() {
     repo.refused(&["check", "a", "--again"]);
     assert_contains(&notice(&repo), FULL);
     assert_eq!(repo.wait("a", "needs-you")["gates"][0]["cause"], "infra");
+    // Cleaning the checkout frees some room, so the checkout goes first.
+    eventually("no checkout is left", || {
+        repo.spinney(&["clean", "--all"]).output().unwrap();
+        volume
+            .path
+            .read_dir()
+            .unwrap()
+            .flatten()
+            .all(|it| !it.file_name().to_string_lossy().starts_with("_check"))
+    });
+    fill(&volume);
     repo.spinney(&["new", "--name", "b", "--prompt", "do: echo good > x"]).output().unwrap();
     assert_eq!(repo.wait("b", "needs-you")["reason"], "setup-failed");
 
