@@ -27,6 +27,9 @@ pub struct New {
     /// Start only when this session has landed
     #[arg(long, value_name = "SESSION", value_delimiter = ',')]
     after: Vec<String>,
+    /// Start on this session's work, committed or not, and land after it
+    #[arg(long, value_name = "SESSION", conflicts_with_all = ["base", "branch", "with_changes", "pr"])]
+    on: Option<String>,
     /// Begin with a copy of the main checkout's uncommitted edits
     #[arg(long)]
     with_changes: bool,
@@ -64,11 +67,11 @@ pub struct Task {
 
 impl New {
     pub fn run(self, project: &Project) -> Result<()> {
-        let Self { issues, task, branch, after, with_changes, pr } = self;
+        let Self { issues, task, branch, after, on, with_changes, pr } = self;
         let start = if with_changes { daemon::Start::WithChanges } else { daemon::Start::Clean };
         task.submit(
             project,
-            daemon::New { issues, branch, after, start, pull: pr, ..Default::default() },
+            daemon::New { issues, branch, after, on, start, pull: pr, ..Default::default() },
         )
     }
 }

@@ -134,6 +134,8 @@ pub struct New {
     pub base: Option<String>,
     pub branch: Option<String>,
     pub after: Vec<String>,
+    /// The session on whose work they start.
+    pub on: Option<String>,
     pub start: Start,
     /// The number of a pull request to take up.
     pub pull: Option<u64>,
