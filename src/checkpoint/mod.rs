@@ -3,6 +3,7 @@
 //! Each is a commit of the files on top of their merge base, kept by a ref and by nothing else.
 
 mod compare;
+pub mod dropped;
 mod rewrite;
 
 use anyhow::{Context, Result};
@@ -73,9 +74,13 @@ impl Series {
         let commit = worktree.record_commit(&snapshot.tree, [&snapshot.from], &shortened(label))?;
         worktree.keep_commit(&format!("{}/{number}", self.kind), &commit)?;
         for old in &all[..(all.len() + 1).saturating_sub(self.kept)] {
-            let name = format!("{}{}/{}", self.prefix(worktree), old.number, old.commit);
-            worktree.shared_git().args(["update-ref", "-d", &name]).run()?;
+            self.remove(worktree, old)?;
         }
         Ok(())
+    }
+
+    fn remove(self, worktree: &Worktree, old: &Checkpoint) -> Result<()> {
+        let name = format!("{}{}/{}", self.prefix(worktree), old.number, old.commit);
+        worktree.shared_git().args(["update-ref", "-d", &name]).run()
     }
 }

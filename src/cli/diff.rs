@@ -10,7 +10,7 @@ use crate::checkpoint::Since;
 use crate::project::Project;
 use crate::protocol::client;
 use crate::protocol::daemon::{GetChangesSince, GetCheckpoints, GetPatch, GetPatchSince};
-use crate::protocol::daemon::{GetReview, Target};
+use crate::protocol::daemon::{GetDropped, GetReview, Target};
 use crate::session::changes::{ChangeKind, Content, FileChange, Hunk, Line};
 
 #[derive(clap::Args)]
@@ -20,6 +20,9 @@ pub struct Diff {
     /// Only what changed since this checkpoint, or since your last look in the review screen
     #[arg(long, value_name = "NUMBER|look")]
     since: Option<Since>,
+    /// Print what was dropped, as a patch that puts it back; also after landing
+    #[arg(long, conflicts_with_all = ["since", "json"])]
+    dropped: bool,
     /// Print the tree id, and the files with their hunks, as JSON
     #[arg(long)]
     json: bool,
@@ -33,6 +36,7 @@ impl Diff {
         }
         let patch = match self.since {
             Some(since) => client::ask(project, GetPatchSince(target, since))?,
+            None if self.dropped => client::ask(project, GetDropped(target))?,
             None => client::ask(project, GetPatch(target))?,
         };
         if std::io::stdout().is_terminal() {

@@ -116,6 +116,7 @@ async fn answer(request: Request, mut client: Client, core: &Handle) -> Result<(
         }
         Request::Serve(request) => client.reply(serving::start, core, request).await,
         Request::StopServing(request) => client.reply(serving::stop, core, request).await,
+        Request::GetDropped(request) => client.reply(dropping::patch, core, request).await,
         Request::DropParts(request) => client.reply(dropping::drop_parts, core, request).await,
         Request::Trust(request) => client.reply(actions::trust, core, request).await,
         Request::SetPaneSize(request) => client.reply(actions::set_pane_size, core, request).await,

@@ -1,12 +1,13 @@
-//! Takes files or hunks out of a session's changes.
+//! Takes files or hunks out of a session's changes, and gives them to whoever wants them after all.
 
 use anyhow::{Result, ensure};
+use serde_bytes::ByteBuf;
 
 use super::actions::act;
 use super::handle::{Handle, blocking};
 use super::queries::changes_of;
-use crate::checkpoint::TURNS;
-use crate::protocol::daemon::{Act, Action, DropParts, Target};
+use crate::checkpoint::{TURNS, dropped};
+use crate::protocol::daemon::{Act, Action, DropParts, GetDropped, Target};
 use crate::session::changes::Part;
 use crate::session::event::Rewrite;
 use crate::text;
@@ -24,12 +25,16 @@ pub async fn drop_parts(core: &Handle, request: DropParts) -> Result<String> {
         None => part.path.clone(),
     };
     let described: Vec<_> = parts.iter().map(describe).collect();
-    let reader = worktree.clone();
-    let to = blocking(move || reader.tree_without(&snapshot, &parts)).await?;
+    let (reader, now) = (worktree.clone(), snapshot.clone());
+    let to = blocking(move || {
+        let to = reader.tree_without(&now, &parts)?;
+        dropped::record(&reader, &now, &to).map(|()| to)
+    })
+    .await?;
     let what = text::listed(&described);
     let rewrite = Rewrite {
         from: from.clone(),
-        to,
+        to: to.clone(),
         label: format!("Before dropping {what}"),
         note: format!(
             "In review, the developer dropped this from your changes: {}. The files are already \
@@ -38,10 +43,18 @@ pub async fn drop_parts(core: &Handle, request: DropParts) -> Result<String> {
         ),
     };
     let action = Action::Rewrite { rewrite, env };
-    act(core, Act { target: Target::Id(session.id), action, wait: true }).await?;
+    if let Err(why) = act(core, Act { target: Target::Id(session.id), action, wait: true }).await {
+        let _ = blocking(move || dropped::forget(&worktree, &snapshot, &to)).await;
+        return Err(why);
+    }
     let checkpoints = blocking(move || TURNS.list(&worktree)).await?;
     let kept = checkpoints.iter().rfind(|checkpoint| checkpoint.tree == from);
     let way_back =
         kept.map(|kept| format!("; `spinney rewind {name} {}` brings it back", kept.number));
     Ok(format!("Dropped {what}{}", way_back.unwrap_or_default()))
+}
+
+pub async fn patch(core: &Handle, GetDropped(target): GetDropped) -> Result<ByteBuf> {
+    let (_, _, worktree, snapshot) = changes_of(core, target).await?;
+    blocking(move || Ok(dropped::patch(&worktree, &snapshot)?.into())).await
 }

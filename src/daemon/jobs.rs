@@ -98,6 +98,7 @@ impl Workshop<'_> {
         }
         let mut notes = landing::notes(self.worktree).unwrap_or_default();
         notes.extend(landing::displaced(self.worktree));
+        notes.extend(crate::checkpoint::dropped::note(self.worktree, self.spec.name.as_str()));
 
         if self.created_mark().exists() {
             let cleaned = self.run_on_remove();

@@ -65,6 +65,7 @@ requests! {
     GetCheckpoints -> Vec<Checkpoint>,
     GetChangesSince -> Vec<FileChange>,
     GetPatchSince -> serde_bytes::ByteBuf,
+    GetDropped -> serde_bytes::ByteBuf,
     NoteLook -> bool,
     Rewind -> String,
     GetIssues -> IssueList,
@@ -321,6 +322,10 @@ pub struct GetChangesSince {
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct GetPatchSince(pub Target, pub Since);
+
+/// Answered with the patch that puts back what was dropped.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct GetDropped(pub Target);
 
 /// The user has `snapshot` on screen. Answered with whether they have seen an earlier state.
 #[derive(Debug, Serialize, Deserialize)]

@@ -57,6 +57,7 @@ fn gates_run_again_and_the_agent_is_told_with_its_next_message() {
     repo.start("a", &format!("{TWO_HUNKS}; {}", held_until("go")));
     eventually("it is edited", || file(&repo, "list").contains("thirty"));
     repo.refused(&["drop", "a", "list:5"]);
+    assert_eq!(repo.git(&["for-each-ref", "refs/spinney/*/dropped/**"]).trim(), "");
     repo.release("go");
     let tree = repo.wait("a", "ready")["tree"].clone();
     let tree = tree.as_str().unwrap();
@@ -65,6 +66,51 @@ fn gates_run_again_and_the_agent_is_told_with_its_next_message() {
     assert_contains(&repo.refused(&["drop", "a", "list", "--tree", tree]), "has changed since");
     repo.ok(&["send", "a", "Go on"]);
     eventually("the agent is told", || repo.agent_log("a").contains("the hunk at list:5"));
+}
+
+#[test]
+fn what_was_dropped_can_be_applied_after_landing() {
+    let repo = shop(RESIDENT, "", "seq 40 > list");
+    repo.start("a", &format!(r"{TWO_HUNKS}; printf 'a\0b' > blob"));
+    repo.wait("a", "ready");
+    repo.ok(&["drop", "a", "blob"]);
+    repo.wait("a", "ready");
+    repo.ok(&["drop", "a", "list:5"]);
+    repo.wait("a", "ready");
+    repo.ok(&["send", "a", "do: sed -i s/^7$/seven/ list"]);
+    eventually("it is edited", || file(&repo, "list").contains("seven"));
+    repo.wait("a", "ready");
+    repo.ok(&["approve", "a"]);
+    assert_contains(&repo.wait("a", "landed")["notes"].to_string(), "spinney diff a --dropped");
+    assert!(!repo.main.join("blob").exists() && !repo.read("list").contains("five"));
+
+    repo.git(&["gc", "--prune=now"]);
+    fs::write(repo.root.join("patch"), repo.ok(&["diff", "a", "--dropped"])).unwrap();
+    repo.git(&["apply", repo.root.join("patch").to_str().unwrap()]);
+    assert_eq!(repo.read("blob"), "a\0b");
+    let list = repo.read("list");
+    let words: Vec<_> = list.lines().filter(|line| line.parse::<u8>().is_err()).collect();
+    assert_eq!(words, ["five", "seven", "thirty"]);
+}
+
+#[test]
+fn a_drop_that_was_rewound_is_not_offered_and_one_that_was_overwritten_is() {
+    let repo = shop(RESIDENT, "", "seq 40 > list");
+    repo.start("a", TWO_HUNKS);
+    repo.wait("a", "ready");
+    repo.ok(&["drop", "a", "list:5"]);
+    repo.wait("a", "ready");
+    repo.ok(&["rewind", "a", "1"]);
+    repo.wait("a", "ready");
+    assert_eq!(repo.ok(&["diff", "a", "--dropped"]), "");
+    repo.ok(&["approve", "a"]);
+    assert!(!repo.wait("a", "landed")["notes"].to_string().contains("dropped"));
+
+    repo.start("b", "sed -i s/^9$/nine/ list");
+    repo.wait("b", "ready");
+    repo.ok(&["drop", "b", "list"]);
+    fs::write(repo.worktree("b").join("list"), "other\n").unwrap();
+    assert_contains(&repo.ok(&["diff", "b", "--dropped"]), "-9\n+nine\n");
 }
 
 fn review(repo: &Repo) -> Terminal {
