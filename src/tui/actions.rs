@@ -117,6 +117,7 @@ actions! {
     Switch;
     NextAgent;
     PlanFirst;
+    ChooseStart;
     Close;
 }
 
@@ -288,6 +289,7 @@ pub const BINDINGS: &[Binding] = table! {
         [key!(ctrl-t)] Switch, "prompt", "Switch between issues and a prompt";
         [key!(ctrl-g)] NextAgent, "agent", "Choose the agent";
         [key!(ctrl-l)] PlanFirst, "plan", "Have the agent write a plan for approval first";
+        [key!(ctrl-o)] ChooseStart, "", "Start on a session's work, after it, or from another branch";
     }
     Prompt {
         [key!(enter)] Confirm, "start", "Start a session";
@@ -295,6 +297,12 @@ pub const BINDINGS: &[Binding] = table! {
         [key!(ctrl-t)] Switch, "issues", "Switch between issues and a prompt";
         [key!(ctrl-g)] NextAgent, "agent", "Choose the agent";
         [key!(ctrl-l)] PlanFirst, "plan", "Have the agent write a plan for approval first";
+        [key!(ctrl-o)] ChooseStart, "", "Start on a session's work, after it, or from another branch";
+    }
+    Start {
+        [key!(enter)] Confirm, "choose", "Choose this, and go back";
+        [key!(tab)] Mark, "mark", "Choose this or take it off, and stay";
+        [key!(esc), key!(ctrl-c)] Close, "back", "Go back with what is marked";
     }
     Reply {
         [key!(enter)] Confirm, "send", "Send the message";

@@ -21,6 +21,7 @@ pub enum Scope {
     Publish,
     Issues,
     Prompt,
+    Start,
     Reply,
     Editor,
     Texts,
@@ -61,6 +62,7 @@ impl Scope {
             Comments | Turns | Locks | Trust => &[Moving, Reading],
             Plan | Marked => &[Moving, Dialog],
             Issues | Search => &[Choosing, Dialog],
+            Start => &[Choosing],
             Texts => &[Editor],
             Moving => &[Reading, Dialog, Screen],
             Reading => &[Screen],
@@ -71,7 +73,7 @@ impl Scope {
     /// Whether text may be typed while it has the keyboard.
     pub fn has_field(self) -> bool {
         use Scope::*;
-        [Find, Comment, Issues, Prompt, Reply, Editor, Texts, Search, Choosing, Dialog]
+        [Find, Comment, Issues, Prompt, Start, Reply, Editor, Texts, Search, Choosing, Dialog]
             .contains(&self)
     }
 

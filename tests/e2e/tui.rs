@@ -11,6 +11,7 @@ mod repositories;
 mod review;
 mod screens;
 mod stage;
+mod starting;
 
 use crate::support::sessions::{held_until, listener_of};
 use crate::support::terminal::Terminal;

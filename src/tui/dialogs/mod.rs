@@ -10,6 +10,7 @@ pub mod reference;
 mod reply;
 mod search;
 mod sheet;
+mod start;
 mod timeline;
 
 pub use approval::Approval;

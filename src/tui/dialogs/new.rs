@@ -6,6 +6,7 @@ use ratatui::Frame;
 use ratatui::layout::Rect;
 
 use super::issues::IssuePicker;
+use super::start::{StartPicker, Way};
 use crate::process::Env;
 use crate::protocol::client;
 use crate::protocol::daemon::{GetIssues, IssueList, New};
@@ -18,7 +19,7 @@ use crate::tui::lines::plain;
 use crate::tui::look::Look;
 use crate::tui::model::{Draft, Model};
 use crate::tui::scope::Scope;
-use crate::{agent, config, text};
+use crate::{agent, config, git, text};
 
 pub struct NewSessions {
     loading: Task<Result<IssueList>>,
@@ -26,6 +27,10 @@ pub struct NewSessions {
     prompt: Field,
     is_writing: bool,
     plans: bool,
+    start: StartPicker,
+    is_choosing_start: bool,
+    reading_branches: Task<Result<Vec<String>>>,
+    branches: Vec<String>,
     /// The first is the one that will work.
     agents: Vec<String>,
     /// The configured agent, or else the first that is installed.
@@ -51,6 +56,10 @@ impl NewSessions {
             picker: IssuePicker::new(),
             is_writing: !prompt.is_blank(),
             plans: false,
+            start: StartPicker::new(),
+            is_choosing_start: false,
+            reading_branches: cx.jobs.spawn(|jobs| git::branches(&jobs.project.git_dir)),
+            branches: Vec::new(),
             prompt,
             agents: cx.model.overview.agents.clone(),
             default_agent: cx.jobs.spawn(|jobs| {
@@ -88,8 +97,17 @@ impl NewSessions {
         // Left open, the daemon takes the default, or says that no agent is installed.
         let agent = self.agents.first().filter(|_| self.has_chosen_agent).cloned();
         let env = Env::of_user();
-        let request =
-            New { issues, prompt: prompt.clone(), agent, plan: self.plans, env, ..New::default() };
+        let request = New {
+            issues,
+            prompt: prompt.clone(),
+            agent,
+            plan: self.plans,
+            on: self.start.chosen(Way::On).next(),
+            after: self.start.chosen(Way::After).collect(),
+            base: self.start.chosen(Way::Base).next(),
+            env,
+            ..New::default()
+        };
         cx.jobs.ask(request, |model, answer| {
             let outcome = answer.map(|sessions| {
                 sessions.iter().take(1).for_each(|first| model.select_when_listed(first.id));
@@ -109,7 +127,9 @@ impl NewSessions {
 
 impl Layer for NewSessions {
     fn scopes(&self) -> &'static [Scope] {
-        if self.is_writing {
+        if self.is_choosing_start {
+            &[Scope::Start, Scope::Choosing]
+        } else if self.is_writing {
             &[Scope::Prompt, Scope::Dialog]
         } else {
             &[Scope::Issues, Scope::Choosing, Scope::Dialog]
@@ -119,6 +139,7 @@ impl Layer for NewSessions {
     fn refusal(&self, action: Action, _: &Model) -> Option<String> {
         let takes_current = action == Action::Mark || self.picker.marked.is_empty();
         match action {
+            _ if self.is_choosing_start => None,
             Action::NextAgent if self.agents.len() < 2 => Some("There is no other agent".into()),
             Action::Confirm | Action::Mark if !self.is_writing && takes_current => {
                 let issue = self.picker.current()?;
@@ -130,6 +151,11 @@ impl Layer for NewSessions {
 
     fn act(&mut self, action: Action, cx: &mut Context) -> Option<Flow> {
         match action {
+            _ if self.is_choosing_start => self.is_choosing_start = self.start.act(action),
+            Action::ChooseStart => {
+                self.start.open(&cx.model.overview, &self.branches);
+                self.is_choosing_start = true;
+            }
             Action::Move(motion) => self.picker.go(motion),
             Action::Pick(row) => self.picker.pick(row),
             Action::Mark => self.picker.mark(),
@@ -163,6 +189,7 @@ impl Layer for NewSessions {
 
     fn input(&mut self, event: Event, _: &mut Context) -> Flow {
         match event {
+            _ if self.is_choosing_start => self.start.input(event),
             _ if self.is_writing => self.prompt.input(event),
             Event::Paste(ref text) if text.trim().contains(['\n', '\r']) => {
                 self.write_prompt();
@@ -181,10 +208,17 @@ impl Layer for NewSessions {
             self.has_found_agent = Some(default.is_ok());
             default.iter().for_each(|default| self.agents.sort_by_key(|name| name != default));
         }
+        if let Some(Ok(branches)) = self.reading_branches.take() {
+            self.start.load(&cx.model.overview, &branches);
+            self.branches = branches;
+        }
         self.picker.fetch_body(&cx.jobs);
     }
 
     fn draw(&mut self, frame: &mut Frame, area: Rect, look: &Look) {
+        if self.is_choosing_start {
+            return self.start.draw(frame, area, look);
+        }
         let mut title = vec![look.strong("New session")];
         title.extend((look.models.len() > 1).then(|| look.strong(&look.model.repository)));
         title.extend(match (self.has_chosen_agent, self.has_found_agent) {
@@ -194,7 +228,8 @@ impl Layer for NewSessions {
         });
         title.extend(self.plans.then(|| plain("plan first", look.theme.accent)));
         if self.is_writing {
-            let inside = look.dialog(frame, area, look.dotted(title), (76, 10));
+            let inside = look.dialog(frame, area, look.dotted(title), (76, 11));
+            let inside = self.start.draw_summary(frame, inside, look);
             return self.prompt.draw(frame, inside, look);
         }
         title.extend(self.picker.summary(look));
@@ -202,6 +237,7 @@ impl Layer for NewSessions {
             title.push(plain(format!("{count} marked"), look.theme.accent));
         }
         let inside = look.dialog(frame, area, look.dotted(title), (140, 26));
+        let inside = self.start.draw_summary(frame, inside, look);
         self.picker.draw(frame, inside, look);
     }
 }
