@@ -181,11 +181,7 @@ fn rows(
     look: &Look,
 ) -> [Line<'static>; ROWS_EACH] {
     let (glyph, word, style) = look.status_in(model, session);
-    let word = match session.queue.as_ref().filter(|_| model.is_online()) {
-        Some(queue) if queue.checked_with.is_empty() => &format!("queue #{}", queue.place),
-        Some(queue) => &format!("batch #{}", queue.place),
-        None => word,
-    };
+    let (word, judged) = super::queue::standing(model, session).unwrap_or((word.into(), session));
     let emphasis = if is_selected { look.theme.selected } else { Style::new() };
     let first = vec![
         look.cursor(is_selected),
@@ -196,10 +192,10 @@ fn rows(
     let mark = if model.marked.contains(&session.id) { MARKED.text() } else { "" };
     let mut second = vec![look.cursor(is_selected), plain(format!("{mark:4}"), look.theme.accent)];
     second.extend(pulls::badge(session, look).into_iter().flat_map(|it| [it, look.text(" ")]));
-    second.extend(session.gates.iter().take(MOST_GLYPHS).map(|gate| gates::glyph(gate, look)));
-    second.extend((session.gates.len() > MOST_GLYPHS).then(|| look.muted(format!("{ELLIPSIS} "))));
+    second.extend(judged.gates.iter().take(MOST_GLYPHS).map(|gate| gates::glyph(gate, look)));
+    second.extend((judged.gates.len() > MOST_GLYPHS).then(|| look.muted(format!("{ELLIPSIS} "))));
     let hidden_failure =
-        session.gates.iter().skip(MOST_GLYPHS).find(|gate| gate.status == GateStatus::Failed);
+        judged.gates.iter().skip(MOST_GLYPHS).find(|gate| gate.status == GateStatus::Failed);
     second.extend(hidden_failure.map(|gate| gates::glyph(gate, look)));
     second.extend(
         (!session.flags.is_empty()).then(|| plain(format!("{FLAG} "), look.theme.attention)),

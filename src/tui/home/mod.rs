@@ -2,6 +2,7 @@
 
 mod grid;
 mod list;
+mod queue;
 mod session;
 mod side;
 mod typing;

@@ -2,6 +2,8 @@
 
 use spinney::git::TreeId;
 use spinney::protocol::daemon::{Act, Action, Request};
+use spinney::session::queue::QueueView;
+use spinney::session::view::{GateStatus, State};
 
 use super::stage::{REFUSAL, Stage, busy_day, quiet_day};
 use super::{ENTER, press};
@@ -201,4 +203,26 @@ fn a_path_of_wide_characters_keeps_its_end_at_any_width() {
         stage.finish_review(|review| review.files[0].path = "東".repeat(60) + ".js");
         ui.wait_for("東.js ");
     }
+}
+
+#[test]
+fn the_list_shows_the_batch_with_its_running_gates_and_who_waits_behind_it() {
+    let mut day = busy_day();
+    day.sessions.truncate(3);
+    let [waiting, carried, leader] = &mut day.sessions[..] else { unreachable!() };
+    waiting.queue = Some(QueueView { place: 3, checked_with: Vec::new() });
+    carried.queue = Some(QueueView { place: 2, checked_with: vec![leader.name.clone()] });
+    leader.gates[1].status = GateStatus::Running;
+    day.sessions.iter_mut().for_each(|it| (it.state, it.reason) = (State::Landing, None));
+    let stage = Stage::new(day);
+    let ui = stage.open(80, 24);
+    ui.wait_for("queue #3");
+    let screen = settled(&ui);
+    let rows_of = |name: &str| {
+        let rows = screen.lines().skip_while(|row| !row.contains(&format!("↓ {name}")));
+        rows.take(2).collect::<String>()
+    };
+    assert_contains(&rows_of("42-fix-login"), "batch 1/2");
+    assert_contains(&rows_of("51-rate-limit"), "batch 2/2");
+    assert_contains(&rows_of("51-rate-limit"), "✔ ●");
 }
