@@ -48,7 +48,7 @@ pub fn apply_hook(worktree: &Worktree, rewritten: &landing::Rewritten) -> Result
     let (ours, theirs) = (commit(&now.tree)?, commit(&rewritten.tree)?);
     let (to, conflicts) =
         worktree.shared_git().merge_tree([&ours, &theirs], Some(&commit(&rewritten.checked)?))?;
-    let conflicts = (!conflicts.is_empty() || to == now.tree).then(|| &worktree.base);
+    let conflicts = (!conflicts.is_empty() || to == now.tree).then_some(&worktree.base);
     if let Some(base) = conflicts {
         anyhow::bail!(
             "the worktree lacks what it changed. Merge {base} in with `spinney sync`, and approve again"
