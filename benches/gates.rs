@@ -169,6 +169,7 @@ fn large_diff(sandbox: &Sandbox, rounds: usize, record: &mut impl FnMut(&str, f6
         branch: "work".into(),
         base: "main".into(),
         tracking_ref: None,
+        is_stacked: false,
         env,
     };
     let config: Config = toml::from_str(&scans()).unwrap();

@@ -86,7 +86,7 @@ impl Show {
             ("issue", session.issue.clone()),
             ("agent", Some(format!("{} ({pid})", session.agent))),
             ("tokens", session.usage.map(|usage| usage.to_string())),
-            ("branch", Some(format!("{}, from {}", session.branch, session.base))),
+            ("branch", Some(session.describe_branch())),
             ("pull request", session.pull_request.as_ref().map(|pull| pull.describe())),
             ("worktree", Some(session.worktree.display().to_string())),
             ("port", Some(session.port.to_string())),

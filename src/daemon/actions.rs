@@ -72,6 +72,10 @@ async fn prepare(core: &Handle, Act { target, mut action, wait }: Act) -> Result
         }
         (resolved, _) => resolved?,
     };
+    if !matches!(action, Action::Stop | Action::Discard) {
+        // Nobody can know that such a merge has just begun, so it is no reason for a refusal.
+        core.until(move |core| Ok((!core.session(id)?.is_syncing_unasked()).then_some(()))).await?;
+    }
     if let Action::Approve { .. } | Action::Publish { .. } | Action::Rewrite { .. } = action {
         look(core, id).await?;
     }
@@ -129,8 +133,9 @@ async fn has_all_of_base(core: &Handle, id: u64) -> Result<bool> {
     look(core, id).await?;
     let read = core.with(move |core| {
         let session = core.session(id)?;
-        // Only a fetch can tell for a remote base.
-        let is_local = session.has_worktree() && session.spec.remote.is_none();
+        // Only the job can tell for a remote base, or for the work of another session.
+        let spec = &session.spec;
+        let is_local = session.has_worktree() && spec.remote.is_none() && spec.on.is_none();
         let Some(snapshot) = session.snapshot().filter(|_| is_local) else {
             return Ok(None);
         };

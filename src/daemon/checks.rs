@@ -12,7 +12,8 @@ use crate::files;
 use crate::gate::{self, BaseAnswer, Check, NotSetUp};
 use crate::git::TreeId;
 use crate::session::changes::Snapshot;
-use crate::session::event::{Outcome, Progress, Verdict};
+use crate::session::event::{Progress, Verdict};
+use crate::session::outcome::{Checked, JobError};
 use crate::session::view::Cause;
 use crate::workspace::{Owner, Task};
 
@@ -74,7 +75,7 @@ impl Workshop<'_> {
         run: u64,
         snapshot: &Snapshot,
         is_shared: bool,
-    ) -> Result<Outcome> {
+    ) -> Result<Checked> {
         let (gate, runs) = (self.gate_named(name)?, self.dir().join("runs"));
         files::remove_numbered_before(&runs, (run + 1).saturating_sub(RUNS_KEPT))?;
         let dir = &runs.join(run.to_string());
@@ -83,7 +84,7 @@ impl Workshop<'_> {
             let reviewed =
                 gate::Run { gate, worktree, snapshot, config, view: None, dir, cancel, report }
                     .review()?;
-            return Ok(reviewed.map_or(Outcome::Cancelled, Outcome::GateRan));
+            return Ok(Checked::Ran(reviewed.ok_or(JobError::Cancelled)?.into()));
         }
         // The agent may get the failure, and then needs its dependencies to look into it.
         self.replenish().unwrap_or_else(|error| tracing::warn!("{error:#}"));
@@ -98,7 +99,7 @@ impl Workshop<'_> {
                 let why = error.downcast::<NotSetUp>()?;
                 let Some(run) = why.as_failure(dir)? else {
                     *held = None;
-                    return Ok(Outcome::SetupFailed(why.to_string()));
+                    return Ok(Checked::SetupFailed(why.to_string()));
                 };
                 Some(run)
             }
@@ -111,20 +112,21 @@ impl Workshop<'_> {
         {
             failure.cause = Cause::Base;
         }
-        Ok(ran.map_or(Outcome::Cancelled, Outcome::GateRan))
+        Ok(Checked::Ran(ran.ok_or(JobError::Cancelled)?.into()))
     }
 
+    /// Says whether it fails there.
     pub(super) fn gate_on_base(
         &self,
         name: &str,
         definition: &str,
         snapshot: &Snapshot,
-    ) -> Result<Outcome> {
+    ) -> Result<bool> {
         let answer = BaseAnswer::of(&self.workspace.project, definition, &snapshot.base_tree);
         (self.report)(Progress::Doing(format!("trying {name} on {}", self.spec.base)));
-        let Some(_turn) = answer.take_turn(self.cancel)? else { return Ok(Outcome::Cancelled) };
+        let _turn = answer.take_turn(self.cancel)?.ok_or(JobError::Cancelled)?;
         if let Some(fails) = answer.fails() {
-            return Ok(Outcome::BaseTried { fails });
+            return Ok(fails);
         }
         let (base, dir) =
             (Snapshot { tree: snapshot.base_tree.clone(), ..snapshot.clone() }, answer.run_dir());
@@ -139,15 +141,14 @@ impl Workshop<'_> {
         // The answer holds for every session, so nothing of this one may shape it.
         let ran =
             Check::new(self.workspace, &base, None).run(self.gate_named(name)?, &dir, task)?;
-        let fails = match ran.map(|run| run.verdict) {
-            None => return Ok(Outcome::Cancelled),
-            Some(Verdict::Passed) => false,
-            Some(Verdict::Failed(failure)) if failure.cause == Cause::Code => true,
+        let fails = match ran.ok_or(JobError::Cancelled)?.verdict {
+            Verdict::Passed => false,
+            Verdict::Failed(failure) if failure.cause == Cause::Code => true,
             // An accident says nothing about the base, so it is not kept.
-            Some(_) => return Ok(Outcome::BaseTried { fails: false }),
+            _ => return Ok(false),
         };
         answer.keep(fails)?;
-        Ok(Outcome::BaseTried { fails })
+        Ok(fails)
     }
 
     /// Apart from the logs of the session's own set-up.

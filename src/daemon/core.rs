@@ -212,6 +212,7 @@ impl Core {
             self.tend(Chore::Tidy);
         }
         work(self);
+        self.serve_stacks();
         self.serve_queues();
         self.serve_merge_queues();
         self.serve_postbox();
@@ -244,7 +245,7 @@ impl Core {
             inspection: &self.settings.inspection,
             max_fix_rounds: self.settings.config.max_fix_rounds,
             hold: self.settings.hold.as_ref().map(Hold::message),
-
+            parent: self.parent_state(session),
             locks: &self.locks,
             closing_down: self.closing_down,
         }

@@ -9,7 +9,8 @@ use crate::agent::{literal, memory, prompt, usage};
 use crate::files;
 use crate::process::{Cancel, Scope};
 use crate::protocol::host::ToHost;
-use crate::session::event::{AgentEvent, Effect, Event, Job, Outcome, Progress};
+use crate::session::event::{AgentEvent, Effect, Event, Job, Progress};
+use crate::session::outcome::{Committed, Concluded, JobError, Outcome};
 
 /// An agent may read a long message from its file some turns later.
 const MESSAGES_KEPT: u64 = 100;
@@ -102,6 +103,7 @@ impl Core {
             _ => Vec::new(),
         };
         let others: Vec<_> = members.iter().filter_map(|it| self.worktree_of(it.id).ok()).collect();
+        let parent = self.parent_work(id);
         let Some(entry) = self.sessions.get_mut(&id) else { return };
         entry.cancel = Cancel::default();
         let (spec, cancel) = (entry.session.spec.clone(), entry.cancel.clone());
@@ -110,8 +112,7 @@ impl Core {
         let has_landed = job == Job::Remove && entry.session.has_just_landed();
         let lessons = if has_landed { entry.session.approved_lessons() } else { Vec::new() };
         let workspace = self.workspace(user_env);
-        let prepares = matches!(job, Job::Prepare | Job::Restore);
-        let is_gate = matches!(job, Job::Gate { .. });
+        let started = job.clone();
 
         let work = move || {
             let _scope = Scope::cancelled_by(&cancel);
@@ -127,6 +128,7 @@ impl Core {
             Workshop {
                 worktree: &worktree?,
                 others: &others,
+                parent: parent.as_ref(),
                 spec: &spec,
                 workspace: &workspace,
                 check: &check,
@@ -135,21 +137,25 @@ impl Core {
             }
             .run(job)
             // A git command that was cut short is no fault of the session's.
-            .or_else(|error| {
-                if cancel.is_cancelled() { Ok(Outcome::Cancelled) } else { Err(error) }
-            })
+            .map_err(|error| if cancel.is_cancelled() { JobError::Cancelled.into() } else { error })
         };
         self.in_background(work, move |core, outcome| {
-            let outcome = outcome.unwrap_or_else(|error| Outcome::Failed(format!("{error:#}")));
-            let outcome = if is_gate { core.excuse_gate(id, outcome) } else { outcome };
-            if prepares || matches!(outcome, Outcome::Landed { .. }) {
-                core.tend(Chore::Stock);
-            }
-            // They are stored first, since only this job's outcome can tell them.
-            if let Outcome::Landed { others, .. } = &outcome {
-                for (other, commit) in others {
-                    core.tell(*other, Event::Carried(commit.clone()));
+            let failed = |error: anyhow::Error| JobError::Failed(format!("{error:#}"));
+            let mut outcome = outcome
+                .unwrap_or_else(|error| started.ended_by(error.downcast().unwrap_or_else(failed)));
+            match &mut outcome {
+                Outcome::Gate { result, .. } => core.excuse_gate(id, result),
+                Outcome::Commit(Ok(Committed::Landed { others, .. })) => {
+                    core.tend(Chore::Stock);
+                    // They are stored first, since only this job's outcome can tell them.
+                    for (other, commit) in others {
+                        core.tell(*other, Event::Carried(commit.clone()));
+                    }
                 }
+                Outcome::Prepare(_)
+                | Outcome::Restore(_)
+                | Outcome::Conclude(Ok(Concluded::Landed(_))) => core.tend(Chore::Stock),
+                _ => {}
             }
             core.tell(id, Event::JobEnded(outcome));
         });

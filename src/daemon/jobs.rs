@@ -8,7 +8,8 @@ use super::checks::HeldCheck;
 use crate::config::Config;
 use crate::landing::{self};
 use crate::process::Cancel;
-use crate::session::event::{Job, Outcome, Progress};
+use crate::session::event::{Job, Progress};
+use crate::session::outcome::{JobError, Outcome, Removed, Rewritten};
 use crate::session::{Origin, Spec};
 use crate::workspace::{Task, Workspace};
 use crate::worktree::Worktree;
@@ -22,6 +23,8 @@ pub struct Workshop<'a> {
     pub worktree: &'a Worktree,
     /// Those of the sessions in its batch.
     pub others: &'a [Worktree],
+    /// That of the session on which it builds.
+    pub parent: Option<&'a super::stacks::ParentWork>,
     pub spec: &'a Spec,
     pub check: &'a HeldCheck,
     pub cancel: &'a Cancel,
@@ -34,35 +37,45 @@ impl Workshop<'_> {
         if matches!(job, Job::Combine { .. } | Job::Assemble(_) | Job::Commit(_))
             && let Some(commit) = landing::landed(worktree)?
         {
-            return Ok(self.follow_up(commit));
+            // A commit that was cut short had moved the base.
+            return Ok(Outcome::Commit(Ok(self.follow_up(commit))));
         }
         Ok(match job {
-            Job::Prepare => self.prepare()?,
-            Job::Restore => self.restore()?,
+            Job::Prepare => Outcome::Prepare(Ok(self.prepare()?)),
+            Job::Restore { reopens } => Outcome::Restore(Ok(self.restore(reopens)?)),
             Job::Gate { name, definition, run, snapshot, is_shared } => {
-                self.gate(&name, &definition, run, &snapshot, is_shared)?
+                let result = Ok(self.gate(&name, &definition, run, &snapshot, is_shared)?);
+                Outcome::Gate { name, definition, snapshot, result }
             }
             Job::GateOnBase { name, definition, snapshot } => {
-                self.gate_on_base(&name, &definition, &snapshot)?
+                let fails = Ok(self.gate_on_base(&name, &definition, &snapshot)?);
+                Outcome::GateOnBase { name, snapshot, fails }
             }
-            Job::Combine { approved, is_asked } => {
-                self.merge_base_in(&approved, || self.combine(&approved, is_asked))?
+            Job::Combine { approved, is_asked, retarget } => {
+                self.take_parents_work()?;
+                retarget.map(|number| self.retarget(number)).transpose()?;
+                let merged = self.merge_base_in(&approved, || self.combine(&approved, is_asked))?;
+                Outcome::Combine(Ok(merged))
             }
-            Job::Assemble(members) => self.assemble(&members)?,
-            Job::Commit(batch) => self.commit(&batch)?,
-            Job::GoOn { approved } => self.go_on(&approved)?,
+            Job::Assemble(members) => {
+                let assembled = self.assemble(&members)?;
+                Outcome::Assemble(members, Ok(assembled))
+            }
+            Job::Commit(batch) => Outcome::Commit(Ok(self.commit(&batch)?)),
+            Job::GoOn { approved } => Outcome::GoOn(Ok(self.go_on(&approved)?)),
             Job::Rewrite { rewrite, asked } => {
-                match crate::checkpoint::rewrite(worktree, &rewrite, asked)? {
-                    true => Outcome::Rewritten,
-                    false => Outcome::Edited,
-                }
+                let is_done = crate::checkpoint::rewrite(worktree, &rewrite, asked)?;
+                Outcome::Rewrite(
+                    rewrite,
+                    Ok(if is_done { Rewritten::Done } else { Rewritten::Edited }),
+                )
             }
             Job::Pull(job) => self.run_pull_job(job)?,
-            Job::Remove => self.remove().or_else(|error| {
+            Job::Remove => Outcome::Remove(Ok(self.remove().or_else(|error| {
                 let locked = error.downcast::<Locked>()?;
-                anyhow::Ok(Outcome::Locked { why: locked.to_string(), pids: locked.pids })
-            })?,
-            Job::Undo { force } => self.undo(force)?,
+                anyhow::Ok(Removed::Locked { why: locked.to_string(), pids: locked.pids })
+            })?)),
+            Job::Undo { force } => Outcome::Undo(Ok(self.undo(force)?)),
         })
     }
 
@@ -90,7 +103,7 @@ impl Workshop<'_> {
         self.workspace.run_step("on_remove", command, &place, self.task(&self.dir()))
     }
 
-    fn remove(&self) -> Result<Outcome> {
+    fn remove(&self) -> Result<Removed> {
         super::shell::end(&self.worktree.project, self.spec.id)?;
         if !self.is_adopted() && self.worktree.path.exists() && self.worktree.is_ours() {
             // `on_remove` must not run for a worktree that stays.
@@ -103,7 +116,7 @@ impl Workshop<'_> {
         if self.created_mark().exists() {
             let cleaned = self.run_on_remove();
             if cleaned.is_err() && self.cancel.is_cancelled() {
-                return Ok(Outcome::Cancelled);
+                return Err(JobError::Cancelled.into());
             }
             notes.extend(cleaned.err().map(|error| format!("{error:#}")));
             std::fs::remove_file(self.created_mark())?;
@@ -132,6 +145,6 @@ impl Workshop<'_> {
             notes.extend(self.worktree.moved_to().map(left));
         }
         lock::ports::release(&self.worktree.project, self.spec.id)?;
-        Ok(Outcome::Removed { notes })
+        Ok(Removed::Gone { notes })
     }
 }

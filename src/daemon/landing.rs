@@ -4,24 +4,21 @@ use anyhow::{Context, Result};
 
 use super::jobs::Workshop;
 use crate::git::{CommitId, TreeId};
-use crate::landing::{self, Assembled, Combined, Committer, Published, Rewritten, Unfit};
+use crate::landing::{self, Combined, Committer, Published, Rewritten};
 use crate::session::changes::Snapshot;
-use crate::session::event::{Outcome, Progress};
+use crate::session::event::Progress;
+use crate::session::outcome::{Assembled, Committed, Merged};
 use crate::session::queue::{Batch, Member};
 use crate::worktree::Worktree;
 
 impl Workshop<'_> {
-    pub(super) fn assemble(&self, members: &[Member]) -> Result<Outcome> {
+    pub(super) fn assemble(&self, members: &[Member]) -> Result<Assembled> {
         let with_worktree = |member| Some((self.worktree_of(member).ok()?, member));
         let members: Vec<_> = members.iter().filter_map(with_worktree).collect();
-        Ok(match landing::assemble(&members, &self.config().gates)? {
-            Assembled::Ready(batch) => Outcome::Assembled(batch),
-            Assembled::Unfit(Unfit::Conflict) => Outcome::NeedsMerge,
-            Assembled::Unfit(Unfit::Edited) => Outcome::Edited,
-        })
+        landing::assemble(&members, &self.config().gates)
     }
 
-    pub(super) fn commit(&self, batch: &Batch) -> Result<Outcome> {
+    pub(super) fn commit(&self, batch: &Batch) -> Result<Committed> {
         let worktrees =
             batch.members().map(|it| self.worktree_of(it)).collect::<Result<Vec<_>>>()?;
         let published = self.with_committer(&batch.snapshot, !batch.is_shared(), |committer| {
@@ -33,9 +30,9 @@ impl Workshop<'_> {
         }
         match published {
             Ok(Published::Landed { commit }) => Ok(self.follow_up(commit)),
-            Ok(Published::Outdated) => Ok(Outcome::BaseMoved),
+            Ok(Published::Outdated) => Ok(Committed::BaseMoved),
             Err(error) if batch.is_shared() => Err(error),
-            Err(error) => self.offer_rewrite(error.downcast()?),
+            Err(error) => Ok(Committed::HookRewrote(self.offer_rewrite(error.downcast()?))),
         }
     }
 
@@ -50,13 +47,14 @@ impl Workshop<'_> {
         work(&mut Committer::new(self.workspace, snapshot.clone(), owner, self.task(&logs)))
     }
 
-    /// Puts what a hook made of the files into the worktree, where the user can review it.
-    pub(super) fn offer_rewrite(&self, rewritten: Rewritten) -> Result<Outcome> {
+    /// Puts what a hook made of the files into the worktree, where the user can review it. Returns
+    /// what the user is told.
+    pub(super) fn offer_rewrite(&self, rewritten: Rewritten) -> String {
         let advice = match crate::checkpoint::apply_hook(self.worktree, &rewritten) {
             Ok(()) => "Its result is in the worktree: review it and approve again".into(),
             Err(why) => format!("Its result is not in the worktree, because {why:#}"),
         };
-        Ok(Outcome::HookRewrote(format!("{rewritten}. {advice}")))
+        format!("{rewritten}. {advice}")
     }
 
     /// `merge` brings the base into a worktree that holds `approved`.
@@ -64,7 +62,7 @@ impl Workshop<'_> {
         &self,
         approved: &TreeId,
         merge: impl FnOnce() -> Result<Combined>,
-    ) -> Result<Outcome> {
+    ) -> Result<Merged> {
         self.replenish()?;
         let before = self.worktree.taken_in()?.pop();
         let combined = merge();
@@ -75,17 +73,17 @@ impl Workshop<'_> {
                 let news = before.map(|it| landing::commits_between(self.worktree, &it, &onto));
                 let snapshot =
                     Snapshot { tree, base_tree: self.worktree.tree_of(&onto)?, from: onto };
-                Outcome::Combined { snapshot, news: news.transpose()?.unwrap_or_default() }
+                Merged::Clean { snapshot, news: news.transpose()?.unwrap_or_default() }
             }
             Combined::Conflict { files } => {
                 self.follow_lockfiles(approved, None);
-                Outcome::Conflict { files }
+                Merged::Conflict(files)
             }
-            Combined::Edited => Outcome::Edited,
+            Combined::Edited => Merged::Edited,
         })
     }
 
-    pub(super) fn go_on(&self, approved: &TreeId) -> Result<Outcome> {
+    pub(super) fn go_on(&self, approved: &TreeId) -> Result<Merged> {
         landing::notes(self.worktree)?.into_iter().map(Progress::Note).for_each(self.report);
         self.merge_base_in(approved, || {
             landing::go_on(self.worktree, approved, &self.config().gates)
@@ -93,7 +91,7 @@ impl Workshop<'_> {
     }
 
     /// Part of the landing's job, so that the next in the queue does not move the base under it.
-    pub(super) fn follow_up(&self, commit: CommitId) -> Outcome {
+    pub(super) fn follow_up(&self, commit: CommitId) -> Committed {
         if let Some(command) = &self.config().landing.on_land {
             // The session's variables would point it at the session's port and database.
             let (main, logs) = (self.workspace.main(), self.dir());
@@ -101,7 +99,10 @@ impl Workshop<'_> {
             // It has landed even if the journal cannot be written.
             let _ = landing::follow_up(self.worktree, on_land);
         }
-        Outcome::Landed { commit, others: landing::landed_with(self.worktree).unwrap_or_default() }
+        Committed::Landed {
+            commit,
+            others: landing::landed_with(self.worktree).unwrap_or_default(),
+        }
     }
 
     fn worktree_of(&self, member: &Member) -> Result<Worktree> {

@@ -11,7 +11,8 @@ use crate::files;
 use crate::process::presence::Presence;
 use crate::protocol::host::ToHost;
 use crate::session::Origin;
-use crate::session::event::{Command, Event, GateRun, Outcome, Verdict};
+use crate::session::event::{Command, Event, Verdict};
+use crate::session::outcome::{Checked, JobError, JobResult};
 
 const ROOM_RETRY: Duration = Duration::from_secs(2);
 const NEWS_SHOWN_FOR: Duration = Duration::from_secs(10 * 60);
@@ -77,16 +78,16 @@ impl Core {
     }
 
     /// A gate that failed on a full disk says nothing about the code, so the agent is not told.
-    pub fn excuse_gate(&mut self, id: u64, outcome: Outcome) -> Outcome {
-        let has_failed = matches!(
-            outcome,
-            Outcome::GateRan(GateRun { verdict: Verdict::Failed(_), .. })
-                | Outcome::Failed(_)
-                | Outcome::SetupFailed(_)
-        );
-        let Some(why) = has_failed.then(|| self.suspect_disk()).flatten() else { return outcome };
-        self.mishaps.to_check.insert(id);
-        Outcome::Failed(why)
+    pub fn excuse_gate(&mut self, id: u64, result: &mut JobResult<Checked>) {
+        let has_failed = match result {
+            Ok(Checked::Ran(run)) => matches!(run.verdict, Verdict::Failed(_)),
+            Ok(Checked::SetupFailed(_)) => true,
+            Err(error) => !matches!(error, JobError::Cancelled),
+        };
+        if let Some(why) = has_failed.then(|| self.suspect_disk()).flatten() {
+            self.mishaps.to_check.insert(id);
+            *result = Err(JobError::Failed(why));
+        }
     }
 
     fn obstacle_to_writing(&self) -> Option<String> {

@@ -38,6 +38,7 @@ mod serving;
 mod settings;
 mod shell;
 mod snapshots;
+mod stacks;
 mod surroundings;
 mod upkeep;
 mod upstream;

@@ -8,18 +8,20 @@ use super::jobs::Workshop;
 use crate::git::{Behind, TreeId};
 use crate::process::both;
 use crate::session::Origin;
-
-use crate::session::event::{Outcome, Progress};
+use crate::session::event::Progress;
+use crate::session::outcome::Restored;
 use crate::workspace::{Pool, Provisioner};
 use crate::worktree::{Worktree, is_lockfile};
 use crate::{files, landing};
 
 impl Workshop<'_> {
-    pub(super) fn prepare(&self) -> Result<Outcome> {
+    /// Returns notes for the user.
+    pub(super) fn prepare(&self) -> Result<Vec<String>> {
         if self.is_adopted() {
             return self.adopt();
         }
         let (worktree, outage) = (self.worktree, self.fetch_base()?);
+        self.take_parents_work()?;
         (self.report)(Progress::Doing("checking out".into()));
         let taken_up = self.spec.remote.as_ref().and_then(|it| it.taken_up.as_ref());
         let mut is_from_pool = false;
@@ -40,37 +42,50 @@ impl Workshop<'_> {
             first.insert_str(0, "From the pool. ");
         }
         notes.extend([carried, outage, stale_base].into_iter().flatten());
-        Ok(Outcome::Prepared { notes })
+        Ok(notes)
     }
 
     fn stale_base_note(&self) -> Option<String> {
-        let Worktree { project, base, tracking_ref: None, .. } = self.worktree else { return None };
+        let Worktree { project, base, tracking_ref: None, is_stacked: false, .. } = self.worktree
+        else {
+            return None;
+        };
         let behind = Behind::of(&project.git_dir, base)?;
         let name = &self.spec.name;
         Some(format!("{base} was {behind} at the start. Pull it, then run `spinney sync {name}`"))
     }
 
-    pub(super) fn restore(&self) -> Result<Outcome> {
+    pub(super) fn restore(&self, reopens: bool) -> Result<Restored> {
         let worktree = self.worktree;
         if self.is_adopted() {
-            return worktree.mend().and_then(|()| self.adopt());
+            return Ok(Restored::Ready { notes: worktree.mend().and_then(|()| self.adopt())? });
         }
         (self.report)(Progress::Doing("restoring".into()));
         if let Some(path) = worktree.follow_own_move()? {
-            return Ok(Outcome::Moved(path));
+            return Ok(Restored::Moved(path));
         }
         let recovered = worktree.recover_records(&self.spec.title)?;
+        if reopens {
+            landing::remember_landed_files(worktree)?;
+        }
         worktree.restore()?;
         landing::reopen(worktree)?;
         let carried = worktree.put_down_changes()?;
         worktree.remember_git_rules()?;
+        let mut outage = None;
+        if reopens {
+            outage = self.fetch_base()?;
+            landing::restart_on_base(worktree, &self.config().gates)?;
+        }
         // Files that make no snapshot are for the user to mend, in a worktree that has its packages.
         let snapshot = worktree.snapshot().or_else(|_| worktree.staged_snapshot(false))?;
         let notes = self.set_up(|it| it.provision(&snapshot))?;
-        Ok(Outcome::Prepared { notes: notes.into_iter().chain(carried).chain(recovered).collect() })
+        Ok(Restored::Ready {
+            notes: notes.into_iter().chain(carried).chain(recovered).chain(outage).collect(),
+        })
     }
 
-    fn adopt(&self) -> Result<Outcome> {
+    fn adopt(&self) -> Result<Vec<String>> {
         let path = &self.worktree.path;
         ensure!(
             path.is_dir(),
@@ -81,7 +96,7 @@ impl Workshop<'_> {
         let mut notes = vec![format!("Adopted {}; spinney will not remove it", path.display())];
         notes.extend(self.fetch_base()?);
         notes.extend(self.set_up(|it| it.adopt())?);
-        Ok(Outcome::Prepared { notes })
+        Ok(notes)
     }
 
     fn set_up(

@@ -6,10 +6,11 @@ use super::jobs::Workshop;
 use crate::git::TreeId;
 use crate::github::Trouble;
 use crate::github::pull::{self, Proposal, Stage};
-use crate::landing::{self, Combined, Sent, Unreachable, Upstream};
+use crate::landing::{self, Combined, Unreachable, Upstream};
 use crate::session::changes::Snapshot;
-use crate::session::event::{Outcome, Progress};
-use crate::session::publishing::{PullJob, PullOutcome, Push, Pushed};
+use crate::session::event::Progress;
+use crate::session::outcome::{Concluded, Followed, JobError, Outcome, Sent};
+use crate::session::pull::{PullJob, Push, Pushed};
 use crate::session::{Origin, credit};
 
 impl Workshop<'_> {
@@ -58,49 +59,59 @@ impl Workshop<'_> {
                 None if error.is::<Unreachable>() => None,
                 _ => return Err(error),
             };
-            Ok(Outcome::Pull(PullOutcome::Wait { why: error.root_cause().to_string(), until }))
+            Err(JobError::Unreachable { why: error.root_cause().to_string(), until }.into())
         })
     }
 
     fn try_pull_job(&self, upstream: &Upstream, job: PullJob) -> Result<Outcome> {
         let gates = &self.config().gates;
         Ok(match job {
-            PullJob::Push(push) => self.push(upstream, push)?,
-            PullJob::Follow { tree } => match upstream.follow(&tree, gates)? {
-                (Combined::Ready { .. }, head) => Outcome::Pull(PullOutcome::Followed(head)),
-                (Combined::Conflict { files }, _) => Outcome::Conflict { files },
-                (Combined::Edited, _) => Outcome::Edited,
-            },
+            PullJob::Push(push) => Outcome::Push(push.clone(), Ok(self.push(upstream, push)?)),
+            PullJob::Follow { tree } => {
+                Outcome::Follow(Ok(match upstream.follow(&tree, gates)? {
+                    (Combined::Ready { .. }, head) => Followed::To(head),
+                    (Combined::Conflict { files }, _) => Followed::Conflict(files),
+                    (Combined::Edited, _) => Followed::Edited,
+                }))
+            }
             PullJob::Conclude { tree, pushed, head, commit, .. }
                 if pushed.commit == head && pushed.tree == tree =>
             {
                 // Only so that other sessions see the new base.
                 let _ = upstream.fetch_base();
-                match self.worktree.snapshot()?.tree == tree {
-                    true => Outcome::Landed { commit, others: Vec::new() },
-                    false => Outcome::Edited,
-                }
+                Outcome::Conclude(Ok(match self.worktree.snapshot()?.tree == tree {
+                    true => Concluded::Landed(commit),
+                    false => Concluded::Edited,
+                }))
             }
             PullJob::Conclude { tree, pull, pushed, head, commit } => {
                 let commits = [&pushed.commit, &head, &commit];
-                match upstream.combine_merged(&tree, pull.number, commits, gates)? {
-                    Combined::Edited => Outcome::Edited,
+                let combined = upstream.combine_merged(&tree, pull.number, commits, gates)?;
+                Outcome::Conclude(Ok(match combined {
+                    Combined::Edited => Concluded::Edited,
                     Combined::Ready { tree, onto } if self.worktree.tree_of(&onto)? == tree => {
-                        Outcome::Landed { commit, others: Vec::new() }
+                        Concluded::Landed(commit)
                     }
-                    _ => Outcome::Pull(PullOutcome::LeftOver),
-                }
+                    Combined::Ready { .. } | Combined::Conflict { .. } => Concluded::LeftOver,
+                }))
             }
         })
     }
 
-    fn push(&self, upstream: &Upstream, push: Push) -> Result<Outcome> {
+    /// Points a pull request that was stacked on another at the base.
+    pub(super) fn retarget(&self, number: u64) -> Result<()> {
+        let repository = self.upstream().context("it has no remote")?.repository;
+        let gh = repository.gh(&self.workspace.env);
+        Ok(pull::set_base(&gh, repository, number, &self.spec.base)?)
+    }
+
+    fn push(&self, upstream: &Upstream, push: Push) -> Result<Sent> {
         let repository = upstream.repository;
         let gh = &repository.gh(&self.workspace.env);
         if let Some(open) = &push.pull
             && pull::get(gh, repository, open.number)?.state != Stage::Open
         {
-            return Ok(Outcome::Pull(PullOutcome::Ended));
+            return Ok(Sent::NoLongerOpen);
         }
         (self.report)(Progress::Doing("pushing".into()));
         let base_tree = self.worktree.tree_of(&push.onto)?;
@@ -110,20 +121,22 @@ impl Workshop<'_> {
         });
         let sent = match sent {
             Ok(sent) => sent,
-            Err(error) => return self.offer_rewrite(error.downcast()?),
+            Err(error) => return Ok(Sent::HookRewrote(self.offer_rewrite(error.downcast()?))),
         };
         let (branch, commit) = match sent {
-            Sent::Pushed { branch, commit } => (branch, commit),
-            Sent::Moved => return Ok(Outcome::BaseMoved),
-            Sent::Edited => return Ok(Outcome::Edited),
+            landing::Sent::Pushed { branch, commit } => (branch, commit),
+            landing::Sent::Moved => return Ok(Sent::Outdated),
+            landing::Sent::Edited => return Ok(Sent::Edited),
         };
         let (title, body) = &self.pull_text(&push.text);
         let is_draft = push.is_draft;
         let pull = match push.pull {
             Some(open) => open,
-            None if self.cancel.is_cancelled() => return Ok(Outcome::Cancelled),
+            None if self.cancel.is_cancelled() => return Err(JobError::Cancelled.into()),
             None => {
-                let (base, head) = (&self.spec.base, &commit);
+                let stacked_on = self.parent.map(|it| landing::pushed_branch(&it.worktree));
+                let (base, head) =
+                    (&stacked_on.transpose()?.unwrap_or(self.spec.base.clone()), &commit);
                 let proposal = Proposal { base, branch: &branch, head, title, body, is_draft };
                 pull::open(gh, repository, &proposal)
                     .with_context(|| format!("{branch} is pushed, but has no pull request"))?
@@ -136,7 +149,7 @@ impl Workshop<'_> {
         if !is_draft {
             pull::mark_ready(gh, repository, pull.number)?;
         }
-        Ok(Outcome::Pull(PullOutcome::Pushed { head: Pushed { commit, tree: push.tree }, pull }))
+        Ok(Sent::Pushed { head: Pushed { commit, tree: push.tree }, pull })
     }
 
     /// The title and the body, which closes the session's issue.

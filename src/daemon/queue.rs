@@ -38,6 +38,18 @@ impl Core {
                 _ => return Admission::Wait(format!("starts when {name} has landed")),
             }
         }
+        if let Some(on) = &session.spec.on {
+            let name = &on.name;
+            match self.session(on.id).ok().filter(|it| it.state() != State::Discarded) {
+                Some(parent) if parent.has_worktree() => {}
+                Some(_) => return Admission::Wait(format!("starts when {name} has started")),
+                None => {
+                    return Admission::Blocked(format!(
+                        "it was to start on {name}, which was discarded; resuming starts it without"
+                    ));
+                }
+            }
+        }
         let limit = self.settings.config.max_running.get();
         let running =
             self.sessions.values().filter(|entry| entry.session.state().is_running()).count();

@@ -8,24 +8,26 @@ use crate::gate::Check;
 use crate::git::CommitId;
 use crate::landing::{self, Revert, Undone};
 use crate::session::changes::Snapshot;
-use crate::session::event::{GateRun, Outcome, Verdict};
+use crate::session::event::{GateRun, Verdict};
+use crate::session::outcome::JobError;
 use crate::{files, gate, lock};
 
 impl Workshop<'_> {
-    pub(super) fn undo(&self, force: bool) -> Result<Outcome> {
+    /// Says what became of the base.
+    pub(super) fn undo(&self, force: bool) -> Result<String> {
         let commit =
             |revert: &Revert| self.commit_revert(revert, force).context("nothing was undone");
         match landing::undo(self.worktree, commit) {
-            Ok(Undone { how, unchecked: None }) => Ok(Outcome::Undone(how)),
-            Ok(Undone { how, unchecked: Some(tip) }) => Ok(match self.check_tip(&tip) {
-                Ok(()) => Outcome::Undone(format!("{how}, which passes the gates")),
-                Err(_) if self.cancel.is_cancelled() => Outcome::Cancelled,
-                Err(why) => Outcome::Undone(format!(
+            Ok(Undone { how, unchecked: None }) => Ok(how),
+            Ok(Undone { how, unchecked: Some(tip) }) => match self.check_tip(&tip) {
+                Ok(()) => Ok(format!("{how}, which passes the gates")),
+                Err(_) if self.cancel.is_cancelled() => Err(JobError::Cancelled.into()),
+                Err(why) => Ok(format!(
                     "{how}. That commit had been checked only in a batch, and by itself {why:#}"
                 )),
-            }),
+            },
             // The next daemon starts over.
-            Err(_) if self.cancel.is_cancelled() => Ok(Outcome::Cancelled),
+            Err(_) if self.cancel.is_cancelled() => Err(JobError::Cancelled.into()),
             Err(error) => {
                 // The session closes again.
                 let _ = lock::ports::release(&self.worktree.project, self.spec.id);

@@ -7,20 +7,9 @@ use crate::config::Gate;
 use crate::gate;
 use crate::git::{self, CommitId, DURABLY, TreeId};
 use crate::session::changes::Snapshot;
+use crate::session::outcome::Assembled;
 use crate::session::queue::{Batch, Member};
 use crate::worktree::{Staged, Worktree};
-
-pub enum Assembled {
-    Ready(Batch),
-    /// The first change cannot go on the base as it is.
-    Unfit(Unfit),
-}
-
-pub enum Unfit {
-    Conflict,
-    /// The worktree no longer holds what was approved.
-    Edited,
-}
 
 /// A later change that does not fit is left out. It is dealt with when it comes first.
 pub fn assemble(members: &[(Worktree, &Member)], gates: &[Gate]) -> Result<Assembled> {
@@ -33,7 +22,7 @@ pub fn assemble(members: &[(Worktree, &Member)], gates: &[Gate]) -> Result<Assem
                 top = leader.scratch_commit(&tree, &[&top], "Put a change on the base")?;
                 steps.push(((*member).clone(), tree));
             }
-            Ok(Err(unfit)) if steps.is_empty() => return Ok(Assembled::Unfit(unfit)),
+            Ok(Err(unfit)) if steps.is_empty() => return Ok(unfit),
             Err(error) if steps.is_empty() => return Err(error),
             _ => {}
         }
@@ -45,22 +34,23 @@ pub fn assemble(members: &[(Worktree, &Member)], gates: &[Gate]) -> Result<Assem
     Ok(Assembled::Ready(Batch { snapshot: Snapshot { tree, from: tip, base_tree }, steps }))
 }
 
+/// The tree with the change, or why it does not fit.
 fn put_on(
     top: &CommitId,
     worktree: &Worktree,
     member: &Member,
     gates: &[Gate],
-) -> Result<Result<TreeId, Unfit>> {
+) -> Result<Result<TreeId, Assembled>> {
     let _turn = worktree.exclusive()?;
     Journal::recover(worktree)?.require_unlanded()?;
     worktree.clear_own_locks()?;
     let staged = worktree.stage()?;
     let snapshot = &staged.snapshot;
     if !member.is_held_by(snapshot) {
-        return Ok(Err(Unfit::Edited));
+        return Ok(Err(Assembled::Edited));
     }
     if !gate::files_in_conflict(worktree, snapshot, gates)?.is_empty() {
-        return Ok(Err(Unfit::Conflict));
+        return Ok(Err(Assembled::Conflict));
     }
     refuse_published(worktree, &staged)?;
     staged.keep("checkpoints")?;
@@ -70,7 +60,7 @@ fn put_on(
         let git = worktree.plumbing().args(DURABLY);
         let (merged, conflicts) = merge_commits(git, &change, top, Some(&snapshot.from))?;
         if !conflicts.is_empty() {
-            return Ok(Err(Unfit::Conflict));
+            return Ok(Err(Assembled::Conflict));
         }
         tree = merged;
     }

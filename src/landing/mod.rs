@@ -14,6 +14,7 @@ pub mod predict;
 mod publish;
 mod push;
 mod remote;
+mod restart;
 mod rewind;
 mod series;
 mod taken_back;
@@ -28,13 +29,14 @@ use crate::session::changes::Snapshot;
 use crate::worktree::Worktree;
 
 pub use afterwards::{displaced, follow_up, notes};
-pub use batch::{Assembled, Unfit, assemble};
+pub use batch::assemble;
 pub use combine::{combine, commits_between, go_on};
 pub(crate) use combine::{merge_commits, obstacles, update_submodules, write_tree};
 pub use commit::{Committer, Rewritten};
 pub use publish::publish;
 pub use push::Sent;
-pub use remote::{Unreachable, Upstream};
+pub use remote::{Unreachable, Upstream, pushed_branch};
+pub use restart::{remember_landed_files, restart_on_base};
 pub(crate) use taken_back::note_taken_back;
 pub use undo::{Revert, Undone, reopen, undo};
 

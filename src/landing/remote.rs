@@ -14,7 +14,7 @@ use crate::github::Repository;
 use crate::process::Cancel;
 use crate::process::tree::Marker;
 use crate::session::name;
-use crate::session::publishing::Pushed;
+use crate::session::pull::Pushed;
 use crate::worktree::Worktree;
 use crate::{files, text};
 
@@ -58,7 +58,7 @@ impl Upstream<'_> {
         let Worktree { base, project, .. } = self.worktree;
         // Two fetches of one ref fail on its lock.
         let _turn = files::wait_for_lock(&project.state, "fetch.lock")?;
-        let refspec = format!("+refs/heads/{base}:{}", self.worktree.base_ref());
+        let refspec = format!("+refs/heads/{base}:{}", self.worktree.target_ref());
         self.fetch(&self.repository.remote, &refspec, "--no-prune")
     }
 
@@ -123,8 +123,7 @@ impl Upstream<'_> {
         let combined =
             combine_with(worktree, tree, gates, &Sources { base_from, ..Sources::default() })?;
         let _turn = worktree.exclusive()?;
-        let branch = Branch { follows_merge: true, ..Branch::default() };
-        Journal { branch, ..Journal::recover(worktree)? }.save(worktree)?;
+        Journal { branch: Branch::after_merge(), ..Journal::recover(worktree)? }.save(worktree)?;
         Ok(combined)
     }
 
@@ -200,7 +199,16 @@ impl Upstream<'_> {
     }
 }
 
+/// The name on the remote of a branch that has been pushed.
+pub fn pushed_branch(worktree: &Worktree) -> Result<String> {
+    Ok(worktree.read_journal::<Journal>()?.branch.name.unwrap_or(worktree.branch.clone()))
+}
+
 impl Branch {
+    pub fn after_merge() -> Self {
+        Self { follows_merge: true, ..Self::default() }
+    }
+
     /// The files descend from it, even if the agent has since rewritten its history.
     pub fn is_own(&self, tip: &CommitId) -> bool {
         self.known.as_ref() == Some(tip) || self.made.as_ref().is_some_and(|it| it.commit == *tip)

@@ -18,6 +18,7 @@ impl Session {
             self.judge(rules);
             self.judge_pull(rules);
         }
+        self.follow_parent(rules);
         self.mind_outage(rules);
         let job = self.job_effect(rules);
         self.follow_turn();

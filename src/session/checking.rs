@@ -36,7 +36,7 @@ impl Session {
         let has_changes = self.snapshot.as_ref().is_some_and(Snapshot::has_changes);
         let has_passed = has_changes && self.unpassed(rules).is_empty();
         let was_mended = has_passed
-            && !self.is_held_by_pull()
+            && !self.pull_request.as_ref().is_some_and(|it| it.holds(self.tree()))
             && matches!(self.phase.reason(), Some(Reason::GatesFailed | Reason::NeedsHuman));
         if (self.phase == Phase::Ready && !has_passed) || was_mended {
             self.check_for_user();
@@ -45,9 +45,7 @@ impl Session {
         if !self.live.sight.is_current() || self.is_rewriting_files() {
             return;
         }
-        if let Phase::Landing(_) = self.phase {
-            self.judge_landing(rules);
-        }
+        self.judge_landing(rules);
         self.follow_request(rules);
         let may_go_on = !self.is_settling() && !self.checks.reruns().are_used_up();
         if self.phase.reason() == Some(Reason::FilesChanging) && may_go_on {
@@ -77,7 +75,7 @@ impl Session {
             }
             self.checks.reset_fix_rounds();
         } else {
-            match self.checks.hand_over(&self.current(rules), &self.spec.base, rules) {
+            match self.checks.hand_over(&self.current(rules), &self.base_name(), rules) {
                 Handover::Agent { message } => self.send_back(message),
                 Handover::User { reason, detail } => {
                     self.phase = Phase::needs_you(reason, detail, Next::Check)

@@ -3,8 +3,8 @@
 use super::Session;
 use super::changes::Snapshot;
 use super::event::{Command, Rules};
-
-use super::phase::{Approval, End, Next, Phase, PullStage, Stage};
+use super::landing::Approval;
+use super::phase::{End, Next, Phase, PullStage};
 use super::view::{Reason, State};
 use crate::git::TreeId;
 use crate::text::listed;
@@ -37,6 +37,7 @@ impl Session {
                 "was discarded; `spinney restore {}` brings it back",
                 self.spec.name
             ))),
+            Command::Send(text) if is_over => self.reopen(text, rules),
             _ if is_over => Err(self.refusal("has already landed")),
             Command::Desk(change) => self.desk.change(change),
             _ if self.phase.is_publishing() && !may_interrupt => {
@@ -51,7 +52,7 @@ impl Session {
             }
             _ if self.is_syncing() && !gives_up => {
                 Err(self
-                    .refusal(&format!("is merging {} in; try again in a moment", self.spec.base)))
+                    .refusal(&format!("is merging {} in; try again in a moment", self.base_name())))
             }
             _ if self.is_rewriting() && !gives_up => {
                 Err(self.refusal("is having its files changed; try again in a moment"))
@@ -209,20 +210,13 @@ impl Session {
         if message.trim().is_empty() {
             return Err("the commit message is empty".into());
         }
-        let (tree, base_tree, time) =
-            (snapshot.tree.clone(), snapshot.base_tree.clone(), rules.now);
-        self.accept_news();
-        self.begin_landing(Approval {
-            tree,
-            base_tree,
-            forced: force,
-            message,
-            time,
-            stage: Stage::Queued,
-            draft_from: None,
-            keeps,
-            part,
-        });
+        if let Some(why) = self.obstacle_from_parent(rules) {
+            return Err(self.refusal(&why));
+        }
+        let approval = Approval::new(snapshot, message, force, rules.now).keeping(keeps, part);
+        let tree = self.tree().cloned();
+        self.pull_request.iter_mut().for_each(|it| it.on_approval(tree.as_ref()));
+        self.begin_landing(approval);
         Ok(())
     }
 

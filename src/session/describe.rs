@@ -16,8 +16,8 @@ impl Session {
             Phase::Closing(End::Landed { commit, forced })
             | Phase::Undoing(End::Landed { commit, forced })
             | Phase::Closed(End::Landed { commit, forced }) => (Some(commit.clone()), *forced),
-            Phase::Landing(approval) => (None, approval.forced && approval.draft_from.is_none()),
-            Phase::Pull(_) => (None, self.published.as_ref().is_some_and(|it| it.forced)),
+            Phase::Landing(approval) => (None, approval.is_forced()),
+            Phase::Pull(_) => (None, self.pull_request.as_ref().is_some_and(|it| it.is_forced())),
             _ => (None, false),
         };
         let subject = self.current(rules);
@@ -40,6 +40,7 @@ impl Session {
             detail: self.detail(rules),
             branch: spec.branch.clone(),
             base: spec.base.clone(),
+            on: spec.on.as_ref().map(|parent| parent.name.clone()),
             worktree: spec.worktree.clone(),
             tree: self.tree().cloned(),
             queue: self.queue_view(),
@@ -129,13 +130,13 @@ impl Session {
             }
 
             Phase::Paused(Next::Turn) => say("resuming continues the same conversation"),
-            Phase::Landing(approval) => hold().or(Some(self.landing_detail(&approval.stage))),
-            Phase::Pull(stage) => self.published.as_ref().map(|it| match stage {
-                PullStage::Open => format!("#{} waits to be merged", it.pull.number),
+            Phase::Landing(approval) => hold().or(Some(self.landing_detail(approval, rules))),
+            Phase::Pull(stage) => self.pull().map(|pull| match stage {
+                PullStage::Open => format!("#{} waits to be merged", pull.number),
                 PullStage::Following { .. } => "taking in what others pushed".into(),
-                PullStage::Merged { .. } => format!("#{} was merged", it.pull.number),
+                PullStage::Merged { .. } => format!("#{} was merged", pull.number),
             }),
-            Phase::Syncing { .. } => Some(format!("merging {} in", self.spec.base)),
+            Phase::Syncing { .. } => Some(format!("merging {} in", self.base_name())),
             Phase::Rewriting { .. } => say("changing its files"),
             Phase::Undoing(_) => say("taking the landing back"),
             Phase::Closing(_) => say(self.wait_for_git().unwrap_or("removing the worktree")),

@@ -29,7 +29,8 @@ pub struct Rules<'a> {
     pub max_fix_rounds: u32,
     /// Why no agent may start and nothing may land.
     pub hold: Option<&'a str>,
-
+    /// That of the session on whose work it started.
+    pub parent: Option<super::stack::ParentState>,
     pub locks: &'a [LockStatus],
     /// The daemon is exiting: jobs stop, and none starts.
     pub closing_down: bool,
@@ -69,7 +70,7 @@ pub enum Event {
         lacks_room: bool,
     },
     Progress(Progress),
-    JobEnded(Outcome),
+    JobEnded(super::outcome::Outcome),
     Admission(Admission),
     Queue(super::queue::Order),
     /// It has landed in a batch that another session led.
@@ -258,7 +259,10 @@ pub enum Effect {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Job {
     Prepare,
-    Restore,
+    Restore {
+        /// Its work has landed, so it goes on from the base.
+        reopens: bool,
+    },
     Gate {
         name: String,
         definition: String,
@@ -277,6 +281,8 @@ pub enum Job {
         approved: TreeId,
         /// By `sync`, which also lets in what a stranger has pushed.
         is_asked: bool,
+        /// The number of a pull request that was stacked on another, and now goes to the base.
+        retarget: Option<u64>,
     },
     Rewrite {
         rewrite: Rewrite,
@@ -289,7 +295,7 @@ pub enum Job {
     GoOn {
         approved: TreeId,
     },
-    Pull(super::publishing::PullJob),
+    Pull(super::pull::PullJob),
     Remove,
     Undo {
         force: bool,
@@ -313,55 +319,6 @@ pub enum Progress {
     GateRunning {
         log: PathBuf,
     },
-}
-
-#[derive(Clone, Debug)]
-pub enum Outcome {
-    Prepared {
-        notes: Vec<String>,
-    },
-    /// The worktree is there now, and has yet to be restored.
-    Moved(PathBuf),
-    SetupFailed(String),
-    GateRan(GateRun),
-    BaseTried {
-        fails: bool,
-    },
-    Combined {
-        snapshot: Snapshot,
-        /// The commits that were merged in, one to a line.
-        news: String,
-    },
-    Assembled(super::queue::Batch),
-    /// The change conflicts with the base.
-    NeedsMerge,
-    /// With what the user is told.
-    HookRewrote(String),
-    Conflict {
-        files: Vec<String>,
-    },
-    Rewritten,
-    BaseMoved,
-    /// The files are no longer the approved ones.
-    Edited,
-    Landed {
-        commit: CommitId,
-        /// The rest of its batch, by session.
-        others: Vec<(u64, CommitId)>,
-    },
-    Pull(super::publishing::PullOutcome),
-    /// With what became of the base.
-    Undone(String),
-    Removed {
-        notes: Vec<String>,
-    },
-    /// The worktree stays, since the gits with these ids may hold its lock.
-    Locked {
-        why: String,
-        pids: String,
-    },
-    Cancelled,
-    Failed(String),
 }
 
 /// One run of one gate.

@@ -5,7 +5,7 @@ use super::changes::Snapshot;
 use super::checks::Subject;
 use super::event::{Effect, GateRule, Job, Rules};
 use super::jobs::RunningJob;
-use super::phase::{Phase, Stage};
+use super::phase::Phase;
 use crate::config::{GateKind, When};
 use crate::git::TreeId;
 
@@ -16,8 +16,7 @@ impl Session {
         Subject {
             snapshot: batch.map(|it| &it.snapshot).or(self.snapshot.as_ref()).cloned(),
             gates: rules.gates,
-            is_landing: batch.is_some()
-                || matches!(self.stage(), Some(Stage::Verify(_) | Stage::Publish(_))),
+            is_landing: self.approval().is_some_and(|it| it.is_on_base()),
             is_shared: batch.is_some_and(|it| it.is_shared()),
         }
     }
@@ -49,7 +48,7 @@ impl Session {
     fn wants_all_gates(&self) -> bool {
         match &self.phase {
             _ if self.is_planning() => false,
-            Phase::Landing(approval) => self.is_checking_approval() && !approval.forced,
+            Phase::Landing(approval) => approval.is_being_checked() && !approval.skips_gates(),
             phase => {
                 *phase == Phase::Checking || (self.checks.is_requested() && self.has_worktree())
             }

@@ -5,10 +5,11 @@ use std::path::PathBuf;
 use jiff::Timestamp;
 
 use super::checks::GateResult;
-use super::event::{Effect, GateRun, Job, Outcome, Progress, Rules};
+use super::event::{Effect, GateRun, Job, Progress, Rules};
 use super::keeping::{Keeping, WORKTREE_IS_LEFT};
-use super::phase::{End, Next, Phase, Stage};
-use super::publishing::PullJob;
+use super::outcome::{Assembled, Checked, JobError, JobResult, Outcome, Removed, Restored};
+use super::phase::{End, Next, Phase};
+use super::pull::PullJob;
 use super::view::{Conflict, Reason};
 use super::{Origin, Session};
 use crate::config::GateKind;
@@ -60,14 +61,17 @@ impl Session {
             self.live.job.as_mut()?.cancelled = true;
             return Some(Effect::CancelJob);
         }
-        let job = self.next_job(rules).filter(|_| !rules.closing_down)?;
+        let mut job = self.next_job(rules).filter(|_| !rules.closing_down)?;
         let mut kind = None;
-        match &job {
+        match &mut job {
             Job::Gate { name, snapshot, .. } => {
                 kind = rules.gates.iter().find(|gate| gate.name == *name).map(|gate| gate.kind);
                 self.checks.begin_run(&snapshot.tree, self.counts_reruns());
             }
-            Job::Combine { .. } => self.set_stage(Stage::Combine),
+            Job::Combine { retarget, .. } => {
+                *retarget = self.pull().filter(|_| self.stack.is_leaving()).map(|it| it.number);
+                self.approval_mut().into_iter().for_each(|it| it.merge_base_in());
+            }
             _ => {}
         }
         let (step, since) = (Step::Starting, rules.now);
@@ -96,7 +100,7 @@ impl Session {
             Job::Commit(_) | Job::Pull(PullJob::Push(_)) => {
                 !self.live.stop_requested && !running.is_interrupted
             }
-            Job::Restore
+            Job::Restore { .. }
             | Job::Pull(_)
             | Job::Combine { .. }
             | Job::Assemble(_)
@@ -111,10 +115,12 @@ impl Session {
         let is_undisturbed = !self.has_process() && !self.live.sight.is_looking();
         match &self.phase {
             Phase::Preparing => Some(Job::Prepare),
-            Phase::Restoring => Some(Job::Restore),
-            Phase::Syncing { tree, is_asked, .. } => {
-                is_undisturbed.then(|| Job::Combine { approved: tree.clone(), is_asked: *is_asked })
-            }
+            Phase::Restoring => Some(Job::Restore { reopens: self.is_reopening }),
+            Phase::Syncing { tree, is_asked, .. } => is_undisturbed.then(|| Job::Combine {
+                approved: tree.clone(),
+                is_asked: *is_asked,
+                retarget: None,
+            }),
             Phase::Rewriting { rewrite, asked, .. } => (is_undisturbed && !self.live.is_saving)
                 .then(|| Job::Rewrite { rewrite: rewrite.clone(), asked: *asked }),
             Phase::Undoing(_) => Some(Job::Undo { force: self.undo_is_forced }),
@@ -125,7 +131,7 @@ impl Session {
             {
                 self.pull_job(rules).filter(|_| is_undisturbed)
             }
-            Phase::Landing(approval) if !self.is_checking_approval() => {
+            Phase::Landing(approval) if !approval.is_being_checked() => {
                 self.landing_job(approval, rules).filter(|_| is_undisturbed)
             }
             _ => self.gate_job(rules),
@@ -138,8 +144,7 @@ impl Session {
         running.since = now;
         match progress {
             Progress::Doing(what) => running.step = Step::Doing(what),
-            Progress::Note(note) if self.notes.contains(&note) => {}
-            Progress::Note(note) => self.notes.push(note),
+            Progress::Note(note) => self.add_note(note),
             Progress::SettingUp { what, log } => {
                 running.step = Step::Doing(what);
                 self.setup_log = Some(log);
@@ -161,82 +166,94 @@ impl Session {
         }
     }
 
+    pub(super) fn add_note(&mut self, note: String) {
+        if !self.notes.contains(&note) {
+            self.notes.push(note);
+        }
+    }
+
     pub(super) fn finish_job(&mut self, outcome: Outcome, rules: &Rules) {
-        let Some(RunningJob { job, cancelled, .. }) = self.live.job.take() else { return };
-        if let Job::Gate { .. } | Job::GateOnBase { .. } = job {
+        let Some(RunningJob { cancelled, .. }) = self.live.job.take() else { return };
+        if let Outcome::Gate { .. } | Outcome::GateOnBase { .. } = outcome {
             self.live.sight.demand_confirmation();
-        } else if !matches!(outcome, Outcome::Assembled(_)) {
+        } else if !matches!(outcome, Outcome::Assemble(_, Ok(Assembled::Ready(_)))) {
             // Assembling has just compared a full snapshot with the approval.
             self.live.sight.demand();
         }
-        match (job, outcome) {
-            (_, Outcome::Landed { commit, .. }) => self.note_landed(commit),
-            (Job::Pull(job), outcome) => self.finish_pull_job(job, outcome, cancelled, rules),
-            (Job::Commit(_), _) if cancelled && !rules.closing_down => {
-                match self.live.stop_requested {
-                    true => self.stop_landing(),
-                    false => self.set_stage(Stage::Queued),
-                }
-            }
-            (Job::Prepare | Job::Gate { .. } | Job::GateOnBase { .. } | Job::Commit(_), _)
+        match outcome {
+            Outcome::Prepare(_) | Outcome::Gate { .. } | Outcome::GateOnBase { .. }
                 if cancelled => {}
-            (_, Outcome::Cancelled) => {}
-            (job @ (Job::Prepare | Job::Restore), outcome) => self.finish_preparing(&job, outcome),
-            (Job::Gate { name, definition, snapshot, .. }, outcome) => {
-                let run = match outcome {
-                    Outcome::GateRan(run) => run,
-                    Outcome::SetupFailed(why) => return self.fail_setup(snapshot.tree, why),
-                    Outcome::Failed(why) => GateRun::could_not_run(&why),
-                    _ => return,
+            Outcome::Prepare(result) => self.finish_preparing(result),
+            Outcome::Restore(result) => self.finish_restoring(result),
+            Outcome::Gate { name, definition, snapshot, result } => {
+                let run = match result.map_err(JobError::failure) {
+                    Ok(Checked::Ran(run)) => *run,
+                    Ok(Checked::SetupFailed(why)) => return self.fail_setup(snapshot.tree, why),
+                    Err(Some(why)) => GateRun::could_not_run(&why),
+                    Err(None) => return,
                 };
                 let result = GateResult::new(&name, &definition, &snapshot, run);
                 let current = self.snapshot.as_ref().map(|it| &it.tree);
                 self.checks.end_run(result, current, rules.now);
             }
-            (Job::GateOnBase { name, snapshot, .. }, outcome) => {
-                self.checks.note_base(
-                    &name,
-                    &snapshot.tree,
-                    matches!(outcome, Outcome::BaseTried { fails: true }),
-                );
+            Outcome::GateOnBase { fails: Err(JobError::Cancelled), .. } => {}
+            Outcome::GateOnBase { name, snapshot, fails } => {
+                self.checks.note_base(&name, &snapshot.tree, fails.unwrap_or(false))
             }
-            // The approval was taken back meanwhile, or given again.
-            (Job::Assemble(members), _)
-                if self.stage() != Some(&Stage::Assemble(members.clone())) => {}
-            (Job::GoOn { .. }, outcome) => self.finish_going_on(outcome, rules),
-            (Job::Combine { .. } | Job::Assemble(_) | Job::Commit(_), outcome) => {
-                self.finish_stage(outcome, rules)
-            }
-            (Job::Rewrite { rewrite, .. }, outcome) => self.finish_rewrite(rewrite, outcome),
-            (Job::Remove, outcome) => self.finish_removal(outcome, rules.now),
-            (Job::Undo { .. }, outcome) => self.finish_undo(outcome),
+            Outcome::Combine(result) => self.finish_combining(result, rules),
+            Outcome::Rewrite(rewrite, result) => self.finish_rewrite(rewrite, result),
+            Outcome::Assemble(members, result) => self.finish_assembling(&members, result, rules),
+            Outcome::Commit(result) => self.finish_commit(result, cancelled, rules),
+            Outcome::GoOn(result) => self.finish_going_on(result, rules),
+            Outcome::Push(push, result) => self.finish_push(push, result, cancelled, rules),
+            Outcome::Follow(result) => self.finish_following(result, rules),
+            Outcome::Conclude(result) => self.finish_concluding(result, rules),
+            Outcome::Remove(result) => self.finish_removal(result, rules.now),
+            Outcome::Undo(result) => self.finish_undo(result),
         }
     }
 
-    fn finish_preparing(&mut self, job: &Job, outcome: Outcome) {
-        let is_wanted = matches!(self.phase, Phase::Preparing | Phase::Restoring);
-        let again = if *job == Job::Prepare { Next::Prepare } else { Next::Restore };
-        match outcome {
-            Outcome::Moved(path) => self.spec.worktree = path,
-            Outcome::Prepared { notes } if is_wanted => {
+    fn finish_preparing(&mut self, result: JobResult<Vec<String>>) {
+        if !self.take_worktree(result, Next::Prepare) {
+            return;
+        }
+        let taken_up = self.spec.remote.as_ref().and_then(|it| it.taken_up.as_ref());
+        let has_task = self.spec.origin != Origin::Adopted { has_task: false }
+            && taken_up.is_none_or(|it| it.has_task);
+        if has_task || !self.outbox.is_empty() {
+            self.phase = Phase::Working;
+        } else {
+            self.check_for_user();
+        }
+    }
+
+    fn finish_restoring(&mut self, result: JobResult<Restored>) {
+        let notes = match result {
+            Ok(Restored::Moved(path)) => return self.spec.worktree = path,
+            Ok(Restored::Ready { notes }) => Ok(notes),
+            Err(error) => Err(error),
+        };
+        if self.take_worktree(notes, Next::Restore) {
+            let has_message = std::mem::take(&mut self.is_reopening);
+            self.phase = if has_message { Phase::Working } else { Phase::Paused(Next::Turn) };
+        }
+    }
+
+    /// Says whether the worktree is ready, and still wanted. `again` is what follows a failure.
+    fn take_worktree(&mut self, notes: JobResult<Vec<String>>, again: Next) -> bool {
+        if !matches!(self.phase, Phase::Preparing | Phase::Restoring) {
+            return false;
+        }
+        match notes.map_err(JobError::failure) {
+            Ok(notes) => {
                 self.prepared = true;
                 self.notes = self.undone.take().into_iter().chain(notes).collect();
-                let taken_up = self.spec.remote.as_ref().and_then(|it| it.taken_up.as_ref());
-                let has_task = self.spec.origin != Origin::Adopted { has_task: false }
-                    && taken_up.is_none_or(|it| it.has_task);
-                match job {
-                    Job::Prepare if has_task || !self.outbox.is_empty() => {
-                        self.phase = Phase::Working
-                    }
-                    Job::Prepare => self.check_for_user(),
-                    _ => self.phase = Phase::Paused(Next::Turn),
-                }
+                return true;
             }
-            Outcome::SetupFailed(why) | Outcome::Failed(why) if is_wanted => {
-                self.phase = Phase::needs_you(Reason::SetupFailed, why, again);
-            }
-            _ => {}
+            Err(Some(why)) => self.phase = Phase::needs_you(Reason::SetupFailed, why, again),
+            Err(None) => {}
         }
+        false
     }
 
     fn fail_setup(&mut self, tree: TreeId, why: String) {
@@ -244,7 +261,7 @@ impl Session {
         if self.snapshot_to_check().is_some_and(|it| it.tree != tree) {
             return;
         }
-        if self.split_batch() {
+        if self.approval_mut().is_some_and(|it| it.split_batch()) {
             return;
         }
         self.checks.note_failed_setup(tree);
@@ -257,8 +274,8 @@ impl Session {
     }
 
     pub(super) fn send_back_conflict(&mut self, files: Vec<String>, rules: &Rules) {
-        let base = self.spec.base.clone();
-        let other = match self.published {
+        let base = self.base_name();
+        let other = match self.pull_request {
             Some(_) => format!("{base} or the pull request's branch"),
             None => base.clone(),
         };
@@ -278,10 +295,11 @@ impl Session {
         note.filter(|_| self.has_just_landed()).map(String::as_str)
     }
 
-    fn finish_removal(&mut self, outcome: Outcome, now: Timestamp) {
+    fn finish_removal(&mut self, result: JobResult<Removed>, now: Timestamp) {
         let Phase::Closing(end) = self.phase.clone() else { return };
-        match (outcome, &end) {
-            (Outcome::Failed(why) | Outcome::Locked { why, .. }, End::Discarded) => {
+        match result.map_err(JobError::failure) {
+            Err(None) => return,
+            Err(Some(why)) | Ok(Removed::Locked { why, .. }) if end == End::Discarded => {
                 let why = format!("it was not discarded, and nothing is lost: {why}");
                 let next = match (self.prepared, self.has_saved_work) {
                     (true, _) => Next::Turn,
@@ -293,16 +311,15 @@ impl Session {
                 return;
             }
             // The job starts again. It has waited some seconds for the lock, which sets the pace.
-            (Outcome::Locked { pids, .. }, _) => {
+            Ok(Removed::Locked { pids, .. }) => {
                 self.notes = vec![format!("{AWAITS_GIT} (process {pids}) has finished in it")];
                 return;
             }
-            (Outcome::Failed(why), _) => self.notes = vec![format!("{WORKTREE_IS_LEFT}: {why}")],
-            (Outcome::Removed { notes }, _) => self.notes = notes,
-            _ => {}
+            Err(Some(why)) => self.notes = vec![format!("{WORKTREE_IS_LEFT}: {why}")],
+            Ok(Removed::Gone { notes }) => self.notes = notes,
         }
-        if let Some(published) = self.published.as_ref().filter(|_| end == End::Discarded) {
-            let url = &published.pull.url;
+        if let Some(pull) = self.pull_request.as_ref().filter(|_| end == End::Discarded) {
+            let url = &pull.reference().url;
             self.notes
                 .push(format!("Its pull request and its branch on GitHub are untouched: {url}"));
         }

@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use super::phase::{Approval, End, Next, Phase, PullStage, Stage};
+use super::phase::{End, Next, Phase, PullStage};
 use super::view::Reason;
 use super::{Keeping, Session, Spec};
 use crate::git::CommitId;
@@ -51,12 +51,9 @@ impl Session {
 
     /// Stops the agent and waits for `restore`. A job that is changing the files fails by itself.
     pub(super) fn lose_worktree(&mut self, why: String) {
-        match self.phase {
+        match &self.phase {
             _ if !self.has_worktree() || self.is_rewriting_files() => return,
-            Phase::Landing(Approval {
-                stage: Stage::Queued | Stage::Check(_) | Stage::Verify(_),
-                ..
-            }) => {
+            Phase::Landing(approval) if approval.is_queued() || approval.is_being_checked() => {
                 self.setback = Some(why.clone());
             }
             Phase::Paused(_) | Phase::Pull(PullStage::Open) => {}

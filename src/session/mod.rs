@@ -26,19 +26,21 @@ mod keeping;
 mod landing;
 mod mishaps;
 pub mod name;
+pub mod outcome;
 mod own_lock;
 mod phase;
 pub mod plan;
 #[cfg(test)]
 mod properties;
-pub mod publishing;
 pub mod pull;
-mod pull_news;
+mod pull_request;
 pub mod queue;
+mod reopen;
 pub mod repository;
 mod rewriting;
 mod sight;
 mod signals;
+pub mod stack;
 mod sync;
 pub mod texts;
 mod turn;
@@ -64,6 +66,7 @@ use checks::Checks;
 use event::{Effect, Event, Rules};
 use jobs::RunningJob;
 use phase::Phase;
+use pull_request::PullRequest;
 use repository::{Repository, Scope};
 use view::{Conflict, State};
 
@@ -85,9 +88,12 @@ pub struct Spec {
     pub port: u16,
     /// The sessions that must land first.
     pub after: Vec<u64>,
+    /// The session on whose work it builds, until that has landed.
+    #[serde(default)]
+    pub on: Option<stack::Parent>,
     /// It starts from the remote's `base`, and lands through a pull request.
     #[serde(default)]
-    pub remote: Option<publishing::Remote>,
+    pub remote: Option<pull::Remote>,
     /// That of the base's log, for the commit message that is made from the title.
     #[serde(default)]
     pub subject_style: SubjectStyle,
@@ -156,8 +162,11 @@ pub struct Session {
     conflict: Option<Conflict>,
     /// Why the last approval did not land.
     setback: Option<String>,
-    /// What the last undo did to the base, until the session is back to say so.
+    /// What became of its landing, until the session is back to say so.
     undone: Option<String>,
+    /// It has landed, and is being restored for a message.
+    #[serde(default)]
+    is_reopening: bool,
     #[serde(default)]
     desk: desk::Desk,
     #[serde(default)]
@@ -167,8 +176,10 @@ pub struct Session {
     undo_is_forced: bool,
     #[serde(default)]
     pub keeping: Keeping,
+    #[serde(default, rename = "published")]
+    pull_request: Option<PullRequest>,
     #[serde(default)]
-    published: Option<publishing::Published>,
+    stack: stack::Stack,
 
     #[serde(skip)]
     live: Live,
@@ -196,7 +207,7 @@ struct Live {
     /// Why `queued` is queued.
     queued_for: Option<String>,
     place_in_queue: Option<queue::QueueView>,
-    outage: Option<publishing::Outage>,
+    outage: Option<pull_request::Outage>,
     /// Since the last approval or `publish`.
     has_pushed: bool,
 }
@@ -206,7 +217,9 @@ impl Session {
         let taken_up = spec.remote.as_ref().and_then(|remote| remote.taken_up.clone());
         Self {
             spec,
-            published: taken_up.map(|it| publishing::Published::new(it.pull, it.head)),
+            pull_request: taken_up.map(|it| PullRequest::new(it.pull, it.head)),
+            stack: Default::default(),
+            is_reopening: false,
             phase: Phase::Queued,
             since: now,
             prepared: false,
@@ -257,10 +270,10 @@ impl Session {
             Event::Progress(progress) => self.note_progress(progress, rules.now),
             Event::JobEnded(outcome) => self.finish_job(outcome, rules),
             Event::Admission(admission) => self.admit(admission),
-            Event::Queue(order) => self.obey_queue(order),
+            Event::Queue(order) => self.on_queue_order(order, rules),
             Event::Carried(commit) => self.note_carried(commit),
             Event::Resolved => self.checks.forget_scans(rules),
-            Event::Pull(answer) => self.hear_pull(answer),
+            Event::Pull(answer) => self.on_pull_status(answer),
             Event::Reconsider => {}
         }
         let effects = self.advance(rules);

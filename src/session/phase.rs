@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::queue::{Batch, Member};
+use super::landing::Approval;
 use super::view::{Reason, State};
 use crate::git::{CommitId, TreeId};
 
@@ -69,57 +69,6 @@ pub enum Next {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Approval {
-    pub tree: TreeId,
-    /// What the changes were shown against. It differs if the agent takes the base in.
-    pub base_tree: TreeId,
-    pub forced: bool,
-    pub message: String,
-    pub time: Timestamp,
-    pub stage: Stage,
-    /// It is only published as a draft, and then goes back to this.
-    #[serde(default)]
-    pub draft_from: Option<Box<Phase>>,
-    /// The session goes on after the landing.
-    #[serde(default)]
-    pub keeps: bool,
-    /// What lands, if not all of `tree`.
-    #[serde(default)]
-    pub part: Option<TreeId>,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub enum Stage {
-    Queued,
-    /// Putting the batch that it leads on the base's tip.
-    Assemble(Vec<Member>),
-    Check(Batch),
-    /// Until the queue has made sure that all of the batch is still approved.
-    Passed(Batch),
-    /// Until the queue has split the batch.
-    Failed(Batch),
-    /// Committing and moving the base.
-    Commit(Batch),
-    /// The leader of its batch is doing that.
-    Carried,
-    /// It has landed, and the base is being merged into its worktree.
-    GoOn,
-    /// Merging the base into the worktree: for a pull request, or for the agent to mend.
-    Combine,
-    /// Running the gates on what is to be pushed.
-    Verify(Candidate),
-    /// Committing and pushing.
-    Publish(Candidate),
-}
-
-/// The approved changes on top of the base's tip.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Candidate {
-    pub tree: TreeId,
-    pub onto: CommitId,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum End {
     Landed { commit: CommitId, forced: bool },
     Discarded,
@@ -162,7 +111,6 @@ impl Phase {
 
     /// It is too late to take the approval back at once.
     pub fn is_publishing(&self) -> bool {
-        let Self::Landing(Approval { stage, .. }) = self else { return false };
-        matches!(stage, Stage::Publish(_) | Stage::Commit(_) | Stage::Carried | Stage::GoOn)
+        matches!(self, Self::Landing(approval) if approval.is_committing())
     }
 }

@@ -4,8 +4,77 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+use super::repository::Repository;
 use super::view::{GateStatus, PullView, PullWord, SessionView, State};
-use crate::git::CommitId;
+use crate::git::{CommitId, TreeId};
+
+/// Where a session that lands through a pull request comes from and goes to.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Remote {
+    pub repository: Repository,
+    pub taken_up: Option<TakenUp>,
+}
+
+/// A pull request that was there before the session.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct TakenUp {
+    pub pull: PullRef,
+    pub head: Pushed,
+    /// Without one, no agent starts until there is something to tell it.
+    pub has_task: bool,
+    /// Its branch is in the fork of someone who is not trusted, so only `sync` takes new commits in.
+    #[serde(default)]
+    pub is_strangers: bool,
+}
+
+/// A commit of the pull request's branch.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Pushed {
+    pub commit: CommitId,
+    pub tree: TreeId,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum PullJob {
+    Push(Push),
+    /// Merges what others have pushed into `tree`.
+    Follow {
+        tree: TreeId,
+    },
+    /// Finds out whether the merge of `head` as `commit` holds all of `tree`.
+    Conclude {
+        tree: TreeId,
+        pull: PullRef,
+        pushed: Pushed,
+        head: CommitId,
+        commit: CommitId,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Push {
+    pub tree: TreeId,
+    pub onto: CommitId,
+    pub message: String,
+    pub is_draft: bool,
+    /// The open one, if there is any.
+    pub pull: Option<PullRef>,
+    /// The title on the first line, then the body.
+    pub text: String,
+    /// The text replaces that of the open pull request.
+    pub is_text_new: bool,
+}
+
+impl Remote {
+    /// Where fetches put `base`.
+    pub fn tracking_ref(&self, base: &str) -> String {
+        let Repository { remote, owner, name, .. } = &self.repository;
+        match remote.contains(':') {
+            true => format!("refs/remotes/{owner}-{name}/{base}"),
+            false => format!("refs/remotes/{remote}/{base}"),
+        }
+    }
+}
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct PullRef {

@@ -19,6 +19,11 @@ pub struct Repository {
 }
 
 impl Repository {
+    pub fn pushes_to_fork(&self) -> bool {
+        let Self { owner, name, push_owner, push_name, .. } = self;
+        !(owner.eq_ignore_ascii_case(push_owner) && name.eq_ignore_ascii_case(push_name))
+    }
+
     /// The REST path of something in the repository, such as `issues/42`.
     pub fn path(&self, below: &str) -> String {
         format!("repos/{self}/{below}")

@@ -1,7 +1,8 @@
 //! Changing a session's files for the user, and telling the agent so with its next message.
 
 use super::Session;
-use super::event::{Outcome, Rewrite, Rules};
+use super::event::{Rewrite, Rules};
+use super::outcome::{JobResult, Rewritten};
 use super::phase::Phase;
 
 impl Session {
@@ -24,12 +25,15 @@ impl Session {
         Ok(())
     }
 
-    pub(super) fn finish_rewrite(&mut self, rewrite: Rewrite, outcome: Outcome) {
-        if let Outcome::Rewritten = outcome {
+    pub(super) fn finish_rewrite(&mut self, rewrite: Rewrite, result: JobResult<Rewritten>) {
+        if let Ok(Rewritten::Done) = result {
             self.asides.push(rewrite.note);
         }
-        if let Phase::Rewriting { before, .. } = self.phase.clone() {
-            self.go_on_with_new_files(*before, outcome);
+        let Phase::Rewriting { before, .. } = self.phase.clone() else { return };
+        match result {
+            Ok(Rewritten::Done) => self.go_on_with_new_files(*before),
+            Ok(Rewritten::Edited) => self.go_on_as_before(*before, super::sync::EDITED.into()),
+            Err(error) => error.failure().map_or((), |why| self.go_on_as_before(*before, why)),
         }
     }
 

@@ -316,6 +316,6 @@ impl Session {
         self.checks.reset_fix_rounds();
         self.retries = 0;
         self.blocked_on = None;
-        self.hand_pull_back();
+        self.pull_request.iter_mut().for_each(|it| it.hand_back());
     }
 }

@@ -2,12 +2,13 @@
 
 use super::Session;
 use super::commands::require_no_hold;
-use super::event::{Outcome, Rules};
+use super::event::Rules;
+use super::outcome::{JobError, JobResult};
 use super::phase::{End, Phase};
 
 impl Session {
     pub(super) fn undo(&mut self, force: bool, rules: &Rules) -> Result<(), String> {
-        if let Some(pull) = self.published.as_ref().map(|it| &it.pull) {
+        if let Some(pull) = self.pull_request.as_ref().map(|it| it.reference()) {
             let advice = match self.phase {
                 Phase::Closed(End::Landed { .. }) => "was merged on GitHub. Press Revert there",
                 _ => {
@@ -29,19 +30,19 @@ impl Session {
         Ok(())
     }
 
-    pub(super) fn finish_undo(&mut self, outcome: Outcome) {
+    pub(super) fn finish_undo(&mut self, result: JobResult<String>) {
         let Phase::Undoing(end) = self.phase.clone() else { return };
-        match outcome {
-            Outcome::Undone(what) => {
+        match result.map_err(JobError::failure) {
+            Ok(what) => {
                 (self.prepared, self.has_saved_work) = (false, true);
                 self.undone = Some(what);
                 self.phase = Phase::Restoring;
             }
-            Outcome::Failed(why) => {
+            Err(Some(why)) => {
                 self.setback = Some(why);
                 self.phase = Phase::Closed(end);
             }
-            _ => {}
+            Err(None) => {}
         }
     }
 }

@@ -26,6 +26,9 @@ pub struct SessionView {
     pub detail: Option<String>,
     pub branch: String,
     pub base: String,
+    /// The session on whose work it builds, until that has landed.
+    #[serde(default)]
+    pub on: Option<SessionName>,
     pub worktree: PathBuf,
     pub tree: Option<TreeId>,
     /// The commit at which the changes start.
@@ -275,6 +278,12 @@ pub struct Conflict {
 }
 
 impl SessionView {
+    /// Its branch, and what that starts from.
+    pub fn describe_branch(&self) -> String {
+        let on = self.on.as_ref().map(|parent| format!(", on the work of {parent}"));
+        format!("{}, from {}{}", self.branch, self.base, on.unwrap_or_default())
+    }
+
     /// What a `sync` that has just ended came to.
     pub fn sync_report(&self) -> String {
         let Self { name, base, .. } = self;

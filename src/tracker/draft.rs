@@ -91,6 +91,7 @@ pub fn write(
         branch,
         base,
         tracking_ref: None,
+        is_stacked: false,
         env,
     };
     let prompt = format!("{INSTRUCTIONS}\n\n{request}\n");

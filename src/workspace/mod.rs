@@ -89,6 +89,7 @@ impl Workspace {
             branch: String::new(),
             base: String::new(),
             tracking_ref: None,
+            is_stacked: false,
             env: self.env.clone(),
         }
     }

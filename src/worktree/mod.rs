@@ -25,6 +25,7 @@ mod restore;
 mod rules;
 mod skills;
 mod snapshot;
+pub mod stack;
 mod start;
 mod stored;
 pub(crate) mod submodules;
@@ -62,6 +63,8 @@ pub struct Worktree {
     pub base: String,
     /// The ref that stands for the base, if not the local branch.
     pub tracking_ref: Option<String>,
+    /// Its base is the work of another session; see [`stack`].
+    pub is_stacked: bool,
     /// For git commands that run hooks or filters.
     pub env: Env,
 }
@@ -70,10 +73,17 @@ impl Worktree {
     pub fn of(project: &Project, spec: &crate::session::Spec, env: Env) -> Self {
         let (path, branch, base) = (spec.worktree.clone(), spec.branch.clone(), spec.base.clone());
         let tracking_ref = spec.remote.as_ref().map(|remote| remote.tracking_ref(&base));
-        Self { project: project.clone(), id: spec.id, path, branch, base, tracking_ref, env }
+        let (project, is_stacked) = (project.clone(), spec.on.is_some());
+        Self { project, id: spec.id, path, branch, base, tracking_ref, is_stacked, env }
     }
 
+    /// What the session's change is on top of.
     pub fn base_ref(&self) -> String {
+        if self.is_stacked { self.ref_prefix() + "on" } else { self.target_ref() }
+    }
+
+    /// Where it lands.
+    pub fn target_ref(&self) -> String {
         self.tracking_ref.clone().unwrap_or_else(|| format!("refs/heads/{}", self.base))
     }
 }

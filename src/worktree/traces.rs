@@ -172,6 +172,7 @@ impl<'a> Traces<'a> {
             worktree,
             port: 0,
             after: Vec::new(),
+            on: None,
             remote: None,
             subject_style: Default::default(),
         })
@@ -209,7 +210,16 @@ impl<'a> Traces<'a> {
 
     fn worktree(&self, id: u64, path: PathBuf, branch: String) -> Worktree {
         let (project, env) = (self.project.clone(), Env::of_user());
-        Worktree { project, id, path, branch, base: String::new(), tracking_ref: None, env }
+        Worktree {
+            project,
+            id,
+            path,
+            branch,
+            base: String::new(),
+            tracking_ref: None,
+            is_stacked: false,
+            env,
+        }
     }
 }
 

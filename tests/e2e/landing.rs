@@ -8,10 +8,11 @@ use std::fs;
 use std::os::unix::fs::PermissionsExt;
 
 use anyhow::Result;
-use spinney::landing::{self, Assembled, Combined, Committer, Published};
+use spinney::landing::{self, Combined, Committer, Published};
 use spinney::process::{Cancel, Env};
 use spinney::session::SessionName;
 use spinney::session::changes::Snapshot;
+use spinney::session::outcome::Assembled;
 use spinney::session::queue::{Batch, Member};
 use spinney::workspace::{Task, Workspace};
 use spinney::worktree::{self, Worktree};
@@ -49,6 +50,7 @@ impl Scene {
                 branch,
                 base,
                 tracking_ref: None,
+                is_stacked: false,
                 env,
             },
             repo,

@@ -3,6 +3,7 @@
 mod changes;
 mod commands;
 mod random;
+mod stacks;
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;

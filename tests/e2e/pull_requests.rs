@@ -313,3 +313,30 @@ fn pull_requests_need_a_remote_on_github_and_the_strategy() {
     assert_contains(&repo.refused(&["approve", "cart"]), "began on your local main");
     assert_eq!(repo.git(&["rev-parse", "main"]), main);
 }
+
+#[test]
+#[ignore = "needs gh"]
+fn a_child_is_a_stacked_pull_request_until_its_parent_is_merged() {
+    let scene = Scene::new();
+    let Scene { repo, github } = &scene;
+    scene.ready("cart", "echo 1 > cart");
+    repo.ok(&["new", "--name", "tax", "--on", "cart", "--prompt", "Add tax\ndo: cp cart tax"]);
+    repo.wait("tax", "ready");
+    assert_contains(&repo.refused(&["publish", "tax"]), "builds on cart");
+    repo.ok(&["approve", "cart", "tax"]);
+    assert_eq!(github.pull(FIRST + 1).base, "cart");
+    assert_eq!(scene.remote(&["log", "--format=", "--name-only", "cart..tax"]), "tax");
+
+    let merge = github.merge_pull(FIRST);
+    scene.poll("cart");
+    repo.wait_for("tax", "/from", merge);
+    assert_eq!(github.pull(FIRST + 1).base, "main");
+    repo.wait_for("tax", "/detail", format!("#{} waits to be merged", FIRST + 1));
+    github.merge_pull(FIRST + 1);
+    scene.poll("tax");
+    repo.wait("tax", "landed");
+
+    scene.amend("tax", "echo 1 > more");
+    assert_contains(&repo.ok(&["approve", "tax"]), "pull/103");
+    assert_eq!(scene.changed_on(&github.pull(103).branch), "more");
+}

@@ -27,6 +27,7 @@ pub fn planned(repo: &Repo, id: u64) -> Worktree {
     repo.env().into_iter().for_each(|(name, value)| env.set(name, value));
     Worktree {
         tracking_ref: None,
+        is_stacked: false,
         path: worktree::root(&project, &Default::default()).join(format!("task-{id}")),
         branch: format!("spinney/task-{id}"),
         base: "main".into(),

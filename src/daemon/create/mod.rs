@@ -16,7 +16,8 @@ use crate::git::{self, Git};
 use crate::process::both;
 use crate::project::Project;
 use crate::protocol::daemon::{LONGEST_PROMPT, New, Start, Target};
-use crate::session::publishing::Remote;
+use crate::session::pull::Remote;
+use crate::session::stack::Parent;
 use crate::session::view::{SessionView, State};
 use crate::session::{Origin, Session, Spec, SubjectStyle};
 use crate::store::Store;
@@ -57,6 +58,30 @@ pub async fn sessions(core: &Handle, request: New) -> Result<Vec<SessionView>> {
 }
 
 impl Core {
+    fn parent_for(&self, request: &New) -> Result<Option<Spec>> {
+        let with_branch =
+            |branch: &String| self.open_sessions().find(|it| it.spec.branch == *branch);
+        let id = match (&request.on, request.base.as_ref().and_then(with_branch)) {
+            (Some(name), _) => self.resolve(&Target::Named(name.clone()))?,
+            (None, Some(parent)) => parent.spec.id,
+            (None, None) => return Ok(None),
+        };
+        let parent = self.session(id)?;
+        let name = &parent.spec.name;
+        ensure!(
+            !parent.state().is_finished(),
+            "{name} is {}, so it has no work to start on",
+            parent.state()
+        );
+        ensure!(
+            matches!(request.start, Start::Clean)
+                && request.branch.is_none()
+                && request.pull.is_none(),
+            "a session that starts on {name} needs a new branch and worktree of its own"
+        );
+        Ok(Some(parent.spec.clone()))
+    }
+
     pub fn session_with_issue(&self, scope: &Scope, issue: &str) -> Option<&Session> {
         let mut unfinished = self.open_sessions().filter(|session| !session.state().is_finished());
         unfinished.find(|session| session.spec.issue_in(scope) == Some(issue))
@@ -75,6 +100,8 @@ struct Planner {
     request: New,
     branches: Vec<String>,
     after: Vec<u64>,
+    /// The session on whose work they start.
+    parent: Option<Spec>,
     last_id: u64,
     store: Store,
     /// The sessions that have a pull request, by its number.
@@ -96,6 +123,7 @@ impl Planner {
             config: core.settings.config.clone(),
             branches: Vec::new(),
             after: request.after.iter().map(resolve).collect::<Result<_>>()?,
+            parent: core.parent_for(&request)?,
             store: Store::read_only(&core.project)?,
             last_id: super::rebuild::last_id(&core.project, &core.store)?,
             pulls: core
@@ -111,7 +139,10 @@ impl Planner {
         let (dir, env) = (&self.project.git_dir, &self.request.env);
         let (recent, branches) = both(|| git::require_recent(dir, env), || git::branches(dir));
         self.branches = recent.and(branches)?;
-        let remote = self.remote()?;
+        let remote = match &self.parent {
+            Some(parent) => parent.remote.clone().map(|it| Remote { taken_up: None, ..it }),
+            None => self.remote()?,
+        };
         let pull = self.wanted_pull(remote.as_ref())?;
         let (base, tasks) = match &pull {
             Some(pull) => (pull.base.clone(), vec![self.pull_task(pull)]),
@@ -153,6 +184,7 @@ impl Planner {
                 worktree,
                 port: 0,
                 after: self.after.clone(),
+                on: self.parent.as_ref().map(|it| Parent { id: it.id, name: it.name.clone() }),
                 remote: remote.clone(),
                 subject_style,
             });
@@ -209,7 +241,8 @@ impl Planner {
             let tip = remote.map(|it| git::resolve(&self.project.git_dir, &it.tracking_ref(base)));
             matches!(tip, Some(Ok(Some(_))))
         };
-        match self.request.base.as_ref().or(self.config.base.as_ref()) {
+        let of_parent = self.parent.as_ref().map(|parent| &parent.base);
+        match of_parent.or(self.request.base.as_ref()).or(self.config.base.as_ref()) {
             Some(base) if branches.contains(base) || is_fetched(base) => Ok(base.clone()),
             Some(base) if !branches.is_empty() => {
                 bail!(text::unknown("base branch", base, branches.iter().map(String::as_str)))

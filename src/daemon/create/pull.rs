@@ -10,7 +10,7 @@ use crate::github::pull::{self, Pull, Stage};
 use crate::landing::Upstream;
 use crate::process::Cancel;
 use crate::session::Spec;
-use crate::session::publishing::{Remote, TakenUp};
+use crate::session::pull::{Remote, TakenUp};
 use crate::worktree::Worktree;
 
 impl Planner {

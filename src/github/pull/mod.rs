@@ -213,6 +213,16 @@ pub fn update_text(
     gh.graphql::<IgnoredAny>(include_str!("update.graphql"), json!({"input": input})).map(drop)
 }
 
+/// Changes the branch that an open pull request is merged into.
+pub fn set_base(gh: &Gh, repository: &Repository, number: u64, base: &str) -> Result<(), Trouble> {
+    let pull = get(gh, repository, number)?;
+    if pull.base != base && pull.state == Stage::Open {
+        let input = json!({"pullRequestId": pull.id, "baseRefName": base});
+        gh.graphql::<IgnoredAny>(include_str!("update.graphql"), json!({"input": input}))?;
+    }
+    Ok(())
+}
+
 /// Makes a draft ready for review. Any other stays as it is.
 pub fn mark_ready(gh: &Gh, repository: &Repository, number: u64) -> Result<(), Trouble> {
     let pull = get(gh, repository, number)?;

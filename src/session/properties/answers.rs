@@ -7,8 +7,9 @@ use crate::session::Reporting;
 use crate::session::changes::Snapshot;
 use crate::session::event::*;
 use crate::session::host_event::{Exit, HostEvent, Numbered};
-use crate::session::publishing::{PullJob, PullOutcome, Push, Pushed};
-use crate::session::pull::{Check, PullRef, PullState, PullStatus, Remark};
+use crate::session::outcome::*;
+use crate::session::pull::{Check, PullJob, PullRef, PullState, PullStatus, Pushed, Remark};
+use crate::session::queue::{Batch, Member};
 use crate::session::view::{Cause, GateStatus, State};
 
 impl World {
@@ -77,99 +78,116 @@ impl World {
 
     fn outcome(&mut self, job: Job, luck: u8) -> Outcome {
         match job {
-            _ if luck < 10 => Outcome::Failed("bad luck".into()),
-            Job::Prepare | Job::Restore => Outcome::Prepared { notes: Vec::new() },
-            Job::GateOnBase { .. } => Outcome::BaseTried { fails: luck < 100 },
+            _ if luck < 10 => job.ended_by(JobError::Failed("bad luck".into())),
+            Job::Prepare => Outcome::Prepare(Ok(Vec::new())),
+            Job::Restore { reopens } => {
+                if reopens {
+                    (self.landings, self.disk) = (0, 0);
+                }
+                Outcome::Restore(Ok(Restored::Ready { notes: Vec::new() }))
+            }
+            Job::GateOnBase { name, snapshot, .. } => {
+                Outcome::GateOnBase { name, snapshot, fails: Ok(luck < 100) }
+            }
+            Job::Pull(_) if luck < 40 => {
+                job.ended_by(JobError::Unreachable { why: "offline".into(), until: None })
+            }
             Job::Pull(job) => self.pull_outcome(job, luck),
-            Job::Remove => Outcome::Removed { notes: Vec::new() },
+            Job::Remove => Outcome::Remove(Ok(Removed::Gone { notes: Vec::new() })),
             Job::Undo { .. } => {
                 self.landings -= 1;
-                Outcome::Undone(String::new())
+                Outcome::Undo(Ok(String::new()))
             }
-            Job::Gate { definition, snapshot, .. } => {
+            Job::Gate { name, definition, snapshot, .. } => {
                 let passes = snapshot.tree != tree(4) && luck > 30;
-                self.passed.extend(passes.then_some((definition, snapshot.tree)));
+                self.passed.extend(passes.then(|| (definition.clone(), snapshot.tree.clone())));
                 let failure =
                     Failure { cause: Cause::Code, detail: "failed".into(), excerpt: String::new() };
-                Outcome::GateRan(GateRun::of(if passes {
-                    Verdict::Passed
-                } else {
-                    Verdict::Failed(failure)
-                }))
+                let verdict = if passes { Verdict::Passed } else { Verdict::Failed(failure) };
+                let result = Ok(Checked::Ran(GateRun::of(verdict).into()));
+                Outcome::Gate { name, definition, snapshot, result }
             }
-            Job::Combine { .. } if luck < 25 => Outcome::Conflict { files: vec!["file".into()] },
-            // No approval covers what a sync makes.
-            Job::Combine { approved, .. } if self.session.is_syncing() => {
-                if approved != tree(self.disk) {
-                    return Outcome::Edited;
-                }
-                self.disk = 7 + luck % 2;
-                Outcome::Combined { snapshot: snapshot_of(self.disk), news: String::new() }
+            Job::Combine { approved, .. } => Outcome::Combine(Ok(self.merge(approved, luck))),
+            Job::Rewrite { rewrite, .. } if rewrite.from != tree(self.disk) => {
+                Outcome::Rewrite(rewrite, Ok(Rewritten::Edited))
             }
-            Job::Combine { .. } => match &mut self.approval {
-                Some((trees, _)) if trees.contains(&tree(self.disk)) => {
-                    self.disk = if luck > 128 { self.disk } else { 5 + luck % 2 };
-                    trees.push(tree(self.disk));
-                    Outcome::Combined { snapshot: snapshot_of(self.disk), news: String::new() }
-                }
-                _ => Outcome::Edited,
-            },
-            Job::Rewrite { rewrite, .. } if rewrite.from != tree(self.disk) => Outcome::Edited,
             Job::Rewrite { rewrite, .. } => {
                 self.disk = rewrite.to.as_str().parse().unwrap();
-                self.untold.push(rewrite.note);
-                Outcome::Rewritten
+                self.untold.push(rewrite.note.clone());
+                Outcome::Rewrite(rewrite, Ok(Rewritten::Done))
             }
-            Job::Assemble(members) if members[0].tree != tree(self.disk) => Outcome::Edited,
-            Job::Assemble(_) if luck < 25 => Outcome::NeedsMerge,
             Job::Assemble(members) => {
-                let snapshot = snapshot_of(if luck > 128 { self.disk } else { 5 + luck % 2 });
-                self.approval.iter_mut().for_each(|(trees, _)| trees.push(snapshot.tree.clone()));
-                let steps = vec![(members[0].clone(), snapshot.tree.clone())];
-                Outcome::Assembled(crate::session::queue::Batch { snapshot, steps })
+                let assembled = self.assemble(&members[0], luck);
+                Outcome::Assemble(members, Ok(assembled))
             }
             Job::Commit(batch) if luck < 60 || batch.steps[0].0.tree != tree(self.disk) => {
-                Outcome::BaseMoved
+                Outcome::Commit(Ok(Committed::BaseMoved))
             }
             Job::Commit(_) => {
                 self.landings += 1;
-                Outcome::Landed { commit: CommitId::new("d"), others: Vec::new() }
+                let commit = CommitId::new("d");
+                Outcome::Commit(Ok(Committed::Landed { commit, others: Vec::new() }))
             }
-            Job::GoOn { .. } => Outcome::Edited,
+            Job::GoOn { .. } => Outcome::GoOn(Ok(Merged::Edited)),
         }
+    }
+
+    fn merge(&mut self, approved: TreeId, luck: u8) -> Merged {
+        match &mut self.approval {
+            _ if luck < 25 => return Merged::Conflict(vec!["file".into()]),
+            // No approval covers what a sync makes.
+            _ if self.session.is_syncing() && approved != tree(self.disk) => return Merged::Edited,
+            _ if self.session.is_syncing() => self.disk = 7 + luck % 2,
+            Some((trees, _)) if trees.contains(&tree(self.disk)) => {
+                self.disk = if luck > 128 { self.disk } else { 5 + luck % 2 };
+                trees.push(tree(self.disk));
+            }
+            _ => return Merged::Edited,
+        }
+        Merged::Clean { snapshot: snapshot_of(self.disk), news: String::new() }
+    }
+
+    fn assemble(&mut self, member: &Member, luck: u8) -> Assembled {
+        if member.tree != tree(self.disk) {
+            return Assembled::Edited;
+        }
+        if luck < 25 {
+            return Assembled::Conflict;
+        }
+        let snapshot = snapshot_of(if luck > 128 { self.disk } else { 5 + luck % 2 });
+        self.approval.iter_mut().for_each(|(trees, _)| trees.push(snapshot.tree.clone()));
+        let steps = vec![(member.clone(), snapshot.tree.clone())];
+        Assembled::Ready(Batch { snapshot, steps })
     }
 
     fn pull_outcome(&mut self, job: PullJob, luck: u8) -> Outcome {
         let head = |tree: TreeId| Pushed { commit: CommitId::new(tree.as_str()), tree };
-        let (PullJob::Push(Push { tree: wanted, .. })
-        | PullJob::Follow { tree: wanted }
-        | PullJob::Conclude { tree: wanted, .. }) = &job;
-        if *wanted != tree(self.disk) {
-            return Outcome::Edited;
-        }
-        Outcome::Pull(match job {
-            _ if luck < 40 => PullOutcome::Wait { why: "offline".into(), until: None },
-            PullJob::Push(_) if luck < 60 => return Outcome::BaseMoved,
+        let disk = tree(self.disk);
+        match job {
+            PullJob::Push(push) if push.tree != disk => Outcome::Push(push, Ok(Sent::Edited)),
+            PullJob::Push(push) if luck < 60 => Outcome::Push(push, Ok(Sent::Outdated)),
             PullJob::Push(push) => {
                 // One approval is good for one push.
                 (self.approval, self.on_remote) = (None, Some(push.tree.clone()));
                 self.comments_sent *= usize::from(push.pull.is_some());
                 let pull = PullRef { number: 1, url: String::new() };
-                PullOutcome::Pushed { head: head(push.tree), pull }
+                Outcome::Push(push, Ok(Sent::Pushed { head: head(disk), pull }))
             }
+            PullJob::Follow { tree } if tree != disk => Outcome::Follow(Ok(Followed::Edited)),
             PullJob::Follow { .. } => {
                 let theirs = self.on_remote.clone().unwrap();
                 self.disk = theirs.as_str().parse().unwrap();
-                PullOutcome::Followed(head(theirs))
+                Outcome::Follow(Ok(Followed::To(head(theirs))))
             }
-            PullJob::Conclude { tree, head, .. } if head.as_str() != tree.as_str() => {
-                PullOutcome::LeftOver
-            }
-            PullJob::Conclude { commit, .. } => {
-                self.landings += 1;
-                return Outcome::Landed { commit, others: Vec::new() };
-            }
-        })
+            PullJob::Conclude { tree, head, commit, .. } => Outcome::Conclude(Ok(match () {
+                () if tree != disk => Concluded::Edited,
+                () if head.as_str() != tree.as_str() => Concluded::LeftOver,
+                () => {
+                    self.landings += 1;
+                    Concluded::Landed(commit)
+                }
+            })),
+        }
     }
 
     pub(super) fn poll(&mut self, luck: u8) {

@@ -12,7 +12,7 @@ use proptest::prelude::*;
 use super::event::*;
 use super::host_event::{Exit, HostEvent};
 use super::phase::{Phase, PullStage};
-use super::publishing::Remote;
+use super::pull::Remote;
 use super::texts::DraftKind;
 use super::view::State;
 use super::{Session, SessionName, Spec};
@@ -176,6 +176,7 @@ impl World {
             worktree: "one".into(),
             port: 1,
             after: Vec::new(),
+            on: None,
             remote: by_pull_request.then_some(Remote { repository, taken_up: None }),
             subject_style: Default::default(),
         };

@@ -8,7 +8,7 @@ use super::{World, tree};
 use crate::git::TreeId;
 use crate::session::checks::reruns::{MOST_REVIEWS, MOST_ROUNDS_IN_A_ROW};
 use crate::session::event::{AgentEvent, Command, Effect, Event, Job, Rules, Said};
-use crate::session::publishing::PullJob;
+use crate::session::pull::PullJob;
 use crate::session::texts::DraftKind;
 use crate::session::view::{GateStatus, State};
 
@@ -34,7 +34,7 @@ impl World {
             inspection: "",
             max_fix_rounds: 2,
             hold: None,
-
+            parent: None,
             locks: &[],
             closing_down: false,
         };
@@ -68,7 +68,7 @@ impl World {
         }
         let is_ci_green =
             view.gates.iter().any(|it| it.on_github && it.status == GateStatus::Passed);
-        let judged = self.session.published.as_ref().and_then(|it| it.status.as_ref());
+        let judged = self.session.pull_request.as_ref().and_then(|it| it.status());
         assert!(
             !is_ci_green
                 || judged.map(|it| it.head.as_str()) == view.tree.as_ref().map(TreeId::as_str),
@@ -76,7 +76,7 @@ impl World {
         );
         let messages = self.session.outbox.iter().filter(|it| it.id > before.last_message);
         self.comments_sent += messages.filter(|it| it.text.contains("Rename it")).count();
-        self.comments_sent *= usize::from(self.session.published.is_some());
+        self.comments_sent *= usize::from(self.session.pull_request.is_some());
         assert!(self.comments_sent <= 1, "a comment is sent twice");
         let became_ready = view.state == State::Ready && before.state() != State::Ready;
         assert!(!(became_ready && self.saw_quickly), "ready on the watcher's word");

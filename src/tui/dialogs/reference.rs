@@ -54,7 +54,7 @@ pub fn details(session: &SessionView) -> Sheet {
             ("Summary", session.summary.clone().unwrap_or_default()),
             ("Agent", session.agent.clone()),
             ("Tokens", session.usage.map(|usage| usage.to_string()).unwrap_or_default()),
-            ("Branch", format!("{}, from {}", session.branch, session.base)),
+            ("Branch", session.describe_branch()),
             ("Pull", session.pull_request.iter().map(|pull| pull.describe()).collect()),
             ("Worktree", session.worktree.display().to_string()),
             ("Ports", format!("from {}", session.port)),

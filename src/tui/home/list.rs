@@ -200,6 +200,7 @@ fn rows(
     second.extend(
         (!session.flags.is_empty()).then(|| plain(format!("{FLAG} "), look.theme.attention)),
     );
+    second.extend(session.on.iter().map(|parent| look.muted(format!("on {parent} "))));
     let caveats = format!("{} ", crate::text::count(session.caveats.len(), "caveat"));
     second.extend((!session.caveats.is_empty()).then(|| plain(caveats, look.theme.attention)));
     let comments = plain(format!("{PENCIL}{} ", session.comments), look.theme.accent);

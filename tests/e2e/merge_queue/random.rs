@@ -1,4 +1,4 @@
-//! Random work, approvals and rewrites of the base. After each step main holds exactly the approved
+//! Random work, stacks, approvals and rewrites of the base. After each step main holds exactly the approved
 //! changes and the user's own commits, and each session still has all that was written in it.
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -9,7 +9,7 @@ use proptest::test_runner::{RngAlgorithm, TestRng};
 use super::changes::changed;
 use super::counted;
 use crate::support::sessions::ONE_SHOT;
-use crate::support::{Repo, write};
+use crate::support::{Repo, assert_contains, write};
 
 type Files = BTreeSet<String>;
 
@@ -22,6 +22,8 @@ struct World {
     /// The files of each session that have not landed.
     open: BTreeMap<String, Files>,
     landed: BTreeMap<String, Files>,
+    /// The session that each builds on.
+    parents: BTreeMap<String, String>,
     /// The file of main's tip, while that is a commit of the user's.
     users_tip: Option<String>,
 }
@@ -41,10 +43,31 @@ impl World {
         names.into_iter().nth(at)
     }
 
-    fn start(&mut self) {
+    fn start(&mut self, parent: Option<String>) {
         let (name, file) = (self.name("s"), self.name("f"));
-        self.repo.start(&name, &format!("echo {file} > {file}"));
+        let prompt = format!("Add {name}\ndo: echo {file} > {file}");
+        let mut args = vec!["new", "--name", &name, "--prompt", &prompt];
+        args.extend(parent.iter().flat_map(|parent| ["--on", parent]));
+        self.repo.ok(&args);
         self.repo.wait(&name, "ready");
+        self.parents.extend(parent.map(|parent| (name.clone(), parent)));
+        self.open.insert(name, [file].into());
+    }
+
+    /// Waits for each child to take in what its parent has done.
+    fn settle(&self) {
+        for name in self.open.keys() {
+            self.repo.ok(&["check", name]);
+            self.repo.wait(name, "ready,paused");
+        }
+    }
+
+    fn reopen(&mut self) {
+        let Some(name) = self.pick(self.landed.keys().cloned().collect()) else { return };
+        let file = self.name("f");
+        self.repo.ok(&["send", &name, &format!("do: echo {file} > {file}")]);
+        self.repo.wait(&name, "ready");
+        self.landed.remove(&name);
         self.open.insert(name, [file].into());
     }
 
@@ -62,11 +85,14 @@ impl World {
     }
 
     fn approve(&mut self, names: &[String], keeps: bool) {
-        names.iter().for_each(|name| drop(self.repo.ok(&["check", name])));
         let mut args = vec!["approve"];
         args.extend(names.iter().map(String::as_str).chain(keeps.then_some("--keep")));
+        if names.iter().any(|it| self.parents.get(it).is_some_and(|it| !names.contains(it))) {
+            return assert_contains(&self.repo.refused(&args), "builds on");
+        }
         self.repo.ok(&args);
         self.users_tip = None;
+        self.parents.retain(|child, parent| !names.contains(if keeps { child } else { parent }));
         for name in names {
             let files = self.open.remove(name).unwrap();
             self.main.extend(files.clone());
@@ -109,10 +135,10 @@ impl World {
     fn step(&mut self) {
         let all: Vec<_> = self.open.keys().cloned().collect();
         let Some(name) = self.pick(all.clone()).filter(|_| all.len() > 1) else {
-            return self.start();
+            return self.start(None);
         };
-        match self.roll(12) {
-            0 => self.start(),
+        match self.roll(15) {
+            0 => self.start(None),
             1 | 2 => self.work_in(&name),
             3 => self.approve(&[name], false),
             4 => self.approve(&[name], true),
@@ -121,6 +147,10 @@ impl World {
             8 => self.undo(),
             9 => drop(self.repo.ok(&["sync", &name])),
             10 => drop(self.repo.ok(&["stop", &name])),
+            11 | 12 => self.start(Some(name)),
+            13 => self.reopen(),
+            // In a child, this would bring in the commits of the base that its parent lacks.
+            _ if self.parents.contains_key(&name) => {}
             _ => {
                 let merge = ["merge", "-q", "--autostash", "--no-edit", "main"];
                 self.repo.git_in(&self.repo.worktree(&name), &merge);
@@ -136,11 +166,13 @@ fn play(strategy: &str) {
         let mut key = [seed; 32];
         key[..strategy.len()].copy_from_slice(strategy.as_bytes());
         let dice = TestRng::from_seed(RngAlgorithm::ChaCha, &key);
-        let (repo, (main, open, landed)) =
+        let (repo, (main, open, landed, parents)) =
             (Repo::with_agent(ONE_SHOT, "", &tables), Default::default());
-        let mut world = World { repo, dice, last_name: 0, main, open, landed, users_tip: None };
+        let mut world =
+            World { repo, dice, last_name: 0, main, open, landed, parents, users_tip: None };
         for step in 0..45 {
             world.step();
+            world.settle();
             let listed = world.repo.git(&["ls-tree", "--name-only", "main"]);
             let found: Files =
                 listed.lines().filter(|it| it.starts_with('f')).map(Into::into).collect();

@@ -123,7 +123,14 @@ pub fn answer(state: &mut State, call: &Call) -> Option<Reply> {
         }
         "UpdatePull" => {
             let pull = state.pulls.by_id(&input["pullRequestId"]);
-            (pull.title, pull.body) = (text(&input["title"]), text(&input["body"]));
+            let fields = [
+                ("title", &mut pull.title),
+                ("body", &mut pull.body),
+                ("baseRefName", &mut pull.base),
+            ];
+            for (name, field) in fields.into_iter().filter(|(name, _)| !input[name].is_null()) {
+                *field = text(&input[name]);
+            }
             Reply::data(json!({"updatePullRequest": {"pullRequest": {"number": pull.number}}}))
         }
         "MarkPullReady" => {
