@@ -17,7 +17,7 @@ use crate::session::comment::{Comment, Version};
 use crate::session::desk::{Desk, DeskChange};
 use crate::session::view::{Reason, ServerView, SessionView, State};
 
-pub const VERSION: u32 = 3;
+pub const VERSION: u32 = 4;
 pub const LONGEST_PROMPT: usize = 1 << 20;
 
 /// Declares each request with the type of its answer.

@@ -30,7 +30,8 @@ pub struct Work {
     tree: Option<TreeId>,
     /// The base has all of them.
     has_no_changes: bool,
-    is_approved: bool,
+    /// It is approved, or its files have yet to be read, as just after a landing that kept it.
+    may_be_landing: bool,
     /// The tip of its open pull request, if that has its files.
     pushed: Option<CommitId>,
 }
@@ -68,14 +69,13 @@ impl Session {
                     && !phase.is_in_turn()
                     && !self.is_rewriting_files()
                     && !self.is_unverified()
-                    && !self.is_settling()
                     && self.conflict.is_none();
                 let snapshot = self.snapshot.as_ref().filter(|_| is_still);
                 ParentState::Open(Work {
-                    tree: snapshot.map(|it| it.tree.clone()),
+                    tree: snapshot.filter(|_| !self.is_settling()).map(|it| it.tree.clone()),
                     has_no_changes: self.spec.on.is_none()
                         && snapshot.is_some_and(|it| !it.has_changes()),
-                    is_approved: self.approval().is_some(),
+                    may_be_landing: self.approval().is_some() || self.is_unverified(),
                     pushed: self
                         .pushed_head()
                         .filter(|head| Some(&head.tree) == self.tree())
@@ -125,7 +125,7 @@ impl Session {
             _ if self.route() == Route::PullRequest && !self.stacks_pull_requests() => {
                 Some(format!("builds on {parent}, whose pull request has to be merged first"))
             }
-            ParentState::Open(work) if work.is_approved => None,
+            ParentState::Open(work) if work.may_be_landing => None,
             ParentState::Open(_) => Some(format!(
                 "builds on {parent}, which has to go first: `spinney approve {parent} {}`",
                 self.spec.name

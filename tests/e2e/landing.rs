@@ -109,7 +109,7 @@ impl Scene {
             Member { id: 1, name, tree, base_tree, part: None, message, time: Default::default() };
         match landing::assemble(&[(self.tree.clone(), &member)], &[])? {
             Assembled::Ready(batch) => Ok(batch),
-            Assembled::Unfit(_) => anyhow::bail!("it does not fit"),
+            Assembled::Conflict | Assembled::Edited => anyhow::bail!("it does not fit"),
         }
     }
 
