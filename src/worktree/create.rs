@@ -233,10 +233,16 @@ impl Worktree {
     }
 }
 
-/// The base that the reflog of `branch` names, if the session with `token` made that branch.
-pub(super) fn created_from(git: Git, branch: &str, token: &str) -> Result<Option<String>> {
-    let reflog = git.args(["log", "--walk-reflogs", "--format=%gs"]);
+/// The commit and the base that the reflog of `branch` names, if the session with `token` made it.
+pub(super) fn created_from(
+    git: Git,
+    branch: &str,
+    token: &str,
+) -> Result<Option<(CommitId, String)>> {
+    let reflog = git.args(["log", "--walk-reflogs", "--format=%H %gs"]);
     let reflog = reflog.arg(format!("refs/heads/{branch}")).arg("--").text()?;
-    let before_token = reflog.split_once(&format!(" ({token})")).map(|(before, _)| before);
-    Ok(before_token.and_then(|before| before.rsplit(' ').next()).map(String::from))
+    Ok(reflog.lines().find_map(|line| {
+        let (commit, message) = line.split_once(&format!(" ({token})"))?.0.split_once(' ')?;
+        Some((CommitId::new(commit), message.rsplit(' ').next()?.into()))
+    }))
 }

@@ -8,8 +8,10 @@ use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
 use super::Worktree;
+use super::create::created_from;
 use super::plumbing::{Head, index_entry, new_entries, records};
 use super::record::{Claim, Record};
+use super::trail::Seen;
 use crate::git::CommitId;
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -39,10 +41,7 @@ impl Worktree {
         let _turn = self.wait_for_turn("from.lock")?;
         let (Starts(mut starts), is_recorded) = self.starts()?;
         let shared = self.merge_base(base_tip, head)?;
-        let held = |start: &&Start| {
-            shared.as_ref() == Some(&start.taken) || self.has_taken_in(head, &start.taken)
-        };
-        let held = starts.iter().rev().find(held);
+        let held = self.newest_held(&starts, head, shared.as_ref());
         let start = match (shared, held) {
             (Some(shared), held) => self.next_start(base_tip, head, shared, held, starts.last())?,
             (None, held) => held.cloned().with_context(|| {
@@ -101,18 +100,56 @@ impl Worktree {
             || git.merge_tree([tip, commit], None).is_ok_and(|it| it == (tree, Vec::new())))
     }
 
-    /// Also says whether a record has them. A session of an older release has only its snapshots.
+    /// Also says whether a record has them.
     fn starts(&self) -> Result<(Starts, bool)> {
         if let Some(starts) = self.recall()? {
             return Ok((starts, true));
         }
-        let claimed = self.recall::<Claim>()?.and_then(|claim| claim.from);
-        let is_claimed = claimed.is_some();
-        let first = match claimed {
-            Some(from) => Some(from),
-            None => self.last_seen()?.map(|seen| seen.from),
-        };
-        Ok((Starts(first.iter().map(Start::at).collect()), is_claimed))
+        Ok(match self.recall::<Claim>()? {
+            Some(Claim { from: Some(from), .. }) => (Starts(vec![Start::at(&from)]), true),
+            claim => (self.starts_from_history(claim)?, false),
+        })
+    }
+
+    /// Before format 5, snapshots noted git's merge base, which goes back when the base is
+    /// rewritten. So they are gone through in order, as if each had been recorded then.
+    fn starts_from_history(&self, claim: Option<Claim>) -> Result<Starts> {
+        let first = claim.and_then(|claim| self.branched_at(&claim));
+        let mut starts = Vec::from_iter(first.as_ref().map(Start::at));
+        let mut history = self.all_seen()?;
+        history.dedup_by(|later, earlier| later.from == earlier.from);
+        let exists = |commit: &CommitId| self.tree_of(commit).is_ok();
+        for Seen { from: shared, head, .. } in history.into_iter().filter(|it| exists(&it.from)) {
+            let commit = head.filter(exists).unwrap_or(shared.clone());
+            let head = Head { branch: None, commit, merging: Vec::new() };
+            let held = self.newest_held(&starts, &head, Some(&shared));
+            let start = self.next_start(&shared, &head, shared.clone(), held, starts.last())?;
+            if start.from != start.taken {
+                self.keep_commit("from", &start.from)?;
+            }
+            starts.push(start);
+            starts.dedup();
+        }
+        Ok(Starts(starts))
+    }
+
+    /// Where the session's branch was made, if the reflogs show that the base was there.
+    fn branched_at(&self, claim: &Claim) -> Option<CommitId> {
+        let (commit, _) = created_from(self.shared_git(), &claim.branch, &claim.token).ok()??;
+        let query = self.shared_git().args(["merge-base", "--fork-point", &self.base_ref()]);
+        (query.arg(&commit).optional().ok()?? == commit.as_str()).then_some(commit)
+    }
+
+    fn newest_held<'a>(
+        &self,
+        starts: &'a [Start],
+        head: &Head,
+        shared: Option<&CommitId>,
+    ) -> Option<&'a Start> {
+        starts
+            .iter()
+            .rev()
+            .find(|it| shared == Some(&it.taken) || self.has_taken_in(head, &it.taken))
     }
 
     /// `shared` is the newest commit that `head` and the base both have, and `held` the newest

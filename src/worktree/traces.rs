@@ -192,7 +192,7 @@ impl<'a> Traces<'a> {
     }
 
     fn base_of(&self, branch: &str, token: &str) -> Option<String> {
-        let base = created_from(Git::new(&self.project.git_dir), branch, token).ok()??;
+        let (_, base) = created_from(Git::new(&self.project.git_dir), branch, token).ok()??;
         git::branch_tip(&self.project.git_dir, &base).ok()?.map(|_| base)
     }
 

@@ -21,6 +21,14 @@ pub(super) struct Seen {
     pub head: Option<CommitId>,
 }
 
+impl Seen {
+    fn parse(line: &str) -> Option<Self> {
+        let (tree, commits) = line.split_once(' ')?;
+        let mut commits = commits.split(' ').map(CommitId::new);
+        Some(Self { tree: TreeId::new(tree), from: commits.next()?, head: commits.next() })
+    }
+}
+
 impl Worktree {
     pub fn add_to_trail(&self, snapshot: &Snapshot) -> Result<()> {
         let line = format!("{} {} {}\n", snapshot.tree, snapshot.from, self.head()?.commit);
@@ -39,19 +47,11 @@ impl Worktree {
     /// The last snapshot, or else the last checkpoint. Deleting a folder takes a while, so final
     /// snapshots that only lack files are passed over.
     pub(super) fn last_seen(&self) -> Result<Option<Seen>> {
-        let parse = |line: &str| {
-            let (tree, commits) = line.split_once(' ')?;
-            let mut commits = commits.split(' ').map(CommitId::new);
-            Some(Seen { tree: TreeId::new(tree), from: commits.next()?, head: commits.next() })
-        };
-        let newest = ["for-each-ref", "--sort=-version:refname", "--count=1"];
-        let newest = self.shared_git().args(newest).arg("--format=%(tree) %(parent)");
-        let checkpoint = parse(&newest.arg(format!("{}turns/", self.ref_prefix())).text()?);
         let trail = self.trail();
         // `git gc` drops old trees that no ref keeps.
         let mut newest_first =
-            trail.lines().rev().filter_map(parse).filter(|seen| self.has_all_of(&seen.tree));
-        let Some(mut last) = newest_first.next() else { return Ok(checkpoint) };
+            trail.lines().rev().filter_map(Seen::parse).filter(|seen| self.has_all_of(&seen.tree));
+        let Some(mut last) = newest_first.next() else { return self.last_checkpoint_seen() };
         for earlier in newest_first {
             if !self.only_lacks_files(&earlier.tree, &last.tree)? {
                 break;
@@ -59,6 +59,18 @@ impl Worktree {
             last = earlier;
         }
         Ok(Some(last))
+    }
+
+    /// The snapshots, oldest first, or else the last checkpoint.
+    pub(super) fn all_seen(&self) -> Result<Vec<Seen>> {
+        let all: Vec<_> = self.trail().lines().filter_map(Seen::parse).collect();
+        Ok(if all.is_empty() { Vec::from_iter(self.last_checkpoint_seen()?) } else { all })
+    }
+
+    fn last_checkpoint_seen(&self) -> Result<Option<Seen>> {
+        let newest = ["for-each-ref", "--sort=-version:refname", "--count=1"];
+        let newest = self.shared_git().args(newest).arg("--format=%(tree) %(parent)");
+        Ok(Seen::parse(&newest.arg(format!("{}turns/", self.ref_prefix())).text()?))
     }
 
     fn has_all_of(&self, tree: &TreeId) -> bool {

@@ -1,6 +1,7 @@
 //! What earlier versions stored opens whole.
 
 mod archive;
+mod starts;
 
 use std::path::Path;
 
