@@ -30,6 +30,7 @@ impl World {
         for (name, session) in NAMES.iter().zip(&self.sessions) {
             let (kinds, version) = match session.life {
                 Life::Landed => (["txt", "big"], session.version),
+                _ if session.kept > 0 => (["txt", "big"], session.kept),
                 _ => (["txt", "gone"], 0),
             };
             expected.extend(kinds.map(|kind| format!("main:{name}.{kind}:version {version}")));
@@ -39,6 +40,29 @@ impl World {
         let log = self.repo.git(&["log", "--first-parent", "--format=%s", "main"]);
         let subjects: Vec<_> = log.lines().filter(|it| it.contains("landing")).collect();
         assert_eq!(subjects.len(), BTreeSet::from_iter(&subjects).len(), "landed twice:\n{log}");
+    }
+
+    /// Since `before`, the base has one commit for each of `group`, and their records say so.
+    pub fn check_one_commit_each(&self, group: &[usize], before: &str) {
+        let git = |args: &[&str]| self.repo.git(args);
+        let commits = git(&["rev-list", "--first-parent", &format!("{before}..main")]);
+        assert_eq!(commits.lines().count(), group.len(), "{}", git(&["log", "--stat", "main"]));
+        for which in group {
+            let (name, session) = (NAMES[*which], &self.sessions[*which]);
+            let is_own = |commit: &&str| {
+                let files = git(&["diff", "--name-only", &format!("{commit}^"), commit]);
+                !files.is_empty() && files.lines().all(|it| it.starts_with(&format!("{name}.")))
+            };
+            let commit = commits.lines().find(is_own).expect("its commit has other work too");
+            let view = self.settled(name);
+            if session.life == Life::Landed {
+                assert_eq!(view["commit"], commit, "the commit of {name}");
+            } else {
+                let from = view["from"].as_str().unwrap();
+                git(&["merge-base", "--is-ancestor", commit, from]);
+                assert_eq!(self.run(&["diff", name]).stdout, b"", "{name} has changes left");
+            }
+        }
     }
 
     fn check_worktrees(&self) {

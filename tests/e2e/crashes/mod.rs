@@ -3,6 +3,7 @@
 
 mod checks;
 mod killer;
+mod queue;
 mod races;
 mod world;
 
@@ -47,33 +48,49 @@ fn blows_at(step: &Step) -> Vec<Blow> {
     }
 }
 
-/// Plays `lead_in` and `acts` in one repository after another. Each of `acts` gets one kill that
-/// it has not had yet, until there is none left.
-fn walk(strategy: &str, lead_in: &[Act], acts: &[Act]) {
-    let stride = setting("SPINNEY_TEST_STRIDE", 100);
-    let dealt = Arc::new(Mutex::new(HashSet::new()));
-    loop {
-        let mut world = World::new(strategy, &[]);
-        lead_in.iter().for_each(|act| world.play(*act, 0, Box::new(|_| None)));
-        for (place, act) in acts.iter().enumerate() {
-            let (dealt, mut is_spent) = (dealt.clone(), false);
-            let plan = move |step: &Step| {
-                let is_new = |blow: &Blow| {
-                    let kill = hash((place, step, blow));
-                    kill.is_multiple_of(stride) && dealt.lock().unwrap().insert(kill)
-                };
-                let blow = blows_at(step).into_iter().find(|blow| !is_spent && is_new(blow));
-                is_spent |= blow.is_some();
-                blow
+/// Deals each kill once.
+struct Deck {
+    stride: u64,
+    dealt: Arc<Mutex<HashSet<u64>>>,
+}
+
+impl Deck {
+    /// One kill that the act at `place` has not had yet.
+    fn plan(&self, place: usize) -> Plan {
+        let (stride, dealt, mut is_spent) = (self.stride, self.dealt.clone(), false);
+        Box::new(move |step: &Step| {
+            let is_new = |blow: &Blow| {
+                let kill = hash((place, step, blow));
+                kill.is_multiple_of(stride) && dealt.lock().unwrap().insert(kill)
             };
-            world.play(*act, 0, Box::new(plan));
-        }
-        let kills = world.finish();
-        println!("{strategy} {acts:?}: {} kills so far", dealt.lock().unwrap().len());
-        if kills == 0 {
-            return;
+            let blow = blows_at(step).into_iter().find(|blow| !is_spent && is_new(blow));
+            is_spent |= blow.is_some();
+            blow
+        })
+    }
+
+    /// Has `play` go through one repository after another, until no kill is left.
+    fn deal(title: &str, default_stride: u64, play: impl Fn(&Self) -> World) {
+        let stride = setting("SPINNEY_TEST_STRIDE", default_stride);
+        let deck = Self { stride, dealt: Arc::default() };
+        loop {
+            let kills = play(&deck).finish();
+            println!("{title}: {} kills so far", deck.dealt.lock().unwrap().len());
+            if kills == 0 {
+                return;
+            }
         }
     }
+}
+
+/// Plays `lead_in` in peace, and `acts` with a kill each.
+fn walk(strategy: &str, lead_in: &[Act], acts: &[Act]) {
+    Deck::deal(&format!("{strategy} {acts:?}"), 100, |deck| {
+        let mut world = World::new(strategy, &[]);
+        lead_in.iter().for_each(|act| world.play(*act, 0, Box::new(|_| None)));
+        acts.iter().enumerate().for_each(|(place, act)| world.play(*act, 0, deck.plan(place)));
+        world
+    });
 }
 
 #[test]

@@ -10,7 +10,7 @@ use super::killer::{Blow, Killer, Plan, Victim};
 use crate::support::sessions::RESIDENT;
 use crate::support::{Repo, write};
 
-pub const NAMES: [&str; 2] = ["a", "b"];
+pub const NAMES: [&str; 4] = ["a", "b", "c", "d"];
 /// Long runs get little of the CPU.
 const PATIENCE: Duration = Duration::from_secs(150);
 
@@ -43,6 +43,8 @@ pub enum Act {
     /// Another turn of the agent's, and its check.
     Work,
     Land,
+    /// It lands, and stays open.
+    Keep,
     Undo,
     Discard,
     Restore,
@@ -66,12 +68,14 @@ pub enum Life {
 pub struct Session {
     pub life: Life,
     pub version: u32,
+    /// The last version that landed while the session stayed open.
+    pub kept: u32,
 }
 
 pub struct World {
     pub killer: Killer,
     pub repo: Repo,
-    pub sessions: [Session; 2],
+    pub sessions: [Session; NAMES.len()],
     pub base_version: u32,
     /// What git says of the user's uncommitted work.
     pub users_work: String,
@@ -86,9 +90,8 @@ impl World {
         write(&repo.root.join("resident.sh"), crate::support::sessions::RESIDENT_SCRIPT);
         write(&repo.root.join("work.sh"), WORK);
         repo.write(".gitignore", "*.secret\n.env\nnode_modules\n");
-        for file in ["a.txt", "a.gone", "b.txt", "b.gone", "base.big"] {
-            repo.write(file, "version 0\n");
-        }
+        let files = NAMES.iter().flat_map(|name| [format!("{name}.txt"), format!("{name}.gone")]);
+        files.chain(["base.big".into()]).for_each(|file| repo.write(&file, "version 0\n"));
         ["staged", "unstaged"].iter().for_each(|file| repo.write(file, "old\n"));
         repo.commit("First commit");
         repo.configure(&format!("{RESIDENT}{TABLES}[landing]\nstrategy = '{strategy}'"));
@@ -125,27 +128,44 @@ impl World {
                 self.repo.git(&["switch", "-q", "-c", "side"]);
                 self.repo.git_in(&worktree, &["switch", "-q", "main"]);
             }
-            _ => self.struggle(act, which, plan),
+            _ => self.struggle(act, &[which], plan),
         }
     }
 
-    fn struggle(&mut self, act: Act, which: usize, plan: Plan) {
-        self.sessions[which].version += u32::from(matches!(act, Act::Create | Act::Work));
-        self.landings += u32::from(act == Act::Land);
+    /// As [`Self::play`] for `Land` or `Keep`, with one command for the whole `group`.
+    pub fn approve(&mut self, act: Act, group: &[usize], plan: Plan) {
+        self.story.push(format!("{act:?} {group:?}"));
+        let before = self.repo.git(&["rev-parse", "main"]);
+        self.struggle(act, group, plan);
+        self.check_one_commit_each(group, &before);
+    }
+
+    fn struggle(&mut self, act: Act, group: &[usize], plan: Plan) {
+        for which in group {
+            self.sessions[*which].version += u32::from(matches!(act, Act::Create | Act::Work));
+        }
+        self.landings += u32::from(matches!(act, Act::Land | Act::Keep));
         let earlier = self.killer.kills().len();
         self.killer.follow(plan);
         for attempt in 0.. {
             let before = self.killer.kills().len();
             assert!(attempt < 4 + 3 * (before - earlier), "it gets nowhere");
-            let view = self.settled(NAMES[which]);
-            let Some(command) = self.next_command(act, which, &view) else {
+            let views: Vec<_> = group.iter().map(|which| self.settled(NAMES[*which])).collect();
+            // The first may have been unsettled again while the others were waited for.
+            if group.len() > 1 && self.killer.kills().len() > before {
+                continue;
+            }
+            let commands = group.iter().zip(&views);
+            let commands = commands.filter_map(|(it, view)| self.next_command(act, *it, view));
+            let Some(command) = as_one(commands.collect()) else {
                 self.until("the last kill has come", || self.killer.stand_down());
                 if self.killer.kills().len() == before {
                     break;
                 }
                 continue;
             };
-            self.story.push(format!("  {} -> {command:?}", view["state"]));
+            let states: Vec<_> = views.iter().map(|view| view["state"].to_string()).collect();
+            self.story.push(format!("  {} -> {command:?}", states.join(" ")));
             let output = self.run(&command.iter().map(String::as_str).collect::<Vec<_>>());
             let kills = self.killer.kills();
             self.story.extend(kills[before..].iter().map(|kill| format!("  {kill:?}")));
@@ -157,11 +177,17 @@ impl World {
             assert!(output.status.success() || kills.len() > before || was_overtaken, "{said}");
             USERS_FILES.iter().for_each(|file| assert_eq!(self.repo.read(file), "mine\n"));
         }
-        self.sessions[which].life = match act {
-            Act::Land => Life::Landed,
-            Act::Discard => Life::Discarded,
-            _ => Life::Open,
-        };
+        for which in group {
+            let session = &mut self.sessions[*which];
+            session.life = match act {
+                Act::Land => Life::Landed,
+                Act::Discard => Life::Discarded,
+                _ => Life::Open,
+            };
+            if act == Act::Keep {
+                session.kept = session.version;
+            }
+        }
         self.check();
     }
 
@@ -172,12 +198,19 @@ impl World {
         let has_worked = self.repo.root_file(&format!("{name}.receipt")) == format!("{version}\n");
         let message = format!("feat: landing {}", self.landings);
         let state = view["reason"].as_str().or(view["state"].as_str()).unwrap_or("missing");
+        let is_on_base = || {
+            self.repo.git(&["show", &format!("main:{name}.txt")]) == format!("version {version}")
+        };
         let words = match (act, state) {
+            (Act::Keep, "paused") if is_on_base() => return None,
+            (Act::Keep, "ready") if !is_on_base() => {
+                vec!["approve", name, "--keep", "--message", &message]
+            }
             (Act::Create, "missing") => vec!["new", "--name", name, "--prompt", &work],
             (Act::Create | Act::Work, "ready") if has_worked => return None,
             (Act::Create | Act::Work, "ready" | "no-changes") => vec!["send", name, &work],
             // The host was killed as it started.
-            (Act::Create | Act::Work | Act::Land, "paused" | "agent-failed") => {
+            (Act::Create | Act::Work | Act::Land | Act::Keep, "paused" | "agent-failed") => {
                 vec!["resume", name]
             }
             (Act::Land, "ready") => vec!["approve", name, "--message", &message],
@@ -243,12 +276,27 @@ impl World {
                 self.play(Act::Restore, which, Box::new(|_| None));
             }
             if self.sessions[which].life == Life::Open {
+                if self.sessions[which].kept == self.sessions[which].version {
+                    self.play(Act::Work, which, Box::new(|_| None));
+                }
                 self.play(Act::Land, which, Box::new(|_| None));
             }
         }
         self.check_nothing_is_left();
         self.killer.kills().len()
     }
+}
+
+/// The first of the commands. Approvals come last, and are given together.
+fn as_one(mut commands: Vec<Vec<String>>) -> Option<Vec<String>> {
+    commands.sort_by_key(|words| words[0] == "approve");
+    let mut first = commands.first()?.clone();
+    if first[0] == "approve" && commands.len() > 1 {
+        // A message is for one session at a time.
+        first.truncate(first.iter().position(|word| word == "--message").unwrap());
+        first.extend(commands[1..].iter().map(|words| words[1].clone()));
+    }
+    Some(first)
 }
 
 impl Drop for World {
