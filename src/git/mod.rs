@@ -200,7 +200,9 @@ pub struct Checkout {
 
 /// Every worktree of the repository, the main one first.
 pub fn checkouts(dir: &Path) -> Result<Vec<Checkout>> {
-    let listing = Git::new(dir).args(["worktree", "list", "--porcelain", "-z"]).text()?;
+    let list = || Git::new(dir).args(["worktree", "list", "--porcelain", "-z"]).text();
+    // Git dies if a worktree's record goes while it reads them.
+    let listing = list().or_else(|_| list())?;
     let parse = |record: &str| {
         let field = |name| record.split('\0').find_map(|line| line.strip_prefix(name));
         Some(Checkout {

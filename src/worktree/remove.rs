@@ -278,6 +278,8 @@ impl Worktree {
             return Ok(());
         };
         let name = format!("refs/heads/{}", self.branch);
+        // Git dies if another worktree's record goes while it reads them, as after a batch.
+        let _turn = self.take_turn()?;
         let format = "--format=%(objectname)%(worktreepath)";
         if self.shared_git().args(["for-each-ref", format, &name]).text()? == saved.as_str() {
             self.shared_git().args(["update-ref", "-d", &name]).arg(saved).run()?;

@@ -107,9 +107,11 @@ impl World {
     pub fn check_nothing_is_left(&self) {
         let locks: Value = serde_json::from_slice(&self.run(&["locks", "--json"]).stdout).unwrap();
         assert_eq!([&locks[0]["holders"], &locks[0]["waiting"]], [&Value::Array(Vec::new()); 2]);
+        let sessions = self.run(&["list", "--all", "--json"]).stdout;
+        let branches = self.repo.git(&["branch", "--list", "spinney/*"]);
+        assert_eq!(branches, "", "{}", String::from_utf8_lossy(&sessions));
         assert!(self.run(&["shutdown"]).status.success());
         self.until("every process has gone", || self.killer.processes().is_empty());
-        assert_eq!(self.repo.git(&["branch", "--list", "spinney/*"]), "");
         let records = fs::read_dir(self.repo.main.join(".git/worktrees")).into_iter().flatten();
         let records: Vec<_> = records.collect();
         assert!(records.is_empty(), "git still knows of {records:?}");
