@@ -52,14 +52,14 @@ impl Workshop<'_> {
 
     pub(super) fn run_pull_job(&self, job: PullJob) -> Result<Outcome> {
         let upstream = self.upstream().context("it has no remote")?;
-        self.try_pull_job(&upstream, job).or_else(|error| {
+        self.try_pull_job(&upstream, job).map_err(|error| {
             let until = match error.downcast_ref::<Trouble>() {
                 Some(Trouble::RateLimited { until }) => Some(*until),
                 Some(trouble) if trouble.is_passing() => None,
                 None if error.is::<Unreachable>() => None,
-                _ => return Err(error),
+                _ => return error,
             };
-            Err(JobError::Unreachable { why: error.root_cause().to_string(), until }.into())
+            JobError::Unreachable { why: error.root_cause().to_string(), until }.into()
         })
     }
 
