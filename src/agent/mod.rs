@@ -81,6 +81,7 @@ pub struct Start<'a> {
     pub dir: &'a Path,
     pub inbox: &'a Path,
     pub locks: &'a Path,
+    pub worktree: &'a Path,
 }
 
 impl Start<'_> {
@@ -106,7 +107,7 @@ impl Start<'_> {
                 }
                 (None, None) => (&self.profile.command, self.task.to_owned()),
             };
-        let prompt = literal::escaped(&prompt);
+        let prompt = literal::escaped(&prompt, self.worktree);
         let (prompt_file, files_dir) = (self.dir.join("prompt.md"), self.dir.join("agent"));
         files::write_atomic(&prompt_file, &prompt)?;
         // A sandbox opens only folders that exist.

@@ -9,6 +9,8 @@ use notify::{EventKindMask, RecommendedWatcher, RecursiveMode, Watcher as _};
 use super::core::Core;
 use super::handle::Handle;
 use crate::landing::predict::{Prediction, Predictor, Work};
+use crate::landing::trial_objects;
+use crate::project::Project;
 use crate::session::view::SessionView;
 use crate::worktree::Worktree;
 
@@ -26,8 +28,9 @@ pub struct Forecast {
 }
 
 impl Forecast {
-    pub fn start(git_dir: &Path, handle: Handle) -> Self {
-        let branches = watch_branches(git_dir, handle)
+    pub fn start(project: &Project, handle: Handle) -> Self {
+        trial_objects::clear(project);
+        let branches = watch_branches(&project.git_dir, handle)
             .inspect_err(|error| tracing::warn!(%error, "cannot watch the branches"));
         Self { _branches: branches.ok(), ..Self::default() }
     }
@@ -113,9 +116,9 @@ impl Core {
         let predict = move || {
             let (mut predictors, mut predictions) = (HashMap::new(), HashMap::new());
             for (base, (repository, works)) in bases {
-                let mut predictor = earlier.remove(&base).unwrap_or_default();
-                match predictor.predict(&repository, &works) {
-                    Ok(found) => {
+                let predictor = Predictor::after(earlier.remove(&base), &repository);
+                match predictor.and_then(|mut it| Ok((it.predict(&repository, &works)?, it))) {
+                    Ok((found, predictor)) => {
                         predictions.extend(works.iter().map(|work| work.id).zip(found));
                         predictors.insert(base, predictor);
                     }

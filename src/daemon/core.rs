@@ -156,7 +156,7 @@ impl Core {
         Ok(Self {
             sessions: store.open_sessions()?.into_iter().map(entry).collect(),
             watcher: Watcher::start(handle.clone(), &settings.files),
-            forecast: Forecast::start(&project.git_dir, handle.clone()),
+            forecast: Forecast::start(&project, handle.clone()),
             _lock_watch: lock::watch(&project, move || on_locks.post(Self::read_locks)).ok(),
             merge_queues: BTreeMap::new(),
             poller: Poller::default(),

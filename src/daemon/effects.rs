@@ -20,7 +20,8 @@ impl Core {
         match effect {
             Effect::Launch { conversation, message } => self.launch(id, conversation, message),
             Effect::Deliver { id: number, text, seen } => {
-                let text = literal::escaped(&text);
+                let Some(entry) = self.sessions.get(&id) else { return };
+                let text = literal::escaped(&text, &entry.session.spec.worktree);
                 let dir = self.project.session_dir(id).join("messages");
                 let _ = files::remove_numbered_before(&dir, number.saturating_sub(MESSAGES_KEPT));
                 let file = dir.join(format!("{number}.md"));

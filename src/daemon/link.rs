@@ -97,7 +97,8 @@ impl Core {
             let (conversation, message) = (&conversation, message.as_deref());
             let (dir, inbox) = (&project.session_dir(id), &project.inbox(id));
             let locks = &crate::lock::dir(&project);
-            let start = Start { profile, conversation, task: &task, message, dir, inbox, locks };
+            let (task, worktree) = (&task, &spec.worktree);
+            let start = Start { profile, conversation, task, message, dir, inbox, locks, worktree };
             let (program, args) = start.prepare(&mut env, &[&spec.worktree, &project.main])?;
             agent::pushing::forbid(&spec.worktree, &mut env)?;
             Ok(Launch {

@@ -10,8 +10,7 @@ use super::mishaps::Loss;
 use crate::git::TreeId;
 use crate::process::{Cancel, Scope};
 use crate::session::changes::Snapshot;
-use crate::session::event::{Event, Sighting};
-use crate::session::view::State;
+use crate::session::event::{Edited, Event, Sighting};
 use crate::worktree::Worktree;
 
 struct Order {
@@ -26,8 +25,7 @@ impl Core {
     pub fn take_snapshot(&mut self, id: u64, quick_from: Option<Snapshot>) {
         let session = self.sessions.get(&id).map(|entry| &entry.session);
         let name = session.map(|it| it.spec.name.to_string()).unwrap_or_default();
-        let between_turns = session.filter(|it| it.state() != State::Working);
-        let last_tree = between_turns.and_then(|it| Some(it.snapshot()?.tree.clone()));
+        let last_tree = session.and_then(|it| Some(it.snapshot()?.tree.clone()));
         // A full snapshot covers the named paths too.
         let quick_from = quick_from.zip(self.watcher.take_named(id));
         let order = Order { session: name, last_tree, quick_from };
@@ -94,9 +92,13 @@ impl Order {
         let is_quick = quick.is_some();
         let snapshot = quick.map_or_else(|| worktree.snapshot(), Ok)?;
         let last_tree = self.last_tree.as_ref().filter(|tree| **tree != snapshot.tree);
-        // The names only serve a message, so the snapshot stands without them.
+        // They only serve a message and the pace of snapshots, so it stands without them.
         let edited = last_tree.and_then(|tree| worktree.changed_paths(tree, &snapshot.tree).ok());
-        let edited = edited.iter().flatten().map(|path| path.display().to_string()).collect();
+        let with_size = |path: &PathBuf| Edited {
+            path: path.display().to_string(),
+            bytes: worktree.path.join(path).symlink_metadata().map_or(0, |it| it.len()),
+        };
+        let edited = edited.iter().flatten().map(with_size).collect();
         Ok(Sighting { snapshot: Ok(snapshot), edited, is_quick })
     }
 }

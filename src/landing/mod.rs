@@ -18,6 +18,7 @@ mod restart;
 mod rewind;
 mod series;
 mod taken_back;
+pub mod trial_objects;
 mod undo;
 
 use anyhow::Result;

@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 
+use super::trial_objects::TrialObjects;
 use crate::git::{CommitId, Git, TreeId};
 use crate::process::both;
 use crate::session::changes::Snapshot;
@@ -47,14 +48,24 @@ impl Prediction {
 type Side = (TreeId, CommitId);
 
 /// Predicts for the sessions of one base, and asks git only about what is new since the last time.
-#[derive(Default)]
 pub struct Predictor {
+    /// Holds the commits and the merged trees.
+    objects: TrialObjects,
     paths: Memo<[TreeId; 2], Arc<Paths>>,
     commits: Memo<Side, CommitId>,
     trials: Memo<[CommitId; 2], Trial>,
 }
 
 impl Predictor {
+    /// Goes on with `earlier` unless that has stored too much.
+    pub fn after(earlier: Option<Self>, repository: &Worktree) -> Result<Self> {
+        if let Some(earlier) = earlier.filter(|it| !it.objects.is_full()) {
+            return Ok(earlier);
+        }
+        let (paths, commits, trials) = Default::default();
+        Ok(Self { objects: TrialObjects::new(repository)?, paths, commits, trials })
+    }
+
     /// One prediction for each of `works`. `repository` is the worktree of any of them.
     pub fn predict(&mut self, repository: &Worktree, works: &[Work]) -> Result<Vec<Prediction>> {
         let tip = repository.base_tip()?;
@@ -75,10 +86,7 @@ impl Predictor {
                 behind.push((at, shared));
                 // As a change to `from`, the tip meets the session there, whatever its history is.
                 let theirs = (tip_tree.clone(), sides[at].1.clone());
-                merges.push([
-                    self.commit(repository, &sides[at])?,
-                    self.commit(repository, &theirs)?,
-                ]);
+                merges.push([self.commit(&sides[at])?, self.commit(&theirs)?]);
             }
         }
         for ((at, shared), trial) in behind.into_iter().zip(self.merge(repository, &tip, &merges)?)
@@ -94,10 +102,7 @@ impl Predictor {
         for (a, b) in (0..works.len()).flat_map(|b| (0..b).map(move |a| (a, b))) {
             if let Some(shared) = paths[a].meet(&paths[b]) {
                 pairs.push((a, b, shared));
-                merges.push([
-                    self.commit(repository, &sides[a])?,
-                    self.commit(repository, &sides[b])?,
-                ]);
+                merges.push([self.commit(&sides[a])?, self.commit(&sides[b])?]);
             }
         }
         for ((a, b, shared), trial) in pairs.into_iter().zip(self.merge(repository, &tip, &merges)?)
@@ -117,7 +122,7 @@ impl Predictor {
         if !new.is_empty() {
             let diff = ["diff-tree", "--stdin", "-r", "-t", "-z", "--raw", "--no-renames"];
             let input: String = new.iter().map(|pair| line(pair)).collect();
-            let answers = git(repository).args(diff).input(input).bytes()?;
+            let answers = self.objects.git(repository).args(diff).input(input).bytes()?;
             let mut rest = &*String::from_utf8_lossy(&answers);
             for pair in new {
                 rest = rest.strip_prefix(&line(pair)).context("git diff-tree left out a tree")?;
@@ -127,8 +132,8 @@ impl Predictor {
         Ok(pairs.iter().map(|pair| self.paths.used[pair].clone()).collect())
     }
 
-    fn commit(&mut self, repository: &Worktree, side: &Side) -> Result<CommitId> {
-        let make = || repository.scratch_commit(&side.0, &[&side.1], "Try a merge");
+    fn commit(&mut self, side: &Side) -> Result<CommitId> {
+        let make = || self.objects.commit(&side.0, &side.1);
         self.commits.get_or_make(side.clone(), make)
     }
 
@@ -141,16 +146,18 @@ impl Predictor {
     ) -> Result<Vec<Trial>> {
         let new: Vec<_> = merges.iter().filter(|pair| self.trials.get(pair).is_none()).collect();
         if !new.is_empty() {
-            let ask = |pairs: &[&[CommitId; 2]]| {
+            let git = || self.objects.git(repository).env("GIT_ATTR_SOURCE", tip);
+            let ask = |git: Git, pairs: &[&[CommitId; 2]]| {
                 let input: String = pairs.iter().map(|pair| line(pair)).collect();
                 let merge = ["merge-tree", "--stdin", "-z", "--name-only", "--no-messages"];
-                git(repository).env("GIT_ATTR_SOURCE", tip).args(merge).input(input).text()
+                git.args(merge).input(input).text()
             };
             let answers = if new.len() < MANY_MERGES {
-                ask(&new)?
+                ask(git(), &new)?
             } else {
                 let (first, second) = new.split_at(new.len() / 2);
-                let (first, second) = both(|| ask(first), || ask(second));
+                let (one, other) = (git(), git());
+                let (first, second) = both(|| ask(one, first), || ask(other, second));
                 first? + &second?
             };
             for (pair, answer) in new.into_iter().zip(answers.split_terminator("\0\0")) {
@@ -160,10 +167,6 @@ impl Predictor {
         let trial = |pair| self.trials.get(pair).context("git merge-tree left out a merge");
         merges.iter().map(trial).collect()
     }
-}
-
-fn git(repository: &Worktree) -> Git {
-    repository.plumbing_in(&repository.project.git_dir)
 }
 
 /// A question for a git command's `--stdin`.

@@ -62,7 +62,8 @@ impl Session {
         let Alarms { stall, silence, retry, settle, own_lock, after_user, checkpoint, .. } =
             self.live.alarms;
         let outage = self.live.outage.as_ref().and_then(|outage| outage.retry_at);
-        [stall, silence, retry, settle, own_lock, after_user, checkpoint, outage]
+        let churn = self.live.churn.held_until();
+        [stall, silence, retry, settle, own_lock, after_user, checkpoint, outage, churn]
             .into_iter()
             .flatten()
             .min()
@@ -115,6 +116,7 @@ impl Session {
     pub(super) fn ring_alarms(&mut self, rules: &Rules) {
         let has_rung =
             |alarm: &mut Option<Duration>| alarm.take_if(|due| *due <= rules.clock).is_some();
+        self.live.churn.on_clock(rules.clock);
         has_rung(&mut self.live.alarms.settle);
         has_rung(&mut self.live.alarms.after_user);
         has_rung(&mut self.live.alarms.checkpoint);

@@ -42,12 +42,17 @@ impl Session {
             self.check_for_user();
         }
         self.review_stage(rules);
+        let is_held = self.live.churn.held_until().is_some();
+        if is_held && matches!(self.phase, Phase::Checking | Phase::Ready) {
+            let detail = self.changing_files_detail();
+            self.phase = Phase::needs_you(Reason::FilesChanging, detail, Next::Check);
+        }
         if !self.live.sight.is_current() || self.is_rewriting_files() {
             return;
         }
         self.judge_landing(rules);
         self.follow_request(rules);
-        let may_go_on = !self.is_settling() && !self.checks.reruns().are_used_up();
+        let may_go_on = !is_held && !self.is_settling() && !self.checks.reruns().are_used_up();
         if self.phase.reason() == Some(Reason::FilesChanging) && may_go_on {
             self.phase = Phase::Checking;
         }

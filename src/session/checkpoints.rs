@@ -93,6 +93,7 @@ impl Session {
             self.close_turn();
         } else if !std::mem::replace(&mut self.turns.is_open, true) {
             self.turns.from = self.tree().cloned();
+            self.live.churn = Default::default();
         }
     }
 
@@ -103,6 +104,7 @@ impl Session {
             let label = turns.label.take().or(first).unwrap_or("A turn begun in the pane".into());
             let from = turns.ended.take().map_or(turns.from.clone(), |(_, from)| from);
             turns.ended = Some((label, from));
+            self.live.churn = Default::default();
             self.live.sight.demand();
         }
     }

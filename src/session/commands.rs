@@ -21,6 +21,7 @@ impl Session {
         self.carry_out(command, rules)?;
         if moves_work_on {
             self.checks.reset_reruns();
+            self.live.churn = Default::default();
         }
         Ok(())
     }

@@ -87,7 +87,8 @@ impl Session {
 
     /// No snapshot or scan is about to change its view. In a turn that is never worth the wait.
     pub fn is_settled(&self) -> bool {
-        self.phase.is_in_turn() || !(self.is_unverified() || self.checks.is_scanning())
+        let is_held = self.live.churn.held_until().is_some();
+        self.phase.is_in_turn() || is_held || !(self.is_unverified() || self.checks.is_scanning())
     }
 
     fn detail(&self, rules: &Rules) -> Option<String> {
@@ -128,7 +129,11 @@ impl Session {
             Phase::Checking if self.is_drafting() && self.live.job.is_none() => {
                 say("the gates wait until you send or clear your line in the pane")
             }
-
+            Phase::Working if self.live.churn.culprit().is_some() => {
+                self.live.churn.culprit().map(|path| {
+                    format!("{path} keeps changing, so edits show late; add it to .gitignore")
+                })
+            }
             Phase::Paused(Next::Turn) => say("resuming continues the same conversation"),
             Phase::Landing(approval) => hold().or(Some(self.landing_detail(approval, rules))),
             Phase::Pull(stage) => self.pull().map(|pull| match stage {

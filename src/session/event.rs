@@ -204,10 +204,16 @@ pub enum HookEvent {
 #[derive(Clone, Debug)]
 pub struct Sighting {
     pub snapshot: Result<Snapshot, String>,
-    /// The paths that differ from the session's last snapshot. They are left out during a turn.
-    pub edited: Vec<String>,
+    /// The files that differ from the session's last snapshot.
+    pub edited: Vec<Edited>,
     /// Only the paths that the watcher named were read.
     pub is_quick: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct Edited {
+    pub path: String,
+    pub bytes: u64,
 }
 
 #[derive(Clone, Debug, Default)]

@@ -10,6 +10,7 @@ pub mod changes;
 mod checking;
 pub mod checkpoints;
 mod checks;
+mod churn;
 mod commands;
 pub mod comment;
 mod commit_message;
@@ -190,6 +191,7 @@ pub struct Session {
 struct Live {
     job: Option<RunningJob>,
     sight: sight::Sight,
+    churn: churn::Churn,
     alarms: alarms::Alarms,
     /// The transcript has grown.
     usage_is_due: bool,
@@ -258,7 +260,10 @@ impl Session {
         match event {
             Event::Command(command) => self.obey(command, rules)?,
             Event::Agent(event) => self.hear(event, rules),
-            Event::Touched => self.live.sight.touch(),
+            Event::Touched => {
+                self.live.sight.touch();
+                self.live.churn.on_touch(rules.clock);
+            }
             Event::Look => self.live.sight.demand(),
             Event::Saw(sighting) => self.see(sighting, rules),
             Event::WorktreeLost(why) => self.lose_worktree(why),

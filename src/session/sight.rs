@@ -100,7 +100,9 @@ impl Session {
     pub(super) fn snapshot_effect(&mut self, rules: &Rules) -> Option<Effect> {
         let sight = &self.live.sight;
         let must_confirm = sight.is_quick && self.may_decide(rules);
-        let is_due = sight.looking.is_none() && (sight.seen < sight.latest || must_confirm);
+        let is_held = self.live.churn.held_until().is_some() && !sight.needs_full_snapshot();
+        let is_wanted = (sight.seen < sight.latest || must_confirm) && !is_held;
+        let is_due = sight.looking.is_none() && is_wanted;
         if !is_due || !self.has_worktree() || self.is_rewriting_files() || rules.closing_down {
             return None;
         }
@@ -124,6 +126,7 @@ impl Session {
 
     pub(super) fn see(&mut self, sighting: Sighting, rules: &Rules) {
         let Sighting { snapshot, edited, is_quick } = sighting;
+        self.live.churn.on_snapshot(&edited);
         let sight = &mut self.live.sight;
         // The snapshot that a turn's end asks for is expected to differ. A later one is not.
         let is_late = sight.has_met_demand();
@@ -139,7 +142,7 @@ impl Session {
         }
         let is_after_turn = self.counts_reruns() && (is_late || !self.is_checkpoint_due());
         if before != self.snapshot && is_after_turn {
-            self.checks.note_edit(edited, rules.now);
+            self.checks.note_edit(edited.into_iter().map(|it| it.path).collect(), rules.now);
         }
         let could_not_see = had_failed || before.is_none();
         let has_news = match self.phase {

@@ -33,15 +33,7 @@ impl Worktree {
         parents: &[&CommitId],
         subject: &str,
     ) -> Result<CommitId> {
-        let repo = self.objects()?;
-        let find = |id: &&CommitId| Ok(repo.find_commit(oid(id.as_str())?)?);
-        let parents = parents.iter().map(find).collect::<Result<Vec<_>>>()?;
-        let tree = repo.find_tree(oid(tree.as_str())?).context("git no longer has the files")?;
-        let time = parents.first().context("a commit needs a parent")?.time();
-        let own = git2::Signature::new("spinney", super::plumbing::OWN_EMAIL, &time)?;
-        let parents: Vec<_> = parents.iter().collect();
-        let commit = repo.commit(None, &own, &own, &format!("{subject}\n"), &tree, &parents)?;
-        Ok(CommitId::new(commit.to_string()))
+        scratch_commit(&self.objects()?, tree, parents, subject)
     }
 
     /// Whether a short walk from `later` along first parents meets `earlier`.
@@ -55,7 +47,7 @@ impl Worktree {
     /// The repository as a store of objects. git2 cannot read every kind of index, so it gets none.
     pub(crate) fn objects(&self) -> Result<Repository> {
         static EXTENSIONS: Once = Once::new();
-        // SAFETY: only opening a repository reads the list, which happens nowhere but below.
+        // SAFETY: only opening a repository reads the list, and none is opened before this call.
         EXTENSIONS.call_once(|| drop(unsafe { git2::opts::set_extensions(&HARMLESS_EXTENSIONS) }));
         let repo = Repository::open_bare(&self.project.git_dir)?;
         repo.set_index(&mut git2::Index::new_ext(repo.object_format())?)?;
@@ -78,6 +70,22 @@ impl Worktree {
         }
         Ok(())
     }
+}
+
+pub(crate) fn scratch_commit(
+    repo: &Repository,
+    tree: &TreeId,
+    parents: &[&CommitId],
+    subject: &str,
+) -> Result<CommitId> {
+    let find = |id: &&CommitId| Ok(repo.find_commit(oid(id.as_str())?)?);
+    let parents = parents.iter().map(find).collect::<Result<Vec<_>>>()?;
+    let tree = repo.find_tree(oid(tree.as_str())?).context("git no longer has the files")?;
+    let time = parents.first().context("a commit needs a parent")?.time();
+    let own = git2::Signature::new("spinney", super::plumbing::OWN_EMAIL, &time)?;
+    let parents: Vec<_> = parents.iter().collect();
+    let commit = repo.commit(None, &own, &own, &format!("{subject}\n"), &tree, &parents)?;
+    Ok(CommitId::new(commit.to_string()))
 }
 
 pub(crate) fn oid(hex: &str) -> Result<Oid> {

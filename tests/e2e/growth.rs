@@ -1,7 +1,7 @@
 //! Finished sessions and issues pile up. They are found, and cost nothing to whoever does not ask.
 
-use crate::support::sessions::ONE_SHOT;
-use crate::support::{Repo, assert_contains, eventually};
+use crate::support::sessions::{ONE_SHOT, held_until};
+use crate::support::{Repo, assert_contains, eventually, write};
 
 fn finish(repo: &Repo, new: &[&str], name: &str, how: &str) {
     let prompt = format!("Add it\ndo: echo one > {name}.txt");
@@ -171,4 +171,40 @@ mod reading {
         read_to_complete(&repo, "new", "Short");
         assert_contains(&repo.ok(&["issues"]), "Short");
     }
+}
+
+fn objects(repo: &Repo) -> Vec<String> {
+    let all = ["cat-file", "--batch-all-objects", "--batch-check=%(objecttype) %(objectsize)"];
+    repo.git(&all).lines().map(Into::into).collect()
+}
+
+#[test]
+fn a_large_file_that_keeps_changing_is_not_stored_again_and_again() {
+    let repo = Repo::with_agent(ONE_SHOT, "", "[[gates]]\nname = 'test'\nrun = 'true'");
+    let append = r#"while [ -d "$TEST_ROOT" ]; do echo >> dev.db; echo >> "$TEST_ROOT/writes"; sleep 0.05; done"#;
+    let script = format!("head -c 17000000 /dev/zero > dev.db; ({append}) & {}", held_until("end"));
+    repo.start("db", &script);
+    let writes = || repo.root_file("writes").len();
+    eventually("it is named", || repo.show("db")["detail"].to_string().contains("dev.db keeps"));
+    let versions = || objects(&repo).iter().filter(|it| it.starts_with("blob 170")).count();
+    let (stored, written) = (versions(), writes());
+    eventually("it has been written often", || writes() > written + 40);
+    assert!(versions() <= stored + 2, "{stored} versions, then {}", versions());
+    // A decision still reads the files as they are.
+    write(&repo.worktree("db").join("late"), "1");
+    assert_contains(&repo.ok(&["diff", "db", "--json"]), "late");
+}
+
+#[test]
+fn a_trial_merge_leaves_nothing_in_the_repository() {
+    let repo = Repo::with_agent(ONE_SHOT, "", "");
+    for name in ["a", "b"] {
+        repo.start(name, &format!("echo {name} > same"));
+        repo.wait(name, "ready");
+    }
+    repo.wait_for("b", "/conflicts/0/with", "a");
+    let all = repo.command("git").args(["cat-file", "--batch-all-objects", "--batch"]).output();
+    let content = String::from_utf8_lossy(&all.unwrap().stdout).into_owned();
+    assert_contains(&content, "blob 2\na\n");
+    assert!(!content.contains("<<<<<<<") && !content.contains("Try a merge"));
 }

@@ -42,7 +42,7 @@ impl World {
             };
             self.step(Event::Saw(Sighting {
                 snapshot: Ok(snapshot),
-                edited: vec!["file".into()],
+                edited: vec![Edited { path: "file".into(), bytes: 1 }],
                 is_quick: self.saw_quickly,
             }));
         } else if std::mem::take(&mut self.scanning) {
