@@ -32,7 +32,7 @@ const RETRY: Duration = Duration::from_secs(30 * 60);
 
 /// Refuses an issue that may not start with nobody watching.
 pub fn admit(issue: &Issue, config: &config::Issues) -> Result<()> {
-    ensure!(is_offered(issue, config), "it has lost its label, or is claimed");
+    ensure!(is_offered(issue, config), "it has lost its label, or is claimed or blocked");
     match &issue.author {
         _ if issue.is_trusted => Ok(()),
         Some(author) => {
@@ -43,7 +43,9 @@ pub fn admit(issue: &Issue, config: &config::Issues) -> Result<()> {
 }
 
 fn is_offered(issue: &Issue, config: &config::Issues) -> bool {
-    issue.claimed_by.is_none() && config.auto.as_ref().is_some_and(|label| issue.has_label(label))
+    issue.claimed_by.is_none()
+        && !issue.is_blocked
+        && config.auto.as_ref().is_some_and(|label| issue.has_label(label))
 }
 
 impl Core {

@@ -16,6 +16,15 @@ pub struct Authorship {
 #[derive(Clone, Debug, Deserialize)]
 pub struct Account {
     pub login: String,
+    #[serde(rename = "__typename", default)]
+    kind: String,
+}
+
+impl Account {
+    /// GraphQL gives an app's name without the `[bot]` that GitHub shows everywhere else.
+    fn is_named(&self, is_listed: IsListed) -> bool {
+        is_listed(&self.login) || (self.kind == "Bot" && is_listed(&format!("{}[bot]", self.login)))
+    }
 }
 
 impl Authorship {
@@ -25,7 +34,7 @@ impl Authorship {
 
     pub fn is_trusted(&self, is_listed: IsListed) -> bool {
         let belongs = matches!(&*self.author_association, "OWNER" | "MEMBER" | "COLLABORATOR");
-        self.author.as_ref().is_some_and(|account| belongs || is_listed(&account.login))
+        self.author.as_ref().is_some_and(|account| belongs || account.is_named(is_listed))
     }
 }
 

@@ -127,6 +127,7 @@ fn read(id: &str, entry: &Value, config: &config::Issues) -> Result<Issue> {
             || author.as_ref().is_some_and(|name| config.trusts(name)),
         author,
         claimed_by: line("claimed_by")?,
+        is_blocked: false,
     })
 }
 

@@ -72,6 +72,7 @@ impl Board {
             author: Some(issue.by.login().into()),
             is_trusted: issue.by.is_trusted(&|login| self.config.trusts(login)),
             claimed_by: issue.claimed_by(&self.config.claim_label, viewer),
+            is_blocked: issue.is_blocked(),
         }
     }
 }

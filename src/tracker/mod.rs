@@ -36,6 +36,8 @@ pub struct Issue {
     pub is_trusted: bool,
     /// Who works on it, as far as the tracker knows.
     pub claimed_by: Option<String>,
+    /// It waits for another issue that is still open.
+    pub is_blocked: bool,
 }
 
 impl Issue {

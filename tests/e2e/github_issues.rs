@@ -332,6 +332,33 @@ fn labelled_issues_of_trusted_authors_start_and_are_claimed() {
 }
 
 #[test]
+#[ignore = "needs gh and GitHub's schemas"]
+fn a_trusted_bots_issue_starts_but_not_a_namesakes_or_a_blocked_one() {
+    let (repo, github) = board("auto = 'agent-ready'\ntrusted = ['renovate[bot]']");
+    (40..42).for_each(|number| github.add_issue(number, "A bug", ""));
+    (40..=42)
+        .for_each(|number| github.edit_issue(number, |it| it.labels.push("agent-ready".into())));
+    github.edit_issue(40, |issue| issue.opening = Comment::by("renovate", "NONE", ""));
+    github.edit_issue(41, |issue| issue.blockers = 1);
+    github.edit_issue(42, |issue| issue.opening = Comment::by("renovate[bot]", "NONE", ""));
+    repo.ok(&["list"]);
+    shows(&github, "agent-ready in-progress dev");
+    let sessions: Vec<Value> = serde_json::from_str(&repo.ok(&["list", "--json"])).unwrap();
+    assert_eq!(sessions.iter().map(|it| &it["issue"]).collect::<Vec<_>>(), ["42"]);
+    repo.ok(&["new", "41"]);
+    github.assert_true_to_schema();
+}
+
+#[test]
+#[ignore = "needs gh"]
+fn a_server_that_knows_no_blocked_issues_still_serves_its_issues() {
+    let (repo, github) = board("");
+    github.state().issues.lacks_dependencies = true;
+    assert_contains(&repo.ok(&["issues"]), "Fix login");
+    repo.ok(&["new", "42"]);
+}
+
+#[test]
 fn without_gh_an_issue_cannot_start_and_the_message_says_what_to_install() {
     let repo = Repo::with_agent(ONE_SHOT, "", "");
     repo.git(&["remote", "add", "origin", "https://github.com/acme/shop"]);

@@ -13,10 +13,13 @@ pub use claim::{Claim, Standing};
 
 const LIST: &str = concat!(include_str!("list.graphql"), include_str!("fields.graphql"));
 const GET: &str = concat!(include_str!("get.graphql"), include_str!("fields.graphql"));
+/// Older Enterprise servers lack this field.
+const BLOCKERS: &str = "issueDependenciesSummary";
 /// Of open issues, and of one issue's comments.
 pub const MOST: usize = 10_000;
 
 #[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Issue {
     pub number: u32,
     pub title: String,
@@ -27,6 +30,14 @@ pub struct Issue {
     pub by: Authorship,
     labels: Option<Page<Label>>,
     assignees: Page<Account>,
+    issue_dependencies_summary: Option<Dependencies>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Dependencies {
+    /// Counts only open issues.
+    blocked_by: u32,
 }
 
 #[derive(Deserialize)]
@@ -65,7 +76,7 @@ pub fn open(gh: &Gh, repository: &Repository, most: usize) -> Result<OpenIssues,
     let (mut issues, mut after) = (Vec::new(), None);
     loop {
         let variables = json!({"owner": repository.owner, "name": repository.name, "after": after});
-        let mut data: Value = gh.graphql(LIST, variables)?;
+        let mut data = ask(LIST, |query| gh.graphql(query, variables.clone()))?;
         let page: Page<Issue> = take(&mut data, "/repository/issues")?;
         after = page.next();
         issues.extend(page.nodes);
@@ -107,7 +118,7 @@ pub fn find(gh: &Gh, repository: &Repository, number: u32) -> Result<Found, Trou
     while comments.len() < MOST {
         let Repository { owner, name, .. } = repository;
         let variables = json!({"owner": owner, "name": name, "number": number, "after": after});
-        let mut data: Value = gh.graphql_optional(GET, variables)?;
+        let mut data = ask(GET, |query| gh.graphql_optional(query, variables.clone()))?;
         match data["repository"]["issueOrPullRequest"]["__typename"].as_str() {
             Some("Issue") => {}
             Some(_) => return Ok(Found::PullRequest),
@@ -132,6 +143,10 @@ pub fn find(gh: &Gh, repository: &Repository, number: u32) -> Result<Found, Trou
 impl Issue {
     pub fn is_open(&self) -> bool {
         self.state == "OPEN"
+    }
+
+    pub fn is_blocked(&self) -> bool {
+        self.issue_dependencies_summary.as_ref().is_some_and(|it| it.blocked_by > 0)
     }
 
     pub fn labels(&self) -> impl Iterator<Item = &str> {
@@ -166,6 +181,16 @@ impl Issue {
 #[derive(Deserialize)]
 struct Label {
     name: String,
+}
+
+/// Sends `query`, and again without [`BLOCKERS`] to a server that does not know them.
+fn ask(query: &str, send: impl Fn(&str) -> Result<Value, Trouble>) -> Result<Value, Trouble> {
+    match send(query) {
+        Err(Trouble::Refused(why)) if why.contains(BLOCKERS) => {
+            send(&Vec::from_iter(query.lines().filter(|it| !it.contains(BLOCKERS))).join("\n"))
+        }
+        answer => answer,
+    }
 }
 
 fn take<T: serde::de::DeserializeOwned>(data: &mut Value, pointer: &str) -> Result<T, Trouble> {

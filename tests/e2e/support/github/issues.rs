@@ -12,6 +12,8 @@ pub struct Issues {
     pub by_number: BTreeMap<u64, Issue>,
     /// The viewer may comment, and no more.
     pub is_read_only: bool,
+    /// As on an older Enterprise server.
+    pub lacks_dependencies: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -21,6 +23,8 @@ pub struct Issue {
     pub is_closed: bool,
     pub is_pull_request: bool,
     pub is_locked: bool,
+    /// How many open issues block it.
+    pub blockers: u32,
     pub labels: Vec<String>,
     pub assignees: Vec<String>,
     pub comments: Vec<Comment>,
@@ -44,7 +48,7 @@ impl Comment {
     }
 
     fn fields(&self) -> Value {
-        let author = json!({"login": self.author});
+        let author = super::author(&self.author);
         json!({"body": self.body, "author": author, "authorAssociation": self.association})
     }
 }
@@ -69,11 +73,20 @@ impl GitHub {
 pub fn answer(state: &mut State, call: &Call) -> Option<Reply> {
     let (issues, input, viewer) = (&mut state.issues, &call.input, json!({"login": VIEWER}));
     let number = input["number"].as_u64().unwrap_or_default();
+    let asks_blockers = call.query.contains("issueDependenciesSummary");
+    let asked = |number, issue: &Issue| {
+        let blockers = json!({"issueDependenciesSummary": {"blockedBy": issue.blockers}});
+        with(fields(&state.host, number, issue), if asks_blockers { blockers } else { json!({}) })
+    };
     Some(match &*call.name {
+        _ if asks_blockers && issues.lacks_dependencies => {
+            let message = "Field 'issueDependenciesSummary' doesn't exist on type 'Issue'";
+            Reply::rest(200, json!({"errors": [{"message": message}]}))
+        }
         "OpenIssues" => {
             let all = issues.by_number.iter().rev();
             let open = all.filter(|(_, issue)| !issue.is_closed && !issue.is_pull_request);
-            let page = page(open, input, |(number, issue)| fields(&state.host, *number, issue));
+            let page = page(open, input, |(number, issue)| asked(*number, issue));
             Reply::data(json!({"viewer": viewer, "repository": {"issues": page}}))
         }
         "OneIssue" => {
@@ -84,7 +97,7 @@ pub fn answer(state: &mut State, call: &Call) -> Option<Reply> {
                 let comment = |it: &Comment| with(it.fields(), json!({"isMinimized": false}));
                 let comments = page(issue.comments.iter(), input, comment);
                 let more = json!({"__typename": "Issue", "comments": comments});
-                with(fields(&state.host, number, issue), more)
+                with(asked(number, issue), more)
             });
             let permission = if issues.is_read_only { "READ" } else { "WRITE" };
             let repository = json!({"viewerPermission": permission, "issueOrPullRequest": found});

@@ -236,3 +236,9 @@ fn read(request: &mut tiny_http::Request) -> Call {
     let host = host.map(|header| header.value.to_string()).unwrap_or_default();
     Call { name, host, method, path, query, input, reply: None }
 }
+
+/// GraphQL tells an app by its type, and not by the `[bot]` in its name.
+fn author(name: &str) -> Value {
+    let app = name.strip_suffix("[bot]");
+    json!({"__typename": app.map_or("User", |_| "Bot"), "login": app.unwrap_or(name)})
+}

@@ -270,7 +270,7 @@ fn facts(state: &State, pull: &Pull) -> Value {
         "isDraft": pull.is_draft,
         "title": pull.title,
         "body": pull.body,
-        "author": {"login": pull.author},
+        "author": super::author(&pull.author),
         "authorAssociation": pull.association,
         "baseRefName": pull.base,
         "headRefName": pull.branch,
@@ -446,7 +446,7 @@ impl GitHub {
             "body": body,
             "createdAt": jiff::Timestamp::from_second(1_800_000_000 + pulls.last_id as i64).unwrap(),
             "authorAssociation": association,
-            "author": {"login": login},
+            "author": super::author(login),
             "isMinimized": false,
         });
         state.into_iter().for_each(|state| words["state"] = state.into());
