@@ -80,7 +80,8 @@ impl Task {
     pub fn submit(self, project: &Project, rest: daemon::New) -> Result<()> {
         let Self { prompt, prompt_file, name, agent, base, plan, json } = self;
         let prompt = prompt_file.map(read_prompt).transpose()?.or(prompt);
-        let request = daemon::New { prompt, name, agent, base, plan, env: Env::of_user(), ..rest };
+        let (env, folder) = (Env::of_user(), std::env::current_dir().ok());
+        let request = daemon::New { prompt, name, agent, base, plan, env, folder, ..rest };
         let sessions = follow_until_started(project, client::ask(project, request)?)?;
         if !json {
             return steer::report_start(&sessions, true);

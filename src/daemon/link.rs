@@ -93,6 +93,7 @@ impl Core {
         Ok(move || {
             let profile = agent::profile(&config, &spec.agent)?;
             let task = prompt::first(&project, &spec, plan.as_ref(), &config, profile)?;
+            crate::workspace::PythonLayer::make(&env)?;
             env.set(vars::AGENT, &spec.agent);
             let (conversation, message) = (&conversation, message.as_deref());
             let (dir, inbox) = (&project.session_dir(id), &project.inbox(id));

@@ -10,7 +10,7 @@ use crate::process::both;
 use crate::session::Origin;
 use crate::session::event::Progress;
 use crate::session::outcome::Restored;
-use crate::workspace::{Pool, Provisioner};
+use crate::workspace::{Pool, Provisioner, PythonLayer};
 use crate::worktree::{Worktree, is_lockfile};
 use crate::{files, landing};
 
@@ -103,6 +103,7 @@ impl Workshop<'_> {
         &self,
         provide: impl FnOnce(&Provisioner) -> Result<Vec<String>>,
     ) -> Result<Vec<String>> {
+        PythonLayer::make(&self.worktree.env)?;
         let detours = self.worktree.plan_detours()?;
         let mut worktree = self.worktree.clone();
         self.worktree.planned_detours()?.apply(&self.worktree.path, &mut worktree.env)?;

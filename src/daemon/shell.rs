@@ -16,6 +16,7 @@ use crate::protocol::daemon::{GetShell, OpenShell, Shell};
 use crate::protocol::host::{Launch, ToHost};
 use crate::protocol::wire;
 use crate::session::view::State;
+use crate::workspace::PythonLayer;
 
 /// Longer than a host takes to kill what ignores SIGHUP.
 const END_PATIENCE: Duration = Duration::from_secs(10);
@@ -41,7 +42,8 @@ impl Core {
 
 pub async fn describe(core: &Handle, GetShell { target, env }: GetShell) -> Result<Shell> {
     let id = resolve(core, target).await?;
-    core.with(move |core| core.shell(id, env)).await
+    let shell = core.with(move |core| core.shell(id, env)).await?;
+    blocking(move || PythonLayer::make(&shell.env).map(|()| shell)).await
 }
 
 pub async fn open(core: &Handle, OpenShell { id, env: user_env }: OpenShell) -> Result<u32> {
@@ -76,6 +78,7 @@ fn find_or_start(launch: &Launch) -> Result<u32> {
     if let Some(pid) = disown(launch)? {
         return Ok(pid);
     }
+    PythonLayer::make(&launch.env)?;
     // Of two clients that ask at once, one fails to start it and finds the other's.
     let started = host::start(launch);
     match disown(launch)? {

@@ -71,6 +71,9 @@ impl Core {
 
 impl Order {
     fn carry_out(self, worktree: &Worktree) -> Result<Sighting> {
+        if let Err(error) = crate::worktree::allowed::follow(worktree) {
+            tracing::warn!("cannot tell direnv and mise of a change: {error:#}");
+        }
         let sighting = self.look(worktree);
         let snapshot = sighting.as_ref().ok().and_then(|it| it.snapshot.as_ref().ok());
         if let Some(what) = worktree.loss(snapshot) {

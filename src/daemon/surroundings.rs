@@ -31,6 +31,7 @@ impl Core {
         let spec = &self.session(id)?.spec;
         let worktree = Worktree::of(&self.project, spec, env);
         let detours = worktree.planned_detours()?;
-        surround(worktree, &self.settings.config, (spec.name.as_str(), spec.port), &detours)
+        let (config, records) = (&self.settings.config, self.project.session_dir(id));
+        surround(worktree, config, (spec.name.as_str(), spec.port), &detours, &records)
     }
 }

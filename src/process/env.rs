@@ -38,6 +38,9 @@ pub mod vars {
     pub const RUN: &str = "SPINNEY_RUN";
     /// Which of the `GIT_CONFIG_KEY_n` are spinney's, as `START END`.
     pub const GIT_SETTINGS: &str = "SPINNEY_GIT_SETTINGS";
+    /// The user's Python environment, and the virtualenv over it; see `workspace::python`.
+    pub const PYTHON_OUTER: &str = "SPINNEY_PYTHON_OUTER";
+    pub const PYTHON_LAYER: &str = "SPINNEY_PYTHON_LAYER";
     /// Marks a daemon's git commands; see `git::leftovers`.
     pub const GIT_OWNER: &str = "SPINNEY_GIT_OWNER";
     /// A filter for the daemon's log, such as `debug`.
@@ -94,18 +97,19 @@ impl Env {
     /// Adds settings for every git that runs with this environment, after the user's own.
     pub fn add_git_settings(&mut self, settings: Vec<(String, String)>) {
         let mut all = self.take_git_settings();
-        let start = all.len();
+        let start = self.own_git_settings().map_or(all.len(), |ours| ours.start);
         all.extend(settings.into_iter().map(|(key, value)| (key.into(), value.into())));
         self.set(vars::GIT_SETTINGS, format!("{start} {}", all.len()));
         self.put_git_settings(all);
     }
 
+    fn own_git_settings(&self) -> Option<std::ops::Range<usize>> {
+        let (start, end) = self.get(vars::GIT_SETTINGS)?.to_str()?.split_once(' ')?;
+        Some(start.parse().ok()?..end.parse().ok()?)
+    }
+
     fn remove_git_settings(&mut self) {
-        let range = self.get(vars::GIT_SETTINGS).and_then(|range| {
-            let (start, end) = range.to_str()?.split_once(' ')?;
-            Some(start.parse::<usize>().ok()?..end.parse().ok()?)
-        });
-        let Some(ours) = range else { return };
+        let Some(ours) = self.own_git_settings() else { return };
         let all = self.take_git_settings().into_iter().enumerate();
         self.put_git_settings(all.filter(|(n, _)| !ours.contains(n)).map(|(_, it)| it).collect());
     }

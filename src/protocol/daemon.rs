@@ -144,6 +144,9 @@ pub struct New {
     pub plan: bool,
     /// Nobody has looked at the issues, so they must pass the rules of `issues.auto`.
     pub is_automatic: bool,
+    /// The client's current folder.
+    #[serde(default)]
+    pub folder: Option<PathBuf>,
     pub env: Env,
 }
 

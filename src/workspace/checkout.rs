@@ -19,7 +19,7 @@ use crate::worktree::deps::layout::is_bookkeeping;
 use crate::worktree::deps::{Item, Kind, Source};
 use crate::worktree::plumbing::path_list;
 use crate::worktree::survey::Survey;
-use crate::worktree::{Worktree, paths};
+use crate::worktree::{Worktree, allowed, paths};
 
 /// The session whose tree is checked.
 #[derive(Clone)]
@@ -71,6 +71,7 @@ impl CleanCheckout {
         let planner = Planner::new(workspace, &snapshot.tree, (&survey, &git, &main_files), task)?;
         let plan = planner.plan(&mut |order| slot.install(order, like, task))?;
         let warnings = clone_into(&slot, &plan, task)?;
+        allowed::settle(&slot.worktree)?;
         if plan.finish_in(workspace, &slot.worktree, &slot.folder.records(), task)? {
             slot.folder.reset_sources()?;
         }

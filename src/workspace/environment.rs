@@ -1,24 +1,34 @@
 //! The environment in which agents, gates and set-up commands run.
 
+use std::path::Path;
+
 use anyhow::Result;
 
+use super::PythonLayer;
 use crate::config::Config;
 use crate::lock::shim;
 use crate::process::vars;
 use crate::text;
-use crate::worktree::Worktree;
 use crate::worktree::deps::Detours;
+use crate::worktree::{Worktree, git_crypt};
 
 /// Lays the variables of a session or a check over the user's environment that `worktree` has.
+/// `records` is the folder for what belongs to it and lies outside its checkout.
 pub fn surround(
     mut worktree: Worktree,
     config: &Config,
     (name, port): (&str, u16),
     detours: &Detours,
+    records: &Path,
 ) -> Result<Worktree> {
     let mut env = std::mem::take(&mut worktree.env);
     let project = &worktree.project;
     worktree.relocate_env(&mut env);
+    PythonLayer::activate(&worktree, records, &mut env)?;
+    let encryption = git_crypt::settings(&worktree.path);
+    if !encryption.is_empty() {
+        env.add_git_settings(encryption);
+    }
     detours.apply(&worktree.path, &mut env)?;
     let (port, path) = (port.to_string(), worktree.path.to_string_lossy());
     let values = [("name", name), ("port", &port), ("worktree", &path)];

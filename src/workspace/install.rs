@@ -12,11 +12,11 @@ use super::plan::{Command, Order, note_run};
 use super::reads::{Observed, ReadWatch, Reads};
 use super::slot::Slot;
 use super::store::{Entry, Install, Rerun, Store};
-use super::{Task, inferred};
+use super::{PythonLayer, Task, inferred};
 use crate::worktree::deps::layout;
 use crate::worktree::deps::{Kind, Rename, kind};
 use crate::worktree::objects::oid;
-use crate::worktree::paths;
+use crate::worktree::{allowed, paths};
 
 /// These put their virtualenvs elsewhere unless they are told otherwise.
 const OUTSIDE_TOOLS: [&str; 6] = ["poetry", "pipenv", "hatch", "conda", "mamba", "bundle"];
@@ -26,7 +26,7 @@ struct Attempt {
     outputs: Vec<PathBuf>,
     /// `None` if the filesystem does not tell.
     reads: Option<Observed>,
-    /// It wrote to a cache or to a copy such as `.env`, neither of which is stored.
+    /// It wrote to a cache, a Python layer or a copy such as `.env`, none of which is stored.
     wrote_beside: bool,
 }
 
@@ -81,6 +81,7 @@ impl Slot {
         let mut given = order.of_main.to_vec();
         given.retain(|it| !self.caches().has(&it.path) && (it.kind == Kind::Other || is_seeded));
         folder.with_cloner(task, |cloner| cloner.provide(&given))?;
+        allowed::settle(&place)?;
         if !is_seeded
             && order.of_main.iter().any(|it| is_virtualenv(&it.source.root.join(&it.path)))
         {
@@ -113,7 +114,9 @@ impl Slot {
             (file.ctime(), file.ctime_nsec()) >= (started.ctime(), started.ctime_nsec())
         };
         let mut cached = caches.iter().flat_map(|path| all_in(&folder.files.join(path)));
-        let wrote_beside = contents() != before || cached.any(|it| it.metadata().is_ok_and(is_new));
+        let wrote_beside = contents() != before
+            || PythonLayer::of(&place.env).is_some_and(|it| it.has_packages())
+            || cached.any(|it| it.metadata().is_ok_and(is_new));
         Ok(Attempt { outputs, reads, wrote_beside })
     }
 

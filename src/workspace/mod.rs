@@ -13,6 +13,7 @@ mod plan;
 mod pool;
 mod priority;
 mod provision;
+mod python;
 mod reads;
 mod slot;
 mod sources;
@@ -41,6 +42,7 @@ pub use checkout::{CleanCheckout, Owner};
 pub use environment::surround;
 pub use pool::Pool;
 pub use provision::Provisioner;
+pub use python::PythonLayer;
 pub use upkeep::Upkeep;
 pub use usage::{Usage, session_cost};
 

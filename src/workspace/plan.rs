@@ -9,7 +9,7 @@ use super::git_settings::GitSettings;
 use super::inferred::{Comparison, Outdated};
 use super::inputs::{self, Inputs};
 use super::store::{Entry, Rerun, STORE, Store};
-use super::{Task, Workspace, wait_for_lock};
+use super::{Task, Workspace, python, wait_for_lock};
 use crate::git::{self, TreeId, loose};
 use crate::worktree::deps::{self, Item, Records, Wanted};
 use crate::worktree::objects::oid;
@@ -181,8 +181,10 @@ impl<'a> Planner<'a> {
             let program = env.find_program(name, &project.main)?.canonicalize().ok()?;
             Some((program.metadata().ok()?.modified().ok()?, program))
         });
-        let key =
-            format!("{:?}", (command, &inputs, &config.env, runtimes, &self.git.sparse_patterns));
+        // What an outside Python already has, `setup` does not install.
+        let python = python::outside(env, &[&project.main]);
+        let sparse = &self.git.sparse_patterns;
+        let key = format!("{:?}", (command, &inputs, &config.env, runtimes, python, sparse));
         let (key, store) = (text::fingerprint(key), Store(self.workspace));
         if let Some(entry) = store.find(&key, self.tree)? {
             return Ok(entry);

@@ -19,7 +19,7 @@ use crate::worktree::deps::{self, Cloned, Cloner, Item, Kind, Outcome, STAGING};
 use crate::worktree::record::{Record, any_paths};
 use crate::worktree::survey::Survey;
 use crate::worktree::tracked::Tracked;
-use crate::worktree::{Provided, Worktree, harness, paths, submodules};
+use crate::worktree::{Provided, Worktree, allowed, harness, paths, submodules};
 
 /// Provided paths that were not there when provisioning ended, such as those that cannot be cloned.
 #[derive(Default, PartialEq, Serialize, Deserialize)]
@@ -61,6 +61,7 @@ impl Provisioner<'_> {
         }
         let mut notes = self.clone_items(&survey, &items)?.notes();
         self.link_harness(&survey, |_| true)?;
+        allowed::begin(worktree)?;
         if plan.finish_in(workspace, worktree, &records, task)? {
             let is_new = |item: &&Item| {
                 !clones.iter().any(|it| it.item.path == item.path && !it.at.starts_with(&pool))

@@ -14,7 +14,7 @@ use super::folder::{Folder, numbers};
 use super::git_settings::GitSettings;
 use super::plan::MainFiles;
 use super::view::OtherCheckouts;
-use super::{BETWEEN_TRIES, Task, Workspace, surround};
+use super::{BETWEEN_TRIES, PythonLayer, Task, Workspace, surround};
 use crate::files::{self, unless_missing};
 use crate::git::CommitId;
 use crate::process::Cancel;
@@ -126,7 +126,8 @@ impl Slot {
     fn surround(&mut self, workspace: &Workspace, detours: &Detours) -> Result<()> {
         let worktree = Worktree { env: workspace.env.clone(), ..self.worktree.clone() };
         let name = format!("check{}", self.port);
-        self.worktree = surround(worktree, &workspace.config, (&name, self.port), detours)?;
+        self.worktree =
+            surround(worktree, &workspace.config, (&name, self.port), detours, &self.folder.dir)?;
         Ok(())
     }
 
@@ -139,7 +140,8 @@ impl Slot {
         let mut workspace = self.folder.workspace.clone();
         let others = OtherCheckouts::of(&workspace, &self.folder.files, &main_files.ignored);
         others.rewrite(&mut workspace.env);
-        self.surround(&workspace, detours).map(|()| others)
+        self.surround(&workspace, detours)?;
+        PythonLayer::make_empty(&self.worktree.env).map(|()| others)
     }
 
     pub fn caches(&self) -> &Caches {

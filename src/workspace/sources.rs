@@ -16,7 +16,7 @@ use crate::files::unless_missing;
 use crate::git::{CommitId, Git, TreeId};
 use crate::worktree::plumbing::{IN_PARALLEL, new_entries, path_list, paths_in, records};
 use crate::worktree::tracked::Tracked;
-use crate::worktree::{objects::oid, paths};
+use crate::worktree::{git_crypt, objects::oid, paths};
 
 pub struct Sources<'a> {
     pub workspace: &'a Workspace,
@@ -43,6 +43,7 @@ impl Sources<'_> {
         fs::write(self.git_dir.join("HEAD"), format!("{head}\n"))?;
         fs::write(link, format!("gitdir: {}\n", self.git_dir.display()))?;
         settings.copy_to(&self.git_dir)?;
+        git_crypt::link_keys(shared, &self.git_dir)?;
         if shared.join("reftable").is_dir() {
             fs::create_dir(self.git_dir.join("reftable"))?;
             self.git().args(["update-ref", "--no-deref", "HEAD"]).arg(head).run()?;

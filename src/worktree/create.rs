@@ -10,7 +10,7 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::plumbing::IN_PARALLEL;
 use super::record::{Claim, MARKER, holds, own_git_dir};
-use super::{Worktree, paths};
+use super::{Worktree, allowed, git_crypt, paths, sparse};
 use crate::files::{self, unless_missing};
 use crate::git::{self, CommitId, Git};
 use crate::process::Scope;
@@ -130,16 +130,22 @@ impl Worktree {
         make_root(&self.project, root)?;
         let add =
             ["worktree", "add", "--quiet", "--no-checkout", "--lock", "--reason", token, "--"];
-        self.in_main().args(add).arg(&self.path).arg(&self.branch).run()
+        Git::with_env(&sparse::model(self)?, &self.env)
+            .args(add)
+            .arg(&self.path)
+            .arg(&self.branch)
+            .run()
     }
 
     /// The slow half of `git worktree add`, which need not queue.
     fn check_out(&self, token: &str, prefill: impl FnOnce(&CommitId)) -> Result<()> {
         let git = || Git::with_env(&self.path, &self.env);
         let head = self.head()?.commit;
+        git_crypt::link_keys(&self.project.git_dir, &self.own_git_dir()?)?;
         prefill(&head);
         let reset = ["reset", "--hard", "--quiet", "--no-recurse-submodules"];
         git().args(IN_PARALLEL).args(reset).run()?;
+        allowed::begin(self)?;
         // As `git worktree add` does: hooks in an ignored folder have not been cloned yet.
         let hooks =
             self.in_main().args(["rev-parse", "--path-format=absolute", "--git-path", "hooks"]);

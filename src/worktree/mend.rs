@@ -135,6 +135,7 @@ impl Worktree {
         if let Some(claim) = self.recall::<Claim>()? {
             files::write_durable(&admin.join(MARKER), claim.token)?;
         }
+        super::git_crypt::link_keys(&self.project.git_dir, &admin)?;
         self.plumbing_in(&fresh).args(["read-tree", "HEAD"]).run()?;
         link(&self.path, &admin)?;
         self.set_head(&Head { branch: Some(self.branch.clone()), commit, merging: Vec::new() })

@@ -1,6 +1,7 @@
 //! A session's worktree: making it, reading its changes and removing it.
 
 mod adopt;
+pub(crate) mod allowed;
 mod carry;
 pub(crate) mod create;
 pub(crate) mod deps;
@@ -9,6 +10,7 @@ pub(crate) mod disk;
 mod dropping;
 mod edits;
 mod first_paths;
+pub(crate) mod git_crypt;
 pub(crate) mod harness;
 mod index;
 pub mod kept;
@@ -25,6 +27,7 @@ mod restore;
 mod rules;
 mod skills;
 mod snapshot;
+pub(crate) mod sparse;
 pub mod stack;
 mod start;
 mod stored;

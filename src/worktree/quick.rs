@@ -93,6 +93,7 @@ impl Worktree {
             return Ok(None);
         }
 
+        super::git_crypt::refuse_plain_text(self, &last.from, &present)?;
         update_index(git, &seeds, &present)?;
         let hashed = git().args(["ls-files", "-z", "--stage"]).bytes()?;
         for line in records(&hashed) {

@@ -133,7 +133,7 @@ impl Worktree {
                 || files::write_durable(&list, path_list(self.files_to_keep(staged.as_ref())?)),
                 || {
                     self.commit_work(&mut removal, exists)?;
-                    let edited = self.edits_in_clones(None)?;
+                    let edited = with_whole_repositories(self.edits_in_clones(None)?);
                     if edited.is_empty() {
                         Ok(())
                     } else {
@@ -319,6 +319,17 @@ impl Worktree {
     pub(super) fn kept_dir(&self, removal: &Removal) -> PathBuf {
         self.project.session_dir(self.id).join("kept").join(&removal.name)
     }
+}
+
+/// A repository with new commits is kept whole: its changed files alone would not fit a clone that
+/// is made later, from packages that have moved on. Any `git status` writes the index.
+fn with_whole_repositories(mut edits: Vec<PathBuf>) -> Vec<PathBuf> {
+    let repository = |path: &PathBuf| {
+        let git_dir = path.ancestors().find(|it| it.ends_with(".git"))?;
+        git_dir.parent().filter(|_| !path.ends_with(".git/index")).map(Path::to_owned)
+    };
+    edits.extend(edits.iter().filter_map(repository).collect::<BTreeSet<_>>());
+    super::paths::outermost(edits)
 }
 
 pub(super) fn listed_in(list: &Path) -> Result<Vec<PathBuf>> {

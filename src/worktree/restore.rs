@@ -8,7 +8,7 @@ use anyhow::{Context, Result, bail, ensure};
 use super::plumbing::{Head, IN_PARALLEL, LandingJournal};
 use super::record::{Claim, MARKER, own_git_dir};
 use super::remove::{Removal, Step, listed_in};
-use super::{Worktree, disk, paths};
+use super::{Worktree, disk, git_crypt, paths};
 use crate::files;
 use crate::git::{self, CommitId, TreeId};
 
@@ -121,6 +121,7 @@ impl Worktree {
         for name in KEPT_GIT_FILES {
             disk::transfer(&kept.join("git").join(name), &admin.join(name))?;
         }
+        git_crypt::link_keys(&self.project.git_dir, &admin)?;
         self.restore_head(head, &removal)?;
         if let Some(tree) = &removal.tree {
             let checkout = self.plumbing().env("GIT_ATTR_SOURCE", &head.commit);

@@ -149,6 +149,7 @@ impl Worktree {
             }
         }
         check_limits(&untracked)?;
+        super::git_crypt::refuse_plain_text(self, from, &present)?;
         for path in submodules.iter().filter(|path| self.path.join(path).join(".git").exists()) {
             self.check_submodule(path, present.contains(&&**path))?;
         }

@@ -15,6 +15,7 @@ mod counts;
 #[cfg(debug_assertions)]
 mod crashes;
 mod demo;
+mod developer_tools;
 mod doctor;
 mod dropping;
 mod exec;

@@ -211,6 +211,10 @@ impl Planner {
     fn take_in_work(&self, spec: &Spec) -> Result<()> {
         let git_dir = &self.project.git_dir;
         let worktree = Worktree::of(&self.project, spec, self.request.env.clone());
+        self.request
+            .folder
+            .iter()
+            .try_for_each(|it| worktree::sparse::started_in(&worktree, it))?;
         let is_remote =
             spec.origin == Origin::ExistingBranch && !self.branches.contains(&spec.branch);
         let remote_tip = if is_remote { self.remote_tip(&spec.branch)? } else { None };

@@ -106,6 +106,7 @@ impl NewSessions {
             after: self.start.chosen(Way::After).collect(),
             base: self.start.chosen(Way::Base).next(),
             env,
+            folder: std::env::current_dir().ok(),
             ..New::default()
         };
         cx.jobs.ask(request, |model, answer| {

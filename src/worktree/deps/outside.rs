@@ -16,7 +16,7 @@ use crate::worktree::record::Record;
 use crate::worktree::{Worktree, paths};
 
 const LIST_SITE_FOLDERS: &str =
-    "import site; print(*site.getsitepackages(), site.getusersitepackages(), sep='\\n')";
+    "import sys; print(*(it for it in sys.path if it.endswith('-packages')), sep='\\n')";
 
 #[derive(Default, PartialEq, Serialize, Deserialize)]
 pub struct Detours {

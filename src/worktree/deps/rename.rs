@@ -13,9 +13,10 @@ use crate::process::Env;
 use crate::worktree::Worktree;
 
 /// Variables that tell tools where code is. An activated virtualenv sets the first two.
-const CODE_VARS: [&str; 12] = [
+const CODE_VARS: [&str; 13] = [
     "PATH",
     "VIRTUAL_ENV",
+    "CONDA_PREFIX",
     "PYTHONPATH",
     "UV_PROJECT_ENVIRONMENT",
     "NODE_PATH",
