@@ -100,6 +100,7 @@ fn start(project: Project, detached: bool) -> Result<()> {
         other => other?,
     }
     let _presence = presence.claim()?;
+    crate::process::allow_many_open_files();
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let served = runtime.block_on(serve(project, detached));
     // Deleting old worktrees can take seconds, and the next daemon carries on with it.

@@ -18,7 +18,12 @@ use crate::worktree::{MAX_QUICK_PATHS, Visible};
 /// How often things are looked at when the system gives no more watches.
 const POLL: Duration = Duration::from_secs(2);
 const POLL_NOTICE: &str = "The system's limit on watched folders is used up, so changes show within \
-    2 s instead of at once. Raise fs.inotify.max_user_watches and max_user_instances";
+    2 s instead of at once";
+const WATCH_LIMIT: &str = if cfg!(target_os = "macos") {
+    "`ulimit -Hn`"
+} else {
+    "fs.inotify.max_user_watches and max_user_instances"
+};
 
 pub struct Watcher {
     orders: Sender<Order>,
@@ -84,7 +89,7 @@ impl Watcher {
     }
 
     pub fn notice(&self) -> Option<String> {
-        self.is_polling.then(|| POLL_NOTICE.into())
+        self.is_polling.then(|| format!("{POLL_NOTICE}. Raise {WATCH_LIMIT}"))
     }
 
     /// The paths that changed since the last call, if all of them are known.

@@ -17,12 +17,14 @@ use crate::{agent, built_in, shell, text, tracker};
 const VERSION_LIMITS: Limits = Limits { time: Duration::from_secs(20), bytes: 1 << 20 };
 
 pub fn git(Patient { dir, env, .. }: &Patient) -> Result<Vec<Finding>> {
-    let (about, install) = (About("git"), "Install git 2.41 or later, first on PATH");
+    let about = About("git");
     let Ok(version) = git::version(dir, env) else {
-        return Ok(vec![about.failure("no git runs", install)]);
+        return Ok(vec![about.failure("no git runs", git::how_to_upgrade(""))]);
     };
     if !git::is_recent(&version) {
-        return Ok(vec![about.failure(format!("{version} is too old"), install)]);
+        return Ok(vec![
+            about.failure(format!("{version} is too old"), git::how_to_upgrade(&version)),
+        ]);
     }
     let identity = |options: &[&str]| {
         let ask = |who| Git::with_env(dir, env).args(options).args(["var", who]).text();

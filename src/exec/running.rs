@@ -20,6 +20,6 @@ impl Running {
     /// leads, those with its marker, and their descendants. The child must not have been waited for,
     /// or its id could be another's.
     pub fn end_tree(&self) {
-        tree::end_run(self.marker.as_ref(), Some(self.child.id()), Signal::TERM, tree::GRACE);
+        tree::end_run(self.marker.as_ref(), Some(self.child.id()), None, Signal::TERM, tree::GRACE);
     }
 }

@@ -154,14 +154,24 @@ pub fn require_recent(dir: &Path, env: &Env) -> Result<()> {
     let version = version(dir, env)?;
     ensure!(
         is_recent(&version),
-        "spinney needs git 2.41 or later, and the one on PATH is {version}. Install a newer one, \
-         run `spinney shutdown`, and try again"
+        "spinney needs git 2.41 or later, and the one on PATH is {version}. {}, run \
+         `spinney shutdown`, and try again",
+        how_to_upgrade(&version)
     );
     Ok(())
 }
 
 pub fn version(dir: &Path, env: &Env) -> Result<String> {
     Ok(Git::with_env(dir, env).arg("version").text()?.trim_start_matches("git version ").into())
+}
+
+/// Apple's git is renewed only with Xcode.
+pub fn how_to_upgrade(version: &str) -> &'static str {
+    if cfg!(target_os = "macos") || version.contains("Apple") {
+        "Run `brew install git`, put it first on PATH"
+    } else {
+        "Install git 2.41 or later, first on PATH"
+    }
 }
 
 pub fn is_recent(version: &str) -> bool {

@@ -13,6 +13,7 @@ mod osc;
 mod program;
 mod scrolling;
 mod server;
+mod terminal;
 mod viewer;
 
 use std::fs::File;
@@ -50,7 +51,8 @@ pub fn start(launch: &Launch) -> Result<()> {
 pub fn start_with(mut command: Command, launch: &Launch) -> Result<()> {
     let (host_input, mut to_host) = io::pipe()?;
     let (mut from_host, host_output) = io::pipe()?;
-    command.env_clear().current_dir("/");
+    // With no variable at all, it would be taken for one of its program's processes.
+    command.env_clear().env("PWD", "/").current_dir("/");
     // The host holds this lock, as its stderr, until it listens.
     files::create_private_dir(&launch.history)?;
     let starting = File::create(launch.history.join(STARTING))?;

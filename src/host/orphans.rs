@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use rustix::process::Signal;
 
-use crate::process::tree::Marker;
+use crate::process::tree::{self, Identity, Marker};
 
 /// Between SIGHUP and SIGKILL.
 pub const GRACE: Duration = Duration::from_secs(2);
@@ -24,13 +24,25 @@ impl Run {
         let _ = serde_json::to_vec(marker).map(|text| fs::write(&self.0, text));
     }
 
+    /// For a program whose marker cannot be read.
+    pub fn note_program(&self, marker: &Marker, pid: u32) {
+        let note = serde_json::to_vec(&(marker, Identity::of_pid(pid)));
+        let _ = note.map(|text| fs::write(self.0.with_extension("program"), text));
+    }
+
+    fn program(&self, marker: &Marker) -> Option<Identity> {
+        let note = fs::read(self.0.with_extension("program")).ok()?;
+        let (run, program): (Marker, _) = serde_json::from_slice(&note).ok()?;
+        (run == *marker).then_some(program)
+    }
+
     pub fn marker(&self) -> Option<Marker> {
         serde_json::from_slice(&fs::read(&self.0).ok()?).ok()
     }
 
     /// See [`Marker::end`] for `leader`.
     pub fn end(&self, marker: &Marker, leader: Option<u32>) {
-        marker.end(leader, Signal::HUP, GRACE);
+        tree::end_run(Some(marker), leader, self.program(marker), Signal::HUP, GRACE);
         if self.marker().as_ref() == Some(marker) {
             let _ = fs::remove_file(&self.0);
         }

@@ -3,15 +3,18 @@
 use std::fs::File;
 use std::io::Read;
 use std::os::fd::BorrowedFd;
+use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
-use portable_pty::{CommandBuilder, MasterPty, PtySize};
+use portable_pty::{MasterPty, PtySize};
 use rustix::event::PollFd;
 use rustix::fs::{Mode, OFlags};
 use rustix::process::{Pid, Signal, WaitId, WaitIdOptions};
 use rustix::termios::{self, LocalModes, OptionalActions};
 
 use super::connection::{Outbox, must_wait};
+use super::terminal;
+use crate::exec::Launcher;
 use crate::process::Env;
 use crate::protocol::host::{Launch, PaneSize};
 
@@ -51,15 +54,11 @@ pub struct Program {
 impl Program {
     pub fn start(launch: &Launch, size: PaneSize) -> Result<Self> {
         let (name, dir) = (launch.program.display(), &launch.dir);
-        // portable-pty would start in the home folder instead.
         ensure!(dir.is_dir(), "cannot run {name}: there is no folder {}", dir.display());
         let program = launch.env.find_program(&launch.program.to_string_lossy(), dir);
         let program = program.with_context(|| format!("cannot run {name}: no such program"))?;
-        let mut command = CommandBuilder::new(program);
-        command.args(&launch.args);
-        command.cwd(dir);
-        command.env_clear();
-        environment(launch).iter().for_each(|(name, value)| command.env(name, value));
+        let mut command = Command::new(program);
+        command.args(&launch.args).current_dir(dir);
 
         let pair = portable_pty::native_pty_system().openpty(pty_size(size))?;
         let descriptor = pair.master.as_raw_fd().context("the PTY has no descriptor")?;
@@ -67,17 +66,16 @@ impl Program {
         let master = unsafe { BorrowedFd::borrow_raw(descriptor) }.try_clone_to_owned()?;
         rustix::io::ioctl_fionbio(&master, true)?;
         let path = pair.master.tty_name().context("the PTY has no name")?;
-        let flags = OFlags::RDWR | OFlags::NOCTTY | OFlags::NONBLOCK | OFlags::CLOEXEC;
-        let slave = rustix::fs::open(path, flags, Mode::empty())?;
+        let flags = OFlags::RDWR | OFlags::NOCTTY | OFlags::CLOEXEC;
+        let slave = rustix::fs::open(&path, flags | OFlags::NONBLOCK, Mode::empty())?;
         let mut settings = termios::tcgetattr(&slave)?;
         settings.input_modes |= termios::InputModes::IUTF8;
         termios::tcsetattr(&slave, OptionalActions::Now, &settings)?;
 
-        let child =
-            pair.slave.spawn_command(command).with_context(|| format!("cannot run {name}"))?;
-        let pid = child.process_id().and_then(|id| Pid::from_raw(id as i32));
+        terminal::run_in(rustix::fs::open(&path, flags, Mode::empty())?, &mut command)?;
+        let running = Launcher::new(&mut command).env(&environment(launch)).start()?;
         Ok(Self {
-            pid: pid.context("the program has no process id")?,
+            pid: Pid::from_child(&running.child),
             pty: pair.master,
             master: master.into(),
             slave: slave.into(),
@@ -151,6 +149,7 @@ impl Program {
     /// Whether some of the last message is still in the terminal. Empties its input.
     pub fn left_message_unread(&mut self) -> bool {
         let Some(typed_since) = self.typed_since_message else { return false };
+        let _ = terminal::come_to_front(&self.slave);
         // In canonical mode an unfinished line would not be counted.
         if let Ok(mut settings) = termios::tcgetattr(&self.slave) {
             settings.local_modes.remove(LocalModes::ICANON | LocalModes::ECHO);

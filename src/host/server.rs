@@ -99,6 +99,7 @@ impl Server {
             .and_then(|history| Ok((history, Program::start(&launch, size)?)));
         let (mut history, program) =
             started.inspect_err(|_| drop(fs::remove_file(&launch.socket)))?;
+        Run::in_dir(&launch.history).note_program(&launch.marker, program.pid());
         history.absorb_screen();
         let mut emulator = Emulator::new(size, history);
         emulator.socket_dir = launch.socket.parent().map(Into::into);
@@ -291,11 +292,10 @@ impl Server {
         }
         let gone = Arc::<AtomicBool>::default();
         self.phase = Phase::Ending(gone.clone());
-        let (marker, pid, alarm) =
-            (self.launch.marker.clone(), self.program.pid(), self.alarm.clone());
+        let (marker, alarm) = (self.launch.marker.clone(), self.alarm.clone());
         let run = Run::in_dir(&self.launch.history);
         std::thread::spawn(move || {
-            run.end(&marker, Some(pid));
+            run.end(&marker, Some(std::process::id()));
             gone.store(true, Ordering::SeqCst);
             let _ = (&*alarm).write(&[0]);
         });

@@ -11,6 +11,7 @@ use crate::config::Gate;
 use crate::gate;
 use crate::git::{CommitId, Git, TreeId};
 use crate::worktree::plumbing::{Head, as_path, path_list, records};
+use crate::worktree::spelling::OnDisk;
 use crate::worktree::{Staged, Worktree, disk};
 
 /// A merge that was worked out in git's objects, and how far it has reached the disk.
@@ -245,14 +246,18 @@ pub(crate) fn obstacles(
     let diff = ["diff-tree", "-r", "-z", "--name-only", "--diff-filter=A"];
     let added = worktree.plumbing().args(diff).args([from, to]).bytes()?;
     let changed: HashSet<PathBuf> = worktree.changed_paths(from, to)?.into_iter().collect();
-    let mut obstacles = BTreeSet::new();
+    let (mut obstacles, mut on_disk) = (BTreeSet::new(), OnDisk::new(&worktree.path));
     for path in records(&added).map(as_path) {
         // A changed path above an added one is a tracked file that becomes a folder.
         for above in path.ancestors().filter(|above| *above == path || !changed.contains(*above)) {
             if disk::entry_at(&worktree.path, above)?
                 .is_some_and(|it| above == path || !it.is_dir())
             {
-                obstacles.insert(above.to_owned());
+                // Git itself replaces a tracked file whose name changes only in case.
+                let found = on_disk.path(above);
+                if found == above || !changed.contains(&found) {
+                    obstacles.insert(above.to_owned());
+                }
             }
         }
     }

@@ -12,6 +12,7 @@ use crate::process::Cancel;
 use crate::process::tree::Marker;
 use crate::text;
 use crate::worktree::plumbing::{as_path, records};
+use crate::worktree::spelling::OnDisk;
 use crate::worktree::{Worktree, disk};
 
 /// Takes the files from `from` to `to`, then calls `move_branch`. If that fails, they follow `HEAD`.
@@ -50,11 +51,11 @@ fn refuse_to_overwrite(
     let git = || worktree.plumbing_in(checkout);
     let diff = ["diff-tree", "-r", "-z", "--name-only", "--diff-filter=A"];
     let added = git().args(diff).args([from, to]).bytes()?;
-    let mut taken = BTreeSet::new();
+    let (mut taken, mut on_disk) = (BTreeSet::new(), OnDisk::new(checkout));
     for path in records(&added).map(as_path) {
         for above in path.ancestors() {
             if disk::entry_at(checkout, above)?.is_some_and(|it| above == path || !it.is_dir()) {
-                taken.insert(above);
+                taken.insert(on_disk.path(above));
             }
         }
     }

@@ -81,12 +81,12 @@ fn start_go_between(work: impl FnOnce()) -> io::Result<Pid> {
     )
 }
 
-fn exit(code: i32) -> ! {
+pub fn exit(code: i32) -> ! {
     // SAFETY: `_exit` has no preconditions. It skips the handlers that belong to the parent.
     unsafe { libc::_exit(code) }
 }
 
-fn block_signals() {
+pub fn block_signals() {
     let mut all = std::mem::MaybeUninit::uninit();
     // SAFETY: `sigfillset` initialises the set before `sigprocmask` reads it.
     unsafe {
@@ -96,7 +96,7 @@ fn block_signals() {
 }
 
 /// A pipe left open here would not end when the command closes it.
-fn close_all_but(kept: &[Option<RawFd>]) {
+pub fn close_all_but(kept: &[Option<RawFd>]) {
     let entries = fs::read_dir("/dev/fd").into_iter().flatten().flatten();
     let open: Vec<RawFd> =
         entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect();

@@ -16,6 +16,7 @@ mod table;
 mod ticket;
 mod times;
 mod watch;
+mod witness;
 mod wrapper;
 
 use anyhow::Result;

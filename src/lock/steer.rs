@@ -2,8 +2,6 @@
 
 use std::cell::OnceCell;
 use std::ffi::OsString;
-use std::fs;
-use std::path::Path;
 use std::sync::mpsc;
 use std::time::Duration;
 
@@ -22,13 +20,17 @@ const RELEASE: Duration = Duration::from_secs(10);
 
 /// Ends the command of `holder` and all that it started. Returns when its locks are free.
 ///
-/// The recorded pid is never used: it may come from a sandbox, and mean another process here.
+/// Linux never uses the recorded pid: it may come from a sandbox, and mean another process here.
 pub fn end(project: &Project, holder: &LockUser) -> Result<()> {
     let table = Table::of(project);
     let record = table.read()?.into_iter().find(|record| record.user == *holder);
     let id = record.with_context(|| format!("`{}` has already ended", holder.command))?.id;
     if !holder.run.as_deref().is_some_and(stop_script) {
-        end_command(&table, &id);
+        #[cfg(target_os = "linux")]
+        let command = kept_process(&table.dir.join(&id));
+        #[cfg(not(target_os = "linux"))]
+        let command = recorded_process(holder);
+        end_command(command, &id);
     }
 
     let (ended, has_ended) = mpsc::channel();
@@ -57,14 +59,13 @@ fn stop_script(run: &str) -> bool {
     pid.is_some_and(|pid| kill_process(pid, Signal::TERM).is_ok())
 }
 
-fn end_command(table: &Table, id: &str) {
+fn end_command(command: Option<u32>, id: &str) {
     let prefix = format!("{}=", vars::LOCKS);
     let is_inside = |process: &sysinfo::Process| {
         let mut lists =
             process.environ().iter().filter_map(|it| it.to_str()?.strip_prefix(&prefix));
         lists.any(|list| list.split(',').any(|held| held == id))
     };
-    let command = kept_process(&table.dir.join(id));
     // The pid alone could be reused while the rest of the tree is ending.
     let started = OnceCell::new();
     let is_command = |process: &sysinfo::Process| {
@@ -75,8 +76,10 @@ fn end_command(table: &Table, id: &str) {
 }
 
 /// The process whose end the keeper of `request` waits for, as the kernel names it to us.
-/// This finds a command that has cleared or overwritten its environment. It needs Linux's /proc.
-fn kept_process(request: &Path) -> Option<u32> {
+/// This finds a command that has cleared or overwritten its environment.
+#[cfg(target_os = "linux")]
+fn kept_process(request: &std::path::Path) -> Option<u32> {
+    use std::fs;
     let request = request.canonicalize().ok()?;
     fs::read_dir("/proc").ok()?.flatten().find_map(|process| {
         let open: Vec<_> = fs::read_dir(process.path().join("fd")).ok()?.flatten().collect();
@@ -106,4 +109,22 @@ pub fn put_first(project: &Project, waiters: &[LockUser]) -> Result<()> {
     // Each waiter sleeps until the one before it ends, and that may now be another.
     records.iter().for_each(|record| table.ring(&record.id));
     written
+}
+
+/// The command of `holder`, whose environment macOS may hide. It has taken the place of the process
+/// that asked for the lock, or else runs below that and its helpers.
+#[cfg(not(target_os = "linux"))]
+fn recorded_process(holder: &LockUser) -> Option<u32> {
+    let mut system = System::new().ok()?;
+    system.refresh_processes_specifics(ProcessesToUpdate::All, true, ProcessRefreshKind::nothing());
+    let asker = system.process(sysinfo::Pid::from_u32(holder.pid));
+    // One that began later has only been given the same pid.
+    let mut pending = vec![asker.filter(|it| it.start_time() as i64 <= holder.since.as_second())?];
+    while let Some(process) = pending.pop() {
+        if process.name() != "spinney" {
+            return Some(process.pid().as_u32());
+        }
+        pending.extend(system.processes().values().filter(|it| it.parent() == Some(process.pid())));
+    }
+    None
 }

@@ -15,8 +15,9 @@ use anyhow::{Context, Result};
 use rustix::process::{Pid, Signal, WaitOptions};
 use serde::{Deserialize, Serialize};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
-use signal_hook::iterator::{SignalsInfo, exfiltrator::WithRawSiginfo};
+use signal_hook::iterator::Signals;
 
+use super::witness::Witness;
 use super::{EXIT_NOT_LOCKED, Ticket, keeper};
 use crate::exec::Launcher;
 use crate::process::tree;
@@ -106,13 +107,16 @@ fn stand_in_front(mut back: UnixStream, child: Pid, say: fn(&str)) -> ! {
         match rmp_serde::from_read(&back) {
             Ok(Message::Ready) => {
                 let passed = [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2];
-                signals = SignalsInfo::<WithRawSiginfo>::new(passed).ok();
+                let witness = Witness::start().ok();
+                signals = Signals::new(passed).ok().map(|signals| (signals, witness));
                 let _ = back.write_all(&[0]);
             }
             Ok(Message::Started(pid)) => {
                 command = Some(pid);
-                if let (Some(signals), Some(pid)) = (signals.take(), Pid::from_raw(pid as i32)) {
-                    thread::spawn(move || pass_on(signals, pid));
+                if let (Some((signals, witness)), Some(pid)) =
+                    (signals.take(), Pid::from_raw(pid as i32))
+                {
+                    thread::spawn(move || pass_on(signals, witness, pid));
                 }
             }
             Ok(Message::Ended(status)) => exit_as(ExitStatus::from_raw(status)),
@@ -134,13 +138,13 @@ fn stand_in_front(mut back: UnixStream, child: Pid, say: fn(&str)) -> ! {
     exit(EXIT_NOT_LOCKED.into())
 }
 
-fn pass_on(mut signals: SignalsInfo<WithRawSiginfo>, command: Pid) {
-    for info in signals.forever() {
-        // SAFETY: the kernel filled `info`; the pid is zero if no process sent the signal.
-        let is_from_kernel = unsafe { info.si_pid() } == 0;
-        // The terminal's keys reach the command directly.
-        let is_key = is_from_kernel && matches!(info.si_signo, SIGINT | SIGQUIT);
-        if let Some(signal) = Signal::from_named_raw(info.si_signo).filter(|_| !is_key) {
+fn pass_on(mut signals: Signals, mut witness: Option<Witness>, command: Pid) {
+    for signal in signals.forever() {
+        // The terminal's keys go to the whole group, so they reach the command directly.
+        let has_arrived = matches!(signal, SIGINT | SIGQUIT)
+            && witness.as_mut().is_some_and(|witness| witness.has_seen(signal))
+            && rustix::process::getpgid(Some(command)) == Ok(rustix::process::getpgrp());
+        if let Some(signal) = Signal::from_named_raw(signal).filter(|_| !has_arrived) {
             let _ = rustix::process::kill_process(command, signal);
         }
     }

@@ -1,8 +1,10 @@
 //! Ends everything that one run of a command started, and nothing else.
 //!
 //! A run is known by a marker in its environment. A stored pid could have been reused, and a
-//! process group misses children that left it.
+//! process group misses children that left it. An environment can be cleared, and macOS hides that
+//! of its own programs, such as `/bin/sh`. Such a process goes with the others in its session.
 
+use std::cell::RefCell;
 use std::collections::HashSet;
 use std::ffi::OsString;
 use std::fs::{self, File};
@@ -40,17 +42,44 @@ impl Marker {
 
     /// [`end_run`] of the run with this marker.
     pub fn end(&self, leader: Option<u32>, signal: Signal, grace: Duration) {
-        end_run(Some(self), leader, signal, grace);
+        end_run(Some(self), leader, None, signal, grace);
     }
 }
 
 /// Sends `signal` to a run's processes, then SIGKILL to those left after `grace`. Returns when they
 /// are gone. `leader`, a process that the caller started and has not reaped, also finds those in its
 /// session or group that cleared or overwrote their environment.
-pub fn end_run(marker: Option<&Marker>, leader: Option<u32>, signal: Signal, grace: Duration) {
+/// `known` is a process of the run, whatever its environment.
+pub fn end_run(
+    marker: Option<&Marker>,
+    leader: Option<u32>,
+    known: Option<Identity>,
+    signal: Signal,
+    grace: Duration,
+) {
     let entry = marker.map(|marker| OsString::from(format!("{}={}", vars::RUN, marker.0)));
-    end_trees(signal, grace, leader.and_then(start_of), |process| {
+    let is_marked = |process: &sysinfo::Process| {
         entry.as_ref().is_some_and(|entry| process.environ().contains(entry))
+            || known == Some(Identity::of(process))
+    };
+    let since = leader.and_then(start_of);
+    // A marked run starts in a session of its own. macOS starts every application in session 1.
+    let own = rustix::process::getsid(None).ok().map(|it| it.as_raw_pid() as u32);
+    let sessions = RefCell::new(HashSet::new());
+    let note_sessions = |system: &System| {
+        let marked = system.processes().values().filter(|it| is_marked(it));
+        let found = marked.filter_map(sysinfo::Process::session_id);
+        sessions
+            .borrow_mut()
+            .extend(found.filter(|it| it.as_u32() > 1 && Some(it.as_u32()) != own));
+    };
+    let is_beside_marked = |process: &sysinfo::Process| {
+        process.environ().is_empty()
+            && process.session_id().is_some_and(|session| sessions.borrow().contains(&session))
+    };
+    end_trees(signal, grace, since, note_sessions, |process| {
+        is_marked(process)
+            || is_beside_marked(process)
             || leader.is_some_and(|leader| is_led_by(process, leader))
     });
 }
@@ -66,14 +95,15 @@ fn is_led_by(process: &sysinfo::Process, leader: u32) -> bool {
 
 /// Ends `root`, unless it is this process, and its descendants: TERM, then KILL after [`GRACE`].
 pub fn end_below(root: u32) {
-    end_trees(Signal::TERM, GRACE, None, |process| process.pid().as_u32() == root);
+    end_where(|process| process.pid().as_u32() == root);
 }
 
-/// No root began before `since`, a time of [`start_of`].
+/// No root began before `since`, a time of [`start_of`]. `survey` sees each list of processes first.
 fn end_trees(
     signal: Signal,
     grace: Duration,
     since: Option<u64>,
+    survey: impl Fn(&System),
     is_root: impl Fn(&sysinfo::Process) -> bool,
 ) {
     let started = Instant::now();
@@ -81,11 +111,13 @@ fn end_trees(
     let mut asked = HashSet::new();
     let mut pause = Duration::from_millis(1);
     while started.elapsed() < grace + KILL_WAIT {
-        known = members(since, &is_root, &known);
+        let Some(system) = processes(since) else { return };
+        survey(&system);
+        known = members(&system, &is_root, &known);
         if known.is_empty() {
             return;
         }
-        for pid in known.iter().filter_map(|(pid, _)| Pid::from_raw(pid.as_u32() as i32)) {
+        for pid in known.iter().filter_map(|it| Pid::from_raw(it.pid as i32)) {
             // An error means that the process has just gone.
             if asked.insert(pid) {
                 let _ = rustix::process::kill_process(pid, signal);
@@ -100,20 +132,23 @@ fn end_trees(
     }
 }
 
-/// Live processes that are roots or `known`, and their descendants.
-fn members(
-    since: Option<u64>,
-    is_root: impl Fn(&sysinfo::Process) -> bool,
-    known: &HashSet<Identity>,
-) -> HashSet<Identity> {
-    let Ok(mut system) = System::new() else { return HashSet::new() };
+fn processes(since: Option<u64>) -> Option<System> {
+    let mut system = System::new().ok()?;
     let details = ProcessRefreshKind::nothing().without_tasks().with_environ(UpdateKind::Always);
     let recent = since.and_then(started_since);
     let wanted = recent.as_deref().map_or(ProcessesToUpdate::All, ProcessesToUpdate::Some);
     system.refresh_processes_specifics(wanted, true, details);
-    let identity = |process: &sysinfo::Process| (process.pid(), process.start_time());
+    Some(system)
+}
+
+/// Live processes that are roots or `known`, and their descendants.
+fn members(
+    system: &System,
+    is_root: impl Fn(&sysinfo::Process) -> bool,
+    known: &HashSet<Identity>,
+) -> HashSet<Identity> {
     let is_root =
-        |process: &sysinfo::Process| is_root(process) || known.contains(&identity(process));
+        |process: &sysinfo::Process| is_root(process) || known.contains(&Identity::of(process));
     let parent = |process: &&sysinfo::Process| system.process(process.parent()?);
     system
         .processes()
@@ -121,7 +156,7 @@ fn members(
         .filter(|process| process.status() != ProcessStatus::Zombie)
         .filter(|process| process.pid().as_u32() != std::process::id())
         .filter(|process| std::iter::successors(Some(*process), parent).take(256).any(is_root))
-        .map(identity)
+        .map(Identity::of)
         .collect()
 }
 
@@ -161,8 +196,25 @@ pub fn reap(pid: u32, on_end: impl Fn(ExitStatus) + Send + 'static) {
     });
 }
 
-/// A pid and its start time.
-type Identity = (sysinfo::Pid, u64);
+/// Names a process even after its pid has been reused.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Identity {
+    pid: u32,
+    started: u64,
+}
+
+impl Identity {
+    fn of(process: &sysinfo::Process) -> Self {
+        Self { pid: process.pid().as_u32(), started: process.start_time() }
+    }
+
+    pub fn of_pid(pid: u32) -> Option<Self> {
+        let (mut system, pid) = (System::new().ok()?, sysinfo::Pid::from_u32(pid));
+        let details = ProcessRefreshKind::nothing().without_tasks();
+        system.refresh_processes_specifics(ProcessesToUpdate::Some(&[pid]), false, details);
+        system.process(pid).map(Self::of)
+    }
+}
 
 /// The nearest process above this one that is no shell, unless that is spinney itself.
 pub fn caller() -> Option<u32> {
@@ -185,5 +237,5 @@ pub fn caller() -> Option<u32> {
 
 /// Ends the processes that `is_root` picks and their descendants: TERM, then KILL after [`GRACE`].
 pub fn end_where(is_root: impl Fn(&sysinfo::Process) -> bool) {
-    end_trees(Signal::TERM, GRACE, None, is_root);
+    end_trees(Signal::TERM, GRACE, None, |_| (), is_root);
 }

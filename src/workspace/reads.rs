@@ -42,8 +42,11 @@ pub struct ReadWatch<'a> {
 }
 
 impl<'a> ReadWatch<'a> {
-    /// `None` if the filesystem keeps no times of access.
+    /// `None` if the filesystem keeps no times of access. Only Linux is known to note every read.
     pub fn begin(checkout: &'a Path, tracked: &'a Tracked, copies: &'a [PathBuf]) -> Option<Self> {
+        if !cfg!(target_os = "linux") {
+            return None;
+        }
         let probe = checkout.join(".git");
         set_unread(&probe);
         if was_read(&probe) || fs::read(&probe).is_err() || !was_read(&probe) {

@@ -9,6 +9,7 @@ use anyhow::{Result, bail};
 use super::Worktree;
 use super::plumbing::{as_path, path_list, records};
 use super::rules::Drift;
+use super::tracked::Tracked;
 use crate::files;
 use crate::git::{CommitId, Git};
 use crate::text;
@@ -143,6 +144,10 @@ impl<'a> BaseIndex<'a> {
         let inside: std::collections::HashSet<_> = records(&inside).map(as_path).collect();
         paths.retain(|path| !inside.contains(path));
         Ok(paths)
+    }
+
+    pub fn tracked(&self) -> Result<Tracked> {
+        Tracked::by(self.git())
     }
 
     pub fn copy_to(&self, file: &Path) -> Result<()> {

@@ -28,6 +28,7 @@ mod rules;
 mod skills;
 mod snapshot;
 pub(crate) mod sparse;
+pub(crate) mod spelling;
 pub mod stack;
 mod start;
 mod stored;

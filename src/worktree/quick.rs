@@ -13,6 +13,7 @@ use super::disk::entry_at;
 use super::objects::oid;
 use super::plumbing::{as_path, index_entry, records};
 use super::snapshot::{check_limits, update_index};
+use super::spelling::fold;
 use crate::files;
 use crate::git::TreeId;
 use crate::process::both;
@@ -59,6 +60,10 @@ impl Worktree {
             named.iter().map(PathBuf::as_path).chain(not_ignored.iter().copied()).collect();
         let has_repository = records(&listing).any(|path| path.ends_with(b"/"));
         if has_repository || !are_plain_files(&paths, [&old, &base]) {
+            return Ok(None);
+        }
+        let is_respelled = |path: &&Path| [&old, &base].iter().any(|it| has_alias(&repo, it, path));
+        if self.may_fold_names() && paths.iter().any(is_respelled) {
             return Ok(None);
         }
 
@@ -151,8 +156,19 @@ fn are_plain_files(paths: &BTreeSet<&Path>, trees: [&Tree; 2]) -> bool {
             && !path.ancestors().any(|above| is(ObjectType::Commit, above))
     };
     // On a disk that ignores case, a file seems to keep both names after such a rename.
-    let folded: HashSet<_> = paths.iter().map(|it| it.to_string_lossy().to_lowercase()).collect();
+    let folded: HashSet<_> = paths.iter().map(fold).collect();
     paths.len() <= MAX_QUICK_PATHS && folded.len() == paths.len() && paths.iter().all(is_plain)
+}
+
+/// Whether `tree` spells `path`, or a folder above it, in another way.
+fn has_alias(repo: &Repository, tree: &Tree, path: &Path) -> bool {
+    let mut parts = path.iter();
+    let Some(name) = parts.next() else { return false };
+    let (name, folded) = (Path::new(name), fold(name));
+    let is_alias = |other: &Path| other != name && fold(other) == folded;
+    let below = tree.get_path(name).and_then(|it| repo.find_tree(it.id()));
+    tree.iter().any(|entry| is_alias(as_path(entry.name_bytes())))
+        || below.is_ok_and(|below| has_alias(repo, &below, parts.as_path()))
 }
 
 fn describe(entry: &TreeEntry) -> String {

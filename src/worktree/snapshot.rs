@@ -11,6 +11,7 @@ use super::disk::entry_at;
 use super::index::{BaseIndex, copy_index};
 use super::plumbing::{Head, as_path, index_entry, new_entries, path_list, records};
 use super::rules::{Drift, WAY_OUT};
+use super::spelling::Spelling;
 use super::stored::Inputs;
 use crate::git::{CommitId, Git, TreeId};
 use crate::process::both;
@@ -121,12 +122,20 @@ impl Worktree {
         let added = committed.chain(in_index.keys()).map(PathBuf::as_path);
         let added = added.filter(|path| !path.ancestors().any(|above| links.contains(above)));
         let others = listed.iter().map(|entry| &*entry.path).filter(is_own);
-        let paths: BTreeSet<&Path> = others.chain(added).chain(tracked.iter().copied()).collect();
+        let mut paths: BTreeSet<&Path> =
+            others.chain(added).chain(tracked.iter().copied()).collect();
+        let Spelling { renamed, shadowed } = match self.may_fold_names() {
+            true => self.spelling(&base.tracked()?, in_index.keys().map(|it| &**it), &paths)?,
+            false => Spelling::default(),
+        };
+        paths.extend(renamed.iter().flat_map(|(old, new)| [&**old, new]));
 
         // `unseen` paths are not on disk and need not be, so the agent's index speaks for them.
         let (mut present, mut absent, mut unseen, mut untracked) = (vec![], vec![], vec![], vec![]);
         for path in paths {
             match entry_at(&self.path, path)? {
+                _ if renamed.contains_key(path) => absent.push(path),
+                _ if shadowed.contains(path) => unseen.push(path),
                 Some(entry) if entry.is_file() || entry.is_symlink() => {
                     present.push(path);
                     if !tracked.contains(path) && !in_index.contains_key(path) {

@@ -33,6 +33,8 @@ mod isolation;
 mod issues;
 mod landing;
 mod layers;
+#[cfg(target_os = "linux")]
+mod like_a_mac;
 mod limits;
 mod locks;
 mod manual;

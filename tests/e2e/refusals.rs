@@ -23,7 +23,9 @@ fn a_git_that_is_too_old() {
     std::fs::remove_file(&git).unwrap();
     write(&git, &format!("#!/bin/sh\n{answer}\nexec '{}' \"$@\"\n", real.display()));
     std::fs::set_permissions(git, std::os::unix::fs::PermissionsExt::from_mode(0o755)).unwrap();
-    assert_contains(&repo.refused(&["new", "--prompt", "Add a"]), "needs git 2.41 or later");
+    let refusal = repo.refused(&["new", "--prompt", "Add a"]);
+    assert_contains(&refusal, "needs git 2.41 or later");
+    assert_contains(&refusal, "`brew install git`");
     assert_eq!(repo.ok(&["list", "--all", "--json"]), "[]\n");
 }
 

@@ -69,7 +69,7 @@ impl Copy<'_> {
     pub fn run(mut self, from: &Path, to: &Path, path: &Path) -> io::Result<Option<ToRelocate>> {
         if !from.is_dir() {
             let source = File::from(rustix::fs::open(from, READ, Mode::empty())?);
-            self.file(&source, |mode| Ok(rustix::fs::open(to, CREATE, mode)?.into()))?;
+            self.file(&source, to, |mode| Ok(rustix::fs::open(to, CREATE, mode)?.into()))?;
             return Ok(None);
         }
         fs::create_dir(to)?;
@@ -118,7 +118,8 @@ impl Copy<'_> {
         {
             all.push(to_relocate);
         }
-        let copy = |(name, kind): &(CString, FileType)| self.entry(&from, &to, name, *kind);
+        let copy =
+            |(name, kind): &(CString, FileType)| self.entry(&from, (&to, &job.to), name, *kind);
         others
             .par_iter()
             .with_min_len(256)
@@ -126,19 +127,31 @@ impl Copy<'_> {
         self.stamp(&to, &from.metadata()?, false)
     }
 
-    fn entry(&self, from: &File, to: &File, name: &CString, kind: FileType) -> io::Result<()> {
+    fn entry(
+        &self,
+        from: &File,
+        (to, folder): (&File, &Path),
+        name: &CString,
+        kind: FileType,
+    ) -> io::Result<()> {
         if kind.is_symlink() {
             rustix::fs::symlinkat(rustix::fs::readlinkat(from, name, Vec::new())?, to, name)?;
         } else if kind.is_file() {
             let source = rustix::fs::openat(from, name, READ | OFlags::NOFOLLOW, Mode::empty())?;
-            self.file(&source.into(), |mode| {
+            self.file(&source.into(), &folder.join(OsStr::from_bytes(name.as_bytes())), |mode| {
                 Ok(rustix::fs::openat(to, name, CREATE, mode)?.into())
             })?;
         }
         Ok(())
     }
 
-    fn file(&self, from: &File, create: impl FnOnce(Mode) -> io::Result<File>) -> io::Result<()> {
+    /// `create` makes the file `place`, should its bytes have to be copied.
+    fn file(
+        &self,
+        from: &File,
+        place: &Path,
+        create: impl FnOnce(Mode) -> io::Result<File>,
+    ) -> io::Result<()> {
         if self.cancel.is_cancelled() {
             return Err(ErrorKind::Interrupted.into());
         }
@@ -146,9 +159,12 @@ impl Copy<'_> {
         if !metadata.is_file() {
             return Ok(());
         }
-        let to = create(Mode::from_raw_mode((metadata.mode() & 0o777) as _))?;
+        // macOS can share blocks only with a file that it makes itself.
+        let is_shared =
+            self.share_blocks && reflink_copy::reflink_file_to_path(from, place).is_ok();
+        let mode = Mode::from_raw_mode((metadata.mode() & 0o777) as _);
+        let to = if is_shared { File::open(place)? } else { create(mode)? };
         let size = metadata.len();
-        let is_shared = self.share_blocks && reflink_copy::reflink_file(from, &to).is_ok();
         self.take_space(&to, if is_shared { BLOCK } else { size + BLOCK })?;
         if !is_shared {
             copy_bytes(from, &to, size)?;
@@ -157,7 +173,7 @@ impl Copy<'_> {
         if files.is_multiple_of(FILES_BETWEEN_REPORTS) {
             (self.report)(files);
         }
-        self.stamp(&to, &metadata, metadata.mode() & 0o1777 & !self.tally.unmasked == 0)
+        self.stamp(&to, &metadata, metadata.mode() & 0o7777 & !self.tally.unmasked == 0)
     }
 
     fn stamp(&self, copy: &File, source: &Metadata, has_mode: bool) -> io::Result<()> {

@@ -6,6 +6,7 @@ pub mod postgres;
 pub mod real_agents;
 pub mod sessions;
 pub mod terminal;
+#[cfg_attr(not(target_os = "linux"), allow(dead_code))]
 pub mod volume;
 
 use std::fs;

@@ -38,6 +38,15 @@ impl Volume {
         Self { path, _folder: Some(folder) }
     }
 
+    /// One at `path` that ignores case and Unicode normalisation. Its server ends when it is unmounted.
+    pub fn folding(path: &Path) -> Self {
+        let folder = tempfile::Builder::new().prefix("sp").tempdir().unwrap();
+        fs::create_dir_all(path).unwrap();
+        let server = ["-c", include_str!("folding_disk.py")];
+        run(Command::new("/usr/bin/python3").args(server).args([folder.path(), path])).unwrap();
+        Self { path: path.into(), _folder: Some(folder) }
+    }
+
     /// The files in `path` as they are, read-only.
     pub fn read_only_over(path: &Path) -> Self {
         run(Command::new("mount").args(["-o", "bind,ro"]).args([path, path])).unwrap();
