@@ -15,6 +15,7 @@ use super::git_settings::GitSettings;
 use crate::files::unless_missing;
 use crate::git::{CommitId, Git, TreeId};
 use crate::worktree::plumbing::{IN_PARALLEL, new_entries, path_list, paths_in, records};
+use crate::worktree::spelling::OnDisk;
 use crate::worktree::tracked::Tracked;
 use crate::worktree::{git_crypt, objects::oid, paths};
 
@@ -125,6 +126,12 @@ impl Sources<'_> {
         };
         let mut edited = new_entries(&diff().arg("-z").bytes()?);
         edited.retain(|path, entry| is_as_stored(path, entry) != Some(true));
+        // Of two names that the disk takes for one, only one can have its content.
+        let mut on_disk = OnDisk::new(self.files);
+        edited.retain(|path, _| {
+            let found = on_disk.path(path);
+            found == *path || tree.get_path(&found).is_err()
+        });
         let edited: Vec<_> = edited.into_keys().collect();
         let mut patch = Vec::new();
         for paths in edited.chunks(500) {
