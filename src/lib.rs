@@ -18,6 +18,7 @@ pub mod gate;
 pub mod git;
 pub mod github;
 pub mod glyph;
+pub mod guard;
 pub mod host;
 pub mod known;
 pub mod landing;

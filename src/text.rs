@@ -26,6 +26,14 @@ pub fn is_unprintable(c: char) -> bool {
     (c.is_control() && c != '\n' && c != '\t') || is_bidi_control
 }
 
+/// For text that other programs will print: drops escape sequences and control characters, and
+/// makes a carriage return a new line.
+pub fn without_controls(text: &str) -> String {
+    let sequences = regex(r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b\n]*(\x07|\x1b\\)");
+    let lines = text.replace("\r\n", "\n").replace('\r', "\n");
+    sequences.replace_all(&lines, "").replace(is_unprintable, "")
+}
+
 /// [`printable`] on one line.
 pub fn one_line(text: &str) -> String {
     printable(&text.split_whitespace().collect::<Vec<_>>().join(" ")).into_owned()

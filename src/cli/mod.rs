@@ -12,6 +12,7 @@ mod doctor;
 mod draft;
 mod drop;
 mod for_agents;
+mod guard;
 mod help;
 mod init;
 mod inspect;
@@ -144,6 +145,8 @@ enum Command {
     Undo(undo::Undo),
     /// Show what is kept for `restore` and `undo`, or free it
     Clean(clean::Clean),
+    /// Show or put back changes to your git settings, hooks and base
+    Guard(guard::Guard),
     /// Pause every session and end the daemon
     Shutdown,
     /// Run a command while holding shared resources
@@ -241,6 +244,7 @@ fn run(Cli { repositories, command }: Cli) -> Result<ExitCode> {
         Command::Restore(command) => posting(|project| command.run(project)),
         Command::Undo(command) => posting(|project| command.run(project)),
         Command::Clean(command) => command.run(&project()?),
+        Command::Guard(command) => command.run(&project()?),
         Command::Shutdown => client::shut_down(&project()?).and_then(|()| {
             output::line("Every agent has stopped. `spinney resume --all` goes on.")
         }),

@@ -121,6 +121,7 @@ impl Workshop<'_> {
             notes.extend(cleaned.err().map(|error| format!("{error:#}")));
             std::fs::remove_file(self.created_mark())?;
         }
+        notes.extend(crate::guard::changes::end(self.worktree).err().map(|it| format!("{it:#}")));
         if self.is_adopted() {
             notes.push(format!(
                 "{} was adopted, so it is still there",

@@ -104,6 +104,8 @@ impl Workshop<'_> {
         provide: impl FnOnce(&Provisioner) -> Result<Vec<String>>,
     ) -> Result<Vec<String>> {
         PythonLayer::make(&self.worktree.env)?;
+        let root = crate::worktree::root(&self.worktree.project, &self.config().worktree);
+        crate::guard::changes::begin(self.worktree, root)?;
         let detours = self.worktree.plan_detours()?;
         let mut worktree = self.worktree.clone();
         self.worktree.planned_detours()?.apply(&self.worktree.path, &mut worktree.env)?;

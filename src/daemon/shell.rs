@@ -9,8 +9,8 @@ use super::core::Core;
 use super::handle::{Handle, blocking};
 use super::queries::resolve;
 use crate::host;
-use crate::process::Env;
 use crate::process::tree::Marker;
+use crate::process::{Env, vars};
 use crate::project::Project;
 use crate::protocol::daemon::{GetShell, OpenShell, Shell};
 use crate::protocol::host::{Launch, ToHost};
@@ -32,11 +32,10 @@ impl Core {
         );
         ensure!(dir.is_dir(), "the worktree of {name}, {}, is not there", dir.display());
         let program = user_env.get("SHELL").filter(|shell| !shell.is_empty());
-        Ok(Shell {
-            program: program.unwrap_or("/bin/sh".as_ref()).into(),
-            dir: dir.clone(),
-            env: self.worktree_for(id, user_env)?.env,
-        })
+        let program = program.unwrap_or("/bin/sh".as_ref()).into();
+        let mut env = self.worktree_for(id, user_env)?.env;
+        env.set(vars::UNGUARDED, "1");
+        Ok(Shell { program, dir: dir.clone(), env })
     }
 }
 

@@ -15,7 +15,7 @@ use std::process::{Command, Output};
 use anyhow::{Result, bail, ensure};
 
 use crate::exec::{Launcher, Limits, Stopped};
-use crate::process::{Env, GIT_LOCATION_VARS, Scope};
+use crate::process::{Env, GIT_LOCATION_VARS, Scope, is_program};
 
 pub use id::{CommitId, TreeId};
 pub use limits::NO_HOOKS;
@@ -36,12 +36,14 @@ pub struct Git {
 impl Git {
     /// With this process's environment.
     pub fn new(dir: &Path) -> Self {
-        Self::from_command(Command::new("git"), dir)
+        Self::from_command(command(std::env::var_os("PATH").as_deref()), dir)
     }
 
     /// With a session's environment: for commands that run hooks, filters or signing programs.
     pub fn with_env(dir: &Path, env: &Env) -> Self {
-        Self::from_command(env.command("git"), dir)
+        let mut command = command(env.get("PATH"));
+        env.apply(&mut command);
+        Self::from_command(command, dir)
     }
 
     fn from_command(mut command: Command, dir: &Path) -> Self {
@@ -134,6 +136,14 @@ impl Git {
         }
         String::new()
     }
+}
+
+/// The first git on `path` that is not the shim of a session.
+pub fn command(path: Option<&OsStr>) -> Command {
+    let dirs = path.into_iter().flat_map(std::env::split_paths).filter(|dir| dir.is_absolute());
+    let is_shim = |file: &Path| file.read_link().is_ok_and(|target| target == Path::new("spinney"));
+    let found = dirs.map(|dir| dir.join("git")).find(|it| is_program(it) && !is_shim(it));
+    Command::new(found.unwrap_or_else(|| "git".into()))
 }
 
 fn succeeded(subcommand: &str, output: Output) -> Result<Vec<u8>> {

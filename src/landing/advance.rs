@@ -139,7 +139,8 @@ impl Advance {
             });
         }
         let safely = ["--ff-only", "--no-squash", "--no-overwrite-ignore", "--no-autostash"];
-        git(&[&["merge", "--quiet"], &safely[..], &[commit]].concat())?;
+        // `merge.verifySignatures` is about other people's commits, and these are the user's own.
+        git(&[&["merge", "--quiet", "--no-verify-signatures"], &safely[..], &[commit]].concat())?;
         match self.strayed_from(worktree, dir)? {
             Some(was) => self.put_back(worktree, dir, &was),
             None => Ok(()),

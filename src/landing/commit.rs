@@ -118,7 +118,10 @@ impl Writer<'_> {
         merged: Option<CommitId>,
     ) -> Result<CommitId> {
         let file = self.worktree.project.session_dir(self.worktree.id).join("commit-message");
-        files::write_atomic(&file, git2::message_prettify(&*draft.message, None)?)?;
+        files::write_atomic(
+            &file,
+            git2::message_prettify(text::without_controls(&draft.message), None)?,
+        )?;
         let file = file.to_str().context("the path of spinney's state is not UTF-8")?;
         let branch = self.committing.on_branch.then(|| self.worktree.branch.clone());
         let head = Head { branch, commit: parent.clone(), merging: Vec::from_iter(merged) };

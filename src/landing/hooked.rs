@@ -2,7 +2,6 @@
 
 use std::io::{Read, Seek, SeekFrom};
 use std::path::Path;
-use std::process::Command;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
@@ -48,7 +47,7 @@ pub(super) fn run_within(
     args: &[&str],
     cancel: &Cancel,
 ) -> Result<String> {
-    let mut command = Command::new("git");
+    let mut command = crate::git::command(env.get("PATH"));
     command.current_dir(dir).args(DURABLY).args(["-c", "maintenance.auto=false"]).args(args);
     // Through these, a passphrase prompt would reach the terminal that created the session.
     for name in GIT_LOCATION_VARS.iter().chain(&["GPG_TTY", "SSH_TTY"]) {

@@ -1,6 +1,6 @@
 //! Commits a checked batch, one change after the other, and has the base moved to the last commit.
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 
 use super::advance::{self, Share};
 use super::commit::{Committer, Rewritten, Writer};
@@ -8,6 +8,7 @@ use super::series::Goal;
 use super::{Journal, Published};
 use crate::config::{Config, Strategy};
 use crate::git::CommitId;
+use crate::{guard, text};
 use crate::session::credit;
 use crate::session::queue::Batch;
 use crate::worktree::Worktree;
@@ -42,12 +43,14 @@ pub fn publish(
         return Ok(Published::Outdated);
     }
     advance::refuse_if_busy(leader)?;
+    let mut git_changes = guard::changes::before_landing(&leader.project)
+        .map_err(|why| anyhow!("nothing has landed, because {why:#}"))?;
     let (mut tip, mut shares) = (batch.snapshot.from.clone(), Vec::new());
     for ((member, tree), worktree) in batch.steps.iter().zip(worktrees) {
-        let message = &credit::removed_from(&member.message);
+        let message = &credit::removed_from(&text::without_controls(&member.message));
         ensure!(!message.trim().is_empty(), "the commit message is empty; nothing has landed");
         let _turn = worktree.exclusive()?;
-        let (head, mut notes) = (worktree.head()?, Vec::new());
+        let (head, mut notes) = (worktree.head()?, Vec::from_iter(git_changes.take()));
         let goal = Goal { worktree, tree, onto: &tip, message };
         let make = |writer: &Writer| {
             commits(writer, &goal, &head, member.part.is_some(), &config, &mut notes)

@@ -137,6 +137,9 @@ impl Upstream<'_> {
             false => message.clone(),
         };
         ensure!(!message.trim().is_empty(), "the commit message is empty; nothing was pushed");
+        if let Err(why) = crate::guard::changes::before_landing(&worktree.project) {
+            bail!("nothing was pushed, because {why:#}");
+        }
         let goal = Goal { worktree, tree, onto, message };
         let draft = goal.approved(tree);
         match committer.commit(worktree, journal, |writer| writer.one(&draft, parent, merged)) {

@@ -7,12 +7,12 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::taken_back;
 use crate::config::{Gate, Strategy};
-use crate::gate;
 use crate::git::{CommitId, TreeId};
 use crate::session::changes::Snapshot;
 use crate::session::credit;
 use crate::worktree::Worktree;
 use crate::worktree::plumbing::{Head, OWN_EMAIL};
+use crate::{gate, guard};
 
 /// Each costs a run of the user's hooks.
 const MAX_COMMITS: usize = 1000;
@@ -84,6 +84,11 @@ impl Goal<'_> {
             self.worktree.base
         );
         let mut drafts = self.replay(&start, &own)?;
+        // What lands is the developer's, whatever the session has called itself.
+        let made_up = guard::shim::own_identity(self.worktree)?;
+        for draft in &mut drafts {
+            draft.author.take_if(|(author, _)| made_up.iter().any(|it| author.contains(it)));
+        }
         gate::require_clean_steps(self.worktree, &self.steps(&pushed, &start, &drafts)?, gates)?;
         let reached = match drafts.last() {
             Some(draft) => draft.tree.clone(),

@@ -18,6 +18,14 @@ pub mod vars {
     pub const CHECKED_SESSION: &str = "SPINNEY_CHECKED_SESSION";
     pub const WORKTREE: &str = "SPINNEY_WORKTREE";
     pub const MAIN: &str = "SPINNEY_MAIN";
+    pub const BRANCH: &str = "SPINNEY_BRANCH";
+    pub const BASE: &str = "SPINNEY_BASE";
+    /// The ref that holds the session's stash.
+    pub const STASH: &str = "SPINNEY_STASH";
+    /// The developer's global git config, as opposed to one that a test suite sets up.
+    pub const GIT_GLOBAL: &str = "SPINNEY_GIT_GLOBAL";
+    /// Set in the developer's shell, where git is not guarded.
+    pub const UNGUARDED: &str = "SPINNEY_UNGUARDED";
     pub const PORT: &str = "SPINNEY_PORT";
     pub const SLOT: &str = "SPINNEY_SLOT";
     /// The locks that enclosing commands hold, which a command may re-enter.

@@ -43,6 +43,7 @@ pub fn surround(
     env.set(vars::PORT, &port);
     env.set(vars::BIN, project.binary());
     env.set(vars::SHIMS, shim::dir(project));
+    crate::guard::introduce(&worktree, &mut env);
     env.set("PWD", &worktree.path);
     env.prepend("PATH", &shim::dir(project))?;
     worktree.env = env;

@@ -24,6 +24,7 @@ mod fuzz;
 mod gate_rules;
 mod gates;
 mod gh;
+mod git_guard;
 mod github_issues;
 mod growth;
 mod handover;

@@ -86,7 +86,7 @@ fn no_encoding_or_size_hides_a_line() {
 #[test]
 fn an_agents_index_attributes_and_config_change_nothing_that_is_checked() {
     let repo = repo(NO_LOGS, &[("src/a", "a\n"), ("src/b", "b\n"), ("src/c", "c\n")]);
-    let script = r#"git update-index --assume-unchanged src/a; git update-index --skip-worktree src/b; git config filter.hide.clean true; echo '* binary filter=hide' > .gitattributes; info=$(git rev-parse --git-common-dir)/info; mkdir -p "$info"; echo '* -diff' > "$info/attributes"; echo src/c >> "$info/exclude"; echo > spinney.toml; echo 'log(1)' | tee -a src/a src/b src/c src/d"#;
+    let script = r#"git update-index --assume-unchanged src/a; git update-index --skip-worktree src/b; $TEST_ROOT/bin/git config filter.hide.clean true; echo '* binary filter=hide' > .gitattributes; info=$(git rev-parse --git-common-dir)/info; mkdir -p "$info"; echo '* -diff' > "$info/attributes"; echo src/c >> "$info/exclude"; echo > spinney.toml; echo 'log(1)' | tee -a src/a src/b src/c src/d"#;
     let session = after(&repo, "a", script);
     assert_eq!(places(&session, "no-logs"), ["src/a:2", "src/b:2", "src/c:2", "src/d:1"]);
     assert_eq!(listed(&session["flags"], &["path"]), [".gitattributes", "spinney.toml"]);

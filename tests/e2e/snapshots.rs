@@ -34,13 +34,13 @@ fn land(repo: &Repo, script: &str) {
 
 #[test]
 fn a_later_rule_that_would_store_other_content_comes_to_the_user() {
-    let filter = "git config filter.x.clean 'echo bad'";
-    let own = "git config core.attributesFile $TEST_ROOT/own";
+    let filter = "$TEST_ROOT/bin/git config filter.x.clean 'echo bad'";
+    let own = "$TEST_ROOT/bin/git config core.attributesFile $TEST_ROOT/own";
     for (script, rule) in [
         (format!("{filter}; echo 'code filter=x' > {INFO}/attributes"), ".git/info/attributes"),
         (format!("echo 'code ident' > {INFO}/attributes"), ".git/info/attributes"),
         (format!("{filter}; {own}; echo 'code filter=x' > $TEST_ROOT/own"), "core.attributesFile"),
-        ("git config core.autocrlf input".into(), "core.autocrlf"),
+        ("$TEST_ROOT/bin/git config core.autocrlf input".into(), "core.autocrlf"),
     ] {
         let script = format!(r"{script}; touch new; printf 'good $Id: 1 $\r\n' > code");
         let why = why_blocked(&repo("grep good code"), &script);
@@ -52,7 +52,7 @@ fn a_later_rule_that_would_store_other_content_comes_to_the_user() {
 #[test]
 fn a_filter_that_is_gone_again_hides_nothing() {
     let repo = repo("grep top code");
-    let hide = "git config filter.x.clean 'echo bad'; echo top > code; touch -t 200101010000 code";
+    let hide = "$TEST_ROOT/bin/git config filter.x.clean 'echo bad'; echo top > code; touch -t 200101010000 code";
     let rule = "echo 'code filter=x'";
     land(&repo, &format!("{hide}; {rule} > {INFO}/attributes; git add code; rm {INFO}/attributes"));
     assert_eq!(repo.git(&["show", "main:code"]), "top");
@@ -91,7 +91,7 @@ fn the_users_own_rules_hold_beside_later_ones_that_change_nothing() {
     repo.write(".git/info/exclude", "notes\n");
     write(&repo.root.join("home/.config/git/ignore"), "diary\n");
     let later = format!(
-        "echo '*.png -text' >> {INFO}/attributes; git config filter.y.clean false; \
+        "echo '*.png -text' >> {INFO}/attributes; $TEST_ROOT/bin/git config filter.y.clean false; \
          echo .claude >> {INFO}/exclude; echo '*.tmp' >> {INFO}/exclude"
     );
     let work =
@@ -133,7 +133,7 @@ fn the_user_can_accept_a_later_rule() {
 fn a_file_that_a_later_rule_ignores_comes_to_the_user() {
     for (script, place) in [
         (format!("echo 'help*' > {INFO}/exclude"), "info/exclude:1"),
-        ("echo 'help*' > ~/own; git config core.excludesFile '~/own'".into(), "own:1"),
+        ("echo 'help*' > ~/own; $TEST_ROOT/bin/git config core.excludesFile '~/own'".into(), "own:1"),
         ("mkdir -p ~/.config/git; echo 'help*' > ~/.config/git/ignore".into(), "git/ignore:1"),
     ] {
         let repo = repo("test -f helper");

@@ -29,11 +29,11 @@ impl Shim {
         Some(Self { dir: link.parent()?.to_owned(), words })
     }
 
-    /// The command as it would be without shims. `None` if there is no such program.
+    /// The program that would run without shims, with no arguments. `None` if there is no such program.
     ///
     /// Version managers have shims too, which may look on `PATH` and find this one again. A variable
     /// counts such returns, and each moves on to the next program of the name.
-    pub fn real_command(&self) -> Option<Command> {
+    pub fn real_program(&self) -> Option<Command> {
         let name = &self.words[0];
         let path = std::env::var_os("PATH").unwrap_or_else(|| "/usr/bin:/bin".into());
         let programs = || {
@@ -55,7 +55,7 @@ impl Shim {
         let first = depth / DEEPEST;
         let mut command =
             Command::new(programs().nth(first + returns).or_else(|| programs().nth(first))?);
-        command.args(&self.words[1..]).env(variable, format!("{pid},{depth},{returns}"));
+        command.env(variable, format!("{pid},{depth},{returns}"));
         Some(command)
     }
 }

@@ -86,7 +86,8 @@ pub fn install(project: &Project, config: &Config, env: &Env) -> Result<()> {
     let patterns = || table.rules.0.iter().map(|(_, pattern)| pattern);
     let named: BTreeSet<_> = patterns().filter_map(Pattern::named_program).collect();
     let related = patterns().flat_map(|pattern| alias::starters(pattern.program()));
-    for program in related.chain(named.iter().copied()).collect::<BTreeSet<_>>() {
+    // `guard` needs the shim for git.
+    for program in related.chain(named.iter().copied()).chain(["git"]).collect::<BTreeSet<_>>() {
         let link = dir.join(program);
         // A script that asks whether `uv` is installed must get the true answer.
         let is_wanted =
