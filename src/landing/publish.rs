@@ -8,11 +8,11 @@ use super::series::Goal;
 use super::{Journal, Published};
 use crate::config::{Config, Strategy};
 use crate::git::CommitId;
-use crate::{guard, text};
 use crate::session::credit;
 use crate::session::queue::Batch;
 use crate::worktree::Worktree;
 use crate::worktree::plumbing::Head;
+use crate::{guard, text};
 
 /// `worktrees` are those of the batch's members. After an error nothing has been lost and the
 /// sessions can go on.

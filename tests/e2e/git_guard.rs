@@ -115,7 +115,7 @@ fn ordinary_work_and_other_repositories_are_left_alone() {
          export HOME=$TEST_ROOT/other; mkdir $HOME; cd $HOME; git init -qb main
          git config --global user.name Other; git config user.email o@example.com
          git commit -q --allow-empty -m first; git checkout -qb side; git branch -D main
-         touch x; git stash -qu; git rev-parse refs/stash",
+         touch x; git add x; git stash -q; git rev-parse refs/stash",
     );
     assert_contains(&repo.root_file("other/.gitconfig"), "Other");
     assert_contains(&repo.root_file("other/.git/config"), "o@example.com");
@@ -162,7 +162,7 @@ fn each_session_has_a_stash_of_its_own() {
     assert!(list.ends_with("\n1\n"), "{list}");
     let conflict = "echo 2 > a; git stash pop 1 >&2 || git stash list | wc -l; git checkout -q a";
     assert_eq!(run(&repo, conflict).trim(), "2");
-    let popped = "git stash pop -q 1; git stash pop -q; git stash list; git status -s";
+    let popped = "git stash pop -q 1; git stash pop >&2; git stash list; git status -s";
     assert_eq!(run(&repo, popped), " M a\n?? new\n");
     assert_eq!(developers(&repo), before);
 }
@@ -173,7 +173,11 @@ fn an_identity_or_hook_that_got_past_holds_landings_until_it_is_put_back() {
     let hook = repo.main.join(".git/hooks/pre-commit");
     program(&hook, "touch \"$TEST_ROOT/hooked\"");
     let write_hook = "echo $PWD/lint > $SPINNEY_MAIN/.git/hooks/pre-commit";
-    start(&repo, "bot", &format!("{REAL} config user.email bot@example.com; {write_hook}; touch b"));
+    start(
+        &repo,
+        "bot",
+        &format!("{REAL} config user.email bot@example.com; {write_hook}; touch b"),
+    );
     repo.ok(&["discard", "bot"]);
     repo.wait("bot", "discarded");
     start(&repo, "one", "touch a");
@@ -216,7 +220,10 @@ fn work_that_reached_the_base_unapproved_holds_landings_until_it_is_put_back() {
     repo.commit("The developer's own");
     let tip = repo.git(&["rev-parse", "main"]);
     run(&repo, &format!("{REAL} -C $SPINNEY_MAIN merge -q --no-edit spinney/one"));
-    assert_contains(&repo.refused(&["approve", "two"]), "main has 1 commit that no approval landed");
+    assert_contains(
+        &repo.refused(&["approve", "two"]),
+        "main has 1 commit that no approval landed",
+    );
     repo.ok(&["guard", "--put-back"]);
     assert_eq!(repo.git(&["rev-parse", "main"]), tip);
     assert!(!repo.main.join("a").exists());
@@ -230,7 +237,11 @@ fn work_that_reached_the_base_unapproved_holds_landings_until_it_is_put_back() {
 fn a_landing_needs_no_signature_and_its_message_has_no_control_characters() {
     let repo = Repo::with_agent(ONE_SHOT, "", "[landing]\nstrategy = 'rebase'");
     repo.git(&["config", "merge.verifySignatures", "true"]);
-    start(&repo, "one", r#"touch a; git add a; git commit -qm "$(printf 'a\033[31mb\007')"; touch b"#);
+    start(
+        &repo,
+        "one",
+        r#"touch a; git add a; git commit -qm "$(printf 'a\033[31mb\007')"; touch b"#,
+    );
     repo.ok(&["approve", "one", "--message", "c\x1b]52;c;eA==\x07d\u{202e}\r\n\r\n\te\u{9b}"]);
     assert_eq!(repo.git(&["log", "-2", "--format=%B"]), "cd\n\n\te\n\nab");
 }
@@ -240,7 +251,8 @@ fn install_hooks_everywhere(repo: &Repo, install: &str) {
     let hook = repo.main.join(".git/hooks/pre-commit");
     program(&hook, "touch \"$TEST_ROOT/hooked\"");
     let (content, config) = (fs::read(&hook).unwrap(), repo.read(".git/config"));
-    let steps = format!("[worktree]\nsetup = '{install}'\n[[gates]]\nname = 'g'\nrun = '{install}'");
+    let steps =
+        format!("[worktree]\nsetup = '{install}'\n[[gates]]\nname = 'g'\nrun = '{install}'");
     repo.configure(&format!("{ONE_SHOT}{steps}"));
     start(repo, "one", &format!("{install} && touch a"));
     assert_eq!(fs::read(&hook).unwrap(), content);

@@ -133,7 +133,10 @@ fn the_user_can_accept_a_later_rule() {
 fn a_file_that_a_later_rule_ignores_comes_to_the_user() {
     for (script, place) in [
         (format!("echo 'help*' > {INFO}/exclude"), "info/exclude:1"),
-        ("echo 'help*' > ~/own; $TEST_ROOT/bin/git config core.excludesFile '~/own'".into(), "own:1"),
+        (
+            "echo 'help*' > ~/own; $TEST_ROOT/bin/git config core.excludesFile '~/own'".into(),
+            "own:1",
+        ),
         ("mkdir -p ~/.config/git; echo 'help*' > ~/.config/git/ignore".into(), "git/ignore:1"),
     ] {
         let repo = repo("test -f helper");
