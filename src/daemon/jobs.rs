@@ -121,7 +121,8 @@ impl Workshop<'_> {
             notes.extend(cleaned.err().map(|error| format!("{error:#}")));
             std::fs::remove_file(self.created_mark())?;
         }
-        notes.extend(crate::guard::changes::end(self.worktree).err().map(|it| format!("{it:#}")));
+        let git_changes = crate::guard::changes::end(self.worktree);
+        notes.extend(git_changes.unwrap_or_else(|error| Some(format!("{error:#}"))));
         if self.is_adopted() {
             notes.push(format!(
                 "{} was adopted, so it is still there",

@@ -43,14 +43,14 @@ pub fn publish(
         return Ok(Published::Outdated);
     }
     advance::refuse_if_busy(leader)?;
-    let mut git_changes = guard::changes::before_landing(&leader.project)
+    guard::changes::require_none_that_holds(&leader.project)
         .map_err(|why| anyhow!("nothing has landed, because {why:#}"))?;
     let (mut tip, mut shares) = (batch.snapshot.from.clone(), Vec::new());
     for ((member, tree), worktree) in batch.steps.iter().zip(worktrees) {
         let message = &credit::removed_from(&text::without_controls(&member.message));
         ensure!(!message.trim().is_empty(), "the commit message is empty; nothing has landed");
         let _turn = worktree.exclusive()?;
-        let (head, mut notes) = (worktree.head()?, Vec::from_iter(git_changes.take()));
+        let (head, mut notes) = (worktree.head()?, Vec::new());
         let goal = Goal { worktree, tree, onto: &tip, message };
         let make = |writer: &Writer| {
             commits(writer, &goal, &head, member.part.is_some(), &config, &mut notes)

@@ -137,7 +137,7 @@ impl Upstream<'_> {
             false => message.clone(),
         };
         ensure!(!message.trim().is_empty(), "the commit message is empty; nothing was pushed");
-        if let Err(why) = crate::guard::changes::before_landing(&worktree.project) {
+        if let Err(why) = crate::guard::changes::require_none_that_holds(&worktree.project) {
             bail!("nothing was pushed, because {why:#}");
         }
         let goal = Goal { worktree, tree, onto, message };

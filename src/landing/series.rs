@@ -87,7 +87,9 @@ impl Goal<'_> {
         // What lands is the developer's, whatever the session has called itself.
         let made_up = guard::shim::own_identity(self.worktree)?;
         for draft in &mut drafts {
-            draft.author.take_if(|(author, _)| made_up.iter().any(|it| author.contains(it)));
+            draft.author.take_if(|(author, _)| {
+                made_up.iter().any(|it| author.starts_with(it) || author.ends_with(it))
+            });
         }
         gate::require_clean_steps(self.worktree, &self.steps(&pushed, &start, &drafts)?, gates)?;
         let reached = match drafts.last() {

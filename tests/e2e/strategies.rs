@@ -43,7 +43,10 @@ fn approve(repo: &Repo) {
 
 /// The session's notes, once it has landed and its worktree is gone.
 fn notes(repo: &Repo) -> String {
-    let notes = repo.wait("work", "landed")["notes"].to_string();
+    let mut notes = repo.wait("work", "landed")["notes"].take();
+    // These tests add their hooks after the session has begun.
+    notes.as_array_mut().unwrap().retain(|it| !it.to_string().contains("sessions ran: hooks/"));
+    let notes = notes.to_string();
     assert!(!repo.worktree("work").exists());
     assert_eq!(repo.git(&["status", "--porcelain"]), "");
     let history = repo.git(&["log", "--format=%ae %ce %B", "--name-only", "main"]);

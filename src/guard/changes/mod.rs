@@ -66,39 +66,37 @@ pub fn begin(worktree: &Worktree, root: PathBuf) -> Result<()> {
     all.save()
 }
 
-/// Call it while the worktree is still there.
-pub fn end(worktree: &Worktree) -> Result<()> {
+/// Call it while the worktree is still there. Returns a note on the changes that none has named yet.
+pub fn end(worktree: &Worktree) -> Result<Option<String>> {
     let mut all = Changes::of(&worktree.project)?;
-    let is_held = all.list()?.iter().any(|it| it.holds_landings);
-    all.record.sessions.remove(&worktree.id);
-    all.record.is_closed = all.record.sessions.is_empty() && !is_held;
-    all.save()
-}
-
-/// Refuses while a change holds landings. Returns a note on the others that are new.
-pub fn before_landing(project: &Project) -> Result<Option<String>> {
-    let mut all = Changes::of(project)?;
     if all.record.is_closed {
         return Ok(None);
     }
-    let (held, others): (Vec<_>, Vec<_>) =
-        all.list()?.into_iter().partition(|it| it.holds_landings);
+    let list = all.list()?;
+    all.record.sessions.remove(&worktree.id);
+    all.record.is_closed =
+        all.record.sessions.is_empty() && !list.iter().any(|it| it.holds_landings);
+    let is_new = |name: &String| all.record.noted.insert(name.clone());
+    let names: Vec<_> = list.into_iter().map(|it| it.name).filter(is_new).collect();
+    all.save()?;
+    Ok((!names.is_empty()).then(|| {
+        let names = text::listed(&names);
+        format!("Changed in git while sessions ran: {names}. `spinney guard` can put that back")
+    }))
+}
+
+/// Refuses while a change holds landings.
+pub fn require_none_that_holds(project: &Project) -> Result<()> {
+    let mut all = Changes::of(project)?;
+    let list = if all.record.is_closed { Vec::new() } else { all.list()? };
+    let held: Vec<_> = list.iter().filter(|it| it.holds_landings).map(|it| &it.text).collect();
     ensure!(
         held.is_empty(),
         "{}. Run `spinney guard --put-back`, or `spinney guard --accept` if you meant it, and \
          approve again",
-        text::listed(&Vec::from_iter(held.iter().map(|it| &it.text)))
+        text::listed(&held)
     );
-    let is_new = |name: &String| all.record.noted.insert(name.clone());
-    let names: Vec<_> = others.into_iter().map(|it| it.name).filter(is_new).collect();
-    if names.is_empty() {
-        return Ok(None);
-    }
-    all.save()?;
-    let names = text::listed(&names);
-    Ok(Some(format!(
-        "Changed in git while sessions ran: {names}. `spinney guard` can put that back"
-    )))
+    Ok(())
 }
 
 fn dir(project: &Project) -> PathBuf {

@@ -195,7 +195,7 @@ pub fn install_lfs(git: &Real, own: Option<&Own>, project: &Project) -> Result<C
     Ok(command)
 }
 
-/// The name and the email that the session has set for itself, as they are in `Name <email>`.
+/// The names and emails that the session has set for itself, as `Name <` and `<email>`.
 pub fn own_identity(worktree: &Worktree) -> Result<Vec<String>> {
     let Ok(dir) = worktree.admin_dir() else { return Ok(Vec::new()) };
     let mut parts = Vec::new();
