@@ -1,15 +1,18 @@
 //! Reads the JSON that agents give their hooks.
 
 use std::io::Read;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
+use super::edits::ToolCall;
 use super::inbox::fitted;
+use crate::process::vars;
 use crate::session::event::{Hook, HookEvent, Said};
 use crate::text;
+use crate::worktree::harness_edits;
 
 /// A tool's result may hold a whole image or document.
 const LARGEST_PAYLOAD: u64 = 64 << 20;
@@ -19,6 +22,7 @@ pub struct Payload {
     hook_event_name: String,
     session_id: String,
     transcript_path: Option<PathBuf>,
+    cwd: Option<PathBuf>,
     source: Option<String>,
     tool_name: Option<String>,
     tool_input: Option<serde_json::Value>,
@@ -38,18 +42,38 @@ impl Payload {
         serde_json::from_slice(&bytes).context("cannot read the hook's input")
     }
 
-    /// The answer that keeps the agent from running a command, if it must not.
+    /// The answer that keeps the agent from using a tool, if it must not.
     pub fn refusal(&self) -> Result<Option<serde_json::Value>> {
-        let runs_a_shell = matches!(self.tool_name.as_deref(), Some("Bash" | "Monitor"));
-        let is_asked = self.hook_event_name == "PreToolUse" && runs_a_shell;
-        let Some(command) = self.command().filter(|_| is_asked) else { return Ok(None) };
-        Ok(super::refusal::reason(command)?.map(|reason| {
+        let Some(call) = self.tool_call("PreToolUse") else { return Ok(None) };
+        let command = self.command().filter(|_| matches!(call.name, "Bash" | "Monitor"));
+        let reason = match call.refusal() {
+            None => command.map(super::refusal::reason).transpose()?.flatten(),
+            reason => reason,
+        };
+        Ok(reason.map(|reason| {
             serde_json::json!({"hookSpecificOutput": {
                 "hookEventName": "PreToolUse",
                 "permissionDecision": "deny",
                 "permissionDecisionReason": reason,
             }})
         }))
+    }
+
+    /// Leaves word of what a tool has just written outside the worktree, as through a harness link.
+    pub fn report_writes(&self) -> Result<()> {
+        let paths = self.tool_call("PostToolUse").map(|call| call.written_outside());
+        match paths.filter(|paths| !paths.is_empty()).zip(std::env::var_os(vars::INBOX)) {
+            Some((paths, inbox)) => harness_edits::report_writes(inbox.as_ref(), &paths),
+            None => Ok(()),
+        }
+    }
+
+    fn tool_call(&self, event: &str) -> Option<ToolCall<'_>> {
+        (self.hook_event_name == event).then_some(ToolCall {
+            name: self.tool_name.as_deref()?,
+            input: self.tool_input.as_ref()?,
+            dir: self.cwd.as_deref().unwrap_or(Path::new(".")),
+        })
     }
 
     fn command(&self) -> Option<&str> {

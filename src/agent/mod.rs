@@ -1,5 +1,7 @@
 //! Turns an agent's profile into a command line, and reads what agents leave for the daemon.
 
+pub mod codex;
+mod edits;
 pub mod hook;
 pub mod inbox;
 pub mod literal;
@@ -68,6 +70,12 @@ pub fn reporting(profile: &Agent) -> Reporting {
     } else {
         Reporting::Nothing
     }
+}
+
+/// Whether the agent calls `spinney hook` after each tool, and so says which files it writes.
+pub fn has_tool_hooks(config: &Config, name: &str) -> bool {
+    let is_hook = |word: &String| word.contains("PostToolUse") && word.contains(vars::BIN);
+    config.agents.get(name).is_some_and(|profile| profile.args.iter().any(is_hook))
 }
 
 /// One start of an agent.

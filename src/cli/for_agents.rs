@@ -79,5 +79,6 @@ pub fn hook() -> Result<()> {
     if let Some(refusal) = payload.refusal()? {
         return super::output::json(&refusal);
     }
-    hook::parse(payload).map_or(Ok(()), |said| inbox::post(&said))
+    let reported = payload.report_writes();
+    hook::parse(payload).map_or(Ok(()), |said| inbox::post(&said)).and(reported)
 }

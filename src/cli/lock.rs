@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Error, Result, anyhow};
 
+use super::heartbeat::Heartbeat;
 use super::output::say;
 use crate::config::{self, Untrusted};
 use crate::exec::Launcher;
@@ -62,6 +63,7 @@ impl Lock {
         let left = self.timeout.unwrap_or(Duration::MAX).saturating_sub(MOMENT);
         if let Some(obstacle) = ticket.obstacle().filter(|_| !left.is_zero()) {
             say(&format!("waiting for {obstacle}"));
+            let _heartbeat = Heartbeat::start(&obstacle.resource);
             ticket.wait(left)?;
         }
         if let Some(obstacle) = ticket.obstacle() {

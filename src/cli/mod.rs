@@ -13,6 +13,7 @@ mod draft;
 mod drop;
 mod for_agents;
 mod guard;
+mod heartbeat;
 mod help;
 mod init;
 mod inspect;

@@ -103,7 +103,9 @@ impl Check {
             super::refuse_agents("check --accept-git-rules")?;
             client::ask(project, AcceptGitRules(self.which.clone().target()?))?;
         }
+        let heartbeat = super::heartbeat::Heartbeat::start("the gates");
         let session = self.which.act(project, Action::Check { again: self.again })?;
+        drop(heartbeat);
         let mut report = String::new();
         let has_failed = |gate: &&GateView| {
             gate.earlier_status.unwrap_or(gate.status) == GateStatus::Failed

@@ -13,6 +13,7 @@ use super::handle::{Handle, Waiter, Work};
 use super::link::Link;
 use super::mishaps::Mishaps;
 use super::notify::Calls;
+use super::outside_edits::OutsideEdits;
 use super::postbox::Postbox;
 use super::pulls::Poller;
 use super::serving::Serving;
@@ -42,6 +43,7 @@ pub struct Core {
     pub settings: Settings,
     pub sessions: BTreeMap<u64, Entry>,
     pub watcher: Watcher,
+    pub outside_edits: OutsideEdits,
     pub forecast: Forecast,
     /// By base.
     pub merge_queues: BTreeMap<String, MergeQueue>,
@@ -158,6 +160,7 @@ impl Core {
             watcher: Watcher::start(handle.clone(), &settings.files),
             forecast: Forecast::start(&project, handle.clone()),
             _lock_watch: lock::watch(&project, move || on_locks.post(Self::read_locks)).ok(),
+            outside_edits: OutsideEdits::default(),
             merge_queues: BTreeMap::new(),
             poller: Poller::default(),
             default_base: None,
@@ -188,6 +191,7 @@ impl Core {
 
     /// Takes up every session where the last daemon left it.
     pub fn recover(&mut self) {
+        self.recover_turns();
         self.spread_news();
         self.read_locks();
         for id in self.ids() {
@@ -366,6 +370,7 @@ impl Core {
             let worktree = session.has_worktree().then_some(&*session.spec.worktree);
             self.watcher.set(id, worktree, self.project.inbox(id));
         }
+        self.follow_turn(id);
         for effect in effects {
             self.apply(id, effect);
         }

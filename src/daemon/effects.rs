@@ -114,6 +114,7 @@ impl Core {
         let lessons = if has_landed { entry.session.approved_lessons() } else { Vec::new() };
         let workspace = self.workspace(user_env);
         let started = job.clone();
+        let settles_harness = matches!(job, Job::Remove | Job::Restore { .. } | Job::GoOn { .. });
 
         let work = move || {
             let _scope = Scope::cancelled_by(&cancel);
@@ -133,6 +134,7 @@ impl Core {
                 spec: &spec,
                 workspace: &workspace,
                 check: &check,
+                has_landed,
                 cancel: &cancel,
                 report: &report,
             }
@@ -157,6 +159,9 @@ impl Core {
                 | Outcome::Restore(_)
                 | Outcome::Conclude(Ok(Concluded::Landed(_))) => core.tend(Chore::Stock),
                 _ => {}
+            }
+            if settles_harness {
+                core.look_at_harness();
             }
             core.tell(id, Event::JobEnded(outcome));
         });

@@ -12,9 +12,9 @@ use crate::session::event::{Job, Progress};
 use crate::session::outcome::{JobError, Outcome, Removed, Rewritten};
 use crate::session::{Origin, Spec};
 use crate::workspace::{Task, Workspace};
-use crate::worktree::Worktree;
 use crate::worktree::deps::layout::is_bookkeeping;
 use crate::worktree::plumbing::Locked;
+use crate::worktree::{TurnStart, Worktree, harness_edits, main_edits};
 use crate::{lock, text};
 
 #[derive(Clone, Copy)]
@@ -27,6 +27,8 @@ pub struct Workshop<'a> {
     pub parent: Option<&'a super::stacks::ParentWork>,
     pub spec: &'a Spec,
     pub check: &'a HeldCheck,
+    /// Its worktree is being removed because it has landed.
+    pub has_landed: bool,
     pub cancel: &'a Cancel,
     pub report: &'a (dyn Fn(Progress) + Sync),
 }
@@ -62,7 +64,10 @@ impl Workshop<'_> {
                 Outcome::Assemble(members, Ok(assembled))
             }
             Job::Commit(batch) => Outcome::Commit(Ok(self.commit(&batch)?)),
-            Job::GoOn { approved } => Outcome::GoOn(Ok(self.go_on(&approved)?)),
+            Job::GoOn { approved } => {
+                harness_edits::accept(worktree)?;
+                Outcome::GoOn(Ok(self.go_on(&approved)?))
+            }
             Job::Rewrite { rewrite, asked } => {
                 let is_done = crate::checkpoint::rewrite(worktree, &rewrite, asked)?;
                 Outcome::Rewrite(
@@ -103,6 +108,20 @@ impl Workshop<'_> {
         self.workspace.run_step("on_remove", command, &place, self.task(&self.dir()))
     }
 
+    /// Returns notes. The worktree must still be there, since its links tell whose edits they were.
+    fn settle_outside_edits(&self) -> Vec<String> {
+        let worktree = self.worktree;
+        let harness = match self.has_landed {
+            true => harness_edits::accept(worktree).map(|()| Vec::new()),
+            false => harness_edits::take_back(worktree),
+        };
+        let mut notes = harness
+            .unwrap_or_else(|why| vec![format!("Its edits of the harness, if any, stay: {why:#}")]);
+        notes.extend(main_edits::note(worktree).unwrap_or_default());
+        TurnStart::of(&worktree.project, worktree.id).clear();
+        notes
+    }
+
     fn remove(&self) -> Result<Removed> {
         super::shell::end(&self.worktree.project, self.spec.id)?;
         if !self.is_adopted() && self.worktree.path.exists() && self.worktree.is_ours() {
@@ -123,6 +142,7 @@ impl Workshop<'_> {
         }
         let git_changes = crate::guard::changes::end(self.worktree);
         notes.extend(git_changes.unwrap_or_else(|error| Some(format!("{error:#}"))));
+        notes.extend(self.settle_outside_edits());
         if self.is_adopted() {
             notes.push(format!(
                 "{} was adopted, so it is still there",

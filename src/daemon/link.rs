@@ -20,6 +20,7 @@ use crate::protocol::wire;
 use crate::session::event::{AgentEvent, Event};
 use crate::session::host_event::{HostEvent, Numbered};
 use crate::session::{Conversation, Reporting};
+use crate::worktree::harness_edits;
 use crate::{host, text};
 
 const RECONNECT: Duration = Duration::from_secs(1);
@@ -89,7 +90,8 @@ impl Core {
         let (spec, user_env) = (entry.session.spec.clone(), entry.user_env.clone());
         let (config, project, size) =
             (self.settings.config.clone(), self.project.clone(), self.pane_size);
-        let (mut env, plan) = (self.worktree_of(id)?.env, entry.session.plan());
+        let (own, plan) = (self.worktree_of(id)?, entry.session.plan());
+        let mut env = own.env.clone();
         Ok(move || {
             let profile = agent::profile(&config, &spec.agent)?;
             let task = prompt::first(&project, &spec, plan.as_ref(), &config, profile)?;
@@ -100,15 +102,19 @@ impl Core {
             let locks = &crate::lock::dir(&project);
             let (task, worktree) = (&task, &spec.worktree);
             let start = Start { profile, conversation, task, message, dir, inbox, locks, worktree };
-            let (program, args) = start.prepare(&mut env, &[&spec.worktree, &project.main])?;
+            let (program, mut args) = start.prepare(&mut env, &[&spec.worktree, &project.main])?;
             agent::pushing::forbid(&spec.worktree, &mut env)?;
+            let marker = Marker::unique();
+            marker.mark(&mut env);
+            agent::codex::fill_in_settings(&mut args, &env, &project.main, dir)?;
+            harness_edits::join(&own, agent::has_tool_hooks(&config, &spec.agent))?;
             Ok(Launch {
                 program,
                 args,
                 dir: spec.worktree,
                 env,
                 user_env,
-                marker: Marker::unique(),
+                marker,
                 size,
                 socket: project.host_socket(id),
                 history: project.history_dir(id),
@@ -168,6 +174,7 @@ impl Core {
             self.send_to_host(id, ToHost::Stop);
         }
         self.tell(id, Event::Agent(AgentEvent::Connected { pid, marker, reporting, last_event }));
+        self.look_at_harness();
         self.catch_up_with_host(id);
     }
 

@@ -10,7 +10,7 @@ impl Core {
     pub fn view(&self, session: &Session) -> SessionView {
         let server = self.serving(session.spec.id).and_then(Serving::view);
         let view = self.with_texts(session, session.view(&self.rules(session)));
-        self.forecast.add_to(SessionView { server, ..view })
+        self.forecast.add_to(self.outside_edits.add_to(SessionView { server, ..view }))
     }
 
     pub fn open_views(&self) -> Vec<SessionView> {

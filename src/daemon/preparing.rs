@@ -11,8 +11,8 @@ use crate::session::Origin;
 use crate::session::event::Progress;
 use crate::session::outcome::Restored;
 use crate::workspace::{Pool, Provisioner, PythonLayer};
-use crate::worktree::{Worktree, is_lockfile};
-use crate::{files, landing};
+use crate::worktree::{Worktree, harness_edits, is_lockfile};
+use crate::{agent, files, landing};
 
 impl Workshop<'_> {
     /// Returns notes for the user.
@@ -79,7 +79,10 @@ impl Workshop<'_> {
         }
         // Files that make no snapshot are for the user to mend, in a worktree that has its packages.
         let snapshot = worktree.snapshot().or_else(|_| worktree.staged_snapshot(false))?;
-        let notes = self.set_up(|it| it.provision(&snapshot))?;
+        // First, so that a file which comes back gets its link.
+        let mut notes = harness_edits::bring_back(worktree)?;
+        notes.splice(..0, self.set_up(|it| it.provision(&snapshot))?);
+        harness_edits::join(worktree, agent::has_tool_hooks(self.config(), &self.spec.agent))?;
         Ok(Restored::Ready {
             notes: notes.into_iter().chain(carried).chain(recovered).chain(outage).collect(),
         })

@@ -46,8 +46,9 @@ async fn settled<T: Send + 'static>(
     let read_now = read.clone();
     let mut mark = None;
     let when_settled = core.until(move |core| {
+        let mut wanted = core.open_sessions().filter(|session| is_wanted(session.spec.id));
         let is_settled =
-            core.open_sessions().all(|session| !is_wanted(session.spec.id) || session.is_settled());
+            wanted.all(|it| it.is_settled() && core.outside_edits.is_settled(it.spec.id));
         let is_predicted =
             is_settled && core.forecast.covers(*mark.get_or_insert(core.forecast.mark()));
         is_predicted.then(|| read(core)).transpose()

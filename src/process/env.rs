@@ -83,7 +83,7 @@ pub fn is_run_by_agent() -> bool {
 pub struct Env(BTreeMap<OsString, OsString>);
 
 impl Env {
-    /// This process's environment, less whatever an enclosing session or git hook added.
+    /// This process's environment, less whatever an enclosing session, agent or git hook added.
     pub fn of_user() -> Self {
         let mut env = Self(std::env::vars_os().collect());
         if let Some(shims) = env.get(vars::SHIMS).map(PathBuf::from) {
@@ -93,6 +93,7 @@ impl Env {
             }
         }
         env.remove_git_settings();
+        super::parent_agent::remove_traces(&mut env);
         env.0.retain(|name, _| {
             let name = name.to_string_lossy();
             let is_sessions =
@@ -114,6 +115,17 @@ impl Env {
     fn own_git_settings(&self) -> Option<std::ops::Range<usize>> {
         let (start, end) = self.get(vars::GIT_SETTINGS)?.to_str()?.split_once(' ')?;
         Some(start.parse().ok()?..end.parse().ok()?)
+    }
+
+    /// The keys and values that `GIT_CONFIG_COUNT` counts.
+    pub fn git_settings(&self) -> Vec<(OsString, OsString)> {
+        self.clone().take_git_settings()
+    }
+
+    pub(super) fn retain_git_settings(&mut self, is_kept: impl Fn(&OsStr, &OsStr) -> bool) {
+        let mut all = self.take_git_settings();
+        all.retain(|(key, value)| is_kept(key, value));
+        self.put_git_settings(all);
     }
 
     fn remove_git_settings(&mut self) {

@@ -6,6 +6,7 @@ pub mod editor;
 mod env;
 pub mod heap;
 mod own;
+mod parent_agent;
 pub mod presence;
 mod scope;
 pub mod tree;

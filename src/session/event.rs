@@ -79,6 +79,8 @@ pub enum Event {
     Resolved,
     /// What GitHub says of the pull request, or why it says nothing.
     Pull(Result<super::pull::PullStatus, String>),
+    /// Something that the user should know, and that no job has found.
+    Note(String),
     /// The rules changed.
     Reconsider,
 }

@@ -279,6 +279,7 @@ impl Session {
             Event::Carried(commit) => self.note_carried(commit),
             Event::Resolved => self.checks.forget_scans(rules),
             Event::Pull(answer) => self.on_pull_status(answer),
+            Event::Note(note) => self.add_note(note),
             Event::Reconsider => {}
         }
         let effects = self.advance(rules);
@@ -320,6 +321,10 @@ impl Session {
             && !self.live.sight.is_looking()
             && !self.checks.is_scanning()
             && !self.live.is_saving
+    }
+
+    pub fn is_in_turn(&self) -> bool {
+        self.phase.is_in_turn()
     }
 
     pub fn has_job(&self) -> bool {

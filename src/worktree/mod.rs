@@ -12,8 +12,10 @@ mod edits;
 mod first_paths;
 pub(crate) mod git_crypt;
 pub(crate) mod harness;
+pub mod harness_edits;
 mod index;
 pub mod kept;
+pub mod main_edits;
 mod mend;
 mod moved;
 pub(crate) mod objects;
@@ -37,6 +39,7 @@ pub(crate) mod survey;
 mod traces;
 pub(crate) mod tracked;
 mod trail;
+mod turn_start;
 mod unresolved;
 mod visible;
 
@@ -55,6 +58,7 @@ pub use remove::empty_trash;
 pub(crate) use snapshot::Staged;
 pub use snapshot::{MAX_UNTRACKED_BYTES, MAX_UNTRACKED_FILES};
 pub use traces::Traces;
+pub use turn_start::TurnStart;
 pub use visible::Visible;
 
 #[derive(Clone, Debug)]

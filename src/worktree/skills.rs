@@ -10,10 +10,16 @@ use super::survey::Survey;
 use super::{Provided, Worktree, paths};
 use crate::files;
 use crate::git::Git;
+use crate::project::Project;
 
 const FOLDERS: [&str; 3] = [".claude/skills", ".codex/skills", ".agents/skills"];
 /// Git is asked about a file, since a rule for a folder matches only one that exists.
 const SAMPLE: &str = "/name/SKILL.md";
+
+/// Holds each shared folder, under the path that it has in a worktree.
+pub(super) fn shared_folder(project: &Project) -> PathBuf {
+    project.state.join("harness")
+}
 
 impl Worktree {
     pub(crate) fn share_skills(&self, survey: &Survey, harness: &[PathBuf]) -> Result<()> {
@@ -31,7 +37,7 @@ impl Worktree {
         }
         let ignored = Git::new(&survey.worktree).arg("check-ignore").args(samples).optional()?;
         for folder in ignored.unwrap_or_default().lines().filter_map(|it| it.strip_suffix(SAMPLE)) {
-            let shared = self.project.state.join("harness").join(folder);
+            let shared = shared_folder(&self.project).join(folder);
             let link = survey.worktree.join(folder);
             files::create_private_dir(&shared)?;
             self.provide(&Provided { cloned: Vec::new(), linked: vec![folder.into()] })?;

@@ -41,6 +41,7 @@ mod locks;
 mod manual;
 mod merge_queue;
 mod mishaps;
+mod outside_edits;
 mod pane;
 mod postgres;
 mod privacy;

@@ -3,6 +3,7 @@
 mod conversations;
 mod locks;
 mod messages;
+mod outside_edits;
 mod reviewing;
 mod status;
 

@@ -22,6 +22,8 @@ pub enum Step {
     Shell(String),
     /// Calls the named tool with these arguments.
     Call(String, Value),
+    /// Gives this text to Codex's `apply_patch`.
+    Patch(String),
     /// Fails with this HTTP status.
     Fail(u16),
     /// Never answers.
@@ -111,6 +113,7 @@ fn serve(mut request: Request, state: &Mutex<State>) {
         Step::Say(words) => Answer::Text(words),
         Step::Shell(command) => shell_call(&body, &command),
         Step::Call(tool, arguments) => Answer::Call(tool, arguments),
+        Step::Patch(patch) => Answer::Call("apply_patch".into(), patch.into()),
         Step::Hang => return state.unanswered.push(request),
         Step::Fail(status) => {
             let kind = if status == 429 { "rate_limit_error" } else { "api_error" };
@@ -191,6 +194,9 @@ fn responses_events(answer: Answer, _: &Value) -> Vec<Value> {
         Answer::Text(text) => json!({
             "type": "message", "id": new_id("msg"), "role": "assistant",
             "content": [{"type": "output_text", "text": text}],
+        }),
+        Answer::Call(name, Value::String(input)) => json!({
+            "type": "custom_tool_call", "call_id": new_id("call"), "name": name, "input": input,
         }),
         Answer::Call(name, arguments) => json!({
             "type": "function_call", "call_id": new_id("call"), "name": name,
