@@ -35,6 +35,7 @@ pub mod store;
 pub mod text;
 pub mod tracker;
 pub mod tui;
+pub mod user_env;
 pub mod workspace;
 pub mod worktree;
 pub mod yaml;

@@ -188,6 +188,7 @@ pub fn furnish(
     defaults.retain(|name, _| env.get(name).is_none());
     for (name, value) in defaults.iter().chain(&profile.env) {
         env.set(name, text::fill(value, places));
+        env.mark_as_added(name);
     }
     Ok(())
 }

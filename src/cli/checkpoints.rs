@@ -4,10 +4,10 @@ use anyhow::Result;
 
 use super::{Which, output, refuse_agents};
 use crate::checkpoint::Checkpoint;
-use crate::process::Env;
 use crate::project::Project;
 use crate::protocol::{client, daemon};
 use crate::text;
+use crate::user_env;
 
 #[derive(clap::Args)]
 pub struct Checkpoints {
@@ -46,7 +46,7 @@ impl Rewind {
     pub fn run(self, project: &Project) -> Result<()> {
         refuse_agents("rewind")?;
         let (target, number) = (self.which.target()?, self.checkpoint);
-        let request = daemon::Rewind { target, number, tree: None, env: Env::of_user() };
+        let request = daemon::Rewind { target, number, tree: None, env: user_env::of(project) };
         output::line(&client::ask(project, request)?)
     }
 }

@@ -4,11 +4,11 @@ use anyhow::Result;
 
 use super::{output, refuse_agents};
 use crate::git::TreeId;
-use crate::process::Env;
 use crate::project::Project;
 use crate::protocol::client;
 use crate::protocol::daemon::{DropParts, Target};
 use crate::session::changes::Part;
+use crate::user_env;
 
 #[derive(clap::Args)]
 pub struct Drop {
@@ -28,7 +28,7 @@ impl Drop {
         let request = DropParts {
             target: Target::Named(self.session),
             tree: self.tree.map(TreeId::new),
-            env: Env::of_user(),
+            env: user_env::of(project),
             parts: self.parts.iter().map(|typed| part(typed)).collect(),
         };
         output::line(&client::ask(project, request)?)

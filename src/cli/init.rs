@@ -4,12 +4,14 @@ use std::io::{self, IsTerminal};
 
 use anyhow::{Result, ensure};
 
-use super::{output, refuse_agents, trust};
+use super::{database, output, refuse_agents, trust};
 use crate::config::{self, Untrusted};
 use crate::exec::Launcher;
-use crate::process::{self, Env};
+use crate::process;
 use crate::project::Project;
+use crate::setup::databases::Undecided;
 use crate::setup::{self, Lacks};
+use crate::user_env;
 
 #[derive(clap::Args)]
 pub struct Init {
@@ -20,7 +22,7 @@ pub struct Init {
 
 impl Init {
     pub fn run(self, project: &Project) -> Result<()> {
-        let env = Env::of_user();
+        let env = user_env::of(project);
         if self.print {
             let proposal = setup::propose(project, &env)?;
             proposal.notes.iter().for_each(|note| output::say(note));
@@ -46,6 +48,12 @@ impl Init {
             Some(untrusted) if agrees("Trust spinney.toml?")? => setup::trust(project, untrusted)?,
             Some(_) => next.push(["spinney trust", "allow these commands"]),
             None => {}
+        }
+        if let Some(undecided) = Undecided::now(project, &env)? {
+            output::line("")?;
+            if !database::offer(project, &undecided)? {
+                next.push(["spinney trust --database", "or make another of the choices above"]);
+            }
         }
         if proposal.has_gates {
             if next.is_empty()

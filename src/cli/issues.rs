@@ -14,6 +14,7 @@ use crate::project::Project;
 use crate::protocol::client;
 use crate::protocol::daemon::{Cached, GetIssues, OpenIssue};
 use crate::tracker::{self, Draft, Tracker};
+use crate::user_env;
 use crate::{agent, files, shell, text};
 
 #[derive(clap::Args)]
@@ -37,7 +38,8 @@ impl Issues {
         if let Some(Command::New(command)) = self.command {
             return command.run(project);
         }
-        let request = GetIssues { env: Env::of_user(), is_fresh: true, with_bodies: self.json };
+        let request =
+            GetIssues { env: user_env::of(project), is_fresh: true, with_bodies: self.json };
         let list = client::ask(project, request)?;
         let row = |issue: &OpenIssue| {
             let holder = issue.holder().unwrap_or_default();
@@ -85,7 +87,7 @@ impl NewIssue {
     fn run(self, project: &Project) -> Result<()> {
         refuse_agents("issues new")?;
         ensure!(Untrusted::find(project)?.is_none(), config::NOT_TRUSTED);
-        let (config, env) = (config::in_force(project)?, Env::of_user());
+        let (config, env) = (config::in_force(project)?, user_env::of(project));
         let tracker = tracker::open(project, &config.issues, &env)?;
         let audience = tracker.audience()?;
         let drafts = project.state.join("drafts");

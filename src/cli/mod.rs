@@ -6,6 +6,7 @@ mod checkpoints;
 mod clean;
 mod comments;
 mod completions;
+mod database;
 mod describe;
 mod diff;
 mod doctor;

@@ -2,15 +2,17 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use indicatif::{ProgressBar, ProgressState, ProgressStyle};
 
-use super::{describe, output, steer};
+use super::{database, describe, output, steer};
+use crate::config::Untrusted;
 use crate::glyph::SPINNER;
-use crate::process::Env;
 use crate::project::Project;
 use crate::protocol::{client, daemon};
 use crate::session::view::SessionView;
+use crate::setup::databases::Undecided;
+use crate::user_env;
 use crate::{files, script, text};
 
 #[derive(clap::Args)]
@@ -80,8 +82,14 @@ impl Task {
     pub fn submit(self, project: &Project, rest: daemon::New) -> Result<()> {
         let Self { prompt, prompt_file, name, agent, base, plan, json } = self;
         let prompt = prompt_file.map(read_prompt).transpose()?.or(prompt);
-        let (env, folder) = (Env::of_user(), std::env::current_dir().ok());
+        let (env, folder) = (user_env::of(project), std::env::current_dir().ok());
         let request = daemon::New { prompt, name, agent, base, plan, env, folder, ..rest };
+        if database::can_ask()
+            && Untrusted::find(project)?.is_none()
+            && let Some(undecided) = Undecided::now(project, &request.env)?
+        {
+            ensure!(database::offer(project, &undecided)?, "nothing was started");
+        }
         let sessions = follow_until_started(project, client::ask(project, request)?)?;
         if !json {
             return steer::report_start(&sessions, true);

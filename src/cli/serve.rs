@@ -4,9 +4,9 @@ use anyhow::Result;
 
 use super::{Which, output};
 use crate::exec::browser;
-use crate::process::Env;
 use crate::project::Project;
 use crate::protocol::{client, daemon};
+use crate::user_env;
 
 #[derive(clap::Args)]
 pub struct Serve {
@@ -27,7 +27,7 @@ impl Serve {
             let session = client::ask(project, daemon::StopServing(target))?;
             return output::line(&format!("{}: its server is stopped", session.name));
         }
-        let server = client::ask(project, daemon::Serve { target, env: Env::of_user() })?;
+        let server = client::ask(project, daemon::Serve { target, env: user_env::of(project) })?;
         output::line(&server.url)?;
         output::say(&format!("its log is {}; `--stop` ends it", server.log.display()));
         if self.open

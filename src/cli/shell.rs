@@ -7,9 +7,10 @@ use anyhow::{Context, Result};
 
 use super::Which;
 use crate::exec::Launcher;
-use crate::process::{self, Env, vars};
+use crate::process::{self, vars};
 use crate::project::Project;
 use crate::protocol::{client, daemon};
+use crate::user_env;
 
 /// What the caller is and holds does not change by entering a worktree: an agent stays an agent.
 const INHERITED: [&str; 3] = [vars::AGENT, vars::RUN, vars::LOCKS];
@@ -25,7 +26,7 @@ pub struct Shell {
 
 impl Shell {
     pub fn run(self, project: &Project) -> Result<()> {
-        let request = daemon::GetShell { target: self.which.target()?, env: Env::of_user() };
+        let request = daemon::GetShell { target: self.which.target()?, env: user_env::of(project) };
         let mut shell = client::ask(project, request)?;
         if process::is_run_by_agent() {
             crate::agent::pushing::forbid(&shell.dir, &mut shell.env)?;

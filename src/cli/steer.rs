@@ -4,12 +4,12 @@ use anyhow::{Result, bail, ensure};
 
 use super::{Which, describe, output};
 use crate::glyph::RULE;
-use crate::process::Env;
 use crate::project::Project;
 use crate::protocol::client;
 use crate::protocol::daemon::{AcceptGitRules, Act, ActOnAll, Action};
 use crate::script;
 use crate::session::view::{GateStatus, GateView, Reason, SessionView};
+use crate::user_env;
 
 const FAILURE_LINES: usize = 20;
 
@@ -60,7 +60,8 @@ pub struct Send {
 
 impl Send {
     pub fn run(self, project: &Project) -> Result<()> {
-        self.which.act_and_report(project, Action::Send { text: self.text, env: Env::of_user() })
+        self.which
+            .act_and_report(project, Action::Send { text: self.text, env: user_env::of(project) })
     }
 }
 
@@ -77,7 +78,7 @@ impl Reject {
     pub fn run(self, project: &Project) -> Result<()> {
         self.which.act_and_report(
             project,
-            Action::Reject { text: self.message.unwrap_or_default(), env: Env::of_user() },
+            Action::Reject { text: self.message.unwrap_or_default(), env: user_env::of(project) },
         )
     }
 }
@@ -147,7 +148,9 @@ pub struct Sync {
 
 impl Sync {
     pub fn run(self, project: &Project) -> Result<()> {
-        output::line(&self.which.act(project, Action::Sync { env: Env::of_user() })?.sync_report())
+        output::line(
+            &self.which.act(project, Action::Sync { env: user_env::of(project) })?.sync_report(),
+        )
     }
 }
 
@@ -194,7 +197,10 @@ pub struct Resume {
 
 impl Resume {
     pub fn run(self, project: &Project) -> Result<()> {
-        report_start(&self.sessions.act(project, Action::Resume { env: Env::of_user() })?, false)
+        report_start(
+            &self.sessions.act(project, Action::Resume { env: user_env::of(project) })?,
+            false,
+        )
     }
 }
 
@@ -220,7 +226,10 @@ pub struct Restore {
 
 impl Restore {
     pub fn run(self, project: &Project) -> Result<()> {
-        report_start(&[self.which.act(project, Action::Restore { env: Env::of_user() })?], true)
+        report_start(
+            &[self.which.act(project, Action::Restore { env: user_env::of(project) })?],
+            true,
+        )
     }
 }
 

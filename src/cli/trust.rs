@@ -7,17 +7,25 @@ use crate::config::{self, Untrusted};
 use crate::project::Project;
 use crate::protocol::client;
 use crate::protocol::daemon::List;
+use crate::setup::databases::Undecided;
+use crate::user_env;
 
 #[derive(clap::Args)]
 pub struct Trust {
     /// Do not ask
     #[arg(short, long)]
     yes: bool,
+    /// Instead, let agents and gates use the database servers that .env names
+    #[arg(long)]
+    database: bool,
 }
 
 impl Trust {
     pub fn run(self, project: &Project) -> Result<()> {
         refuse_agents("trust")?;
+        if self.database {
+            return share_databases(project);
+        }
         let Some(untrusted) = Untrusted::find(project)? else {
             return output::line("There is nothing new to trust.");
         };
@@ -35,6 +43,17 @@ impl Trust {
         client::ask(project, List { finished_too: false })?;
         output::line(&format!("Trusted. Issues labelled {label} now start by themselves."))
     }
+}
+
+fn share_databases(project: &Project) -> Result<()> {
+    let Some(undecided) = Undecided::now(project, &user_env::of(project))? else {
+        return output::line("There is no database to decide on.");
+    };
+    undecided.share(project)?;
+    if config::in_force(project)?.issues.auto.is_some() {
+        client::ask(project, List { finished_too: false })?;
+    }
+    output::line(&format!("Agents and gates may use {}.", undecided.addresses()))
 }
 
 /// Only the commands are in colour.

@@ -15,6 +15,7 @@ use crate::github::Trouble;
 use crate::process::Env;
 use crate::project::Project;
 use crate::protocol::daemon::New;
+use crate::setup::databases;
 use crate::store::Store;
 use crate::text;
 use crate::tracker::{self, Cache, Issue, Scope};
@@ -142,6 +143,12 @@ impl Duty<'_> {
                     .with(move |core| core.let_go_of_closed_issues(&its, open, Env::of_user()))
                     .await?;
                 let least = pause_after_listing(&scope, listing.issues.len());
+                if let Err(error) = self.require_database_decision().await {
+                    self.pause = SHORTEST_PAUSE.max(least);
+                    return self
+                        .publish(Some(format!("Labelled issues wait. {error:#}")), folder)
+                        .await;
+                }
                 self.start_from(listing.issues, &scope).await?;
                 if !self.pause.is_zero() {
                     self.pause = self.pause.max(least);
@@ -153,6 +160,20 @@ impl Duty<'_> {
                 (Some(format!("Labelled issues wait, because {error:#}")), None)
             }
         };
+        self.publish(notice, folder).await
+    }
+
+    /// Asked ahead of any start, whose failure would hold its issue back for long after the decision.
+    async fn require_database_decision(&self) -> Result<()> {
+        let (project, config) = (self.project.clone(), self.config.clone());
+        blocking(move || databases::require_decision(&project, &config, &Env::of_user())).await
+    }
+
+    async fn publish(
+        &self,
+        notice: Option<String>,
+        folder: Option<Folder>,
+    ) -> Result<Option<Folder>> {
         let publish = move |core: &mut Core| {
             if core.auto_notice != notice {
                 notice.iter().for_each(|notice| tracing::warn!("{notice}"));

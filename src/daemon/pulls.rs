@@ -16,6 +16,7 @@ use crate::git::CommitId;
 use crate::github::pull::{self, Reading};
 use crate::github::{Gh, Repository, Trouble};
 use crate::process::Env;
+use crate::project::Project;
 use crate::session::event::Event;
 use crate::session::pull::{PullState, PullStatus};
 use crate::session::view::{GateStatus, PullWord};
@@ -56,6 +57,7 @@ struct Followed {
 
 /// The pull requests of one repository. There is seldom a second.
 struct Batch {
+    project: Project,
     repository: Repository,
     env: Env,
     /// The session, the number, and the folder for logs.
@@ -152,7 +154,8 @@ impl Core {
                 Some(batch) => batch.pulls.push(pull),
                 None => {
                     let (repository, env) = (repository.clone(), entry.user_env.clone());
-                    batches.push(Batch { repository, env, pulls: vec![pull] });
+                    let project = self.project.clone();
+                    batches.push(Batch { project, repository, env, pulls: vec![pull] });
                 }
             }
         }
@@ -230,7 +233,9 @@ impl Batch {
         for (check, job) in status.checks.iter_mut().zip(failed_jobs) {
             let is_given_up = |job: &u64| failures.get(job) == Some(&LOG_TRIES);
             let Some(job) = job.filter(|job| !is_given_up(job)) else { continue };
-            if let Err(error) = pull::attach_log(gh, &self.repository, job, folder, check) {
+            if let Err(error) =
+                pull::attach_log(&self.project, gh, &self.repository, job, folder, check)
+            {
                 tracing::warn!("cannot fetch the log of {}: {error:#}", check.name);
                 let tries = failures.entry(job).or_default();
                 *tries += 1;

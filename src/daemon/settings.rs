@@ -10,6 +10,7 @@ use crate::gate;
 use crate::project::Project;
 use crate::protocol::overview::Hold;
 use crate::session::event::GateRule;
+use crate::setup::databases;
 
 pub struct Settings {
     pub config: Arc<Config>,
@@ -18,14 +19,18 @@ pub struct Settings {
     pub hold: Option<Hold>,
     /// The fingerprint of `contents`.
     pub mark: String,
-    pub files: [PathBuf; 3],
-    contents: [Option<String>; 3],
+    pub files: [PathBuf; 4],
+    contents: [Option<String>; 4],
 }
 
 impl Settings {
     pub fn load(project: &Project) -> Result<Self> {
-        let files =
-            [config::repository_file(project), config::trusted_file(project), config::user_file()?];
+        let files = [
+            config::repository_file(project),
+            config::trusted_file(project),
+            config::user_file()?,
+            databases::decisions_file(project),
+        ];
         let contents = read(&files);
         let config = config::in_force(project)?;
         Ok(Self {
@@ -57,11 +62,11 @@ impl Settings {
     }
 }
 
-fn read(files: &[PathBuf; 3]) -> [Option<String>; 3] {
+fn read(files: &[PathBuf; 4]) -> [Option<String>; 4] {
     files.each_ref().map(|file| config::read_file(file).ok())
 }
 
-fn mark(contents: &[Option<String>; 3]) -> String {
+fn mark(contents: &[Option<String>; 4]) -> String {
     crate::text::fingerprint(format!("{contents:?}"))
 }
 

@@ -11,10 +11,11 @@ use anyhow::{Context, Result, ensure};
 use crate::config::{self, Untrusted};
 use crate::exec::Launcher;
 use crate::known::Known;
-use crate::process::{self, Env, vars};
+use crate::process::{self, vars};
 use crate::project::Project;
 use crate::protocol::client;
 use crate::protocol::daemon::New;
+use crate::user_env;
 use crate::{shell, tui};
 
 pub use agent::play as play_agent;
@@ -63,7 +64,7 @@ fn build(root: &Path, real_agent: Option<&str>) -> Result<Project> {
         crate::agent::check_installed(
             &config::in_force(&project)?,
             name,
-            &Env::of_user(),
+            &user_env::of(&project),
             &project.main,
         )?;
     }
@@ -74,7 +75,7 @@ fn show(project: Project, is_scripted: bool) -> Result<()> {
     // A real agent costs money, so the user starts it.
     let banner = if is_scripted {
         let issues = ["1", "2", "3"].map(String::from).into();
-        client::ask(&project, New { issues, env: Env::of_user(), ..New::default() })?;
+        client::ask(&project, New { issues, env: user_env::of(&project), ..New::default() })?;
         "Scripted demo. 2-add-discounts fails a test, then fixes it. d reviews, a lands"
     } else {
         "Demo project. n starts your agent on an issue. Then d reviews and a lands."

@@ -10,10 +10,11 @@ use crate::config::{self, Gate, GateKind, Untrusted};
 use crate::files;
 use crate::gate::proof::{self, Candidate, Proof};
 use crate::gate::{Check, sabotage};
-use crate::process::{Cancel, Env};
+use crate::process::Cancel;
 use crate::project::Project;
 use crate::session::changes::Snapshot;
 use crate::session::event::{Failure, Progress, Verdict};
+use crate::user_env;
 use crate::workspace::{Task, Workspace};
 use crate::worktree::Worktree;
 
@@ -31,6 +32,7 @@ pub fn prove(
         if !config.gates.iter().any(|gate| gate.kind() == GateKind::Command) {
             return Ok(vec![About("proof").skipped("there is no gate to try")]);
         }
+        crate::setup::databases::require_decision(project, &config, &user_env::of(project))?;
         let report = &|news| match news {
             Progress::Doing(what) | Progress::SettingUp { what, .. } => progress(what),
             Progress::GateWaiting { resource, .. } => progress(format!("Waiting for {resource}")),
@@ -41,7 +43,7 @@ pub fn prove(
         if !project.binary().exists() {
             crate::process::keep_own_copy(&project.binary())?;
         }
-        let workspace = Workspace { project: project.clone(), config, env: Env::of_user() };
+        let workspace = Workspace { project: project.clone(), config, env: user_env::of(project) };
         let logs = tempfile::tempdir()?;
         try_gates(&workspace, Task { cancel, report, logs: logs.path() })
     };

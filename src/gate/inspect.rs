@@ -23,7 +23,7 @@ pub fn inspect(
     let mut scans = Vec::new();
     for gate in &config.gates {
         if gate.kind() == GateKind::Scan && names.contains(&gate.name) {
-            match Scan::of(gate) {
+            match Scan::of(gate, worktree, snapshot) {
                 Ok(scan) => scans.push((&gate.name, scan)),
                 // One pattern that is too large to compile must not take the flags with it.
                 Err(why) => {

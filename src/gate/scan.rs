@@ -1,8 +1,9 @@
 //! Scans: patterns that no added line may match.
 
 use std::path::Path;
+use std::sync::LazyLock;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, anyhow, bail};
 use globset::GlobSet;
 use regex::{Regex, RegexBuilder};
 
@@ -11,6 +12,7 @@ use crate::session::changes::Snapshot;
 use crate::session::event::{Failure, GateRun, Verdict};
 use crate::session::view::{Cause, Finding};
 use crate::text;
+use crate::worktree::secrets::{self, Secret};
 use crate::worktree::{Edit, Lines, MAX_EDIT_BYTES, Worktree};
 
 /// Git puts a label after these two. A bare row of any sign may be a heading's underline.
@@ -34,6 +36,8 @@ struct Rule {
     /// Completes "the gate found …".
     subject: &'static str,
     message: String,
+    /// Asked only after a match, since it may search all the files of the base.
+    is_waived: LazyLock<bool, Box<dyn FnOnce() -> bool + Send>>,
 }
 
 /// What a scan found in one file. Findings never quote the line, which may hold a secret.
@@ -54,7 +58,21 @@ impl Rule {
             searches_runs: !syntax.properties().look_set().contains_anchor_haystack(),
             subject,
             message: message.into(),
+            is_waived: LazyLock::new(Box::new(|| false)),
         })
+    }
+
+    fn secret(secret: Secret, worktree: &Worktree, snapshot: &Snapshot) -> Result<Self> {
+        let name = &secret.name;
+        let message = format!(
+            "the value of {name} in a .env file: remove it, and read it from the environment"
+        );
+        // The error would quote the value.
+        let rule = Self::new(&secret.pattern(), "secrets", &message)
+            .map_err(|_| anyhow!("the value of {name} is too long to look for"))?;
+        let (checkout, base) = (worktree.path.clone(), snapshot.base_tree.to_string());
+        let is_tracked = move || secret.is_tracked(&checkout, &base);
+        Ok(Self { is_waived: LazyLock::new(Box::new(is_tracked)), ..rule })
     }
 
     fn conflict_markers() -> Result<Self> {
@@ -64,12 +82,13 @@ impl Rule {
 
     fn matches(&self, lines: &Lines) -> impl Iterator<Item = u32> {
         let lines = lines.in_runs(|run| !self.searches_runs || self.pattern.is_match(run));
-        lines.filter(|(_, line)| self.pattern.is_match(line)).map(|(number, _)| number)
+        let lines = lines.filter(|(_, line)| self.pattern.is_match(line) && !*self.is_waived);
+        lines.map(|(number, _)| number)
     }
 }
 
 impl Scan {
-    pub fn of(gate: &Gate) -> Result<Self> {
+    pub fn of(gate: &Gate, worktree: &Worktree, snapshot: &Snapshot) -> Result<Self> {
         let rules = match &gate.forbid {
             Some(pattern) => {
                 let plain = format!("matches `{pattern}`, which is forbidden");
@@ -77,7 +96,11 @@ impl Scan {
             }
             None => {
                 let message = "a private key: remove it, and read it from outside the repository";
-                vec![Rule::conflict_markers()?, Rule::new(PRIVATE_KEY, "private keys", message)?]
+                let fixed =
+                    [Rule::conflict_markers(), Rule::new(PRIVATE_KEY, "private keys", message)];
+                let secrets = secrets::find(&worktree.project, &worktree.path)?.into_iter();
+                let secrets = secrets.map(|secret| Rule::secret(secret, worktree, snapshot));
+                fixed.into_iter().chain(secrets).collect::<Result<_>>()?
             }
         };
         Self::new(rules, &gate.paths, &gate.allow)
@@ -144,7 +167,7 @@ impl Scan {
         };
         let findings: Vec<_> = lines().take(MAX_FINDINGS).map(finding).collect();
         let fired = (0..self.rules.len()).filter(|rule| lines().any(|(_, it)| it.1 == *rule));
-        let subjects: Vec<_> = fired.map(|rule| self.rules[rule].subject).collect();
+        let subjects = text::distinct(fired.map(|rule| self.rules[rule].subject));
         let shown = findings.iter().take(FINDINGS_FOR_THE_AGENT);
         let mut excerpt: Vec<_> = shown.map(|it| text::one_line(&it.to_string())).collect();
         let more = files.iter().map(|hits| hits.count).sum::<usize>() - excerpt.len();
@@ -162,7 +185,8 @@ impl Scan {
 pub fn require_clean_steps(worktree: &Worktree, steps: &[Snapshot], gates: &[Gate]) -> Result<()> {
     let gates: Vec<_> =
         gates.iter().filter(|it| it.required && it.kind() == GateKind::Scan).collect();
-    let scans = gates.iter().map(|gate| Scan::of(gate)).collect::<Result<Vec<_>>>()?;
+    let Some(first) = steps.first() else { return Ok(()) };
+    let scans = gates.iter().map(|it| Scan::of(it, worktree, first)).collect::<Result<Vec<_>>>()?;
     for step in steps {
         let read = |edit: &Edit| scans.iter().map(|scan| scan.read(edit)).collect::<Vec<_>>();
         let files = worktree.read_edits(step, read)?;

@@ -41,7 +41,12 @@ struct State {
     is_final: bool,
     /// Input that waits for the first frame, which says how to encode it.
     early_input: Vec<Event>,
+    /// Bells, and what the user copied from history.
     terminal_output: Vec<u8>,
+    /// The program's newest clipboard sequence.
+    program_copy: String,
+    /// The user's terminal has said that the keyboard is in another window.
+    has_lost_focus: bool,
     mode: Mode,
     /// The press that may become a drag.
     pressed: Option<MouseEvent>,
@@ -135,7 +140,14 @@ impl Viewer {
 
     /// Bells and clipboard sequences, for [`super::Terminal::pass`].
     pub fn take_terminal_output(&self) -> Vec<u8> {
-        std::mem::take(&mut self.0.state().terminal_output)
+        let mut state = self.0.state();
+        let copy = std::mem::take(&mut state.program_copy);
+        [copy.into_bytes(), std::mem::take(&mut state.terminal_output)].concat()
+    }
+
+    /// For a pane that does not have the keyboard, whose program may not write the clipboard.
+    pub fn drop_program_copy(&self) {
+        self.0.state().program_copy.clear();
     }
 }
 
@@ -196,8 +208,12 @@ impl Shared {
 
     fn take(self: &Arc<Self>, frame: Frame) {
         let mut state = self.state();
+        let (copy, bell) = frame.copy_and_bell();
+        if !copy.is_empty() && !state.has_lost_focus {
+            state.program_copy = copy.into();
+        }
         if state.terminal_output.len() < MOST_TERMINAL_OUTPUT {
-            state.terminal_output.extend(frame.terminal_output.as_bytes());
+            state.terminal_output.extend(bell.as_bytes());
         }
         state.picture.apply(frame);
         state.has_frame = true;
@@ -264,6 +280,9 @@ impl Shared {
     /// True if it changed the view.
     fn input(self: &Arc<Self>, state: &mut State, event: Event) -> bool {
         let is_focus = matches!(event, Event::FocusGained | Event::FocusLost);
+        if is_focus || matches!(event, Event::Key(_)) {
+            state.has_lost_focus = event == Event::FocusLost;
+        }
         match &mut state.mode {
             Mode::Opening(events) if !is_focus => events.push(event),
             Mode::History(history) if !is_focus => {

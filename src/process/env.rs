@@ -49,6 +49,8 @@ pub mod vars {
     /// The user's Python environment, and the virtualenv over it; see `workspace::python`.
     pub const PYTHON_OUTER: &str = "SPINNEY_PYTHON_OUTER";
     pub const PYTHON_LAYER: &str = "SPINNEY_PYTHON_LAYER";
+    /// The names of the other variables that were set for a session, with spaces between them.
+    pub const ADDED: &str = "SPINNEY_ADDED";
     /// Marks a daemon's git commands; see `git::leftovers`.
     pub const GIT_OWNER: &str = "SPINNEY_GIT_OWNER";
     /// A filter for the daemon's log, such as `debug`.
@@ -155,6 +157,12 @@ impl Env {
 
     pub fn set(&mut self, name: impl Into<OsString>, value: impl Into<OsString>) {
         self.0.insert(name.into(), value.into());
+    }
+
+    /// Notes that `name` is the session's, so that no command takes it to another repository.
+    pub fn mark_as_added(&mut self, name: &str) {
+        let names = self.0.entry(vars::ADDED.into()).or_default();
+        names.push(if names.is_empty() { name.into() } else { format!(" {name}") });
     }
 
     pub fn remove(&mut self, name: &str) {

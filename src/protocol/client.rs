@@ -14,8 +14,9 @@ use serde::de::DeserializeOwned;
 use super::daemon::{Answer, Ask, Shutdown, VERSION};
 use super::wire::{self, VersionMismatch};
 use crate::exec::Launcher;
-use crate::process::{self, Env, vars};
+use crate::process::{self, vars};
 use crate::project::Project;
+use crate::user_env;
 
 /// Covers a daemon that is still exiting, or another that is starting.
 const START_PATIENCE: Duration = Duration::from_secs(20);
@@ -100,7 +101,7 @@ fn end_older(error: anyhow::Error) -> Result<()> {
 fn start_daemon(project: &Project) -> Result<()> {
     let main = project.main.display();
     ensure!(project.main.exists(), "{main} is gone. If it has moved, run spinney in its new place");
-    let mut env = Env::of_user();
+    let mut env = user_env::of(project);
     env.set(vars::HOME, &project.home);
     let (mut complaints, stderr) = std::io::pipe()?;
     // An upgrade may have deleted the file of a client that is still open.

@@ -126,7 +126,7 @@ pub struct Find(pub Target);
 
 /// One session for each issue, or one for the prompt. Answered when they are stored; either all
 /// are made or none.
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct New {
     pub issues: Vec<String>,
     pub prompt: Option<String>,
@@ -151,7 +151,7 @@ pub struct New {
 }
 
 /// What a new session's files begin as.
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub enum Start {
     #[default]
     Clean,

@@ -22,6 +22,15 @@ pub struct Frame {
     pub ended: bool,
 }
 
+impl Frame {
+    /// The two parts of `terminal_output`, either of which may be empty.
+    pub fn copy_and_bell(&self) -> (&str, &str) {
+        let output = &self.terminal_output;
+        let end = output.find('\x07').filter(|_| output.starts_with('\x1b'));
+        output.split_at(end.map_or(0, |at| at + 1))
+    }
+}
+
 /// OSC 52. `target` is `c` for the clipboard, or `p` for the primary selection.
 pub fn clipboard_sequence(target: char, text: &str) -> String {
     format!("\x1b]52;{target};{}\x07", BASE64_STANDARD.encode(text))

@@ -15,7 +15,7 @@ use std::process::Stdio;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow, bail};
 use serde::{Deserialize, Serialize};
 
 use crate::config::Config;
@@ -24,6 +24,7 @@ use crate::lock::Claim;
 use crate::process::tree::Marker;
 use crate::process::{self, Cancel, Env, vars};
 use crate::project::Project;
+use crate::worktree::secrets;
 
 pub use apart::Apart;
 use isolation::View;
@@ -41,7 +42,7 @@ pub struct Script {
     pub locks: Vec<String>,
     /// Waiting for a lock does not count.
     pub timeout: Option<Duration>,
-    /// Replaced by what the command prints.
+    /// Replaced by what the command prints. Secrets from `.env` files are masked when it ends.
     pub log: PathBuf,
     /// If it cannot be entered, the command is not run.
     pub view: Option<View>,
@@ -121,5 +122,7 @@ pub fn run(
     };
     // Closing a folder watch delays the supervisor's exit by milliseconds that nobody need wait.
     std::thread::spawn(move || supervisor.child.wait());
+    secrets::mask_log(project, &script.dir, &script.log)
+        .context("cannot mask the log's secrets")?;
     outcome
 }

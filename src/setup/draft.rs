@@ -64,7 +64,7 @@ impl Draft {
         self.parts.iter().flat_map(|part| part.checks.iter().map(move |check| (part, check)))
     }
 
-    fn has_database(&self) -> bool {
+    pub fn has_database(&self) -> bool {
         !self.databases.is_empty() || self.parts.iter().any(|part| part.uses_database)
     }
 

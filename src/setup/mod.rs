@@ -2,6 +2,7 @@
 
 mod checkout;
 mod compose;
+pub mod databases;
 mod draft;
 mod make;
 mod node;
@@ -42,6 +43,7 @@ const ECOSYSTEMS: [Ecosystem; 6] = [
 pub struct Proposal {
     pub text: String,
     pub has_gates: bool,
+    has_lock: bool,
     /// What was left out and why, and what the user has yet to do.
     pub notes: Vec<String>,
 }
@@ -63,7 +65,8 @@ pub fn propose(project: &Project, env: &Env) -> Result<Proposal> {
     draft.databases = services.databases;
     draft.github = Repository::of(project, env)?.map(|repository| repository.to_string());
     let notes = draft.notes(&checkout, env)?;
-    Ok(Proposal { text: draft.render(), has_gates: draft.checks().next().is_some(), notes })
+    let (has_gates, has_lock) = (draft.checks().next().is_some(), draft.has_database());
+    Ok(Proposal { text: draft.render(), has_gates, has_lock, notes })
 }
 
 /// The `setup` that [`propose`] would write for the ecosystem of `manifest` in the folder `dir`.
@@ -83,6 +86,9 @@ pub fn init(project: &Project, env: &Env) -> Result<Proposal> {
         shows what would be written";
     ensure!(!has_config(project), EXISTS);
     let proposal = propose(project, env)?;
+    if proposal.has_lock {
+        databases::note_proposed_lock(project)?;
+    }
     ensure!(files::write_new(&config::repository_file(project), &proposal.text)?, EXISTS);
     Ok(proposal)
 }

@@ -338,6 +338,9 @@ pub const BINDINGS: &[Binding] = table! {
     Trust {
         [key!(shift-t)] Confirm, "trust these settings", "Trust the settings on screen";
     }
+    Database {
+        [key!(ctrl-y)] Confirm, "let them use it", "Let agents and gates use the database in .env";
+    }
     Search {
         [key!(enter)] Confirm, "choose", "Choose";
     }

@@ -14,12 +14,12 @@ use super::refusals::can_resume;
 use super::review::ReviewScreen;
 use super::{pulls, trying};
 use crate::pane::Viewer;
-use crate::process::Env;
 use crate::project::Project;
 use crate::protocol::client;
 use crate::protocol::daemon::{self, Act, ActOnAll, Ask, Find, OpenShell, Target};
 use crate::session::view::{SessionView, State};
 use crate::text;
+use crate::user_env;
 
 pub fn perform(action: Action, cx: &mut Context) -> Flow {
     match action {
@@ -78,15 +78,17 @@ fn perform_on(session: &SessionView, action: Action, cx: &mut Context) -> Flow {
         Action::Details => return Flow::open(reference::details(session)),
         Action::Discard => return Flow::open(questions::discard(session)),
         Action::Sync => {
-            let request = act_and_wait(id, daemon::Action::Sync { env: Env::of_user() });
+            let request =
+                act_and_wait(id, daemon::Action::Sync { env: user_env::of(&cx.jobs.project) });
             cx.jobs.ask(request, |model, synced| report(model, synced.map(|it| it.sync_report())));
             return Flow::Stay;
         }
         Action::Check => (daemon::Action::Check { again: true }, format!("Checking {name}")),
         Action::Stop => (daemon::Action::Stop, format!("Stopped {name}; its work is kept")),
-        Action::Resume => {
-            (daemon::Action::Resume { env: Env::of_user() }, format!("Resumed {name}"))
-        }
+        Action::Resume => (
+            daemon::Action::Resume { env: user_env::of(&cx.jobs.project) },
+            format!("Resumed {name}"),
+        ),
         _ => return Flow::Stay,
     };
     cx.jobs.ask(act(id, request), |model, answer| report(model, answer.map(|_| done)));
@@ -99,7 +101,7 @@ fn switch_shell(id: u64, cx: &mut Context) -> Flow {
     }
     let starting = Shell { session: id, pid: None };
     cx.model.shell = Some(starting);
-    cx.jobs.ask(OpenShell { id, env: Env::of_user() }, move |model, answer| {
+    cx.jobs.ask(OpenShell { id, env: user_env::of(&cx.jobs.project) }, move |model, answer| {
         if model.shell == Some(starting) {
             model.shell = answer.as_ref().ok().map(|pid| Shell { pid: Some(*pid), ..starting });
         }
@@ -111,9 +113,15 @@ fn switch_shell(id: u64, cx: &mut Context) -> Flow {
 }
 
 fn resume_all(cx: &mut Context) {
-    cx.jobs.ask(ActOnAll(daemon::Action::Resume { env: Env::of_user() }), |model, resumed| {
-        report(model, resumed.map(|all| format!("Resumed {}", text::count(all.len(), "session"))));
-    });
+    cx.jobs.ask(
+        ActOnAll(daemon::Action::Resume { env: user_env::of(&cx.jobs.project) }),
+        |model, resumed| {
+            report(
+                model,
+                resumed.map(|all| format!("Resumed {}", text::count(all.len(), "session"))),
+            );
+        },
+    );
 }
 
 /// Asks the daemon which that is, so that it works after a restart and after `spinney discard`.
@@ -121,7 +129,10 @@ fn resume_all(cx: &mut Context) {
 fn take_back_last(project: &Project) -> Result<SessionView> {
     match client::ask(project, Find(Target::LastFinished))? {
         last if last.state == State::Landed => Ok(last),
-        last => client::ask(project, act(last.id, daemon::Action::Restore { env: Env::of_user() })),
+        last => client::ask(
+            project,
+            act(last.id, daemon::Action::Restore { env: user_env::of(project) }),
+        ),
     }
 }
 

@@ -2,18 +2,21 @@
 
 use super::commands::report;
 use super::jobs::Jobs;
-use crate::process::Env;
 use crate::setup::{self, Lacks};
+use crate::user_env;
 
 pub fn look_around(jobs: &Jobs) {
-    jobs.run(|project| Lacks::of(project, &Env::of_user()), |model, lacks| model.lacks = lacks);
+    jobs.run(
+        |project| Lacks::of(project, &user_env::of(project)),
+        |model, lacks| model.lacks = lacks,
+    );
 }
 
 /// The daemon then finds the file, and its commands are shown for trust.
 pub fn init(jobs: &Jobs) {
     jobs.run(
         |project| {
-            let env = Env::of_user();
+            let env = user_env::of(project);
             (setup::init(project, &env), Lacks::of(project, &env))
         },
         |model, (written, lacks)| {

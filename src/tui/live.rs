@@ -98,7 +98,8 @@ impl LivePane {
     }
 
     /// Bells and copies of the selected pane. Those of the others are dropped.
-    pub fn take_terminal_output(&self) -> Vec<u8> {
+    pub fn take_terminal_output(&self, has_keyboard: bool) -> Vec<u8> {
+        self.viewer().filter(|_| !has_keyboard).inspect(|viewer| viewer.drop_program_copy());
         let output = self.viewer().map(Viewer::take_terminal_output);
         self.viewers.values().flatten().for_each(|other| drop(other.take_terminal_output()));
         output.unwrap_or_default()

@@ -26,6 +26,8 @@ pub struct Model {
     pub shell: Option<Shell>,
     /// A landed session whose undo is yet to be offered for confirmation.
     pub undo_offer: Option<SessionView>,
+    /// Yet to be put to the user.
+    pub database_question: Option<super::dialogs::DatabaseQuestion>,
     /// The files that are marked as viewed, each by its session and the fingerprint of its change.
     pub viewed: HashSet<(u64, u64)>,
     /// Those that were set or taken off, of which the daemon has not been told.

@@ -32,6 +32,7 @@ pub enum Scope {
     Undo,
     EndHolder,
     Trust,
+    Database,
     Search,
     Moving,
     Choosing,

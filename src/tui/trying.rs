@@ -10,13 +10,14 @@ use super::lines::plain;
 use super::look::Look;
 use super::model::Tone;
 use crate::exec::browser;
-use crate::process::{Env, editor};
+use crate::process::editor;
 use crate::protocol::client;
 use crate::protocol::daemon::{Serve, StopServing, Target};
 use crate::session::view::{ServerStatus, SessionView};
+use crate::user_env;
 
 pub fn serve(session: &SessionView, cx: &mut Context) -> Flow {
-    let request = Serve { target: Target::Id(session.id), env: Env::of_user() };
+    let request = Serve { target: Target::Id(session.id), env: user_env::of(&cx.jobs.project) };
     cx.model.say(Tone::Plain, format!("Waiting for the server of {}", session.name));
     let open = |project: &_| {
         let url = client::ask(project, request)?.url;

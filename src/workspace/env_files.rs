@@ -16,10 +16,9 @@ use crate::session::view::{Flag, FlagKind};
 use crate::text;
 use crate::worktree::deps::layout::is_env_file;
 use crate::worktree::deps::{Rename, Wanted};
-use crate::worktree::kept::entries;
 use crate::worktree::record::Record;
 use crate::worktree::survey::Survey;
-use crate::worktree::{Worktree, disk, paths};
+use crate::worktree::{Worktree, disk, dotenv, paths};
 
 /// For each file, the settings that `on_create` wrote, each with its earlier line if it had one.
 #[derive(Default, Serialize, Deserialize)]
@@ -74,7 +73,8 @@ pub fn copy(
         let is_wanted = given.is_some()
             || (wanted.matches(&survey.main, &path) && paths::is_vacant(checkout, &path));
         let content = taken_back(&content, written);
-        let relocated = Rename { main: &session.path, worktree: checkout }.text(content.as_bytes());
+        let relocated =
+            Rename { main: &session.path, worktree: checkout }.file(&path, content.as_bytes());
         let content = relocated.map_or(content, |it| String::from_utf8_lossy(&it).into_owned());
         let differing = differing_keys(&content, &present);
         if is_wanted && !differing.is_empty() {
@@ -92,7 +92,7 @@ pub fn copy(
 
 /// The files that spinney put in the worktree, and others at its top.
 fn read_all(worktree: &Worktree) -> Result<BTreeMap<PathBuf, String>> {
-    let top = entries(&worktree.path).filter_map(|it| Some(PathBuf::from(it.file_name()?)));
+    let top = dotenv::in_folder(&worktree.path);
     let paths = worktree.provided()?.cloned.into_iter().chain(top).filter(|it| is_env_file(it));
     let read = |path: PathBuf| {
         let file = Some(worktree.path.join(&path)).filter(|it| it.is_file())?;

@@ -22,7 +22,7 @@ pub fn surround(
     records: &Path,
 ) -> Result<Worktree> {
     let mut env = std::mem::take(&mut worktree.env);
-    let project = &worktree.project;
+    let (project, users) = (&worktree.project, env.clone());
     worktree.relocate_env(&mut env);
     PythonLayer::activate(&worktree, records, &mut env)?;
     let encryption = git_crypt::settings(&worktree.path);
@@ -35,6 +35,11 @@ pub fn surround(
     for (name, value) in &config.env {
         env.set(name, text::fill(value, &values));
     }
+    let changed = env.iter().filter_map(|(name, _)| name.to_str());
+    let changed = changed.filter(|name| env.get(name) != users.get(name)).map(String::from);
+    let of_locks = config.resources.values().flat_map(|resource| resource.env.keys());
+    let added = text::distinct(changed.chain(config.env.keys().chain(of_locks).cloned()));
+    added.iter().for_each(|name| env.mark_as_added(name));
     shim::install(project, config, &env)?;
     env.set(vars::HOME, &project.home);
     env.set(vars::SESSION, name);

@@ -10,7 +10,7 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::plumbing::IN_PARALLEL;
 use super::record::{Claim, MARKER, holds, own_git_dir};
-use super::{Worktree, allowed, git_crypt, paths, sparse};
+use super::{Worktree, access, allowed, git_crypt, paths, sparse};
 use crate::files::{self, unless_missing};
 use crate::git::{self, CommitId, Git};
 use crate::process::Scope;
@@ -134,7 +134,9 @@ impl Worktree {
             .args(add)
             .arg(&self.path)
             .arg(&self.branch)
-            .run()
+            .run()?;
+        access::restrict(&self.path, &self.project.main)
+            .context("cannot make the worktree as private as the checkout")
     }
 
     /// The slow half of `git worktree add`, which need not queue.

@@ -1,5 +1,6 @@
 //! A session's worktree: making it, reading its changes and removing it.
 
+mod access;
 mod adopt;
 pub(crate) mod allowed;
 mod carry;
@@ -7,6 +8,7 @@ pub(crate) mod create;
 pub(crate) mod deps;
 mod diff;
 pub(crate) mod disk;
+pub mod dotenv;
 mod dropping;
 mod edits;
 mod first_paths;
@@ -27,6 +29,7 @@ pub(crate) mod record;
 mod remove;
 mod restore;
 mod rules;
+pub mod secrets;
 mod skills;
 mod snapshot;
 pub(crate) mod sparse;

@@ -56,6 +56,7 @@ mod reviewer;
 mod scans;
 mod schema;
 mod scripts;
+mod secrets;
 mod sessions;
 mod shims;
 mod shortcuts;

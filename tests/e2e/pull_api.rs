@@ -187,7 +187,15 @@ fn a_failed_jobs_log_is_fetched_once_and_cut_to_the_failing_step() {
             (GateStatus::Failed, &[Some(job)][..])
         );
         let check = &mut status.checks[0];
-        pull::attach_log(&shop.gh, &shop.repository, job, &shop.repo.root, check).unwrap();
+        pull::attach_log(
+            &shop.repo.project(),
+            &shop.gh,
+            &shop.repository,
+            job,
+            &shop.repo.root,
+            check,
+        )
+        .unwrap();
         assert_eq!(check.excerpt, Some(step.replace("\x1b[31m", "").replace("\x1b[0m", "")));
         assert!(std::fs::read_to_string(check.log.as_ref().unwrap()).unwrap().starts_with(&noise));
         fetches

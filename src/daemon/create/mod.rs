@@ -20,6 +20,7 @@ use crate::session::pull::Remote;
 use crate::session::stack::Parent;
 use crate::session::view::{SessionView, State};
 use crate::session::{Origin, Session, Spec, SubjectStyle};
+use crate::setup::databases;
 use crate::store::Store;
 use crate::tracker::Scope;
 use crate::worktree::Worktree;
@@ -137,8 +138,12 @@ impl Planner {
 
     fn plan(mut self) -> Result<Vec<Spec>> {
         let (dir, env) = (&self.project.git_dir, &self.request.env);
-        let (recent, branches) = both(|| git::require_recent(dir, env), || git::branches(dir));
-        self.branches = recent.and(branches)?;
+        let (project, config) = (&self.project, &self.config);
+        let ((recent, branches), decided) = both(
+            || both(|| git::require_recent(dir, env), || git::branches(dir)),
+            || databases::require_decision(project, config, env),
+        );
+        self.branches = recent.and(decided).and(branches)?;
         let remote = match &self.parent {
             Some(parent) => parent.remote.clone().map(|it| Remote { taken_up: None, ..it }),
             None => self.remote()?,

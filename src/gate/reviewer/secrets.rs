@@ -2,7 +2,6 @@
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs;
 use std::path::Path;
 
 use anyhow::Result;
@@ -11,13 +10,14 @@ use regex::{Captures, Regex};
 use crate::git::Git;
 use crate::worktree::Worktree;
 pub use crate::worktree::deps::layout::is_env_file;
+use crate::worktree::dotenv::{self, Setting};
 use crate::worktree::plumbing::{as_path, records};
+use crate::worktree::secrets::stand_in;
 
 /// Shorter values, such as `true` or `3000`, are all over any code.
 const SHORTEST: usize = 8;
 /// For a value whose name says that it is a secret.
 const SHORTEST_SECRET: usize = 4;
-const ASSIGNMENT: &str = r#"(?m)^[\s\u{feff}]*(?:export\s+)?([\w.-]+)[ \t]*=[ \t]*(?:"((?:\\.|[^"\\])*)"|'([^']*)'|(.*?)(?:[ \t]+#.*)?$)"#;
 
 /// `text` with each value replaced by its name.
 pub fn mask(worktree: &Worktree, text: &str) -> Result<String> {
@@ -30,29 +30,24 @@ pub fn mask(worktree: &Worktree, text: &str) -> Result<String> {
     // The error would quote the values.
     let any = Regex::new(&values.join("|"))
         .map_err(|_| anyhow::anyhow!("the .env files are too large to keep from the reviewer"))?;
-    let name = |found: &Captures| format!("[.env value of {}]", names[&found[0]]);
+    let name = |found: &Captures| stand_in(&names[&found[0]]);
     Ok(any.replace_all(text, name).into_owned())
 }
 
 fn names_by_value(worktree: &Worktree) -> Result<BTreeMap<String, String>> {
-    let assignment = Regex::new(ASSIGNMENT)?;
     let secret = Regex::new("(?i)secret|pass|token|key")?;
     let mut names = BTreeMap::new();
-    for content in env_files(worktree)? {
-        for found in assignment.captures_iter(&content) {
-            let name = &found[1];
-            let shortest = if secret.is_match(name) { SHORTEST_SECRET } else { SHORTEST };
-            // Line by line, as a diff would show it.
-            let lines = found.iter().skip(2).flatten().flat_map(|value| value.as_str().lines());
-            let values = lines.map(str::trim).filter(|value| value.len() >= shortest);
-            names.extend(values.map(|value| (value.to_owned(), name.to_owned())));
-        }
+    for Setting { name, value } in settings(worktree)? {
+        let shortest = if secret.is_match(&name) { SHORTEST_SECRET } else { SHORTEST };
+        // Line by line, as a diff would show it.
+        let values = value.lines().map(str::trim).filter(|value| value.len() >= shortest);
+        names.extend(values.map(|value| (value.to_owned(), name.clone())));
     }
     Ok(names)
 }
 
-/// Their contents, in the worktree and the main checkout, outside ignored folders.
-fn env_files(worktree: &Worktree) -> Result<Vec<String>> {
+/// Those of the worktree and the main checkout, outside ignored folders.
+fn settings(worktree: &Worktree) -> Result<Vec<Setting>> {
     let list = |which: &[&str]| {
         Git::new(&worktree.path).args(["ls-files", "-z", "--exclude-standard"]).args(which).bytes()
     };
@@ -61,14 +56,12 @@ fn env_files(worktree: &Worktree) -> Result<Vec<String>> {
     let mut folders: BTreeSet<_> =
         paths.filter(|path| is_env_file(path)).filter_map(Path::parent).collect();
     folders.insert(Path::new(""));
-    let mut contents = Vec::new();
+    let mut settings = Vec::new();
     for root in [&worktree.path, &worktree.project.main] {
-        let entries = folders.iter().flat_map(|folder| fs::read_dir(root.join(folder))).flatten();
-        for path in entries.flatten().map(|entry| entry.path()) {
-            if is_env_file(&path) && path.is_file() {
-                contents.push(String::from_utf8_lossy(&fs::read(path)?).into_owned());
-            }
+        for folder in folders.iter().map(|folder| root.join(folder)) {
+            let files = dotenv::in_folder(&folder);
+            settings.extend(files.flat_map(|name| dotenv::read(&folder.join(name))));
         }
     }
-    Ok(contents)
+    Ok(settings)
 }

@@ -9,13 +9,16 @@ use regex::Regex;
 use crate::exec::Log;
 use crate::files;
 use crate::github::{Gh, Repository};
+use crate::project::Project;
 use crate::script;
 use crate::session::pull::Check;
+use crate::worktree::secrets;
 
 const ERROR: &str = "##[error]";
 
 /// Gives `check` the log of `job`, which is kept in `folder`.
 pub fn attach_log(
+    project: &Project,
     gh: &Gh,
     repository: &Repository,
     job: u64,
@@ -30,6 +33,7 @@ pub fn attach_log(
         None => {
             let output = gh.download(&repository.path(&format!("actions/jobs/{job}/logs")))?;
             Log::create(&log)?.fill_from(without_times(&output).as_bytes())?;
+            secrets::mask_log(project, &project.main, &log)?;
             let excerpt = script::excerpt::of(failed_step(&script::plain_text(&log)));
             files::write_atomic(&kept, &excerpt)?;
             excerpt

@@ -137,7 +137,8 @@ impl App {
 
     /// Bells, copies and notifications.
     pub fn take_terminal_output(&mut self) -> Vec<u8> {
-        let mut output = self.cx.pane.take_terminal_output();
+        let has_keyboard = self.has_focus && self.typed_pane().is_some();
+        let mut output = self.cx.pane.take_terminal_output(has_keyboard);
         let (names, alerts): (Vec<_>, Vec<_>) = self.alerts.drain(..).unzip();
         if let Some(text) = names.first().and_then(|name| Alert::sum_up(name, &alerts)) {
             output.extend(notify::sequence(&text, &Env::of_user()).bytes());
@@ -170,6 +171,8 @@ impl App {
         }
         let undo_offer = cx.model.undo_offer.take().filter(|_| !typing);
         layers.extend(undo_offer.map(|session| Box::new(questions::undo(&session)) as _));
+        let question = cx.model.database_question.take_if(|_| layers.is_empty());
+        layers.extend(question.map(|question| Box::new(question.sheet()) as _));
         let is_shell_over = !typing && cx.pane.shows_shell() && !cx.pane.is_running();
         cx.model.shell = cx.model.shell().filter(|_| !is_shell_over);
         let cover =

@@ -10,7 +10,6 @@ use ratatui::text::Line;
 
 use super::{approval, reply};
 use crate::glyph::{ELLIPSIS, MINUS};
-use crate::process::Env;
 use crate::project::Project;
 use crate::protocol::client;
 use crate::protocol::daemon::{self, Act};
@@ -27,6 +26,7 @@ use crate::tui::model::{Draft, Model, Tone};
 use crate::tui::scope::Scope;
 use crate::tui::scroll::Page;
 use crate::tui::{marks, refusals};
+use crate::user_env;
 
 const WIDTH: u16 = 100;
 const FIELD_ROWS: usize = 5;
@@ -57,8 +57,8 @@ impl Batch {
         Self { action, taken, left_out, message, was_seen: false, page: Page::default() }
     }
 
-    fn request(&self, session: &SessionView, text: String, model: &Model) -> Option<Act> {
-        let env = Env::of_user();
+    fn request(&self, session: &SessionView, text: String, cx: &Context) -> Option<Act> {
+        let (model, env) = (&cx.model, user_env::of(&cx.jobs.project));
         let action = match self.action {
             Action::Approve => daemon::Action::Approve {
                 tree: session.tree.clone(),
@@ -82,7 +82,7 @@ impl Batch {
 
     fn carry_out(&mut self, cx: &mut Context) -> Option<Flow> {
         let text = self.message.as_ref().map(Field::text);
-        let request = |session| self.request(session, text.clone().unwrap_or_default(), &cx.model);
+        let request = |session| self.request(session, text.clone().unwrap_or_default(), cx);
         let requests = self.taken.iter().map(request).collect::<Option<Vec<_>>>()?;
         let (action, taken, left_out) = (self.action, self.taken.clone(), self.left_out.clone());
         cx.model.marked.clear();

@@ -2,6 +2,7 @@
 
 mod approval;
 mod batch;
+mod database;
 mod issues;
 mod locks;
 mod new;
@@ -15,6 +16,7 @@ mod timeline;
 
 pub use approval::Approval;
 pub use batch::Batch;
+pub use database::DatabaseQuestion;
 pub use locks::Locks;
 pub use new::NewSessions;
 pub use reply::Reply;

@@ -5,13 +5,12 @@ use crossterm::event::Event;
 use ratatui::Frame;
 use ratatui::layout::Rect;
 
+use super::database;
 use super::issues::IssuePicker;
 use super::start::{StartPicker, Way};
-use crate::process::Env;
 use crate::protocol::client;
 use crate::protocol::daemon::{GetIssues, IssueList, New};
 use crate::tui::actions::Action;
-use crate::tui::commands::{report, report_or_keep};
 use crate::tui::field::Field;
 use crate::tui::jobs::Task;
 use crate::tui::layer::{Context, Flow, Layer};
@@ -19,7 +18,8 @@ use crate::tui::lines::plain;
 use crate::tui::look::Look;
 use crate::tui::model::{Draft, Model};
 use crate::tui::scope::Scope;
-use crate::{agent, config, git, text};
+use crate::user_env;
+use crate::{agent, config, git};
 
 pub struct NewSessions {
     loading: Task<Result<IssueList>>,
@@ -45,7 +45,11 @@ impl NewSessions {
         Self {
             loading: cx.jobs.stream(|jobs, deliver| {
                 let list = |is_fresh| {
-                    let request = GetIssues { env: Env::of_user(), is_fresh, with_bodies: false };
+                    let request = GetIssues {
+                        env: user_env::of(&jobs.project),
+                        is_fresh,
+                        with_bodies: false,
+                    };
                     client::ask(&jobs.project, request)
                 };
                 let cached = list(false).ok().filter(|list| !list.issues.is_empty());
@@ -64,7 +68,7 @@ impl NewSessions {
             agents: cx.model.overview.agents.clone(),
             default_agent: cx.jobs.spawn(|jobs| {
                 let config = config::in_force(&jobs.project)?;
-                agent::default_name(&config, &Env::of_user(), &jobs.project.main)
+                agent::default_name(&config, &user_env::of(&jobs.project), &jobs.project.main)
             }),
             has_chosen_agent: false,
             has_found_agent: None,
@@ -96,10 +100,10 @@ impl NewSessions {
         cx.model.drafts.insert(Draft::Prompt, unused);
         // Left open, the daemon takes the default, or says that no agent is installed.
         let agent = self.agents.first().filter(|_| self.has_chosen_agent).cloned();
-        let env = Env::of_user();
+        let env = user_env::of(&cx.jobs.project);
         let request = New {
             issues,
-            prompt: prompt.clone(),
+            prompt,
             agent,
             plan: self.plans,
             on: self.start.chosen(Way::On).next(),
@@ -109,19 +113,7 @@ impl NewSessions {
             folder: std::env::current_dir().ok(),
             ..New::default()
         };
-        cx.jobs.ask(request, |model, answer| {
-            let outcome = answer.map(|sessions| {
-                sessions.iter().take(1).for_each(|first| model.select_when_listed(first.id));
-                match &sessions[..] {
-                    [only] => format!("Started {}", only.name),
-                    all => format!("Started {}", text::count(all.len(), "session")),
-                }
-            });
-            match prompt {
-                Some(text) => report_or_keep(model, outcome, Draft::Prompt, text),
-                None => report(model, outcome),
-            }
-        });
+        database::start_sessions(&cx.jobs, request, None);
         Flow::Close
     }
 }

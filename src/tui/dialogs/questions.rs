@@ -5,7 +5,6 @@ use ratatui::text::Line;
 
 use super::sheet::Sheet;
 use crate::lock::status::LockUser;
-use crate::process::Env;
 use crate::protocol::daemon::{self, Trust};
 use crate::protocol::overview::Hold;
 use crate::session::view::SessionView;
@@ -17,6 +16,7 @@ use crate::tui::lines::{plain, wrap};
 use crate::tui::model::Model;
 use crate::tui::scope::Scope;
 use crate::tui::{gates, pulls};
+use crate::user_env;
 use crate::{columns, lock};
 
 pub fn discard(session: &SessionView) -> Sheet {
@@ -85,7 +85,7 @@ pub fn undo(session: &SessionView) -> Sheet {
     );
     let done = format!("Took back the landing of {name}");
     let agreed = move |cx: &mut Context| {
-        let action = daemon::Action::Undo { force: false, env: Env::of_user() };
+        let action = daemon::Action::Undo { force: false, env: user_env::of(&cx.jobs.project) };
         cx.jobs.ask(act_and_wait(id, action), move |model, answer| {
             answer.iter().for_each(|_| model.select_when_listed(id));
             report(model, answer.map(|_| done));

@@ -6,7 +6,6 @@ use ratatui::layout::Constraint::{Fill, Length};
 use ratatui::layout::{Layout, Rect};
 
 use crate::glyph::PENCIL;
-use crate::process::Env;
 use crate::protocol::daemon;
 use crate::session::SessionName;
 use crate::session::comment::Comment;
@@ -20,6 +19,7 @@ use crate::tui::lines::{self, first_rows, wrap};
 use crate::tui::look::{Look, dialog_width};
 use crate::tui::model::{Draft, Model};
 use crate::tui::scope::Scope;
+use crate::user_env;
 
 const WIDTH: u16 = 76;
 const FIELD_ROWS: usize = 6;
@@ -66,7 +66,8 @@ impl Reply {
     }
 
     fn send(&self, cx: &mut Context) {
-        let (draft, text, env) = (Draft::Reply(self.id), self.field.text(), Env::of_user());
+        let (draft, text, env) =
+            (Draft::Reply(self.id), self.field.text(), user_env::of(&cx.jobs.project));
         let (action, done) = if self.sends_back(&cx.model) {
             (daemon::Action::Reject { text: text.clone(), env }, format!("Sent {} back", self.name))
         } else {

@@ -2,7 +2,6 @@
 
 use super::outline::{Row, hunks};
 use super::reader::Reader;
-use crate::process::Env;
 use crate::protocol::daemon::{DropParts, Target};
 use crate::session::changes::Part;
 use crate::tui::actions::Action;
@@ -11,6 +10,7 @@ use crate::tui::jobs::Task;
 use crate::tui::keymap::key_for;
 use crate::tui::layer::Context;
 use crate::tui::model::Tone;
+use crate::user_env;
 
 #[derive(Default)]
 pub struct Dropping {
@@ -50,7 +50,7 @@ impl Dropping {
         let request = DropParts {
             target: Target::Id(review.session.id),
             tree: Some(review.tree.clone()),
-            env: Env::of_user(),
+            env: user_env::of(&cx.jobs.project),
             parts: vec![Part { path: review.files[file].path.clone(), line }],
         };
         let height = reader.cursor.saturating_sub(reader.top);

@@ -7,7 +7,6 @@ use super::turns::Turns;
 use super::{Loaded, ReviewScreen};
 use crate::checkpoint::Since;
 use crate::glyph::ELLIPSIS;
-use crate::process::Env;
 use crate::protocol::client;
 use crate::protocol::daemon::{NoteLook, Rewind, Target};
 use crate::text;
@@ -19,6 +18,7 @@ use crate::tui::layer::{Context, Flow};
 use crate::tui::lines::{plain, wrap};
 use crate::tui::look::Look;
 use crate::tui::model::Tone;
+use crate::user_env;
 
 #[derive(Default)]
 pub struct History {
@@ -58,7 +58,7 @@ impl ReviewScreen {
             Action::Compare(number) => self.show(Some(Since::Checkpoint(number)), cx),
             Action::RewindTo(number) => {
                 let (target, tree) = (Target::Id(self.source.id), Some(whole.review.tree.clone()));
-                let request = Rewind { target, number, tree, env: Env::of_user() };
+                let request = Rewind { target, number, tree, env: user_env::of(&cx.jobs.project) };
                 cx.model.say(Tone::Plain, format!("Going back to checkpoint {number}{ELLIPSIS}"));
                 self.history.rewinding = Some(ask_and_report(request, &cx.jobs));
             }

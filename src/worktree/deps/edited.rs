@@ -47,7 +47,8 @@ fn differences(worktree: &Path, source: &Source, path: PathBuf) -> Vec<PathBuf> 
         return inside.into_par_iter().flat_map(|it| differences(worktree, source, it)).collect();
     }
     let rename = Rename { main: &source.made_at, worktree };
-    let is_same_text = |here: Vec<u8>, there: Vec<u8>| rename.text(&there).unwrap_or(there) == here;
+    let is_same_text =
+        |here: Vec<u8>, there: Vec<u8>| rename.file(&path, &there).unwrap_or(there) == here;
     let target =
         |link: &Path| Some(fs::read_link(link).ok()?.into_os_string().into_encoded_bytes());
     let is_same = match target(&here).zip(target(&there)) {

@@ -19,8 +19,14 @@ use crate::{config, files};
 
 const INCLUDE_FILE: &str = ".worktreeinclude";
 const PACKAGE_FOLDERS: [&str; 3] = ["node_modules", "vendor", ".yarn"];
-/// Cloned by default, besides dependencies.
-const DEFAULT_PATTERNS: [&str; 4] = [".env", ".env.*", "!.env.prod*", ".bundle"];
+/// Cloned by default, besides dependencies. Any other `.env.*` may be that of a live system.
+const DEFAULT_PATTERNS: [&str; 5] = [
+    ".env",
+    ".env.local",
+    ".env.{dev,development,test,testing}",
+    ".env.{dev,development,test,testing}.local",
+    ".bundle",
+];
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Kind {

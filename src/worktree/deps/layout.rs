@@ -59,7 +59,7 @@ pub fn may_name_checkout(path: &Path) -> bool {
         (_, "node_modules" | ".pnpm" | ".bundle", _) | (".prisma", _, _) => true,
         // Composer's autoloaders and its plugins' lists.
         (_, "vendor", _) | ("vendor", "composer", _) | (_, _, "GeneratedConfig.php") => true,
-        _ => false,
+        (_, _, file) => file.contains(".env") && is_env_file(path),
     }
 }
 

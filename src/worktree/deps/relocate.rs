@@ -85,7 +85,7 @@ impl Relocation<'_> {
             && done.copied_packages.is_empty();
         let has_changed = match kind.is_symlink() {
             true => self.retarget(staged, path)?,
-            false => kind.is_file() && is_read && self.rewrite(staged)?,
+            false => kind.is_file() && is_read && self.rewrite(staged, path)?,
         };
         done.rewritten.extend(has_changed.then(|| path.into()));
         if let Some(ceiling) = self.ceiling.filter(|_| kind.is_file())
@@ -132,7 +132,7 @@ impl Relocation<'_> {
         (normalize(&worktree.join(dir).join(target)) != wanted).then_some(wanted)
     }
 
-    fn rewrite(&self, staged: &Path) -> io::Result<bool> {
+    fn rewrite(&self, staged: &Path, path: &Path) -> io::Result<bool> {
         let mut file = File::open(staged)?;
         let metadata = file.metadata()?;
         let mut text = Vec::new();
@@ -141,7 +141,7 @@ impl Relocation<'_> {
             return Ok(false);
         }
         file.read_to_end(&mut text)?;
-        let Some(renamed) = self.rename.text(&text) else { return Ok(false) };
+        let Some(renamed) = self.rename.file(path, &text) else { return Ok(false) };
         let mended = match paths::name(staged) {
             "activate" | "activate.fish" | "activate.csh" => self.rename.quote_in_script(&renamed),
             _ => self.with_working_shebang(&renamed),

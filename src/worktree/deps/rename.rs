@@ -9,6 +9,7 @@ use std::sync::LazyLock;
 use memchr::memmem;
 use regex::bytes::Regex;
 
+use super::layout::is_env_file;
 use crate::process::Env;
 use crate::worktree::Worktree;
 
@@ -52,11 +53,46 @@ pub struct Rename<'a> {
 impl Rename<'_> {
     /// `None` if `text` does not name the main checkout.
     pub fn text(&self, text: &[u8]) -> Option<Vec<u8>> {
+        self.replace(text, &self.spellings(text), starts_path, ends_name)
+    }
+
+    /// [`Self::text`] for the content of the file at `path`. A `.env` file has no code that could be
+    /// mistaken for a path, so there a path may stand anywhere, as in a URL or an option.
+    pub fn file(&self, path: &Path, text: &[u8]) -> Option<Vec<u8>> {
+        if !is_env_file(path) {
+            return self.text(text);
+        }
+        let (main, worktree) = (bytes(self.main), bytes(self.worktree));
+        let mut spellings = self.spellings(text);
+        spellings
+            .extend([&b"/"[..], b""].map(|kept| (escaped(main, kept), escaped(worktree, kept))));
+        let home = std::env::home_dir().and_then(|home| home.canonicalize().ok());
+        if let Some(rest) = home.and_then(|home| self.main.strip_prefix(home).ok()) {
+            let from = |home: &str| [home.as_bytes(), b"/", bytes(rest)].concat();
+            spellings.extend(["~", "$HOME", "${HOME}"].map(|home| (from(home), worktree.into())));
+        }
+        self.replace(text, &spellings, starts_path_in_setting, |after| {
+            ends_name(after) || after.starts_with(b"%2F") || b"?#&|>".contains(&after[0])
+        })
+    }
+
+    /// Pairs of the old path and the new.
+    fn spellings(&self, text: &[u8]) -> Vec<(Vec<u8>, Vec<u8>)> {
         let (main, worktree) = (bytes(self.main), bytes(self.worktree));
         let mut spellings = vec![(as_url(main), as_url(worktree)), (main.into(), worktree.into())];
         spellings.extend(self.aliases(text).iter().map(|it| (bytes(it).into(), worktree.into())));
+        spellings
+    }
+
+    fn replace(
+        &self,
+        text: &[u8],
+        spellings: &[(Vec<u8>, Vec<u8>)],
+        starts_path: fn(&[u8]) -> bool,
+        ends_name: fn(&[u8]) -> bool,
+    ) -> Option<Vec<u8>> {
         let mut found = Vec::new();
-        for (old, new) in &spellings {
+        for (old, new) in spellings {
             let is_whole =
                 |&at: &usize| starts_path(&text[..at]) && ends_name(&text[at + old.len()..]);
             found.extend(memmem::find_iter(text, old).filter(is_whole).map(|at| (at, old, new)));
@@ -95,7 +131,7 @@ impl Rename<'_> {
     /// Paths in `text` that reach the main checkout through a link.
     fn aliases(&self, text: &[u8]) -> BTreeSet<PathBuf> {
         static ABSOLUTE: LazyLock<Regex> = LazyLock::new(|| {
-            Regex::new(r#"(?m-u)(?:^|file://|["'=:! ])(/[^/"':\r\n][^"':\r\n]*)"#)
+            Regex::new(r#"(?m-u)(?:^|:/{2,3}|["'=:! ])(/[^/"':\r\n][^"':\r\n]*)"#)
                 .expect("is valid")
         });
         let text = if text.len() > LARGEST_PATH_LIST { &[] } else { text };
@@ -121,15 +157,29 @@ fn bytes(path: &Path) -> &[u8] {
 }
 
 fn as_url(path: &[u8]) -> Vec<u8> {
-    let mut url = b"file://".to_vec();
+    [&b"file://"[..], &escaped(path, b"/")].concat()
+}
+
+/// As a part of a URL, in which the bytes of `kept` need no escape.
+fn escaped(path: &[u8], kept: &[u8]) -> Vec<u8> {
+    let mut url = Vec::new();
     for &byte in path {
-        if byte.is_ascii_alphanumeric() || b"/-._~".contains(&byte) {
+        if byte.is_ascii_alphanumeric() || b"-._~".contains(&byte) || kept.contains(&byte) {
             url.push(byte);
         } else {
             url.extend(format!("%{byte:02X}").bytes());
         }
     }
     url
+}
+
+/// Anywhere but in another path, or as the host of a URL, which `http://app` is.
+fn starts_path_in_setting(before: &[u8]) -> bool {
+    static START: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r#"(?-u)(:/{2,3}|://localhost|:-|[@?&|<>{]|["'= ]-[A-Za-z])$"#)
+            .expect("is valid")
+    });
+    starts_path(before) || START.is_match(&before[before.len().saturating_sub(16)..])
 }
 
 /// For a checkout at `/app`, neither `/srv/app` nor PHP's `$base . '/app'` is its path.
@@ -141,4 +191,30 @@ fn starts_path(before: &[u8]) -> bool {
 
 fn ends_name(after: &[u8]) -> bool {
     after.first().is_none_or(|byte| byte.is_ascii_whitespace() || b"/\\\"'`:;,)]}".contains(byte))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_setting_is_relocated_wherever_its_path_stands() {
+        let rename = Rename { main: "/my shop".as_ref(), worktree: "/work/a b".as_ref() };
+        let relocated = |text: &str| {
+            rename.file(".env".as_ref(), text.as_bytes()).map(|it| String::from_utf8(it).unwrap())
+        };
+        let forms = "sqlite:///@/a.db sqlite://@/a.db file:@/a.db x://localhost@/a x:///?host=@&a \
+                     ${A:-@/a} -I@/a jdbc:h2:@#a";
+        for form in forms.split(' ') {
+            let [old, new] =
+                ["/my shop", "/work/a b"].map(|it| format!("A={}", form.replace('@', it)));
+            assert_eq!(relocated(&old), Some(new));
+        }
+        assert_eq!(relocated("A=x:////my%20shop/a").unwrap(), "A=x:////work/a%20b/a");
+        assert_eq!(relocated("A=x://%2Fmy%20shop%2Fa").unwrap(), "A=x://%2Fwork%2Fa%20b%2Fa");
+        assert_eq!(
+            relocated("A=/srv/my shop\nB=/my shop2\nC=http://my shop/\nD=x://h/my shop"),
+            None
+        );
+    }
 }

@@ -40,7 +40,7 @@ fn what_was_replaced_stays_and_nothing_new_is_cloned() {
     }
     repo.start("a", "echo good > x");
     repo.wait("a", "ready");
-    repo.write(".env.later", "main\n");
+    repo.write(".env.local", "main\n");
     let worktree = repo.worktree("a");
     repo.git_in(&worktree, &["clean", "-fdXq"]);
     write(&worktree.join(".env"), "mine\n");
@@ -49,7 +49,7 @@ fn what_was_replaced_stays_and_nothing_new_is_cloned() {
     let read = |file| fs::read_to_string(worktree.join(file)).ok();
     assert_eq!(read(".env").as_deref(), Some("mine\n"));
     assert_eq!(read(".env.test").as_deref(), Some("main\n"));
-    assert_eq!([read(".env.later"), read("node_modules/lib/index.js")], [None, None]);
+    assert_eq!([read(".env.local"), read("node_modules/lib/index.js")], [None, None]);
 }
 
 #[test]

@@ -24,12 +24,16 @@ pub struct Terminal {
 }
 
 #[derive(Default)]
-/// What to answer the program, and how often it rang the bell.
-struct Replies(String, usize);
+/// What to answer the program, how often it rang the bell, and what it copied, in Base64.
+struct Replies(String, usize, Vec<String>);
 
 impl vt100::Callbacks for Replies {
     fn audible_bell(&mut self, _: &mut vt100::Screen) {
         self.1 += 1;
+    }
+
+    fn copy_to_clipboard(&mut self, _: &mut vt100::Screen, _: &[u8], data: &[u8]) {
+        self.2.push(String::from_utf8_lossy(data).into_owned());
     }
 
     fn unhandled_csi(
@@ -95,6 +99,10 @@ impl Terminal {
 
     pub fn bells(&self) -> usize {
         self.shared.0.lock().unwrap().callbacks().1
+    }
+
+    pub fn copies(&self) -> Vec<String> {
+        self.shared.0.lock().unwrap().callbacks().2.clone()
     }
 
     /// For colours, the cursor and modes.

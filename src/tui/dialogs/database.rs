@@ -1,0 +1,81 @@
+//! Sends a request for sessions, and asks about the database in `.env` if that holds it up.
+
+use anyhow::Result;
+
+use super::sheet::Sheet;
+use crate::config::Untrusted;
+use crate::project::Project;
+use crate::protocol::client;
+use crate::protocol::daemon::New;
+use crate::session::view::SessionView;
+use crate::setup::databases::Undecided;
+use crate::text;
+use crate::tui::commands::{report, report_or_keep};
+use crate::tui::jobs::Jobs;
+use crate::tui::layer::Context;
+use crate::tui::model::{Draft, Model};
+use crate::tui::scope::Scope;
+
+/// A request that waits for the user's decision.
+pub struct DatabaseQuestion {
+    undecided: Undecided,
+    request: New,
+}
+
+enum Outcome {
+    Started(Vec<SessionView>),
+    Held(Box<DatabaseQuestion>),
+}
+
+/// `shared` is what the user has just agreed to.
+pub fn start_sessions(jobs: &Jobs, request: New, shared: Option<Undecided>) {
+    let prompt = request.prompt.clone();
+    let send = move |project: &Project| -> Result<Outcome> {
+        shared.iter().try_for_each(|it| it.share(project))?;
+        client::ask(project, request.clone()).map(Outcome::Started).or_else(|error| {
+            match (Untrusted::find(project), Undecided::now(project, &request.env)) {
+                (Ok(None), Ok(Some(undecided))) => {
+                    Ok(Outcome::Held(Box::new(DatabaseQuestion { undecided, request })))
+                }
+                _ => Err(error),
+            }
+        })
+    };
+    jobs.run(send, |model, outcome| {
+        let outcome = match outcome {
+            Ok(Outcome::Held(question)) => {
+                model.drafts.extend(prompt.map(|text| (Draft::Prompt, text)));
+                model.database_question = Some(*question);
+                return;
+            }
+            Ok(Outcome::Started(sessions)) => Ok(announce(model, &sessions)),
+            Err(error) => Err(error),
+        };
+        match prompt {
+            Some(text) => report_or_keep(model, outcome, Draft::Prompt, text),
+            None => report(model, outcome),
+        }
+    });
+}
+
+fn announce(model: &mut Model, sessions: &[SessionView]) -> String {
+    sessions.iter().take(1).for_each(|first| model.select_when_listed(first.id));
+    match sessions {
+        [only] => format!("Started {}", only.name),
+        all => format!("Started {}", text::count(all.len(), "session")),
+    }
+}
+
+impl DatabaseQuestion {
+    pub fn sheet(self) -> Sheet {
+        let Self { undecided, request } = self;
+        let title = "Let agents and gates use this database?".into();
+        let sheet = Sheet::of_text(title, 90, &undecided.to_string());
+        sheet.for_developer().asking(&[Scope::Database, Scope::Dialog], |cx: &mut Context| {
+            if request.prompt.is_some() {
+                cx.model.drafts.remove(&Draft::Prompt);
+            }
+            start_sessions(&cx.jobs, request, Some(undecided));
+        })
+    }
+}
