@@ -43,11 +43,18 @@ pub fn of(project: &Project) -> Env {
     }
     if variable(vars::MAIN).is_some_and(|main| Path::new(&main) != project.main) {
         let added = variable(vars::ADDED).unwrap_or_default();
-        added.split(' ').filter(|name| !ESSENTIAL.contains(name)).for_each(|it| env.remove(it));
+        // Of git's settings, only the user's own are left by now.
+        let is_kept = |name: &str| ESSENTIAL.contains(&name) || is_git_setting(name);
+        added.split(' ').filter(|name| !is_kept(name)).for_each(|name| env.remove(name));
         let folders = [vars::WORKTREE, vars::SHIMS].map(variable);
         leave_off_path(&mut env, |dir| folders.iter().flatten().any(|it| dir.starts_with(it)));
     }
     env
+}
+
+fn is_git_setting(name: &str) -> bool {
+    let rest = name.strip_prefix("GIT_CONFIG_").unwrap_or_default();
+    ["COUNT", "KEY_", "VALUE_"].iter().any(|start| rest.starts_with(start))
 }
 
 /// Whether settings made for `dir` are not meant for `project`. Those of a folder above it are.

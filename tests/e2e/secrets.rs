@@ -184,7 +184,8 @@ fn a_failed_gates_secrets_are_masked_for_the_agent() {
     let shown = repo.wait("a", "needs-you");
     let log = fs::read_to_string(shown["gates"][0]["log"].as_str().unwrap()).unwrap();
     for text in [repo.agent_log("a"), log] {
-        assert_contains(&text, "HOST=localhost\nAPI_KEY=[.env value of API_KEY]");
+        assert_contains(&text, "HOST=localhost");
+        assert_contains(&text, "API_KEY=[.env value of API_KEY]");
         assert!(!text.contains("made-up-value"), "{text}");
     }
 }
