@@ -104,6 +104,15 @@ fn replace(path: &Path, content: &[u8], sync: bool) -> Result<()> {
 /// Reads a UTF-8 file of at most `limit` bytes, without its byte order mark and with LF line ends.
 /// `None` if there is no such file.
 pub fn read_text(path: &Path, limit: u64) -> Result<Option<String>> {
+    let Some(bytes) = read_bytes(path, limit)? else { return Ok(None) };
+    let text = String::from_utf8(bytes)
+        .ok()
+        .with_context(|| format!("{} is not UTF-8 text; save it as UTF-8", path.display()))?;
+    Ok(Some(text.trim_start_matches('\u{feff}').replace("\r\n", "\n")))
+}
+
+/// `None` if the file is missing. A file over `limit` is an error.
+pub fn read_bytes(path: &Path, limit: u64) -> Result<Option<Vec<u8>>> {
     let mut bytes = Vec::new();
     let read = File::open(path).and_then(|file| match file.metadata()?.len() {
         size if size > limit => Ok(size),
@@ -118,10 +127,7 @@ pub fn read_text(path: &Path, limit: u64) -> Result<Option<String>> {
         return Ok(None);
     };
     ensure!(size <= limit, "{shown} is over the limit of {}", crate::text::limit(limit));
-    let text = String::from_utf8(bytes)
-        .ok()
-        .with_context(|| format!("{shown} is not UTF-8 text; save it as UTF-8"))?;
-    Ok(Some(text.trim_start_matches('\u{feff}').replace("\r\n", "\n")))
+    Ok(Some(bytes))
 }
 
 /// Why no file can be written in `dir`, if its disk is full or it is read-only.

@@ -59,6 +59,9 @@ pub fn run(run: &Run, changed: &[PathBuf]) -> Result<Option<GateRun>> {
             break;
         }
     }
+    if whole.verdict == Verdict::Passed && whole.tests.is_none() {
+        whole.caveats.extend(counts::caveat(run.gate));
+    }
     Ok(Some(whole))
 }
 
@@ -82,7 +85,8 @@ fn run_once(run: &Run, input: &Input, dir: &Path) -> Result<Option<GateRun>> {
     let log = dir.join("log");
     let _go_settings = counts::go::ask_for_names(&mut worktree.env, dir)?;
     let script = Script {
-        command: stopping_at_errors(gate.run.as_deref().unwrap_or_default()),
+        command: gate.run.clone().unwrap_or_default(),
+        is_strict: true,
         args: input.files.clone(),
         dir: worktree.path.clone(),
         env: worktree.env.clone(),
@@ -110,11 +114,6 @@ fn run_once(run: &Run, input: &Input, dir: &Path) -> Result<Option<GateRun>> {
         GateRun { log: Some(log), ..GateRun::of(Verdict::Passed) }
     };
     Ok(Some(GateRun { duration, tests: judged.tests, ..outcome }))
-}
-
-/// By itself, the shell goes by the last line alone.
-fn stopping_at_errors(command: &str) -> String {
-    if command.trim().contains('\n') { format!("set -e; {command}") } else { command.into() }
 }
 
 /// `None` if it was cancelled.

@@ -9,6 +9,7 @@ use globset::GlobSet;
 use regex::Regex;
 use serde_json::Value;
 
+use super::assertions::{self, ASSERTION, is_comment};
 use super::reviewer::is_env_file;
 use crate::config::{self, Config};
 use crate::session::view::{Flag, FlagKind};
@@ -73,13 +74,6 @@ static SKIP: LazyLock<Regex> = LazyLock::new(|| {
         | \b(pytest|mark|unittest)\.(skip|xfail|expectedFailure) | @skip | \bskipTest\(
         | \bt\.[Ss]kip(f|Now)?\( | \b(skip|only):\s*(true|["']) | markTest(Skipped|Incomplete)
         | ->(skip|only)\( | @(Disabled|Ignore)\b | \[Ignore\b | \bSkip\s*=\s*""#,
-    )
-});
-
-static ASSERTION: LazyLock<Regex> = LazyLock::new(|| {
-    regex(
-        r"(?x-u) \b(prop_)?[Aa]ssert | \bexpect\s*\{ | (^|\s|>)expect\( | \.should\b
-        | \bt\.(Error|Fatal)f?\( | \brequire\.[A-Z]",
     )
 });
 
@@ -192,12 +186,8 @@ fn test_changes(edit: &Edit) -> Vec<String> {
         (surplus(&edit.removed, &edit.added, &TEST), "test", "deleted"),
         (surplus(&edit.added, &edit.removed, &SKIP), "skip", "or `only` added"),
         (surplus(&edit.removed, &edit.added, &ASSERTION), "assertion", "removed"),
+        (assertions::changed(edit.old, edit.new), "assertion", "changed"),
     ];
     let changes = changes.into_iter().filter(|(number, ..)| *number > 0);
     changes.map(|(number, noun, verb)| format!("{} {verb}", text::count(number, noun))).collect()
-}
-
-fn is_comment(line: &str) -> bool {
-    let line = line.trim_start();
-    ["//", "/*", "* ", "#"].iter().any(|start| line.starts_with(start)) && !line.starts_with("#[")
 }

@@ -1,6 +1,7 @@
 //! Runs gates on a tree and says how they went. Each kind has a module of its own.
 
 mod artifacts;
+mod assertions;
 mod base;
 mod check;
 mod command;

@@ -35,6 +35,7 @@ impl Apart<'_> {
         args.extend(words.iter().map(Into::into));
         Ok(Script {
             command: REDIRECT.into(),
+            is_strict: false,
             args,
             dir: folder.into(),
             env,

@@ -35,6 +35,8 @@ pub use tail::{long_tail, plain_text, tail};
 pub struct Script {
     /// For `sh -c`.
     pub command: String,
+    /// A failure in any of its lines, or in any part of a pipe, fails it.
+    pub is_strict: bool,
     /// The command's `"$@"`.
     pub args: Vec<OsString>,
     pub dir: PathBuf,

@@ -45,6 +45,7 @@ pub fn start(
     let port = port.context("the session has no port")?;
     let script = Script {
         command: command.context("there is no `serve` command under [worktree]")?,
+        is_strict: false,
         args: Vec::new(),
         dir: worktree.path.clone(),
         env: worktree.env.clone(),

@@ -16,10 +16,10 @@ use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use super::isolation::View;
 use super::{Ending, Progress, Script};
 use crate::exec::{Launcher, Log, Stop, Watch};
-use crate::files;
 use crate::lock::{self, Claim, Ticket, Unavailable};
 use crate::process::tree::{GRACE, Marker};
 use crate::project::Project;
+use crate::{files, shell};
 
 /// How long output may still come after the script's processes are gone. The pipe stays open if
 /// the script passed it to a server that is not its own.
@@ -183,10 +183,16 @@ impl Supervisor {
 
     /// Starts the command, with both stdout and stderr on `output`.
     fn start(&self, ticket: Option<&Ticket>, output: &io::PipeWriter) -> Result<()> {
-        let Script { command: text, args, dir, .. } = &self.job.script;
+        let Script { command: text, is_strict, args, dir, log, .. } = &self.job.script;
         ensure!(dir.is_dir(), "cannot run the command: the folder {} is gone", dir.display());
+        let text = match is_strict {
+            true => shell::strict(text, log.parent().unwrap_or(dir)).context(
+                "cannot read the command; correct its syntax, or move it into a script file",
+            )?,
+            false => text.clone(),
+        };
         let mut command = Command::new("/bin/sh");
-        command.args(["-c", text, "sh"]).args(args).current_dir(dir);
+        command.args(["-c", &text, "sh"]).args(args).current_dir(dir);
         // In a group of its own, so that a script's `kill 0` spares the supervisor.
         command.process_group(0);
         if let Some(ticket) = ticket {

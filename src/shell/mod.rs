@@ -4,11 +4,13 @@ pub mod alias;
 mod named_files;
 mod pattern;
 mod split;
+mod strict;
 
 use crate::process::is_shell;
 
 pub use named_files::files_named_by;
 pub use pattern::Pattern;
+pub use strict::strict;
 
 /// Bounds scripts within scripts.
 const DEEPEST: usize = 16;

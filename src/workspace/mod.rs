@@ -107,6 +107,8 @@ impl Workspace {
         let log = task.logs.join(format!("{name}.log"));
         let script = Script {
             command: command.into(),
+            // Clearing up goes on past a part that fails.
+            is_strict: matches!(name, "setup" | "on_create"),
             args: Vec::new(),
             dir: place.path.clone(),
             env: place.env.clone(),

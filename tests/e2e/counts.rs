@@ -19,7 +19,7 @@ fn fixtures() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/runners")
 }
 
-fn fixture(name: &str) -> String {
+pub fn fixture(name: &str) -> String {
     fs::read_to_string(fixtures().join(name)).unwrap()
 }
 
@@ -34,7 +34,8 @@ fn logs() -> Vec<(String, Counts)> {
         ("go", "json") => [0, 0, 1],
         ("go", "quiet-fail") => [0, 1, 0],
         ("nextest", "empty") => [0, 0, 3],
-        (_, "pass" | "uncaptured") => [2, 0, 1],
+        ("deno", "steps-skipped") => [0, 0, 1],
+        (_, "pass" | "uncaptured" | "disabled" | "steps") => [2, 0, 1],
         (_, "fail" | "verbose" | "terminal" | "platform") => [1, 1, 1],
         (_, "unloadable") => [2, 1, 1],
         (_, "skipped") => [0, 0, 1],
@@ -56,17 +57,17 @@ fn logs() -> Vec<(String, Counts)> {
     logs
 }
 
-fn gate(keys: &str) -> Gate {
+pub fn gate(keys: &str) -> Gate {
     toml::from_str(keys).unwrap()
 }
 
-fn judge_log(keys: &str, log: impl AsRef<[u8]>) -> Judged {
+pub fn judge_log(keys: &str, log: impl AsRef<[u8]>) -> Judged {
     let file = tempfile::NamedTempFile::new().unwrap();
     fs::write(&file, log).unwrap();
     judge(&gate(keys), Path::new("."), file.path(), SystemTime::now(), true)
 }
 
-fn counts(judged: &Judged) -> Option<Counts> {
+pub fn counts(judged: &Judged) -> Option<Counts> {
     judged.tests.map(|tests| [tests.passed, tests.failed, tests.skipped])
 }
 

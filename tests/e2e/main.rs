@@ -28,6 +28,7 @@ mod git_guard;
 mod github_issues;
 mod growth;
 mod handover;
+mod hidden_failures;
 mod init;
 #[cfg(target_os = "linux")]
 mod isolation;

@@ -157,6 +157,7 @@ fn protected_files_and_weakened_checks_are_flagged() {
         "weakened:pytest.ini:settings of a test runner or linter",
         "weakened:test_c.py:1 assertion removed",
         "weakened:test_c.py:1 test deleted",
+        "weakened:test_d.py:1 assertion changed",
     ];
     assert_eq!(flags, expected);
     assert_eq!(session["lines"], serde_json::json!([12, 9]));

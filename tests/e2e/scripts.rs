@@ -29,6 +29,7 @@ fn script_in(dir: &Path, variables: Vec<(&str, String)>, command: &str, locks: &
     let (dir, log) = (dir.to_owned(), dir.join("log"));
     Script {
         command: command.into(),
+        is_strict: false,
         args: vec![],
         dir,
         env,

@@ -73,13 +73,34 @@ fn find(pattern: &str, worktree: &Path) -> Result<Vec<PathBuf>> {
 
 /// Goes by the cases: the totals of nested suites repeat each other.
 fn read(report: &Path) -> Result<TestCounts> {
-    let text = files::read_text(report, LARGEST_REPORT)?.context("it is gone")?;
+    let bytes = files::read_bytes(report, LARGEST_REPORT)?.context("it is gone")?;
+    let text = xml::decode(&bytes)?;
     let document = xml::parse(&text)?;
     let root = document.root_element().tag_name().name();
     ensure!(matches!(root, "testsuites" | "testsuite"), "its root is <{root}>, not a test suite");
     let counts = document.descendants().map(outcome).fold(NONE, sum);
     let most = passed_by_node(document.root_element(), counts.passed).unwrap_or(u64::MAX);
-    Ok(TestCounts { passed: counts.passed.min(most), ..counts })
+    let failed = counts.failed.max(failures_claimed(document.root_element()));
+    Ok(TestCounts { passed: counts.passed.min(most), failed, ..counts })
+}
+
+/// A failed hook, or a suite that could not load, may show only in a suite's totals.
+fn failures_claimed(root: Node) -> u64 {
+    let claim = |suite: Node| {
+        let number = |name| suite.attribute(name)?.trim().parse::<u64>().ok();
+        number("failures").unwrap_or(0).saturating_add(number("errors").unwrap_or(0))
+    };
+    let is_suite = |node: &Node| matches!(node.tag_name().name(), "testsuite" | "testsuites");
+    let of_children = root.children().filter(is_suite).map(claim).fold(0, u64::saturating_add);
+    let claimed = root.descendants().filter(is_suite).map(claim).fold(of_children, u64::max);
+    // The totals may include a to-do that fails, and a test that passed when it was run again.
+    let is_excused = |case: &Node| {
+        let has = |name| case.children().any(|child| child.has_tag_name(name));
+        case.has_tag_name("testcase")
+            && outcome(*case) != FAILED
+            && ["failure", "error", "flakyFailure", "flakyError"].into_iter().any(has)
+    };
+    claimed.saturating_sub(root.descendants().filter(is_excused).count() as u64)
 }
 
 /// node:test writes a case for an empty suite, which its closing comments do not count.
@@ -115,19 +136,21 @@ fn is_node_file(case: Node) -> bool {
 fn outcome(node: Node) -> TestCounts {
     let has = |name| node.children().any(|child| child.has_tag_name(name));
     let is_todo = || node.children().any(|child| child.attribute("type") == Some("todo"));
-    let claims = |name| node.attribute(name).is_some_and(|number| number != "0");
+    let status_is = |any: &str| {
+        let mut statuses = ["status", "result"].into_iter().filter_map(|it| node.attribute(it));
+        statuses.any(|status| any.split(' ').any(|it| it.eq_ignore_ascii_case(status)))
+    };
     match node.tag_name().name() {
         "testcase" if (has("failure") || has("error")) && !is_todo() => FAILED,
         "testcase" if has("skipped") => SKIPPED,
-        "testcase" if matches!(node.attribute("status"), Some("notrun" | "disabled")) => SKIPPED,
+        "testcase" if status_is("fail failed failure error errored broken timeout") => FAILED,
+        "testcase" if status_is("notrun disabled skip skipped ignored pending untested") => SKIPPED,
         "testcase" if is_node_file(node) => NONE,
         // PHPUnit 9 writes one for a class without tests.
         "testcase" if has("warning") && node.attribute("name") == Some("Warning") => NONE,
         "testcase" => PASSED,
         // A suite that could not load has no case to carry its failure.
         "testsuite" if has("error") || has("failure") => FAILED,
-        "testsuite" if has("testcase") || has("testsuite") => NONE,
-        "testsuite" if claims("errors") || claims("failures") => FAILED,
         _ => NONE,
     }
 }

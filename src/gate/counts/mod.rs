@@ -3,6 +3,7 @@
 pub(super) mod go;
 mod junit;
 mod node;
+mod runners;
 mod summaries;
 mod xml;
 
@@ -13,7 +14,8 @@ use std::time::SystemTime;
 
 use crate::config::Gate;
 use crate::session::view::TestCounts;
-use crate::text;
+use crate::{shell, text};
+use summaries::Summary;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Judged {
@@ -29,24 +31,90 @@ pub fn judge(
     started: SystemTime,
     exited_zero: bool,
 ) -> Judged {
-    let counted = match &gate.junit {
-        Some(pattern) => junit::count(pattern, worktree, junit::file_time(started, log)).map(Some),
-        None => File::open(log)
-            .and_then(|log| summaries::count(BufReader::new(log)))
-            .map_err(|error| format!("left a log that cannot be read: {error}"))
-            .and_then(|summary| match summary.tests {
-                Some(NONE) if summary.has_silent_package => {
-                    Err("named no Go test that ran; give `go test` the flag `-v`, or set `junit`"
-                        .into())
-                }
-                tests => Ok(tests),
-            }),
+    let since = junit::file_time(started, log);
+    let judged = match &gate.junit {
+        Some(pattern) => junit::count(pattern, worktree, since)
+            .map(|tests| Judged { tests: Some(tests), fault: fault(gate, Some(tests)) }),
+        None => judge_log(gate, worktree, log, since),
     };
-    let (tests, fault) = match counted {
-        Ok(tests) => (tests, fault(gate, tests)),
-        Err(fault) => (None, Some(fault)),
+    let judged = judged.unwrap_or_else(|fault| Judged { tests: None, fault: Some(fault) });
+    Judged { fault: judged.fault.filter(|_| exited_zero), ..judged }
+}
+
+fn judge_log(
+    gate: &Gate,
+    worktree: &Path,
+    log: &Path,
+    since: SystemTime,
+) -> Result<Judged, String> {
+    let mut summary = File::open(log)
+        .and_then(|log| summaries::count(BufReader::new(log)))
+        .map_err(|error| format!("left a log that cannot be read: {error}"))?;
+    if summary.has_silent_package && summary.runners.get(runners::GO) == Some(&Some(NONE)) {
+        return Err(
+            "named no Go test that ran; give `go test` the flag `-v`, or set `junit`".into()
+        );
+    }
+    add_reports(&mut summary, gate, worktree, since);
+    let tests = summary.runners.values().flatten().copied().reduce(sum);
+    // One runner's tests must not cover for another that found none.
+    let idle_runner = summary.runners.iter().find_map(|(runner, counts)| match (*counts)? {
+        NONE => Some(format!("ran no tests with {runner}")),
+        TestCounts { passed: 0, skipped, .. } => {
+            Some(format!("skipped every test of {runner} ({skipped})"))
+        }
+        _ => None,
+    });
+    Ok(Judged { tests, fault: fault(gate, tests).or(idle_runner) })
+}
+
+/// Gradle prints no count when all is well, nor does `mvn -q`. Both write reports unasked.
+fn add_reports(summary: &mut Summary, gate: &Gate, worktree: &Path, since: SystemTime) {
+    let programs = shell::calls(gate.run.as_deref().unwrap_or_default());
+    for (runner, program, reports) in [
+        (runners::GRADLE, "gradle", "**/test-results/**/TEST-*.xml"),
+        (runners::MAVEN, "mvn", "**/{surefire,failsafe}-reports/TEST-*.xml"),
+    ] {
+        let lacks_count = match summary.runners.get(runner) {
+            Some(counts) => counts.is_none_or(|counts| counts == NONE),
+            None => programs.iter().any(|it| shell::file_name(&it.words[0]).starts_with(program)),
+        };
+        if lacks_count && let Ok(counts) = junit::count(reports, worktree, since) {
+            summary.runners.insert(runner, Some(counts));
+        }
+    }
+}
+
+/// For a gate that passed with no count.
+pub(super) fn caveat(gate: &Gate) -> Option<String> {
+    is_for_tests(gate).then(|| {
+        format!(
+            "`{}` gave no test count, so it may have run no tests. Show the runner's summary, or \
+             set `junit`",
+            gate.name
+        )
+    })
+}
+
+/// Goes by whole words, and not by those of `test -f a` or `ruff check tests`.
+fn is_for_tests(gate: &Gate) -> bool {
+    const SIGNS: &str = "test tests spec specs e2e pytest unittest nextest jest vitest mocha \
+                         ctest bats rspec phpunit pest gotestsum";
+    let has_sign = |text: &str| {
+        let mut words = text.split(|c: char| !c.is_alphanumeric());
+        words.any(|word| SIGNS.split(' ').any(|sign| word.eq_ignore_ascii_case(sign)))
     };
-    Judged { tests, fault: fault.filter(|_| exited_zero) }
+    let runs_tests = |call: &shell::Call| {
+        let mut arguments = call.words[1..].iter().filter(|word| {
+            !word.starts_with('-') && !matches!(word.as_str(), "run" | "exec" | "task")
+        });
+        let is_task = |word: &String| has_sign(word) && !word.contains('/') && word != "tests";
+        let program = shell::file_name(&call.words[0]);
+        !matches!(call.words[0].as_str(), "test" | "[" | "echo")
+            && (has_sign(program) || arguments.next().is_some_and(is_task))
+    };
+    has_sign(&gate.name)
+        || shell::calls(gate.run.as_deref().unwrap_or_default()).iter().any(runs_tests)
 }
 
 fn fault(gate: &Gate, tests: Option<TestCounts>) -> Option<String> {

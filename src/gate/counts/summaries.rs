@@ -1,115 +1,36 @@
 //! Adds up the summaries that test runners print.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::io::{self, BufRead};
-use std::mem::take;
+use std::mem::{replace, take};
 use std::sync::LazyLock;
 
-use regex::{Regex, RegexSet};
+use regex::Regex;
 use serde_json::Value;
 
-use super::{NONE, go, node, sum};
+use super::runners::{self, Line};
+use super::{FAILED, NONE, PASSED, SKIPPED, go, node, sum};
 use crate::session::view::TestCounts;
 use crate::text::regex;
 
-#[derive(Clone, Copy)]
-enum Line {
-    /// Names each outcome with its number.
-    Outcomes,
-    Nothing,
-    Cargo,
-    /// A doctest that was not run.
-    OnlyCompiled,
-    NextestStart,
-    NextestEnd,
-    FailedFiles,
-    /// Alone among Jest's reports, it tells `test.failing` from a pass.
-    JestJson,
-    UnittestRan,
-    UnittestEnd,
-    /// Opens a summary with one outcome per line.
-    Heading,
-    Row,
-    NodeResult,
-    /// In TAP, after the result of a `describe`.
-    NodeSuite,
-    GoTest,
-    GoPassed,
-    GoFailed,
-    /// Gives a total, of which the tests that are not named passed.
-    Total,
-    RspecFinished,
-    Rspec,
-}
-
-/// The first match decides.
-const LINES: &[(Line, &str)] = &[
-    (Line::Cargo, r"^test result: (ok|FAILED)\. \d+ passed; "),
-    (Line::OnlyCompiled, r"^test .*\(line \d+\) - compile \.\.\. ok$"),
-    (Line::NextestStart, r"^ *Starting \d+ tests? across \d+ binar"),
-    (Line::NextestEnd, r"^ *Summary \[ *[\d.]+s\] +[\d/]+ tests? run: "),
-    // pytest
-    (Line::Nothing, r"^(=+ )?(no tests ran|(no|[\d/]+) tests? collected[^,]*) in [\d.]+s"),
-    (
-        Line::Outcomes,
-        r"^(=+ )?(\d+ [a-z ]+, )*\d+ (subtests )?(x?passed|x?failed|skipped|deselected|warnings?|errors?|rerun) in [\d.]+s( \([\d:]+\))?( =+)?$",
-    ),
-    (Line::UnittestRan, r"^Ran \d+ tests? in [\d.]+s$"),
-    (Line::UnittestEnd, r"^(OK|FAILED|NO TESTS RAN)( \([a-z =,\d]+=\d+\))?$"),
-    // Jest and Pest, then Vitest
-    (Line::JestJson, r#"^\{"numFailedTestSuites":"#),
-    (Line::FailedFiles, r"^(Test Suites:| *Test Files) +\d+ failed"),
-    (Line::Outcomes, r"^ *Tests: +\d+ [a-z]+(, \d+ [a-z]+)*( \(\d+ assertions?\))?$"),
-    (Line::Nothing, r"^(No tests found(, exiting with code \d|\.| related to .*)?)$"),
-    (Line::Nothing, r"^ *INFO +No tests found\.$"),
-    (Line::Outcomes, r"^ *Tests  +\d+ [a-z ]+(\| \d+ [a-z ]+)*\(\d+\)$"),
-    (Line::Outcomes, r"^ +Errors  \d+ errors?$"),
-    (Line::Nothing, r"^( *Tests  +no tests$|No test files found)"),
-    // node:test
-    (Line::NodeResult, r"^ *([✔✖﹣▶⚠] .* \([\d.]+ms\)( # .*)?$|(not )?ok \d+ - )"),
-    (Line::NodeSuite, r"^ +type: 'suite'$"),
-    (Line::Heading, r"^[#ℹ] tests \d+$"),
-    (Line::Row, r"^[#ℹ] (suites|pass|fail|cancelled|skipped|todo) \d+$"),
-    (Line::GoTest, r"^ *--- (PASS|FAIL|SKIP): \S+ \([\d.]+s\)$"),
-    (Line::GoTest, r"^Benchmark\S* *\t *\d+\t *[\d.]+ ns/op"),
-    (Line::Nothing, r"^(\? +\t\S+\t\[no test files\]|ok +\t.*\[no tests to run\])"),
-    (Line::Nothing, r"^\t\S+\t+coverage: 0\.0% of statements$"),
-    (Line::GoPassed, r"^ok +\t\S+\t([\d.]+s|\(cached\))"),
-    (Line::GoFailed, r"^FAIL\t\S+(\t[\d.]+s| \[(build|setup) failed\])"),
-    // PHPUnit
-    (Line::Total, r"^(OK \(\d+ tests?, \d+ assertions?\)$|Tests: \d+, Assertions: \d+)"),
-    (Line::Nothing, r"^No tests executed!$"),
-    // Minitest and test-unit
-    (Line::Total, r"^\d+ (runs|tests), \d+ assertions, \d+ failures, \d+ errors, "),
-    (Line::RspecFinished, r"^Finished in .* \(files took "),
-    (Line::Rspec, r"^\d+ examples?, \d+ failures?"),
-    // dotnet
-    (Line::Outcomes, r"^(Passed|Failed|Skipped)! +- Failed: +\d+, Passed: "),
-    (Line::Outcomes, r"^Test summary: total: \d+, failed: "),
-    (Line::Heading, r"^(Total tests: \d+$|Test run summary: )"),
-    (Line::Row, r"^ +(?i-u:total|passed|succeeded|failed|skipped): \d+$"),
-    (Line::Nothing, r"^No test (is available in|matches the given testcase filter) "),
-];
-
-static KINDS: LazyLock<RegexSet> = LazyLock::new(|| {
-    RegexSet::new(LINES.iter().map(|(_, pattern)| pattern.replace(r"\d", "[0-9]")))
-        .expect("the patterns are valid")
-});
 static STYLE: LazyLock<Regex> = LazyLock::new(|| regex(r"\x1b(\[[0-?]*[ -/]*[@-~]|\(B)|\x0f"));
 /// What Turborepo, Lerna, pnpm, concurrently and Docker Compose put before a package's output.
 static LABEL: LazyLock<Regex> = LazyLock::new(|| regex(r"^(\[\S+\]:?|\S+ +\||\S+:|\S+ \S+:) "));
+/// Deno's `1 passed (2 steps)`.
+static STEPS: LazyLock<Regex> = LazyLock::new(|| regex(r"([a-z]+) \(([0-9]+) steps?\)"));
 static NUMBER: LazyLock<Regex> = LazyLock::new(|| regex("[0-9]+"));
 
+#[derive(Default)]
 pub struct Summary {
-    /// `None` if no runner spoke.
-    pub tests: Option<TestCounts>,
+    /// Each runner that spoke, with its counts if it gave any.
+    pub runners: BTreeMap<&'static str, Option<TestCounts>>,
     /// A Go package passed without naming a test.
     pub has_silent_package: bool,
 }
 
 pub fn count(log: impl BufRead) -> io::Result<Summary> {
     // Packages run side by side, so each label's lines are read apart from the others'.
-    let mut readers = HashMap::<String, Reader>::new();
+    let mut readers = HashMap::<(&str, String), Reader>::new();
     for line in log.split(b'\n') {
         let line = line?;
         let line = String::from_utf8_lossy(&line);
@@ -118,20 +39,35 @@ pub fn count(log: impl BufRead) -> io::Result<Summary> {
         let line = line.trim_end().rsplit('\r').next().unwrap_or_default();
         let event = go::json_output(line);
         let (package, line) = event.as_ref().map_or(("", line), |it| (&it.0, it.1.trim_end()));
-        let read_from = |start: usize| {
-            let index = KINDS.matches(&line[start..]).into_iter().next()?;
-            Some((LINES[index].0, line.split_at(start)))
+        let read_from =
+            |start: usize| Some((runners::recognise(&line[start..])?, line.split_at(start)));
+        let labelled = || read_from(LABEL.find(line)?.end());
+        let known = match read_from(0) {
+            // It starts with a test's name, which a label would pass for.
+            whole @ Some(((_, Line::DenoResult), _)) => labelled().or(whole),
+            whole => whole.or_else(labelled),
         };
-        let known = read_from(0).or_else(|| read_from(LABEL.find(line)?.end()));
-        if let Some((kind, (label, line))) = known {
-            readers.entry([package, label].concat()).or_default().read(kind, line);
+        if let Some(((runner, kind), (label, line))) = known {
+            readers.entry((runner, [package, label].concat())).or_default().read(kind, line);
         }
     }
-    let has_silent_package = readers.values().any(|reader| reader.has_silent_package);
-    let tests = readers.into_values().filter_map(Reader::finish).reduce(sum);
-    Ok(Summary { tests, has_silent_package })
+    let mut summary = Summary::default();
+    for ((runner, _), reader) in readers {
+        summary.has_silent_package |= reader.has_silent_package;
+        let is_uncounted = reader.is_uncounted;
+        match reader.finish() {
+            None | Some(NONE) if is_uncounted => _ = summary.runners.entry(runner).or_default(),
+            None => {}
+            Some(counts) => {
+                let total = summary.runners.entry(runner).or_default();
+                *total = Some(sum(total.unwrap_or(NONE), counts));
+            }
+        }
+    }
+    Ok(summary)
 }
 
+/// Follows one runner under one label.
 #[derive(Default)]
 struct Reader {
     total: Option<TestCounts>,
@@ -144,11 +80,18 @@ struct Reader {
     failed_files: u64,
     /// These two are in a summary as passed.
     only_compiled: u64,
-    expected_failures: u64,
+    skipped_as_passed: u64,
     unittest_ran: Option<u64>,
     go_tests: go::Package,
     has_silent_package: bool,
     node_results: node::Results,
+    is_uncounted: bool,
+    in_other_tap: bool,
+    /// The results that bats has announced and not yet given.
+    planned: u64,
+    /// Deno's steps count in place of their parent, which comes after them and further left.
+    deno_indent: usize,
+    deno_parents: u64,
 }
 
 impl Reader {
@@ -159,7 +102,7 @@ impl Reader {
             Line::Outcomes | Line::Cargo => self.add(outcomes(line)),
             Line::Nothing => self.add(NONE),
             Line::OnlyCompiled => self.only_compiled += 1,
-            Line::JestJson => self.expected_failures += expected_failures(line),
+            Line::JestJson => self.skipped_as_passed += expected_failures(line),
             Line::NextestStart => self.in_nextest = true,
             Line::NextestEnd => {
                 self.in_nextest = false;
@@ -206,7 +149,63 @@ impl Reader {
             Line::Rspec if take(&mut self.rspec_finished) => {
                 self.add(out_of(first_number(line), line));
             }
-            Line::Rspec => {}
+            Line::Rspec | Line::LastRow => {}
+            Line::FirstRow => {
+                self.in_rows = true;
+                self.add(outcomes(line));
+            }
+            Line::DenoResult => {
+                let indent = line.len() - line.trim_start().len();
+                let is_parent = indent < replace(&mut self.deno_indent, indent);
+                self.deno_parents += u64::from(is_parent && line.contains(" ... ok ("));
+            }
+            Line::DenoEnd => {
+                let all = outcomes(&STEPS.replace_all(line, "$0, $2 $1"));
+                self.deno_indent = 0;
+                let passed = all.passed.saturating_sub(take(&mut self.deno_parents));
+                self.add(TestCounts { passed, ..all });
+            }
+            Line::CtestTotal => {
+                let (failed, total) = line.split_once(" out of ").unwrap_or_default();
+                let failed = failed.split_once(", ").map_or(0, |it| first_number(it.1));
+                let passed = first_number(total).saturating_sub(failed);
+                self.add(TestCounts { passed, failed, skipped: 0 });
+            }
+            Line::CtestSkipped => self.skipped_as_passed += 1,
+            Line::CtestDisabled => self.add(SKIPPED),
+            Line::Uncounted => self.is_uncounted = true,
+            Line::TapVersion => self.in_other_tap = true,
+            Line::BatsPlan if take(&mut self.in_other_tap) => {}
+            Line::BatsPlan => {
+                self.planned = first_number(line.trim_start_matches("1.."));
+                if self.planned == 0 {
+                    self.add(NONE);
+                }
+            }
+            Line::BatsResult if self.planned > 0 => {
+                self.planned -= 1;
+                self.add(match line.to_ascii_lowercase() {
+                    line if line.contains(" # skip") || line.contains(" # todo") => SKIPPED,
+                    line if line.starts_with("not ") => FAILED,
+                    _ => PASSED,
+                });
+            }
+            Line::BatsResult => {}
+            Line::MixTotals => {
+                // Excluded tests are in the totals, unless they are named in brackets.
+                let line = line.split(" (").next().unwrap_or_default();
+                let totals = line.split(", ").take_while(|part| !part.contains(" failure"));
+                let total = totals.map(first_number).fold(0, u64::saturating_add);
+                let left_out = line.split(", ").find(|part| part.ends_with(" excluded"));
+                self.add(out_of(total.saturating_sub(left_out.map_or(0, first_number)), line));
+            }
+            Line::MixResult => {
+                let (result, rest) = line.split_once([',', '(']).unwrap_or((line, ""));
+                let passed = first_number(result);
+                let ran = result.split_once('/').map_or(passed, |it| first_number(it.1));
+                self.add(TestCounts { passed, failed: ran.saturating_sub(passed), skipped: 0 });
+                self.add(outcomes(rest.rsplit(')').next().unwrap_or_default()));
+            }
         }
     }
 
@@ -218,10 +217,10 @@ impl Reader {
     /// A Go test binary that is run directly prints no line for its package.
     fn finish(mut self) -> Option<TestCounts> {
         let all = self.go_tests.take().into_iter().chain(self.total).reduce(sum)?;
-        let passed = all.passed.saturating_sub(self.only_compiled + self.expected_failures);
+        let passed = all.passed.saturating_sub(self.only_compiled + self.skipped_as_passed);
         Some(sum(
             TestCounts { passed, ..all },
-            TestCounts { skipped: self.expected_failures, ..NONE },
+            TestCounts { skipped: self.skipped_as_passed, ..NONE },
         ))
     }
 }
@@ -237,7 +236,7 @@ fn expected_failures(jest_report: &str) -> u64 {
 fn outcomes(line: &str) -> TestCounts {
     static ITEM: LazyLock<Regex> = LazyLock::new(|| {
         regex(
-            r"([A-Za-z][A-Za-z ]*)(?:: +|=)([0-9]+)(?:[,.)]|$)|^[#ℹ] ([a-z]+) ([0-9]+)|([0-9]+) ((?:expected |subtests |exec )?[a-z]+)",
+            r"([A-Za-z][A-Za-z ]*)(?:: +|=)([0-9]+)(?:[,.)]|$)|^[#ℹ] ([a-z]+) ([0-9]+)|([0-9]+) ((?:expected |subtests |exec |(?:did )?not )?[a-z]+)",
         )
     });
     let item = |found: regex::Captures| {
@@ -246,7 +245,9 @@ fn outcomes(line: &str) -> TestCounts {
         let (number, name) = if starts_with_number { (first, second) } else { (second, first) };
         let number = first_number(number);
         match name.to_ascii_lowercase().as_str() {
-            "passed" | "pass" | "succeeded" | "xpassed" => TestCounts { passed: number, ..NONE },
+            "passed" | "pass" | "passing" | "succeeded" | "xpassed" | "flaky" => {
+                TestCounts { passed: number, ..NONE }
+            }
             // Pest names these in place of "passed".
             "risky" | "deprecated" | "warning" | "warnings" | "notice" | "notices"
                 if starts_with_number && line.trim_start().starts_with("Tests:") =>
@@ -259,14 +260,16 @@ fn outcomes(line: &str) -> TestCounts {
             | "failures"
             | "error"
             | "errors"
+            | "failing"
+            | "interrupted"
+            | "invalid"
             | "cancelled"
             | "timed"
             | "exec failed"
             | "unexpected successes" => TestCounts { failed: number, ..NONE },
             "skipped" | "ignored" | "pending" | "todo" | "todos" | "incomplete" | "xfailed"
-            | "skips" | "pendings" | "omissions" | "expected fail" | "expected failures" => {
-                TestCounts { skipped: number, ..NONE }
-            }
+            | "skip" | "did not run" | "not run" | "skips" | "pendings" | "omissions"
+            | "expected fail" | "expected failures" => TestCounts { skipped: number, ..NONE },
             _ => NONE,
         }
     };

@@ -1,9 +1,15 @@
 //! Parses a report in time and memory that grow no faster than its size.
 
+use std::borrow::Cow;
 use std::collections::HashSet;
+use std::sync::LazyLock;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
+use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
+use regex::Regex;
 use roxmltree::{Document, ParsingOptions};
+
+use crate::text::regex;
 
 /// Each takes about 70 bytes of memory, however short it is in the file.
 const MOST_NODES: u32 = 4_000_000;
@@ -11,6 +17,29 @@ const MOST_NODES: u32 = 4_000_000;
 const MOST_NAMES: usize = 256;
 /// How the parts that hold no markup start, after their `<`, and end.
 const VERBATIM: [(&str, &str); 3] = [("![CDATA[", "]]>"), ("!--", "-->"), ("?", "?>")];
+
+/// Goes by the byte order mark, or else by the declaration.
+pub fn decode(bytes: &[u8]) -> Result<Cow<'_, str>> {
+    let (encoding, mark) = match (Encoding::for_bom(bytes), bytes) {
+        (Some(marked), _) => marked,
+        (None, [b'<', 0, ..]) => (UTF_16LE, 0),
+        (None, [0, b'<', ..]) => (UTF_16BE, 0),
+        (None, _) => (declared_encoding(bytes)?, 0),
+    };
+    let text = encoding.decode_without_bom_handling_and_without_replacement(&bytes[mark..]);
+    text.with_context(|| format!("it is not {} text", encoding.name()))
+}
+
+fn declared_encoding(bytes: &[u8]) -> Result<&'static Encoding> {
+    static DECLARATION: LazyLock<Regex> =
+        LazyLock::new(|| regex(r#"^<\?xml[^>]*encoding\s*=\s*["']([^"']*)"#));
+    let start = String::from_utf8_lossy(&bytes[..bytes.len().min(256)]);
+    let Some(found) = DECLARATION.captures(&start) else { return Ok(UTF_8) };
+    let encoding = Encoding::for_label_no_replacement(found[1].as_bytes())
+        .with_context(|| format!("its encoding, {:?}, is unknown", &found[1]))?;
+    // This turns UTF-16 into UTF-8: a declaration that could be read as ASCII is not in UTF-16.
+    Ok(encoding.output_encoding())
+}
 
 pub fn parse(text: &str) -> Result<Document<'_>> {
     require_few_names(text)?;
