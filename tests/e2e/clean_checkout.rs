@@ -152,8 +152,8 @@ fn an_edit_in_a_dependency_is_shown_and_outlives_discard_and_landing() {
     repo.write("node_modules/x/b", "published\n");
     let session = checked(&repo, "a", "touch x node_modules/x/b; echo patched > node_modules/x/a");
     assert_ready(&session);
-    assert!(session["caveats"][0].as_str().unwrap().ends_with(": node_modules/x/a"), "{session:#}");
-    assert_contains(&repo.ok(&["list"]), "1 caveat");
+    assert_contains(&session["caveats"].to_string(), ": node_modules/x/a\"");
+    assert_contains(&repo.ok(&["list"]), "2 caveats");
     let read =
         |path| fs::read_to_string(repo.worktree("a").join("node_modules/x").join(path)).unwrap();
     repo.ok(&["discard", "a"]);

@@ -195,9 +195,12 @@ fn a_saved_skill_reaches_running_and_later_sessions() {
             repo.write(".claude/skills/old/SKILL.md", "old");
         }
         repo.start("running", &held_until("end"));
-        repo.start("saver", "mkdir -p .claude/skills/x; echo new > .claude/skills/x/SKILL.md");
-        assert_eq!(repo.wait("saver", "needs-you")["reason"], "no-changes");
-        repo.ok(&["discard", "saver"]);
+        repo.start(
+            "saver",
+            "touch a; mkdir -p .claude/skills/x; echo new > .claude/skills/x/SKILL.md",
+        );
+        repo.wait("saver", "ready");
+        repo.ok(&["approve", "saver"]);
         repo.start("later", "true");
         for name in ["running", "later"] {
             let skill = repo.worktree(name).join(".claude/skills/x/SKILL.md");

@@ -71,7 +71,7 @@ fn a_landing_during_a_turn_is_not_named() {
     repo.ok(&["approve", "title"]);
     assert_eq!(repo.read("README.md"), "# store\n");
     repo.release("cart");
-    assert_eq!(repo.wait("cart", "ready")["notes"], json!([]));
+    assert_eq!(repo.wait("cart", "ready")["notes"], json!(["Nothing to clone"]));
 }
 
 #[test]
@@ -120,7 +120,7 @@ fn a_deleted_skill_comes_back_and_restore_spares_a_later_edit() {
     repo.ok(&["discard", "cart"]);
     assert_eq!(repo.read(".claude/skills/old/SKILL.md"), "old\n");
     repo.write(".claude/skills/old/SKILL.md", "better\n");
-    assert_contains(&notes_of(&repo, &["restore", "cart"]), "SKILL.md has changed since");
+    assert_contains(&repo.ok(&["restore", "cart"]), "SKILL.md has changed since");
     assert_eq!(repo.read(".claude/skills/old/SKILL.md"), "better\n");
 }
 

@@ -25,7 +25,8 @@ fn unrestricted(program: Program) -> RealAgent {
         // A model that it does not know gets no editing tool.
         Program::Codex => fs::read_to_string(agent.settings_file()).unwrap().replace(
             "model = \"mock\"",
-            "model = 'gpt-5.5'\nsandbox_mode = 'danger-full-access'\napproval_policy = 'never'",
+            "model = 'gpt-5.5'\nnotice.model_migrations.'gpt-5.5' = 'gpt-6-sol'\n\
+             sandbox_mode = 'danger-full-access'\napproval_policy = 'never'",
         ),
     };
     write(&agent.settings_file(), &settings);
@@ -60,10 +61,12 @@ fn an_edit_in_the_checkout_is_refused_and_one_through_a_link_is_its_own(program:
         Program::Claude => Step::Call("Write".into(), json!({"file_path": readme, "content": "x"})),
         Program::Codex => shell(&format!("apply_patch <<'EOF'\n{}\nEOF", patch(&readme, "# shop"))),
     };
+    // Claude Code refuses to write through a link, and tells the model to edit its target.
+    let notes_folder = if matches!(program, Program::Claude) { &agent.main } else { &worktree };
     let steps = [
         editing(program, &readme, "# shop"),
         vec![other_way],
-        editing(program, &worktree.join("CLAUDE.local.md"), "mine"),
+        editing(program, &notes_folder.join("CLAUDE.local.md"), "mine"),
         super::making("x").into(),
     ];
     agent.begin("cart", steps.concat());
