@@ -247,7 +247,7 @@ fn adopt_names_the_ignored_files_that_gates_will_lack() {
 
 #[test]
 fn a_warm_cargo_cache_is_kept_without_its_finished_programs() {
-    let build = "ls target/debug target/debug/deps > $TEST_ROOT/seen; mkdir -p target/debug/deps; touch target/debug/shop target/debug/deps/warm";
+    let build = "mkdir -p target/debug/deps; ls target/debug target/debug/deps > $TEST_ROOT/seen; touch target/debug/shop target/debug/deps/warm";
     let repo = project("target\n", &gate(build));
     repo.write("Cargo.toml", "");
     repo.commit("Add a crate");
