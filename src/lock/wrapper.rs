@@ -22,6 +22,8 @@ use super::{EXIT_NOT_LOCKED, Ticket, keeper};
 use crate::exec::Launcher;
 use crate::process::tree;
 
+const PASSED_ON: [i32; 6] = [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2];
+
 #[derive(Serialize, Deserialize)]
 enum Message {
     /// The front answers with a byte once it catches signals.
@@ -71,11 +73,14 @@ impl Wrapper {
         self.answers.recv().map_err(io::Error::other)?;
         let (ended, endings) = mpsc::channel();
         let lost = ended.clone();
+        // Until it has left the command's group, this process gets that group's signals too.
+        let survived = PASSED_ON.map(Survived::from);
         let started = Launcher::new(command).supervise(move |status| drop(ended.send(Ok(status))));
         let pid = started.map_err(|error| error.downcast().unwrap_or_else(io::Error::other))?;
         self.tell(&Message::Started(pid));
         // Out of reach of signals to the command's group, and no longer holding its pipes open.
         let _ = rustix::process::setpgid(None, None);
+        drop(survived);
         if let Ok(null) = std::fs::File::open("/dev/null") {
             use rustix::stdio::{dup2_stderr, dup2_stdin, dup2_stdout};
             let _ = (dup2_stdin(&null), dup2_stdout(&null), dup2_stderr(&null));
@@ -101,14 +106,41 @@ impl Wrapper {
     }
 }
 
+/// A signal that does nothing while this lives. Unlike an ignored one, it has its default action
+/// again in a program that is started.
+struct Survived {
+    signal: i32,
+    earlier: libc::sighandler_t,
+}
+
+impl From<i32> for Survived {
+    fn from(signal: i32) -> Self {
+        extern "C" fn do_nothing(_: libc::c_int) {}
+        // SAFETY: the handler touches nothing.
+        let earlier =
+            unsafe { libc::signal(signal, do_nothing as *const () as libc::sighandler_t) };
+        if earlier == libc::SIG_IGN {
+            // SAFETY: no handler is installed.
+            unsafe { libc::signal(signal, earlier) };
+        }
+        Self { signal, earlier }
+    }
+}
+
+impl Drop for Survived {
+    fn drop(&mut self) {
+        // SAFETY: it was this signal's action before.
+        unsafe { libc::signal(self.signal, self.earlier) };
+    }
+}
+
 fn stand_in_front(mut back: UnixStream, child: Pid, say: fn(&str)) -> ! {
     let (mut signals, mut command) = (None, None);
     let why = loop {
         match rmp_serde::from_read(&back) {
             Ok(Message::Ready) => {
-                let passed = [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2];
                 let witness = Witness::start().ok();
-                signals = Signals::new(passed).ok().map(|signals| (signals, witness));
+                signals = Signals::new(PASSED_ON).ok().map(|signals| (signals, witness));
                 let _ = back.write_all(&[0]);
             }
             Ok(Message::Started(pid)) => {
