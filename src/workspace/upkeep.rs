@@ -150,7 +150,10 @@ impl Upkeep<'_> {
         let (workspace, state) = (self.workspace, &self.workspace.project.state);
         let path_in = |note: &Path| fs::read(note).ok().map(|it| PathBuf::from(as_path(&it)));
         for note in entries(&state.join("roots")) {
-            if let Some(root) = path_in(&note).filter(|it| *it != workspace.root()) {
+            // A note that is still being written has another name.
+            let is_whole = |root: &PathBuf| note.ends_with(super::key_of(root));
+            if let Some(root) = path_in(&note).filter(|it| is_whole(it) && *it != workspace.root())
+            {
                 let mut config = Config::clone(&workspace.config);
                 config.worktree.root = Some(root.clone());
                 let earlier = Workspace { config: config.into(), ..workspace.clone() };
