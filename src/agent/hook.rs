@@ -10,7 +10,7 @@ use serde::de::IgnoredAny;
 use super::edits::ToolCall;
 use super::inbox::fitted;
 use crate::process::vars;
-use crate::session::event::{Hook, HookEvent, Said};
+use crate::session::event::{Hook, HookEvent, InboxMessage};
 use crate::text;
 use crate::worktree::harness_edits;
 
@@ -82,7 +82,7 @@ impl Payload {
 }
 
 /// `None` for an event that says nothing about the agent's state.
-pub fn parse(payload: Payload) -> Option<Said> {
+pub fn parse(payload: Payload) -> Option<InboxMessage> {
     let last_words = payload.last_assistant_message.as_deref().and_then(fitted);
     let tool = payload.tool_name.as_deref().unwrap_or("a tool");
     let event = match payload.hook_event_name.as_str() {
@@ -110,7 +110,7 @@ pub fn parse(payload: Payload) -> Option<Said> {
         }
         _ => return None,
     };
-    Some(Said::Hook(Hook {
+    Some(InboxMessage::Hook(Hook {
         conversation: payload.session_id,
         transcript: payload.transcript_path,
         sender: crate::process::tree::caller(),

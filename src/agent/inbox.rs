@@ -9,16 +9,16 @@ use anyhow::{Context, Result};
 
 use crate::files;
 use crate::process::vars;
-use crate::session::event::Said;
+use crate::session::event::InboxMessage;
 
-const LARGEST_LETTER: u64 = 256 << 10;
-/// Texts are cut to this many characters, so that a letter always fits.
+const LARGEST_MESSAGE: u64 = 256 << 10;
+/// Texts are cut to this many characters, so that a message always fits.
 const LONGEST_TEXT: usize = 16_000;
 /// Less than the two minutes after which agents give up on a command.
 const ROOM_PATIENCE: Duration = Duration::from_secs(90);
 
-/// Leaves a letter for the session that this process runs in.
-pub fn post(said: &Said) -> Result<()> {
+/// Leaves a message for the session that this process runs in.
+pub fn post(said: &InboxMessage) -> Result<()> {
     let inbox = std::env::var_os(vars::INBOX)
         .context("this command is for an agent in a spinney session")?;
     let name = format!("{:020}-{}.json", crate::process::moment(), std::process::id());
@@ -26,7 +26,7 @@ pub fn post(said: &Said) -> Result<()> {
 }
 
 /// [`post`] for the end of a turn, which waits a while for room on a full disk.
-pub fn post_patiently(said: &Said) -> Result<()> {
+pub fn post_patiently(said: &InboxMessage) -> Result<()> {
     let started = Instant::now();
     let is_full = |error: &anyhow::Error| {
         let kind = error.downcast_ref().map(std::io::Error::kind);
@@ -42,22 +42,22 @@ pub fn post_patiently(said: &Said) -> Result<()> {
     }
 }
 
-/// `text` as it may go into a letter; `None` if it is blank.
+/// `text` as it may go into a message; `None` if it is blank.
 pub fn fitted(text: &str) -> Option<String> {
     Some(text.trim().chars().take(LONGEST_TEXT).collect::<String>()).filter(|text| !text.is_empty())
 }
 
-/// The letters that were written before `moment`, oldest first. The reader removes each when it
+/// The messages that were written before `moment`, oldest first. The reader removes each when it
 /// has stored what it says.
-pub fn letters(inbox: &Path, moment: u64) -> Vec<PathBuf> {
+pub fn messages(inbox: &Path, moment: u64) -> Vec<PathBuf> {
     let paths = inbox.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
-    let mut letters: Vec<_> =
+    let mut messages: Vec<_> =
         paths.filter(|path| path.extension().is_some_and(|e| e == "json")).collect();
-    letters.retain(|letter| *letter < inbox.join(format!("{moment:020}")));
-    letters.sort();
-    letters
+    messages.retain(|message| *message < inbox.join(format!("{moment:020}")));
+    messages.sort();
+    messages
 }
 
-pub fn read(letter: &Path) -> Result<Said> {
-    Ok(serde_json::from_str(&files::read_text(letter, LARGEST_LETTER)?.unwrap_or_default())?)
+pub fn read(message: &Path) -> Result<InboxMessage> {
+    Ok(serde_json::from_str(&files::read_text(message, LARGEST_MESSAGE)?.unwrap_or_default())?)
 }

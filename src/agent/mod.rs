@@ -131,7 +131,7 @@ impl Start<'_> {
             ("locks", &*locks),
             ("conversation", &**id),
         ];
-        furnish(self.profile, &files_dir, &places, env)?;
+        write_profile_files(self.profile, &files_dir, &places, env)?;
         env.set(vars::INBOX, self.inbox);
         env.set(vars::PROMPT_FILE, &prompt_file);
         let values = [&places[..], &[("prompt", &prompt)]].concat();
@@ -175,7 +175,7 @@ fn with_args(
 }
 
 /// Writes the profile's `files` and sets its variables.
-pub fn furnish(
+pub fn write_profile_files(
     profile: &Agent,
     files_dir: &Path,
     places: &[(&str, &str)],

@@ -22,10 +22,10 @@ pub fn reason(script: &str) -> Result<Option<String>> {
 fn publishes(_: &str, calls: &[Call]) -> Result<Option<String>> {
     let reason = "Nothing was run: agents cannot push, or open, approve or merge pull requests; \
                   the developer publishes. Leave your changes in the worktree and end your turn.";
-    Ok(calls.iter().any(|call| is_publishing(&call.words)).then(|| reason.into()))
+    Ok(calls.iter().any(|call| is_committing(&call.words)).then(|| reason.into()))
 }
 
-fn is_publishing(words: &[String]) -> bool {
+fn is_committing(words: &[String]) -> bool {
     const VALUED: &str = "-C -c --git-dir --work-tree --namespace -P --prefix -R --repo";
     fn next(words: &[String]) -> (&str, &[String]) {
         let rest = shell::past_options(words, VALUED).split_first();

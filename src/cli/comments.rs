@@ -5,9 +5,9 @@ use anyhow::{Context, Result};
 use super::{Which, output, refuse_agents};
 use crate::project::Project;
 use crate::protocol::client;
-use crate::protocol::daemon::{AddComment, ChangeDesk, GetComments, Target};
+use crate::protocol::daemon::{AddComment, ChangeReview, GetComments, Target};
 use crate::session::comment::{self, Version};
-use crate::session::desk::DeskChange;
+use crate::session::review::ReviewChange;
 use crate::text;
 
 #[derive(clap::Args)]
@@ -76,10 +76,10 @@ pub struct Comments {
 impl Comments {
     pub fn run(self, project: &Project) -> Result<()> {
         let target = self.which.target()?;
-        let edit = self.edit.zip(self.message).map(|(id, text)| DeskChange::Reword { id, text });
-        if let Some(change) = edit.or(self.delete.map(DeskChange::Delete)) {
+        let edit = self.edit.zip(self.message).map(|(id, text)| ReviewChange::Reword { id, text });
+        if let Some(change) = edit.or(self.delete.map(ReviewChange::Delete)) {
             refuse_agents("comments")?;
-            client::ask(project, ChangeDesk { target: target.clone(), change })?;
+            client::ask(project, ChangeReview { target: target.clone(), change })?;
         }
         let comments = client::ask(project, GetComments(target))?;
         if self.json {

@@ -9,9 +9,9 @@ use crate::agent::inbox;
 use crate::process;
 use crate::project::Project;
 use crate::protocol::client;
-use crate::protocol::daemon::ChangeDesk;
-use crate::session::desk::DeskChange;
-use crate::session::event::Said;
+use crate::protocol::daemon::ChangeReview;
+use crate::session::event::InboxMessage;
+use crate::session::review::ReviewChange;
 use crate::session::texts::{DraftKind, Role};
 
 #[derive(clap::Args)]
@@ -52,14 +52,17 @@ impl Draft {
         let text = self.file.map(super::new::read_prompt).transpose()?.or(self.message);
         let is_own = process::is_run_by_agent() && self.which.session.is_none();
         if let Some(text) = text.as_ref().filter(|_| is_own && !kind.is_lessons()) {
-            return inbox::post(&Said::Draft { kind, text: for_agents::whole(text, "draft")? });
+            return inbox::post(&InboxMessage::Draft {
+                kind,
+                text: for_agents::whole(text, "draft")?,
+            });
         }
         if let Some(text) = text {
             refuse_agents("draft SESSION --message")?;
             let applies = self.which.clone().show(project)?.texts.contains_key(&kind);
             ensure!(applies || kind.is_lessons(), absence(kind));
-            let change = DeskChange::Draft { kind, text };
-            client::ask(project, ChangeDesk { target: self.which.clone().target()?, change })?;
+            let change = ReviewChange::Draft { kind, text };
+            client::ask(project, ChangeReview { target: self.which.clone().target()?, change })?;
         }
         let text = self.which.show(project)?.texts.remove(&kind);
         let text = text.or(kind.is_lessons().then(String::new)).context(absence(kind))?;

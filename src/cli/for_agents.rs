@@ -5,10 +5,10 @@ use std::path::PathBuf;
 use anyhow::{Result, ensure};
 
 use crate::agent::{hook, inbox};
-use crate::session::event::Said;
+use crate::session::event::InboxMessage;
 use crate::session::texts::Role;
 
-/// Small enough for a letter, however it is escaped.
+/// Small enough for an inbox message, however it is escaped.
 const LONGEST_TEXT: usize = 32 << 10;
 const LONGEST_LESSON: usize = 1000;
 
@@ -38,9 +38,9 @@ impl Report {
     pub fn run(self) -> Result<()> {
         let text = self.file.map_or(Ok(self.text.join(" ")), super::new::read_prompt)?;
         inbox::post_patiently(&match self.kind {
-            Kind::Done => Said::Done { summary: inbox::fitted(&text) },
-            Kind::Blocked => Said::Blocked { question: inbox::fitted(&text) },
-            Kind::Plan => Said::Plan { text: whole(&text, "plan")? },
+            Kind::Done => InboxMessage::Done { summary: inbox::fitted(&text) },
+            Kind::Blocked => InboxMessage::Blocked { question: inbox::fitted(&text) },
+            Kind::Plan => InboxMessage::Plan { text: whole(&text, "plan")? },
         })
     }
 }
@@ -62,7 +62,7 @@ impl Note {
             text.chars().count() <= LONGEST_LESSON,
             "the lesson is over the limit of {LONGEST_LESSON} characters; shorten it"
         );
-        inbox::post(&Said::Lesson { role: self.role, text })
+        inbox::post(&InboxMessage::Lesson { role: self.role, text })
     }
 }
 

@@ -13,7 +13,7 @@ use crate::process::{Env, editor};
 use crate::project::Project;
 use crate::protocol::client;
 use crate::protocol::daemon::{Cached, GetIssues, OpenIssue};
-use crate::tracker::{self, Draft, Tracker};
+use crate::tracker::{self, IssueDraft, Tracker};
 use crate::user_env;
 use crate::{agent, files, shell, text};
 
@@ -151,7 +151,7 @@ impl NewIssue {
             let status = Launcher::new(editor::of_user()?.arg(file)).wait()?;
             ensure!(status.success(), "the editor failed ({status}), so no issue was made");
         }
-        let draft = Draft::read(file)?;
+        let draft = IssueDraft::read(file)?;
         if let Some(audience) = audience.filter(|_| !self.yes) {
             let question = format!("Publish \"{}\" on {audience}?", draft.issue.title);
             output::confirm(&text::one_line(&question), "nothing was published")?;

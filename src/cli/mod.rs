@@ -45,7 +45,7 @@ use crate::lock::shim::Shim;
 use crate::process;
 use crate::project::Project;
 use crate::protocol::client;
-use crate::protocol::daemon::{GetPostNotice, Target};
+use crate::protocol::daemon::{GetNotice, Target};
 use crate::{daemon, demo, host, script};
 
 pub use help::definition;
@@ -271,7 +271,7 @@ fn posting(command: impl FnOnce(&Project) -> Result<()>) -> Result<()> {
 }
 
 fn say_post_notice(project: &Project, wait: bool) {
-    if let Ok(Some(notice)) = client::ask(project, GetPostNotice { wait }) {
+    if let Ok(Some(notice)) = client::ask(project, GetNotice { wait }) {
         output::say(&notice);
     }
 }

@@ -11,7 +11,7 @@ use super::core::Core;
 use super::create;
 use super::handle::{Handle, blocking};
 use crate::config::{self, Config};
-use crate::github::Trouble;
+use crate::github::GithubError;
 use crate::process::Env;
 use crate::project::Project;
 use crate::protocol::daemon::New;
@@ -244,7 +244,7 @@ fn pause_after_listing(scope: &Scope, issues: usize) -> Duration {
 
 /// GitHub may ban a client that goes on asking before its rate limit ends.
 fn pause_after_failure(last: Duration, error: &anyhow::Error) -> Duration {
-    let limit = error.downcast_ref().and_then(Trouble::time_left).unwrap_or_default();
+    let limit = error.downcast_ref().and_then(GithubError::time_left).unwrap_or_default();
     (last * 2).clamp(SHORTEST_PAUSE, LONGEST_PAUSE_AFTER_FAILURE).max(limit)
 }
 
@@ -270,8 +270,8 @@ mod tests {
     #[test]
     fn a_rate_limit_is_waited_out() {
         let until = jiff::Timestamp::now() + Duration::from_secs(3600);
-        let pause = |trouble: Trouble| pause_after_failure(SHORTEST_PAUSE, &trouble.into());
-        assert!(pause(Trouble::RateLimited { until }) > Duration::from_secs(3000));
-        assert_eq!(pause(Trouble::Missing), SHORTEST_PAUSE * 2);
+        let pause = |error: GithubError| pause_after_failure(SHORTEST_PAUSE, &error.into());
+        assert!(pause(GithubError::RateLimited { until }) > Duration::from_secs(3000));
+        assert_eq!(pause(GithubError::Missing), SHORTEST_PAUSE * 2);
     }
 }

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use anyhow::{Context, Result};
 
 use super::core::Core;
-use super::jobs::Workshop;
+use super::jobs::JobRunner;
 use super::upkeep::Chore;
 use crate::config::{Gate, GateKind};
 use crate::files;
@@ -67,7 +67,7 @@ impl Core {
     }
 }
 
-impl Workshop<'_> {
+impl JobRunner<'_> {
     pub(super) fn gate(
         &self,
         name: &str,

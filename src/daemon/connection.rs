@@ -44,7 +44,7 @@ async fn converse(stream: UnixStream, core: &Handle) -> Result<()> {
             | Request::ActOnAll(_)
             | Request::ActTogether(_)
             | Request::Resolve(_)
-            | Request::ChangeDesk(_)
+            | Request::ChangeReview(_)
             | Request::AddComment(_)
             | Request::Free(_)
             | Request::FreeCaches(_)
@@ -85,7 +85,7 @@ async fn answer(request: Request, mut client: Client, core: &Handle) -> Result<(
         Request::GetReview(request) => client.reply(queries::review, core, request).await,
         Request::GetOpening(request) => client.reply(queries::opening, core, request).await,
         Request::GetPatch(request) => client.reply(queries::patch, core, request).await,
-        Request::ChangeDesk(request) => client.reply(desk::change, core, request).await,
+        Request::ChangeReview(request) => client.reply(desk::change, core, request).await,
         Request::AddComment(request) => client.reply(desk::add_comment, core, request).await,
         Request::GetComments(request) => client.reply(desk::comments, core, request).await,
         Request::GetCheckpoints(request) => client.reply(checkpoints::list, core, request).await,
@@ -102,9 +102,7 @@ async fn answer(request: Request, mut client: Client, core: &Handle) -> Result<(
         Request::ActTogether(request) => client.reply(actions::act_together, core, request).await,
         Request::Resolve(request) => client.reply(actions::resolve_conflicts, core, request).await,
         Request::ActOnAll(request) => client.reply(actions::act_on_all, core, request).await,
-        Request::GetPostNotice(request) => {
-            client.reply(super::postbox::notice, core, request).await
-        }
+        Request::GetNotice(request) => client.reply(super::postbox::notice, core, request).await,
         Request::GetShell(request) => client.reply(shell::describe, core, request).await,
         Request::OpenShell(request) => client.reply(shell::open, core, request).await,
         Request::GetKept(request) => client.reply(super::kept::list, core, request).await,

@@ -6,12 +6,12 @@ use super::core::Core;
 use super::handle::{Handle, blocking};
 use super::queries::{changes_of, resolve};
 use crate::agent::prompt;
-use crate::protocol::daemon::{AddComment, ChangeDesk, GetComments, Target};
+use crate::protocol::daemon::{AddComment, ChangeReview, GetComments, Target};
 use crate::session::Session;
 use crate::session::changes::{ChangeKind, FileChange, Snapshot};
 use crate::session::comment::{Comment, Quote, Version};
-use crate::session::desk::{Desk, DeskChange};
 use crate::session::event::Command;
+use crate::session::review::{ReviewChange, ReviewState};
 use crate::session::texts::DraftKind;
 use crate::session::view::SessionView;
 use crate::worktree::Worktree;
@@ -44,16 +44,19 @@ impl Core {
     }
 }
 
-pub async fn change(core: &Handle, ChangeDesk { target, change }: ChangeDesk) -> Result<Desk> {
+pub async fn change(
+    core: &Handle,
+    ChangeReview { target, change }: ChangeReview,
+) -> Result<ReviewState> {
     let id = resolve(core, target).await?;
     core.with(move |core| {
-        core.command(id, Command::Desk(change), None)?;
+        core.command(id, Command::Review(change), None)?;
         Ok(core.session(id)?.desk().clone())
     })
     .await
 }
 
-pub async fn add_comment(core: &Handle, request: AddComment) -> Result<Desk> {
+pub async fn add_comment(core: &Handle, request: AddComment) -> Result<ReviewState> {
     let AddComment { target, path, lines, side, text } = request;
     let (session, _, worktree, snapshot) = changes_of(core, target).await?;
     let comment = blocking(move || {
@@ -74,9 +77,9 @@ pub async fn add_comment(core: &Handle, request: AddComment) -> Result<Desk> {
                 .with_context(|| format!("{path} has only {}", text::count(all.len(), "line")))
         };
         let lines = lines.map(quote).transpose()?;
-        Ok(DeskChange::Comment { path: file.path.clone(), lines, text })
+        Ok(ReviewChange::Comment { path: file.path.clone(), lines, text })
     });
-    change(core, ChangeDesk { target: Target::Id(session.spec.id), change: comment.await? }).await
+    change(core, ChangeReview { target: Target::Id(session.spec.id), change: comment.await? }).await
 }
 
 /// The comments, after following their lines to where those are now.
@@ -95,7 +98,7 @@ pub async fn comments(core: &Handle, GetComments(target): GetComments) -> Result
         let files = Files::read(worktree, snapshot)?;
         comments.into_iter().map(|comment| files.follow(comment)).collect()
     });
-    let request = ChangeDesk { target: Target::Id(id), change: DeskChange::Move(moved.await?) };
+    let request = ChangeReview { target: Target::Id(id), change: ReviewChange::Move(moved.await?) };
     Ok(change(core, request).await?.comments)
 }
 

@@ -1,7 +1,7 @@
 //! Carries out what the state machine asks for, and tells it how that went.
 
 use super::core::Core;
-use super::jobs::Workshop;
+use super::jobs::JobRunner;
 
 use super::serving::Port;
 use super::upkeep::Chore;
@@ -127,7 +127,7 @@ impl Core {
                     report(Progress::Note(format!("The lessons were not kept: {error:#}")));
                 }
             }
-            Workshop {
+            JobRunner {
                 worktree: &worktree?,
                 others: &others,
                 parent: parent.as_ref(),

@@ -18,7 +18,7 @@ use crate::worktree::{TurnStart, Worktree, harness_edits, main_edits};
 use crate::{lock, text};
 
 #[derive(Clone, Copy)]
-pub struct Workshop<'a> {
+pub struct JobRunner<'a> {
     pub workspace: &'a Workspace,
     pub worktree: &'a Worktree,
     /// Those of the sessions in its batch.
@@ -33,7 +33,7 @@ pub struct Workshop<'a> {
     pub report: &'a (dyn Fn(Progress) + Sync),
 }
 
-impl Workshop<'_> {
+impl JobRunner<'_> {
     pub fn run(&self, job: Job) -> Result<Outcome> {
         let worktree = self.worktree;
         if matches!(job, Job::Combine { .. } | Job::Assemble(_) | Job::Commit(_))

@@ -12,7 +12,7 @@ use crate::files;
 use crate::process::Env;
 use crate::project::Project;
 use crate::protocol::daemon::{Free, GetKept, Kept};
-use crate::session::{Keeping, Session};
+use crate::session::{Retention, Session};
 use crate::worktree::{self, Worktree};
 
 /// Lets the command that started the daemon go first.
@@ -28,7 +28,7 @@ pub async fn list(core: &Handle, GetKept(targets): GetKept) -> Result<Vec<Kept>>
         }
         let ids = targets.iter().map(|it| core.resolve(it)).collect::<Result<BTreeSet<_>>>()?;
         let mut named = ids.into_iter().map(|id| core.freeable(id)).collect::<Result<Vec<_>>>()?;
-        named.retain(|session| session.keeping != Keeping::Freed);
+        named.retain(|session| session.keeping != Retention::Freed);
         core.dated(named)
     });
     let (sessions, worktrees): (Vec<_>, Vec<_>) = sessions.await?.into_iter().unzip();
@@ -36,7 +36,7 @@ pub async fn list(core: &Handle, GetKept(targets): GetKept) -> Result<Vec<Kept>>
         let objection = session.objection_to_freeing().map(String::from);
         let kept_because = objection.or_else(|| worktree.reason_to_keep());
         let expires = match session.keeping {
-            Keeping::Until(time) if kept_because.is_none() => Some(time),
+            Retention::Until(time) if kept_because.is_none() => Some(time),
             _ => None,
         };
         let state = session.state();
@@ -60,7 +60,7 @@ async fn finish_freeing(core: &Handle, worktree: Worktree) -> Result<()> {
         worktree.free_kept().and_then(|()| worktree::empty_trash(&worktree.project, |_, _| {}))
     })
     .await?;
-    core.with(move |core| core.set_keeping(&mut core.freeable(id)?, Keeping::Freed)).await
+    core.with(move |core| core.set_keeping(&mut core.freeable(id)?, Retention::Freed)).await
 }
 
 /// This is no duty: the next daemon finishes what this one began.
@@ -81,8 +81,8 @@ async fn sweep(core: &Handle, project: &Project) -> Result<()> {
         core.with(move |core| core.dated(core.store.sessions_to_sweep(confirmed)?)).await?;
     for (session, worktree) in sessions {
         let is_due = match session.keeping {
-            Keeping::Until(time) => confirmed.is_some_and(|confirmed| time <= confirmed),
-            keeping => keeping == Keeping::Freeing,
+            Retention::Until(time) => confirmed.is_some_and(|confirmed| time <= confirmed),
+            keeping => keeping == Retention::Freeing,
         };
         if is_due && let Err(error) = expire(core, &session, worktree).await {
             tracing::info!("{} is still kept: {error:#}", session.spec.name);
@@ -123,8 +123,8 @@ impl Core {
     /// Gives a date to those that have none.
     fn dated(&mut self, mut sessions: Vec<Session>) -> Result<Vec<(Session, Worktree)>> {
         let mut dated = Vec::new();
-        for session in sessions.iter_mut().filter(|it| it.keeping == Keeping::Undated) {
-            session.keeping = Keeping::starting(Timestamp::now());
+        for session in sessions.iter_mut().filter(|it| it.keeping == Retention::Undated) {
+            session.keeping = Retention::starting(Timestamp::now());
             dated.push((&*session, None));
         }
         self.store.save(&dated)?;
@@ -146,11 +146,11 @@ impl Core {
 
     /// The core does one thing at a time, so a restore comes wholly before this or is refused.
     fn begin_freeing(&mut self, mut session: Session) -> Result<Worktree> {
-        self.set_keeping(&mut session, Keeping::Freeing)?;
+        self.set_keeping(&mut session, Retention::Freeing)?;
         Ok(Worktree::of(&self.project, &session.spec, Env::of_user()))
     }
 
-    fn set_keeping(&mut self, session: &mut Session, keeping: Keeping) -> Result<()> {
+    fn set_keeping(&mut self, session: &mut Session, keeping: Retention) -> Result<()> {
         session.keeping = keeping;
         self.store.save(&[(session, None)]).context("cannot store the session")
     }

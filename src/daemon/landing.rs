@@ -2,16 +2,16 @@
 
 use anyhow::{Context, Result};
 
-use super::jobs::Workshop;
+use super::jobs::JobRunner;
 use crate::git::{CommitId, TreeId};
-use crate::landing::{self, Combined, Committer, Published, Rewritten};
+use crate::landing::{self, BaseMove, Combined, Committer, Rewritten};
 use crate::session::changes::Snapshot;
 use crate::session::event::Progress;
 use crate::session::outcome::{Assembled, Committed, Merged};
 use crate::session::queue::{Batch, Member};
 use crate::worktree::Worktree;
 
-impl Workshop<'_> {
+impl JobRunner<'_> {
     pub(super) fn assemble(&self, members: &[Member]) -> Result<Assembled> {
         let with_worktree = |member| Some((self.worktree_of(member).ok()?, member));
         let members: Vec<_> = members.iter().filter_map(with_worktree).collect();
@@ -22,15 +22,15 @@ impl Workshop<'_> {
         let worktrees =
             batch.members().map(|it| self.worktree_of(it)).collect::<Result<Vec<_>>>()?;
         let published = self.with_committer(&batch.snapshot, !batch.is_shared(), |committer| {
-            landing::publish(committer, batch, &worktrees)
+            landing::land(committer, batch, &worktrees)
         });
         // A step may fail after the base has moved.
         if let Ok(Some(commit)) = landing::landed(self.worktree) {
             return Ok(self.follow_up(commit));
         }
         match published {
-            Ok(Published::Landed { commit }) => Ok(self.follow_up(commit)),
-            Ok(Published::Outdated) => Ok(Committed::BaseMoved),
+            Ok(BaseMove::Landed { commit }) => Ok(self.follow_up(commit)),
+            Ok(BaseMove::Outdated) => Ok(Committed::BaseMoved),
             Err(error) if batch.is_shared() => Err(error),
             Err(error) => Ok(Committed::HookRewrote(self.offer_rewrite(error.downcast()?))),
         }

@@ -210,18 +210,18 @@ impl Core {
         let Some(link) = self.sessions.get_mut(&id).and_then(|entry| entry.link.as_mut()) else {
             return;
         };
-        if !link.is_syncing && !inbox::letters(&self.project.inbox(id), u64::MAX).is_empty() {
+        if !link.is_syncing && !inbox::messages(&self.project.inbox(id), u64::MAX).is_empty() {
             link.is_syncing = link.to_host.send(ToHost::Sync).is_ok();
         }
     }
 
     fn read_inbox(&mut self, id: u64, before: u64) {
-        for letter in inbox::letters(&self.project.inbox(id), before) {
+        for letter in inbox::messages(&self.project.inbox(id), before) {
             if self.sessions.get(&id).is_some_and(|it| it.unstored_letters.contains(&letter)) {
                 continue;
             }
             match inbox::read(&letter) {
-                Ok(said) => self.tell(id, Event::Agent(AgentEvent::Said(said))),
+                Ok(said) => self.tell(id, Event::Agent(AgentEvent::Inbox(said))),
                 Err(error) => tracing::warn!("dropping {}: {error:#}", letter.display()),
             }
             match self.sessions.get_mut(&id).filter(|entry| !entry.is_stored()) {

@@ -105,7 +105,7 @@ impl Core {
         if self.suspect_disk().is_some() {
             return;
         }
-        self.tell_all(Event::Look);
+        self.tell_all(Event::NeedSnapshot);
         for id in std::mem::take(&mut self.mishaps.to_check) {
             // One that refuses has moved on since.
             let _ = self.command(id, Command::Check { again: false }, None);

@@ -170,7 +170,7 @@ fn repaired(session: &Session, before: &Project, now: &Project, root: &Path) -> 
         session.spec.worktree = root.join(session.spec.name.as_str());
     }
     if !session.is_freed() {
-        worktree.leave_card(&session.spec);
+        worktree.write_spec_copy(&session.spec);
     }
     Ok(session)
 }

@@ -31,7 +31,7 @@ impl Core {
             base: self.base(),
             behind: self.upstream.behind.clone(),
             sessions: self.open_views(),
-            desks: self.open_sessions().map(|it| (it.spec.id, it.desk().clone())).collect(),
+            reviews: self.open_sessions().map(|it| (it.spec.id, it.desk().clone())).collect(),
             locks: self.locks.clone(),
             agents,
             hold: self.settings.hold.clone(),

@@ -8,13 +8,13 @@ use anyhow::Result;
 
 use super::core::Core;
 use super::handle::Handle;
-use crate::github::Trouble;
+use crate::github::GithubError;
 use crate::github::issue::Claim;
 use crate::process::Env;
-use crate::protocol::daemon::GetPostNotice;
+use crate::protocol::daemon::GetNotice;
 use crate::session::Spec;
 use crate::session::view::State;
-use crate::store::Errand;
+use crate::store::DueClaim;
 use crate::text;
 use crate::tracker::Scope;
 
@@ -57,10 +57,7 @@ impl Postbox {
     }
 }
 
-pub async fn notice(
-    core: &Handle,
-    GetPostNotice { wait }: GetPostNotice,
-) -> Result<Option<String>> {
+pub async fn notice(core: &Handle, GetNotice { wait }: GetNotice) -> Result<Option<String>> {
     let is_over = move |core: &Core| !(wait && (core.postbox.is_out || core.postbox.has_news));
     let notice = core.until(move |core| {
         Ok(is_over(core).then(|| core.mishap_notice().or(core.postbox.notice())))
@@ -123,7 +120,7 @@ impl Core {
             setback.retry <= Instant::now() || (has_news && !setback.is_rate_limit)
         });
         if is_due && !self.closing_down {
-            match self.store.next_errand() {
+            match self.store.next_due_claim() {
                 Ok(Some(errand)) => self.run_errand(errand),
                 Ok(None) => self.postbox.setback = None,
                 Err(error) => self.put_off(&error),
@@ -131,7 +128,7 @@ impl Core {
         }
     }
 
-    fn run_errand(&mut self, Errand { session, claim, standing }: Errand) {
+    fn run_errand(&mut self, DueClaim { session, claim, standing }: DueClaim) {
         self.postbox.is_out = true;
         let gh = claim.repository.gh(self.postbox.env.get_or_insert_with(Env::of_user));
         let (handle, number) = (self.handle.clone(), claim.number);
@@ -172,7 +169,7 @@ impl Core {
     fn put_off(&mut self, error: &anyhow::Error) {
         let longer = |last: &Setback| (last.pause * 2).min(LONGEST_PAUSE);
         let pause = self.postbox.setback.as_ref().map_or(FIRST_PAUSE, longer);
-        let limited_for = error.downcast_ref().and_then(Trouble::time_left);
+        let limited_for = error.downcast_ref().and_then(GithubError::time_left);
         let wait = pause.max(limited_for.unwrap_or_default());
         let (retry, is_rate_limit) = (Instant::now() + wait, limited_for.is_some());
         self.postbox.setback =

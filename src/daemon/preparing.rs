@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 
-use super::jobs::Workshop;
+use super::jobs::JobRunner;
 use crate::git::{Behind, TreeId};
 use crate::process::both;
 use crate::session::Origin;
@@ -14,7 +14,7 @@ use crate::workspace::{Pool, Provisioner, PythonLayer};
 use crate::worktree::{Worktree, harness_edits, is_lockfile};
 use crate::{agent, files, landing};
 
-impl Workshop<'_> {
+impl JobRunner<'_> {
     /// Returns notes for the user.
     pub(super) fn prepare(&self) -> Result<Vec<String>> {
         if self.is_adopted() {
@@ -109,9 +109,9 @@ impl Workshop<'_> {
         PythonLayer::make(&self.worktree.env)?;
         let root = crate::worktree::root(&self.worktree.project, &self.config().worktree);
         crate::guard::changes::begin(self.worktree, root)?;
-        let detours = self.worktree.plan_detours()?;
+        let overrides = self.worktree.plan_overrides()?;
         let mut worktree = self.worktree.clone();
-        self.worktree.planned_detours()?.apply(&self.worktree.path, &mut worktree.env)?;
+        self.worktree.planned_overrides()?.apply(&self.worktree.path, &mut worktree.env)?;
         let mut notes = self.with_provisioner(&worktree, |provisioner| {
             let notes = provide(provisioner)?;
             if !self.created_mark().exists() {
@@ -120,9 +120,9 @@ impl Workshop<'_> {
             }
             anyhow::Ok(notes)
         })?;
-        notes.extend(detours.into_iter().chain(landing::displaced(self.worktree)));
+        notes.extend(overrides.into_iter().chain(landing::displaced(self.worktree)));
         self.worktree.remember_git_rules()?;
-        self.worktree.leave_card(self.spec);
+        self.worktree.write_spec_copy(self.spec);
         Ok(notes)
     }
 

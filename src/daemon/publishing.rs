@@ -2,9 +2,9 @@
 
 use anyhow::{Context, Result};
 
-use super::jobs::Workshop;
+use super::jobs::JobRunner;
 use crate::git::TreeId;
-use crate::github::Trouble;
+use crate::github::GithubError;
 use crate::github::pull::{self, Proposal, Stage};
 use crate::landing::{self, Combined, Unreachable, Upstream};
 use crate::session::changes::Snapshot;
@@ -13,7 +13,7 @@ use crate::session::outcome::{Concluded, Followed, JobError, Outcome, Sent};
 use crate::session::pull::{PullJob, Push, Pushed};
 use crate::session::{Origin, credit};
 
-impl Workshop<'_> {
+impl JobRunner<'_> {
     pub(super) fn upstream(&self) -> Option<Upstream<'_>> {
         let remote = self.spec.remote.as_ref()?;
         Some(Upstream {
@@ -53,9 +53,9 @@ impl Workshop<'_> {
     pub(super) fn run_pull_job(&self, job: PullJob) -> Result<Outcome> {
         let upstream = self.upstream().context("it has no remote")?;
         self.try_pull_job(&upstream, job).map_err(|error| {
-            let until = match error.downcast_ref::<Trouble>() {
-                Some(Trouble::RateLimited { until }) => Some(*until),
-                Some(trouble) if trouble.is_passing() => None,
+            let until = match error.downcast_ref::<GithubError>() {
+                Some(GithubError::RateLimited { until }) => Some(*until),
+                Some(error) if error.is_passing() => None,
                 None if error.is::<Unreachable>() => None,
                 _ => return error,
             };

@@ -14,7 +14,7 @@ use super::handle::Handle;
 use crate::config::Config;
 use crate::git::CommitId;
 use crate::github::pull::{self, Reading};
-use crate::github::{Gh, Repository, Trouble};
+use crate::github::{Gh, GithubError, Repository};
 use crate::process::Env;
 use crate::project::Project;
 use crate::session::event::Event;
@@ -64,7 +64,7 @@ struct Batch {
     pulls: Vec<(u64, u64, PathBuf)>,
 }
 
-type Answers = Vec<(u64, Result<PullStatus, Trouble>)>;
+type Answers = Vec<(u64, Result<PullStatus, GithubError>)>;
 
 /// Reads the session's pull request now, if it has one, and says whether it has.
 pub async fn refresh(core: &Handle, id: u64) -> Result<bool> {
@@ -127,7 +127,7 @@ impl Core {
         }
         let asked = self.poller.followed.clone();
         if let Some(until) = self.poller.limited_until.filter(|until| *until > Timestamp::now()) {
-            let answers = asked.keys().map(|&id| (id, Err(Trouble::RateLimited { until })));
+            let answers = asked.keys().map(|&id| (id, Err(GithubError::RateLimited { until })));
             return self.hear(&asked, answers.collect(), mark);
         }
         let (batches, config) = (self.batches(), self.settings.config.clone());
@@ -175,10 +175,10 @@ impl Core {
                         self.poller.last.insert(id, status.clone()).as_ref() != Some(status);
                     is_checking |= has_unfinished_checks(status);
                 }
-                Err(Trouble::RateLimited { until }) => self.poller.limited_until = Some(*until),
+                Err(GithubError::RateLimited { until }) => self.poller.limited_until = Some(*until),
                 Err(_) => {}
             }
-            self.tell(id, Event::Pull(answer.map_err(|trouble| trouble.to_string())));
+            self.tell(id, Event::Pull(answer.map_err(|error| error.to_string())));
         }
         let poller = &mut self.poller;
         poller.covered = mark;
@@ -216,7 +216,7 @@ impl Batch {
         let numbers: Vec<_> = self.pulls.iter().map(|(_, number, _)| *number).collect();
         let is_listed = |login: &str| config.issues.trusts(login);
         let readings = pull::statuses(&gh, &self.repository, &numbers, &is_listed)
-            .unwrap_or_else(|trouble| numbers.iter().map(|_| Err(trouble.clone())).collect());
+            .unwrap_or_else(|error| numbers.iter().map(|_| Err(error.clone())).collect());
         let answer = |((id, _, folder), reading): (&(u64, u64, PathBuf), Result<Reading, _>)| {
             (*id, reading.map(|reading| self.with_logs(&gh, reading, folder, log_failures)))
         };

@@ -62,7 +62,7 @@ async fn settled<T: Send + 'static>(
 /// Returns when the session's snapshot is newer than this call.
 pub async fn look(core: &Handle, id: u64) -> Result<()> {
     let mark = core.with(move |core| {
-        core.tell(id, Event::Look);
+        core.tell(id, Event::NeedSnapshot);
         Ok(core.session(id)?.sight_mark())
     });
     let mark = mark.await?;

@@ -10,7 +10,7 @@ use super::mishaps::Loss;
 use crate::git::TreeId;
 use crate::process::{Cancel, Scope};
 use crate::session::changes::Snapshot;
-use crate::session::event::{Edited, Event, Sighting};
+use crate::session::event::{Edited, Event, SnapshotResult};
 use crate::worktree::Worktree;
 
 struct Order {
@@ -49,12 +49,12 @@ impl Core {
     }
 
     /// Stands in for a snapshot that a shutdown cut short. Nothing is decided by a quick one.
-    fn last_sighting(&self, id: u64) -> Option<Sighting> {
+    fn last_sighting(&self, id: u64) -> Option<SnapshotResult> {
         let last = self.sessions.get(&id)?.session.snapshot()?.clone();
-        Some(Sighting { snapshot: Ok(last), edited: Vec::new(), is_quick: true })
+        Some(SnapshotResult { snapshot: Ok(last), edited: Vec::new(), is_quick: true })
     }
 
-    fn saw(&mut self, id: u64, sighting: Result<Sighting>) {
+    fn saw(&mut self, id: u64, sighting: Result<SnapshotResult>) {
         let sighting = sighting
             .or_else(|error| self.last_sighting(id).filter(|_| self.closing_down).ok_or(error));
         let sighting = sighting.unwrap_or_else(|error| {
@@ -63,14 +63,18 @@ impl Core {
             } else {
                 self.suspect_disk();
             }
-            Sighting { snapshot: Err(format!("{error:#}")), edited: Vec::new(), is_quick: false }
+            SnapshotResult {
+                snapshot: Err(format!("{error:#}")),
+                edited: Vec::new(),
+                is_quick: false,
+            }
         });
-        self.tell(id, Event::Saw(sighting));
+        self.tell(id, Event::SnapshotEnded(sighting));
     }
 }
 
 impl Order {
-    fn carry_out(self, worktree: &Worktree) -> Result<Sighting> {
+    fn carry_out(self, worktree: &Worktree) -> Result<SnapshotResult> {
         if let Err(error) = crate::worktree::allowed::follow(worktree) {
             tracing::warn!("cannot tell direnv and mise of a change: {error:#}");
         }
@@ -88,7 +92,7 @@ impl Order {
         sighting
     }
 
-    fn look(&self, worktree: &Worktree) -> Result<Sighting> {
+    fn look(&self, worktree: &Worktree) -> Result<SnapshotResult> {
         // What makes a quick one fail, a full one gets past or reports.
         let start = self.quick_from.as_ref();
         let quick = start.and_then(|(last, named)| worktree.quick_snapshot(last, named).ok()?);
@@ -102,6 +106,6 @@ impl Order {
             bytes: worktree.path.join(path).symlink_metadata().map_or(0, |it| it.len()),
         };
         let edited = edited.iter().flatten().map(with_size).collect();
-        Ok(Sighting { snapshot: Ok(snapshot), edited, is_quick })
+        Ok(SnapshotResult { snapshot: Ok(snapshot), edited, is_quick })
     }
 }

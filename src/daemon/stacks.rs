@@ -3,7 +3,7 @@
 use anyhow::{Context, Result};
 
 use super::core::Core;
-use super::jobs::Workshop;
+use super::jobs::JobRunner;
 use crate::git::CommitId;
 use crate::session::Session;
 use crate::session::event::Event;
@@ -40,7 +40,7 @@ impl Core {
     }
 }
 
-impl Workshop<'_> {
+impl JobRunner<'_> {
     /// Makes the parent's work as it is now the session's base.
     pub(super) fn take_parents_work(&self) -> Result<()> {
         let Some(on) = &self.spec.on else { return Ok(()) };

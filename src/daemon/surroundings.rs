@@ -6,7 +6,7 @@ use super::core::Core;
 
 use crate::lock::shim;
 use crate::process::Env;
-use crate::workspace::surround;
+use crate::workspace::with_environment;
 use crate::worktree::Worktree;
 
 impl Core {
@@ -30,8 +30,8 @@ impl Core {
     pub fn worktree_for(&self, id: u64, env: Env) -> Result<Worktree> {
         let spec = &self.session(id)?.spec;
         let worktree = Worktree::of(&self.project, spec, env);
-        let detours = worktree.planned_detours()?;
+        let overrides = worktree.planned_overrides()?;
         let (config, records) = (&self.settings.config, self.project.session_dir(id));
-        surround(worktree, config, (spec.name.as_str(), spec.port), &detours, &records)
+        with_environment(worktree, config, (spec.name.as_str(), spec.port), &overrides, &records)
     }
 }

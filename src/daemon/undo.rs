@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result, anyhow, bail};
 
-use super::jobs::Workshop;
+use super::jobs::JobRunner;
 use crate::config::{Gate, GateKind};
 use crate::gate::Check;
 use crate::git::CommitId;
@@ -12,7 +12,7 @@ use crate::session::event::{GateRun, Verdict};
 use crate::session::outcome::JobError;
 use crate::{files, gate, lock};
 
-impl Workshop<'_> {
+impl JobRunner<'_> {
     /// Says what became of the base.
     pub(super) fn undo(&self, force: bool) -> Result<String> {
         let commit =

@@ -297,7 +297,7 @@ impl super::core::Core {
             self.watcher.named.entry(id).or_default().add(named);
         }
         if self.sessions.get(&id).is_some_and(|entry| !entry.catching_up) {
-            self.tell(id, Event::Touched);
+            self.tell(id, Event::FilesChanged);
         }
     }
 }

@@ -15,7 +15,7 @@ use super::sample::sample;
 use crate::agent::inbox;
 use crate::glyph::FILLED;
 use crate::process::vars;
-use crate::session::event::Said;
+use crate::session::event::InboxMessage;
 use crate::{columns, text};
 
 /// Slow enough to follow.
@@ -109,7 +109,7 @@ fn play_turn(steps: &[Step]) -> Result<()> {
             }
             Done(summary) => {
                 say(summary, Color::DarkGreen);
-                inbox::post(&Said::Done { summary: inbox::fitted(summary) })?;
+                inbox::post(&InboxMessage::Done { summary: inbox::fitted(summary) })?;
             }
         }
     }

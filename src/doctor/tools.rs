@@ -10,7 +10,7 @@ use super::{About, Finding, Patient};
 use crate::config::{Config, IssueSource, Strategy};
 use crate::exec::{Launcher, Limits};
 use crate::git::{self, Git};
-use crate::github::{Repository, Trouble, issue};
+use crate::github::{GithubError, Repository, issue};
 use crate::process::Env;
 use crate::{agent, built_in, shell, text, tracker};
 
@@ -115,14 +115,14 @@ pub fn gh(patient: &Patient) -> Result<Vec<Finding>> {
     let login = format!("`gh auth login --hostname {host}`");
     let finding = match issue::open(&repository.gh(env), &repository, 1) {
         Ok(open) => about.ok(format!("reaches {repository} on {host} as {}", open.viewer)),
-        Err(Trouble::Missing) => about.failure(
+        Err(GithubError::Missing) => about.failure(
             format!("not on PATH, and needed for {repository}"),
             format!("Install it from https://cli.github.com, then run {login}"),
         ),
-        Err(Trouble::LoggedOut { .. }) => {
+        Err(GithubError::LoggedOut { .. }) => {
             about.failure(format!("not logged in to {host}"), format!("Run {login}"))
         }
-        Err(refusal @ Trouble::Refused(_)) => about.failure(
+        Err(refusal @ GithubError::Refused(_)) => about.failure(
             refusal.to_string(),
             format!("Run {login} with an account that can read {repository}"),
         ),

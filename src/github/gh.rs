@@ -8,7 +8,7 @@ use jiff::{SignedDuration, Timestamp};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use super::Trouble;
+use super::GithubError;
 use crate::exec::{Launcher, Limits};
 use crate::process::Env;
 use crate::text;
@@ -43,7 +43,7 @@ impl Gh {
         &self,
         query: &str,
         variables: Value,
-    ) -> Result<T, Trouble> {
+    ) -> Result<T, GithubError> {
         read(self.query(query, variables, |_| false)?.0)
     }
 
@@ -52,7 +52,7 @@ impl Gh {
         &self,
         query: &str,
         variables: Value,
-    ) -> Result<T, Trouble> {
+    ) -> Result<T, GithubError> {
         read(self.query(query, variables, |error| error["type"] == "NOT_FOUND")?.0)
     }
 
@@ -62,7 +62,7 @@ impl Gh {
         &self,
         query: &str,
         variables: Value,
-    ) -> Result<(Value, Vec<Gap>), Trouble> {
+    ) -> Result<(Value, Vec<Gap>), GithubError> {
         let (mut data, gaps) = self.query(query, variables, |error| {
             error["type"] == "NOT_FOUND"
                 || (error["type"] == "FORBIDDEN" && error["path"][1].is_string())
@@ -77,7 +77,7 @@ impl Gh {
         method: &str,
         path: &str,
         body: Option<&Value>,
-    ) -> Result<T, Trouble> {
+    ) -> Result<T, GithubError> {
         let mut answer = self.send(method, path, body)?;
         // gh cannot send its input twice, so it does not follow a repository that was renamed.
         if let Some(path) = answer.new_path() {
@@ -87,7 +87,7 @@ impl Gh {
     }
 
     /// What a REST path serves that is no JSON, such as a log.
-    pub fn download(&self, path: &str) -> Result<Vec<u8>, Trouble> {
+    pub fn download(&self, path: &str) -> Result<Vec<u8>, GithubError> {
         Ok(self.send("GET", path, None)?.body)
     }
 
@@ -102,7 +102,7 @@ impl Gh {
         query: &str,
         variables: Value,
         is_harmless: fn(&Value) -> bool,
-    ) -> Result<(Value, Vec<Gap>), Trouble> {
+    ) -> Result<(Value, Vec<Gap>), GithubError> {
         let request = json!({"query": query, "variables": variables});
         let answer = self.send("POST", "graphql", Some(&request))?;
         let mut body = self.json(&answer)?;
@@ -119,13 +119,13 @@ impl Gh {
             Some(error) if is_rate_limit(error) => Err(answer.rate_limit()),
             Some(error) if is_servers_fault(error) => Err(self.offline(&message(error))),
             Some(error) if error["type"] == "RESOURCE_LIMITS_EXCEEDED" => {
-                Err(Trouble::TooLarge(message(error)))
+                Err(GithubError::TooLarge(message(error)))
             }
-            Some(error) => Err(Trouble::Refused(message(error))),
+            Some(error) => Err(GithubError::Refused(message(error))),
         }
     }
 
-    fn send(&self, method: &str, path: &str, body: Option<&Value>) -> Result<Answer, Trouble> {
+    fn send(&self, method: &str, path: &str, body: Option<&Value>) -> Result<Answer, GithubError> {
         let mut args = vec!["api", "--hostname", &self.host, "--include", "--method", method, path];
         args.extend(body.iter().flat_map(|_| ["--input", "-"]));
         let input = body.map(Value::to_string).unwrap_or_default();
@@ -136,7 +136,7 @@ impl Gh {
             args.push(flag);
             output = self.run(&args, &[])?;
         }
-        let logged_out = || Trouble::LoggedOut { host: self.host.clone() };
+        let logged_out = || GithubError::LoggedOut { host: self.host.clone() };
         let said = String::from_utf8_lossy(&output.stderr);
         let no_answer = || self.offline(said.lines().next().unwrap_or("gh gave no answer"));
         let Some(answer) = Answer::parse(&output.stdout) else {
@@ -159,15 +159,16 @@ impl Gh {
                 let body = body();
                 let parts = std::iter::once(&body).chain(errors(&body)).map(message);
                 let parts: Vec<_> = parts.filter(|part| !part.is_empty()).collect();
-                Err(Trouble::Refused(format!("{} (HTTP {status})", parts.join(": "))))
+                Err(GithubError::Refused(format!("{} (HTTP {status})", parts.join(": "))))
             }
         }
     }
 
-    fn run(&self, args: &[&str], input: &[u8]) -> Result<Output, Trouble> {
+    fn run(&self, args: &[&str], input: &[u8]) -> Result<Output, GithubError> {
         // Outside any repository, so that gh takes nothing from one.
         let dir = Path::new("/");
-        let mut command = Command::new(self.env.find_program("gh", dir).ok_or(Trouble::Missing)?);
+        let mut command =
+            Command::new(self.env.find_program("gh", dir).ok_or(GithubError::Missing)?);
         command.current_dir(dir).args(args);
         Launcher::new(&mut command)
             .env(&self.env)
@@ -176,15 +177,15 @@ impl Gh {
             .map_err(|error| self.offline(&format!("{error:#}")))
     }
 
-    fn json(&self, answer: &Answer) -> Result<Value, Trouble> {
+    fn json(&self, answer: &Answer) -> Result<Value, GithubError> {
         if answer.status == 204 {
             return Ok(Value::Null);
         }
         serde_json::from_slice(&answer.body).map_err(|_| self.offline("its answer is not whole"))
     }
 
-    fn offline(&self, cause: &str) -> Trouble {
-        Trouble::Offline { host: self.host.clone(), cause: text::one_line(cause) }
+    fn offline(&self, cause: &str) -> GithubError {
+        GithubError::Offline { host: self.host.clone(), cause: text::one_line(cause) }
     }
 }
 
@@ -225,13 +226,13 @@ impl Answer {
         Some(format!("repositories/{}", location.split_once("/repositories/")?.1))
     }
 
-    fn rate_limit(&self) -> Trouble {
+    fn rate_limit(&self) -> GithubError {
         let now = Timestamp::now();
         let is_used_up = self.number("x-ratelimit-remaining") == Some(0);
         let reset = self.number("x-ratelimit-reset").filter(|_| is_used_up);
         let seconds = self.number("retry-after").or(reset.map(|at| at - now.as_second()));
         let wait = seconds.map_or(LEAST_WAIT, SignedDuration::from_secs);
-        Trouble::RateLimited { until: now + wait.clamp(SignedDuration::ZERO, LONGEST_WAIT) }
+        GithubError::RateLimited { until: now + wait.clamp(SignedDuration::ZERO, LONGEST_WAIT) }
     }
 }
 
@@ -268,7 +269,7 @@ fn is_rate_limit(error: &Value) -> bool {
         || message.contains("submitted too quickly")
 }
 
-pub(super) fn read<T: DeserializeOwned>(value: Value) -> Result<T, Trouble> {
+pub(super) fn read<T: DeserializeOwned>(value: Value) -> Result<T, GithubError> {
     serde_json::from_value(value)
-        .map_err(|error| Trouble::Refused(format!("its answer has an unknown form: {error}")))
+        .map_err(|error| GithubError::Refused(format!("its answer has an unknown form: {error}")))
 }

@@ -9,14 +9,14 @@ const LONGEST_DRAFT: usize = 64 << 10;
 const LONGEST_LINE: usize = if cfg!(target_os = "linux") { 4094 } else { 1022 };
 
 #[derive(Default)]
-pub struct Draft {
+pub struct UnsentLine {
     line: String,
     /// How far back the user is among earlier entries.
     recalled: usize,
     pub is_behind_dialog: bool,
 }
 
-impl Draft {
+impl UnsentLine {
     pub fn is_begun(&self) -> bool {
         !self.line.is_empty() || self.recalled > 0
     }

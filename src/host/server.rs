@@ -16,7 +16,7 @@ use rustix::event::{PollFd, PollFlags, Timespec};
 use signal_hook::consts::{SIGCHLD, SIGCONT, SIGHUP, SIGINT, SIGTERM};
 
 use super::connection::Connection;
-use super::draft::Draft;
+use super::draft::UnsentLine;
 use super::emulator::{self, Emulator};
 use super::events::Events;
 use super::history::History;
@@ -56,7 +56,7 @@ pub struct Server {
     emulator: Emulator,
     observer: Observer,
     events: Events,
-    draft: Draft,
+    draft: UnsentLine,
     delivered: HashSet<u64>,
     listener: UnixListener,
     _presence: File,
@@ -109,7 +109,7 @@ impl Server {
             emulator,
             observer: Observer::new(launch.phrases.clone(), launch.quiet),
             events: Events::default(),
-            draft: Draft::default(),
+            draft: UnsentLine::default(),
             delivered: HashSet::new(),
             listener,
             _presence,
@@ -151,7 +151,7 @@ impl Server {
                 self.follow_program(&mut scratch);
                 self.keep_listening();
             }
-            self.hear_peers(&ready, &mut scratch);
+            self.read_peers(&ready, &mut scratch);
             self.meet_deadlines();
             self.tell_daemon();
             if self.has_ended() && (self.events.is_empty() || !self.expects_daemon()) {

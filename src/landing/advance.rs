@@ -12,7 +12,7 @@ use anyhow::{Result, anyhow, bail, ensure};
 use serde::{Deserialize, Serialize};
 
 use super::rewind::rewind;
-use super::{Journal, Published, hooked};
+use super::{BaseMove, Journal, hooked};
 use crate::files;
 use crate::git::{self, CommitId};
 use crate::process::tree::Marker;
@@ -71,7 +71,7 @@ pub(super) fn land(
     journal: &mut Journal,
     way: Way,
     shares: Vec<Share>,
-) -> Result<Published> {
+) -> Result<BaseMove> {
     advance_for(Purpose::Land, worktree, journal, way, shares)
 }
 
@@ -81,7 +81,7 @@ pub(super) fn advance_for(
     journal: &mut Journal,
     (onto, commit): Way,
     shares: Vec<Share>,
-) -> Result<Published> {
+) -> Result<BaseMove> {
     let wish = Scope::current().cancel.unwrap_or_default();
     let _whole = Scope::uncancelled();
     let started = tempfile::tempfile_in(&worktree.project.git_dir)?.metadata()?.modified()?;
@@ -189,7 +189,7 @@ impl Advance {
         worktree: &Worktree,
         journal: &mut Journal,
         moved: Result<()>,
-    ) -> Result<Published> {
+    ) -> Result<BaseMove> {
         let tip = worktree.base_tip()?;
         let has_moved = worktree.contains(&tip, &self.commit)?
             && !(self.purpose == Purpose::Rewind && worktree.contains(&tip, &self.onto)?);
@@ -203,7 +203,7 @@ impl Advance {
             } else {
                 journal.undone = Some(self.commit.clone());
             }
-            Ok(Published::Landed { commit: self.commit.clone() })
+            Ok(BaseMove::Landed { commit: self.commit.clone() })
         } else if let (true, Err(why)) = (tip == self.onto, moved) {
             if let Some(checkout) = self.half_way_in(worktree)? {
                 bail!(
@@ -214,7 +214,7 @@ impl Advance {
             }
             Err(anyhow!("{nothing} and your checkout is as it was, because {why:#}"))
         } else {
-            Ok(Published::Outdated)
+            Ok(BaseMove::Outdated)
         };
         journal.advancing = None;
         journal.save(worktree)?;

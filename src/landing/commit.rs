@@ -6,7 +6,7 @@ use std::path::Path;
 use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 
-use super::series::{Draft, Series};
+use super::series::{PlannedCommit, Series};
 use super::{Journal, hooked, hooks};
 use crate::git::{self, CommitId, Git, TreeId};
 use crate::process::Scope;
@@ -113,7 +113,7 @@ impl Writer<'_> {
 
     pub fn one(
         &self,
-        draft: &Draft,
+        draft: &PlannedCommit,
         parent: &CommitId,
         merged: Option<CommitId>,
     ) -> Result<CommitId> {
@@ -131,7 +131,7 @@ impl Writer<'_> {
         }
     }
 
-    fn without_hooks(&self, draft: &Draft, head: &Head, message: &str) -> Result<CommitId> {
+    fn without_hooks(&self, draft: &PlannedCommit, head: &Head, message: &str) -> Result<CommitId> {
         let dir = settings_dir(self.worktree);
         let mut env = self.worktree.env.clone();
         if let Some((author, date)) = &draft.author {
@@ -154,7 +154,7 @@ impl Writer<'_> {
     fn with_hooks(
         &self,
         checkout: &CleanCheckout,
-        draft: &Draft,
+        draft: &PlannedCommit,
         head: &Head,
         message: &str,
     ) -> Result<CommitId> {

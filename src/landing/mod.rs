@@ -1,4 +1,4 @@
-//! Lands approved changes: [`assemble`] them on the base, let the gates run, then [`publish`] them.
+//! Lands approved changes: [`assemble`] them on the base, let the gates run, then [`land`] them.
 //!
 //! Each step that could be cut short is written to the journal first, and is finished or taken
 //! back by the next call.
@@ -10,8 +10,8 @@ mod combine;
 mod commit;
 mod hooked;
 mod hooks;
+mod land;
 pub mod predict;
-mod publish;
 mod push;
 mod remote;
 mod restart;
@@ -34,7 +34,7 @@ pub use batch::assemble;
 pub use combine::{combine, commits_between, go_on};
 pub(crate) use combine::{merge_commits, obstacles, update_submodules, write_tree};
 pub use commit::{Committer, Rewritten};
-pub use publish::publish;
+pub use land::land;
 pub use push::Sent;
 pub use remote::{Unreachable, Upstream, pushed_branch};
 pub use restart::{remember_landed_files, restart_on_base};
@@ -52,7 +52,7 @@ pub enum Combined {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Published {
+pub enum BaseMove {
     Landed {
         commit: CommitId,
     },

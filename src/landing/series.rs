@@ -18,7 +18,7 @@ use crate::{gate, guard};
 const MAX_COMMITS: usize = 1000;
 
 /// A commit that is yet to be made.
-pub(super) struct Draft {
+pub(super) struct PlannedCommit {
     pub tree: TreeId,
     pub message: String,
     /// Who wrote it and when, if not the user now.
@@ -28,7 +28,7 @@ pub(super) struct Draft {
 /// Commits to be made in a line on `start`.
 pub(super) struct Series {
     pub start: CommitId,
-    pub drafts: Vec<Draft>,
+    pub drafts: Vec<PlannedCommit>,
 }
 
 /// What is to land: the checked `tree`, on `onto`, with the approved `message`.
@@ -50,8 +50,8 @@ struct Original {
 }
 
 impl Goal<'_> {
-    pub fn approved(&self, tree: &TreeId) -> Draft {
-        Draft { tree: tree.clone(), message: self.message.into(), author: None }
+    pub fn approved(&self, tree: &TreeId) -> PlannedCommit {
+        PlannedCommit { tree: tree.clone(), message: self.message.into(), author: None }
     }
 
     pub fn as_one_commit(&self) -> Series {
@@ -106,7 +106,7 @@ impl Goal<'_> {
         &self,
         pushed: &[Original],
         start: &CommitId,
-        drafts: &[Draft],
+        drafts: &[PlannedCommit],
     ) -> Result<Vec<Snapshot>> {
         let step = |base_tree, tree| Snapshot { base_tree, tree, from: self.onto.clone() };
         let mut steps = Vec::new();
@@ -117,7 +117,7 @@ impl Goal<'_> {
             }
         }
         let mut before = self.worktree.tree_of(start)?;
-        for Draft { tree, .. } in drafts {
+        for PlannedCommit { tree, .. } in drafts {
             steps.push(step(std::mem::replace(&mut before, tree.clone()), tree.clone()));
         }
         Ok(steps)
@@ -173,7 +173,7 @@ impl Goal<'_> {
     }
 
     /// Drops the commits that change nothing there.
-    fn replay(&self, start: &CommitId, commits: &[Original]) -> Result<Vec<Draft>> {
+    fn replay(&self, start: &CommitId, commits: &[Original]) -> Result<Vec<PlannedCommit>> {
         let (mut tip, mut shown) = (start.clone(), self.worktree.tree_of(start)?);
         let mut drafts = Vec::new();
         for Original { id, parents, author, message, .. } in commits {
@@ -186,7 +186,7 @@ impl Goal<'_> {
             if tree != shown {
                 shown = tree.clone();
                 let message = credit::removed_from(message);
-                drafts.push(Draft { tree, message, author: Some(author.clone()) });
+                drafts.push(PlannedCommit { tree, message, author: Some(author.clone()) });
             }
         }
         Ok(drafts)

@@ -8,7 +8,7 @@ use anyhow::{Context, Result, ensure};
 use super::Journal;
 use super::advance::{self, Purpose};
 use super::commit::{Committer, Rewritten, Writer};
-use super::series::Draft;
+use super::series::PlannedCommit;
 use crate::git::CommitId;
 use crate::session::changes::Snapshot;
 use crate::worktree::plumbing::Head;
@@ -112,8 +112,11 @@ impl Revert {
 
     /// Only for the `commit` that [`undo`] calls.
     pub fn commit(&self, committer: &mut Committer, worktree: &Worktree) -> Result<CommitId> {
-        let draft =
-            Draft { tree: self.snapshot.tree.clone(), message: self.message.clone(), author: None };
+        let draft = PlannedCommit {
+            tree: self.snapshot.tree.clone(),
+            message: self.message.clone(),
+            author: None,
+        };
         let make = |writer: &Writer| writer.one(&draft, &self.snapshot.from, None);
         match committer.commit(worktree, &mut Journal::recover(worktree)?, make) {
             Err(why) if why.is::<Rewritten>() => {

@@ -14,7 +14,7 @@ use crate::session::SessionName;
 use crate::session::changes::{FileChange, Part, Snapshot};
 use crate::session::checkpoints::{Checkpoint, Since};
 use crate::session::comment::{Comment, Version};
-use crate::session::desk::{Desk, DeskChange};
+use crate::session::review::{ReviewChange, ReviewState};
 use crate::session::view::{Reason, ServerView, SessionView, State};
 
 pub const VERSION: u32 = 4;
@@ -59,8 +59,8 @@ requests! {
     GetReview -> Review,
     GetOpening -> Option<Review>,
     GetPatch -> serde_bytes::ByteBuf,
-    ChangeDesk -> Desk,
-    AddComment -> Desk,
+    ChangeReview -> ReviewState,
+    AddComment -> ReviewState,
     GetComments -> Vec<Comment>,
     GetCheckpoints -> Vec<Checkpoint>,
     GetChangesSince -> Vec<FileChange>,
@@ -71,7 +71,7 @@ requests! {
     GetIssues -> IssueList,
     GetIssueBody -> String,
     GetEvents -> Vec<TimelineEntry>,
-    GetPostNotice -> Option<String>,
+    GetNotice -> Option<String>,
     GetShell -> Shell,
     OpenShell -> u32,
     GetKept -> Vec<Kept>,
@@ -89,7 +89,7 @@ requests! {
 
 /// What the user should know of the changes to issues on GitHub.
 #[derive(Debug, Serialize, Deserialize)]
-pub struct GetPostNotice {
+pub struct GetNotice {
     /// Until those that are due have been tried.
     pub wait: bool,
 }
@@ -284,9 +284,9 @@ pub struct GetPatch(pub Target);
 
 /// Answered once the change is stored.
 #[derive(Debug, Serialize, Deserialize)]
-pub struct ChangeDesk {
+pub struct ChangeReview {
     pub target: Target,
-    pub change: DeskChange,
+    pub change: ReviewChange,
 }
 
 /// A comment on a changed file as it is now, whose lines the daemon quotes.

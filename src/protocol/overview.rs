@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::git::Behind;
 use crate::lock::status::LockStatus;
-use crate::session::desk::Desk;
+use crate::session::review::ReviewState;
 use crate::session::view::SessionView;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -18,7 +18,7 @@ pub struct Overview {
     /// The unfinished ones, oldest first.
     pub sessions: Vec<SessionView>,
     /// By session.
-    pub desks: BTreeMap<u64, Desk>,
+    pub reviews: BTreeMap<u64, ReviewState>,
     pub locks: Vec<LockStatus>,
     /// The agents that have a profile, the default first.
     pub agents: Vec<String>,

@@ -179,7 +179,7 @@ impl Session {
         match &mut self.process {
             Process::None => {
                 // A commit that is under way is cancelled by this flag.
-                self.live.stop_requested &= self.phase.is_publishing();
+                self.live.stop_requested &= self.phase.is_committing();
                 let may_start = rules.hold.is_none() && !rules.closing_down && !self.awaits_retry;
                 if self.phase != Phase::Working || !may_start || self.live.job.is_some() {
                     return None;

@@ -17,7 +17,7 @@ type Refusal = String;
 
 impl Session {
     pub(super) fn obey(&mut self, command: Command, rules: &Rules) -> Result<(), Refusal> {
-        let moves_work_on = !matches!(command, Command::Desk(_) | Command::Stop);
+        let moves_work_on = !matches!(command, Command::Review(_) | Command::Stop);
         self.carry_out(command, rules)?;
         if moves_work_on {
             self.checks.reset_reruns();
@@ -40,8 +40,8 @@ impl Session {
             ))),
             Command::Send(text) if is_over => self.reopen(text, rules),
             _ if is_over => Err(self.refusal("has already landed")),
-            Command::Desk(change) => self.desk.change(change),
-            _ if self.phase.is_publishing() && !may_interrupt => {
+            Command::Review(change) => self.desk.change(change),
+            _ if self.phase.is_committing() && !may_interrupt => {
                 Err(self.refusal("is landing right now"))
             }
             Command::Resume if self.live.outage.is_some() => {
@@ -235,7 +235,7 @@ impl Session {
         self.checks.end_request();
         let next = match &self.phase {
             // The job's outcome says whether it was too late.
-            phase if phase.is_publishing() && !self.waits_to_push() => return,
+            phase if phase.is_committing() && !self.waits_to_push() => return,
             phase if phase.is_in_turn() => Next::Turn,
             Phase::Queued => Next::Queue,
             Phase::Preparing => Next::Prepare,

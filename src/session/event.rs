@@ -56,10 +56,10 @@ pub enum Event {
     Command(Command),
     Agent(AgentEvent),
     /// Files may have changed.
-    Touched,
+    FilesChanged,
     /// Nothing is to be decided before a snapshot that starts after now.
-    Look,
-    Saw(Sighting),
+    NeedSnapshot,
+    SnapshotEnded(SnapshotResult),
     /// Its folder, its files or its branch were deleted. Comes before the snapshot that found out.
     WorktreeLost(String),
     Scanned(Result<Inspection, String>),
@@ -90,7 +90,7 @@ pub enum Command {
     Send(String),
     /// With the comments that wait.
     Reject(String),
-    Desk(super::desk::DeskChange),
+    Review(super::review::ReviewChange),
     Check {
         again: bool,
     },
@@ -149,7 +149,7 @@ pub enum AgentEvent {
     },
     FailedToStart(String),
     Host(Numbered),
-    Said(Said),
+    Inbox(InboxMessage),
     Used {
         conversation: String,
         usage: Usage,
@@ -160,7 +160,7 @@ pub enum AgentEvent {
 
 /// What an agent's hooks and `spinney report` leave in the inbox.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub enum Said {
+pub enum InboxMessage {
     Done { summary: Option<String> },
     Blocked { question: Option<String> },
     Hook(Hook),
@@ -204,7 +204,7 @@ pub enum HookEvent {
 }
 
 #[derive(Clone, Debug)]
-pub struct Sighting {
+pub struct SnapshotResult {
     pub snapshot: Result<Snapshot, String>,
     /// The files that differ from the session's last snapshot.
     pub edited: Vec<Edited>,

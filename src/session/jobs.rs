@@ -6,7 +6,7 @@ use jiff::Timestamp;
 
 use super::checks::GateResult;
 use super::event::{Effect, GateRun, Job, Progress, Rules};
-use super::keeping::{Keeping, WORKTREE_IS_LEFT};
+use super::keeping::{Retention, WORKTREE_IS_LEFT};
 use super::outcome::{Assembled, Checked, JobError, JobResult, Outcome, Removed, Restored};
 use super::phase::{End, Next, Phase};
 use super::pull::PullJob;
@@ -127,7 +127,7 @@ impl Session {
             Phase::Closing(_) => is_undisturbed.then_some(Job::Remove),
             phase
                 if phase.is_catching_up()
-                    || (phase.is_publishing() && self.spec.remote.is_some()) =>
+                    || (phase.is_committing() && self.spec.remote.is_some()) =>
             {
                 self.pull_job(rules).filter(|_| is_undisturbed)
             }
@@ -323,7 +323,7 @@ impl Session {
             self.notes
                 .push(format!("Its pull request and its branch on GitHub are untouched: {url}"));
         }
-        self.keeping = Keeping::starting(now);
+        self.keeping = Retention::starting(now);
         self.phase = Phase::Closed(end);
     }
 }

@@ -11,7 +11,7 @@ pub(super) const WORKTREE_IS_LEFT: &str = "The worktree is left";
 
 /// The state of what `restore` and `undo` need.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub enum Keeping {
+pub enum Retention {
     /// It is unfinished, or finished under a version that set no date.
     #[default]
     Undated,
@@ -21,7 +21,7 @@ pub enum Keeping {
     Freed,
 }
 
-impl Keeping {
+impl Retention {
     pub fn starting(now: Timestamp) -> Self {
         Self::Until(now.checked_add(KEPT_FOR).unwrap_or(Timestamp::MAX))
     }
@@ -29,7 +29,7 @@ impl Keeping {
 
 impl Session {
     pub fn is_freed(&self) -> bool {
-        matches!(self.keeping, Keeping::Freeing | Keeping::Freed)
+        matches!(self.keeping, Retention::Freeing | Retention::Freed)
     }
 
     pub fn require_kept(&self) -> Result<(), String> {

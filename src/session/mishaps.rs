@@ -4,7 +4,7 @@ use jiff::Timestamp;
 
 use super::phase::{End, Next, Phase, PullStage};
 use super::view::Reason;
-use super::{Keeping, Session, Spec};
+use super::{Retention, Session, Spec};
 use crate::git::CommitId;
 
 /// How far a session had come, by what it left on disk.
@@ -44,7 +44,7 @@ impl Session {
         // A host that outlived the record ignores the ids that it has delivered before.
         session.last_message = now.as_millisecond().unsigned_abs();
         if let Remains::Removed(time) = *remains {
-            (session.since, session.keeping) = (time, Keeping::starting(now));
+            (session.since, session.keeping) = (time, Retention::starting(now));
         }
         session
     }

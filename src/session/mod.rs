@@ -17,7 +17,6 @@ mod commit_message;
 pub mod conflict;
 pub mod credit;
 mod describe;
-pub mod desk;
 pub mod event;
 pub mod flags;
 mod gates;
@@ -38,6 +37,7 @@ mod pull_request;
 pub mod queue;
 mod reopen;
 pub mod repository;
+pub mod review;
 mod rewriting;
 mod sight;
 mod signals;
@@ -57,7 +57,7 @@ use serde::{Deserialize, Serialize};
 pub use agent::{Conversation, Reporting};
 pub use commands::GO_ON;
 pub use commit_message::SubjectStyle;
-pub use keeping::Keeping;
+pub use keeping::Retention;
 pub use mishaps::Remains;
 pub use name::SessionName;
 
@@ -169,14 +169,14 @@ pub struct Session {
     #[serde(default)]
     is_reopening: bool,
     #[serde(default)]
-    desk: desk::Desk,
+    desk: review::ReviewState,
     #[serde(default)]
     plan: Option<plan::Plan>,
     /// The undo under way runs no gates.
     #[serde(default)]
     undo_is_forced: bool,
     #[serde(default)]
-    pub keeping: Keeping,
+    pub keeping: Retention,
     #[serde(default, rename = "published")]
     pull_request: Option<PullRequest>,
     #[serde(default)]
@@ -249,7 +249,7 @@ impl Session {
             desk: Default::default(),
             plan: None,
             undo_is_forced: false,
-            keeping: Keeping::Undated,
+            keeping: Retention::Undated,
             live: Live::default(),
         }
     }
@@ -260,12 +260,12 @@ impl Session {
         match event {
             Event::Command(command) => self.obey(command, rules)?,
             Event::Agent(event) => self.hear(event, rules),
-            Event::Touched => {
+            Event::FilesChanged => {
                 self.live.sight.touch();
                 self.live.churn.on_touch(rules.clock);
             }
-            Event::Look => self.live.sight.demand(),
-            Event::Saw(sighting) => self.see(sighting, rules),
+            Event::NeedSnapshot => self.live.sight.demand(),
+            Event::SnapshotEnded(sighting) => self.see(sighting, rules),
             Event::WorktreeLost(why) => self.lose_worktree(why),
             Event::Scanned(outcome) => self.checks.end_scan(outcome),
             Event::Checkpointed => self.note_checkpoint(),

@@ -110,7 +110,7 @@ impl Phase {
     }
 
     /// It is too late to take the approval back at once.
-    pub fn is_publishing(&self) -> bool {
+    pub fn is_committing(&self) -> bool {
         matches!(self, Self::Landing(approval) if approval.is_committing())
     }
 }

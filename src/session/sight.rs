@@ -1,7 +1,7 @@
 //! Snapshots: when one is due, and what a new one changes.
 
 use super::Session;
-use super::event::{Effect, GateRule, Rules, Sighting};
+use super::event::{Effect, GateRule, Rules, SnapshotResult};
 use super::phase::{Next, Phase};
 use super::view::Reason;
 use crate::config::{GateKind, When};
@@ -124,8 +124,8 @@ impl Session {
             || rules.gates.iter().any(runs_on_edits)
     }
 
-    pub(super) fn see(&mut self, sighting: Sighting, rules: &Rules) {
-        let Sighting { snapshot, edited, is_quick } = sighting;
+    pub(super) fn see(&mut self, sighting: SnapshotResult, rules: &Rules) {
+        let SnapshotResult { snapshot, edited, is_quick } = sighting;
         self.live.churn.on_snapshot(&edited);
         let sight = &mut self.live.sight;
         // The snapshot that a turn's end asks for is expected to differ. A later one is not.

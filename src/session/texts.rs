@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::desk::{Desk, LONGEST_DRAFT};
+use super::review::{LONGEST_DRAFT, ReviewState};
 use super::view::State;
 use super::{Session, credit};
 
@@ -72,7 +72,7 @@ impl DraftKind {
     }
 }
 
-impl Desk {
+impl ReviewState {
     pub(super) fn set_draft(&mut self, kind: DraftKind, text: String) {
         if let Some(approved) = self.approved_lessons.as_mut().filter(|_| kind.is_lessons()) {
             approved.insert(kind, text.clone());

@@ -2,7 +2,7 @@
 
 use super::agent::{Conversation, Process, Running};
 use super::alarms::is_rate_limit;
-use super::event::{AgentEvent, Hook, HookEvent, Rules, Said};
+use super::event::{AgentEvent, Hook, HookEvent, InboxMessage, Rules};
 use super::host_event::{Exit, HostEvent, Numbered};
 use super::phase::{Next, Phase};
 use super::signals::{Activity, Signals};
@@ -44,7 +44,7 @@ impl Session {
             }
             AgentEvent::Host(event) => self.hear_host(event, rules),
             AgentEvent::Used { conversation, usage } => self.usage.extend([(conversation, usage)]),
-            AgentEvent::Said(said) => self.hear_said(said),
+            AgentEvent::Inbox(said) => self.hear_said(said),
             AgentEvent::Lost => {
                 let was_restarting = self.live.stopping;
                 let gave_signals = self.reporting() == Some(Reporting::Status);
@@ -161,28 +161,30 @@ impl Session {
         self.live.stopping = false;
     }
 
-    fn hear_said(&mut self, said: Said) {
+    fn hear_said(&mut self, said: InboxMessage) {
         match said {
-            Said::Plan { text } if self.is_planning() => {
+            InboxMessage::Plan { text } if self.is_planning() => {
                 self.hear_plan(Some(&text), true);
-                self.hear_said(Said::Done { summary: None });
+                self.hear_said(InboxMessage::Done { summary: None });
             }
             // Nobody asked for one, so it is a question.
-            Said::Plan { text } => self.hear_said(Said::Blocked { question: Some(text) }),
-            Said::Draft { kind, text } => self.hear_draft(kind, &text),
-            Said::Lesson { role, text } => self.hear_lesson(role, &text),
-            Said::Done { summary } => {
+            InboxMessage::Plan { text } => {
+                self.hear_said(InboxMessage::Blocked { question: Some(text) })
+            }
+            InboxMessage::Draft { kind, text } => self.hear_draft(kind, &text),
+            InboxMessage::Lesson { role, text } => self.hear_lesson(role, &text),
+            InboxMessage::Done { summary } => {
                 self.hear_plan(summary.as_deref(), false);
                 self.label_turn(summary.as_deref());
                 self.summary = summary.or(self.summary.take());
                 self.blocked_on = None;
                 self.end_reported_turn();
             }
-            Said::Blocked { question } => {
+            InboxMessage::Blocked { question } => {
                 self.blocked_on = Some(question.unwrap_or("the agent cannot go on".into()));
                 self.end_reported_turn();
             }
-            Said::Hook(hook) => self.hear_hook(hook),
+            InboxMessage::Hook(hook) => self.hear_hook(hook),
         }
     }
 

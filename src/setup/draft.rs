@@ -51,7 +51,7 @@ impl Part {
 }
 
 #[derive(Default)]
-pub struct Draft {
+pub struct ConfigDraft {
     pub parts: Vec<Part>,
     /// Services of the Compose file.
     pub databases: Vec<String>,
@@ -59,7 +59,7 @@ pub struct Draft {
     pub github: Option<String>,
 }
 
-impl Draft {
+impl ConfigDraft {
     pub fn checks(&self) -> impl Iterator<Item = (&Part, &Check)> {
         self.parts.iter().flat_map(|part| part.checks.iter().map(move |check| (part, check)))
     }

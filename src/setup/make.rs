@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use super::checkout::Checkout;
-use super::draft::{Draft, Part};
+use super::draft::{ConfigDraft, Part};
 use super::scripts::{Scripts, has_any, linter};
 
 pub const FILES: &[&str] = &["GNUmakefile", "makefile", "Makefile"];
@@ -11,7 +11,7 @@ pub const FILES: &[&str] = &["GNUmakefile", "makefile", "Makefile"];
 /// Bounds the recipes, with each written out for all its targets and with its variables.
 const LARGEST_EXPANSION: usize = 64 << 20;
 
-pub fn read(checkout: &Checkout, found: &Draft) -> Result<Part> {
+pub fn read(checkout: &Checkout, found: &ConfigDraft) -> Result<Part> {
     let mut part = Part { tool: "make", ..Part::default() };
     let Some(file) = checkout.first_of(FILES) else {
         return Ok(part);

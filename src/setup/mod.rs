@@ -20,7 +20,7 @@ use crate::process::Env;
 use crate::project::Project;
 use crate::{agent, config, files};
 use checkout::Checkout;
-use draft::{Draft, Part};
+use draft::{ConfigDraft, Part};
 use scripts::Scripts;
 pub use scripts::linter;
 
@@ -52,7 +52,7 @@ pub fn propose(project: &Project, env: &Env) -> Result<Proposal> {
     ensure!(project.main != project.git_dir, "this bare repository has no checkout to read");
     let checkout = Checkout::open(&project.main, env)?;
     let services = compose::read(&checkout)?;
-    let mut draft = Draft::default();
+    let mut draft = ConfigDraft::default();
     let mut container = services.container;
     for ecosystem in &ECOSYSTEMS {
         if checkout.first_of(ecosystem.files).is_some() {

@@ -11,7 +11,7 @@ use crate::session::texts::DraftKind;
 use crate::session::view::State;
 
 /// A claim that GitHub does not show as it should.
-pub struct Errand {
+pub struct DueClaim {
     pub session: u64,
     pub claim: Claim,
     pub standing: Standing,
@@ -53,7 +53,7 @@ impl Store {
         self.execute(update, params![session as i64, word])
     }
 
-    /// Makes an errand of each landed session's label whose issue `is_gone`. True if there is one.
+    /// Marks as due the claim of each landed session whose issue `is_gone`. True if there is one.
     pub fn revisit_claims(&self, is_gone: impl Fn(&Claim) -> bool) -> Result<bool> {
         let query = "SELECT json_array(session, json(data)) FROM claims INDEXED BY labels_left
                      WHERE posted = 'finished' AND data ->> '$.added.label'";
@@ -66,7 +66,7 @@ impl Store {
     }
 
     /// An issue is let go before a later session takes it; otherwise claims are the most urgent.
-    pub fn next_errand(&self) -> Result<Option<Errand>> {
+    pub fn next_due_claim(&self) -> Result<Option<DueClaim>> {
         let query = "WITH due AS MATERIALIZED (
                  SELECT claims.* FROM claims INDEXED BY due_claims CROSS JOIN sessions ON id = session
                  WHERE posted IS NOT wanted AND wanted NOT NULL)
@@ -91,7 +91,7 @@ impl Store {
                 }
             }
         };
-        Ok(Some(Errand { session, claim, standing }))
+        Ok(Some(DueClaim { session, claim, standing }))
     }
 
     /// Whether the issue's claim label was set from here and has not been taken off.

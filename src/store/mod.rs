@@ -14,7 +14,7 @@ use serde::de::DeserializeOwned;
 use crate::protocol::daemon::TimelineEntry;
 use crate::session::Session;
 
-pub use claims::Errand;
+pub use claims::DueClaim;
 pub use past::Named;
 pub use peek::names_and_titles;
 

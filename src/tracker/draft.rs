@@ -42,12 +42,12 @@ observe, and is plainly met or not.
 The request:";
 
 /// An issue's file, and what it says.
-pub struct Draft {
+pub struct IssueDraft {
     pub markdown: String,
     pub issue: Issue,
 }
 
-impl Draft {
+impl IssueDraft {
     pub fn read(path: &Path) -> Result<Self> {
         let markdown = local::read_file(path)?;
         Ok(Self { issue: local::parse("", &markdown)?, markdown })

@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::{Draft, Issue, Listing, Scope, Tracker, is_local};
+use super::{Issue, IssueDraft, Listing, Scope, Tracker, is_local};
 use crate::config::{self, IssueSource};
 use crate::github::issue::{self, Found, Thread};
 use crate::github::{Gh, Repository};
@@ -120,7 +120,7 @@ impl Tracker for Board {
         Ok(Some(format!("{}/{}", self.repository.host, self.repository)))
     }
 
-    fn create(&self, draft: &Draft) -> Result<(String, String)> {
+    fn create(&self, draft: &IssueDraft) -> Result<(String, String)> {
         let (Issue { title, labels, .. }, body) = (&draft.issue, draft.body_without_title());
         let (number, url) = issue::create(&self.gh, &self.repository, title, body, labels)?;
         Ok((number.to_string(), url))

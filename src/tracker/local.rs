@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use pulldown_cmark::{Event, Parser, Tag, TagEnd};
 use yaml_rust2::Yaml;
 
-use super::{Draft, Issue, Listing, ReadOnce, Tracker, is_named_by, leading_number};
+use super::{Issue, IssueDraft, Listing, ReadOnce, Tracker, is_named_by, leading_number};
 use crate::project::Project;
 use crate::{files, text, yaml};
 
@@ -58,7 +58,7 @@ impl Tracker for Folder {
         Ok(None)
     }
 
-    fn create(&self, draft: &Draft) -> Result<(String, String)> {
+    fn create(&self, draft: &IssueDraft) -> Result<(String, String)> {
         let id = add(&self.path, draft)
             .with_context(|| format!("cannot write in {}", self.path.display()))?;
         let place = format!("{FOLDER}/{id}.md");
@@ -67,7 +67,7 @@ impl Tracker for Folder {
 }
 
 /// Writes a new file under the next number, and returns its id.
-fn add(folder: &Path, draft: &Draft) -> Result<String> {
+fn add(folder: &Path, draft: &IssueDraft) -> Result<String> {
     std::fs::create_dir_all(folder)?;
     let number_of = |entry: std::fs::DirEntry| leading_number(entry.path().file_stem()?.to_str()?);
     let mut number = folder.read_dir()?.flatten().filter_map(number_of).max().unwrap_or(0);

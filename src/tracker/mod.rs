@@ -20,7 +20,7 @@ use crate::text;
 
 pub use crate::session::repository::Scope;
 pub use cache::Cache;
-pub use draft::{Draft, write as write_draft};
+pub use draft::{IssueDraft, write as write_draft};
 pub use local::stamp;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -88,7 +88,7 @@ pub trait Tracker: Send {
     }
 
     /// Makes a new issue. Returns its id, and its path or address.
-    fn create(&self, _draft: &Draft) -> Result<(String, String)> {
+    fn create(&self, _draft: &IssueDraft) -> Result<(String, String)> {
         bail!(READ_ONLY)
     }
 }

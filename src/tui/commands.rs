@@ -9,7 +9,7 @@ use super::jobs::{Jobs, Message, Task};
 use super::keymap::key_for;
 use super::layer::{Context, Flow};
 use super::logs::Logs;
-use super::model::{Draft, Model, Shell, Tone};
+use super::model::{DraftKey, Model, Shell, Tone};
 use super::refusals::can_resume;
 use super::review::ReviewScreen;
 use super::{pulls, trying};
@@ -166,14 +166,14 @@ pub fn report(model: &mut Model, outcome: Result<String>) {
 }
 
 /// Like [`report`] for a request that carried `text`, which is put back if the request failed.
-pub fn report_or_keep(model: &mut Model, outcome: Result<String>, draft: Draft, text: String) {
+pub fn report_or_keep(model: &mut Model, outcome: Result<String>, draft: DraftKey, text: String) {
     let Err(error) = &outcome else { return report(model, outcome) };
     let key = key_for(match draft {
-        Draft::Prompt => Action::New,
-        Draft::Reply(_) | Draft::ReplyToMarked => Action::Reply,
-        Draft::CommitMessage(_) => Action::Approve,
-        Draft::Text(..) => Action::EditMessage,
-        Draft::Comment(..) => Action::Comment,
+        DraftKey::Prompt => Action::New,
+        DraftKey::Reply(_) | DraftKey::ReplyToMarked => Action::Reply,
+        DraftKey::CommitMessage(_) => Action::Approve,
+        DraftKey::Text(..) => Action::EditMessage,
+        DraftKey::Comment(..) => Action::Comment,
     });
     model.say(Tone::Failed, format!("{error:#}\nYour text is kept; {key} shows it again."));
     let newer = model.draft(draft);

@@ -21,7 +21,7 @@ pub struct Model {
     pub marked: HashSet<u64>,
     pub toast: Option<Toast>,
     /// Text that was typed and has not yet been accepted by the daemon.
-    pub drafts: HashMap<Draft, String>,
+    pub drafts: HashMap<DraftKey, String>,
     /// The shell that is on view in place of its session's agent.
     pub shell: Option<Shell>,
     /// A landed session whose undo is yet to be offered for confirmation.
@@ -59,7 +59,7 @@ pub enum Link {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub enum Draft {
+pub enum DraftKey {
     Prompt,
     Reply(u64),
     ReplyToMarked,
@@ -91,9 +91,10 @@ impl Model {
     pub fn update(&mut self, overview: Overview) {
         let row = self.row();
         // From then on, this UI's marks are ahead of the stored ones.
-        for (id, desk) in overview.desks.iter().filter(|it| !self.overview.desks.contains_key(it.0))
+        for (id, state) in
+            overview.reviews.iter().filter(|it| !self.overview.reviews.contains_key(it.0))
         {
-            self.viewed.extend(desk.viewed.iter().map(|mark| (*id, *mark)));
+            self.viewed.extend(state.viewed.iter().map(|mark| (*id, *mark)));
         }
         self.marked.retain(|id| overview.sessions.iter().any(|session| session.id == *id));
         (self.overview, self.link) = (overview, Link::Up);
@@ -126,7 +127,7 @@ impl Model {
         }
     }
 
-    pub fn draft(&self, draft: Draft) -> &str {
+    pub fn draft(&self, draft: DraftKey) -> &str {
         self.drafts.get(&draft).map_or("", String::as_str)
     }
 

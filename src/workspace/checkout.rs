@@ -62,11 +62,11 @@ impl CleanCheckout {
         let (checked_out, main_files) = both(check_out, || MainFiles::read(workspace));
         let ((survey, git, mut slot), main_files) = (checked_out?, main_files?);
 
-        let detours = match owner {
-            Some(owner) => owner.worktree.planned_detours()?,
-            None => slot.worktree.find_detours(),
+        let overrides = match owner {
+            Some(owner) => owner.worktree.planned_overrides()?,
+            None => slot.worktree.find_overrides(),
         };
-        let others = slot.keep_apart(&main_files, &detours)?;
+        let others = slot.keep_apart(&main_files, &overrides)?;
         owner.inspect(|it| slot.worktree.env.set(vars::CHECKED_SESSION, &it.name));
         let planner = Planner::new(workspace, &snapshot.tree, (&survey, &git, &main_files), task)?;
         let plan = planner.plan(&mut |order| slot.install(order, like, task))?;

@@ -9,16 +9,16 @@ use crate::config::Config;
 use crate::lock::shim;
 use crate::process::vars;
 use crate::text;
-use crate::worktree::deps::Detours;
+use crate::worktree::deps::EnvOverrides;
 use crate::worktree::{Worktree, git_crypt};
 
 /// Lays the variables of a session or a check over the user's environment that `worktree` has.
 /// `records` is the folder for what belongs to it and lies outside its checkout.
-pub fn surround(
+pub fn with_environment(
     mut worktree: Worktree,
     config: &Config,
     (name, port): (&str, u16),
-    detours: &Detours,
+    overrides: &EnvOverrides,
     records: &Path,
 ) -> Result<Worktree> {
     let mut env = std::mem::take(&mut worktree.env);
@@ -29,7 +29,7 @@ pub fn surround(
     if !encryption.is_empty() {
         env.add_git_settings(encryption);
     }
-    detours.apply(&worktree.path, &mut env)?;
+    overrides.apply(&worktree.path, &mut env)?;
     let (port, path) = (port.to_string(), worktree.path.to_string_lossy());
     let values = [("name", name), ("port", &port), ("worktree", &path)];
     for (name, value) in &config.env {

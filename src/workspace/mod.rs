@@ -39,7 +39,7 @@ use crate::worktree::{self, Worktree, create, paths};
 use crate::{files, text};
 
 pub use checkout::{CleanCheckout, Owner};
-pub use environment::surround;
+pub use environment::with_environment;
 pub use pool::Pool;
 pub use provision::Provisioner;
 pub use python::PythonLayer;

@@ -238,7 +238,7 @@ impl Workspace {
     ) -> Result<Entry> {
         let mut slot = Slot::claim(self, task.cancel)?;
         slot.check_out(snapshot, git, like)?;
-        slot.keep_apart(main_files, &slot.worktree.find_detours())?;
+        slot.keep_apart(main_files, &slot.worktree.find_overrides())?;
         slot.install(order, like, task)
     }
 }

@@ -14,13 +14,13 @@ use super::folder::{Folder, numbers};
 use super::git_settings::GitSettings;
 use super::plan::MainFiles;
 use super::view::OtherCheckouts;
-use super::{BETWEEN_TRIES, PythonLayer, Task, Workspace, surround};
+use super::{BETWEEN_TRIES, PythonLayer, Task, Workspace, with_environment};
 use crate::files::{self, unless_missing};
 use crate::git::CommitId;
 use crate::process::Cancel;
 use crate::session::changes::Snapshot;
 use crate::worktree::deps::layout::Omit;
-use crate::worktree::deps::{Detours, Kind, kind};
+use crate::worktree::deps::{EnvOverrides, Kind, kind};
 
 use crate::worktree::{Worktree, disk, paths, submodules};
 use crate::{config, lock};
@@ -118,16 +118,21 @@ impl Slot {
             paths::remove_all(&slot.folder.files)?;
             fs::rename(slot.parking(), &slot.folder.files)?;
         }
-        slot.surround(workspace, &Detours::default())?;
+        slot.set_environment(workspace, &EnvOverrides::default())?;
         Ok(Some(slot))
     }
 
     /// Its name and ports are its own, so that its `on_remove` can never drop a session's database.
-    fn surround(&mut self, workspace: &Workspace, detours: &Detours) -> Result<()> {
+    fn set_environment(&mut self, workspace: &Workspace, overrides: &EnvOverrides) -> Result<()> {
         let worktree = Worktree { env: workspace.env.clone(), ..self.worktree.clone() };
         let name = format!("check{}", self.port);
-        self.worktree =
-            surround(worktree, &workspace.config, (&name, self.port), detours, &self.folder.dir)?;
+        self.worktree = with_environment(
+            worktree,
+            &workspace.config,
+            (&name, self.port),
+            overrides,
+            &self.folder.dir,
+        )?;
         Ok(())
     }
 
@@ -135,12 +140,12 @@ impl Slot {
     pub fn keep_apart(
         &mut self,
         main_files: &MainFiles,
-        detours: &Detours,
+        overrides: &EnvOverrides,
     ) -> Result<OtherCheckouts> {
         let mut workspace = self.folder.workspace.clone();
         let others = OtherCheckouts::of(&workspace, &self.folder.files, &main_files.ignored);
         others.rewrite(&mut workspace.env);
-        self.surround(&workspace, detours)?;
+        self.set_environment(&workspace, overrides)?;
         PythonLayer::make_empty(&self.worktree.env).map(|()| others)
     }
 
@@ -208,7 +213,7 @@ impl Slot {
         self.worktree.id += 1 << 32;
         self.port = lock::ports::claim(&workspace.project, self.worktree.id)?;
         lock::ports::release(&workspace.project, old)?;
-        self.surround(&workspace, &Detours::default())
+        self.set_environment(&workspace, &EnvOverrides::default())
     }
 
     fn clean(&mut self) -> Result<()> {

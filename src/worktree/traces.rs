@@ -21,18 +21,18 @@ use crate::session::{Origin, Remains, SessionName, Spec};
 use crate::{files, text};
 
 /// In the session's folder, and in git's record of the worktree.
-const CARD: &str = "spinney-session.json";
+const SPEC_COPY: &str = "spinney-session.json";
 
 #[derive(Serialize, Deserialize)]
-struct Card {
+struct SpecCopy {
     state: PathBuf,
     spec: Spec,
     provided: Provided,
 }
 
-impl Card {
+impl SpecCopy {
     fn read(dir: &Path) -> Option<Self> {
-        serde_json::from_slice(&fs::read(dir.join(CARD)).ok()?).ok()
+        serde_json::from_slice(&fs::read(dir.join(SPEC_COPY)).ok()?).ok()
     }
 }
 
@@ -45,13 +45,13 @@ pub struct Traces<'a> {
 
 impl Worktree {
     /// Not flushed, since it is only a second copy, and less will do without it.
-    pub fn leave_card(&self, spec: &Spec) {
+    pub fn write_spec_copy(&self, spec: &Spec) {
         let write = || -> Result<()> {
             let (state, provided) = (self.project.state.clone(), self.provided()?);
-            let card = serde_json::to_vec(&Card { state, spec: spec.clone(), provided })?;
+            let copy = serde_json::to_vec(&SpecCopy { state, spec: spec.clone(), provided })?;
             let record = own_git_dir(&self.path).filter(|_| self.is_ours());
             let mut dirs = [self.project.session_dir(self.id)].into_iter().chain(record);
-            dirs.try_for_each(|dir| files::write_atomic(&dir.join(CARD), &card))
+            dirs.try_for_each(|dir| files::write_atomic(&dir.join(SPEC_COPY), &copy))
         };
         write().unwrap_or_else(|error| tracing::warn!("{error:#}"));
     }
@@ -118,29 +118,29 @@ impl<'a> Traces<'a> {
     /// Gives a folder again to each worktree's session that has lost it. Returns those worktrees.
     pub fn renew_folders(&self, last_id: u64) -> Result<Vec<PathBuf>> {
         let claims = self.claims();
-        let cards = self.records.values().filter_map(|dir| Card::read(dir));
-        let mut last_id = cards.map(|card| card.spec.id).chain(self.ids()).fold(last_id, u64::max);
+        let copies = self.records.values().filter_map(|dir| SpecCopy::read(dir));
+        let mut last_id = copies.map(|copy| copy.spec.id).chain(self.ids()).fold(last_id, u64::max);
         let mut renewed = Vec::new();
         for (token, record) in &self.records {
             let is_claimed = claims.values().any(|claim| claim.token == *token);
             let Some(path) = worktree_of(record).filter(|_| !is_claimed) else { continue };
-            let (id, branch, card) = match Card::read(record) {
-                Some(card) if self.is_taken(&card) => continue,
-                Some(card) => (card.spec.id, card.spec.branch.clone(), Some(card)),
+            let (id, branch, copy) = match SpecCopy::read(record) {
+                Some(copy) if self.is_taken(&copy) => continue,
+                Some(copy) => (copy.spec.id, copy.spec.branch.clone(), Some(copy)),
                 None => {
                     let Some(branch) = self.branch_made_for(record, token) else { continue };
                     last_id += 1;
                     (last_id, branch, None)
                 }
             };
-            let made_branch = card.as_ref().is_none_or(|it| it.spec.origin == Origin::NewBranch);
+            let made_branch = copy.as_ref().is_none_or(|it| it.spec.origin == Origin::NewBranch);
             let worktree = self.worktree(id, path.clone(), branch.clone());
-            let title = card.as_ref().map_or(paths::name(&path), |card| &card.spec.title);
+            let title = copy.as_ref().map_or(paths::name(&path), |copy| &copy.spec.title);
             files::write_durable(&self.project.task_file(id), title)?;
             worktree.accept_git_rules()?;
-            if let Some(card) = &card {
-                worktree.remember(&card.provided)?;
-                worktree.leave_card(&Spec { worktree: path.clone(), ..card.spec.clone() });
+            if let Some(copy) = &copy {
+                worktree.remember(&copy.provided)?;
+                worktree.write_spec_copy(&Spec { worktree: path.clone(), ..copy.spec.clone() });
             }
             worktree.remember(&Claim { from: None, token: token.clone(), branch, made_branch })?;
             renewed.push(path);
@@ -148,10 +148,10 @@ impl<'a> Traces<'a> {
         Ok(renewed)
     }
 
-    /// From the session's card, or else from its claim, for which `root` and `agent` fill in.
+    /// From the session's copy, or else from its claim, for which `root` and `agent` fill in.
     pub fn spec(&self, id: u64, root: &Path, agent: &str) -> Option<Spec> {
-        if let Some(card) = Card::read(&self.project.session_dir(id)) {
-            return Some(card.spec);
+        if let Some(copy) = SpecCopy::read(&self.project.session_dir(id)) {
+            return Some(copy.spec);
         }
         let claim = self.claim(id)?;
         let usual = || root.join(paths::name(claim.branch.as_ref()));
@@ -179,10 +179,10 @@ impl<'a> Traces<'a> {
     }
 
     /// Another session has its number, or it is alive under another `SPINNEY_HOME`.
-    fn is_taken(&self, card: &Card) -> bool {
-        let theirs = Project { state: card.state.clone(), ..self.project.clone() };
-        let is_elsewhere = theirs != *self.project && theirs.task_file(card.spec.id).exists();
-        is_elsewhere || self.claim(card.spec.id).is_some()
+    fn is_taken(&self, copy: &SpecCopy) -> bool {
+        let theirs = Project { state: copy.state.clone(), ..self.project.clone() };
+        let is_elsewhere = theirs != *self.project && theirs.task_file(copy.spec.id).exists();
+        is_elsewhere || self.claim(copy.spec.id).is_some()
     }
 
     fn branch_made_for(&self, record: &Path, token: &str) -> Option<String> {

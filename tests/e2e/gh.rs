@@ -1,7 +1,7 @@
 //! Finding the repository on GitHub, and what becomes of a request that fails.
 
 use serde_json::{Value, json};
-use spinney::github::{Gh, Repository, Trouble};
+use spinney::github::{Gh, GithubError, Repository};
 
 use crate::support::github::{GitHub, Outage};
 use crate::support::{Repo, write};
@@ -68,15 +68,15 @@ fn each_way_to_fail_is_told_apart() {
         let rest = gh.rest::<Value>("POST", "nowhere", Some(&json!({})));
         [rest, gh.graphql("query Unknown { viewer { login } }", json!({}))].map(Result::unwrap_err)
     };
-    let refused = Trouble::Refused("Not Found (HTTP 404)".into());
+    let refused = GithubError::Refused("Not Found (HTTP 404)".into());
     assert_eq!(both(None), [refused.clone(), refused]);
     for trouble in [Outage::Offline, Outage::Degraded].map(Some).into_iter().flat_map(both) {
-        assert!(matches!(trouble, Trouble::Offline { .. }), "{trouble}");
+        assert!(matches!(trouble, GithubError::Offline { .. }), "{trouble}");
     }
     for trouble in both(Some(Outage::RateLimited)) {
-        assert!(matches!(trouble, Trouble::RateLimited { .. }), "{trouble}");
+        assert!(matches!(trouble, GithubError::RateLimited { .. }), "{trouble}");
     }
-    let logged_out = [(); 2].map(|()| Trouble::LoggedOut { host: "github.com".into() });
+    let logged_out = [(); 2].map(|()| GithubError::LoggedOut { host: "github.com".into() });
     assert_eq!(both(Some(Outage::LoggedOut)), logged_out);
     assert_eq!(both(Some(Outage::Anonymous)), logged_out);
     write(&repo.root.join("home/.config/gh/hosts.yml"), "");
@@ -84,5 +84,5 @@ fn each_way_to_fail_is_told_apart() {
 
     let mut env = repo.library_env();
     env.set("PATH", &repo.main);
-    assert_eq!(Gh::new(&env, "github.com").download("zen"), Err(Trouble::Missing));
+    assert_eq!(Gh::new(&env, "github.com").download("zen"), Err(GithubError::Missing));
 }

@@ -8,7 +8,7 @@ use std::fs;
 use std::os::unix::fs::PermissionsExt;
 
 use anyhow::Result;
-use spinney::landing::{self, Combined, Committer, Published};
+use spinney::landing::{self, BaseMove, Combined, Committer};
 use spinney::process::{Cancel, Env};
 use spinney::session::SessionName;
 use spinney::session::changes::Snapshot;
@@ -33,7 +33,7 @@ impl Scene {
     fn of(repo: Repo) -> Self {
         let scene = Self::unmade(repo);
         scene.tree.create(false, None, |_| {}).unwrap();
-        scene.furnish();
+        scene.provision();
         scene
     }
 
@@ -57,7 +57,7 @@ impl Scene {
         }
     }
 
-    fn furnish(&self) {
+    fn provision(&self) {
         crate::worktrees::provision(&self.tree, &Default::default(), &Cancel::default(), &drop)
             .unwrap();
     }
@@ -113,22 +113,22 @@ impl Scene {
         }
     }
 
-    fn publish(&self, batch: &Batch, cancel: &Cancel) -> Result<Published> {
+    fn publish(&self, batch: &Batch, cancel: &Cancel) -> Result<BaseMove> {
         let Worktree { project, env, .. } = self.tree.clone();
         let workspace = Workspace { project, config: Default::default(), env };
         let task = Task { cancel, report: &drop, logs: &workspace.project.state };
         let mut committer = Committer::new(&workspace, batch.snapshot.clone(), None, task);
-        landing::publish(&mut committer, batch, std::slice::from_ref(&self.tree))
+        landing::land(&mut committer, batch, std::slice::from_ref(&self.tree))
     }
 
-    fn try_land(&self) -> Result<Published> {
+    fn try_land(&self) -> Result<BaseMove> {
         self.publish(&self.assemble()?, &Cancel::default())
     }
 
     #[track_caller]
     fn land(&self) {
         let published = self.try_land().unwrap();
-        let Published::Landed { commit } = published else { panic!("{published:?}") };
+        let BaseMove::Landed { commit } = published else { panic!("{published:?}") };
         assert_eq!(commit.as_str(), self.repo.git(&["rev-parse", "main"]));
     }
 

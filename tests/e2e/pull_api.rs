@@ -2,7 +2,7 @@
 
 use spinney::git::CommitId;
 use spinney::github::pull::{self, Proposal, Reading};
-use spinney::github::{Gh, Repository, Trouble};
+use spinney::github::{Gh, GithubError, Repository};
 use spinney::session::pull::{PullRef, PullState};
 use spinney::session::view::GateStatus;
 
@@ -45,7 +45,7 @@ impl Shop {
         self.head = self.repo.git(&["rev-parse", "HEAD"]);
     }
 
-    fn open(&self) -> Result<PullRef, Trouble> {
+    fn open(&self) -> Result<PullRef, GithubError> {
         let head = &CommitId::new(&self.head);
         let proposal = Proposal {
             base: "main",

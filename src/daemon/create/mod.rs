@@ -45,7 +45,7 @@ pub async fn sessions(core: &Handle, request: New) -> Result<Vec<SessionView>> {
             sessions.iter().map(|session| (session, Some(core.timeline_entry(session)))).collect();
         core.store.save(&changes).context("cannot store the session")?;
         for Session { spec, .. } in &sessions {
-            Worktree::of(&core.project, spec, env.clone()).leave_card(spec);
+            Worktree::of(&core.project, spec, env.clone()).write_spec_copy(spec);
         }
         let ids: Vec<_> = sessions.iter().map(|session| session.spec.id).collect();
         core.sessions.extend(

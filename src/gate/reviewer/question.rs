@@ -66,7 +66,7 @@ impl Question<'_> {
             ("prompt_file", &*prompt_file),
         ];
         let mut env = self.worktree.env.clone();
-        agent::furnish(profile, &files_dir, &values, &mut env)?;
+        agent::write_profile_files(profile, &files_dir, &values, &mut env)?;
         agent::settings::name_users_own(&mut template, profile, &env);
         env.set(vars::AGENT, name);
         env.remove(vars::INBOX);

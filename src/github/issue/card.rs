@@ -4,7 +4,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::take;
-use crate::github::{Gh, Repository, Trouble};
+use crate::github::{Gh, GithubError, Repository};
 
 pub struct Card {
     /// The id of the column that it is in.
@@ -26,7 +26,7 @@ impl Card {
         repository: &Repository,
         number: u32,
         project: &str,
-    ) -> Result<Option<Self>, Trouble> {
+    ) -> Result<Option<Self>, GithubError> {
         let variables =
             json!({"owner": repository.owner, "name": repository.name, "number": number});
         // Its other projects may have no Status field, or be closed to the token.
@@ -37,7 +37,7 @@ impl Card {
         };
         let card = cards.into_iter().flatten().find(is_meant).cloned();
         if let Some(gap) = gaps.into_iter().find(|gap| gap.is_forbidden && card.is_none()) {
-            return Err(Trouble::Refused(gap.why));
+            return Err(GithubError::Refused(gap.why));
         }
         Ok(card.map(|mut card| Self {
             column: card["fieldValueByName"]["optionId"].as_str().map(Into::into),
@@ -56,7 +56,7 @@ impl Card {
         self.columns.iter().find(|it| letters(&it.name) == letters(name)).map(|it| it.id.clone())
     }
 
-    pub fn move_to(&self, gh: &Gh, column: Option<&str>) -> Result<(), Trouble> {
+    pub fn move_to(&self, gh: &Gh, column: Option<&str>) -> Result<(), GithubError> {
         if self.column.as_deref() == column {
             return Ok(());
         }

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::card::Card;
 use super::{Found, Thread};
-use crate::github::{Gh, Repository, Trouble};
+use crate::github::{Gh, GithubError, Repository};
 use crate::{config, text};
 
 const IN_PROGRESS: &str = "In Progress";
@@ -74,7 +74,7 @@ impl Claim {
         let thread = match super::find(gh, &self.repository, number) {
             Ok(Found::Issue(thread)) => thread,
             Ok(_) => return Ok(vec![format!("it is no longer in {}", self.repository)]),
-            Err(trouble) if trouble.is_passing() => return Err(trouble.into()),
+            Err(error) if error.is_passing() => return Err(error.into()),
             Err(refusal) => return Ok(vec![format!("it was not updated: {refusal}")]),
         };
         let mut visit = Visit { claim: self, thread: &thread, gh, store, remarks: Vec::new() };
@@ -209,7 +209,7 @@ impl Visit<'_> {
         }
     }
 
-    fn card(&self) -> Result<Option<Card>, Trouble> {
+    fn card(&self) -> Result<Option<Card>, GithubError> {
         let Claim { project: Some(project), repository, number, .. } = &self.claim else {
             return Ok(None);
         };
@@ -219,7 +219,8 @@ impl Visit<'_> {
     /// A step that can never succeed holds up neither the next steps nor other issues.
     fn step(&mut self, otherwise: &str, take: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
         let is_final = |error: &anyhow::Error| {
-            error.is::<Unfit>() || error.downcast_ref().is_some_and(|it| !Trouble::is_passing(it))
+            error.is::<Unfit>()
+                || error.downcast_ref().is_some_and(|it| !GithubError::is_passing(it))
         };
         match take(self) {
             Err(error) if is_final(&error) => self.remarks.push(format!("{otherwise}: {error}")),

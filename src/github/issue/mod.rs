@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::parts::{Account, Authorship, Page};
-use super::{Gh, Repository, Trouble};
+use super::{Gh, GithubError, Repository};
 
 pub use claim::{Claim, Standing};
 
@@ -72,7 +72,7 @@ pub enum Found {
 }
 
 /// Stops once it has `most`.
-pub fn open(gh: &Gh, repository: &Repository, most: usize) -> Result<OpenIssues, Trouble> {
+pub fn open(gh: &Gh, repository: &Repository, most: usize) -> Result<OpenIssues, GithubError> {
     let (mut issues, mut after) = (Vec::new(), None);
     loop {
         let variables = json!({"owner": repository.owner, "name": repository.name, "after": after});
@@ -94,8 +94,8 @@ pub fn create(
     title: &str,
     body: &str,
     labels: &[String],
-) -> Result<(u32, String), Trouble> {
-    let earlier = || -> Result<_, Trouble> {
+) -> Result<(u32, String), GithubError> {
+    let earlier = || -> Result<_, GithubError> {
         let OpenIssues { viewer, issues, .. } = open(gh, repository, 1)?;
         let is_same = |it: &Issue| {
             it.by.login() == viewer && it.title == title && it.body.trim() == body.trim()
@@ -108,12 +108,12 @@ pub fn create(
     let issue = json!({"title": title, "body": body, "labels": labels});
     match gh.rest("POST", &repository.path("issues"), Some(&issue)) {
         Ok(mut made) => Ok((take(&mut made, "/number")?, take(&mut made, "/html_url")?)),
-        Err(trouble @ Trouble::Offline { .. }) => earlier().ok().flatten().ok_or(trouble),
-        Err(trouble) => Err(trouble),
+        Err(error @ GithubError::Offline { .. }) => earlier().ok().flatten().ok_or(error),
+        Err(error) => Err(error),
     }
 }
 
-pub fn find(gh: &Gh, repository: &Repository, number: u32) -> Result<Found, Trouble> {
+pub fn find(gh: &Gh, repository: &Repository, number: u32) -> Result<Found, GithubError> {
     let (mut comments, mut after) = (Vec::new(), None);
     while comments.len() < MOST {
         let Repository { owner, name, .. } = repository;
@@ -123,7 +123,9 @@ pub fn find(gh: &Gh, repository: &Repository, number: u32) -> Result<Found, Trou
             Some("Issue") => {}
             Some(_) => return Ok(Found::PullRequest),
             None if data["repository"].is_object() => return Ok(Found::Nothing),
-            None => return Err(Trouble::Refused(format!("gh's account cannot see {repository}"))),
+            None => {
+                return Err(GithubError::Refused(format!("gh's account cannot see {repository}")));
+            }
         }
         let page: Page<Comment> = take(&mut data, "/repository/issueOrPullRequest/comments")?;
         after = page.next();
@@ -137,7 +139,7 @@ pub fn find(gh: &Gh, repository: &Repository, number: u32) -> Result<Found, Trou
             })));
         }
     }
-    Err(Trouble::Refused(format!("issue {number} has more than {MOST} comments")))
+    Err(GithubError::Refused(format!("issue {number} has more than {MOST} comments")))
 }
 
 impl Issue {
@@ -184,15 +186,18 @@ struct Label {
 }
 
 /// Sends `query`, and again without [`BLOCKERS`] to a server that does not know them.
-fn ask(query: &str, send: impl Fn(&str) -> Result<Value, Trouble>) -> Result<Value, Trouble> {
+fn ask(
+    query: &str,
+    send: impl Fn(&str) -> Result<Value, GithubError>,
+) -> Result<Value, GithubError> {
     match send(query) {
-        Err(Trouble::Refused(why)) if why.contains(BLOCKERS) => {
+        Err(GithubError::Refused(why)) if why.contains(BLOCKERS) => {
             send(&Vec::from_iter(query.lines().filter(|it| !it.contains(BLOCKERS))).join("\n"))
         }
         answer => answer,
     }
 }
 
-fn take<T: serde::de::DeserializeOwned>(data: &mut Value, pointer: &str) -> Result<T, Trouble> {
+fn take<T: serde::de::DeserializeOwned>(data: &mut Value, pointer: &str) -> Result<T, GithubError> {
     super::gh::read(data.pointer_mut(pointer).map(Value::take).unwrap_or_default())
 }

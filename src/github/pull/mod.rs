@@ -13,7 +13,7 @@ pub use logs::attach_log;
 pub use status::{Reading, statuses};
 
 use super::parts::{Account, Authorship, IsListed, Page, PageInfo};
-use super::{Gh, Repository, Trouble};
+use super::{Gh, GithubError, Repository};
 use crate::git::CommitId;
 use crate::session::pull::PullRef;
 
@@ -83,7 +83,7 @@ impl Source {
 }
 
 /// Opens it, unless an earlier try did.
-pub fn open(gh: &Gh, repository: &Repository, proposal: &Proposal) -> Result<PullRef, Trouble> {
+pub fn open(gh: &Gh, repository: &Repository, proposal: &Proposal) -> Result<PullRef, GithubError> {
     let (Ends { target, source }, found) = find(gh, repository, proposal)?;
     if let Some(pull) = found {
         return Ok(pull);
@@ -105,9 +105,9 @@ pub fn open(gh: &Gh, repository: &Repository, proposal: &Proposal) -> Result<Pul
     }
     match gh.graphql::<Answer>(include_str!("open.graphql"), json!({"input": input})) {
         Ok(answer) => Ok(answer.create_pull_request.pull_request),
-        Err(trouble @ Trouble::RateLimited { .. }) => Err(trouble),
+        Err(error @ GithubError::RateLimited { .. }) => Err(error),
         // GitHub may have opened it all the same.
-        Err(trouble) => find(gh, repository, proposal).ok().and_then(|it| it.1).ok_or(trouble),
+        Err(error) => find(gh, repository, proposal).ok().and_then(|it| it.1).ok_or(error),
     }
 }
 
@@ -128,7 +128,7 @@ fn find(
     gh: &Gh,
     repository: &Repository,
     proposal: &Proposal,
-) -> Result<(Ends, Option<PullRef>), Trouble> {
+) -> Result<(Ends, Option<PullRef>), GithubError> {
     #[derive(Deserialize)]
     struct Answer {
         source: PushedTo,
@@ -177,7 +177,7 @@ fn find(
     }
 }
 
-pub fn get(gh: &Gh, repository: &Repository, number: u64) -> Result<Pull, Trouble> {
+pub fn get(gh: &Gh, repository: &Repository, number: u64) -> Result<Pull, GithubError> {
     #[derive(Deserialize)]
     #[serde(rename_all = "camelCase")]
     struct Found {
@@ -207,14 +207,19 @@ pub fn update_text(
     number: u64,
     title: &str,
     body: &str,
-) -> Result<(), Trouble> {
+) -> Result<(), GithubError> {
     let mut input = text_input(title, body);
     input["pullRequestId"] = get(gh, repository, number)?.id.into();
     gh.graphql::<IgnoredAny>(include_str!("update.graphql"), json!({"input": input})).map(drop)
 }
 
 /// Changes the branch that an open pull request is merged into.
-pub fn set_base(gh: &Gh, repository: &Repository, number: u64, base: &str) -> Result<(), Trouble> {
+pub fn set_base(
+    gh: &Gh,
+    repository: &Repository,
+    number: u64,
+    base: &str,
+) -> Result<(), GithubError> {
     let pull = get(gh, repository, number)?;
     if pull.base != base && pull.state == Stage::Open {
         let input = json!({"pullRequestId": pull.id, "baseRefName": base});
@@ -224,7 +229,7 @@ pub fn set_base(gh: &Gh, repository: &Repository, number: u64, base: &str) -> Re
 }
 
 /// Makes a draft ready for review. Any other stays as it is.
-pub fn mark_ready(gh: &Gh, repository: &Repository, number: u64) -> Result<(), Trouble> {
+pub fn mark_ready(gh: &Gh, repository: &Repository, number: u64) -> Result<(), GithubError> {
     let pull = get(gh, repository, number)?;
     if pull.is_draft && pull.state == Stage::Open {
         gh.graphql::<IgnoredAny>(include_str!("ready.graphql"), json!({"id": pull.id}))?;
@@ -244,8 +249,8 @@ fn naming(repository: &Repository) -> Value {
     json!({"owner": repository.owner, "name": repository.name})
 }
 
-fn absent(repository: &Repository, number: u64) -> Trouble {
-    Trouble::Refused(format!("{repository} has no pull request #{number} that you can see"))
+fn absent(repository: &Repository, number: u64) -> GithubError {
+    GithubError::Refused(format!("{repository} has no pull request #{number} that you can see"))
 }
 
 #[derive(Deserialize)]

@@ -8,7 +8,7 @@ use super::remarks::{self, Thread, Words};
 use super::{IsListed, Page, PageInfo, Stage, absent, naming};
 use crate::git::CommitId;
 use crate::github::gh::{self, Gap};
-use crate::github::{Gh, Repository, Trouble};
+use crate::github::{Gh, GithubError, Repository};
 use crate::session::pull::{PullState, PullStatus};
 
 /// With more in a request, GitHub may give up on it.
@@ -26,7 +26,7 @@ pub fn statuses(
     repository: &Repository,
     numbers: &[u64],
     is_listed: IsListed,
-) -> Result<Vec<Result<Reading, Trouble>>, Trouble> {
+) -> Result<Vec<Result<Reading, GithubError>>, GithubError> {
     let mut readings = Vec::new();
     for batch in numbers.chunks(LARGEST_BATCH) {
         for (&number, first) in batch.iter().zip(first_pages(gh, repository, batch)?) {
@@ -42,10 +42,10 @@ fn first_pages(
     gh: &Gh,
     repository: &Repository,
     numbers: &[u64],
-) -> Result<Vec<Result<Standing, Trouble>>, Trouble> {
+) -> Result<Vec<Result<Standing, GithubError>>, GithubError> {
     match ask(gh, repository, numbers, naming(repository)) {
-        Err(trouble @ Trouble::TooLarge(_)) if numbers.len() == 1 => Ok(vec![Err(trouble)]),
-        Err(Trouble::TooLarge(_)) => {
+        Err(error @ GithubError::TooLarge(_)) if numbers.len() == 1 => Ok(vec![Err(error)]),
+        Err(GithubError::TooLarge(_)) => {
             let (front, back) = numbers.split_at(numbers.len() / 2);
             let mut pages = first_pages(gh, repository, front)?;
             pages.extend(first_pages(gh, repository, back)?);
@@ -60,7 +60,7 @@ fn ask(
     repository: &Repository,
     numbers: &[u64],
     variables: Value,
-) -> Result<Vec<Result<Standing, Trouble>>, Trouble> {
+) -> Result<Vec<Result<Standing, GithubError>>, GithubError> {
     let mut query = String::new();
     for (at, part) in include_str!("status.graphql").split("# repeat\n").enumerate() {
         let numbered = |number: &u64| {
@@ -69,12 +69,12 @@ fn ask(
         query += &if at == 1 { numbers.iter().map(numbered).collect() } else { part.to_owned() };
     }
     let (mut data, gaps) = gh.graphql_partial(&query, variables)?;
-    let standing = |&number: &u64| -> Result<Standing, Trouble> {
+    let standing = |&number: &u64| -> Result<Standing, GithubError> {
         let alias = format!("pull{number}");
         let mut gaps = gaps.iter().filter(|gap| gap.path[1] == alias);
         let found = data.pointer_mut(&format!("/repository/{alias}")).map(Value::take);
         let Some(found) = found.filter(|found| !found.is_null()) else {
-            let refusal = |gap: &Gap| Trouble::Refused(gap.why.clone());
+            let refusal = |gap: &Gap| GithubError::Refused(gap.why.clone());
             return Err(gaps.next().map_or_else(|| absent(repository, number), refusal));
         };
         let why_checks_hide = gaps.find(|gap| gap.path[2] == "commits").map(|gap| gap.why.clone());
@@ -100,7 +100,7 @@ fn with_later_pages(
     repository: &Repository,
     number: u64,
     mut whole: Standing,
-) -> Result<Standing, Trouble> {
+) -> Result<Standing, GithubError> {
     loop {
         let (mut variables, mut has_more) = (naming(repository), false);
         let mut follow = |name: &str, page: &PageInfo| {
@@ -117,7 +117,7 @@ fn with_later_pages(
         let next = ask(gh, repository, &[number], variables)?.pop().transpose()?;
         let Some(mut next) = next.filter(|next| next.head_ref_oid == whole.head_ref_oid) else {
             let cause = format!("pull request #{number} changed while it was read");
-            return Err(Trouble::Offline { host: repository.host.clone(), cause });
+            return Err(GithubError::Offline { host: repository.host.clone(), cause });
         };
         if let Some(checks) = whole.checks() {
             let none = Page { nodes: Vec::new(), page_info: PageInfo::default() };

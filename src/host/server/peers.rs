@@ -26,7 +26,7 @@ impl Server {
         viewers.chain(&self.newcomers).chain(self.daemon.iter().map(|(daemon, _)| daemon))
     }
 
-    pub(super) fn hear_peers(&mut self, ready: &Ready, scratch: &mut [u8]) {
+    pub(super) fn read_peers(&mut self, ready: &Ready, scratch: &mut [u8]) {
         let viewers = self.viewers.iter_mut().map(|viewer| &mut viewer.connection);
         let daemon = self.daemon.iter_mut().map(|(daemon, _)| daemon);
         for connection in viewers.chain(&mut self.newcomers).chain(daemon) {
@@ -51,11 +51,11 @@ impl Server {
         // Viewers come first, so that no message is typed into a draft that has just begun.
         for index in 0..self.viewers.len() {
             while let Some(message) = self.viewers[index].connection.next() {
-                self.obey_viewer(index, message);
+                self.on_viewer_message(index, message);
             }
         }
         while let Some(message) = self.daemon.as_mut().and_then(|(daemon, _)| daemon.next()) {
-            self.obey_daemon(message);
+            self.on_daemon_message(message);
         }
         self.shed_load();
         self.daemon.take_if(|(daemon, _)| daemon.is_closed);
@@ -97,7 +97,7 @@ impl Server {
         }
     }
 
-    fn obey_daemon(&mut self, message: ToHost) {
+    fn on_daemon_message(&mut self, message: ToHost) {
         match message {
             ToHost::Acknowledge(number) => self.events.acknowledge(number),
             ToHost::Deliver { id, text, pointer, before, enter_delay, seen } => {
@@ -129,7 +129,7 @@ impl Server {
         }
     }
 
-    fn obey_viewer(&mut self, index: usize, message: FromViewer) {
+    fn on_viewer_message(&mut self, index: usize, message: FromViewer) {
         let viewer = &mut self.viewers[index];
         match message {
             FromViewer::Next => viewer.is_ready = true,

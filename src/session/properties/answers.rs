@@ -40,7 +40,7 @@ impl World {
                 from: CommitId::new("c"),
                 base_tree: tree(0),
             };
-            self.step(Event::Saw(Sighting {
+            self.step(Event::SnapshotEnded(SnapshotResult {
                 snapshot: Ok(snapshot),
                 edited: vec![Edited { path: "file".into(), bytes: 1 }],
                 is_quick: self.saw_quickly,

@@ -29,7 +29,7 @@ enum Move {
     },
     Host(HostEvent),
     Report,
-    Say(Said),
+    Say(InboxMessage),
     /// The user has the files on screen made this tree.
     Rewrite(u8),
     /// Whatever is under way ends, with luck that picks among its outcomes.
@@ -70,8 +70,9 @@ fn moves() -> impl Strategy<Value = Vec<Move>> {
     let statuses = ["working", "done", "done", "idle", "blocked", "error"];
     let mut host: Vec<_> = statuses.map(|state| HostEvent::Status(format!("state={state}"))).into();
     host.extend([exit(0), exit(1), HostEvent::Drafting(true), HostEvent::Drafting(false)]);
-    let draft = |text: &str| Said::Draft { kind: DraftKind::IssueComment, text: text.into() };
-    let said = vec![Said::Plan { text: "plan".into() }, draft("one"), draft("two")];
+    let draft =
+        |text: &str| InboxMessage::Draft { kind: DraftKind::IssueComment, text: text.into() };
+    let said = vec![InboxMessage::Plan { text: "plan".into() }, draft("one"), draft("two")];
     let one = prop_oneof![
         3 => prop::sample::select(said).prop_map(Move::Say),
         5 => prop::sample::select(commands).prop_map(Move::User),
@@ -234,7 +235,7 @@ impl World {
                 self.awaits_plan = !self.step(Event::Command(command));
                 assert!(self.awaits_plan || self.session.plan().unwrap().text == "plan");
             }
-            Move::Say(said) => _ = self.step(Event::Agent(AgentEvent::Said(said))),
+            Move::Say(said) => _ = self.step(Event::Agent(AgentEvent::Inbox(said))),
             Move::User(command) => {
                 let standing = (self.approval.clone(), self.is_draft);
                 if let Command::Approve { force, .. } | Command::Publish { force, .. } = command {
@@ -256,7 +257,7 @@ impl World {
             Move::Edit { tree, noticed } => {
                 self.disk = tree;
                 self.noticed = noticed.then(|| self::tree(tree)).or(self.noticed.take());
-                self.step(if noticed { Event::Touched } else { Event::Reconsider });
+                self.step(if noticed { Event::FilesChanged } else { Event::Reconsider });
             }
             Move::Rewrite(to) => {
                 let from = self.session.tree().cloned().unwrap_or(tree(0));
@@ -270,7 +271,7 @@ impl World {
             Move::Poll(luck) => self.poll(luck),
             Move::Host(event) => self.host_says(event),
             Move::Report => {
-                _ = self.step(Event::Agent(AgentEvent::Said(Said::Done { summary: None })))
+                _ = self.step(Event::Agent(AgentEvent::Inbox(InboxMessage::Done { summary: None })))
             }
             Move::Finish(luck) => _ = self.finish(luck),
             Move::RedefineGate => {

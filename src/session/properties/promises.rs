@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use super::{World, tree};
 use crate::git::TreeId;
 use crate::session::checks::reruns::{MOST_REVIEWS, MOST_ROUNDS_IN_A_ROW};
-use crate::session::event::{AgentEvent, Command, Effect, Event, Job, Rules, Said};
+use crate::session::event::{AgentEvent, Command, Effect, Event, InboxMessage, Job, Rules};
 use crate::session::pull::PullJob;
 use crate::session::texts::DraftKind;
 use crate::session::view::{GateStatus, State};
@@ -41,7 +41,7 @@ impl World {
         let before = self.session.clone();
         let starts_afresh = match &event {
             Event::Command(command) => !matches!(command, Command::Stop),
-            Event::Agent(AgentEvent::Said(said)) => !matches!(said, Said::Draft { .. }),
+            Event::Agent(AgentEvent::Inbox(said)) => !matches!(said, InboxMessage::Draft { .. }),
             _ => false,
         };
         let Ok(effects) = self.session.step(event, &rules) else {

@@ -22,7 +22,7 @@ impl Session {
     }
 
     pub(in crate::session) fn waits_to_push(&self) -> bool {
-        self.phase.is_publishing() && self.live.outage.is_some() && self.live.job.is_none()
+        self.phase.is_committing() && self.live.outage.is_some() && self.live.job.is_none()
     }
 
     /// Has the files pushed as a draft. Only scans must pass, since a pushed secret is out for good.
@@ -76,7 +76,7 @@ impl Session {
     /// The job that the phase calls for, once nothing disturbs the worktree.
     pub(in crate::session) fn pull_job(&self, rules: &Rules) -> Option<Job> {
         let is_too_soon = self.live.outage.as_ref().is_some_and(|it| it.retry_at.is_some());
-        let is_stopped = self.live.stop_requested && self.phase.is_publishing();
+        let is_stopped = self.live.stop_requested && self.phase.is_committing();
         if (is_too_soon || rules.hold.is_some()) && !is_stopped {
             return None;
         }
@@ -207,7 +207,7 @@ impl Session {
 
     /// Ends the wait after an outage when it is time, or when nothing waits any more.
     pub(in crate::session) fn mind_outage(&mut self, rules: &Rules) {
-        let waits = self.phase.is_publishing() || self.phase.is_catching_up();
+        let waits = self.phase.is_committing() || self.phase.is_catching_up();
         self.live.outage.take_if(|_| !waits);
         if let Some(outage) = &mut self.live.outage {
             outage.retry_at.take_if(|due| *due <= rules.clock);

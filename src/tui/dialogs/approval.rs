@@ -14,15 +14,15 @@ use crate::session::view::{SessionView, State};
 use crate::text;
 use crate::tui::actions::Action;
 use crate::tui::commands::{act_and_wait, report, report_or_keep};
-use crate::tui::desk;
 use crate::tui::field::Field;
 use crate::tui::jobs::Jobs;
 use crate::tui::keymap::key_for;
 use crate::tui::layer::{Context, Flow, Layer};
 use crate::tui::lines::{self, first_rows, wrap};
 use crate::tui::look::{Look, dialog_width};
-use crate::tui::model::{Draft, Model, Tone};
+use crate::tui::model::{DraftKey, Model, Tone};
 use crate::tui::review::{Loaded, Source, files};
+use crate::tui::review_state;
 use crate::tui::scope::Scope;
 use crate::tui::{gates, pulls, refusals};
 
@@ -52,14 +52,14 @@ impl Approval {
         self.source.loaded().is_some_and(|loaded| loaded.review.session.lands_by_pull_request)
     }
 
-    fn draft(&self) -> Draft {
-        Draft::CommitMessage(self.source.id)
+    fn draft(&self) -> DraftKey {
+        DraftKey::CommitMessage(self.source.id)
     }
 
     fn edit(&mut self, cx: &mut Context) -> Option<()> {
         let review = &self.source.loaded()?.review;
         match self.editor.take() {
-            Some(field) => desk::save_commit_message(review, field.text(), cx),
+            Some(field) => review_state::save_commit_message(review, field.text(), cx),
             None => {
                 let message = cx.model.commit_message(review);
                 self.editor = Some(Field::paragraph(message.trim_end(), "Commit message"));

@@ -22,7 +22,7 @@ use crate::tui::keymap::key_for;
 use crate::tui::layer::{Context, Flow, Layer};
 use crate::tui::lines::{self, plain, spread, wrap};
 use crate::tui::look::{Look, dialog_width};
-use crate::tui::model::{Draft, Model, Tone};
+use crate::tui::model::{DraftKey, Model, Tone};
 use crate::tui::scope::Scope;
 use crate::tui::scroll::Page;
 use crate::tui::{marks, refusals};
@@ -52,8 +52,9 @@ impl Batch {
                 None => taken.push(session.clone()),
             }
         }
-        let message = (action == Action::Reply)
-            .then(|| Field::paragraph(model.draft(Draft::ReplyToMarked), "Your message to each"));
+        let message = (action == Action::Reply).then(|| {
+            Field::paragraph(model.draft(DraftKey::ReplyToMarked), "Your message to each")
+        });
         Self { action, taken, left_out, message, was_seen: false, page: Page::default() }
     }
 
@@ -63,7 +64,7 @@ impl Batch {
             Action::Approve => daemon::Action::Approve {
                 tree: session.tree.clone(),
                 force: false,
-                message: model.drafts.get(&Draft::CommitMessage(session.id)).cloned(),
+                message: model.drafts.get(&DraftKey::CommitMessage(session.id)).cloned(),
                 revision: Some(session.revision),
                 extent: Default::default(),
             },
@@ -87,7 +88,7 @@ impl Batch {
         let (action, taken, left_out) = (self.action, self.taken.clone(), self.left_out.clone());
         cx.model.marked.clear();
         if text.is_some() {
-            cx.model.drafts.remove(&Draft::ReplyToMarked);
+            cx.model.drafts.remove(&DraftKey::ReplyToMarked);
         }
         cx.model.say(
             Tone::Plain,
@@ -98,7 +99,7 @@ impl Batch {
             let Some(text) = text else { return report(model, outcome) };
             let refused = taken.iter().zip(&answers).filter(|(_, answer)| answer.is_err());
             model.marked.extend(refused.map(|(session, _)| session.id));
-            report_or_keep(model, outcome, Draft::ReplyToMarked, text);
+            report_or_keep(model, outcome, DraftKey::ReplyToMarked, text);
         };
         cx.jobs.run(move |project| ask_all(project, action, requests), conclude);
         Some(Flow::Close)
@@ -210,7 +211,7 @@ impl Layer for Batch {
             (Action::Confirm, None) if !self.was_seen => {}
             (Action::Confirm, _) => return self.carry_out(cx),
             (Action::Close, Some(field)) => {
-                cx.model.drafts.insert(Draft::ReplyToMarked, field.text());
+                cx.model.drafts.insert(DraftKey::ReplyToMarked, field.text());
                 return Some(Flow::Close);
             }
             _ => return None,

@@ -13,7 +13,7 @@ use crate::text;
 use crate::tui::commands::{report, report_or_keep};
 use crate::tui::jobs::Jobs;
 use crate::tui::layer::Context;
-use crate::tui::model::{Draft, Model};
+use crate::tui::model::{DraftKey, Model};
 use crate::tui::scope::Scope;
 
 /// A request that waits for the user's decision.
@@ -44,7 +44,7 @@ pub fn start_sessions(jobs: &Jobs, request: New, shared: Option<Undecided>) {
     jobs.run(send, |model, outcome| {
         let outcome = match outcome {
             Ok(Outcome::Held(question)) => {
-                model.drafts.extend(prompt.map(|text| (Draft::Prompt, text)));
+                model.drafts.extend(prompt.map(|text| (DraftKey::Prompt, text)));
                 model.database_question = Some(*question);
                 return;
             }
@@ -52,7 +52,7 @@ pub fn start_sessions(jobs: &Jobs, request: New, shared: Option<Undecided>) {
             Err(error) => Err(error),
         };
         match prompt {
-            Some(text) => report_or_keep(model, outcome, Draft::Prompt, text),
+            Some(text) => report_or_keep(model, outcome, DraftKey::Prompt, text),
             None => report(model, outcome),
         }
     });
@@ -73,7 +73,7 @@ impl DatabaseQuestion {
         let sheet = Sheet::of_text(title, 90, &undecided.to_string());
         sheet.for_developer().asking(&[Scope::Database, Scope::Dialog], |cx: &mut Context| {
             if request.prompt.is_some() {
-                cx.model.drafts.remove(&Draft::Prompt);
+                cx.model.drafts.remove(&DraftKey::Prompt);
             }
             start_sessions(&cx.jobs, request, Some(undecided));
         })

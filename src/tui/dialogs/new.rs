@@ -16,7 +16,7 @@ use crate::tui::jobs::Task;
 use crate::tui::layer::{Context, Flow, Layer};
 use crate::tui::lines::plain;
 use crate::tui::look::Look;
-use crate::tui::model::{Draft, Model};
+use crate::tui::model::{DraftKey, Model};
 use crate::tui::scope::Scope;
 use crate::user_env;
 use crate::{agent, config, git};
@@ -41,7 +41,8 @@ pub struct NewSessions {
 
 impl NewSessions {
     pub fn new(cx: &Context) -> Self {
-        let prompt = Field::paragraph(cx.model.draft(Draft::Prompt), "What should the agent do?");
+        let prompt =
+            Field::paragraph(cx.model.draft(DraftKey::Prompt), "What should the agent do?");
         Self {
             loading: cx.jobs.stream(|jobs, deliver| {
                 let list = |is_fresh| {
@@ -97,7 +98,7 @@ impl NewSessions {
 
     fn start(&self, issues: Vec<String>, prompt: Option<String>, cx: &mut Context) -> Flow {
         let unused = if prompt.is_some() { String::new() } else { self.prompt.text() };
-        cx.model.drafts.insert(Draft::Prompt, unused);
+        cx.model.drafts.insert(DraftKey::Prompt, unused);
         // Left open, the daemon takes the default, or says that no agent is installed.
         let agent = self.agents.first().filter(|_| self.has_chosen_agent).cloned();
         let env = user_env::of(&cx.jobs.project);
@@ -172,7 +173,7 @@ impl Layer for NewSessions {
                 None => self.write_prompt(),
             },
             Action::Close => {
-                cx.model.drafts.insert(Draft::Prompt, self.prompt.text());
+                cx.model.drafts.insert(DraftKey::Prompt, self.prompt.text());
                 return Some(Flow::Close);
             }
             _ => {}

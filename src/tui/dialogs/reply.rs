@@ -17,7 +17,7 @@ use crate::tui::field::Field;
 use crate::tui::layer::{Context, Flow, Layer};
 use crate::tui::lines::{self, first_rows, wrap};
 use crate::tui::look::{Look, dialog_width};
-use crate::tui::model::{Draft, Model};
+use crate::tui::model::{DraftKey, Model};
 use crate::tui::scope::Scope;
 use crate::user_env;
 
@@ -53,7 +53,7 @@ impl Reply {
             (true, _) => "A closing remark, if you have one",
             (false, _) => "Your message",
         };
-        let field = Field::paragraph(model.draft(Draft::Reply(session.id)), hint);
+        let field = Field::paragraph(model.draft(DraftKey::Reply(session.id)), hint);
         Self { id: session.id, name: session.name.clone(), field, from_review }
     }
 
@@ -67,7 +67,7 @@ impl Reply {
 
     fn send(&self, cx: &mut Context) {
         let (draft, text, env) =
-            (Draft::Reply(self.id), self.field.text(), user_env::of(&cx.jobs.project));
+            (DraftKey::Reply(self.id), self.field.text(), user_env::of(&cx.jobs.project));
         let (action, done) = if self.sends_back(&cx.model) {
             (daemon::Action::Reject { text: text.clone(), env }, format!("Sent {} back", self.name))
         } else {
@@ -93,7 +93,7 @@ impl Layer for Reply {
                 return Some(Flow::Home);
             }
             Action::Close => {
-                cx.model.drafts.insert(Draft::Reply(self.id), self.field.text());
+                cx.model.drafts.insert(DraftKey::Reply(self.id), self.field.text());
                 return Some(Flow::Close);
             }
             _ => {}

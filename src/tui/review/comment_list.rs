@@ -6,15 +6,15 @@ use ratatui::text::Line;
 
 use super::compose::Compose;
 use crate::session::comment::Comment;
-use crate::session::desk::DeskChange;
+use crate::session::review::ReviewChange;
 use crate::text;
 use crate::tui::actions::Action;
 use crate::tui::commands::report;
-use crate::tui::desk;
 use crate::tui::keymap::key_in;
 use crate::tui::layer::{Context, Flow, Layer};
 use crate::tui::lines::{self, keep_end, plain, spread};
 use crate::tui::look::{Look, dialog_width};
+use crate::tui::review_state;
 use crate::tui::scope::Scope;
 use crate::tui::scroll::Cursor;
 
@@ -68,9 +68,14 @@ impl Layer for CommentList {
             }
             Action::DeleteComment => {
                 let done = format!("Deleted the comment on {}", comment.place());
-                desk::change(self.session, DeskChange::Delete(comment.id), cx, |model, outcome| {
-                    report(model, outcome.map(|()| done));
-                });
+                review_state::change(
+                    self.session,
+                    ReviewChange::Delete(comment.id),
+                    cx,
+                    |model, outcome| {
+                        report(model, outcome.map(|()| done));
+                    },
+                );
             }
             _ => return None,
         }

@@ -7,15 +7,15 @@ use ratatui::layout::{Layout, Rect};
 use ratatui::text::Line;
 
 use crate::session::comment::{self, Comment, Quote, Version};
-use crate::session::desk::DeskChange;
+use crate::session::review::ReviewChange;
 use crate::tui::actions::Action;
 use crate::tui::commands::report_or_keep;
-use crate::tui::desk;
 use crate::tui::field::Field;
 use crate::tui::layer::{Context, Flow, Layer};
 use crate::tui::lines::{self, first_rows, keep_end};
 use crate::tui::look::{Look, dialog_width};
-use crate::tui::model::{Draft, Model};
+use crate::tui::model::{DraftKey, Model};
+use crate::tui::review_state;
 use crate::tui::scope::Scope;
 
 const WIDTH: u16 = 76;
@@ -43,14 +43,15 @@ impl Compose {
         is_partial: bool,
         model: &Model,
     ) -> Self {
-        let field = Field::paragraph(model.draft(Draft::Comment(session, None)), "Your comment");
+        let field = Field::paragraph(model.draft(DraftKey::Comment(session, None)), "Your comment");
         let choices = quotes.into_iter().map(Some).chain([None]).collect();
         Self { session, id: None, path: path.into(), choices, is_partial, field }
     }
 
     pub fn edit(session: u64, comment: &Comment, model: &Model) -> Self {
         let id = Some(comment.id);
-        let text = model.drafts.get(&Draft::Comment(session, id)).filter(|text| !text.is_empty());
+        let text =
+            model.drafts.get(&DraftKey::Comment(session, id)).filter(|text| !text.is_empty());
         let field = Field::paragraph(text.unwrap_or(&comment.text), "Save it empty to delete it");
         Self {
             session,
@@ -67,7 +68,7 @@ impl Compose {
         self.choices[0].as_ref().filter(|quote| self.is_partial && quote.side == Version::Old)
     }
 
-    fn new_comment(&self, text: &str) -> DeskChange {
+    fn new_comment(&self, text: &str) -> ReviewChange {
         let (lines, text) = match self.earlier_lines() {
             Some(quote) => {
                 let code: String = quote.code.iter().map(|line| format!("> {line}\n")).collect();
@@ -75,21 +76,21 @@ impl Compose {
             }
             None => (self.choices[0].clone(), text.to_owned()),
         };
-        DeskChange::Comment { path: self.path.clone(), lines, text }
+        ReviewChange::Comment { path: self.path.clone(), lines, text }
     }
 
     fn save(&self, cx: &mut Context) {
-        let (draft, text) = (Draft::Comment(self.session, self.id), self.field.text());
+        let (draft, text) = (DraftKey::Comment(self.session, self.id), self.field.text());
         cx.model.drafts.remove(&draft);
         let (change, done) = match (self.id, self.field.is_blank()) {
             (None, true) => return,
-            (Some(id), true) => (DeskChange::Delete(id), "Deleted the comment"),
+            (Some(id), true) => (ReviewChange::Delete(id), "Deleted the comment"),
             (Some(id), false) => {
-                (DeskChange::Reword { id, text: text.clone() }, "Saved the comment")
+                (ReviewChange::Reword { id, text: text.clone() }, "Saved the comment")
             }
             (None, false) => (self.new_comment(&text), "Saved the comment"),
         };
-        desk::change(self.session, change, cx, move |model, outcome| {
+        review_state::change(self.session, change, cx, move |model, outcome| {
             report_or_keep(model, outcome.map(|()| done.into()), draft, text);
         });
     }
@@ -111,7 +112,7 @@ impl Layer for Compose {
             Action::Switch => self.choices.rotate_left(1),
             Action::Confirm => self.save(cx),
             Action::Close => {
-                cx.model.drafts.insert(Draft::Comment(self.session, self.id), self.field.text());
+                cx.model.drafts.insert(DraftKey::Comment(self.session, self.id), self.field.text());
             }
             _ => {}
         }

@@ -193,7 +193,7 @@ impl Layer for ReviewScreen {
     }
 
     fn refresh(&mut self, cx: &mut Context) {
-        super::desk::save_marks(cx);
+        super::review_state::save_marks(cx);
         if let Some(dropping) = self.dropping.finish() {
             *self = Self { dropping, ..self.reloaded(&cx.jobs) };
         }

@@ -7,15 +7,15 @@ use ratatui::Frame;
 use ratatui::layout::Rect;
 
 use super::Loaded;
-use crate::session::desk::DeskChange;
+use crate::session::review::ReviewChange;
 use crate::session::texts::DraftKind;
 use crate::tui::actions::Action;
 use crate::tui::commands::report_or_keep;
-use crate::tui::desk;
 use crate::tui::field::Field;
 use crate::tui::layer::{Context, Flow, Layer};
 use crate::tui::look::Look;
-use crate::tui::model::{Draft, Model};
+use crate::tui::model::{DraftKey, Model};
+use crate::tui::review_state;
 use crate::tui::scope::Scope;
 
 const SIZE: (u16, usize) = (76, 10);
@@ -37,7 +37,7 @@ impl TextEditor {
         let mut texts = loaded.session(model).texts;
         texts.insert(DraftKind::CommitMessage, model.commit_message(&loaded.review).into());
         let open = |(kind, stored): (DraftKind, String)| {
-            let unsaved = model.drafts.get(&Draft::Text(loaded.review.session.id, kind));
+            let unsaved = model.drafts.get(&DraftKey::Text(loaded.review.session.id, kind));
             let hint = match kind.is_optional() {
                 true => "Leave it empty for none",
                 false => "Leave it empty for the default",
@@ -51,17 +51,17 @@ impl TextEditor {
     fn save(&self, cx: &mut Context) {
         let id = self.loaded.review.session.id;
         for Text { kind, stored, field } in &self.texts {
-            let (kind, text, draft) = (*kind, field.text(), Draft::Text(id, *kind));
+            let (kind, text, draft) = (*kind, field.text(), DraftKey::Text(id, *kind));
             cx.model.drafts.remove(&draft);
             if text == *stored {
                 continue;
             }
             if kind == DraftKind::CommitMessage {
-                desk::save_commit_message(&self.loaded.review, text, cx);
+                review_state::save_commit_message(&self.loaded.review, text, cx);
                 continue;
             }
-            let change = DeskChange::Draft { kind, text: text.clone() };
-            desk::change(id, change, cx, move |model, outcome| {
+            let change = ReviewChange::Draft { kind, text: text.clone() };
+            review_state::change(id, change, cx, move |model, outcome| {
                 report_or_keep(model, outcome.map(|()| "Saved".into()), draft, text);
             });
         }

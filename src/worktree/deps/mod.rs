@@ -20,7 +20,7 @@ pub use find::{Item, Kind, Source, Wanted, find, ignored, kind, package_folders}
 pub use listing::Listing;
 pub use lockfiles::is_lockfile;
 pub use outcome::Outcome;
-pub use outside::Detours;
+pub use outside::EnvOverrides;
 pub use records::{Cloned, Records};
 pub use relocate::Relocation;
 pub use rename::Rename;

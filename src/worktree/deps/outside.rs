@@ -19,18 +19,18 @@ const LIST_SITE_FOLDERS: &str =
     "import sys; print(*(it for it in sys.path if it.endswith('-packages')), sep='\\n')";
 
 #[derive(Default, PartialEq, Serialize, Deserialize)]
-pub struct Detours {
+pub struct EnvOverrides {
     /// Folders of the checkout that an outside Python has installed as editable.
     python_path: BTreeSet<PathBuf>,
     /// Cargo would build every checkout in one folder, where it tells them apart only by time.
     own_cargo_target: bool,
 }
 
-impl Record for Detours {
+impl Record for EnvOverrides {
     const FILE: &str = "detours.json";
 }
 
-impl Detours {
+impl EnvOverrides {
     /// Sets the variables that lead those tools to `checkout`.
     pub fn apply(&self, checkout: &Path, env: &mut Env) -> Result<()> {
         for folder in &self.python_path {
@@ -46,24 +46,25 @@ impl Detours {
 
 impl Worktree {
     /// Finds such tools for a session, and says what is done about each.
-    pub fn plan_detours(&self) -> Result<Vec<String>> {
-        let detours = self.find_detours();
-        if detours != Detours::default() {
-            self.remember(&detours)?;
+    pub fn plan_overrides(&self) -> Result<Vec<String>> {
+        let overrides = self.find_overrides();
+        if overrides != EnvOverrides::default() {
+            self.remember(&overrides)?;
         }
         let python = "A Python outside the checkout has the main checkout installed, so PYTHONPATH leads to this worktree";
         let cargo = "Cargo's build folder is shared with other checkouts, so this worktree builds in its own `target`";
-        let notes = [(!detours.python_path.is_empty(), python), (detours.own_cargo_target, cargo)];
+        let notes =
+            [(!overrides.python_path.is_empty(), python), (overrides.own_cargo_target, cargo)];
         Ok(notes.into_iter().filter(|(applies, _)| *applies).map(|(_, note)| note.into()).collect())
     }
 
-    /// What [`Self::plan_detours`] decided on.
-    pub fn planned_detours(&self) -> Result<Detours> {
+    /// What [`Self::plan_overrides`] decided on.
+    pub fn planned_overrides(&self) -> Result<EnvOverrides> {
         Ok(self.recall()?.unwrap_or_default())
     }
 
-    pub fn find_detours(&self) -> Detours {
-        Detours {
+    pub fn find_overrides(&self) -> EnvOverrides {
+        EnvOverrides {
             python_path: self.outside_editables(),
             own_cargo_target: self.shares_cargo_target(),
         }

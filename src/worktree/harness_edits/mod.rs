@@ -80,7 +80,7 @@ impl Edit {
     }
 }
 
-pub struct Sighting {
+pub struct Findings {
     pub reports: BTreeMap<u64, Report>,
     /// The real files and folders that links lead to.
     pub targets: BTreeSet<PathBuf>,
@@ -109,10 +109,10 @@ pub fn join(worktree: &Worktree, has_hooks: bool) -> Result<()> {
     history.update().map(drop)
 }
 
-pub fn look(project: &Project) -> Result<Sighting> {
+pub fn look(project: &Project) -> Result<Findings> {
     let mut history = History::open(project)?;
     let targets = history.update()?;
-    Ok(Sighting { reports: report::by_session(&history), targets })
+    Ok(Findings { reports: report::by_session(&history), targets })
 }
 
 /// The ledger, while nobody else can change it.

@@ -27,7 +27,7 @@ fn removal_keeps_every_byte_and_no_secret_reaches_git() {
 
     scene.remove_and_restore();
     assert!(!scene.tree.path.join("node_modules").exists());
-    scene.furnish();
+    scene.provision();
     assert_eq!(state(), before);
     files.iter().for_each(|path| assert_eq!(scene.read(path), format!("secret {path}")));
     assert_eq!(scene.git(&["show", ":b.txt"]), "staged");

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use spinney::landing::{self, Combined, Published};
+use spinney::landing::{self, BaseMove, Combined};
 use spinney::process::Cancel;
 
 use super::{Scene, shop};
@@ -21,7 +21,7 @@ fn a_squash_keeps_newer_commits_and_the_users_uncommitted_work() {
         scene.commit_on_main("b.txt", "first\n");
         let first = scene.assemble().unwrap();
         scene.commit_on_main("docs/d.txt", "second\n");
-        assert_eq!(scene.publish(&first, &Cancel::default()).unwrap(), Published::Outdated);
+        assert_eq!(scene.publish(&first, &Cancel::default()).unwrap(), BaseMove::Outdated);
 
         repo.write("src/c.txt", "staged\n");
         repo.git(&["add", "src/c.txt"]);
@@ -49,7 +49,7 @@ fn an_edit_after_approval_stops_the_landing() {
     let (approved, combined) = (scene.tree.snapshot().unwrap().tree, scene.assemble().unwrap());
     scene.write("a.txt", "edited\n");
     assert_eq!(landing::combine(&scene.tree, &approved, &[]).unwrap(), Combined::Edited);
-    assert_eq!(scene.publish(&combined, &Cancel::default()).unwrap(), Published::Outdated);
+    assert_eq!(scene.publish(&combined, &Cancel::default()).unwrap(), BaseMove::Outdated);
 }
 
 #[test]

@@ -83,7 +83,7 @@ fn commits_of_the_upstream_that_the_agent_merged_in_are_not_squashed() {
     let repo = Repo::with_agent(ONE_SHOT, "", "");
     repo.git(&["switch", "-qc", "upstream"]);
     repo.write("published", "published\n");
-    repo.commit("Published");
+    repo.commit("BaseMove");
     repo.git(&["switch", "-q", "main"]);
     repo.git(&["branch", "-q", "--set-upstream-to=upstream"]);
     repo.start("one", "git merge -q upstream; echo a > a");

@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 use spinney::protocol::client;
-use spinney::protocol::daemon::{ChangeDesk, Target};
-use spinney::session::desk::DeskChange;
+use spinney::protocol::daemon::{ChangeReview, Target};
+use spinney::session::review::ReviewChange;
 
 use super::{ENTER, open, press};
 use crate::support::terminal::Terminal;
@@ -160,8 +160,8 @@ fn approving_opens_the_next_review_and_is_refused_once_the_files_change() {
 fn a_viewed_mark_that_another_build_stored_still_holds() {
     let repo = ready_session();
     let target = Target::Id(repo.show("tax")["id"].as_u64().unwrap());
-    let change = DeskChange::Viewed { mark: 0x36709da84527f53a, is_viewed: true };
-    client::ask(&repo.project(), ChangeDesk { target, change }).unwrap();
+    let change = ReviewChange::Viewed { mark: 0x36709da84527f53a, is_viewed: true };
+    client::ask(&repo.project(), ChangeReview { target, change }).unwrap();
     let ui = open(&repo);
     ui.wait_for("1 ready");
     press(&ui, "d", "1 of 2 viewed");

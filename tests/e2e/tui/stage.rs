@@ -132,11 +132,11 @@ fn serve(mut client: UnixStream, shared: &Mutex<Shared>) -> anyhow::Result<()> {
             Ok(())
         }
         Request::GetReview(_) => answer(&mut client, review()),
-        Request::ChangeDesk(request) => {
+        Request::ChangeReview(request) => {
             let Shared { overview, watchers, .. } = &mut *shared;
-            overview.desks.entry(ready().id).or_default().change(request.change).unwrap();
+            overview.reviews.entry(ready().id).or_default().change(request.change).unwrap();
             watchers.iter_mut().for_each(|watcher| _ = answer(watcher, &*overview));
-            answer(&mut client, &overview.desks[&ready().id])
+            answer(&mut client, &overview.reviews[&ready().id])
         }
         other => {
             shared.refused.push(other);

@@ -5,7 +5,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use super::advance::{self, Share};
 use super::commit::{Committer, Rewritten, Writer};
 use super::series::Goal;
-use super::{Journal, Published};
+use super::{BaseMove, Journal};
 use crate::config::{Config, Strategy};
 use crate::git::CommitId;
 use crate::session::credit;
@@ -16,11 +16,7 @@ use crate::{guard, text};
 
 /// `worktrees` are those of the batch's members. After an error nothing has been lost and the
 /// sessions can go on.
-pub fn publish(
-    committer: &mut Committer,
-    batch: &Batch,
-    worktrees: &[Worktree],
-) -> Result<Published> {
+pub fn land(committer: &mut Committer, batch: &Batch, worktrees: &[Worktree]) -> Result<BaseMove> {
     let leader = worktrees.first().context("the batch is empty")?;
     for worktree in worktrees {
         let _turn = worktree.exclusive()?;
@@ -40,7 +36,7 @@ pub fn publish(
         leader.base
     );
     if leader.base_tip()? != batch.snapshot.from {
-        return Ok(Published::Outdated);
+        return Ok(BaseMove::Outdated);
     }
     advance::refuse_if_busy(leader)?;
     guard::changes::require_none_that_holds(&leader.project)
@@ -61,7 +57,7 @@ pub fn publish(
         };
         let files = worktree.snapshot()?;
         if !member.is_held_by(&files) {
-            return Ok(Published::Outdated);
+            return Ok(BaseMove::Outdated);
         }
         if batch.is_shared() {
             let alone = if *tree == batch.snapshot.tree { "" } else { ", and not by itself" };

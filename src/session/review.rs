@@ -16,7 +16,7 @@ const MOST_VIEWED: usize = 10_000;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Desk {
+pub struct ReviewState {
     /// By path and line.
     pub comments: Vec<Comment>,
     last_comment: u32,
@@ -35,7 +35,7 @@ pub struct Desk {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub enum DeskChange {
+pub enum ReviewChange {
     Comment {
         path: String,
         lines: Option<Quote>,
@@ -59,7 +59,7 @@ pub enum DeskChange {
     },
 }
 
-impl Desk {
+impl ReviewState {
     /// For when the commit that it described is made.
     pub(super) fn forget_commit_message(&mut self) {
         self.drafts.remove(&DraftKind::CommitMessage);
@@ -67,9 +67,9 @@ impl Desk {
     }
 
     /// A refusal leaves it as it was.
-    pub fn change(&mut self, change: DeskChange) -> Result<(), String> {
+    pub fn change(&mut self, change: ReviewChange) -> Result<(), String> {
         match change {
-            DeskChange::Comment { path, lines, text } => {
+            ReviewChange::Comment { path, lines, text } => {
                 if self.comments.len() >= MOST_COMMENTS {
                     return Err(format!("{MOST_COMMENTS} comments are waiting; send them first"));
                 }
@@ -82,26 +82,26 @@ impl Desk {
                 self.put(Comment { id, path, lines, text, outdated: false })?;
                 self.last_comment = id;
             }
-            DeskChange::Reword { id, text } => {
+            ReviewChange::Reword { id, text } => {
                 self.put(Comment { text, ..self.comments[self.position(id)?].clone() })?;
             }
-            DeskChange::Delete(id) => drop(self.comments.remove(self.position(id)?)),
-            DeskChange::Move(moved) => {
+            ReviewChange::Delete(id) => drop(self.comments.remove(self.position(id)?)),
+            ReviewChange::Move(moved) => {
                 for comment in moved {
                     let Ok(at) = self.position(comment.id) else { continue };
                     let text = std::mem::take(&mut self.comments[at].text);
                     self.comments[at] = Comment { text, ..comment };
                 }
             }
-            DeskChange::Viewed { mark, is_viewed } => {
+            ReviewChange::Viewed { mark, is_viewed } => {
                 self.viewed.retain(|other| *other != mark);
                 self.viewed.extend(is_viewed.then_some(mark));
                 self.viewed.drain(..self.viewed.len().saturating_sub(MOST_VIEWED));
             }
-            DeskChange::Draft { text, .. } if text.len() > LONGEST_DRAFT => {
+            ReviewChange::Draft { text, .. } if text.len() > LONGEST_DRAFT => {
                 return Err(format!("the text is over the limit of {} KiB", LONGEST_DRAFT >> 10));
             }
-            DeskChange::Draft { kind, text } => self.set_draft(kind, text),
+            ReviewChange::Draft { kind, text } => self.set_draft(kind, text),
         }
         let order = |it: &Comment| (it.path.clone(), it.lines.as_ref().map(|it| it.first), it.id);
         self.comments.sort_by_cached_key(order);
@@ -136,7 +136,7 @@ impl Desk {
 }
 
 impl Session {
-    pub fn desk(&self) -> &Desk {
+    pub fn desk(&self) -> &ReviewState {
         &self.desk
     }
 }

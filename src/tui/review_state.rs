@@ -3,35 +3,35 @@
 use anyhow::Result;
 
 use super::layer::Context;
-use super::model::{Draft, Model, Tone};
-use crate::protocol::daemon::{ChangeDesk, Review, Target};
+use super::model::{DraftKey, Model, Tone};
+use crate::protocol::daemon::{ChangeReview, Review, Target};
 use crate::session::comment::Comment;
-use crate::session::desk::DeskChange;
+use crate::session::review::ReviewChange;
 use crate::session::texts::DraftKind;
 
 impl Model {
     pub fn comments(&self, id: u64) -> &[Comment] {
-        self.overview.desks.get(&id).map_or(&[], |desk| &desk.comments)
+        self.overview.reviews.get(&id).map_or(&[], |state| &state.comments)
     }
 
     /// What was typed and is not yet stored, else what is stored, else the default.
     pub fn commit_message<'a>(&'a self, review: &'a Review) -> &'a str {
         let id = review.session.id;
-        let stored = || self.overview.desks.get(&id)?.drafts.get(&DraftKind::CommitMessage);
-        let draft = self.drafts.get(&Draft::CommitMessage(id)).or_else(stored);
+        let stored = || self.overview.reviews.get(&id)?.drafts.get(&DraftKind::CommitMessage);
+        let draft = self.drafts.get(&DraftKey::CommitMessage(id)).or_else(stored);
         draft.filter(|text| !text.trim().is_empty()).unwrap_or(&review.default_message)
     }
 }
 
 pub fn change(
     id: u64,
-    change: DeskChange,
+    change: ReviewChange,
     cx: &Context,
     then: impl FnOnce(&mut Model, Result<()>) + Send + 'static,
 ) {
-    cx.jobs.ask_in_turn(ChangeDesk { target: Target::Id(id), change }, move |model, answer| {
+    cx.jobs.ask_in_turn(ChangeReview { target: Target::Id(id), change }, move |model, answer| {
         // The overview that says the same may come later.
-        let outcome = answer.map(|desk| drop(model.overview.desks.insert(id, desk)));
+        let outcome = answer.map(|state| drop(model.overview.reviews.insert(id, state)));
         then(model, outcome);
     });
 }
@@ -40,7 +40,7 @@ pub fn change(
 pub fn save_marks(cx: &mut Context) {
     for (id, mark) in std::mem::take(&mut cx.model.unsaved_marks) {
         let is_viewed = cx.model.viewed.contains(&(id, mark));
-        change(id, DeskChange::Viewed { mark, is_viewed }, cx, |model, outcome| {
+        change(id, ReviewChange::Viewed { mark, is_viewed }, cx, |model, outcome| {
             if let Err(error) = outcome {
                 model.say(Tone::Failed, format!("{error:#}\nThe mark lasts until you quit."));
             }
@@ -53,9 +53,9 @@ pub fn save_commit_message(review: &Review, text: String, cx: &mut Context) {
         return;
     }
     let (id, kind) = (review.session.id, DraftKind::CommitMessage);
-    let draft = Draft::CommitMessage(id);
+    let draft = DraftKey::CommitMessage(id);
     cx.model.drafts.insert(draft, text.clone());
-    change(id, DeskChange::Draft { kind, text: text.clone() }, cx, move |model, outcome| {
+    change(id, ReviewChange::Draft { kind, text: text.clone() }, cx, move |model, outcome| {
         match outcome {
             Ok(()) if model.draft(draft) == text => drop(model.drafts.remove(&draft)),
             // An approval that followed at once has taken the text with it.

@@ -7,7 +7,7 @@ use jiff::tz::TimeZone;
 
 /// After `Offline`, GitHub may have acted all the same: read again before you repeat a request.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum Trouble {
+pub enum GithubError {
     #[error("gh is not on PATH. Install it from https://cli.github.com, then run `gh auth login`")]
     Missing,
     #[error("gh is not logged in to {host}. Run `gh auth login --hostname {host}`")]
@@ -25,7 +25,7 @@ pub enum Trouble {
     TooLarge(String),
 }
 
-impl Trouble {
+impl GithubError {
     /// Whether the same request can succeed later.
     pub fn is_passing(&self) -> bool {
         !matches!(self, Self::Refused(_) | Self::TooLarge(_))
