@@ -10,6 +10,7 @@ mod columns;
 pub mod config;
 pub mod daemon;
 pub mod demo;
+mod diff;
 pub mod doctor;
 pub mod exec;
 pub mod fail_point;

@@ -9,11 +9,12 @@ use super::{database, describe, output, steer};
 use crate::config::Untrusted;
 use crate::glyph::SPINNER;
 use crate::project::Project;
+use crate::protocol::output::{GetLog, LogName};
 use crate::protocol::{client, daemon};
 use crate::session::view::SessionView;
 use crate::setup::databases::Undecided;
 use crate::user_env;
-use crate::{files, script, text};
+use crate::{files, text};
 
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("task").args(["issues", "prompt", "prompt_file", "pr"]).required(true).multiple(true))]
@@ -117,7 +118,7 @@ fn follow_until_started(
             *session = now.with_context(|| format!("{} was discarded", session.name))?.clone();
         }
         match sessions.iter().find(|session| session.is_starting()) {
-            Some(session) => show_progress(&spinner, session)?,
+            Some(session) => show_progress(project, &spinner, session)?,
             None => return Ok(sessions),
         }
     }
@@ -125,11 +126,12 @@ fn follow_until_started(
 }
 
 /// What it is doing, over the latest line of its set-up command.
-fn show_progress(spinner: &ProgressBar, session: &SessionView) -> Result<()> {
-    let log = session.setup_log.clone();
+fn show_progress(project: &Project, spinner: &ProgressBar, session: &SessionView) -> Result<()> {
+    let project = project.clone();
+    let log = session.setup_log.is_some().then(|| GetLog::excerpt(session.id, LogName::Setup, 1));
     let latest = move |_: &ProgressState, line: &mut dyn std::fmt::Write| {
-        let latest = log.as_ref().map(|log| script::tail(log, 1)).unwrap_or_default();
-        let _ = line.write_str(&text::title(&latest));
+        let latest = log.clone().and_then(|log| client::ask_if_running(&project, log).ok()??);
+        let _ = line.write_str(&text::title(&latest.unwrap_or_default().text));
     };
     spinner.set_style(
         ProgressStyle::with_template("{spinner} {wide_msg}\n  {latest:.dim}")?

@@ -1,11 +1,14 @@
 //! `spinney attach` and `screen`.
 
+use std::sync::Arc;
+
 use anyhow::{Result, bail};
 use serde_json::json;
 
 use super::{Which, output};
-use crate::pane;
+use crate::pane::{self, SessionPane};
 use crate::project::Project;
+use crate::protocol::output::PaneId;
 use crate::session::view::SessionView;
 
 #[derive(clap::Args)]
@@ -26,8 +29,7 @@ impl Attach {
                 session.name
             );
         }
-        let (socket, history) = (project.host_socket(session.id), project.history_dir(session.id));
-        pane::attach(&socket, &history, self.history)
+        pane::attach(Arc::new(agent_pane(project, session.id)), self.history)
     }
 }
 
@@ -46,11 +48,15 @@ pub struct Screen {
 impl Screen {
     pub fn run(self, project: &Project) -> Result<()> {
         let SessionView { id, name, .. } = self.which.find(project)?;
-        let text = pane::text(&project.host_socket(id), &project.history_dir(id), self.history)?;
+        let text = pane::text(&agent_pane(project, id), self.history)?;
         if self.json {
             let lines: Vec<_> = text.trim_end().lines().collect();
             return output::json(&json!({ "name": name, "lines": lines }));
         }
         output::line(&text)
     }
+}
+
+fn agent_pane(project: &Project, session: u64) -> SessionPane {
+    SessionPane { project: project.clone(), id: PaneId::Agent(session) }
 }

@@ -7,7 +7,7 @@ use crate::glyph::RULE;
 use crate::project::Project;
 use crate::protocol::client;
 use crate::protocol::daemon::{AcceptGitRules, Act, ActOnAll, Action};
-use crate::script;
+use crate::protocol::output::{GetLog, LogName};
 use crate::session::view::{GateStatus, GateView, Reason, SessionView};
 use crate::user_env;
 
@@ -113,8 +113,8 @@ impl Check {
                 && gate.findings.is_empty()
         };
         for gate in session.gates.iter().filter(has_failed) {
-            let tail =
-                gate.log.as_ref().map(|log| script::tail(log, FAILURE_LINES)).unwrap_or_default();
+            let log = GetLog::excerpt(session.id, LogName::Gate(gate.name.clone()), FAILURE_LINES);
+            let tail = client::ask(project, log)?.unwrap_or_default().text;
             report += &format!("{RULE}{RULE} {} {RULE}{RULE}\n{}\n\n", gate.name, tail.trim_end());
         }
         report += &describe::checks(&session);

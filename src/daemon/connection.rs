@@ -12,7 +12,9 @@ use tokio::sync::Semaphore;
 use tokio::time::timeout;
 
 use super::handle::{Handle, SHUT_DOWN};
-use super::{actions, checkpoints, create, desk, dropping, queries, serving, shell};
+use super::{
+    actions, checkpoints, create, desk, dropping, output, queries, repository, serving, shell,
+};
 use crate::protocol::daemon::{Answer, Ask, GetEvents, Request, VERSION};
 use crate::protocol::wire;
 
@@ -53,6 +55,9 @@ async fn converse(stream: UnixStream, core: &Handle) -> Result<()> {
             | Request::StopServing(_)
             | Request::DropParts(_)
             | Request::Rewind(_)
+            | Request::InitConfig(_)
+            | Request::EndLockHolder(_)
+            | Request::PutWaitersFirst(_)
             | Request::Shutdown(_)
     );
     tokio::select! {
@@ -118,6 +123,22 @@ async fn answer(request: Request, mut client: Client, core: &Handle) -> Result<(
         Request::DropParts(request) => client.reply(dropping::drop_parts, core, request).await,
         Request::Trust(request) => client.reply(actions::trust, core, request).await,
         Request::SetPaneSize(request) => client.reply(actions::set_pane_size, core, request).await,
+        Request::GetLog(it) => client.reply(output::log, core, it).await,
+        Request::GetSavedScreen(it) => client.reply(output::saved_screen, core, it).await,
+        Request::GetPaneHistory(it) => client.reply(output::pane_history, core, it).await,
+        Request::RestorePaneSocket(it) => client.reply(output::restore_socket, core, it).await,
+        Request::SetTerminalColor(it) => client.reply(output::set_color, core, it).await,
+        Request::GetSetupStatus(it) => client.reply(repository::setup_status, core, it).await,
+        Request::InitConfig(it) => client.reply(repository::init_config, core, it).await,
+        Request::GetTheme(it) => client.reply(repository::theme, core, it).await,
+        Request::GetBranches(it) => client.reply(repository::branches, core, it).await,
+        Request::GetDefaultAgent(it) => client.reply(repository::default_agent, core, it).await,
+        Request::GetUndecidedDatabases(it) => {
+            client.reply(repository::undecided_databases, core, it).await
+        }
+        Request::ShareDatabases(it) => client.reply(repository::share_databases, core, it).await,
+        Request::EndLockHolder(it) => client.reply(repository::end_lock_holder, core, it).await,
+        Request::PutWaitersFirst(it) => client.reply(repository::put_waiters_first, core, it).await,
         Request::Shutdown(request) => {
             client.reply(actions::shut_down, core, request).await?;
             // The client learns that the daemon has gone when the system closes this.

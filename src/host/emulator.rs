@@ -52,7 +52,7 @@ pub struct Emulator {
     parser: Processor<SyncDeadline>,
     scanner: Scanner,
     events: Receiver<Event>,
-    /// Where clients note the colours of their terminal.
+    /// The folder in which the colours of the user's terminal are saved.
     pub socket_dir: Option<PathBuf>,
     pub title: String,
     pub requests: Requests,
@@ -108,7 +108,7 @@ impl Emulator {
                 Event::PtyWrite(reply) => self.requests.replies += &reply,
                 Event::ColorRequest(index, reply) => {
                     let color = self.screen.term.colors()[index];
-                    let color = color.or_else(|| colors::noted(self.socket_dir.as_ref()?, index));
+                    let color = color.or_else(|| colors::load(self.socket_dir.as_ref()?, index));
                     self.requests.replies += &reply(color.unwrap_or_else(|| default_color(index)));
                 }
                 Event::Title(title) => self.title = title,

@@ -34,9 +34,6 @@ pub(crate) use orphans::GRACE;
 use orphans::Run;
 use server::Server;
 
-/// A host that has not greeted a viewer after this long counts as stopped.
-pub(crate) const PATIENCE: Duration = Duration::from_secs(3);
-
 const STARTING: &str = "starting.lock";
 
 /// A new host's answer to its launch.
@@ -109,19 +106,14 @@ pub fn reach(socket: &Path, history: &Path) -> Result<Option<(UnixStream, Welcom
     Ok(connection)
 }
 
-/// Whether a host may answer, without waiting for it. One that has lost its socket counts.
-pub(crate) fn is_there(socket: &Path, history: &Path) -> bool {
-    socket.exists() || Presence::in_dir(history).holder().is_some()
+/// Has the host with this `history`, if there is one, listen again if its socket was deleted.
+pub fn restore_socket(socket: &Path, history: &Path) {
+    Presence::in_dir(history).summon(socket);
 }
 
-/// Reads from the host fail after `patience`.
-pub(crate) fn connect_viewer(
-    socket: &Path,
-    history: &Path,
-    patience: Option<Duration>,
-) -> Result<Option<UnixStream>> {
-    Presence::in_dir(history).summon(socket);
-    connect_as(Role::Viewer, socket, patience)
+/// Connects as a viewer. `None` if there is no host. Reads from it fail after `timeout`.
+pub fn connect_viewer(socket: &Path, timeout: Option<Duration>) -> Result<Option<UnixStream>> {
+    connect_as(Role::Viewer, socket, timeout)
 }
 
 fn connect_as(role: Role, socket: &Path, patience: Option<Duration>) -> Result<Option<UnixStream>> {

@@ -37,6 +37,8 @@ const SAVE_DELAY: Duration = Duration::from_secs(2);
 const BETWEEN_LOOKS_FOR_FOLDER: Duration = Duration::from_secs(5);
 /// How many reads of a flood are parsed before keys and viewers get their turn.
 const READS_PER_TURN: usize = 8;
+/// A shorter read has emptied the PTY, so the echo of a key goes out without a second read.
+const LONGEST_ECHO: usize = 256;
 /// Enough to empty a PTY, and an end if something that escaped still writes to it.
 const LAST_READS: usize = 256;
 const LAST_LINES: usize = 12;
@@ -144,7 +146,9 @@ impl Server {
             // Output comes first, so that no message is typed into a dialog that has just opened.
             if ready.has(self.program.poll_fd()) {
                 self.program.flush();
-                self.read_output(&mut scratch, READS_PER_TURN);
+                let awaits_echo = self.viewers.iter().any(Viewer::awaits_echo);
+                let least = if awaits_echo { LONGEST_ECHO } else { 1 };
+                self.read_output(&mut scratch, READS_PER_TURN, least);
             }
             if ready.has(Some(&self.woken)) {
                 let _ = self.woken.read(&mut scratch);
@@ -208,7 +212,8 @@ impl Server {
         Ok(Ready(ready.map(|watched| watched.as_fd().as_raw_fd()).collect()))
     }
 
-    fn read_output(&mut self, scratch: &mut [u8], reads: usize) {
+    /// Reads up to `reads` times, and stops after a read of fewer than `least` bytes.
+    fn read_output(&mut self, scratch: &mut [u8], reads: usize, least: usize) {
         for _ in 0..reads {
             let output = self.program.read(scratch);
             if output.is_empty() {
@@ -216,6 +221,9 @@ impl Server {
             }
             self.emulator.feed(output);
             self.note_change();
+            if output.len() < least {
+                return;
+            }
         }
     }
 
@@ -303,7 +311,7 @@ impl Server {
 
     fn finish(&mut self, code: i32, scratch: &mut [u8]) {
         let message_unread = self.program.left_message_unread();
-        self.read_output(scratch, LAST_READS);
+        self.read_output(scratch, LAST_READS, 1);
         self.emulator.end_sync();
         self.note_change();
         self.phase = Phase::Ended;

@@ -55,9 +55,13 @@ impl Viewer {
         self.prompt_frames = FRAMES_AFTER_INPUT;
     }
 
+    pub fn awaits_echo(&self) -> bool {
+        self.prompt_frames > 0
+    }
+
     /// When its next frame is due.
     pub fn deadline(&self) -> Option<Instant> {
-        let wait = if self.prompt_frames > 0 { Duration::ZERO } else { PACE };
+        let wait = if self.awaits_echo() { Duration::ZERO } else { PACE };
         let can_send = self.is_ready && !self.connection.is_backed_up();
         (self.is_behind && can_send).then(|| self.sent + wait)
     }

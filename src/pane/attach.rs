@@ -1,13 +1,12 @@
 //! One pane on the whole screen.
 
-use std::path::Path;
 use std::sync::{Arc, mpsc};
 
 use anyhow::Result;
 use crossterm::event::Event;
 
 use super::terminal::usable_size;
-use super::{Terminal, Viewer, is_leave_key};
+use super::{PaneSource, Terminal, Viewer, is_leave_key};
 use crate::protocol::host::PaneSize;
 
 enum News {
@@ -18,17 +17,17 @@ enum News {
 
 /// Shows the pane until Ctrl+Q or the program's end, which does not cut history mode short.
 /// The pane then has its former size again.
-pub fn attach(socket: &Path, history_dir: &Path, in_history: bool) -> Result<()> {
+pub fn attach(source: Arc<dyn PaneSource>, in_history: bool) -> Result<()> {
     let (from_user, news) = mpsc::channel();
     let from_pane = from_user.clone();
-    let viewer = Viewer::connect(socket, history_dir, move || drop(from_pane.send(News::Pane)))?;
+    let viewer = Viewer::connect(source.clone(), move || drop(from_pane.send(News::Pane)))?;
     let viewer = Arc::new(viewer);
     viewer.borrow_size(usable_size()?);
     if in_history {
         viewer.open_history();
     }
     let mut terminal = Terminal::enter(pass_input(viewer.clone(), from_user))?;
-    terminal.share_colors(socket);
+    terminal.query_colors(move |reply| source.report_color(reply));
     // It may have been resized before anybody listened.
     viewer.borrow_size(terminal.size()?);
     while viewer.is_live() || viewer.is_in_history() {
@@ -54,6 +53,7 @@ pub fn attach(socket: &Path, history_dir: &Path, in_history: bool) -> Result<()>
                     frame.set_cursor_position(position);
                 }
             })?;
+            terminal.let_viewer_draw(Some(&viewer));
         }
     }
     // A copy may have been the last thing that the user did.

@@ -8,6 +8,7 @@ use std::sync::mpsc::{self, Receiver, Sender};
 use std::sync::{Arc, Mutex, OnceLock};
 
 use rustix::event::{PollFd, PollFlags, Timespec};
+use rustix::net::SendFlags;
 
 use crate::protocol::pane::FromViewer;
 use crate::protocol::wire;
@@ -39,11 +40,13 @@ impl Outgoing {
 
     /// A paste too large for a frame is skipped; a host that has gone is the reader's to notice.
     pub fn send(&self, message: &FromViewer) {
-        let (Ok(frame), Ok(queue)) = (wire::encode(message), self.queue.lock()) else { return };
+        let (Ok(mut frame), Ok(queue)) = (wire::encode(message), self.queue.lock()) else { return };
         let may_pass = frame.len() <= SMALL && self.link.unwritten.load(SeqCst) == 0;
-        if let Some(mut stream) = self.link.stream.get().filter(|it| may_pass && has_room(it)) {
-            let _ = stream.write_all(&frame);
-        } else {
+        if let Some(stream) = self.link.stream.get().filter(|_| may_pass) {
+            let sent = send_without_blocking(stream, &frame);
+            frame.drain(..sent);
+        }
+        if !frame.is_empty() {
             self.link.unwritten.fetch_add(1, SeqCst);
             let _ = queue.send(Some(frame));
         }
@@ -69,7 +72,16 @@ impl Backlog {
     }
 }
 
-/// macOS ignores `MSG_DONTWAIT` on a send, and the reader needs the socket to block.
+/// Returns how many of `bytes` the socket took. The socket itself blocks, as its reader needs.
+fn send_without_blocking(stream: &UnixStream, bytes: &[u8]) -> usize {
+    // macOS ignores `MSG_DONTWAIT` on a send, so there it takes a poll first.
+    if cfg!(target_os = "linux") || has_room(stream) {
+        rustix::net::send(stream, bytes, SendFlags::DONTWAIT).unwrap_or(0)
+    } else {
+        0
+    }
+}
+
 fn has_room(stream: &UnixStream) -> bool {
     let mut watched = [PollFd::new(stream, PollFlags::OUT)];
     rustix::event::poll(&mut watched, Some(&Timespec::default())) == Ok(1)

@@ -2,8 +2,6 @@
 
 use std::cell::RefCell;
 use std::io::{self, IsTerminal, Write};
-use std::path::{Path, PathBuf};
-use std::rc::Rc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, Once};
 
@@ -14,24 +12,38 @@ use crossterm::{execute, queue, terminal};
 use ratatui::backend::{Backend, CrosstermBackend};
 use ratatui::buffer::Buffer;
 
-use super::Viewer;
 use super::input::Reader;
-use crate::host::colors;
+use super::picture::Patch;
+use super::viewer::ViewerId;
+use super::{Viewer, lock};
 use crate::protocol::host::PaneSize;
+
+/// Asks a terminal for its default foreground and background colours.
+const COLOR_QUERY: &[u8] = b"\x1b]10;?\x1b\\\x1b]11;?\x1b\\";
 
 static IS_TAKEN: AtomicBool = AtomicBool::new(false);
 
+type ColorListener = Arc<dyn Fn(String) + Send + Sync>;
+
 /// Drop it to hand the terminal to another program, such as an editor, and enter again afterwards.
 pub struct Terminal {
+    output: Arc<Mutex<Output>>,
+    cursor_style: SetCursorStyle,
+    color_listeners: Arc<Mutex<Vec<ColorListener>>>,
+    _reader: Reader,
+    _taken: Taken,
+}
+
+/// The drawing side of the terminal, which a viewer's thread shares with the terminal's owner.
+pub(super) struct Output {
     screen: ratatui::Terminal<CrosstermBackend<Batch>>,
-    batch: Batch,
     /// What the terminal shows, which `screen` does not know after a patch.
     shown: Buffer,
     is_patched: bool,
-    cursor_style: SetCursorStyle,
-    socket_dirs: Arc<Mutex<Vec<PathBuf>>>,
-    _reader: Reader,
-    _taken: Taken,
+    /// A patch could not be drawn, so no other may be until a whole frame has been.
+    needs_frame: bool,
+    /// The one viewer whose thread may draw patches.
+    pub direct_viewer: Option<ViewerId>,
 }
 
 impl Terminal {
@@ -42,32 +54,36 @@ impl Terminal {
         let taken = Taken::take()?;
         // Under `NO_COLOR` crossterm writes a colour as a reset, which also ends bold and reverse.
         crossterm::style::force_color_output(true);
-        let batch = Batch::default();
-        let socket_dirs = Arc::<Mutex<Vec<PathBuf>>>::default();
-        let dirs = socket_dirs.clone();
-        let on_answer = move |answer: &str| {
-            if let Ok(dirs) = dirs.lock() {
-                dirs.iter().for_each(|dir| _ = colors::note(dir, answer));
+        let color_listeners = Arc::<Mutex<Vec<ColorListener>>>::default();
+        let listeners = color_listeners.clone();
+        let on_answer = move |reply: &str| {
+            for listener in lock(&listeners).iter().cloned() {
+                let reply = reply.to_owned();
+                let _ = std::thread::Builder::new().spawn(move || listener(reply));
             }
         };
-        Ok(Self {
-            socket_dirs,
-            screen: ratatui::Terminal::new(CrosstermBackend::new(batch.clone()))?,
-            batch,
+        // An earlier terminal leaves a cursor sequence in the batch when it is dropped.
+        BATCH.take();
+        let output = Output {
+            screen: ratatui::Terminal::new(CrosstermBackend::new(Batch))?,
             shown: Buffer::default(),
             is_patched: false,
+            needs_frame: false,
+            direct_viewer: None,
+        };
+        Ok(Self {
+            output: Arc::new(Mutex::new(output)),
             cursor_style: SetCursorStyle::DefaultUserShape,
+            color_listeners,
             _reader: Reader::start(on_input, on_answer)?,
             _taken: taken,
         })
     }
 
-    /// Asks for the terminal's colours, for every pane whose socket is beside `socket`.
-    pub fn share_colors(&self, socket: &Path) {
-        if let Some(dir) = socket.parent() {
-            _ = self.socket_dirs.lock().map(|mut dirs| dirs.push(dir.to_owned()));
-            self.pass(colors::QUERY.as_bytes());
-        }
+    /// Asks for the terminal's default colours. `on_reply` gets each reply on a thread of its own.
+    pub fn query_colors(&self, on_reply: impl Fn(String) + Send + Sync + 'static) {
+        lock(&self.color_listeners).push(Arc::new(on_reply));
+        self.pass(COLOR_QUERY);
     }
 
     pub fn size(&self) -> Result<PaneSize> {
@@ -76,62 +92,90 @@ impl Terminal {
 
     /// Sends what changed in one synchronised write.
     pub fn draw(&mut self, render: impl FnOnce(&mut ratatui::Frame)) -> Result<()> {
-        queue!(self.batch, terminal::BeginSynchronizedUpdate)?;
-        if std::mem::take(&mut self.is_patched) {
-            std::mem::swap(self.screen.current_buffer_mut(), &mut self.shown);
-            self.screen.swap_buffers();
+        let output = &mut *lock(&self.output);
+        queue!(Batch, terminal::BeginSynchronizedUpdate)?;
+        if std::mem::take(&mut output.is_patched) {
+            std::mem::swap(output.screen.current_buffer_mut(), &mut output.shown);
+            output.screen.swap_buffers();
         }
-        let drawn = self.screen.draw(render)?.buffer;
-        queue!(self.batch, terminal::EndSynchronizedUpdate)?;
-        Self::write(&self.batch.0.take());
-        self.shown.area = drawn.area;
-        self.shown.content.clone_from(&drawn.content);
+        let drawn = output.screen.draw(render)?.buffer;
+        queue!(Batch, terminal::EndSynchronizedUpdate)?;
+        write(&BATCH.take());
+        output.shown.area = drawn.area;
+        output.shown.content.clone_from(&drawn.content);
+        (output.needs_frame, output.direct_viewer) = (false, None);
         Ok(())
     }
 
     /// Draws only the rows of a pane that changed, such as by the echo of a key, in a fraction of
     /// the time of a whole frame. False if it cannot, and [`Self::draw`] must follow.
     pub fn patch(&mut self, viewer: &Viewer) -> Result<bool> {
-        let Some(patch) = viewer.take_patch() else { return Ok(false) };
-        let is_uncovered =
-            |row: &Buffer| row.area.positions().all(|at| self.shown.cell(at) == row.cell(at));
-        if !patch.rows.iter().all(|[old, _]| is_uncovered(old)) {
-            return Ok(false);
-        }
-        if patch.rows.is_empty() && patch.cursor.is_none() {
-            return Ok(true);
-        }
-        queue!(self.batch, terminal::BeginSynchronizedUpdate)?;
-        for [old, new] in &patch.rows {
-            self.screen.backend_mut().draw(old.diff(new).into_iter())?;
-            new.area.positions().for_each(|at| self.shown[at].clone_from(&new[at]));
-        }
-        if let Some(at) = patch.cursor {
-            queue!(self.batch, MoveTo(at.x, at.y))?;
-        }
-        queue!(self.batch, terminal::EndSynchronizedUpdate)?;
-        Self::write(&self.batch.0.take());
-        self.is_patched = true;
-        Ok(true)
+        let mut output = lock(&self.output);
+        output.patch(viewer.take_patch())
+    }
+
+    /// Until the next [`Self::draw`], `viewer` patches its pane as soon as a frame arrives, which
+    /// saves the echo of a key a change of threads. It still calls its `wake`, and [`Self::patch`]
+    /// then tells whether a whole frame is needed.
+    pub fn let_viewer_draw(&mut self, viewer: Option<&Viewer>) {
+        let id = viewer.map(|viewer| viewer.draw_directly_on(&self.output));
+        lock(&self.output).direct_viewer = id;
     }
 
     /// Takes effect with the next [`Self::draw`].
     pub fn set_cursor_style(&mut self, style: SetCursorStyle) {
         if std::mem::replace(&mut self.cursor_style, style) != style {
-            let _ = queue!(self.batch, style);
+            let _ = queue!(Batch, style);
         }
     }
 
     /// Writes bytes that draw nothing, such as a bell or a clipboard sequence.
     pub fn pass(&self, bytes: &[u8]) {
-        Self::write(bytes);
+        write(bytes);
     }
+}
 
-    fn write(bytes: &[u8]) {
-        // A terminal that has closed is reported as input.
-        let mut out = io::stdout().lock();
-        let _ = out.write_all(bytes).and_then(|()| out.flush());
+impl Drop for Terminal {
+    /// No viewer may draw once the terminal has left the alternate screen.
+    fn drop(&mut self) {
+        self.let_viewer_draw(None);
     }
+}
+
+impl Output {
+    /// False if there is no patch or something covers its rows, so that a whole frame is needed.
+    pub fn patch(&mut self, patch: Option<Patch>) -> Result<bool> {
+        let is_uncovered =
+            |row: &Buffer| row.area.positions().all(|at| self.shown.cell(at) == row.cell(at));
+        let fits = |patch: &Patch| patch.rows.iter().all(|[old, _]| is_uncovered(old));
+        let Some(patch) = patch.filter(|patch| !self.needs_frame && fits(patch)) else {
+            self.needs_frame = true;
+            return Ok(false);
+        };
+        if patch.rows.is_empty() && patch.cursor.is_none() {
+            return Ok(true);
+        }
+        queue!(Batch, terminal::BeginSynchronizedUpdate)?;
+        for [old, new] in &patch.rows {
+            self.screen.backend_mut().draw(old.diff(new).into_iter())?;
+        }
+        if let Some(at) = patch.cursor {
+            queue!(Batch, MoveTo(at.x, at.y))?;
+        }
+        queue!(Batch, terminal::EndSynchronizedUpdate)?;
+        write(&BATCH.take());
+        for [_, new] in &patch.rows {
+            new.area.positions().for_each(|at| self.shown[at].clone_from(&new[at]));
+        }
+        self.is_patched = true;
+        Ok(true)
+    }
+}
+
+fn write(bytes: &[u8]) {
+    // A terminal that has closed is reported as input.
+    let mut out = io::stdout().lock();
+    let _ = out.write_all(bytes).and_then(|()| out.flush());
 }
 
 /// The size of the terminal, if there is one to take over.
@@ -142,13 +186,17 @@ pub(super) fn usable_size() -> Result<PaneSize> {
     Ok(PaneSize { columns, rows })
 }
 
-/// Collects a frame, which the backend would flush in several parts.
-#[derive(Clone, Default)]
-struct Batch(Rc<RefCell<Vec<u8>>>);
+thread_local! {
+    /// The frame that this thread is drawing. A frame is many tiny writes, too many to lock for each.
+    static BATCH: RefCell<Vec<u8>> = const { RefCell::new(Vec::new()) };
+}
+
+/// Collects a frame in [`BATCH`], since the backend would flush it in several parts.
+struct Batch;
 
 impl Write for Batch {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.0.borrow_mut().write(bytes)
+        BATCH.with_borrow_mut(|batch| batch.write(bytes))
     }
 
     fn flush(&mut self) -> io::Result<()> {

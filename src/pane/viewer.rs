@@ -1,8 +1,7 @@
 //! A pane as a widget. Two threads talk to the host, so that a slow one never holds up the caller.
 
 use std::io::BufReader;
-use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, Weak};
 
 use anyhow::Result;
 use crossterm::cursor::SetCursorStyle;
@@ -12,10 +11,11 @@ use ratatui::layout::{Position, Rect};
 use ratatui::widgets::Widget;
 
 use super::history::{History, Text, WHEEL_LINES};
-use super::keys;
 use super::outgoing::{Backlog, Outgoing};
 use super::picture::{Patch, Picture};
-use crate::host::{self, history};
+use super::source::{HOST_TIMEOUT, PaneSource};
+use super::terminal::Output;
+use super::{keys, lock};
 use crate::protocol::host::PaneSize;
 use crate::protocol::pane::{Frame, FromViewer, Input, Intent, Mouse, clipboard_sequence};
 use crate::protocol::wire;
@@ -25,11 +25,15 @@ const MOST_TERMINAL_OUTPUT: usize = 2 << 20;
 
 pub struct Viewer(Arc<Shared>);
 
+pub(super) struct ViewerId(Weak<Shared>);
+
 struct Shared {
-    history_dir: PathBuf,
+    source: Arc<dyn PaneSource>,
     state: Mutex<State>,
     wake: Mutex<Box<dyn Fn() + Send>>,
     to_host: Outgoing,
+    /// The terminal on which the thread that receives frames may draw them itself.
+    direct_output: Mutex<Weak<Mutex<Output>>>,
 }
 
 #[derive(Default)]
@@ -37,8 +41,8 @@ struct State {
     picture: Picture,
     is_live: bool,
     has_frame: bool,
-    /// The saved screen has been read, and no other will come.
-    is_final: bool,
+    /// The host has sent the screen that the program left when it ended.
+    has_last_frame: bool,
     /// Input that waits for the first frame, which says how to encode it.
     early_input: Vec<Event>,
     /// Bells, and what the user copied from history.
@@ -64,31 +68,26 @@ enum Mode {
 impl Viewer {
     /// Live if a host listens, else the last screen that was saved. `wake` is called when there is
     /// something new to draw or the host has gone. A later run of the session needs a new viewer.
-    pub fn connect(
-        socket: &Path,
-        history_dir: &Path,
-        wake: impl Fn() + Send + 'static,
-    ) -> Result<Self> {
+    pub fn connect(source: Arc<dyn PaneSource>, wake: impl Fn() + Send + 'static) -> Result<Self> {
         let (to_host, backlog) = Outgoing::new();
-        let is_live = host::is_there(socket, history_dir);
         let shared = Arc::new(Shared {
-            history_dir: history_dir.to_owned(),
-            state: Mutex::new(State { is_live, ..State::default() }),
+            source,
+            state: Mutex::new(State { is_live: true, ..State::default() }),
             wake: Mutex::new(Box::new(wake)),
             to_host,
+            direct_output: Mutex::default(),
         });
-        let (reader, socket) = (shared.clone(), socket.to_owned());
+        let reader = shared.clone();
         std::thread::Builder::new().spawn(move || {
-            if is_live {
-                let _ = reader.follow(&socket, backlog);
-            }
             // However the connection ends, the saved screen is what is left to show.
+            let _ = reader.receive_frames(backlog);
             reader.end();
             reader.wake();
         })?;
         Ok(Self(shared))
     }
 
+    /// True until the viewer has found that there is no host, or that it has gone.
     pub fn is_live(&self) -> bool {
         self.0.state().is_live
     }
@@ -131,11 +130,14 @@ impl Viewer {
     }
 
     pub(super) fn take_patch(&self) -> Option<Patch> {
-        let mut state = self.0.state();
-        if !state.is_live || !matches!(state.mode, Mode::Screen) {
-            return None;
-        }
-        state.picture.take_patch()
+        self.0.take_patch()
+    }
+
+    /// Lets the thread that receives frames draw on `output`, for as long as the returned id is the
+    /// one that `output` accepts.
+    pub(super) fn draw_directly_on(&self, output: &Arc<Mutex<Output>>) -> ViewerId {
+        *lock(&self.0.direct_output) = Arc::downgrade(output);
+        ViewerId(Arc::downgrade(&self.0))
     }
 
     /// Bells and clipboard sequences, for [`super::Terminal::pass`].
@@ -185,28 +187,46 @@ impl Shared {
         self.to_host.send(&message);
     }
 
-    fn follow(self: &Arc<Self>, socket: &Path, backlog: Backlog) -> Result<()> {
-        let stream =
-            host::connect_viewer(socket, &self.history_dir, Some(host::PATIENCE)).or_else(|_| {
-                // A stopped host may go on. Until then, its saved screen is the best there is.
-                let saved = history::read_screen(&self.history_dir).unwrap_or_default();
-                self.state().picture.apply(saved);
-                self.wake();
-                host::connect_viewer(socket, &self.history_dir, None)
-            });
+    fn take_patch(&self) -> Option<Patch> {
+        let mut state = self.state();
+        if !state.is_live || !matches!(state.mode, Mode::Screen) {
+            return None;
+        }
+        state.picture.take_patch()
+    }
+
+    /// Draws a small change, such as the echo of a key, without waiting for another thread to wake.
+    /// Whatever is not drawn here is left to the owner of the terminal.
+    fn draw_directly(&self) {
+        let Some(output) = lock(&self.direct_output).upgrade() else { return };
+        let Ok(mut output) = output.try_lock() else { return };
+        if output.direct_viewer.as_ref().is_some_and(|id| std::ptr::eq(id.0.as_ptr(), self)) {
+            let _ = output.patch(self.take_patch());
+        }
+    }
+
+    fn receive_frames(self: &Arc<Self>, backlog: Backlog) -> Result<()> {
+        let stream = self.source.connect(Some(HOST_TIMEOUT)).or_else(|_| {
+            // A stopped host may go on. Until then, its saved screen is the best there is.
+            let saved = self.source.saved_screen().unwrap_or_default();
+            self.state().picture.apply(saved);
+            self.wake();
+            self.source.connect(None)
+        });
         let Some(stream) = stream? else { return Ok(()) };
         stream.set_read_timeout(None)?;
         backlog.write_to(stream.try_clone()?)?;
         let mut stream = BufReader::new(stream);
         while let Some(frame) = wire::receive::<Frame>(&mut stream)? {
-            self.take(frame);
+            self.apply_frame(frame);
+            self.draw_directly();
             self.wake();
             self.send(FromViewer::Next);
         }
         Ok(())
     }
 
-    fn take(self: &Arc<Self>, frame: Frame) {
+    fn apply_frame(self: &Arc<Self>, frame: Frame) {
         let mut state = self.state();
         let (copy, bell) = frame.copy_and_bell();
         if !copy.is_empty() && !state.has_lost_focus {
@@ -215,8 +235,8 @@ impl Shared {
         if state.terminal_output.len() < MOST_TERMINAL_OUTPUT {
             state.terminal_output.extend(bell.as_bytes());
         }
+        (state.has_frame, state.has_last_frame) = (true, frame.ended);
         state.picture.apply(frame);
-        state.has_frame = true;
         self.replay(&mut state);
     }
 
@@ -228,14 +248,15 @@ impl Shared {
 
     fn end(self: &Arc<Self>) {
         self.to_host.close();
-        let saved = history::read_screen(&self.history_dir);
+        let has_last_frame = self.state().has_last_frame;
+        let saved = if has_last_frame { None } else { self.source.saved_screen() };
         let mut state = self.state();
         // A host that was killed saved an older screen than the one that it last sent.
         if let Some(saved) = saved.filter(|saved| saved.ended || !state.has_frame) {
             state.picture.apply(saved);
         }
         state.picture.modes = Default::default();
-        (state.is_live, state.is_final) = (false, true);
+        state.is_live = false;
         self.replay(&mut state);
     }
 
@@ -252,12 +273,12 @@ impl Shared {
         // A viewer that is still connecting has no screen to put below history.
         let began = std::time::Instant::now();
         while self.state().picture.rows.is_empty()
-            && !self.state().is_final
-            && began.elapsed() < host::PATIENCE
+            && self.state().is_live
+            && began.elapsed() < HOST_TIMEOUT
         {
             std::thread::sleep(std::time::Duration::from_millis(5));
         }
-        let earlier = history::read_lines(&self.history_dir);
+        let earlier = self.source.history();
         let screen = self.state().picture.rows.clone();
         let mut rows: Vec<_> = earlier.iter().flat_map(|it| it.lines()).map(String::from).collect();
         let above = rows.len();
@@ -331,8 +352,4 @@ impl Shared {
             _ => {}
         }
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -14,6 +14,7 @@ use serde::de::DeserializeOwned;
 use super::daemon::{Answer, Ask, Shutdown, VERSION};
 use super::wire::{self, VersionMismatch};
 use crate::exec::Launcher;
+use crate::process::presence::Presence;
 use crate::process::{self, vars};
 use crate::project::Project;
 use crate::user_env;
@@ -25,6 +26,16 @@ pub fn ask<A: Ask>(project: &Project, request: A) -> Result<A::Reply> {
     open(project, request)?.next().context(
         "the daemon stopped before it answered. Agents go on; `spinney list` shows where things stand",
     )?
+}
+
+/// [`ask`] for work in the background, which must not start a daemon that was just shut down.
+/// `None` if no daemon runs, or it stops before it answers.
+pub fn ask_if_running<A: Ask>(project: &Project, request: A) -> Result<Option<A::Reply>> {
+    let socket = project.daemon_socket();
+    Presence::in_dir(&project.state).summon(&socket);
+    // Sending fails only if the daemon has just gone.
+    let answers = wire::connect(&socket, VERSION)?.and_then(|stream| send(stream, request).ok());
+    answers.and_then(|mut answers| answers.next()).transpose()
 }
 
 /// For a request that is safe to repeat: asks the next daemon if one dies before it answers.

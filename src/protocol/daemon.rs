@@ -6,7 +6,15 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::host::PaneSize;
+use super::output::{
+    GetLog, GetPaneHistory, GetSavedScreen, LogTail, RestorePaneSocket, SetTerminalColor,
+};
 use super::overview::Overview;
+use super::pane::Frame;
+use super::repository::{
+    EndLockHolder, GetBranches, GetDefaultAgent, GetSetupStatus, GetTheme, GetUndecidedDatabases,
+    InitConfig, PutWaitersFirst, SetupStatus, ShareDatabases, UndecidedDatabases,
+};
 use crate::git::{CommitId, TreeId};
 use crate::glyph::ARROW;
 use crate::process::Env;
@@ -84,6 +92,20 @@ requests! {
     DropParts -> String,
     Trust -> (),
     SetPaneSize -> (),
+    GetLog -> Option<LogTail>,
+    GetSavedScreen -> Option<Frame>,
+    GetPaneHistory -> String,
+    RestorePaneSocket -> (),
+    SetTerminalColor -> (),
+    GetSetupStatus -> SetupStatus,
+    InitConfig -> Vec<String>,
+    GetTheme -> Option<String>,
+    GetBranches -> Vec<String>,
+    GetDefaultAgent -> String,
+    GetUndecidedDatabases -> Option<UndecidedDatabases>,
+    ShareDatabases -> (),
+    EndLockHolder -> (),
+    PutWaitersFirst -> (),
     Shutdown -> (),
 }
 

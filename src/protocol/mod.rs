@@ -3,6 +3,8 @@
 pub mod client;
 pub mod daemon;
 pub mod host;
+pub mod output;
 pub mod overview;
 pub mod pane;
+pub mod repository;
 pub mod wire;

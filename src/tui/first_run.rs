@@ -1,29 +1,33 @@
-//! Finds what a repository lacks before its first session, and writes its config.
+//! Asks what a repository needs before its first session, and has its config written.
 
 use super::commands::report;
-use super::jobs::Jobs;
-use crate::setup::{self, Lacks};
+use super::jobs::{Jobs, Message};
+use crate::protocol::client;
+use crate::protocol::repository::{GetSetupStatus, InitConfig};
 use crate::user_env;
 
-pub fn look_around(jobs: &Jobs) {
-    jobs.run(
-        |project| Lacks::of(project, &user_env::of(project)),
-        |model, lacks| model.lacks = lacks,
-    );
+/// Blocks until the daemon has answered.
+pub fn load_status(jobs: &Jobs) {
+    let request = GetSetupStatus { env: user_env::of(&jobs.project) };
+    if let Ok(Some(status)) = client::ask_if_running(&jobs.project, request) {
+        jobs.post(Message::Apply(Box::new(|model| model.setup = status)));
+    }
 }
 
-/// The daemon then finds the file, and its commands are shown for trust.
+/// Writes `spinney.toml`. The daemon then finds the file, and the user is asked to trust it.
 pub fn init(jobs: &Jobs) {
     jobs.run(
         |project| {
             let env = user_env::of(project);
-            (setup::init(project, &env), Lacks::of(project, &env))
+            let notes = client::ask(project, InitConfig { env: env.clone() });
+            (notes, client::ask(project, GetSetupStatus { env }))
         },
-        |model, (written, lacks)| {
-            let chores = written.as_ref().map(|it| it.notes.clone()).unwrap_or_default();
-            let outcome = written.map(|_| format!("Wrote spinney.toml. {}", chores.join(" ")));
-            model.lacks = Lacks { chores, ..lacks };
-            report(model, outcome);
+        |model, (notes, status)| {
+            if let Ok(status) = status {
+                model.setup = status;
+            }
+            model.setup_notes = notes.as_ref().cloned().unwrap_or_default();
+            report(model, notes.map(|notes| format!("Wrote spinney.toml. {}", notes.join(" "))));
         },
     );
 }

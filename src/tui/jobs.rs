@@ -7,6 +7,7 @@ use std::time::Duration;
 use anyhow::{Error, Result};
 use crossterm::event::Event;
 
+use super::first_run;
 use super::model::Model;
 use crate::known::{self, Known};
 use crate::project::Project;
@@ -149,6 +150,15 @@ impl Jobs {
         thread::spawn(move || jobs.post(Message::Exit(jobs.follow_overviews())));
     }
 
+    /// A repository with no sessions shows the status on its first screen, so that waits for it.
+    fn load_setup_status(&self, first: &Overview) {
+        if first.sessions.is_empty() {
+            first_run::load_status(self);
+        } else {
+            self.spawn(first_run::load_status);
+        }
+    }
+
     fn follow_overviews(&self) -> Exit {
         let (mut was_up, mut pause) = (false, FIRST_RETRY);
         loop {
@@ -156,6 +166,9 @@ impl Jobs {
             match client::open(&self.project, Watch) {
                 Ok(overviews) => {
                     for answer in overviews {
+                        if let (false, Ok(first)) = (was_up, &answer) {
+                            self.load_setup_status(first);
+                        }
                         match answer
                             .map(|overview| self.post(Message::Overview(Box::new(overview))))
                         {

@@ -2,6 +2,7 @@
 
 use std::cell::Cell;
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use crossterm::event::Event;
 use ratatui::Frame;
@@ -11,8 +12,9 @@ use super::jobs::{Jobs, Message};
 use super::lines::{self, wrap};
 use super::look::Look;
 use super::model::Model;
-use crate::pane::Viewer;
+use crate::pane::{SessionPane, Viewer};
 use crate::protocol::host::PaneSize;
+use crate::protocol::output::PaneId;
 use crate::session::view::SessionView;
 
 /// One run of a program, which has a host of its own.
@@ -57,6 +59,13 @@ impl LivePane {
     /// For a change of repository, where the same ids mean other sessions.
     pub fn disconnect(&mut self) {
         *self = Self::new(self.area);
+    }
+
+    /// Has the next [`Self::follow`] connect again to the panes that have ended. One that was opened
+    /// while no daemon ran could not get its saved screen.
+    pub fn reload_ended(&mut self) {
+        let is_kept = |viewer: &Viewer| viewer.is_live() || viewer.is_in_history();
+        self.viewers.retain(|_, viewer| viewer.as_ref().is_ok_and(is_kept));
     }
 
     pub fn size(&self) -> PaneSize {
@@ -184,10 +193,7 @@ fn size_of(area: Rect) -> PaneSize {
 }
 
 fn connect(Run { session: id, is_shell, .. }: Run, jobs: &Jobs) -> anyhow::Result<Viewer> {
-    let (project, jobs) = (&jobs.project, jobs.clone());
-    let (socket, history) = match is_shell {
-        true => (project.shell_socket(id), project.shell_history_dir(id)),
-        false => (project.host_socket(id), project.history_dir(id)),
-    };
-    Viewer::connect(&socket, &history, move || _ = jobs.post(Message::Wake))
+    let id = if is_shell { PaneId::Shell(id) } else { PaneId::Agent(id) };
+    let (pane, jobs) = (SessionPane { project: jobs.project.clone(), id }, jobs.clone());
+    Viewer::connect(Arc::new(pane), move || _ = jobs.post(Message::Wake))
 }

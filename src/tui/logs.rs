@@ -1,7 +1,5 @@
 //! The logs of a session's gates, set-up and server. The view follows the end until scrolled up.
 
-use std::path::Path;
-
 use ratatui::Frame;
 use ratatui::layout::Rect;
 use ratatui::style::Style;
@@ -15,13 +13,14 @@ use super::look::{Look, padded};
 use super::scope::Scope;
 use super::tail::Tail;
 use crate::glyph::ELLIPSIS;
+use crate::protocol::output::LogName;
 use crate::session::view::{GateStatus, GateView, SessionView, State};
 
 const LINES_KEPT: usize = 2000;
 
 pub struct Logs {
     id: u64,
-    shown: Option<Name>,
+    shown: Option<LogName>,
     tail: Tail,
     /// The text and width that `rows` was made for.
     wrapped: (String, usize),
@@ -30,43 +29,25 @@ pub struct Logs {
     page: usize,
 }
 
-/// Whether a log is a gate's, and its title. A gate may be called `setup` too.
-type Name = (bool, String);
-
 struct Log<'a> {
+    name: LogName,
     title: &'a str,
     gate: Option<&'a GateView>,
-    path: Option<&'a Path>,
     growing: bool,
-}
-
-impl Log<'_> {
-    fn name(&self) -> Option<Name> {
-        Some((self.gate.is_some(), self.title.to_owned()))
-    }
 }
 
 fn logs(session: &SessionView) -> Vec<Log<'_>> {
     let gates = session.gates.iter().map(|gate| Log {
+        name: LogName::Gate(gate.name.clone()),
         title: &gate.name,
         gate: Some(gate),
-        path: gate.log.as_deref(),
         growing: matches!(gate.status, GateStatus::Running | GateStatus::Waiting),
     });
     let growing = matches!(session.state, State::Preparing | State::Landing);
-    let setup = session.setup_log.as_deref().map(|path| Log {
-        title: "setup",
-        gate: None,
-        path: Some(path),
-        growing,
-    });
-    let server = session.server.as_ref().map(|server| Log {
-        title: "serve",
-        gate: None,
-        path: Some(&server.log),
-        growing: true,
-    });
-    gates.chain(setup).chain(server).collect()
+    let setup = Log { name: LogName::Setup, title: "setup", gate: None, growing };
+    let server = Log { name: LogName::Server, title: "serve", gate: None, growing: true };
+    let others = [setup, server].into_iter().filter(|log| log.name.path_in(session).is_some());
+    gates.chain(others).collect()
 }
 
 impl Logs {
@@ -74,11 +55,16 @@ impl Logs {
         let has_failed = |log: &Log| log.gate.is_some_and(|gate| gate.status == GateStatus::Failed);
         let logs = logs(session);
         let first = logs.iter().rev().min_by_key(|log| {
-            (log.path.is_none(), !has_failed(log), !log.growing, log.gate.is_none())
+            (
+                log.name.path_in(session).is_none(),
+                !has_failed(log),
+                !log.growing,
+                log.gate.is_none(),
+            )
         });
         Self {
             id: session.id,
-            shown: first.and_then(Log::name),
+            shown: first.map(|log| log.name.clone()),
             tail: Tail::default(),
             wrapped: (String::new(), 0),
             rows: Vec::new(),
@@ -89,7 +75,11 @@ impl Logs {
 
     /// Opens on the log at `place`. Those of the gates come first.
     pub fn at(session: &SessionView, place: usize) -> Self {
-        Self { shown: logs(session).get(place).and_then(Log::name), ..Self::new(session) }
+        Self { shown: logs(session).get(place).map(|log| log.name.clone()), ..Self::new(session) }
+    }
+
+    fn is_shown(&self, log: &Log) -> bool {
+        self.shown.as_ref() == Some(&log.name)
     }
 
     fn last_top(&self) -> usize {
@@ -120,9 +110,10 @@ impl Layer for Logs {
             Action::ShowLog(place) => *self = Self::at(cx.model.session(self.id)?, place),
             Action::Next | Action::Previous => {
                 let logs = logs(cx.model.session(self.id)?);
-                let at = logs.iter().position(|log| log.name() == self.shown).unwrap_or(0);
+                let at = logs.iter().position(|log| self.is_shown(log)).unwrap_or(0);
                 let step = if action == Action::Next { 1 } else { logs.len().saturating_sub(1) };
-                (self.shown, self.top) = (logs.iter().cycle().nth(at + step)?.name(), None);
+                (self.shown, self.top) =
+                    (Some(logs.iter().cycle().nth(at + step)?.name.clone()), None);
             }
             _ => return None,
         }
@@ -130,9 +121,10 @@ impl Layer for Logs {
     }
 
     fn refresh(&mut self, cx: &mut Context) {
-        let logs = cx.model.session(self.id).map(logs).unwrap_or_default();
-        if let Some(log) = logs.iter().find(|log| log.name() == self.shown) {
-            self.tail.follow(log.path, log.growing, LINES_KEPT, &cx.jobs);
+        let session = cx.model.session(self.id);
+        let logs = session.map(logs).unwrap_or_default();
+        if let Some(log) = logs.iter().find(|log| self.is_shown(log)) {
+            self.tail.follow(session, &log.name, log.growing, LINES_KEPT, &cx.jobs);
         }
     }
 
@@ -141,7 +133,7 @@ impl Layer for Logs {
         let mut title = Line::from(look.strong(session.name.as_str()));
         let mut footer = Line::default();
         for (place, log) in logs(session).into_iter().enumerate() {
-            let is_shown = log.name() == self.shown;
+            let is_shown = self.is_shown(&log);
             let style = if is_shown { look.theme.key.underlined() } else { look.theme.muted };
             title.push_span("  ");
             let start = title.width();
@@ -159,8 +151,7 @@ impl Layer for Logs {
         let width = usize::from(padded(inside).width);
         if (&self.wrapped.0, self.wrapped.1) != (&self.tail.text, width) {
             self.wrapped = (self.tail.text.clone(), width);
-            let path =
-                logs(session).iter().find(|log| log.name() == self.shown).and_then(|log| log.path);
+            let path = self.shown.as_ref().and_then(|log| log.path_in(session));
             let whole = path.filter(|_| self.tail.text.starts_with(ELLIPSIS.text()));
             let whole = whole.map(|path| format!("The whole log is in {}", path.display()));
             self.rows = wrap(&whole.unwrap_or_default(), width, look.theme.muted);

@@ -34,6 +34,7 @@ mod tail;
 mod theme;
 mod trying;
 
+use std::collections::HashSet;
 use std::sync::mpsc::{self, Receiver};
 use std::time::{Duration, Instant};
 
@@ -43,7 +44,7 @@ use ratatui::layout::Rect;
 
 use crate::exec::Launcher;
 use crate::known::Known;
-use crate::pane::Terminal;
+use crate::pane::{self, Terminal};
 use crate::process;
 use crate::text;
 use app::App;
@@ -123,11 +124,13 @@ fn event_loop(
     // Nothing has happened but typing into a pane, and its echo.
     let mut is_echo = false;
     let mut after_echo: Option<Instant> = None;
-    let mut told_colors = 0;
+    let mut has_colors = HashSet::new();
     loop {
-        for (_, jobs) in app.cx.repositories().skip(told_colors) {
-            terminal.share_colors(&jobs.project.daemon_socket());
-            told_colors += 1;
+        for (model, jobs) in app.cx.repositories() {
+            if model.is_online() && has_colors.insert(jobs.place) {
+                let project = jobs.project.clone();
+                terminal.query_colors(move |reply| pane::report_color(&project, reply));
+            }
         }
         terminal.pass(&app.take_terminal_output());
         let now = Instant::now();
@@ -144,6 +147,7 @@ fn event_loop(
             }
             terminal
                 .draw(|frame| next_frame = app.draw(frame).map(|wait| Instant::now() + wait))?;
+            terminal.let_viewer_draw(app.typed_pane());
         }
         let first = match next_frame.into_iter().chain(after_echo).min() {
             Some(due) => messages.recv_timeout(due.saturating_duration_since(Instant::now())).ok(),

@@ -5,6 +5,7 @@ use std::process::Command;
 
 use super::Options;
 use crate::protocol::overview::Overview;
+use crate::protocol::repository::SetupStatus;
 use crate::session::view::{GateStatus, SessionView, State};
 
 #[derive(Default)]
@@ -15,7 +16,9 @@ pub struct Model {
     pub run_by_agent: bool,
     pub link: Link,
     pub overview: Overview,
-    pub lacks: crate::setup::Lacks,
+    pub setup: SetupStatus,
+    /// What is left for the user to do after this UI has written `spinney.toml`.
+    pub setup_notes: Vec<String>,
     pub filter: String,
     /// The sessions that an action in the list means, in place of the selected one.
     pub marked: HashSet<u64>,

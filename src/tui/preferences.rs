@@ -8,13 +8,17 @@ use super::keymap;
 use super::model::{Model, Tone};
 use super::rebinding::Keymap;
 use super::theme::Theme;
-use crate::project::Project;
-use crate::{config, glyph};
+use crate::config::{of_user, user_keys, wants_ascii};
+use crate::glyph;
+use crate::protocol::client;
+use crate::protocol::repository::GetTheme;
 
 pub struct Preferences {
     pub theme: Theme,
     /// Those of the first repository, so that a theme set there does not come and go with the cursor.
     jobs: Jobs,
+    /// The theme that the repository sets in place of the user's own, as its daemon last said.
+    repository_theme: Option<String>,
     next: Option<Task<Reading>>,
     /// What was wrong with the last reading.
     complaint: String,
@@ -24,17 +28,18 @@ struct Reading {
     keymap: Result<Keymap>,
     /// `None` if the config is broken, which the daemon reports.
     theme: Option<Result<Theme>>,
+    repository_theme: Option<String>,
     is_ascii: bool,
 }
 
 impl Reading {
-    fn of(project: &Project) -> Self {
-        let theme =
-            |config: config::Config| Theme::named(config.theme.as_deref().unwrap_or("default"));
+    fn of(repository_theme: Option<String>) -> Self {
+        let name = of_user().ok().map(|config| repository_theme.clone().or(config.theme));
         Self {
-            keymap: config::user_keys(Keymap::new),
-            theme: config::in_force(project).ok().map(theme),
-            is_ascii: config::wants_ascii(),
+            keymap: user_keys(Keymap::new),
+            theme: name.map(|name| Theme::named(name.as_deref().unwrap_or("default"))),
+            repository_theme,
+            is_ascii: wants_ascii(),
         }
     }
 }
@@ -42,13 +47,18 @@ impl Reading {
 impl Preferences {
     pub fn read(jobs: &Jobs, model: &mut Model) -> Self {
         let (theme, jobs) = (Theme::default(), jobs.clone());
-        let mut preferences = Self { theme, jobs, next: None, complaint: String::new() };
-        preferences.adopt(Reading::of(&preferences.jobs.project), model);
+        let mut preferences =
+            Self { theme, jobs, repository_theme: None, next: None, complaint: String::new() };
+        preferences.adopt(Reading::of(None), model);
         preferences
     }
 
     pub fn read_again(&mut self) {
-        self.next = Some(self.jobs.spawn(|jobs| Reading::of(&jobs.project)));
+        let last_known = self.repository_theme.clone();
+        self.next = Some(self.jobs.spawn(|jobs| {
+            let answer = client::ask_if_running(&jobs.project, GetTheme);
+            Reading::of(answer.ok().flatten().unwrap_or(last_known))
+        }));
     }
 
     /// Takes up what [`Self::read_again`] has found, if that has arrived.
@@ -58,7 +68,9 @@ impl Preferences {
         }
     }
 
-    fn adopt(&mut self, Reading { keymap, theme, is_ascii }: Reading, model: &mut Model) {
+    fn adopt(&mut self, reading: Reading, model: &mut Model) {
+        let Reading { keymap, theme, repository_theme, is_ascii } = reading;
+        self.repository_theme = repository_theme;
         let mut faults = Vec::new();
         glyph::set_ascii(is_ascii);
         match theme {

@@ -42,7 +42,7 @@ pub fn general_refusal(action: Action, model: &Model) -> Option<String> {
             }
         },
         Grid if model.overview.sessions.is_empty() => "There are no sessions to show",
-        Init if !model.lacks.config => "This repository already has a spinney.toml",
+        Init if !model.setup.needs_config => "This repository already has a spinney.toml",
         Trust if !matches!(hold, Some(Hold::Untrusted { .. })) => "There is nothing new to trust",
         Locks if model.overview.locks.is_empty() => {
             "There are no resources; declare one in spinney.toml, as [resources.db]"

@@ -66,7 +66,6 @@ impl Context {
             if matches!(model.link, Link::Closed(_)) {
                 model.link = Link::Connecting;
                 jobs.watch_daemon();
-                super::first_run::look_around(jobs);
                 opened += 1;
             }
         }
@@ -94,7 +93,6 @@ impl Context {
         }
         let jobs = self.jobs.beside(project, self.others.len() + 1);
         jobs.watch_daemon();
-        super::first_run::look_around(&jobs);
         self.others.push(Repository { model, jobs });
     }
 

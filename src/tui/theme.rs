@@ -6,8 +6,10 @@ use anyhow::{Context, Result, anyhow};
 use ratatui::style::{Color, Modifier, Style};
 use serde::{Deserialize, Deserializer};
 
+use crate::files::read_text;
+use crate::project::user_config_dir;
 use crate::session::view::{GateStatus, SessionView, State};
-use crate::{built_in, files, glyph, project, text};
+use crate::{built_in, glyph, text};
 
 const DEFAULT: &str = include_str!("../../themes/default.toml");
 const LARGEST_FILE: u64 = 64 << 10;
@@ -41,8 +43,8 @@ impl Default for Theme {
 impl Theme {
     /// The user's own theme of that name, or else the built-in one.
     pub fn named(name: &str) -> Result<Self> {
-        let path = project::user_config_dir()?.join("themes").join(format!("{name}.toml"));
-        if let Some(own) = files::read_text(&path, LARGEST_FILE)? {
+        let path = user_config_dir()?.join("themes").join(format!("{name}.toml"));
+        if let Some(own) = read_text(&path, LARGEST_FILE)? {
             return Self::over_default(&own).with_context(|| path.display().to_string());
         }
         let (_, source) =

@@ -5,7 +5,9 @@ mod history_mode;
 mod properties;
 
 use std::os::unix::net::UnixStream;
+use std::path::PathBuf;
 use std::process::Command;
+use std::sync::Arc;
 use std::time::Duration;
 
 use crossterm::event::{Event, KeyCode, KeyEvent, KeyModifiers, MouseEvent, MouseEventKind};
@@ -13,10 +15,11 @@ use proptest::prelude::RngExt;
 use proptest::test_runner::{RngAlgorithm, TestRng};
 use ratatui::prelude::{Buffer, Color, Rect, Widget};
 use rustix::process::{Pid, Signal};
-use spinney::host::{self, history};
-use spinney::pane::{self, Viewer};
+use spinney::host::{self, colors, history};
+use spinney::pane::{self, PaneSource, Viewer};
 use spinney::process::{Env, tree::Marker};
 use spinney::protocol::host::{Launch, PaneSize, ToHost, Welcome};
+use spinney::protocol::pane::Frame;
 use spinney::protocol::wire;
 use spinney::session::host_event::{Exit, HostEvent, Numbered};
 
@@ -29,6 +32,30 @@ struct Pane {
     welcome: Welcome,
     seen: u64,
     folder: tempfile::TempDir,
+}
+
+/// Reads a pane's files, as the daemon does for a real client.
+struct Files {
+    socket: PathBuf,
+    history: PathBuf,
+}
+
+impl PaneSource for Files {
+    fn connect(&self, timeout: Option<Duration>) -> anyhow::Result<Option<UnixStream>> {
+        host::connect_viewer(&self.socket, timeout)
+    }
+
+    fn saved_screen(&self) -> Option<Frame> {
+        history::read_screen(&self.history)
+    }
+
+    fn history(&self) -> anyhow::Result<String> {
+        history::read_lines(&self.history)
+    }
+
+    fn report_color(&self, reply: String) {
+        colors::save(&self.socket, &reply);
+    }
 }
 
 fn start(launch: &Launch) -> anyhow::Result<(UnixStream, Welcome)> {
@@ -123,8 +150,12 @@ impl Pane {
         }
     }
 
+    fn files(&self) -> Files {
+        Files { socket: self.launch.socket.clone(), history: self.launch.history.clone() }
+    }
+
     fn text(&self) -> String {
-        pane::text(&self.launch.socket, &self.launch.history, true).unwrap()
+        pane::text(&self.files(), true).unwrap()
     }
 
     #[track_caller]
@@ -133,7 +164,7 @@ impl Pane {
     }
 
     fn viewer(&self) -> Viewer {
-        Viewer::connect(&self.launch.socket, &self.launch.history, || ()).unwrap()
+        Viewer::connect(Arc::new(self.files()), || ()).unwrap()
     }
 }
 
@@ -285,7 +316,7 @@ fn history_and_screen_outlast_a_killed_host_and_go_on() {
     expected += &format!("{:0999}\n", 7);
     pane.wait_for(&expected);
     let viewer = pane.viewer();
-    let saved = || pane::text("/no/host".as_ref(), &pane.launch.history, true).unwrap();
+    let saved = || pane::text(&Files { socket: "/no/host".into(), ..pane.files() }, true).unwrap();
     eventually("the screen is saved", || saved() == expected);
     signal(pane.welcome.host_pid, Signal::KILL);
     eventually("the viewer notices", || !viewer.is_live());
@@ -375,8 +406,9 @@ fn random_output_and_sizes_do_not_end_the_host() {
 
 /// Runs in a terminal of its own, as a child of the next test.
 fn attach_if_asked() {
-    if let Some(folder) = std::env::var_os("ATTACH_TO").map(std::path::PathBuf::from) {
-        let result = pane::attach(&folder.join("run/host"), &folder.join("history"), false);
+    if let Some(folder) = std::env::var_os("ATTACH_TO").map(PathBuf::from) {
+        let files = Files { socket: folder.join("run/host"), history: folder.join("history") };
+        let result = pane::attach(Arc::new(files), false);
         std::process::exit(result.is_err().into());
     }
 }

@@ -41,7 +41,7 @@ impl History {
     /// Relative to the pane.
     pub fn cursor(&self) -> Option<Position> {
         let (column, row) = match self.search_origin {
-            Some(_) => (self.query.visual_cursor() + 2, self.height()),
+            Some(_) => (self.query.cursor_column() + 2, self.height()),
             None if self.is_glance => return None,
             None => (self.cursor.column.into(), self.cursor.row.checked_sub(self.top)?),
         };
@@ -63,7 +63,7 @@ impl History {
     fn draw_bar(&self, bar: Rect, buffer: &mut Buffer) {
         let mut hints: String = match (self.search_origin, self.selection, &self.pattern) {
             (Some(_), ..) => {
-                format!("/{}   {UP_DOWN} match  enter keep  esc cancel", self.query.value())
+                format!("/{}   {UP_DOWN} match  enter keep  esc cancel", self.query.text())
             }
             (_, Some(_), _) => "y copy  esc unselect  q leave".into(),
             (_, _, Some(_)) => "q leave  n older  N newer  / search  v select  y copy".into(),

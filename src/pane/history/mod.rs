@@ -1,6 +1,7 @@
 //! History mode: the user scrolls, searches and selects in a text that new output does not move.
 
 mod draw;
+mod query;
 mod text;
 
 use std::ops::RangeInclusive;
@@ -9,9 +10,8 @@ use crossterm::event::{Event, KeyCode, KeyEvent, KeyEventKind, KeyModifiers};
 use crossterm::event::{MouseButton, MouseEvent, MouseEventKind};
 use ratatui::layout::Size;
 use regex::Regex;
-use tui_input::backend::crossterm::EventHandler;
-use tui_input::{Input, InputRequest};
 
+use query::Query;
 use text::Place;
 pub use text::Text;
 
@@ -37,7 +37,7 @@ pub struct History {
     selection: Option<Selection>,
     /// Where the mouse button went down.
     pressed: Option<Place>,
-    query: Input,
+    query: Query,
     pattern: Option<Regex>,
     /// While a query is typed: the cursor and `top` from before.
     search_origin: Option<(Place, usize)>,
@@ -63,7 +63,7 @@ impl History {
             home,
             selection: None,
             pressed: None,
-            query: Input::default(),
+            query: Query::default(),
             pattern: None,
             search_origin: None,
             notice: None,
@@ -93,9 +93,8 @@ impl History {
                 }
             }
             Event::Paste(text) if self.search_origin.is_some() => {
-                for c in text.chars().filter(|c| !c.is_control()).take(LONGEST_QUERY) {
-                    self.query.handle(InputRequest::InsertChar(c));
-                }
+                let printable = text.chars().filter(|c| !c.is_control());
+                self.query.insert(&printable.take(LONGEST_QUERY).collect::<String>());
                 self.search();
             }
             Event::Mouse(mouse) => return self.mouse(*mouse),
@@ -151,13 +150,13 @@ impl History {
         match (key.code, key.modifiers) {
             (KeyCode::Enter, _) => self.search_origin = None,
             (KeyCode::Esc, _) | (KeyCode::Char('c'), KeyModifiers::CONTROL) => {
-                self.query.reset();
+                self.query = Query::default();
                 self.search();
                 self.search_origin = None;
             }
             (KeyCode::Up | KeyCode::Down, _) => self.find(self.cursor, key.code == KeyCode::Up),
             _ => {
-                if self.query.handle_event(&Event::Key(key)).is_some_and(|change| change.value) {
+                if self.query.key(key) {
                     self.search();
                 }
             }
@@ -167,7 +166,7 @@ impl History {
     /// Upwards, since the search begins at the newest output.
     fn search(&mut self) {
         (self.cursor, self.top) = self.search_origin.unwrap_or((self.cursor, self.top));
-        let query = self.query.value();
+        let query = self.query.text();
         self.pattern = crate::text::search_pattern(query).ok().filter(|_| !query.is_empty());
         self.find(Place { column: u16::MAX, ..self.cursor }, true);
     }

@@ -46,7 +46,6 @@ pub struct App {
 
 impl App {
     pub fn new(mut model: Model, jobs: Jobs, screen: Rect) -> Self {
-        super::first_run::look_around(&jobs);
         Self {
             preferences: Preferences::read(&jobs, &mut model),
             pane_sizes: HashMap::new(),
@@ -86,6 +85,7 @@ impl App {
                 self.cx.model_at(place).update(*overview);
                 if !was_online {
                     self.send_pane_size(|other| other == place);
+                    self.cx.pane.reload_ended();
                 }
             }
             Message::DaemonLost(reason) => self.cx.model_at(place).lose_daemon(reason),

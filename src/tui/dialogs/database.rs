@@ -3,12 +3,11 @@
 use anyhow::Result;
 
 use super::sheet::Sheet;
-use crate::config::Untrusted;
 use crate::project::Project;
 use crate::protocol::client;
 use crate::protocol::daemon::New;
+use crate::protocol::repository::{GetUndecidedDatabases, ShareDatabases, UndecidedDatabases};
 use crate::session::view::SessionView;
-use crate::setup::databases::Undecided;
 use crate::text;
 use crate::tui::commands::{report, report_or_keep};
 use crate::tui::jobs::Jobs;
@@ -18,7 +17,7 @@ use crate::tui::scope::Scope;
 
 /// A request that waits for the user's decision.
 pub struct DatabaseQuestion {
-    undecided: Undecided,
+    undecided: UndecidedDatabases,
     request: New,
 }
 
@@ -28,13 +27,16 @@ enum Outcome {
 }
 
 /// `shared` is what the user has just agreed to.
-pub fn start_sessions(jobs: &Jobs, request: New, shared: Option<Undecided>) {
+pub fn start_sessions(jobs: &Jobs, request: New, shared: Option<UndecidedDatabases>) {
     let prompt = request.prompt.clone();
     let send = move |project: &Project| -> Result<Outcome> {
-        shared.iter().try_for_each(|it| it.share(project))?;
+        let env = request.env.clone();
+        if let Some(UndecidedDatabases { addresses, .. }) = shared {
+            client::ask(project, ShareDatabases { addresses, env: env.clone() })?;
+        }
         client::ask(project, request.clone()).map(Outcome::Started).or_else(|error| {
-            match (Untrusted::find(project), Undecided::now(project, &request.env)) {
-                (Ok(None), Ok(Some(undecided))) => {
+            match client::ask_if_running(project, GetUndecidedDatabases { env }) {
+                Ok(Some(Some(undecided))) => {
                     Ok(Outcome::Held(Box::new(DatabaseQuestion { undecided, request })))
                 }
                 _ => Err(error),
@@ -70,7 +72,7 @@ impl DatabaseQuestion {
     pub fn sheet(self) -> Sheet {
         let Self { undecided, request } = self;
         let title = "Let agents and gates use this database?".into();
-        let sheet = Sheet::of_text(title, 90, &undecided.to_string());
+        let sheet = Sheet::of_text(title, 90, &undecided.explanation);
         sheet.for_developer().asking(&[Scope::Database, Scope::Dialog], |cx: &mut Context| {
             if request.prompt.is_some() {
                 cx.model.drafts.remove(&DraftKey::Prompt);

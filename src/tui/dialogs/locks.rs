@@ -7,6 +7,8 @@ use ratatui::text::Line;
 
 use super::questions;
 use crate::lock::status::{LockStatus, LockUser};
+use crate::protocol::repository::PutWaitersFirst;
+use crate::text;
 use crate::tui::actions::Action;
 use crate::tui::commands::report;
 use crate::tui::layer::{Context, Flow, Layer};
@@ -15,7 +17,6 @@ use crate::tui::look::{Look, dialog_width};
 use crate::tui::model::Model;
 use crate::tui::scope::Scope;
 use crate::tui::scroll::scrolled_to;
-use crate::{lock, text};
 
 const WIDTH: u16 = 76;
 const NAME_COLUMNS: usize = 22;
@@ -79,10 +80,9 @@ impl Layer for Locks {
                 let waiters = status.waiting.iter().filter(|other| other.who() == user.who());
                 let waiters: Vec<_> = waiters.cloned().collect();
                 let done = format!("{} is next in line for {}", user.who(), status.resource);
-                cx.jobs.run(
-                    move |project| lock::put_first(project, &waiters),
-                    |model, outcome| report(model, outcome.map(|()| done)),
-                );
+                cx.jobs.ask(PutWaitersFirst(waiters), |model, outcome| {
+                    report(model, outcome.map(|()| done));
+                });
                 Some(Flow::Stay)
             }
             _ => None,

@@ -10,6 +10,7 @@ use super::issues::IssuePicker;
 use super::start::{StartPicker, Way};
 use crate::protocol::client;
 use crate::protocol::daemon::{GetIssues, IssueList, New};
+use crate::protocol::repository::{GetBranches, GetDefaultAgent};
 use crate::tui::actions::Action;
 use crate::tui::field::Field;
 use crate::tui::jobs::Task;
@@ -19,7 +20,6 @@ use crate::tui::look::Look;
 use crate::tui::model::{DraftKey, Model};
 use crate::tui::scope::Scope;
 use crate::user_env;
-use crate::{agent, config, git};
 
 pub struct NewSessions {
     loading: Task<Result<IssueList>>,
@@ -63,13 +63,12 @@ impl NewSessions {
             plans: false,
             start: StartPicker::new(),
             is_choosing_start: false,
-            reading_branches: cx.jobs.spawn(|jobs| git::branches(&jobs.project.git_dir)),
+            reading_branches: cx.jobs.spawn(|jobs| client::ask(&jobs.project, GetBranches)),
             branches: Vec::new(),
             prompt,
             agents: cx.model.overview.agents.clone(),
             default_agent: cx.jobs.spawn(|jobs| {
-                let config = config::in_force(&jobs.project)?;
-                agent::default_name(&config, &user_env::of(&jobs.project), &jobs.project.main)
+                client::ask(&jobs.project, GetDefaultAgent { env: user_env::of(&jobs.project) })
             }),
             has_chosen_agent: false,
             has_found_agent: None,

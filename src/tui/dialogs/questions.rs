@@ -4,9 +4,11 @@ use ratatui::style::Style;
 use ratatui::text::Line;
 
 use super::sheet::Sheet;
+use crate::columns;
 use crate::lock::status::LockUser;
 use crate::protocol::daemon::{self, Trust};
 use crate::protocol::overview::Hold;
+use crate::protocol::repository::EndLockHolder;
 use crate::session::view::SessionView;
 use crate::tui::actions::Action;
 use crate::tui::commands::{act, act_and_wait, report};
@@ -17,7 +19,6 @@ use crate::tui::model::Model;
 use crate::tui::scope::Scope;
 use crate::tui::{gates, pulls};
 use crate::user_env;
-use crate::{columns, lock};
 
 pub fn discard(session: &SessionView) -> Sheet {
     let (id, name, key) = (session.id, &session.name, key_for(Action::Restore));
@@ -103,10 +104,7 @@ pub fn end_holder(resource: &str, holder: &LockUser) -> Sheet {
     let done = format!("Ended `{command}` of {who}");
     let sheet = Sheet::of_text(format!("End {who}'s hold on {resource}?"), 60, &text);
     sheet.asking(&[Scope::EndHolder, Scope::Dialog], move |cx| {
-        cx.jobs.run(
-            move |project| lock::end(project, &holder),
-            |model, outcome| report(model, outcome.map(|()| done)),
-        );
+        cx.jobs.ask(EndLockHolder(holder), |model, outcome| report(model, outcome.map(|()| done)));
     })
 }
 

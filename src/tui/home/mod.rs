@@ -21,6 +21,7 @@ use super::model::{Link, Model};
 use super::scope::Scope;
 use super::scroll::Motion;
 use super::tail::Tail;
+use crate::protocol::output::LogName;
 use crate::session::view::State;
 pub use grid::Grid;
 use list::SessionList;
@@ -112,8 +113,7 @@ impl Layer for Home {
     fn refresh(&mut self, cx: &mut Context) {
         let shown = cx.model.selected().filter(|session| session::has_no_screen(session));
         let growing = shown.is_some_and(|session| session.state == State::Preparing);
-        let log = shown.and_then(|session| session.setup_log.as_deref());
-        self.setup.follow(log, growing, SETUP_LINES, &cx.jobs);
+        self.setup.follow(shown, &LogName::Setup, growing, SETUP_LINES, &cx.jobs);
     }
 
     fn draw(&mut self, frame: &mut Frame, area: Rect, look: &Look) {

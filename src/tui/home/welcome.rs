@@ -19,9 +19,9 @@ pub fn draw(frame: &mut Frame, area: Rect, look: &Look) {
     let width = dialog_width(area, WIDTH);
     let mut rows = vec![plain("No sessions yet", look.theme.key).into(), Line::default()];
     rows.extend(wrap(ABOUT, width, Style::new()));
-    let (lacks, overview) = (&look.model.lacks, &look.model.overview);
+    let (setup, overview) = (&look.model.setup, &look.model.overview);
     rows.push(Line::default());
-    if lacks.config && overview.hold.is_none() {
+    if setup.needs_config && overview.hold.is_none() {
         rows.push(look.offer(Action::Init, " find this project's tests and write spinney.toml"));
     }
     rows.extend([
@@ -30,8 +30,8 @@ pub fn draw(frame: &mut Frame, area: Rect, look: &Look) {
         Line::default(),
     ]);
     let mut notices = side::notices(width, look);
-    let base = lacks.base.as_ref().filter(|_| overview.base.is_none());
-    for lack in base.into_iter().chain(&lacks.agent).chain(&lacks.chores) {
+    let base = setup.base_problem.as_ref().filter(|_| overview.base.is_none());
+    for lack in base.into_iter().chain(&setup.agent_problem).chain(&look.model.setup_notes) {
         notices.extend(wrap(lack, width, look.theme.attention));
     }
     if notices.is_empty() {

@@ -5,10 +5,10 @@ use ratatui::text::{Line, Span};
 
 use super::turns::Turns;
 use super::{Loaded, ReviewScreen};
-use crate::checkpoint::Since;
 use crate::glyph::ELLIPSIS;
 use crate::protocol::client;
 use crate::protocol::daemon::{NoteLook, Rewind, Target};
+use crate::session::checkpoints::Since;
 use crate::text;
 use crate::tui::actions::Action;
 use crate::tui::commands::{ask_and_report, report};

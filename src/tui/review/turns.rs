@@ -7,11 +7,11 @@ use ratatui::style::Style;
 use ratatui::text::Line;
 
 use super::Loaded;
-use crate::checkpoint::Checkpoint;
 use crate::git::TreeId;
 use crate::glyph::ELLIPSIS;
 use crate::protocol::client;
 use crate::protocol::daemon::{GetCheckpoints, Target};
+use crate::session::checkpoints::Checkpoint;
 use crate::session::view::State;
 use crate::tui::actions::Action;
 use crate::tui::jobs::{Jobs, Task};

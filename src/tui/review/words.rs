@@ -2,10 +2,9 @@
 
 use std::ops::Range;
 
-use similar::{Algorithm, DiffTag, capture_diff_slices};
-
 use super::outline::{blocks, code};
 use super::syntax::LONGEST_LINE;
+use crate::diff;
 use crate::session::changes::Line;
 
 /// How many lines from the opposite one a line's counterpart may be.
@@ -60,15 +59,17 @@ fn compare(own: &str, other: &str) -> Option<(f32, Vec<Range<usize>>)> {
         return None;
     }
     let own_words = words(own);
-    let (mut at, mut shared, mut changed) = (0, 0, Vec::<Range<usize>>::new());
-    for step in capture_diff_slices(Algorithm::Myers, &own_words, &words(other)) {
-        let start = at;
-        at += own_words[step.old_range()].iter().map(|word| word.len()).sum::<usize>();
+    let one_a_line =
+        |words: &[&str]| words.iter().flat_map(|word| [word, "\n"]).collect::<String>();
+    let edits = diff::lines(&one_a_line(&own_words), &one_a_line(&words(other))).ok()?;
+    let offset = |word: usize| own_words[..word].iter().map(|word| word.len()).sum::<usize>();
+    let (mut shared, mut changed) = (ink(own), Vec::<Range<usize>>::new());
+    for edit in edits.iter().filter(|edit| !edit.old.is_empty()) {
+        let (start, end) = (offset(edit.old.start), offset(edit.old.end));
+        shared -= ink(&own[start..end]);
         match changed.last_mut() {
-            _ if step.tag() == DiffTag::Equal => shared += ink(&own[start..at]),
-            _ if start == at => {}
-            Some(last) if ink(&own[last.end..start]) == 0 => last.end = at,
-            _ => changed.push(start..at),
+            Some(last) if ink(&own[last.end..start]) == 0 => last.end = end,
+            _ => changed.push(start..end),
         }
     }
     let likeness = (2 * shared + 1) as f32 / (ink(own) + ink(other) + 1) as f32;

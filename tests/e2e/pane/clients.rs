@@ -55,6 +55,8 @@ fn a_later_hidden_pane_answers_with_the_colours_of_the_terminal() {
     terminal.type_text("\x1b]10;rgb:11/22/33\x07\x1b]11;rgb:ffff/fafa/f0f0\x1b\\$");
     first.wait_for("$");
     assert_eq!(first.text(), "ready$\n");
+    let is_saved = |name| first.launch.socket.with_file_name(name).exists();
+    eventually("the colours are saved", || is_saved("foreground") && is_saved("background"));
     let script = r"stty raw -echo; printf '\033]10;?\007\033]11;?\007'; cat -v";
     let later = Pane::run_with(script, |it| it.socket = first.launch.socket.with_file_name("next"));
     later.wait_for("^[]10;rgb:1111/2222/3333^G^[]11;rgb:ffff/fafa/f0f0^G");

@@ -7,9 +7,12 @@ use std::sync::{Arc, Mutex};
 use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
 use serde_json::{Value, json};
+use spinney::git;
 use spinney::project::Project;
 use spinney::protocol::daemon::{Answer, IssueList, Request, Review, VERSION};
+use spinney::protocol::output::LogTail;
 use spinney::protocol::overview::Overview;
+use spinney::protocol::repository::SetupStatus;
 use spinney::protocol::wire;
 use spinney::session::view::SessionView;
 
@@ -61,7 +64,7 @@ impl Stage {
         let stage = Self { repo, shared: Arc::new(Mutex::new(shared)) };
         let shared = stage.shared.clone();
         std::thread::spawn(move || {
-            listener.incoming().for_each(|client| _ = serve(client.unwrap(), &shared))
+            listener.incoming().for_each(|client| _ = serve(client.unwrap(), &project, &shared))
         });
         stage
     }
@@ -105,7 +108,7 @@ impl Stage {
     }
 }
 
-fn serve(mut client: UnixStream, shared: &Mutex<Shared>) -> anyhow::Result<()> {
+fn serve(mut client: UnixStream, project: &Project, shared: &Mutex<Shared>) -> anyhow::Result<()> {
     client.write_all(&wire::greeting(VERSION))?;
     client.read_exact(&mut [0; wire::GREETING_LEN])?;
     let Some(request) = wire::receive(&mut client)? else { return Ok(()) };
@@ -118,7 +121,14 @@ fn serve(mut client: UnixStream, shared: &Mutex<Shared>) -> anyhow::Result<()> {
             shared.watchers.push(client);
             Ok(())
         }
-        Request::SetPaneSize(_) => answer(&mut client, ()),
+        Request::SetPaneSize(_) | Request::RestorePaneSocket(_) => answer(&mut client, ()),
+        Request::GetTheme(_) | Request::GetSavedScreen(_) => answer(&mut client, None::<()>),
+        Request::GetPaneHistory(_) => answer(&mut client, ""),
+        Request::GetLog(_) => answer(&mut client, LogTail::default()),
+        Request::GetBranches(_) => answer(&mut client, git::branches(&project.git_dir)?),
+        Request::GetSetupStatus(_) => answer(&mut client, SetupStatus::default()),
+        Request::GetDefaultAgent(_) => answer(&mut client, shared.overview.agents.first()),
+        Request::GetUndecidedDatabases(_) => answer(&mut client, None::<()>),
         Request::NoteLook(_) => answer(&mut client, false),
         Request::GetIssueBody(wanted) => {
             let issue = issues().issues.into_iter().find(|issue| issue.id == wanted.id);
