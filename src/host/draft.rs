@@ -3,7 +3,7 @@
 use crate::protocol::pane::Intent;
 use crate::text;
 
-/// Past this, erasing cannot be expected to empty the line anyway.
+/// The longest draft that is tracked. Erasing cannot be expected to empty a longer one.
 const LONGEST_DRAFT: usize = 64 << 10;
 /// What a terminal in canonical mode holds of one line, without its end.
 const LONGEST_LINE: usize = if cfg!(target_os = "linux") { 4094 } else { 1022 };

@@ -18,7 +18,7 @@ use crate::protocol::host::PaneSize;
 use crate::protocol::pane::{Cursor, Frame, Modes, Mouse, clipboard_sequence};
 
 /// How long a synchronised update may stay open. Generous, since a busy machine must not tear one.
-const SYNC_PATIENCE: Duration = Duration::from_secs(1);
+const SYNC_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// What output asked for, apart from changes to the screen.
 #[derive(Default)]
@@ -35,7 +35,7 @@ struct SyncDeadline(Option<Instant>);
 
 impl Timeout for SyncDeadline {
     fn set_timeout(&mut self, _: Duration) {
-        self.0 = Some(Instant::now() + SYNC_PATIENCE);
+        self.0 = Some(Instant::now() + SYNC_TIMEOUT);
     }
 
     fn clear_timeout(&mut self) {
@@ -59,7 +59,7 @@ pub struct Emulator {
 }
 
 /// The nearest size that a pane can have.
-pub fn possible(size: PaneSize) -> PaneSize {
+pub fn clamp_size(size: PaneSize) -> PaneSize {
     PaneSize { columns: size.columns.clamp(2, 1000), rows: size.rows.clamp(1, 500) }
 }
 
@@ -202,7 +202,7 @@ impl Emulator {
     }
 }
 
-/// xterm's palette, light on dark. For what no client has told.
+/// xterm's palette, light on dark, for the colours that no client has reported.
 fn default_color(index: usize) -> Rgb {
     let grey = |level: usize| [level; 3];
     let [r, g, b] = match index {

@@ -5,7 +5,7 @@ use std::mem::discriminant;
 
 use crate::session::host_event::{HostEvent, Numbered};
 
-/// A longer backlog is thinned out.
+/// Past this many events, those that later ones replace are dropped.
 const LONGEST: usize = 1024;
 /// How many of the newest events are then kept as they are, and how many older ones at most.
 const KEPT: usize = LONGEST / 4;
@@ -31,7 +31,7 @@ impl Events {
         self.last += 1;
         self.backlog.push_back(Numbered { number: self.last, moment: self.moment, event });
         if self.last.is_multiple_of(KEPT as u64) && self.backlog.len() > LONGEST {
-            self.thin_out();
+            self.compact();
         }
     }
 
@@ -44,7 +44,7 @@ impl Events {
     }
 
     /// Drops older events that a later one of the same kind, or status record, replaces.
-    fn thin_out(&mut self) {
+    fn compact(&mut self) {
         let mut seen = HashSet::new();
         let mut kept = VecDeque::new();
         for numbered in self.backlog.iter().rev() {

@@ -49,7 +49,7 @@ pub(super) struct History {
     buffer: String,
     /// How many lines this run has added.
     pub added: u64,
-    /// How many of the newest lines lead up to the screen's first row.
+    /// How many of the newest lines may return to the screen when it grows.
     leading: usize,
     saving: Option<JoinHandle<()>>,
 }
@@ -66,7 +66,7 @@ impl History {
     }
 
     /// Moves the screen that an earlier run left into the lines.
-    pub fn absorb_screen(&mut self) {
+    pub fn append_saved_screen(&mut self) {
         let rows = read_screen(&self.dir).unwrap_or_default().rows;
         let used = rows.iter().rposition(|(_, row)| !row.is_empty()).map_or(0, |last| last + 1);
         self.buffer.extend(rows[..used].iter().flat_map(|(_, row)| [row, "\n"]));
@@ -84,7 +84,7 @@ impl History {
         }
     }
 
-    /// The screen starts afresh, so no line so far returns to it.
+    /// Keeps the lines so far from returning to the screen, as after the screen was cleared.
     pub fn seal(&mut self) {
         self.leading = 0;
     }

@@ -116,8 +116,8 @@ pub fn connect_viewer(socket: &Path, timeout: Option<Duration>) -> Result<Option
     connect_as(Role::Viewer, socket, timeout)
 }
 
-fn connect_as(role: Role, socket: &Path, patience: Option<Duration>) -> Result<Option<UnixStream>> {
-    let stream = wire::connect_within(socket, VERSION, patience)?;
+fn connect_as(role: Role, socket: &Path, timeout: Option<Duration>) -> Result<Option<UnixStream>> {
+    let stream = wire::connect_within(socket, VERSION, timeout)?;
     // Sending fails only if the host has just gone.
     Ok(stream.and_then(|mut stream| wire::send(&mut stream, &role).ok().map(|()| stream)))
 }

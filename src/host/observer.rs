@@ -1,4 +1,4 @@
-//! Watches the screen for the launch's phrases and for stillness.
+//! Watches the screen for the phrases of the agent's profile, and for a pause in its output.
 
 use std::time::{Duration, Instant};
 
@@ -7,7 +7,7 @@ use super::events::Events;
 use crate::session::host_event::HostEvent;
 
 /// A screen that keeps changing is read this often.
-const PACE: Duration = Duration::from_millis(100);
+const INTERVAL: Duration = Duration::from_millis(100);
 
 pub struct Observer {
     phrases: Vec<String>,
@@ -16,9 +16,9 @@ pub struct Observer {
     showing: Vec<String>,
     /// The text and the count of lines that scrolled away, since a screen can scroll and look alike.
     content: (String, u64),
-    has_news: bool,
-    looked: Instant,
-    /// `None` once stillness was reported.
+    has_output: bool,
+    scanned_at: Instant,
+    /// When the screen last changed, or `None` once the pause since then has been reported.
     changed: Option<Instant>,
 }
 
@@ -31,8 +31,8 @@ impl Observer {
             quiet_after,
             showing: Vec::new(),
             content: Default::default(),
-            has_news: false,
-            looked: now,
+            has_output: false,
+            scanned_at: now,
             changed: Some(now),
         }
     }
@@ -44,23 +44,23 @@ impl Observer {
     }
 
     pub fn note_output(&mut self) {
-        self.has_news =
+        self.has_output =
             self.quiet_after.is_some() || (self.needs_phrases && !self.phrases.is_empty());
     }
 
-    /// When [`Self::look`] is next due.
+    /// When [`Self::scan`] is next due.
     pub fn deadline(&self) -> Option<Instant> {
-        if self.has_news { Some(self.looked + PACE) } else { self.quiet_at() }
+        if self.has_output { Some(self.scanned_at + INTERVAL) } else { self.quiet_at() }
     }
 
     fn quiet_at(&self) -> Option<Instant> {
         self.changed?.checked_add(self.quiet_after?)
     }
 
-    pub fn look(&mut self, emulator: &mut Emulator, events: &mut Events) {
+    pub fn scan(&mut self, emulator: &mut Emulator, events: &mut Events) {
         let now = Instant::now();
-        if std::mem::take(&mut self.has_news) {
-            self.looked = now;
+        if std::mem::take(&mut self.has_output) {
+            self.scanned_at = now;
             let content = (emulator.text(), emulator.history().added);
             if content != self.content && self.changed.replace(now).is_none() {
                 events.push(HostEvent::Quiet(false));
@@ -78,7 +78,7 @@ impl Observer {
         }
     }
 
-    /// Each as often as it shows. Spacing does not count, since programs break their own lines.
+    /// The phrases in `texts`, once for each match. Spacing is ignored, as programs wrap lines.
     fn phrases_in(&self, texts: [&str; 2]) -> Vec<String> {
         // Most screens lack a word of every phrase, which is quick to see.
         let shows = |word: &str| texts.iter().any(|text| text.contains(word));

@@ -8,7 +8,7 @@ use rustix::process::Signal;
 
 use crate::process::tree::{self, Identity, Marker};
 
-/// Between SIGHUP and SIGKILL.
+/// How long a program gets between SIGHUP and SIGKILL.
 pub const GRACE: Duration = Duration::from_secs(2);
 
 /// A file that holds a run's marker, from when its host listens until its processes have gone.
@@ -19,12 +19,12 @@ impl Run {
         Self(history.join("run"))
     }
 
-    /// A full disk is no reason to refuse a pane.
+    /// Records the marker if it can, since a full disk is no reason to refuse a pane.
     pub fn begin(&self, marker: &Marker) {
         let _ = serde_json::to_vec(marker).map(|text| fs::write(&self.0, text));
     }
 
-    /// For a program whose marker cannot be read.
+    /// Records the program's pid too, in case its environment and so its marker cannot be read.
     pub fn note_program(&self, marker: &Marker, pid: u32) {
         let note = serde_json::to_vec(&(marker, Identity::of_pid(pid)));
         let _ = note.map(|text| fs::write(self.0.with_extension("program"), text));

@@ -33,10 +33,10 @@ use crate::session::host_event::{Exit, HostEvent};
 
 /// The saved screen is at most this much older than the real one.
 const SAVE_DELAY: Duration = Duration::from_secs(2);
-/// For a host whose program has ended, and that waits for a daemon.
-const BETWEEN_LOOKS_FOR_FOLDER: Duration = Duration::from_secs(5);
+/// How often a host that waits for a daemon after its program's end checks that its folder exists.
+const FOLDER_CHECK_INTERVAL: Duration = Duration::from_secs(5);
 /// How many reads of a flood are parsed before keys and viewers get their turn.
-const READS_PER_TURN: usize = 8;
+const READS_PER_POLL: usize = 8;
 /// A shorter read has emptied the PTY, so the echo of a key goes out without a second read.
 const LONGEST_ECHO: usize = 256;
 /// Enough to empty a PTY, and an end if something that escaped still writes to it.
@@ -51,7 +51,7 @@ enum Phase {
 }
 
 pub struct Server {
-    /// Its size is the one to which the pane returns when no viewer borrows it.
+    /// The pane returns to `launch.size` when no viewer borrows another size.
     launch: Launch,
     phase: Phase,
     program: Program,
@@ -63,46 +63,46 @@ pub struct Server {
     listener: UnixListener,
     _presence: File,
     /// Connections that have not said what they are.
-    newcomers: Vec<Connection>,
-    /// With the number of the last event that it was sent.
+    unidentified: Vec<Connection>,
+    /// The daemon's connection, with the number of the last event that it was sent.
     daemon: Option<(Connection, u64)>,
     viewers: Vec<Viewer>,
-    /// Signals and threads write to `alarm` to make `woken` readable.
-    alarm: Arc<UnixStream>,
+    /// Signals and threads write to `waker` to make `woken` readable.
+    waker: Arc<UnixStream>,
     woken: UnixStream,
     must_quit: Arc<AtomicBool>,
-    is_summoned: Arc<AtomicBool>,
+    got_sigcont: Arc<AtomicBool>,
     is_disowned: bool,
     save_at: Option<Instant>,
     wake_program_at: Option<Instant>,
-    /// A message lacks its Enter. The wait for it begins with the program's next output.
+    /// Set while a typed message still needs its Enter. The delay starts at the next output.
     enter_delay: Option<Duration>,
     enter_at: Option<Instant>,
 }
 
 impl Server {
     pub fn start(launch: Launch) -> Result<Self> {
-        let (alarm, woken) = UnixStream::pair()?;
+        let (waker, woken) = UnixStream::pair()?;
         woken.set_nonblocking(true)?;
         let must_quit = Arc::<AtomicBool>::default();
         for signal in [SIGTERM, SIGHUP, SIGINT] {
             signal_hook::flag::register(signal, must_quit.clone())?;
         }
-        let is_summoned = Arc::<AtomicBool>::default();
-        signal_hook::flag::register(SIGCONT, is_summoned.clone())?;
+        let got_sigcont = Arc::<AtomicBool>::default();
+        signal_hook::flag::register(SIGCONT, got_sigcont.clone())?;
         for signal in [SIGTERM, SIGHUP, SIGINT, SIGCHLD, SIGCONT] {
-            signal_hook::low_level::pipe::register(signal, alarm.try_clone()?)?;
+            signal_hook::low_level::pipe::register(signal, waker.try_clone()?)?;
         }
         files::create_private_dir(&launch.history)?;
         let (listener, _presence) = claim_socket(&launch)?;
         Run::in_dir(&launch.history).begin(&launch.marker);
-        let size = emulator::possible(launch.size);
+        let size = emulator::clamp_size(launch.size);
         let started = History::open(&launch.history)
             .and_then(|history| Ok((history, Program::start(&launch, size)?)));
         let (mut history, program) =
             started.inspect_err(|_| drop(fs::remove_file(&launch.socket)))?;
         Run::in_dir(&launch.history).note_program(&launch.marker, program.pid());
-        history.absorb_screen();
+        history.append_saved_screen();
         let mut emulator = Emulator::new(size, history);
         emulator.socket_dir = launch.socket.parent().map(Into::into);
         Ok(Self {
@@ -115,13 +115,13 @@ impl Server {
             delivered: HashSet::new(),
             listener,
             _presence,
-            newcomers: Vec::new(),
+            unidentified: Vec::new(),
             daemon: None,
             viewers: Vec::new(),
-            alarm: Arc::new(alarm),
+            waker: Arc::new(waker),
             woken,
             must_quit,
-            is_summoned,
+            got_sigcont,
             is_disowned: false,
             save_at: None,
             wake_program_at: None,
@@ -148,30 +148,31 @@ impl Server {
                 self.program.flush();
                 let awaits_echo = self.viewers.iter().any(Viewer::awaits_echo);
                 let least = if awaits_echo { LONGEST_ECHO } else { 1 };
-                self.read_output(&mut scratch, READS_PER_TURN, least);
+                self.read_output(&mut scratch, READS_PER_POLL, least);
             }
             if ready.has(Some(&self.woken)) {
                 let _ = self.woken.read(&mut scratch);
-                self.follow_program(&mut scratch);
+                self.check_program(&mut scratch);
                 self.keep_listening();
             }
             self.read_peers(&ready, &mut scratch);
-            self.meet_deadlines();
-            self.tell_daemon();
+            self.run_due_timers();
+            self.send_events();
             if self.has_ended() && (self.events.is_empty() || !self.expects_daemon()) {
                 return Ok(());
             }
-            // Last, so that a successor finds this host gone once its exit is acknowledged.
+            // Accepting comes last, so that a new host finds this one gone after its exit is stored.
             if ready.has(Some(&self.listener)) {
                 let accepted = self.listener.accept().ok();
-                self.newcomers.extend(accepted.and_then(|(new, _)| Connection::accept(new).ok()));
+                self.unidentified
+                    .extend(accepted.and_then(|(new, _)| Connection::accept(new).ok()));
             }
         }
     }
 
     /// Puts the socket back if a cleaner has removed it. If that fails, the next signal tries again.
     fn keep_listening(&mut self) {
-        if self.is_summoned.swap(false, Ordering::SeqCst)
+        if self.got_sigcont.swap(false, Ordering::SeqCst)
             && !self.launch.socket.exists()
             && let Ok(listener) = wire::listen_without_blocking(&self.launch.socket)
         {
@@ -183,7 +184,7 @@ impl Server {
         matches!(self.phase, Phase::Ended)
     }
 
-    /// No daemon looks for a host whose folder has gone.
+    /// Whether a daemon may still come for the events. None looks for a host whose folder has gone.
     fn expects_daemon(&self) -> bool {
         !self.is_disowned && !self.is_quitting() && self.launch.history.exists()
     }
@@ -198,11 +199,11 @@ impl Server {
             PollFd::new(&self.listener, PollFlags::IN),
         ];
         watched.extend(self.connections().map(Connection::poll_fd));
-        let mut deadline = Some(Instant::now() + BETWEEN_LOOKS_FOR_FOLDER);
+        let mut deadline = Some(Instant::now() + FOLDER_CHECK_INTERVAL);
         if !self.has_ended() {
             watched.extend(self.program.poll_fd());
-            let (sync, look) = (self.emulator.sync_deadline(), self.observer.deadline());
-            let own = [self.save_at, self.wake_program_at, self.enter_at, sync, look];
+            let (sync, scan) = (self.emulator.sync_deadline(), self.observer.deadline());
+            let own = [self.save_at, self.wake_program_at, self.enter_at, sync, scan];
             deadline = self.viewers.iter().map(Viewer::deadline).chain(own).flatten().min();
         }
         let timeout = deadline.map(|time| time.saturating_duration_since(Instant::now()));
@@ -245,7 +246,7 @@ impl Server {
         self.save_at.get_or_insert_with(|| Instant::now() + SAVE_DELAY);
     }
 
-    fn meet_deadlines(&mut self) {
+    fn run_due_timers(&mut self) {
         if self.has_ended() {
             return;
         }
@@ -261,7 +262,7 @@ impl Server {
             viewer.show(self.emulator.frame());
         }
         if is_due(self.observer.deadline()) {
-            self.observer.look(&mut self.emulator, &mut self.events);
+            self.observer.scan(&mut self.emulator, &mut self.events);
         }
         if is_due(self.enter_at) {
             self.enter_at = None;
@@ -281,7 +282,7 @@ impl Server {
         }
     }
 
-    fn follow_program(&mut self, scratch: &mut [u8]) {
+    fn check_program(&mut self, scratch: &mut [u8]) {
         let code = self.program.exit_code();
         match &self.phase {
             Phase::Running if code.is_some() || self.is_quitting() => self.end_processes(),
@@ -293,19 +294,19 @@ impl Server {
         }
     }
 
-    /// On a thread, since a program that is asked to stop may print and query before it does.
+    /// Ends the program on a thread, since it may print and query the terminal as it stops.
     fn end_processes(&mut self) {
         if !matches!(self.phase, Phase::Running) {
             return;
         }
         let gone = Arc::<AtomicBool>::default();
         self.phase = Phase::Ending(gone.clone());
-        let (marker, alarm) = (self.launch.marker.clone(), self.alarm.clone());
+        let (marker, waker) = (self.launch.marker.clone(), self.waker.clone());
         let run = Run::in_dir(&self.launch.history);
         std::thread::spawn(move || {
             run.end(&marker, Some(std::process::id()));
             gone.store(true, Ordering::SeqCst);
-            let _ = (&*alarm).write(&[0]);
+            let _ = (&*waker).write(&[0]);
         });
     }
 

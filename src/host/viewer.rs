@@ -8,7 +8,7 @@ use crate::protocol::host::PaneSize;
 use crate::protocol::pane::Frame;
 
 /// The least time between frames, while output streams.
-const PACE: Duration = Duration::from_millis(12);
+const INTERVAL: Duration = Duration::from_millis(12);
 /// Frames that skip the wait after a key: its echo may come in pieces, or behind other output.
 const FRAMES_AFTER_INPUT: u8 = 3;
 
@@ -17,12 +17,12 @@ pub struct Viewer {
     pub borrowed_size: Option<PaneSize>,
     /// When its user last typed or chose a size. The latest viewer decides the size.
     pub used: Option<Instant>,
-    /// It has taken the last frame.
+    /// The viewer has acknowledged the last frame.
     pub is_ready: bool,
     shown: Option<Frame>,
     is_behind: bool,
     sent: Instant,
-    prompt_frames: u8,
+    immediate_frames: u8,
     bell: bool,
     copy: Option<String>,
 }
@@ -37,7 +37,7 @@ impl Viewer {
             shown: None,
             is_behind: true,
             sent: Instant::now(),
-            prompt_frames: FRAMES_AFTER_INPUT,
+            immediate_frames: FRAMES_AFTER_INPUT,
             bell: false,
             copy: None,
         }
@@ -52,25 +52,25 @@ impl Viewer {
     }
 
     pub fn note_input(&mut self) {
-        self.prompt_frames = FRAMES_AFTER_INPUT;
+        self.immediate_frames = FRAMES_AFTER_INPUT;
     }
 
     pub fn awaits_echo(&self) -> bool {
-        self.prompt_frames > 0
+        self.immediate_frames > 0
     }
 
     /// When its next frame is due.
     pub fn deadline(&self) -> Option<Instant> {
-        let wait = if self.awaits_echo() { Duration::ZERO } else { PACE };
+        let wait = if self.awaits_echo() { Duration::ZERO } else { INTERVAL };
         let can_send = self.is_ready && !self.connection.is_backed_up();
         (self.is_behind && can_send).then(|| self.sent + wait)
     }
 
-    /// Sends the part of `screen` that it lacks.
+    /// Sends the rows of `screen` that the viewer does not have yet.
     pub fn show(&mut self, screen: Frame) {
         self.is_behind = false;
         self.sent = Instant::now();
-        self.prompt_frames = self.prompt_frames.saturating_sub(1);
+        self.immediate_frames = self.immediate_frames.saturating_sub(1);
         let mut terminal_output = self.copy.take().unwrap_or_default();
         terminal_output.extend(std::mem::take(&mut self.bell).then_some('\x07'));
         if terminal_output.is_empty() && self.shown.as_ref() == Some(&screen) {

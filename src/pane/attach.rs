@@ -9,7 +9,7 @@ use super::terminal::usable_size;
 use super::{PaneSource, Terminal, Viewer, is_leave_key};
 use crate::protocol::host::PaneSize;
 
-enum News {
+enum LoopEvent {
     Pane,
     Resized,
     Left,
@@ -18,9 +18,9 @@ enum News {
 /// Shows the pane until Ctrl+Q or the program's end, which does not cut history mode short.
 /// The pane then has its former size again.
 pub fn attach(source: Arc<dyn PaneSource>, in_history: bool) -> Result<()> {
-    let (from_user, news) = mpsc::channel();
+    let (from_user, events) = mpsc::channel();
     let from_pane = from_user.clone();
-    let viewer = Viewer::connect(source.clone(), move || drop(from_pane.send(News::Pane)))?;
+    let viewer = Viewer::connect(source.clone(), move || drop(from_pane.send(LoopEvent::Pane)))?;
     let viewer = Arc::new(viewer);
     viewer.borrow_size(usable_size()?);
     if in_history {
@@ -32,11 +32,11 @@ pub fn attach(source: Arc<dyn PaneSource>, in_history: bool) -> Result<()> {
     viewer.borrow_size(terminal.size()?);
     while viewer.is_live() || viewer.is_in_history() {
         let (mut must_draw, mut is_resized) = (false, false);
-        for item in news.recv().into_iter().chain(news.try_iter()) {
+        for item in events.recv().into_iter().chain(events.try_iter()) {
             match item {
-                News::Pane => must_draw = true,
-                News::Resized => (must_draw, is_resized) = (true, true),
-                News::Left => return Ok(()),
+                LoopEvent::Pane => must_draw = true,
+                LoopEvent::Resized => (must_draw, is_resized) = (true, true),
+                LoopEvent::Left => return Ok(()),
             }
         }
         if must_draw {
@@ -62,18 +62,18 @@ pub fn attach(source: Arc<dyn PaneSource>, in_history: bool) -> Result<()> {
 }
 
 /// Runs on the thread that reads the terminal, so that a key waits for no other.
-fn pass_input(viewer: Arc<Viewer>, news: mpsc::Sender<News>) -> impl FnMut(Option<Event>) {
+fn pass_input(viewer: Arc<Viewer>, events: mpsc::Sender<LoopEvent>) -> impl FnMut(Option<Event>) {
     let mut has_left = false;
     move |event| match event.filter(|it| !matches!(it, Event::Key(key) if is_leave_key(key))) {
         _ if has_left => {}
         Some(Event::Resize(columns, rows)) => {
             viewer.borrow_size(PaneSize { columns, rows });
-            _ = news.send(News::Resized);
+            _ = events.send(LoopEvent::Resized);
         }
         Some(event) => viewer.input(event),
         None => {
             has_left = true;
-            _ = news.send(News::Left);
+            _ = events.send(LoopEvent::Left);
         }
     }
 }

@@ -22,9 +22,9 @@ const ANSWER_START: &[u8] = b"\x1b]1";
 const PASTE_START: &[u8] = b"\x1b[200~";
 const PASTE_END: &[u8] = b"\x1b[201~";
 /// How long the rest of a sequence may take to follow its start, as over a slow link.
-const SEQUENCE_PATIENCE: Timespec = Timespec { tv_sec: 0, tv_nsec: 250_000_000 };
+const SEQUENCE_TIMEOUT: Timespec = Timespec { tv_sec: 0, tv_nsec: 250_000_000 };
 /// The same after a lone ESC, which is usually the Esc key.
-const ESCAPE_PATIENCE: Timespec = Timespec { tv_sec: 0, tv_nsec: 5_000_000 };
+const ESCAPE_TIMEOUT: Timespec = Timespec { tv_sec: 0, tv_nsec: 5_000_000 };
 
 pub struct Reader {
     stop: UnixStream,
@@ -65,7 +65,7 @@ impl Drop for Reader {
     }
 }
 
-/// True if it ended because the reader was dropped.
+/// Reads events until the terminal closes or a stop comes. True if the reader was dropped.
 fn read(
     mut stopped: &UnixStream,
     mut resized: &UnixStream,
@@ -77,9 +77,9 @@ fn read(
     let mut buffer = [0; 4096];
     loop {
         let watched = [stopped.as_fd(), resized.as_fd(), stdin.as_fd()];
-        let [stop, resize, input] = retry_on_intr(|| readable(watched, decoder.patience()))?;
+        let [stop, resize, input] = retry_on_intr(|| readable(watched, decoder.timeout()))?;
         if !(stop || resize || input) {
-            decoder.give_up().into_iter().for_each(&mut *emit);
+            decoder.on_timeout().into_iter().for_each(&mut *emit);
         }
         if stop {
             return Ok(stopped.read(&mut buffer)? == 0);
@@ -105,14 +105,14 @@ fn read(
 /// Waits until one of `files` can be read. On macOS `poll` refuses `/dev/tty`, and `select` does not.
 fn readable<const N: usize>(
     files: [BorrowedFd; N],
-    patience: Option<&Timespec>,
+    timeout: Option<&Timespec>,
 ) -> rustix::io::Result<[bool; N]> {
     let numbers = files.map(|file| file.as_raw_fd());
     let bound = numbers.iter().max().map_or(0, |highest| highest + 1);
     let mut set = vec![FdSetElement::default(); fd_set_num_elements(N, bound)];
     numbers.iter().for_each(|number| fd_set_insert(&mut set, *number));
     // SAFETY: the set holds only `files`, which are borrowed and so stay open.
-    unsafe { select(bound, Some(&mut set), None, None, patience) }?;
+    unsafe { select(bound, Some(&mut set), None, None, timeout) }?;
     Ok(numbers.map(|number| FdSetIter::new(&set).any(|ready| ready == number)))
 }
 
@@ -148,17 +148,17 @@ impl Decoder {
         terminput_crossterm::to_crossterm(event.ok()?).ok()
     }
 
-    fn patience(&self) -> Option<&'static Timespec> {
+    fn timeout(&self) -> Option<&'static Timespec> {
         match self.0[..] {
             [] => None,
-            [ESC] => Some(&ESCAPE_PATIENCE),
+            [ESC] => Some(&ESCAPE_TIMEOUT),
             _ if self.0.starts_with(PASTE_START) => None,
-            _ => Some(&SEQUENCE_PATIENCE),
+            _ => Some(&SEQUENCE_TIMEOUT),
         }
     }
 
-    /// The key that only looked like the start of a sequence.
-    fn give_up(&mut self) -> Option<Event> {
+    /// After a time-out, the key whose bytes only looked like the start of a sequence.
+    fn on_timeout(&mut self) -> Option<Event> {
         let key = match std::mem::take(&mut self.0)[..] {
             [ESC] => KeyCode::Esc.into(),
             [ESC, c @ ..0x80] => KeyEvent::new(KeyCode::Char(c.into()), KeyModifiers::ALT),

@@ -33,7 +33,7 @@ pub fn encode(event: &Event, modes: Modes) -> Option<Input> {
         Event::Paste(text) => Some(paste(text, modes)),
         Event::Mouse(mouse) => mouse_bytes(*mouse, modes).map(other),
         Event::FocusGained | Event::FocusLost if modes.focus => {
-            by_library(event.clone(), Encoding::Xterm).map(other)
+            encode_with_terminput(event.clone(), Encoding::Xterm).map(other)
         }
         _ => None,
     }
@@ -70,7 +70,7 @@ fn key_bytes(key: KeyEvent, modes: Modes) -> Option<Vec<u8>> {
     if needs_kitty && modes.kitty & (KITTY_DISAMBIGUATE | KITTY_ALL_KEYS) != 0 {
         // terminput numbers the flags from 2.
         let flags = KittyFlags::from_bits_truncate(modes.kitty << 1);
-        return by_library(Event::Key(key), Encoding::Kitty(flags));
+        return encode_with_terminput(Event::Key(key), Encoding::Kitty(flags));
     }
     if !(key.modifiers - SHIFT - CONTROL - ALT).is_empty() {
         return None;
@@ -81,7 +81,7 @@ fn key_bytes(key: KeyEvent, modes: Modes) -> Option<Vec<u8>> {
         let escape = key.modifiers.contains(ALT).then_some('\x1b');
         return Some(escape.into_iter().chain([c]).collect::<String>().into_bytes());
     }
-    let mut bytes = by_library(Event::Key(key), Encoding::Xterm)?;
+    let mut bytes = encode_with_terminput(Event::Key(key), Encoding::Xterm)?;
     if let [0x1b, kind @ b'[', b'A'..=b'D' | b'H' | b'F'] = &mut bytes[..]
         && modes.application_cursor
     {
@@ -101,7 +101,7 @@ fn control(c: char) -> char {
     }
 }
 
-fn by_library(event: Event, encoding: Encoding) -> Option<Vec<u8>> {
+fn encode_with_terminput(event: Event, encoding: Encoding) -> Option<Vec<u8>> {
     let mut buffer = [0; 64];
     let event = terminput_crossterm::to_terminput(event).ok()?;
     let length = event.encode(&mut buffer, encoding).ok()?;
@@ -158,7 +158,7 @@ fn mouse_bytes(mouse: MouseEvent, modes: Modes) -> Option<Vec<u8>> {
         return None;
     }
     if modes.sgr_mouse {
-        return by_library(Event::Mouse(mouse), Encoding::Xterm);
+        return encode_with_terminput(Event::Mouse(mouse), Encoding::Xterm);
     }
     let held = [(SHIFT, 4), (ALT, 8), (CONTROL, 16)];
     let held: u8 =

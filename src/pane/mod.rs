@@ -1,11 +1,11 @@
-//! The client's side of a pane: its picture, its keys, and the user's own terminal.
+//! The client's side of a pane: its screen, its keys, and the user's own terminal.
 
 mod attach;
 mod history;
 mod input;
 mod keys;
 mod outgoing;
-mod picture;
+mod screen;
 mod source;
 mod terminal;
 mod viewer;

@@ -19,14 +19,14 @@ const SMALL: usize = 512;
 pub struct Outgoing {
     /// `None` ends the connection, after what was sent before.
     queue: Mutex<Sender<Option<Vec<u8>>>>,
-    link: Arc<Link>,
+    socket: Arc<Socket>,
 }
 
 /// What waits for the connection, or for the host to read.
-pub struct Backlog(Receiver<Option<Vec<u8>>>, Arc<Link>);
+pub struct Backlog(Receiver<Option<Vec<u8>>>, Arc<Socket>);
 
 #[derive(Default)]
-struct Link {
+struct Socket {
     stream: OnceLock<UnixStream>,
     /// How many frames are queued or being written, which no other may overtake.
     unwritten: AtomicUsize,
@@ -34,20 +34,20 @@ struct Link {
 
 impl Outgoing {
     pub fn new() -> (Self, Backlog) {
-        let ((queue, queued), link) = (mpsc::channel(), Arc::<Link>::default());
-        (Self { queue: Mutex::new(queue), link: link.clone() }, Backlog(queued, link))
+        let ((queue, queued), socket) = (mpsc::channel(), Arc::<Socket>::default());
+        (Self { queue: Mutex::new(queue), socket: socket.clone() }, Backlog(queued, socket))
     }
 
     /// A paste too large for a frame is skipped; a host that has gone is the reader's to notice.
     pub fn send(&self, message: &FromViewer) {
         let (Ok(mut frame), Ok(queue)) = (wire::encode(message), self.queue.lock()) else { return };
-        let may_pass = frame.len() <= SMALL && self.link.unwritten.load(SeqCst) == 0;
-        if let Some(stream) = self.link.stream.get().filter(|_| may_pass) {
+        let may_pass = frame.len() <= SMALL && self.socket.unwritten.load(SeqCst) == 0;
+        if let Some(stream) = self.socket.stream.get().filter(|_| may_pass) {
             let sent = send_without_blocking(stream, &frame);
             frame.drain(..sent);
         }
         if !frame.is_empty() {
-            self.link.unwritten.fetch_add(1, SeqCst);
+            self.socket.unwritten.fetch_add(1, SeqCst);
             let _ = queue.send(Some(frame));
         }
     }
@@ -59,12 +59,12 @@ impl Outgoing {
 
 impl Backlog {
     pub fn write_to(self, stream: UnixStream) -> io::Result<()> {
-        let Self(queued, link) = self;
+        let Self(queued, socket) = self;
         let write = move || {
-            let mut stream = link.stream.get_or_init(|| stream);
+            let mut stream = socket.stream.get_or_init(|| stream);
             while let Ok(Some(frame)) = queued.recv() {
                 let _ = stream.write_all(&frame);
-                link.unwritten.fetch_sub(1, SeqCst);
+                socket.unwritten.fetch_sub(1, SeqCst);
             }
             let _ = stream.shutdown(Shutdown::Both);
         };

@@ -13,7 +13,7 @@ use ratatui::backend::{Backend, CrosstermBackend};
 use ratatui::buffer::Buffer;
 
 use super::input::Reader;
-use super::picture::Patch;
+use super::screen::Patch;
 use super::viewer::ViewerId;
 use super::{Viewer, lock};
 use crate::protocol::host::PaneSize;
@@ -21,7 +21,7 @@ use crate::protocol::host::PaneSize;
 /// Asks a terminal for its default foreground and background colours.
 const COLOR_QUERY: &[u8] = b"\x1b]10;?\x1b\\\x1b]11;?\x1b\\";
 
-static IS_TAKEN: AtomicBool = AtomicBool::new(false);
+static IS_RAW: AtomicBool = AtomicBool::new(false);
 
 type ColorListener = Arc<dyn Fn(String) + Send + Sync>;
 
@@ -31,7 +31,7 @@ pub struct Terminal {
     cursor_style: SetCursorStyle,
     color_listeners: Arc<Mutex<Vec<ColorListener>>>,
     _reader: Reader,
-    _taken: Taken,
+    _raw_mode: RawMode,
 }
 
 /// The drawing side of the terminal, which a viewer's thread shares with the terminal's owner.
@@ -51,7 +51,7 @@ impl Terminal {
     /// closes or the process is asked to end. It must not block.
     pub fn enter(on_input: impl FnMut(Option<Event>) + Send + 'static) -> Result<Self> {
         usable_size()?;
-        let taken = Taken::take()?;
+        let raw_mode = RawMode::take()?;
         // Under `NO_COLOR` crossterm writes a colour as a reset, which also ends bold and reverse.
         crossterm::style::force_color_output(true);
         let color_listeners = Arc::<Mutex<Vec<ColorListener>>>::default();
@@ -76,7 +76,7 @@ impl Terminal {
             cursor_style: SetCursorStyle::DefaultUserShape,
             color_listeners,
             _reader: Reader::start(on_input, on_answer)?,
-            _taken: taken,
+            _raw_mode: raw_mode,
         })
     }
 
@@ -204,22 +204,22 @@ impl Write for Batch {
     }
 }
 
-struct Taken;
+struct RawMode;
 
-impl Taken {
+impl RawMode {
     fn take() -> Result<Self> {
         static HOOK: Once = Once::new();
         HOOK.call_once(|| {
             // Before the message is printed, or it would vanish with the alternate screen.
             let report = std::panic::take_hook();
             std::panic::set_hook(Box::new(move |panic| {
-                give_back();
+                restore_terminal();
                 report(panic);
             }));
         });
         terminal::enable_raw_mode()?;
-        IS_TAKEN.store(true, Ordering::SeqCst);
-        let taken = Self;
+        IS_RAW.store(true, Ordering::SeqCst);
+        let raw_mode = Self;
         // A terminal without the kitty protocol ignores the request, so there is no need to ask.
         let keys = KeyboardEnhancementFlags::DISAMBIGUATE_ESCAPE_CODES;
         execute!(
@@ -231,18 +231,18 @@ impl Taken {
             event::EnableMouseCapture,
             event::PushKeyboardEnhancementFlags(keys),
         )?;
-        Ok(taken)
+        Ok(raw_mode)
     }
 }
 
-impl Drop for Taken {
+impl Drop for RawMode {
     fn drop(&mut self) {
-        give_back();
+        restore_terminal();
     }
 }
 
-fn give_back() {
-    if IS_TAKEN.swap(false, Ordering::SeqCst) {
+fn restore_terminal() {
+    if IS_RAW.swap(false, Ordering::SeqCst) {
         let _ = execute!(
             io::stdout(),
             event::PopKeyboardEnhancementFlags,

@@ -12,7 +12,7 @@ use ratatui::widgets::Widget;
 
 use super::history::{History, Text, WHEEL_LINES};
 use super::outgoing::{Backlog, Outgoing};
-use super::picture::{Patch, Picture};
+use super::screen::{Patch, Screen};
 use super::source::{HOST_TIMEOUT, PaneSource};
 use super::terminal::Output;
 use super::{keys, lock};
@@ -38,7 +38,7 @@ struct Shared {
 
 #[derive(Default)]
 struct State {
-    picture: Picture,
+    screen: Screen,
     is_live: bool,
     has_frame: bool,
     /// The host has sent the screen that the program left when it ended.
@@ -97,7 +97,7 @@ impl Viewer {
         let state = self.0.state();
         match &state.mode {
             Mode::History(history) => Some((history.cursor()?, SetCursorStyle::SteadyBlock)),
-            _ => state.picture.cursor().filter(|_| state.is_live),
+            _ => state.screen.cursor().filter(|_| state.is_live),
         }
     }
 
@@ -159,10 +159,10 @@ impl Widget for &Viewer {
         let state = &mut *self.0.state();
         match &mut state.mode {
             Mode::History(history) => {
-                state.picture.forget_drawn();
+                state.screen.forget_drawn();
                 history.draw(area, buffer);
             }
-            _ => state.picture.draw(area, buffer),
+            _ => state.screen.draw(area, buffer),
         }
     }
 }
@@ -192,7 +192,7 @@ impl Shared {
         if !state.is_live || !matches!(state.mode, Mode::Screen) {
             return None;
         }
-        state.picture.take_patch()
+        state.screen.take_patch()
     }
 
     /// Draws a small change, such as the echo of a key, without waiting for another thread to wake.
@@ -209,7 +209,7 @@ impl Shared {
         let stream = self.source.connect(Some(HOST_TIMEOUT)).or_else(|_| {
             // A stopped host may go on. Until then, its saved screen is the best there is.
             let saved = self.source.saved_screen().unwrap_or_default();
-            self.state().picture.apply(saved);
+            self.state().screen.apply(saved);
             self.wake();
             self.source.connect(None)
         });
@@ -236,7 +236,7 @@ impl Shared {
             state.terminal_output.extend(bell.as_bytes());
         }
         (state.has_frame, state.has_last_frame) = (true, frame.ended);
-        state.picture.apply(frame);
+        state.screen.apply(frame);
         self.replay(&mut state);
     }
 
@@ -253,40 +253,40 @@ impl Shared {
         let mut state = self.state();
         // A host that was killed saved an older screen than the one that it last sent.
         if let Some(saved) = saved.filter(|saved| saved.ended || !state.has_frame) {
-            state.picture.apply(saved);
+            state.screen.apply(saved);
         }
-        state.picture.modes = Default::default();
+        state.screen.modes = Default::default();
         state.is_live = false;
         self.replay(&mut state);
     }
 
-    /// `by_mouse` holds the events that opened it, if any did.
+    /// Begins history mode. `by_mouse` holds the mouse events that opened it, if any did.
     fn open_history(self: &Arc<Self>, state: &mut State, by_mouse: Vec<Event>) {
-        let (shared, is_glance) = (self.clone(), !by_mouse.is_empty());
-        let read = move || shared.read_history(is_glance);
+        let (shared, opened_by_mouse) = (self.clone(), !by_mouse.is_empty());
+        let read = move || shared.read_history(opened_by_mouse);
         if matches!(state.mode, Mode::Screen) && std::thread::Builder::new().spawn(read).is_ok() {
             state.mode = Mode::Opening(by_mouse);
         }
     }
 
-    fn read_history(self: &Arc<Self>, is_glance: bool) {
+    fn read_history(self: &Arc<Self>, opened_by_mouse: bool) {
         // A viewer that is still connecting has no screen to put below history.
         let began = std::time::Instant::now();
-        while self.state().picture.rows.is_empty()
+        while self.state().screen.rows.is_empty()
             && self.state().is_live
             && began.elapsed() < HOST_TIMEOUT
         {
             std::thread::sleep(std::time::Duration::from_millis(5));
         }
         let earlier = self.source.history();
-        let screen = self.state().picture.rows.clone();
+        let screen = self.state().screen.rows.clone();
         let mut rows: Vec<_> = earlier.iter().flat_map(|it| it.lines()).map(String::from).collect();
         let above = rows.len();
         rows.extend(screen);
         let text = Text::new(rows);
         let mut state = self.state();
-        let home = above + usize::from(state.picture.hidden_rows);
-        let mut history = History::new(text, home, state.picture.shown_size(), is_glance);
+        let home = above + usize::from(state.screen.hidden_rows);
+        let mut history = History::new(text, home, state.screen.shown_size(), opened_by_mouse);
         if let Err(error) = earlier {
             history.notify(format!("{error:#}"));
         }
@@ -298,7 +298,7 @@ impl Shared {
         self.wake();
     }
 
-    /// True if it changed the view.
+    /// Handles one event. True if the pane must be redrawn.
     fn input(self: &Arc<Self>, state: &mut State, event: Event) -> bool {
         let is_focus = matches!(event, Event::FocusGained | Event::FocusLost);
         if is_focus || matches!(event, Event::Key(_)) {
@@ -322,12 +322,12 @@ impl Shared {
     }
 
     fn pass_on(self: &Arc<Self>, state: &mut State, mut event: Event) {
-        let modes = state.picture.modes;
+        let modes = state.screen.modes;
         if let Event::Mouse(mouse) = &mut event {
             if modes.mouse == Mouse::Off {
                 return self.use_mouse(state, *mouse);
             }
-            mouse.row = mouse.row.saturating_add(state.picture.hidden_rows);
+            mouse.row = mouse.row.saturating_add(state.screen.hidden_rows);
         }
         keys::encode(&event, modes).into_iter().for_each(|it| self.send(FromViewer::Input(it)));
     }
@@ -335,7 +335,7 @@ impl Shared {
     /// What a terminal does with a mouse that the program does not want.
     fn use_mouse(self: &Arc<Self>, state: &mut State, mouse: MouseEvent) {
         use MouseEventKind::{Down, Drag, ScrollDown, ScrollUp};
-        let modes = state.picture.modes;
+        let modes = state.screen.modes;
         match (mouse.kind, state.pressed.take()) {
             (ScrollUp | ScrollDown, _) if modes.alternate_screen && modes.alternate_scroll => {
                 let arrow = if mouse.kind == ScrollUp { KeyCode::Up } else { KeyCode::Down };

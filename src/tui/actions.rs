@@ -13,7 +13,7 @@ pub enum Need {
     /// The UI was not opened by an agent.
     Developer,
     TrustedConfig,
-    /// One that is selected.
+    /// A session is selected.
     Session,
 }
 
@@ -124,7 +124,7 @@ actions! {
 pub struct Binding {
     pub scope: Scope,
     pub action: Action,
-    /// Unless the user has others.
+    /// The default keys, which the user's config can replace.
     pub keys: &'static [KeyCombination],
     /// Its word in the hint bar; empty if it is left out there.
     pub hint: &'static str,

@@ -12,7 +12,7 @@ use super::logs::Logs;
 use super::model::{DraftKey, Model, Shell, Tone};
 use super::refusals::can_resume;
 use super::review::ReviewScreen;
-use super::{pulls, trying};
+use super::{open_session, pulls};
 use crate::pane::Viewer;
 use crate::project::Project;
 use crate::protocol::client;
@@ -67,9 +67,9 @@ fn perform_on(session: &SessionView, action: Action, cx: &mut Context) -> Flow {
         Action::Review => return Flow::open(ReviewScreen::new(id, &cx.jobs)),
         Action::Approve if session.is_planning() => return Flow::open(questions::plan(session)),
         Action::Approve => return Flow::open(Approval::of_session(id, &cx.jobs)),
-        Action::Serve => return trying::serve(session, cx),
-        Action::StopServing => return trying::stop(session, cx),
-        Action::EditWorktree => return trying::edit(session, cx),
+        Action::Serve => return open_session::serve(session, cx),
+        Action::StopServing => return open_session::stop(session, cx),
+        Action::EditWorktree => return open_session::edit(session, cx),
         Action::OpenPull => return pulls::open(session, cx),
         Action::Publish => return Flow::open(questions::publish(session)),
         Action::Log => return Flow::open(Logs::new(session)),
@@ -124,7 +124,7 @@ fn resume_all(cx: &mut Context) {
     );
 }
 
-/// Asks the daemon which that is, so that it works after a restart and after `spinney discard`.
+/// Restores the session that finished last. The daemon knows which one, even after a restart.
 /// A landed session is returned as it is, for the user to confirm.
 fn take_back_last(project: &Project) -> Result<SessionView> {
     match client::ask(project, Find(Target::LastFinished))? {
@@ -140,7 +140,7 @@ pub fn act(id: u64, action: daemon::Action) -> Act {
     Act { target: Target::Id(id), action, wait: false }
 }
 
-/// The answer comes when the action has run its course.
+/// A request that the daemon answers only when the action has finished.
 pub fn act_and_wait(id: u64, action: daemon::Action) -> Act {
     Act { wait: true, ..act(id, action) }
 }

@@ -8,7 +8,7 @@ use ratatui::layout::Rect;
 use ratatui::style::Style;
 use ratatui_textarea::{CursorMove, TextArea, WrapMode};
 
-use super::look::Look;
+use super::ui::Ui;
 use crate::text;
 
 pub struct Field {
@@ -53,7 +53,7 @@ impl Field {
     pub fn input(&mut self, event: Event) {
         match event {
             Event::Paste(text) => self.insert(&text),
-            // The widget would undo; shells and agents delete.
+            // The widget binds Ctrl+U to undo, but in shells and agents it deletes the line.
             Event::Key(key) if crokey::key!(ctrl - u) == key.into() => {
                 self.area.delete_line_by_head();
             }
@@ -67,20 +67,20 @@ impl Field {
         }
     }
 
-    pub fn draw(&mut self, frame: &mut Frame, area: Rect, look: &Look) {
-        self.area.set_placeholder_style(look.theme.muted);
+    pub fn draw(&mut self, frame: &mut Frame, area: Rect, ui: &Ui) {
+        self.area.set_placeholder_style(ui.theme.muted);
         if !area.is_empty() {
             frame.render_widget(&self.area, area);
         }
     }
 
     /// Draws it on the first row of `area` after `sign`, and returns the rows below.
-    pub fn draw_after(&mut self, sign: &str, frame: &mut Frame, area: Rect, look: &Look) -> Rect {
+    pub fn draw_after(&mut self, sign: &str, frame: &mut Frame, area: Rect, ui: &Ui) -> Rect {
         use ratatui::layout::{Constraint::*, Layout};
         let [row, below] = area.layout(&Layout::vertical([Length(1), Fill(1)]));
         let [start, rest] = row.layout(&Layout::horizontal([Length(2), Fill(1)]));
-        frame.render_widget(super::lines::plain(sign, look.theme.key), start);
-        self.draw(frame, rest, look);
+        frame.render_widget(super::lines::plain(sign, ui.theme.key), start);
+        self.draw(frame, rest, ui);
         below
     }
 

@@ -6,53 +6,53 @@ use ratatui::text::{Line, Span};
 use unicode_width::UnicodeWidthStr;
 
 use super::lines::{labelled, plain, spread, wrap};
-use super::look::Look;
+use super::ui::Ui;
 use crate::glyph::{DOT, FLAG, HOLLOW};
 use crate::session::view::{Cause, Flag, GateStatus, GateView, SessionView};
 use crate::text;
 
 const LONGEST_NAME: usize = 20;
-/// On a wide screen, times stay this near to their gates.
+/// On a wide screen, a gate's duration is drawn at most this far from the left.
 const USUAL_WIDTH: usize = 76;
 const TIME_COLUMNS: usize = 9;
 
-pub fn glyph(gate: &GateView, look: &Look) -> Span<'static> {
-    plain(format!("{} ", gate.status.glyph()), look.theme.of_gate(gate.status))
+pub fn glyph(gate: &GateView, ui: &Ui) -> Span<'static> {
+    plain(format!("{} ", gate.status.glyph()), ui.theme.of_gate(gate.status))
 }
 
 /// One line for each gate, or one that says that there are none.
-pub fn lines(session: &SessionView, look: &Look, width: usize) -> Vec<Line<'static>> {
+pub fn lines(session: &SessionView, ui: &Ui, width: usize) -> Vec<Line<'static>> {
     let names = session.gates.iter().map(|gate| gate.name.width());
     let name_width = names.max().unwrap_or(0).min(LONGEST_NAME);
     let line = |gate: &GateView| {
-        let mut line = Line::from(glyph(gate, look));
-        line.extend(spread(look.text(&gate.name), "", name_width));
+        let mut line = Line::from(glyph(gate, ui));
+        line.extend(spread(ui.text(&gate.name), "", name_width));
         line.push_span("  ");
-        line.extend(verdict(gate, session, look));
+        line.extend(verdict(gate, session, ui));
         let wanted = (line.width() + TIME_COLUMNS).max(USUAL_WIDTH);
-        let time = look.muted(time(gate, look));
+        let time = ui.muted(time(gate, ui));
         let fits = line.width() + time.width() < width;
         if fits { spread(line, time, width.min(wanted)) } else { line }
     };
     let mut lines: Vec<_> = session.gates.iter().map(line).collect();
     if session.unchecked {
         let why = if lines.is_empty() { "no gates are set up" } else { "no gate is required" };
-        lines.push(plain(format!("{HOLLOW} unchecked: {why}"), look.theme.label).into());
+        lines.push(plain(format!("{HOLLOW} unchecked: {why}"), ui.theme.label).into());
     }
     lines
 }
 
 /// A gate's status in words.
-pub fn verdict(gate: &GateView, session: &SessionView, look: &Look) -> Line<'static> {
-    let word = plain(gate.status.word(), look.theme.of_gate(gate.status));
-    Line::from(vec![word, look.text(evidence(gate, session, look))])
+pub fn verdict(gate: &GateView, session: &SessionView, ui: &Ui) -> Line<'static> {
+    let word = plain(gate.status.word(), ui.theme.of_gate(gate.status));
+    Line::from(vec![word, ui.text(evidence(gate, session, ui))])
 }
 
-/// What follows the word for its status.
-fn evidence(gate: &GateView, session: &SessionView, look: &Look) -> String {
+/// The detail that is shown after a gate's status.
+fn evidence(gate: &GateView, session: &SessionView, ui: &Ui) -> String {
     let mut facts = Vec::new();
     let mut lead = String::new();
-    match (gate.status, place_in_line(gate, session, look)) {
+    match (gate.status, place_in_line(gate, session, ui)) {
         (GateStatus::Waiting, Some((resource, ahead))) => {
             let place = if ahead == 0 { "next in line".into() } else { format!("{ahead} ahead") };
             lead = format!(" for {resource}, {place}");
@@ -78,9 +78,9 @@ fn evidence(gate: &GateView, session: &SessionView, look: &Look) -> String {
 fn place_in_line<'a>(
     gate: &GateView,
     session: &SessionView,
-    look: &Look<'a>,
+    ui: &Ui<'a>,
 ) -> Option<(&'a str, usize)> {
-    let queues = look.model.overview.locks.iter().filter_map(|lock| {
+    let queues = ui.model.overview.locks.iter().filter_map(|lock| {
         let mut waiting = lock.waiting.iter();
         let ahead =
             waiting.position(|claim| claim.session.as_deref() == Some(session.name.as_str()));
@@ -89,9 +89,9 @@ fn place_in_line<'a>(
     queues.min_by_key(|(resource, _)| gate.detail.as_deref() != Some(resource))
 }
 
-fn time(gate: &GateView, look: &Look) -> String {
+fn time(gate: &GateView, ui: &Ui) -> String {
     match (gate.since, gate.duration_ms, gate.status) {
-        (Some(since), ..) => look.stopwatch(since),
+        (Some(since), ..) => ui.stopwatch(since),
         (_, Some(ms), GateStatus::Passed | GateStatus::Failed | GateStatus::NeedsHuman) => {
             text::duration(Duration::from_millis(ms))
         }
@@ -100,65 +100,61 @@ fn time(gate: &GateView, look: &Look) -> String {
 }
 
 /// What the gates found, one place a line.
-pub fn findings(session: &SessionView, look: &Look) -> Vec<Line<'static>> {
+pub fn findings(session: &SessionView, ui: &Ui) -> Vec<Line<'static>> {
     let current = session.gates.iter().filter(|gate| gate.status != GateStatus::Stale);
     let findings = current.flat_map(|gate| &gate.findings).map(|finding| {
         let line = finding.line.map(|line| format!(":{line}")).unwrap_or_default();
-        let place = plain(format!("  {}{line} ", finding.path), look.theme.label);
-        Line::from(vec![place, look.text(&finding.message)])
+        let place = plain(format!("  {}{line} ", finding.path), ui.theme.label);
+        Line::from(vec![place, ui.text(&finding.message)])
     });
     findings.collect()
 }
 
-/// The files that failed gates did not see, and what makes the passes less than plain.
-pub fn caveats(session: &SessionView, look: &Look, width: usize) -> Vec<Line<'static>> {
+/// Warnings about results: the files that failed gates did not see, and doubts about passes.
+pub fn caveats(session: &SessionView, ui: &Ui, width: usize) -> Vec<Line<'static>> {
     let unseen = session.gates.iter().filter_map(GateView::unseen_notice);
     let caveats = session.caveats.iter().map(|caveat| format!("Caveat: {caveat}"));
-    unseen.chain(caveats).flat_map(|text| wrap(&text, width, look.theme.attention)).collect()
+    unseen.chain(caveats).flat_map(|text| wrap(&text, width, ui.theme.attention)).collect()
 }
 
-/// What the user should look at whatever the gates say.
-pub fn flags(session: &SessionView, look: &Look) -> Vec<Line<'static>> {
+/// The flagged files, which the user should read even if every gate passed.
+pub fn flags(session: &SessionView, ui: &Ui) -> Vec<Line<'static>> {
     let line = |flag: &Flag| {
         Line::from(vec![
-            plain(format!("{FLAG} {} ", flag.path), look.theme.attention),
-            look.text(&flag.why),
+            plain(format!("{FLAG} {} ", flag.path), ui.theme.attention),
+            ui.text(&flag.why),
         ])
     };
     crate::session::flags::folded(&session.flags).iter().map(line).collect()
 }
 
 /// The merges that are predicted to fail.
-pub fn conflicts(session: &SessionView, look: &Look) -> Vec<Line<'static>> {
-    let line = |other| plain(format!("! conflicts with {other}"), look.theme.attention).into();
+pub fn conflicts(session: &SessionView, ui: &Ui) -> Vec<Line<'static>> {
+    let line = |other| plain(format!("! conflicts with {other}"), ui.theme.attention).into();
     session.conflicts.iter().map(line).collect()
 }
 
 /// The reviewers' answers to the acceptance criteria, and the files that the runs kept.
-pub fn criteria_and_artifacts(
-    session: &SessionView,
-    look: &Look,
-    width: usize,
-) -> Vec<Line<'static>> {
+pub fn criteria_and_artifacts(session: &SessionView, ui: &Ui, width: usize) -> Vec<Line<'static>> {
     let mut rows = Vec::new();
     for gate in session.gates.iter().filter(|gate| gate.status != GateStatus::Stale) {
         if !gate.criteria.is_empty() || !gate.artifacts.is_empty() {
-            rows.extend([Line::default(), look.strong(format!("From {}", gate.name)).into()]);
+            rows.extend([Line::default(), ui.strong(format!("From {}", gate.name)).into()]);
         }
         for criterion in &gate.criteria {
             let status = criterion.status();
             rows.extend(wrap(
                 &format!("{} {}", status.glyph(), criterion.text),
                 width,
-                look.theme.of_gate(status),
+                ui.theme.of_gate(status),
             ));
-            let evidence = wrap(&criterion.evidence, width.saturating_sub(2), look.theme.muted);
+            let evidence = wrap(&criterion.evidence, width.saturating_sub(2), ui.theme.muted);
             rows.extend(labelled("".into(), 2, evidence));
         }
         rows.extend(
             gate.artifacts
                 .iter()
-                .flat_map(|file| wrap(&file.to_string_lossy(), width, look.theme.label)),
+                .flat_map(|file| wrap(&file.to_string_lossy(), width, ui.theme.label)),
         );
     }
     rows

@@ -30,8 +30,8 @@ pub enum Message {
     Exit(Exit),
 }
 
-/// A message, and the place of the repository that it is from.
-pub type Letter = (usize, Message);
+/// A message, with the index of the repository that it is from.
+pub type RepositoryMessage = (usize, Message);
 
 pub enum Exit {
     Quit,
@@ -42,13 +42,13 @@ pub enum Exit {
 #[derive(Clone)]
 pub struct Jobs {
     pub project: Project,
-    /// That of the repository in the list.
-    pub place: usize,
-    messages: Sender<Letter>,
-    in_turn: Sender<Box<dyn FnOnce() + Send>>,
+    /// The repository's position in the list of open repositories.
+    pub repo_index: usize,
+    messages: Sender<RepositoryMessage>,
+    in_order: Sender<Box<dyn FnOnce() + Send>>,
 }
 
-/// A value that is on its way to whoever holds this.
+/// Receives the results of work that runs on another thread.
 pub struct Task<T>(Receiver<T>);
 
 impl<T> Task<T> {
@@ -59,20 +59,20 @@ impl<T> Task<T> {
 }
 
 impl Jobs {
-    pub fn new(project: Project, place: usize, messages: Sender<Letter>) -> Self {
-        let (in_turn, queue) = mpsc::channel::<Box<dyn FnOnce() + Send>>();
+    pub fn new(project: Project, repo_index: usize, messages: Sender<RepositoryMessage>) -> Self {
+        let (in_order, queue) = mpsc::channel::<Box<dyn FnOnce() + Send>>();
         thread::spawn(move || queue.into_iter().for_each(|work| work()));
-        Self { project, place, messages, in_turn }
+        Self { project, repo_index, messages, in_order }
     }
 
-    /// Those of another repository in the same UI.
-    pub fn beside(&self, project: Project, place: usize) -> Self {
-        Self::new(project, place, self.messages.clone())
+    /// Jobs for another repository, which report to the same event loop.
+    pub fn for_repository(&self, project: Project, repo_index: usize) -> Self {
+        Self::new(project, repo_index, self.messages.clone())
     }
 
-    /// False once the UI has closed.
+    /// Sends a message to the event loop. False once the UI has closed.
     pub fn post(&self, message: Message) -> bool {
-        self.messages.send((self.place, message)).is_ok()
+        self.messages.send((self.repo_index, message)).is_ok()
     }
 
     /// Runs `work`, which hands over any number of values and is told whether they are still wanted.
@@ -116,13 +116,13 @@ impl Jobs {
     }
 
     /// [`Self::ask`] for requests that must not overtake each other.
-    pub fn ask_in_turn<A: Ask<Reply: Send + 'static> + Send + 'static>(
+    pub fn ask_in_order<A: Ask<Reply: Send + 'static> + Send + 'static>(
         &self,
         request: A,
         then: impl FnOnce(&mut Model, Result<A::Reply>) + Send + 'static,
     ) {
         let jobs = self.clone();
-        _ = self.in_turn.send(Box::new(move || {
+        _ = self.in_order.send(Box::new(move || {
             let answer = client::ask(&jobs.project, request);
             jobs.post(Message::Apply(Box::new(|model| then(model, answer))));
         }));
@@ -133,7 +133,7 @@ impl Jobs {
         let (project, (sender, sizes)) = (self.project.clone(), mpsc::channel());
         thread::spawn(move || {
             while let Ok(size) = sizes.recv() {
-                // A daemon that missed it is told again on reconnecting.
+                // A daemon that misses a size is sent the current one when the UI reconnects.
                 _ = client::ask(&project, SetPaneSize(sizes.try_iter().last().unwrap_or(size)));
             }
         });

@@ -9,7 +9,7 @@ use crate::glyph::{DOWN, LEFT, RIGHT, UP};
 pub fn pressed(mut event: KeyEvent) -> KeyCombination {
     event.code = crate::pane::true_code(&event);
     match event.code {
-        // Some report the Shift that it took to type `?` or `:`.
+        // Some terminals report the Shift that it took to type `?` or `:`.
         KeyCode::Char(c) if !c.is_ascii_alphabetic() => event.modifiers -= KeyModifiers::SHIFT,
         KeyCode::Tab if event.modifiers.contains(KeyModifiers::SHIFT) => {
             event.code = KeyCode::BackTab;

@@ -12,11 +12,11 @@ use super::scope::Scope;
 
 struct InForce {
     keymap: Keymap,
-    /// Those of the open layers, from the top.
+    /// The scopes of the open layers, topmost first.
     scopes: Vec<Scope>,
 }
 
-/// Shared, since sentences that name a key are also written on the threads of jobs.
+/// The keymap is global, since messages that name a key are also written on other threads.
 static IN_FORCE: RwLock<InForce> =
     RwLock::new(InForce { keymap: Keymap::BUILT_IN, scopes: Vec::new() });
 

@@ -7,10 +7,10 @@ use ratatui::layout::Rect;
 use super::actions::Action;
 use super::jobs::Jobs;
 use super::live::LivePane;
-use super::look::Look;
 use super::model::Model;
 use super::repositories::Repository;
 use super::scope::Scope;
+use super::ui::Ui;
 
 /// What a layer can read and change.
 pub struct Context {
@@ -25,7 +25,7 @@ pub struct Context {
 pub enum Shape {
     /// Hides the layers below.
     Screen,
-    /// Floats over them and shows its own hints.
+    /// Floats over the layers below and shows its own hints.
     Dialog,
     /// Only takes the keyboard.
     Mode,
@@ -33,7 +33,7 @@ pub enum Shape {
     Zoom,
 }
 
-/// What becomes of the stack.
+/// How the stack of layers changes after an action or an event.
 pub enum Flow {
     Stay,
     Open(Box<dyn Layer>),
@@ -75,10 +75,10 @@ pub trait Layer {
         None
     }
 
-    /// `None` leaves the action to mean what it means everywhere.
+    /// Carries out an action. With `None`, its general meaning in `commands` applies.
     fn act(&mut self, action: Action, cx: &mut Context) -> Option<Flow>;
 
-    /// An event that is bound to no action.
+    /// Handles an event that is bound to no action.
     fn input(&mut self, _event: Event, _cx: &mut Context) -> Flow {
         Flow::Stay
     }
@@ -86,5 +86,5 @@ pub trait Layer {
     /// Catches up with the model and with its own tasks.
     fn refresh(&mut self, _cx: &mut Context) {}
 
-    fn draw(&mut self, frame: &mut Frame, area: Rect, look: &Look);
+    fn draw(&mut self, frame: &mut Frame, area: Rect, ui: &Ui);
 }

@@ -10,8 +10,8 @@ use ratatui::layout::{Position, Rect};
 
 use super::jobs::{Jobs, Message};
 use super::lines::{self, wrap};
-use super::look::Look;
 use super::model::Model;
+use super::ui::Ui;
 use crate::pane::{SessionPane, Viewer};
 use crate::protocol::host::PaneSize;
 use crate::protocol::output::PaneId;
@@ -23,7 +23,7 @@ struct Run {
     session: u64,
     pid: Option<u32>,
     is_shell: bool,
-    /// A borrowed size is given back by hanging up, so zooming takes a connection of its own.
+    /// Zooming has its own connection, since a host restores the pane's size when that closes.
     is_zoomed: bool,
 }
 
@@ -47,7 +47,7 @@ pub struct LivePane {
     /// The size that the selected program was given through its viewer.
     given: Option<PaneSize>,
     viewers: HashMap<Run, anyhow::Result<Viewer>>,
-    /// Typed while the shell starts.
+    /// Input that was typed while the shell was starting.
     early_input: Vec<Event>,
 }
 
@@ -56,7 +56,7 @@ impl LivePane {
         Self { area, ..Self::default() }
     }
 
-    /// For a change of repository, where the same ids mean other sessions.
+    /// Drops all viewers when the repository changes, since the same ids then mean other sessions.
     pub fn disconnect(&mut self) {
         *self = Self::new(self.area);
     }
@@ -80,7 +80,7 @@ impl LivePane {
         self.drawn.get().contains(position)
     }
 
-    /// That of the selected session.
+    /// The viewer of the selected session's pane.
     pub fn viewer(&self) -> Option<&Viewer> {
         self.viewers.get(&self.selected?)?.as_ref().ok()
     }
@@ -138,7 +138,7 @@ impl LivePane {
         }
     }
 
-    /// The daemon sizes the agents, and knows nothing of zoom or shells.
+    /// Resizes a zoomed pane or a shell. The daemon sets the size of all other panes.
     fn fit(&mut self, zoom: Option<Rect>) {
         let size = size_of(zoom.unwrap_or(self.area));
         let is_new = self.given.replace(size) != Some(size);
@@ -163,7 +163,7 @@ impl LivePane {
         }
     }
 
-    pub fn draw(&self, frame: &mut Frame, area: Rect, session: &SessionView, look: &Look) {
+    pub fn draw(&self, frame: &mut Frame, area: Rect, session: &SessionView, ui: &Ui) {
         let selected = self.selected.filter(|run| run.session == session.id);
         if selected.is_some() {
             self.drawn.set(area);
@@ -173,13 +173,13 @@ impl LivePane {
                 frame.render_widget(viewer, area);
                 let cursor =
                     viewer.cursor().map(|(at, _)| Position::new(area.x + at.x, area.y + at.y));
-                let has_keyboard = look.typing && selected.is_some();
+                let has_keyboard = ui.typing && selected.is_some();
                 if let Some(cursor) = cursor.filter(|at| has_keyboard && area.contains(*at)) {
                     frame.set_cursor_position(cursor);
                 }
             }
             Some(Err(error)) => {
-                let rows = wrap(&format!("{error:#}"), area.width.into(), look.theme.bad);
+                let rows = wrap(&format!("{error:#}"), area.width.into(), ui.theme.bad);
                 lines::draw(frame, area, rows);
             }
             None => {}

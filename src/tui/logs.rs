@@ -9,9 +9,9 @@ use super::actions::Action;
 use super::gates;
 use super::layer::{Context, Flow, Layer, Shape};
 use super::lines::{self, plain, wrap};
-use super::look::{Look, padded};
 use super::scope::Scope;
 use super::tail::Tail;
+use super::ui::{Ui, padded};
 use crate::glyph::ELLIPSIS;
 use crate::protocol::output::LogName;
 use crate::session::view::{GateStatus, GateView, SessionView, State};
@@ -128,39 +128,39 @@ impl Layer for Logs {
         }
     }
 
-    fn draw(&mut self, frame: &mut Frame, area: Rect, look: &Look) {
-        let Some(session) = look.model.session(self.id) else { return };
-        let mut title = Line::from(look.strong(session.name.as_str()));
+    fn draw(&mut self, frame: &mut Frame, area: Rect, ui: &Ui) {
+        let Some(session) = ui.model.session(self.id) else { return };
+        let mut title = Line::from(ui.strong(session.name.as_str()));
         let mut footer = Line::default();
         for (place, log) in logs(session).into_iter().enumerate() {
             let is_shown = self.is_shown(&log);
-            let style = if is_shown { look.theme.key.underlined() } else { look.theme.muted };
+            let style = if is_shown { ui.theme.key.underlined() } else { ui.theme.muted };
             title.push_span("  ");
             let start = title.width();
-            title.extend(log.gate.map(|gate| gates::glyph(gate, look)));
+            title.extend(log.gate.map(|gate| gates::glyph(gate, ui)));
             title.push_span(plain(log.title, style));
             let tab =
                 Rect::new(area.x + 2 + start as u16, area.y, (title.width() - start) as u16, 1);
-            look.targets.add(tab, Action::ShowLog(place));
+            ui.targets.add(tab, Action::ShowLog(place));
             if let Some(gate) = log.gate.filter(|_| is_shown) {
-                footer = gates::verdict(gate, session, look);
+                footer = gates::verdict(gate, session, ui);
             }
         }
-        let inside = look.panel(frame, area, title, look.theme.accent);
-        look.footer(frame, area, footer);
+        let inside = ui.panel(frame, area, title, ui.theme.accent);
+        ui.footer(frame, area, footer);
         let width = usize::from(padded(inside).width);
         if (&self.wrapped.0, self.wrapped.1) != (&self.tail.text, width) {
             self.wrapped = (self.tail.text.clone(), width);
             let path = self.shown.as_ref().and_then(|log| log.path_in(session));
             let whole = path.filter(|_| self.tail.text.starts_with(ELLIPSIS.text()));
             let whole = whole.map(|path| format!("The whole log is in {}", path.display()));
-            self.rows = wrap(&whole.unwrap_or_default(), width, look.theme.muted);
+            self.rows = wrap(&whole.unwrap_or_default(), width, ui.theme.muted);
             self.rows.extend(wrap(&self.tail.text, width, Style::new()));
         }
         self.page = inside.height.into();
         let top = self.top.unwrap_or(usize::MAX).min(self.last_top());
-        let empty = self.rows.is_empty().then(|| look.muted("No output.").into());
+        let empty = self.rows.is_empty().then(|| ui.muted("No output.").into());
         lines::draw(frame, padded(inside), self.rows[top..].iter().cloned().chain(empty));
-        look.scrollbar(frame, inside, top, self.rows.len());
+        ui.scrollbar(frame, inside, top, self.rows.len());
     }
 }

@@ -49,7 +49,7 @@ pub fn are_meant(action: Action, model: &Model) -> bool {
     verbs(action).is_some() && model.marked_sessions().next().is_some()
 }
 
-/// Why `action` can be done to none of them.
+/// The reason if `action` can be done to none of the marked sessions.
 pub fn refusal(action: Action, model: &Model) -> Option<String> {
     refusals::general_refusal(action, model).or_else(|| {
         let reasons = model.marked_sessions().map(|session| why_left_out(action, session));
@@ -57,9 +57,9 @@ pub fn refusal(action: Action, model: &Model) -> Option<String> {
     })
 }
 
-/// A sentence that starts with the session's name.
+/// Why `action` skips this session, as a sentence that starts with its name.
 pub fn why_left_out(action: Action, session: &SessionView) -> Option<String> {
-    let why = refusals::obstacle(action, session).or_else(|| match action {
+    let why = refusals::session_refusal(action, session).or_else(|| match action {
         Action::Approve if session.state != State::Ready || session.tree.is_none() => {
             Some("is not ready")
         }

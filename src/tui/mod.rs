@@ -16,11 +16,11 @@ mod layer;
 mod lines;
 mod live;
 mod logs;
-mod look;
 mod marks;
 mod model;
 mod mouse;
 mod notify;
+mod open_session;
 mod preferences;
 mod pulls;
 mod rebinding;
@@ -32,7 +32,7 @@ mod scope;
 mod scroll;
 mod tail;
 mod theme;
-mod trying;
+mod ui;
 
 use std::collections::HashSet;
 use std::sync::mpsc::{self, Receiver};
@@ -48,18 +48,18 @@ use crate::pane::{self, Terminal};
 use crate::process;
 use crate::text;
 use app::App;
-use jobs::{Exit, Jobs, Letter, Message};
+use jobs::{Exit, Jobs, Message, RepositoryMessage};
 pub use keymap::key_reference;
 use model::{Model, Tone};
 
 /// A flood of messages still gets a frame this often.
 const LONGEST_BATCH: Duration = Duration::from_millis(16);
-/// An echo is drawn at once and alone. Whatever else its key changed waits for such a pause.
+/// While the user types, only the pane is redrawn. A whole frame follows a pause this long.
 const FRAME_AFTER_ECHO: Duration = Duration::from_millis(50);
 
 #[derive(Clone, Default)]
 pub struct Options {
-    /// One standing line of guidance.
+    /// A line of guidance that is always shown, as in the demo.
     pub banner: Option<String>,
     /// What quitting does, for the help, in place of "agents go on".
     pub quit_hint: Option<String>,
@@ -84,7 +84,7 @@ pub fn run(repositories: Known, options: Options) -> Result<()> {
         run_editor(&mut app.cx.model);
         terminal = take_terminal(&app.cx.jobs)?;
         let size = terminal.size()?;
-        app.handle(app.cx.jobs.place, Message::Input(Event::Resize(size.columns, size.rows)));
+        app.handle(app.cx.jobs.repo_index, Message::Input(Event::Resize(size.columns, size.rows)));
     };
     drop(terminal);
     match exit {
@@ -118,7 +118,7 @@ fn run_editor(model: &mut Model) {
 fn event_loop(
     app: &mut App,
     terminal: &mut Terminal,
-    messages: &Receiver<Letter>,
+    messages: &Receiver<RepositoryMessage>,
 ) -> Result<Option<Exit>> {
     let mut next_frame: Option<Instant> = None;
     // Nothing has happened but typing into a pane, and its echo.
@@ -127,7 +127,7 @@ fn event_loop(
     let mut has_colors = HashSet::new();
     loop {
         for (model, jobs) in app.cx.repositories() {
-            if model.is_online() && has_colors.insert(jobs.place) {
+            if model.is_online() && has_colors.insert(jobs.repo_index) {
                 let project = jobs.project.clone();
                 terminal.query_colors(move |reply| pane::report_color(&project, reply));
             }
@@ -155,11 +155,11 @@ fn event_loop(
         };
         let started = Instant::now();
         is_echo = first.is_some() && app.typed_pane().is_some();
-        for (place, message) in first.into_iter().chain(messages.try_iter()) {
+        for (repo_index, message) in first.into_iter().chain(messages.try_iter()) {
             let is_key = matches!(message, Message::Input(Event::Key(_)));
             is_echo &= is_key || matches!(message, Message::Wake);
             after_echo.take_if(|_| is_key);
-            if let Some(exit) = app.handle(place, message) {
+            if let Some(exit) = app.handle(repo_index, message) {
                 return Ok(Some(exit));
             }
             if app.cx.model.editor.is_some() {

@@ -14,13 +14,13 @@ pub struct Model {
     pub options: Options,
     /// An agent started this UI, so it may neither approve nor trust.
     pub run_by_agent: bool,
-    pub link: Link,
+    pub connection: Connection,
     pub overview: Overview,
     pub setup: SetupStatus,
     /// What is left for the user to do after this UI has written `spinney.toml`.
     pub setup_notes: Vec<String>,
     pub filter: String,
-    /// The sessions that an action in the list means, in place of the selected one.
+    /// The marked sessions, to which an action in the list applies in place of the selected one.
     pub marked: HashSet<u64>,
     pub toast: Option<Toast>,
     /// Text that was typed and has not yet been accepted by the daemon.
@@ -29,11 +29,11 @@ pub struct Model {
     pub shell: Option<Shell>,
     /// A landed session whose undo is yet to be offered for confirmation.
     pub undo_offer: Option<SessionView>,
-    /// Yet to be put to the user.
+    /// A question about a database that the user has not been asked yet.
     pub database_question: Option<super::dialogs::DatabaseQuestion>,
     /// The files that are marked as viewed, each by its session and the fingerprint of its change.
     pub viewed: HashSet<(u64, u64)>,
-    /// Those that were set or taken off, of which the daemon has not been told.
+    /// The viewed marks that changed and are not yet stored by the daemon.
     pub unsaved_marks: Vec<(u64, u64)>,
     pub side_by_side: bool,
     /// An editor that is about to get the terminal.
@@ -46,16 +46,16 @@ pub struct Model {
 #[derive(Clone, Copy, PartialEq)]
 pub struct Shell {
     pub session: u64,
-    /// `None` while it starts.
+    /// The shell's pid, or `None` while it starts.
     pub pid: Option<u32>,
 }
 
 #[derive(Default, PartialEq)]
-pub enum Link {
+pub enum Connection {
     #[default]
     Connecting,
     Up,
-    /// With the reason why the last attempt to reconnect failed.
+    /// The connection was lost. Holds the reason why the last attempt to reconnect failed.
     Lost(Option<String>),
     /// Shut down or unable to start, while other repositories stay open. Nothing reconnects.
     Closed(String),
@@ -93,34 +93,34 @@ impl Model {
 
     pub fn update(&mut self, overview: Overview) {
         let row = self.row();
-        // From then on, this UI's marks are ahead of the stored ones.
+        // Stored marks are read only once, since after that this UI's own are newer.
         for (id, state) in
             overview.reviews.iter().filter(|it| !self.overview.reviews.contains_key(it.0))
         {
             self.viewed.extend(state.viewed.iter().map(|mark| (*id, *mark)));
         }
         self.marked.retain(|id| overview.sessions.iter().any(|session| session.id == *id));
-        (self.overview, self.link) = (overview, Link::Up);
+        (self.overview, self.connection) = (overview, Connection::Up);
         self.keep_selection_near(row);
     }
 
-    /// Nobody watches the files now, so no result can be vouched for.
+    /// Marks all gate results as stale, since without a daemon nobody watches the files.
     pub fn lose_daemon(&mut self, reason: Option<String>) {
-        self.link = Link::Lost(reason);
+        self.connection = Connection::Lost(reason);
         self.overview.locks.clear();
         self.overview.sessions.iter_mut().for_each(outdate_gates);
     }
 
     pub fn close(&mut self, reason: String) {
         (self.overview, self.selected) = (Overview::default(), None);
-        self.link = Link::Closed(reason);
+        self.connection = Connection::Closed(reason);
     }
 
     pub fn is_online(&self) -> bool {
-        self.link == Link::Up
+        self.connection == Connection::Up
     }
 
-    /// Later news joins a failure that is still on screen, and replaces anything else.
+    /// Shows a toast. It is added to an error that is still on screen, and replaces any other.
     pub fn say(&mut self, tone: Tone, text: impl Into<String>) {
         let text = text.into();
         match self.toast.as_mut().filter(|toast| toast.tone == Tone::Failed) {
@@ -173,12 +173,12 @@ impl Model {
         (self.selected, self.awaited) = (Some(id), None);
     }
 
-    /// The answer that names a new session can come before the overview that lists it.
+    /// Selects a new session once it is listed. Its id can arrive before the overview does.
     pub fn select_when_listed(&mut self, id: u64) {
         self.awaited = Some(id);
     }
 
-    /// Takes up [`Self::select_when_listed`], unless the user has since turned to something else.
+    /// Carries out [`Self::select_when_listed`], unless the user has since done something else.
     pub fn settle_selection(&mut self, user_is_busy: bool) {
         match self.awaited {
             Some(_) if user_is_busy => self.awaited = None,

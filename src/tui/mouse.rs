@@ -6,7 +6,7 @@ use std::ops::Range;
 use ratatui::layout::{Position, Rect};
 
 use super::actions::Action;
-use super::look::Look;
+use super::ui::Ui;
 
 #[derive(Default)]
 pub struct Targets(RefCell<Vec<(Rect, Action)>>);
@@ -35,14 +35,14 @@ impl Targets {
         self.0.borrow_mut().clear();
     }
 
-    /// What was drawn last lies on top.
+    /// The action of a click at this position. Of targets that overlap, the one drawn last wins.
     pub fn at(&self, position: Position) -> Option<Action> {
         self.0.borrow().iter().rfind(|(area, _)| area.contains(position)).map(|it| it.1)
     }
 }
 
-impl Look<'_> {
-    /// For a [`Self::hint_line`] of `width` that was drawn at the start of `row`.
+impl Ui<'_> {
+    /// Makes the hints clickable, after a [`Self::hint_line`] of `width` was drawn in `row`.
     pub fn hints_are_at(&self, mut row: Rect, width: usize) {
         for (action, hint) in self.fitting_hints(width) {
             let columns = (hint.width() as u16).min(row.width);

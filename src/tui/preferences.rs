@@ -15,16 +15,16 @@ use crate::protocol::repository::GetTheme;
 
 pub struct Preferences {
     pub theme: Theme,
-    /// Those of the first repository, so that a theme set there does not come and go with the cursor.
+    /// The jobs of the first repository, so that its theme does not change as the cursor moves.
     jobs: Jobs,
     /// The theme that the repository sets in place of the user's own, as its daemon last said.
     repository_theme: Option<String>,
-    next: Option<Task<Reading>>,
-    /// What was wrong with the last reading.
-    complaint: String,
+    next: Option<Task<Loaded>>,
+    /// The error message from the last time that the preferences were read.
+    error_message: String,
 }
 
-struct Reading {
+struct Loaded {
     keymap: Result<Keymap>,
     /// `None` if the config is broken, which the daemon reports.
     theme: Option<Result<Theme>>,
@@ -32,7 +32,7 @@ struct Reading {
     is_ascii: bool,
 }
 
-impl Reading {
+impl Loaded {
     fn of(repository_theme: Option<String>) -> Self {
         let name = of_user().ok().map(|config| repository_theme.clone().or(config.theme));
         Self {
@@ -48,8 +48,8 @@ impl Preferences {
     pub fn read(jobs: &Jobs, model: &mut Model) -> Self {
         let (theme, jobs) = (Theme::default(), jobs.clone());
         let mut preferences =
-            Self { theme, jobs, repository_theme: None, next: None, complaint: String::new() };
-        preferences.adopt(Reading::of(None), model);
+            Self { theme, jobs, repository_theme: None, next: None, error_message: String::new() };
+        preferences.apply(Loaded::of(None), model);
         preferences
     }
 
@@ -57,35 +57,35 @@ impl Preferences {
         let last_known = self.repository_theme.clone();
         self.next = Some(self.jobs.spawn(|jobs| {
             let answer = client::ask_if_running(&jobs.project, GetTheme);
-            Reading::of(answer.ok().flatten().unwrap_or(last_known))
+            Loaded::of(answer.ok().flatten().unwrap_or(last_known))
         }));
     }
 
-    /// Takes up what [`Self::read_again`] has found, if that has arrived.
+    /// Applies the result of [`Self::read_again`], if it has arrived.
     pub fn catch_up(&mut self, model: &mut Model) {
-        if let Some(reading) = self.next.as_ref().and_then(Task::take) {
-            self.adopt(reading, model);
+        if let Some(loaded) = self.next.as_ref().and_then(Task::take) {
+            self.apply(loaded, model);
         }
     }
 
-    fn adopt(&mut self, reading: Reading, model: &mut Model) {
-        let Reading { keymap, theme, repository_theme, is_ascii } = reading;
+    fn apply(&mut self, loaded: Loaded, model: &mut Model) {
+        let Loaded { keymap, theme, repository_theme, is_ascii } = loaded;
         self.repository_theme = repository_theme;
-        let mut faults = Vec::new();
+        let mut errors = Vec::new();
         glyph::set_ascii(is_ascii);
         match theme {
             Some(Ok(theme)) => self.theme = theme,
-            Some(Err(error)) => faults.push(format!("{error:#}")),
+            Some(Err(error)) => errors.push(format!("{error:#}")),
             None => {}
         }
         match keymap {
             Ok(keymap) => keymap::set(keymap),
-            Err(error) => faults.push(format!("{error:#}\nThe keys stay as they were.")),
+            Err(error) => errors.push(format!("{error:#}\nThe keys stay as they were.")),
         }
-        model.toast.take_if(|toast| toast.text == self.complaint);
-        self.complaint = faults.join("\n");
-        if !faults.is_empty() {
-            model.say(Tone::Failed, &self.complaint);
+        model.toast.take_if(|toast| toast.text == self.error_message);
+        self.error_message = errors.join("\n");
+        if !errors.is_empty() {
+            model.say(Tone::Failed, &self.error_message);
         }
     }
 }

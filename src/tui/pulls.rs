@@ -7,33 +7,33 @@ use super::actions::Action;
 use super::commands::report;
 use super::layer::{Context, Flow};
 use super::lines::{first_rows, plain, wrap};
-use super::look::Look;
+use super::ui::Ui;
 use crate::exec::browser;
 use crate::glyph::DOT;
 use crate::session::view::{PullWord, SessionView};
 
 const ROWS_EACH: usize = 2;
 
-/// Such as `#42 draft`.
-pub fn badge(session: &SessionView, look: &Look) -> Option<Span<'static>> {
+/// A short label for the pull request, such as `#42 draft`.
+pub fn badge(session: &SessionView, ui: &Ui) -> Option<Span<'static>> {
     let pull = session.pull_request.as_ref()?;
     let is_amiss = pull.outdated.is_some() || pull.state == PullWord::Closed;
-    Some(plain(pull.label(), if is_amiss { look.theme.attention } else { look.theme.label }))
+    Some(plain(pull.label(), if is_amiss { ui.theme.attention } else { ui.theme.label }))
 }
 
-/// Its address, and what there is to know about it.
-pub fn lines(session: &SessionView, look: &Look, width: usize) -> Vec<Line<'static>> {
-    let Some((pull, badge)) = session.pull_request.as_ref().zip(badge(session, look)) else {
+/// The pull request's address and status.
+pub fn lines(session: &SessionView, ui: &Ui, width: usize) -> Vec<Line<'static>> {
+    let Some((pull, badge)) = session.pull_request.as_ref().zip(badge(session, ui)) else {
         return Vec::new();
     };
-    let mut rows = vec![look.dotted([badge, look.muted(&pull.url)])];
+    let mut rows = vec![ui.dotted([badge, ui.muted(&pull.url)])];
     let mut with_key = rows[0].clone();
-    with_key.push_span(look.muted(format!(" {DOT} ")));
-    with_key.extend(look.offer(Action::OpenPull, "opens it"));
+    with_key.push_span(ui.muted(format!(" {DOT} ")));
+    with_key.extend(ui.offer(Action::OpenPull, "opens it"));
     if with_key.width() <= width {
         rows[0] = with_key;
     }
-    let wrapped = |it: &String| first_rows(wrap(it, width, look.theme.attention), ROWS_EACH);
+    let wrapped = |it: &String| first_rows(wrap(it, width, ui.theme.attention), ROWS_EACH);
     rows.extend(pull.cautions().iter().flat_map(wrapped));
     rows
 }
@@ -63,7 +63,7 @@ pub fn question(session: &SessionView) -> String {
     }
 }
 
-/// What an approval or a draft came to.
+/// The message for the outcome of an approval, or of pushing a draft.
 pub fn push_report(session: &SessionView) -> Result<String> {
     let name = &session.name;
     match session.pull_request.as_ref().filter(|_| open_number(session).is_some()) {

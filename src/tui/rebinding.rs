@@ -41,7 +41,7 @@ impl Keymap {
     fn clash(&self, binding: &Binding, key: KeyCombination) -> Option<String> {
         let other = BINDINGS.iter().find(|other| {
             *other != binding
-                && binding.scope.meets(other.scope)
+                && binding.scope.overlaps(other.scope)
                 && self.keys(other).contains(&key)
                 && !(binding.keys.contains(&key) && other.keys.contains(&key))
         })?;

@@ -18,10 +18,10 @@ pub fn refusal(action: Action, model: &Model) -> Option<String> {
     let Some(session) = model.selected() else {
         return Some(format!("No session is selected; {} starts one", key_for(Action::New)));
     };
-    Some(format!("{} {}", session.name, obstacle(action, session)?))
+    Some(format!("{} {}", session.name, session_refusal(action, session)?))
 }
 
-/// A reason that holds whichever session is meant.
+/// Why an action cannot be done to any session.
 pub fn general_refusal(action: Action, model: &Model) -> Option<String> {
     use Action::*;
     let hold = model.overview.hold.as_ref();
@@ -55,8 +55,8 @@ pub fn general_refusal(action: Action, model: &Model) -> Option<String> {
     Some(reason.to_owned())
 }
 
-/// The end of a sentence that starts with the session's name.
-pub fn obstacle(action: Action, session: &SessionView) -> Option<&'static str> {
+/// Why `action` cannot be done to `session`, as words that follow the session's name.
+pub fn session_refusal(action: Action, session: &SessionView) -> Option<&'static str> {
     use Action::*;
     let has_logs = session.setup_log.is_some() || session.gates.iter().any(|g| g.log.is_some());
     let waits_for_merge = session.state == State::Landing && session.pull_request.is_some();

@@ -5,7 +5,7 @@ use super::actions::Action;
 use super::jobs::Jobs;
 use super::keymap::key_for;
 use super::layer::Context;
-use super::model::{Link, Model, Tone};
+use super::model::{Connection, Model, Tone};
 use super::refusals::is_for_you;
 use super::scroll::Motion;
 use crate::known::Known;
@@ -13,7 +13,7 @@ use crate::project::Project;
 use crate::session::view::SessionView;
 use crate::text;
 
-/// One that does not have the cursor.
+/// A repository that does not have the cursor.
 pub struct Repository {
     model: Model,
     jobs: Jobs,
@@ -21,30 +21,35 @@ pub struct Repository {
 
 /// Where the cursor can be: on a session, or in a repository that shows none.
 #[derive(Clone, Copy, PartialEq)]
-pub struct Stop {
-    pub place: usize,
+pub struct ListPosition {
+    pub repo_index: usize,
     pub session: Option<u64>,
 }
 
-/// Each stop of the list, with its session. `active` is the place of the model that has the cursor.
-pub fn stops<'a>(models: &[&'a Model], active: usize) -> Vec<(Stop, Option<&'a SessionView>)> {
-    let mut stops = Vec::new();
-    for (place, model) in models.iter().enumerate() {
-        let sessions = if place == active { model.listed() } else { model.matching() };
-        if sessions.is_empty() && (place == active || model.filter.is_empty()) {
-            stops.push((Stop { place, session: None }, None));
+/// Every position in the list, with its session. `active` indexes the model with the cursor.
+pub fn positions<'a>(
+    models: &[&'a Model],
+    active: usize,
+) -> Vec<(ListPosition, Option<&'a SessionView>)> {
+    let mut positions = Vec::new();
+    for (repo_index, model) in models.iter().enumerate() {
+        let sessions = if repo_index == active { model.listed() } else { model.matching() };
+        if sessions.is_empty() && (repo_index == active || model.filter.is_empty()) {
+            positions.push((ListPosition { repo_index, session: None }, None));
         }
-        stops.extend(
-            sessions.into_iter().map(|it| (Stop { place, session: Some(it.id) }, Some(it))),
+        positions.extend(
+            sessions
+                .into_iter()
+                .map(|it| (ListPosition { repo_index, session: Some(it.id) }, Some(it))),
         );
     }
-    stops
+    positions
 }
 
 impl Context {
-    /// In the order of the list, so that an index is a place.
+    /// All open repositories, in the order of their indexes.
     pub fn repositories(&self) -> impl Iterator<Item = (&Model, &Jobs)> {
-        let (before, after) = self.others.split_at(self.jobs.place);
+        let (before, after) = self.others.split_at(self.jobs.repo_index);
         let [before, after] = [before, after].map(|all| all.iter().map(|it| (&it.model, &it.jobs)));
         before.chain([(&self.model, &self.jobs)]).chain(after)
     }
@@ -53,18 +58,18 @@ impl Context {
         self.repositories().map(|(model, _)| model).collect()
     }
 
-    pub fn model_at(&mut self, place: usize) -> &mut Model {
-        let other = self.others.iter_mut().find(|other| other.jobs.place == place);
+    pub fn model_at(&mut self, repo_index: usize) -> &mut Model {
+        let other = self.others.iter_mut().find(|other| other.jobs.repo_index == repo_index);
         other.map_or(&mut self.model, |other| &mut other.model)
     }
 
-    /// Connects to those that are not yet open, and again to those that have closed.
+    /// Opens the repositories that are new or have closed, and returns how many that were.
     pub fn open(&mut self, Known { projects, skipped }: Known) -> usize {
         let mut opened = 0;
         let others = self.others.iter_mut().map(|other| (&mut other.model, &other.jobs));
         for (model, jobs) in others.chain([(&mut self.model, &self.jobs)]) {
-            if matches!(model.link, Link::Closed(_)) {
-                model.link = Link::Connecting;
+            if matches!(model.connection, Connection::Closed(_)) {
+                model.connection = Connection::Connecting;
                 jobs.watch_daemon();
                 opened += 1;
             }
@@ -86,12 +91,13 @@ impl Context {
         let mut model = Model::new(project.name(), options.clone(), *run_by_agent);
         model.set_filter(self.model.filter.clone());
         let namesakes = self.repositories().filter(|it| it.1.project.name() == project.name());
-        let renamed: Vec<_> = namesakes.map(|(_, it)| (it.place, long_name(&it.project))).collect();
-        for (place, name) in renamed {
-            self.model_at(place).repository = name;
+        let renamed: Vec<_> =
+            namesakes.map(|(_, it)| (it.repo_index, long_name(&it.project))).collect();
+        for (repo_index, name) in renamed {
+            self.model_at(repo_index).repository = name;
             model.repository = long_name(&project);
         }
-        let jobs = self.jobs.beside(project, self.others.len() + 1);
+        let jobs = self.jobs.for_repository(project, self.others.len() + 1);
         jobs.watch_daemon();
         self.others.push(Repository { model, jobs });
     }
@@ -105,50 +111,55 @@ impl Context {
         }
     }
 
-    fn stops(&self) -> Vec<(Stop, Option<&SessionView>)> {
-        stops(&self.models(), self.jobs.place)
+    fn positions(&self) -> Vec<(ListPosition, Option<&SessionView>)> {
+        positions(&self.models(), self.jobs.repo_index)
     }
 
-    fn row(&self, stops: &[(Stop, Option<&SessionView>)]) -> usize {
-        let here = Stop { place: self.jobs.place, session: self.model.selected().map(|it| it.id) };
-        stops.iter().position(|(stop, _)| *stop == here).unwrap_or(0)
+    fn row(&self, positions: &[(ListPosition, Option<&SessionView>)]) -> usize {
+        let here = ListPosition {
+            repo_index: self.jobs.repo_index,
+            session: self.model.selected().map(|it| it.id),
+        };
+        positions.iter().position(|(position, _)| *position == here).unwrap_or(0)
     }
 
-    /// Only for layers that hold no session's id.
-    pub fn go_to(&mut self, stop: Option<Stop>) {
-        let Some(Stop { place, session }) = stop else { return };
-        if let Some(other) = self.others.iter_mut().find(|other| other.jobs.place == place) {
+    /// Moves the cursor. The repository may change, so the caller must hold no session's id.
+    pub fn go_to(&mut self, position: Option<ListPosition>) {
+        let Some(ListPosition { repo_index, session }) = position else { return };
+        if let Some(other) =
+            self.others.iter_mut().find(|other| other.jobs.repo_index == repo_index)
+        {
             other.model.toast = self.model.toast.take();
             other.model.side_by_side = self.model.side_by_side;
             self.model.shell = None;
             std::mem::swap(&mut self.model, &mut other.model);
             std::mem::swap(&mut self.jobs, &mut other.jobs);
-            self.others.sort_by_key(|other| other.jobs.place);
+            self.others.sort_by_key(|other| other.jobs.repo_index);
             self.pane.disconnect();
         }
         session.into_iter().for_each(|id| self.model.select(id));
     }
 
     pub fn move_cursor(&mut self, motion: Motion, page: usize) {
-        let stops = self.stops();
-        let row = motion.apply(self.row(&stops), page, stops.len().saturating_sub(1));
-        self.go_to(stops.get(row).map(|(stop, _)| *stop));
+        let positions = self.positions();
+        let row = motion.apply(self.row(&positions), page, positions.len().saturating_sub(1));
+        self.go_to(positions.get(row).map(|(position, _)| *position));
     }
 
     /// The session that the list shows with this number.
-    pub fn numbered(&self, number: usize) -> Option<Stop> {
-        let stops = self.stops().into_iter().map(|(stop, _)| stop);
-        stops.filter(|stop| stop.session.is_some()).nth(number.checked_sub(1)?)
+    pub fn numbered(&self, number: usize) -> Option<ListPosition> {
+        let positions = self.positions().into_iter().map(|(position, _)| position);
+        positions.filter(|position| position.session.is_some()).nth(number.checked_sub(1)?)
     }
 
-    /// Going round from the cursor.
-    pub fn next_for_you(&self) -> Option<Stop> {
-        let stops = self.stops();
-        let others = stops.iter().cycle().skip(self.row(&stops) + 1);
-        let mut others = others.take(stops.len().saturating_sub(1));
+    /// The next session after the cursor that needs the user, wrapping at the end of the list.
+    pub fn next_for_you(&self) -> Option<ListPosition> {
+        let positions = self.positions();
+        let others = positions.iter().cycle().skip(self.row(&positions) + 1);
+        let mut others = others.take(positions.len().saturating_sub(1));
         others
             .find(|(_, session)| session.is_some_and(|it| is_for_you(it.state)))
-            .map(|(stop, _)| *stop)
+            .map(|(position, _)| *position)
     }
 
     /// Whether another repository gives `action` a meaning, whatever this one has.
@@ -160,8 +171,8 @@ impl Context {
         }
     }
 
-    /// Passes the filter on to the others, and brings their news here.
-    pub fn tend_others(&mut self) {
+    /// Copies the filter to the other repositories, and shows their toasts here.
+    pub fn sync_others(&mut self) {
         let mut has_new_filter = false;
         for Repository { model, .. } in &mut self.others {
             if model.filter != self.model.filter {
@@ -171,7 +182,7 @@ impl Context {
             if let Some(toast) = model.toast.take() {
                 self.model.say(toast.tone, format!("{}: {}", model.repository, toast.text));
             }
-            // The user has turned to something else, and must not meet these on coming back.
+            // These must not open by surprise when the cursor returns to that repository.
             (model.undo_offer, model.editor) = (None, None);
         }
         if has_new_filter && !self.model.filter.is_empty() && self.model.selected().is_none() {
@@ -181,15 +192,15 @@ impl Context {
 }
 
 impl Model {
-    /// What to say in place of any other refusal.
+    /// The reason for refusing every action while this repository is closed.
     pub fn why_closed(&self) -> Option<String> {
         let key = key_for(Action::AllRepositories);
-        matches!(self.link, Link::Closed(_))
+        matches!(self.connection, Connection::Closed(_))
             .then(|| format!("{} is closed; {key} opens it again", self.repository))
     }
 }
 
-/// With its parent folder, to tell it from another of the same name.
+/// A repository's name with its parent folder, to tell it from another of the same name.
 fn long_name(project: &Project) -> String {
     let parent = project.main.parent().and_then(|parent| parent.file_name()).unwrap_or_default();
     text::one_line(&format!("{}/{}", parent.to_string_lossy(), project.name()))

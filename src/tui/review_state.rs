@@ -29,8 +29,8 @@ pub fn change(
     cx: &Context,
     then: impl FnOnce(&mut Model, Result<()>) + Send + 'static,
 ) {
-    cx.jobs.ask_in_turn(ChangeReview { target: Target::Id(id), change }, move |model, answer| {
-        // The overview that says the same may come later.
+    cx.jobs.ask_in_order(ChangeReview { target: Target::Id(id), change }, move |model, answer| {
+        // The answer is applied at once, since the overview with this change may come later.
         let outcome = answer.map(|state| drop(model.overview.reviews.insert(id, state)));
         then(model, outcome);
     });
@@ -58,7 +58,7 @@ pub fn save_commit_message(review: &Review, text: String, cx: &mut Context) {
     change(id, ReviewChange::Draft { kind, text: text.clone() }, cx, move |model, outcome| {
         match outcome {
             Ok(()) if model.draft(draft) == text => drop(model.drafts.remove(&draft)),
-            // An approval that followed at once has taken the text with it.
+            // If the draft is gone, an approval has already used it and the error does not matter.
             Err(error) if model.drafts.contains_key(&draft) => {
                 model.say(Tone::Failed, format!("{error:#}\nThe message is kept until you quit."));
             }

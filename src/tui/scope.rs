@@ -46,14 +46,14 @@ impl Scope {
         snake_case(self)
     }
 
-    /// Whether the two can have the keyboard at the same time.
-    pub fn meets(self, other: Self) -> bool {
-        let is_with = |a: Self, b| a.companions().contains(&b);
+    /// Whether both scopes can have the keyboard at the same time.
+    pub fn overlaps(self, other: Self) -> bool {
+        let is_with = |a: Self, b| a.parents().contains(&b);
         self == other || is_with(self, other) || is_with(other, self)
     }
 
     /// The more general scopes that a layer may listen to along with this one.
-    fn companions(self) -> &'static [Self] {
+    fn parents(self) -> &'static [Self] {
         use Scope::*;
         match self {
             Pane | History | Editor | Dialog | Screen => &[],

@@ -7,7 +7,7 @@ use ratatui::layout::Rect;
 use ratatui::text::{Line, Span};
 
 use super::lines;
-use super::look::Look;
+use super::ui::Ui;
 use crate::glyph::DOWNWARD;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -62,17 +62,17 @@ impl Page {
         mut title: Vec<Span<'static>>,
         (width, spare): (u16, usize),
         rows: Vec<Line>,
-        look: &Look,
+        ui: &Ui,
     ) -> Rect {
         self.height = rows.len().min(usize::from(area.height).saturating_sub(spare + 2));
         self.last_top = rows.len() - self.height;
         self.top = self.top.min(self.last_top);
         if let below @ 1.. = self.last_top - self.top {
-            title.push(look.muted(format!("{DOWNWARD} {below} more")));
+            title.push(ui.muted(format!("{DOWNWARD} {below} more")));
         }
-        let inside = look.dialog(frame, area, look.dotted(title), (width, self.height + spare));
+        let inside = ui.dialog(frame, area, ui.dotted(title), (width, self.height + spare));
         let text = Rect { height: inside.height.min(self.height as u16), ..inside };
-        look.dialog_scrollbar(frame, text, self.top, rows.len());
+        ui.dialog_scrollbar(frame, text, self.top, rows.len());
         lines::draw(frame, text, rows.into_iter().skip(self.top));
         Rect { y: text.bottom(), height: inside.height - text.height, ..inside }
     }
@@ -96,17 +96,11 @@ impl Cursor {
     }
 
     /// The items that `area` shows, with `rows_each` rows each. A click on one picks it.
-    pub fn show(
-        &mut self,
-        area: Rect,
-        length: usize,
-        rows_each: usize,
-        look: &Look,
-    ) -> Range<usize> {
+    pub fn show(&mut self, area: Rect, length: usize, rows_each: usize, ui: &Ui) -> Range<usize> {
         self.page = usize::from(area.height) / rows_each;
         self.top = scrolled_to(self.at, self.top, self.page, length);
         let shown = self.top..length.min(self.top + usize::from(area.height).div_ceil(rows_each));
-        look.targets.add_list(area, shown.clone(), rows_each);
+        ui.targets.add_list(area, shown.clone(), rows_each);
         shown
     }
 }

@@ -14,36 +14,34 @@ use crate::session::host_event::HostEvent;
 /// After Ctrl+Z a program may wait for SIGCONT without ever being stopped: the kernel drops
 /// SIGTSTP where there is no shell. This is the time that it gets to begin waiting.
 const SUSPENSION: Duration = Duration::from_millis(500);
-/// Of connections that have not said what they are, the oldest make way.
-const MOST_NEWCOMERS: usize = 64;
+/// Past this many connections that have not sent their role, the oldest are closed.
+const MOST_UNIDENTIFIED: usize = 64;
 const MOST_VIEWERS: usize = 64;
 /// A greeting and a role take a few bytes.
-const LONGEST_INTRODUCTION: usize = 1 << 10;
+const LONGEST_HANDSHAKE: usize = 1 << 10;
 
 impl Server {
     pub(super) fn connections(&self) -> impl Iterator<Item = &Connection> {
         let viewers = self.viewers.iter().map(|viewer| &viewer.connection);
-        viewers.chain(&self.newcomers).chain(self.daemon.iter().map(|(daemon, _)| daemon))
+        viewers.chain(&self.unidentified).chain(self.daemon.iter().map(|(daemon, _)| daemon))
     }
 
     pub(super) fn read_peers(&mut self, ready: &Ready, scratch: &mut [u8]) {
         let viewers = self.viewers.iter_mut().map(|viewer| &mut viewer.connection);
         let daemon = self.daemon.iter_mut().map(|(daemon, _)| daemon);
-        for connection in viewers.chain(&mut self.newcomers).chain(daemon) {
+        for connection in viewers.chain(&mut self.unidentified).chain(daemon) {
             if ready.has(Some(connection.poll_fd())) {
                 connection.exchange(scratch);
             }
         }
-        for mut connection in std::mem::take(&mut self.newcomers) {
+        for mut connection in std::mem::take(&mut self.unidentified) {
             match connection.next() {
                 Some(Role::Daemon) => self.welcome(connection),
                 Some(Role::Viewer) if !self.has_ended() && self.viewers.len() < MOST_VIEWERS => {
                     self.viewers.push(Viewer::new(connection))
                 }
-                None if !connection.is_closed
-                    && connection.unfinished() <= LONGEST_INTRODUCTION =>
-                {
-                    self.newcomers.push(connection)
+                None if !connection.is_closed && connection.unfinished() <= LONGEST_HANDSHAKE => {
+                    self.unidentified.push(connection)
                 }
                 _ => {}
             }
@@ -63,9 +61,9 @@ impl Server {
         self.fit_size();
     }
 
-    /// Bounds what peers hold that never finish their message.
+    /// Closes connections that use up memory by never finishing a message.
     fn shed_load(&mut self) {
-        self.newcomers.drain(..self.newcomers.len().saturating_sub(MOST_NEWCOMERS));
+        self.unidentified.drain(..self.unidentified.len().saturating_sub(MOST_UNIDENTIFIED));
         let held: usize = self.viewers.iter().map(|it| it.connection.unfinished()).sum();
         if held > wire::LARGEST_FRAME
             && let Some(heaviest) =
@@ -86,7 +84,7 @@ impl Server {
         self.daemon = Some((daemon, 0));
     }
 
-    pub(super) fn tell_daemon(&mut self) {
+    pub(super) fn send_events(&mut self) {
         let Some((daemon, sent)) = &mut self.daemon else { return };
         for event in self.events.after(*sent) {
             if daemon.is_backed_up() {
@@ -117,7 +115,7 @@ impl Server {
         if !matches!(self.phase, Phase::Running) || self.delivered.contains(&id) {
             return;
         }
-        self.observer.look(&mut self.emulator, &mut self.events);
+        self.observer.scan(&mut self.emulator, &mut self.events);
         if self.draft.is_begun() || self.events.last() > seen {
             return;
         }
@@ -157,7 +155,7 @@ impl Server {
         let was_drafting = self.draft.is_begun();
         self.draft.apply(&input.intent);
         match input.intent {
-            // Before the end of the draft, which on its own would invite a message.
+            // This is sent before the end of the draft, which alone would let the daemon deliver.
             Intent::Submit => self.events.push(HostEvent::Submitted),
             Intent::Suspend => self.wake_program_at = Some(Instant::now() + SUSPENSION),
             _ => {}
@@ -170,7 +168,7 @@ impl Server {
     /// Resizes only on a real change, since programs repaint everything.
     fn fit_size(&mut self) {
         let borrowed = self.viewers.iter().max_by_key(|it| it.used).and_then(|it| it.borrowed_size);
-        let size = emulator::possible(borrowed.unwrap_or(self.launch.size));
+        let size = emulator::clamp_size(borrowed.unwrap_or(self.launch.size));
         if size != self.emulator.size() && !self.has_ended() {
             self.emulator.resize(size);
             self.program.resize(size);

@@ -10,7 +10,7 @@ use ratatui::widgets::Widget;
 
 use super::{History, Place};
 use crate::glyph::{self, UP_DOWN};
-use crate::pane::picture::draw_line;
+use crate::pane::screen::draw_line;
 
 const MATCH: Style = Style::reset().fg(Color::Black).bg(Color::Yellow);
 const CURRENT_MATCH: Style = Style::reset().fg(Color::Black).bg(Color::LightCyan).underlined();
@@ -42,7 +42,7 @@ impl History {
     pub fn cursor(&self) -> Option<Position> {
         let (column, row) = match self.search_origin {
             Some(_) => (self.query.cursor_column() + 2, self.height()),
-            None if self.is_glance => return None,
+            None if self.opened_by_mouse => return None,
             None => (self.cursor.column.into(), self.cursor.row.checked_sub(self.top)?),
         };
         let column = column.min(usize::from(self.size.width) - 1);

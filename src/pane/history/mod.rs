@@ -28,7 +28,7 @@ pub struct Outcome {
 
 pub struct History {
     text: Text,
-    /// Without the hint bar.
+    /// The size of the pane without the hint bar.
     size: Size,
     /// The first row shown, and its value when the mode began.
     top: usize,
@@ -43,7 +43,7 @@ pub struct History {
     search_origin: Option<(Place, usize)>,
     notice: Option<String>,
     /// Opened by the mouse and with no key used since, so the mouse also ends it.
-    is_glance: bool,
+    opened_by_mouse: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -54,7 +54,7 @@ struct Selection {
 
 impl History {
     /// `home` is the row at the top of the pane, whose size is `size`.
-    pub fn new(text: Text, home: usize, size: Size, is_glance: bool) -> Self {
+    pub fn new(text: Text, home: usize, size: Size, opened_by_mouse: bool) -> Self {
         let mut history = Self {
             cursor: Place { row: text.last_row(), column: 0 },
             text,
@@ -67,11 +67,11 @@ impl History {
             pattern: None,
             search_origin: None,
             notice: None,
-            is_glance,
+            opened_by_mouse,
         };
         history.fit(size);
         // Under the mouse, nothing may move to make room for the hint bar.
-        if is_glance {
+        if opened_by_mouse {
             history.scroll(0)
         } else {
             history.go_to(history.cursor)
@@ -86,7 +86,7 @@ impl History {
     pub fn input(&mut self, event: &Event) -> Outcome {
         match event {
             Event::Key(key) if key.kind != KeyEventKind::Release => {
-                (self.is_glance, self.notice) = (false, None);
+                (self.opened_by_mouse, self.notice) = (false, None);
                 match self.search_origin {
                     Some(_) => self.search_key(*key),
                     None => return self.key(*key),
@@ -163,7 +163,7 @@ impl History {
         }
     }
 
-    /// Upwards, since the search begins at the newest output.
+    /// Searches upwards for the query, since the search begins at the newest output.
     fn search(&mut self) {
         (self.cursor, self.top) = self.search_origin.unwrap_or((self.cursor, self.top));
         let query = self.query.text();
@@ -190,7 +190,7 @@ impl History {
             MouseEventKind::ScrollDown => {
                 self.scroll(WHEEL_LINES);
                 let is_back = self.top >= self.home && self.pressed.is_none();
-                return Outcome { copy: None, leave: self.is_glance && is_back };
+                return Outcome { copy: None, leave: self.opened_by_mouse && is_back };
             }
             MouseEventKind::Down(MouseButton::Left) => {
                 (self.cursor, self.pressed) = (place, Some(place));
@@ -206,14 +206,14 @@ impl History {
                 self.go_to(place);
             }
             MouseEventKind::Up(_) if self.pressed.take().and(self.selection).is_some() => {
-                return self.copy(self.is_glance && self.top >= self.home);
+                return self.copy(self.opened_by_mouse && self.top >= self.home);
             }
             _ => {}
         }
         Outcome::default()
     }
 
-    /// The selection, or else the line at the cursor.
+    /// Copies the selection, or else the line at the cursor.
     fn copy(&mut self, leave: bool) -> Outcome {
         let line = Selection { anchor: self.cursor, whole_lines: true };
         let text = self.text.copy(self.range(self.selection.unwrap_or(line)));
@@ -225,7 +225,7 @@ impl History {
             self.notify(format!("copied {}", crate::text::count(text.lines().count(), "line")));
             return Outcome { copy: Some(text), leave };
         }
-        Outcome { copy: None, leave: leave && self.is_glance }
+        Outcome { copy: None, leave: leave && self.opened_by_mouse }
     }
 
     fn range(&self, Selection { anchor, whole_lines }: Selection) -> RangeInclusive<Place> {

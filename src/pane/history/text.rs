@@ -5,7 +5,7 @@ use std::ops::{Range, RangeInclusive};
 use regex::Regex;
 
 use crate::host::line;
-use crate::pane::picture::glyphs;
+use crate::pane::screen::glyphs;
 
 /// A line that wraps over more rows is searched in parts, so that drawing it stays cheap.
 const MOST_JOINED_ROWS: usize = 256;
@@ -17,14 +17,14 @@ pub struct Place {
 }
 
 pub struct Text {
-    /// As [`line`] writes them. There is at least one.
+    /// The rows in the format of [`line`]. There is at least one.
     rows: Vec<String>,
     /// The plain text of each [`MOST_JOINED_ROWS`] rows, so that a search passes most at once.
     blocks: Vec<String>,
 }
 
 impl Text {
-    /// Slow for a long history.
+    /// Indexes `rows` for searching, which is slow for a long history.
     pub fn new(mut rows: Vec<String>) -> Self {
         let used = rows.iter().rposition(|row| !row.is_empty()).unwrap_or(0) + 1;
         rows.resize(used, String::new());

@@ -33,10 +33,10 @@ impl App {
             }
             Event::FocusLost => self.has_focus = false,
             Event::Key(key) if key.kind != KeyEventKind::Release => {
-                // A failure must not vanish unread under the fingers of someone who is typing.
+                // A key clears the toast, but not an error that a typing user may have missed.
                 let is_browsing = scopes.contains(&Scope::Moving);
                 self.cx.model.toast.take_if(|toast| is_browsing || toast.tone != Tone::Failed);
-                // It works whatever the config says, so that nobody is locked in a pane.
+                // Ctrl+Q works whatever the config says, so that nobody is locked in a pane.
                 let leaves =
                     (self.is_typing() && pane::is_leave_key(&key)).then_some(Action::Close);
                 if let Some(action) = keymap::for_key(scopes, key).or(leaves) {
@@ -120,8 +120,8 @@ impl App {
         }
     }
 
-    /// True when it is time to quit.
-    pub(super) fn follow(&mut self, flow: Flow) -> bool {
+    /// Changes the stack of layers as `flow` says. True when it is time to quit.
+    pub(super) fn apply_flow(&mut self, flow: Flow) -> bool {
         match flow {
             Flow::Stay => {}
             Flow::Open(layer) => self.layers.push(layer),
@@ -129,13 +129,13 @@ impl App {
             Flow::CloseThen(action) => {
                 self.layers.pop();
                 let flow = self.act(action);
-                return self.follow(flow);
+                return self.apply_flow(flow);
             }
             Flow::Home => self.layers.clear(),
             Flow::HomeThen(action) => {
                 self.layers.clear();
                 let flow = self.act(action);
-                return self.follow(flow);
+                return self.apply_flow(flow);
             }
             Flow::Quit => return true,
         }

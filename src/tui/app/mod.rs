@@ -14,11 +14,11 @@ use super::home::{self, Home};
 use super::jobs::{Exit, Jobs, Message};
 use super::layer::{Context, Layer, Shape};
 use super::live::LivePane;
-use super::look::padded;
-use super::model::{Link, Model, Tone};
+use super::model::{Connection, Model, Tone};
 use super::mouse::Targets;
 use super::preferences::Preferences;
 use super::scope::Scope;
+use super::ui::padded;
 use super::{chrome, keymap, notify};
 use crate::pane::Viewer;
 use crate::process::Env;
@@ -30,17 +30,17 @@ pub struct App {
     preferences: Preferences,
     home: Home,
     layers: Vec<Box<dyn Layer>>,
-    /// By the place of the repository.
+    /// Sends pane sizes to each repository's daemon, by the repository's index.
     pane_sizes: HashMap<usize, Sender<PaneSize>>,
     /// The untrusted config that the user has already been shown.
     offered: Option<Hold>,
     /// The repository that had the cursor at the last refresh.
-    place: usize,
+    repo_index: usize,
     screen: Rect,
     has_focus: bool,
     /// What the last frame offers to click, and the scopes that it was drawn for.
     targets: (Targets, &'static [Scope]),
-    /// Not yet passed on to the terminal. Each has the name of its repository.
+    /// Alerts that are not yet sent to the terminal, each with the name of its repository.
     alerts: Vec<(String, Alert)>,
 }
 
@@ -49,7 +49,7 @@ impl App {
         Self {
             preferences: Preferences::read(&jobs, &mut model),
             pane_sizes: HashMap::new(),
-            place: jobs.place,
+            repo_index: jobs.repo_index,
             cx: Context {
                 pane: LivePane::new(pane_area(screen, &model)),
                 model,
@@ -66,37 +66,37 @@ impl App {
         }
     }
 
-    pub fn handle(&mut self, place: usize, message: Message) -> Option<Exit> {
+    pub fn handle(&mut self, repo_index: usize, message: Message) -> Option<Exit> {
         match message {
             Message::Input(event) => {
                 let flow = self.input(event);
-                if self.follow(flow) {
+                if self.apply_flow(flow) {
                     return Some(Exit::Quit);
                 }
             }
             Message::Overview(overview) => {
-                let was_online = self.cx.model_at(place).is_online();
+                let was_online = self.cx.model_at(repo_index).is_online();
                 if was_online {
-                    self.note_alerts(place, &overview);
+                    self.note_alerts(repo_index, &overview);
                 }
-                if self.cx.model_at(place).overview.config_mark != overview.config_mark {
+                if self.cx.model_at(repo_index).overview.config_mark != overview.config_mark {
                     self.preferences.read_again();
                 }
-                self.cx.model_at(place).update(*overview);
+                self.cx.model_at(repo_index).update(*overview);
                 if !was_online {
-                    self.send_pane_size(|other| other == place);
+                    self.send_pane_size(|other| other == repo_index);
                     self.cx.pane.reload_ended();
                 }
             }
-            Message::DaemonLost(reason) => self.cx.model_at(place).lose_daemon(reason),
-            Message::Apply(change) => change(self.cx.model_at(place)),
+            Message::DaemonLost(reason) => self.cx.model_at(repo_index).lose_daemon(reason),
+            Message::Apply(change) => change(self.cx.model_at(repo_index)),
             Message::Wake => self.preferences.catch_up(&mut self.cx.model),
             Message::Open(known) => self.cx.open_and_report(known),
-            Message::Exit(exit) if self.is_last_open(place) => return Some(exit),
+            Message::Exit(exit) if self.is_last_open(repo_index) => return Some(exit),
             Message::Exit(Exit::Quit) => return Some(Exit::Quit),
-            Message::Exit(Exit::ShutDown(reason)) => self.cx.model_at(place).close(reason),
+            Message::Exit(Exit::ShutDown(reason)) => self.cx.model_at(repo_index).close(reason),
             Message::Exit(Exit::Failed(error)) => {
-                let model = self.cx.model_at(place);
+                let model = self.cx.model_at(repo_index);
                 model.say(Tone::Failed, format!("{error:#}"));
                 model.close(format!("{error:#}"));
             }
@@ -105,34 +105,37 @@ impl App {
         None
     }
 
-    fn is_last_open(&self, place: usize) -> bool {
+    fn is_last_open(&self, repo_index: usize) -> bool {
         let mut all = self.cx.repositories();
-        all.all(|(model, jobs)| jobs.place == place || matches!(model.link, Link::Closed(_)))
+        all.all(|(model, jobs)| {
+            jobs.repo_index == repo_index || matches!(model.connection, Connection::Closed(_))
+        })
     }
 
-    /// Asking a daemon that is not online would start it.
+    /// Tells the daemons that are online the size of the pane. Asking any other would start it.
     fn send_pane_size(&mut self, is_meant: impl Fn(usize) -> bool) {
         for (model, jobs) in self.cx.repositories() {
-            if model.is_online() && is_meant(jobs.place) {
-                let sizes = self.pane_sizes.entry(jobs.place).or_insert_with(|| jobs.pane_sizes());
+            if model.is_online() && is_meant(jobs.repo_index) {
+                let sizes =
+                    self.pane_sizes.entry(jobs.repo_index).or_insert_with(|| jobs.pane_sizes());
                 _ = sizes.send(self.cx.pane.size());
             }
         }
     }
 
-    /// What the user is looking at is no news.
-    fn note_alerts(&mut self, place: usize, overview: &Overview) {
-        let is_attending = self.has_focus
-            && place == self.cx.jobs.place
+    /// Queues the new alerts, except those of the session that the user is typing to.
+    fn note_alerts(&mut self, repo_index: usize, overview: &Overview) {
+        let is_typing_to_agent = self.has_focus
+            && repo_index == self.cx.jobs.repo_index
             && self.is_typing()
             && !self.cx.pane.shows_shell();
-        let model = self.cx.model_at(place);
-        let attended = model.selected().filter(|_| is_attending).map(|session| session.id);
-        let is_news = |alert: &&Alert| {
-            !model.overview.alerts.contains(alert) && Some(alert.session) != attended
+        let model = self.cx.model_at(repo_index);
+        let typed_to = model.selected().filter(|_| is_typing_to_agent).map(|session| session.id);
+        let is_new = |alert: &&Alert| {
+            !model.overview.alerts.contains(alert) && Some(alert.session) != typed_to
         };
-        let news = overview.alerts.iter().filter(is_news);
-        self.alerts.extend(news.map(|alert| (model.repository.clone(), alert.clone())));
+        let new_alerts = overview.alerts.iter().filter(is_new);
+        self.alerts.extend(new_alerts.map(|alert| (model.repository.clone(), alert.clone())));
     }
 
     /// Bells, copies and notifications.
@@ -147,9 +150,9 @@ impl App {
     }
 
     fn refresh(&mut self) {
-        self.cx.tend_others();
-        if std::mem::replace(&mut self.place, self.cx.jobs.place) != self.place {
-            // No dialog springs up at a cursor that is passing through.
+        self.cx.sync_others();
+        if std::mem::replace(&mut self.repo_index, self.cx.jobs.repo_index) != self.repo_index {
+            // Moving the cursor through a repository must not open its trust dialog.
             self.offered.clone_from(&self.cx.model.overview.hold);
         }
         let typing = self.is_typing();
@@ -167,12 +170,13 @@ impl App {
         }
         if layers.is_empty() && self.offered != cx.model.overview.hold {
             self.offered.clone_from(&cx.model.overview.hold);
-            layers.extend(questions::trust(&cx.model).map(|sheet| Box::new(sheet) as _));
+            layers
+                .extend(questions::trust(&cx.model).map(|text_dialog| Box::new(text_dialog) as _));
         }
         let undo_offer = cx.model.undo_offer.take().filter(|_| !typing);
         layers.extend(undo_offer.map(|session| Box::new(questions::undo(&session)) as _));
         let question = cx.model.database_question.take_if(|_| layers.is_empty());
-        layers.extend(question.map(|question| Box::new(question.sheet()) as _));
+        layers.extend(question.map(|question| Box::new(question.text_dialog()) as _));
         let is_shell_over = !typing && cx.pane.shows_shell() && !cx.pane.is_running();
         cx.model.shell = cx.model.shell().filter(|_| !is_shell_over);
         let cover =
@@ -215,7 +219,7 @@ fn regions(screen: Rect, model: &Model) -> [Rect; 4] {
     screen.layout(&Layout::vertical([Length(1), Length(banner), Fill(1), Length(1)]))
 }
 
-/// Depends on nothing that changes but the terminal's size, since agents repaint on every resize.
+/// The pane's area. Only the terminal's size changes it, since agents repaint on every resize.
 fn pane_area(screen: Rect, model: &Model) -> Rect {
     let [_, _, body, _] = regions(screen, model);
     home::Regions::of(body).screen()

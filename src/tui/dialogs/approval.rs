@@ -1,4 +1,4 @@
-//! The last look before landing. It approves the tree that it shows, and no other.
+//! The confirmation before landing. It approves the tree that it shows, and no other.
 
 use anyhow::{Result, bail};
 use crossterm::event::Event;
@@ -19,11 +19,11 @@ use crate::tui::jobs::Jobs;
 use crate::tui::keymap::key_for;
 use crate::tui::layer::{Context, Flow, Layer};
 use crate::tui::lines::{self, first_rows, wrap};
-use crate::tui::look::{Look, dialog_width};
 use crate::tui::model::{DraftKey, Model, Tone};
 use crate::tui::review::{Loaded, Source, files};
 use crate::tui::review_state;
 use crate::tui::scope::Scope;
+use crate::tui::ui::{Ui, dialog_width};
 use crate::tui::{gates, pulls, refusals};
 
 const WIDTH: u16 = 74;
@@ -94,52 +94,46 @@ impl Approval {
     }
 
     /// What lands and how it was checked, in about `height` rows.
-    fn case(
-        &self,
-        loaded: &Loaded,
-        look: &Look,
-        width: usize,
-        height: usize,
-    ) -> Vec<Line<'static>> {
-        let (session, changed) = (loaded.session(look.model), &loaded.review.files);
-        let mut checks = gates::lines(&session, look, width);
-        let warning = match self.refusal(Action::Confirm, look.model) {
+    fn case(&self, loaded: &Loaded, ui: &Ui, width: usize, height: usize) -> Vec<Line<'static>> {
+        let (session, changed) = (loaded.session(ui.model), &loaded.review.files);
+        let mut checks = gates::lines(&session, ui, width);
+        let warning = match self.refusal(Action::Confirm, ui.model) {
             None if session.unchecked => Some("Nothing has checked this work.".to_owned()),
             refusal => refusal,
         };
-        let warning = wrap(&warning.unwrap_or_default(), width, look.theme.attention);
-        checks.extend(gates::caveats(&session, look, width));
+        let warning = wrap(&warning.unwrap_or_default(), width, ui.theme.attention);
+        checks.extend(gates::caveats(&session, ui, width));
         checks = first_rows(checks, height / 2);
         checks.extend(warning);
-        checks.extend(first_rows(gates::conflicts(&session, look), CONFLICT_ROWS));
-        if let count @ 1.. = look.model.comments(session.id).len() {
+        checks.extend(first_rows(gates::conflicts(&session, ui), CONFLICT_ROWS));
+        if let count @ 1.. = ui.model.comments(session.id).len() {
             let unsent = text::count(count, "unsent comment");
             let warning = format!("{PENCIL} {unsent} will not reach the agent if this lands.");
-            checks.extend(wrap(&warning, width, look.theme.attention));
+            checks.extend(wrap(&warning, width, ui.theme.attention));
         }
         // Flags come before the list of files, and those that still do not fit are counted.
-        let mut flags = gates::flags(&session, look);
+        let mut flags = gates::flags(&session, ui);
         let room = height.saturating_sub(checks.len() + 5).max(2);
         if flags.len() > room {
             let more =
                 format!("{FLAG} and {} more; the review lists them all", flags.len() + 1 - room);
             flags.truncate(room - 1);
-            flags.push(lines::plain(more, look.theme.attention).into());
+            flags.push(lines::plain(more, ui.theme.attention).into());
         }
         checks.extend(flags);
         let room = height.saturating_sub(checks.len() + changed.len().min(3) + 4);
-        checks.extend(further_texts(&session, look, width, room));
+        checks.extend(further_texts(&session, ui, width, room));
 
         let room = height.saturating_sub(checks.len() + 4).clamp(1, 12);
         let shown = if changed.len() > room { room - 1 } else { room };
-        let mut rows = vec![files::totals(changed, look)];
-        rows.extend(changed.iter().take(shown).map(|file| files::line(file, look, width)));
+        let mut rows = vec![files::totals(changed, ui)];
+        rows.extend(changed.iter().take(shown).map(|file| files::line(file, ui, width)));
         if changed.len() > shown {
-            rows.push(look.muted(format!("  and {} more", changed.len() - shown)).into());
+            rows.push(ui.muted(format!("  and {} more", changed.len() - shown)).into());
         }
         rows.push(Line::default());
         rows.extend(checks);
-        rows.extend([Line::default(), look.strong("Commit message").into()]);
+        rows.extend([Line::default(), ui.strong("Commit message").into()]);
         rows
     }
 }
@@ -147,7 +141,7 @@ impl Approval {
 /// What is posted or kept besides the commit message, in about `room` rows.
 fn further_texts(
     session: &SessionView,
-    look: &Look,
+    ui: &Ui,
     width: usize,
     mut room: usize,
 ) -> Vec<Line<'static>> {
@@ -159,7 +153,7 @@ fn further_texts(
         body.retain(|row| row.width() > 0);
         let body = first_rows(body, (room / (texts.len() - at)).max(1));
         room = room.saturating_sub(body.len());
-        rows.extend(lines::labelled(look.strong(kind.heading()), HEADING_COLUMNS, body));
+        rows.extend(lines::labelled(ui.strong(kind.heading()), HEADING_COLUMNS, body));
     }
     rows
 }
@@ -269,32 +263,27 @@ impl Layer for Approval {
         self.source.refresh();
     }
 
-    fn draw(&mut self, frame: &mut Frame, area: Rect, look: &Look) {
+    fn draw(&mut self, frame: &mut Frame, area: Rect, ui: &Ui) {
         let width = dialog_width(area, WIDTH);
-        let session = look.model.session(self.source.id);
+        let session = ui.model.session(self.source.id);
         let title = session.map(pulls::question);
-        let title = look.strong(title.unwrap_or_default()).into();
+        let title = ui.strong(title.unwrap_or_default()).into();
         let Some(loaded) = self.source.loaded() else {
-            let rows = self.source.placeholder(look, width);
-            let inside = look.dialog(frame, area, title, (WIDTH, rows.len()));
+            let rows = self.source.placeholder(ui, width);
+            let inside = ui.dialog(frame, area, title, (WIDTH, rows.len()));
             return lines::draw(frame, inside, rows);
         };
         self.was_seen = true;
-        let message =
-            wrap(look.model.commit_message(&loaded.review).trim_end(), width, Style::new());
+        let message = wrap(ui.model.commit_message(&loaded.review).trim_end(), width, Style::new());
         let message = first_rows(message, MESSAGE_ROWS);
         let message_rows = if self.editor.is_some() { MESSAGE_ROWS } else { message.len() };
-        let case = self.case(
-            loaded,
-            look,
-            width,
-            usize::from(area.height).saturating_sub(message_rows + 2),
-        );
-        let inside = look.dialog(frame, area, title, (WIDTH, case.len() + message_rows));
+        let case =
+            self.case(loaded, ui, width, usize::from(area.height).saturating_sub(message_rows + 2));
+        let inside = ui.dialog(frame, area, title, (WIDTH, case.len() + message_rows));
         let [above, below] = inside.layout(&Layout::vertical([Length(case.len() as u16), Fill(1)]));
         lines::draw(frame, above, case);
         match &mut self.editor {
-            Some(editor) => editor.draw(frame, below, look),
+            Some(editor) => editor.draw(frame, below, ui),
             None => lines::draw(frame, below, message),
         }
     }

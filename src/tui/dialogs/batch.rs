@@ -21,10 +21,10 @@ use crate::tui::field::Field;
 use crate::tui::keymap::key_for;
 use crate::tui::layer::{Context, Flow, Layer};
 use crate::tui::lines::{self, plain, spread, wrap};
-use crate::tui::look::{Look, dialog_width};
 use crate::tui::model::{DraftKey, Model, Tone};
 use crate::tui::scope::Scope;
 use crate::tui::scroll::Page;
+use crate::tui::ui::{Ui, dialog_width};
 use crate::tui::{marks, refusals};
 use crate::user_env;
 
@@ -34,7 +34,7 @@ const TREE_DIGITS: usize = 8;
 
 pub struct Batch {
     action: Action,
-    /// As they were when it opened. An approval names these trees, and no later ones.
+    /// The sessions as they were when the dialog opened. An approval names these trees only.
     taken: Vec<SessionView>,
     left_out: Vec<String>,
     message: Option<Field>,
@@ -105,41 +105,41 @@ impl Batch {
         Some(Flow::Close)
     }
 
-    fn row(&self, session: &SessionView, look: &Look, width: usize) -> Line<'static> {
+    fn row(&self, session: &SessionView, ui: &Ui, width: usize) -> Line<'static> {
         let longest = self.taken.iter().map(|it| it.name.as_str().len()).max().unwrap_or(0);
         let name = Line::from(vec![
-            look.strong(format!("{:longest$}", session.name.as_str())),
-            look.muted(format!("  {}", session.title)),
+            ui.strong(format!("{:longest$}", session.name.as_str())),
+            ui.muted(format!("  {}", session.title)),
         ]);
         let mut facts = Vec::new();
         if self.action == Action::Approve {
             let how = if session.lands_by_pull_request { "pull request into" } else { "lands on" };
             facts.extend(
-                session.lines.map(|(plus, minus)| look.text(format!("+{plus} {MINUS}{minus}"))),
+                session.lines.map(|(plus, minus)| ui.text(format!("+{plus} {MINUS}{minus}"))),
             );
             let tree =
                 session.tree.iter().map(|tree| format!("{:.TREE_DIGITS$}", tree.to_string()));
-            facts.extend(tree.map(|tree| look.muted(tree)));
-            facts.push(look.text(format!("{how} {}", session.base)));
+            facts.extend(tree.map(|tree| ui.muted(tree)));
+            facts.push(ui.text(format!("{how} {}", session.base)));
             let conflicts = !session.conflicts.is_empty();
-            facts.extend(conflicts.then(|| plain("conflicts", look.theme.attention)));
+            facts.extend(conflicts.then(|| plain("conflicts", ui.theme.attention)));
         } else if self.action == Action::Reply && reply::is_rejection(session) {
-            facts.push(look.text(match session.comments {
+            facts.push(ui.text(match session.comments {
                 0 => "is sent back".into(),
                 count => format!("is sent back with {}", text::count(count, "comment")),
             }));
         } else {
-            let (_, word, style) = look.status(session);
+            let (_, word, style) = ui.status(session);
             facts.push(plain(word, style));
         }
-        spread(name, lines::cut(look.dotted(facts), width * 2 / 3), width)
+        spread(name, lines::cut(ui.dotted(facts), width * 2 / 3), width)
     }
 
-    fn rows(&self, look: &Look, width: usize) -> Vec<Line<'static>> {
-        let mut rows: Vec<_> = self.taken.iter().map(|it| self.row(it, look, width)).collect();
+    fn rows(&self, ui: &Ui, width: usize) -> Vec<Line<'static>> {
+        let mut rows: Vec<_> = self.taken.iter().map(|it| self.row(it, ui, width)).collect();
         if !self.left_out.is_empty() {
-            rows.extend([Line::default(), look.strong("Left out").into()]);
-            rows.extend(wrap(&self.left_out.join("\n"), width, look.theme.attention));
+            rows.extend([Line::default(), ui.strong("Left out").into()]);
+            rows.extend(wrap(&self.left_out.join("\n"), width, ui.theme.attention));
         }
         if self.action == Action::Discard {
             let key = key_for(Action::Restore);
@@ -150,7 +150,7 @@ impl Batch {
     }
 }
 
-/// All at once, so that a slow one holds up no other and quitting loses none.
+/// Sends all requests in one, so that a slow one holds up no other and quitting loses none.
 fn ask_all(project: &Project, action: Action, requests: Vec<Act>) -> Vec<Result<SessionView>> {
     let count = requests.len();
     let answers = client::ask(project, daemon::ActTogether(requests))
@@ -165,7 +165,7 @@ fn ask_all(project: &Project, action: Action, requests: Vec<Act>) -> Vec<Result<
     answers.into_iter().map(read).collect()
 }
 
-/// An error if the daemon refused any.
+/// Sums up the answers. It is an error if the daemon refused any request.
 fn summary(
     action: Action,
     taken: &[SessionView],
@@ -226,18 +226,18 @@ impl Layer for Batch {
         Flow::Stay
     }
 
-    fn draw(&mut self, frame: &mut Frame, area: Rect, look: &Look) {
+    fn draw(&mut self, frame: &mut Frame, area: Rect, ui: &Ui) {
         self.was_seen = true;
-        let rows = self.rows(look, dialog_width(area, WIDTH));
+        let rows = self.rows(ui, dialog_width(area, WIDTH));
         let field_rows = if self.message.is_some() { FIELD_ROWS + 1 } else { 0 };
         let sessions = text::count(self.taken.len(), "session");
         let ending = if self.message.is_some() { "" } else { "?" };
         let (verb, _) = marks::verbs(self.action).unwrap_or_default();
-        let title = look.strong(format!("{verb} {sessions}{ending}"));
-        let below = self.page.draw(frame, area, vec![title], (WIDTH, field_rows), rows, look);
+        let title = ui.strong(format!("{verb} {sessions}{ending}"));
+        let below = self.page.draw(frame, area, vec![title], (WIDTH, field_rows), rows, ui);
         if let Some(message) = &mut self.message {
             let [_gap, field] = below.layout(&Layout::vertical([Length(1), Fill(1)]));
-            message.draw(frame, field, look);
+            message.draw(frame, field, ui);
         }
     }
 }

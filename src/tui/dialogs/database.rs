@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use super::sheet::Sheet;
+use super::text_dialog::TextDialog;
 use crate::project::Project;
 use crate::protocol::client;
 use crate::protocol::daemon::New;
@@ -26,7 +26,7 @@ enum Outcome {
     Held(Box<DatabaseQuestion>),
 }
 
-/// `shared` is what the user has just agreed to.
+/// Starts sessions, after allowing the `shared` databases that the user has just agreed to.
 pub fn start_sessions(jobs: &Jobs, request: New, shared: Option<UndecidedDatabases>) {
     let prompt = request.prompt.clone();
     let send = move |project: &Project| -> Result<Outcome> {
@@ -69,15 +69,18 @@ fn announce(model: &mut Model, sessions: &[SessionView]) -> String {
 }
 
 impl DatabaseQuestion {
-    pub fn sheet(self) -> Sheet {
+    pub fn text_dialog(self) -> TextDialog {
         let Self { undecided, request } = self;
         let title = "Let agents and gates use this database?".into();
-        let sheet = Sheet::of_text(title, 90, &undecided.explanation);
-        sheet.for_developer().asking(&[Scope::Database, Scope::Dialog], |cx: &mut Context| {
-            if request.prompt.is_some() {
-                cx.model.drafts.remove(&DraftKey::Prompt);
-            }
-            start_sessions(&cx.jobs, request, Some(undecided));
-        })
+        let text_dialog = TextDialog::of_text(title, 90, &undecided.explanation);
+        text_dialog.not_for_agents().confirming(
+            &[Scope::Database, Scope::Dialog],
+            |cx: &mut Context| {
+                if request.prompt.is_some() {
+                    cx.model.drafts.remove(&DraftKey::Prompt);
+                }
+                start_sessions(&cx.jobs, request, Some(undecided));
+            },
+        )
     }
 }

@@ -17,8 +17,8 @@ use crate::tui::actions::Action;
 use crate::tui::field::Field;
 use crate::tui::jobs::{Jobs, Task};
 use crate::tui::lines::{self, plain, spread, wrap};
-use crate::tui::look::Look;
 use crate::tui::scroll::{Cursor, Motion};
+use crate::tui::ui::Ui;
 
 const SIDE_BY_SIDE_FROM: u16 = 100;
 const LONGEST_ID: usize = 16;
@@ -80,7 +80,7 @@ impl IssuePicker {
         }
     }
 
-    /// One request at a time, so that a key that is held down skips the issues that it passes.
+    /// Fetches one body at a time, so that holding a key down skips the issues that it passes.
     pub fn fetch_body(&mut self, jobs: &Jobs) {
         if let Some(task) = &self.fetching {
             let Some(body) = task.take() else { return };
@@ -112,21 +112,21 @@ impl IssuePicker {
     }
 
     /// How many issues match, and how fresh they are.
-    pub fn summary(&self, look: &Look) -> Vec<Span<'static>> {
+    pub fn summary(&self, ui: &Ui) -> Vec<Span<'static>> {
         let count = match (self.found.len(), self.issues().len()) {
             (_, 0) => None,
             (found, all) if found == all => Some(text::count(all, "issue")),
             (found, all) => Some(format!("{found} of {all}")),
         };
         let age = self.list.as_ref().and_then(|list| match list.cached.as_ref()? {
-            Cached { because: None, .. } => Some(look.muted(format!("refreshing{ELLIPSIS}"))),
+            Cached { because: None, .. } => Some(ui.muted(format!("refreshing{ELLIPSIS}"))),
             Cached { read_at, .. } => {
-                let age = Some(look.age(*read_at)).filter(|age| age != "now");
+                let age = Some(ui.age(*read_at)).filter(|age| age != "now");
                 let age = age.map(|age| format!(", from {age} ago")).unwrap_or_default();
-                Some(plain(format!("old list{age}"), look.theme.attention))
+                Some(plain(format!("old list{age}"), ui.theme.attention))
             }
         });
-        count.map(|count| look.muted(count)).into_iter().chain(age).collect()
+        count.map(|count| ui.muted(count)).into_iter().chain(age).collect()
     }
 
     /// `None` on the row that leads to a prompt.
@@ -159,9 +159,9 @@ impl IssuePicker {
         self.cursor.go(Motion::Down, self.found.len());
     }
 
-    pub fn draw(&mut self, frame: &mut Frame, area: Rect, look: &Look) {
-        let area = self.query.draw_after(PROMPT.text(), frame, area, look);
-        let rule = Block::new().border_set(glyph::borders()).border_style(look.theme.border);
+    pub fn draw(&mut self, frame: &mut Frame, area: Rect, ui: &Ui) {
+        let area = self.query.draw_after(PROMPT.text(), frame, area, ui);
+        let rule = Block::new().border_set(glyph::borders()).border_style(ui.theme.border);
         let (layout, rule) = if area.width >= SIDE_BY_SIDE_FROM {
             let rule = rule.borders(Borders::LEFT).padding(Padding::left(1));
             (Layout::horizontal([Fill(1), Fill(1)]).spacing(1), rule)
@@ -174,45 +174,44 @@ impl IssuePicker {
             return lines::draw(
                 frame,
                 area,
-                [look.muted(format!("  Reading issues{ELLIPSIS}")).into()],
+                [ui.muted(format!("  Reading issues{ELLIPSIS}")).into()],
             );
         };
-        let shown = self.cursor.show(list, self.found.len() + 1, 1, look);
-        lines::draw(frame, list, shown.map(|at| self.row(at, list.width.into(), look)));
+        let shown = self.cursor.show(list, self.found.len() + 1, 1, ui);
+        lines::draw(frame, list, shown.map(|at| self.row(at, list.width.into(), ui)));
         let again = if self.current().is_some() { Action::Mark } else { Action::Switch };
-        look.targets.on_second_click(self.cursor.at, again);
+        ui.targets.on_second_click(self.cursor.at, again);
 
         let inside = rule.inner(preview);
         frame.render_widget(rule, preview);
         let (width, height) = (usize::from(inside.width), usize::from(inside.height));
         let why_old = loaded.cached.iter().filter_map(|cached| cached.because.as_ref());
-        let troubles =
-            why_old.chain(&loaded.problems).flat_map(|it| wrap(it, width, look.theme.bad));
+        let troubles = why_old.chain(&loaded.problems).flat_map(|it| wrap(it, width, ui.theme.bad));
         let mut rows: Vec<_> = troubles.take(height / 2).collect();
         if let Some(issue) = self.current() {
             let body = self.body.as_ref().filter(|(id, _)| *id == issue.id);
-            rows.extend(describe(issue, body.map_or("", |(_, body)| body), width, height, look));
+            rows.extend(describe(issue, body.map_or("", |(_, body)| body), width, height, ui));
         }
         lines::draw(frame, inside, lines::first_rows(rows, height));
     }
 
-    fn row(&self, at: usize, width: usize, look: &Look) -> Line<'static> {
-        let mut left = Line::from(look.cursor(at == self.cursor.at));
-        let style = if at == self.cursor.at { look.theme.selected } else { Style::new() };
+    fn row(&self, at: usize, width: usize, ui: &Ui) -> Line<'static> {
+        let mut left = Line::from(ui.cursor(at == self.cursor.at));
+        let style = if at == self.cursor.at { ui.theme.selected } else { Style::new() };
         let Some(issue) = self.found.get(at).map(|found| &self.issues()[*found]) else {
-            left.extend([plain("+ ", look.theme.accent), plain("Write a prompt instead", style)]);
+            left.extend([plain("+ ", ui.theme.accent), plain("Write a prompt instead", style)]);
             return left;
         };
         let is_marked = self.marked.contains(&issue.id);
         left.push_span(if is_marked {
-            plain(format!("{FILLED} "), look.theme.accent)
+            plain(format!("{FILLED} "), ui.theme.accent)
         } else {
-            look.muted(format!("{HOLLOW} "))
+            ui.muted(format!("{HOLLOW} "))
         });
-        left.extend(spread(look.muted(&issue.id), "", self.id_width));
+        left.extend(spread(ui.muted(&issue.id), "", self.id_width));
         let (style, right) = match issue.holder() {
-            Some(holder) => (look.theme.muted, look.muted(holder)),
-            None => (style, plain(issue.labels.join(" "), look.theme.label)),
+            Some(holder) => (ui.theme.muted, ui.muted(holder)),
+            None => (style, plain(issue.labels.join(" "), ui.theme.label)),
         };
         left.push_span(plain(format!(" {}", issue.title), style));
         spread(left, lines::cut(right.into(), width * 2 / 5), width)
@@ -225,17 +224,16 @@ fn describe(
     body: &str,
     width: usize,
     height: usize,
-    look: &Look,
+    ui: &Ui,
 ) -> Vec<Line<'static>> {
     const WIDEST_CHARACTER: usize = 4;
-    let mut rows = wrap(&issue.title, width, look.theme.strong);
-    let labels =
-        (!issue.labels.is_empty()).then(|| plain(issue.labels.join(", "), look.theme.label));
-    let author = issue.author.as_ref().map(|author| look.muted(format!("by {author}")));
+    let mut rows = wrap(&issue.title, width, ui.theme.strong);
+    let labels = (!issue.labels.is_empty()).then(|| plain(issue.labels.join(", "), ui.theme.label));
+    let author = issue.author.as_ref().map(|author| ui.muted(format!("by {author}")));
     let facts: Vec<_> =
-        [labels, author, issue.holder().map(|it| look.muted(it))].into_iter().flatten().collect();
+        [labels, author, issue.holder().map(|it| ui.muted(it))].into_iter().flatten().collect();
     if !facts.is_empty() {
-        rows.push(look.dotted(facts));
+        rows.push(ui.dotted(facts));
     }
     let body = lines::without_title(body, &issue.title);
     let shown = body.floor_char_boundary((width + 1) * (height + 1) * WIDEST_CHARACTER);

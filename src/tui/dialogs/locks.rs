@@ -13,10 +13,10 @@ use crate::tui::actions::Action;
 use crate::tui::commands::report;
 use crate::tui::layer::{Context, Flow, Layer};
 use crate::tui::lines::{self, plain, spread};
-use crate::tui::look::{Look, dialog_width};
 use crate::tui::model::Model;
 use crate::tui::scope::Scope;
 use crate::tui::scroll::scrolled_to;
+use crate::tui::ui::{Ui, dialog_width};
 
 const WIDTH: u16 = 76;
 const NAME_COLUMNS: usize = 22;
@@ -94,33 +94,33 @@ impl Layer for Locks {
         self.choose(moved_to.unwrap_or(self.cursor), &cx.model);
     }
 
-    fn draw(&mut self, frame: &mut Frame, area: Rect, look: &Look) {
+    fn draw(&mut self, frame: &mut Frame, area: Rect, ui: &Ui) {
         let width = dialog_width(area, WIDTH);
         let (mut rows, mut cursor_row, mut user_rows) = (Vec::new(), 0, Vec::new());
-        for lock in &look.model.overview.locks {
+        for lock in &ui.model.overview.locks {
             let usual = lock.usual().map(|time| format!("usually {}", text::duration(time)));
-            let name = plain(&lock.resource, look.theme.label);
-            let heading = look.dotted([name, look.muted(lock.occupancy())]);
-            rows.push(spread(heading, look.muted(usual.unwrap_or_default()), width));
+            let name = plain(&lock.resource, ui.theme.label);
+            let heading = ui.dotted([name, ui.muted(lock.occupancy())]);
+            rows.push(spread(heading, ui.muted(usual.unwrap_or_default()), width));
             for user in lock.users() {
                 if self.is_chosen(lock, user) {
                     cursor_row = rows.len();
                 }
                 user_rows.push(rows.len());
-                rows.push(row(lock, user, self.is_chosen(lock, user), width, look));
+                rows.push(row(lock, user, self.is_chosen(lock, user), width, ui));
             }
         }
-        let title = look.strong("Locks").into();
-        let inside = look.dialog(frame, area, title, (WIDTH, rows.len()));
+        let title = ui.strong("Locks").into();
+        let inside = ui.dialog(frame, area, title, (WIDTH, rows.len()));
         self.page = inside.height.into();
         let top = if self.cursor == 0 { 0 } else { self.top };
         self.top = scrolled_to(cursor_row, top, self.page, rows.len());
         for (row, place) in (self.top..).zip(inside.rows()) {
             if let Ok(at) = user_rows.binary_search(&row) {
-                look.targets.add(place, Action::Pick(at));
+                ui.targets.add(place, Action::Pick(at));
             }
         }
-        look.dialog_scrollbar(frame, inside, self.top, rows.len());
+        ui.dialog_scrollbar(frame, inside, self.top, rows.len());
         lines::draw(frame, inside, rows.into_iter().skip(self.top));
     }
 }
@@ -130,12 +130,12 @@ fn row(
     user: &LockUser,
     is_chosen: bool,
     width: usize,
-    look: &Look,
+    ui: &Ui,
 ) -> Line<'static> {
-    let (glyph, time) = look.lock_user(lock, user, "unusually long");
-    let style = if is_chosen { look.theme.selected } else { Style::new() };
-    let mut left = Line::from(vec![look.cursor(is_chosen), glyph]);
+    let (glyph, time) = ui.lock_user(lock, user, "unusually long");
+    let style = if is_chosen { ui.theme.selected } else { Style::new() };
+    let mut left = Line::from(vec![ui.cursor(is_chosen), glyph]);
     left.extend(spread(plain(user.who(), style), "", NAME_COLUMNS));
-    left.push_span(look.muted(format!(" {}", user.command)));
+    left.push_span(ui.muted(format!(" {}", user.command)));
     spread(left, time, width)
 }

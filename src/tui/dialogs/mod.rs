@@ -10,8 +10,8 @@ pub mod questions;
 pub mod reference;
 mod reply;
 mod search;
-mod sheet;
 mod start;
+mod text_dialog;
 mod timeline;
 
 pub use approval::Approval;

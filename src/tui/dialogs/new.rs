@@ -7,7 +7,7 @@ use ratatui::layout::Rect;
 
 use super::database;
 use super::issues::IssuePicker;
-use super::start::{StartPicker, Way};
+use super::start::{StartOption, StartPicker};
 use crate::protocol::client;
 use crate::protocol::daemon::{GetIssues, IssueList, New};
 use crate::protocol::repository::{GetBranches, GetDefaultAgent};
@@ -16,9 +16,9 @@ use crate::tui::field::Field;
 use crate::tui::jobs::Task;
 use crate::tui::layer::{Context, Flow, Layer};
 use crate::tui::lines::plain;
-use crate::tui::look::Look;
 use crate::tui::model::{DraftKey, Model};
 use crate::tui::scope::Scope;
+use crate::tui::ui::Ui;
 use crate::user_env;
 
 pub struct NewSessions {
@@ -31,7 +31,7 @@ pub struct NewSessions {
     is_choosing_start: bool,
     reading_branches: Task<Result<Vec<String>>>,
     branches: Vec<String>,
-    /// The first is the one that will work.
+    /// The agents to choose from, with the chosen one first.
     agents: Vec<String>,
     /// The configured agent, or else the first that is installed.
     default_agent: Task<Result<String>>,
@@ -87,7 +87,7 @@ impl NewSessions {
         self.picker.load(list);
     }
 
-    /// A search that found nothing was often the start of a prompt.
+    /// Switches to the prompt, and starts it with the search text, which often was meant as one.
     fn write_prompt(&mut self) {
         if self.prompt.is_blank() {
             self.prompt.insert(&self.picker.query.text());
@@ -98,7 +98,7 @@ impl NewSessions {
     fn start(&self, issues: Vec<String>, prompt: Option<String>, cx: &mut Context) -> Flow {
         let unused = if prompt.is_some() { String::new() } else { self.prompt.text() };
         cx.model.drafts.insert(DraftKey::Prompt, unused);
-        // Left open, the daemon takes the default, or says that no agent is installed.
+        // If the user chose no agent, the daemon takes the default or says that none is installed.
         let agent = self.agents.first().filter(|_| self.has_chosen_agent).cloned();
         let env = user_env::of(&cx.jobs.project);
         let request = New {
@@ -106,9 +106,9 @@ impl NewSessions {
             prompt,
             agent,
             plan: self.plans,
-            on: self.start.chosen(Way::On).next(),
-            after: self.start.chosen(Way::After).collect(),
-            base: self.start.chosen(Way::Base).next(),
+            on: self.start.chosen(StartOption::On).next(),
+            after: self.start.chosen(StartOption::After).collect(),
+            base: self.start.chosen(StartOption::Base).next(),
             env,
             folder: std::env::current_dir().ok(),
             ..New::default()
@@ -208,29 +208,29 @@ impl Layer for NewSessions {
         self.picker.fetch_body(&cx.jobs);
     }
 
-    fn draw(&mut self, frame: &mut Frame, area: Rect, look: &Look) {
+    fn draw(&mut self, frame: &mut Frame, area: Rect, ui: &Ui) {
         if self.is_choosing_start {
-            return self.start.draw(frame, area, look);
+            return self.start.draw(frame, area, ui);
         }
-        let mut title = vec![look.strong("New session")];
-        title.extend((look.models.len() > 1).then(|| look.strong(&look.model.repository)));
+        let mut title = vec![ui.strong("New session")];
+        title.extend((ui.models.len() > 1).then(|| ui.strong(&ui.model.repository)));
         title.extend(match (self.has_chosen_agent, self.has_found_agent) {
             (false, None) => None,
-            (false, Some(false)) => Some(plain("no agent found", look.theme.attention)),
-            _ => self.agents.first().map(|agent| plain(agent, look.theme.label)),
+            (false, Some(false)) => Some(plain("no agent found", ui.theme.attention)),
+            _ => self.agents.first().map(|agent| plain(agent, ui.theme.label)),
         });
-        title.extend(self.plans.then(|| plain("plan first", look.theme.accent)));
+        title.extend(self.plans.then(|| plain("plan first", ui.theme.accent)));
         if self.is_writing {
-            let inside = look.dialog(frame, area, look.dotted(title), (76, 11));
-            let inside = self.start.draw_summary(frame, inside, look);
-            return self.prompt.draw(frame, inside, look);
+            let inside = ui.dialog(frame, area, ui.dotted(title), (76, 11));
+            let inside = self.start.draw_summary(frame, inside, ui);
+            return self.prompt.draw(frame, inside, ui);
         }
-        title.extend(self.picker.summary(look));
+        title.extend(self.picker.summary(ui));
         if let count @ 1.. = self.picker.marked.len() {
-            title.push(plain(format!("{count} marked"), look.theme.accent));
+            title.push(plain(format!("{count} marked"), ui.theme.accent));
         }
-        let inside = look.dialog(frame, area, look.dotted(title), (140, 26));
-        let inside = self.start.draw_summary(frame, inside, look);
-        self.picker.draw(frame, inside, look);
+        let inside = ui.dialog(frame, area, ui.dotted(title), (140, 26));
+        let inside = self.start.draw_summary(frame, inside, ui);
+        self.picker.draw(frame, inside, ui);
     }
 }

@@ -3,35 +3,35 @@
 use ratatui::style::Style;
 use ratatui::text::Line;
 
-use super::sheet::Sheet;
+use super::text_dialog::TextDialog;
 use crate::session::view::{Conflict, SessionView};
 use crate::tui::actions::{self, Action};
 use crate::tui::gates;
 use crate::tui::lines::{labelled, plain, spread, wrap};
-use crate::tui::look::Look;
 use crate::tui::scope::Scope;
+use crate::tui::ui::Ui;
 
 const WIDTH: u16 = 76;
-/// For a group's keys, unless they need more.
+/// The width of the column of keys, unless a group's keys need more.
 const KEY_COLUMNS: usize = 10;
 const LABEL_COLUMNS: usize = 10;
 
 /// All keys, those of `first` first.
-pub fn help(first: Scope) -> Sheet {
-    Sheet::new("Keys".into(), WIDTH, move |look, _| {
+pub fn help(first: Scope) -> TextDialog {
+    TextDialog::new("Keys".into(), WIDTH, move |ui, _| {
         let mut groups: Vec<_> = actions::groups().collect();
         groups.sort_by_key(|(_, group)| group[0].scope != first);
         let mut rows = Vec::new();
         for (heading, group) in groups {
-            rows.extend([Line::default(), look.strong(heading).into()]);
-            let keys = group.iter().map(|it| plain(it.all_keys().join(" "), look.theme.key));
+            rows.extend([Line::default(), ui.strong(heading).into()]);
+            let keys = group.iter().map(|it| plain(it.all_keys().join(" "), ui.theme.key));
             let columns = keys.clone().map(|keys| keys.width() + 2).fold(KEY_COLUMNS, usize::max);
             for (binding, keys) in group.iter().zip(keys) {
                 let mut row = spread(keys, "", columns);
                 row.push_span(binding.help);
                 if binding.action == Action::Quit {
-                    let hint = look.model.options.quit_hint.as_deref().unwrap_or("agents go on");
-                    row.push_span(look.text(format!("; {hint}")));
+                    let hint = ui.model.options.quit_hint.as_deref().unwrap_or("agents go on");
+                    row.push_span(ui.text(format!("; {hint}")));
                 }
                 rows.push(row);
             }
@@ -40,16 +40,16 @@ pub fn help(first: Scope) -> Sheet {
     })
 }
 
-pub fn details(session: &SessionView) -> Sheet {
+pub fn details(session: &SessionView) -> TextDialog {
     let id = session.id;
-    let content = move |look: &Look, width: usize| {
-        let Some(session) = look.model.session(id) else { return Vec::new() };
+    let content = move |ui: &Ui, width: usize| {
+        let Some(session) = ui.model.session(id) else { return Vec::new() };
         let files = |other: &Conflict| format!("{}: {}\n", other.with, other.files.join(", "));
         let facts = [
             ("Task", session.title.clone()),
             (
                 "State",
-                format!("{}\n{}", look.status(session).1, session.detail.as_deref().unwrap_or("")),
+                format!("{}\n{}", ui.status(session).1, session.detail.as_deref().unwrap_or("")),
             ),
             ("Summary", session.summary.clone().unwrap_or_default()),
             ("Agent", session.agent.clone()),
@@ -65,13 +65,13 @@ pub fn details(session: &SessionView) -> Sheet {
         let mut rows = Vec::new();
         for (label, value) in facts {
             let value = wrap(&value, width.saturating_sub(LABEL_COLUMNS), Style::new());
-            rows.extend(labelled(look.muted(label), LABEL_COLUMNS, value));
+            rows.extend(labelled(ui.muted(label), LABEL_COLUMNS, value));
         }
         rows.push(Line::default());
-        rows.extend(gates::lines(session, look, width));
-        rows.extend(gates::findings(session, look));
-        rows.extend(gates::caveats(session, look, width));
+        rows.extend(gates::lines(session, ui, width));
+        rows.extend(gates::findings(session, ui));
+        rows.extend(gates::caveats(session, ui, width));
         rows
     };
-    Sheet::new(session.name.to_string(), WIDTH, content).about(id)
+    TextDialog::new(session.name.to_string(), WIDTH, content).about(id)
 }

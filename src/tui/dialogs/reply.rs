@@ -16,20 +16,20 @@ use crate::tui::commands::{self, report_or_keep};
 use crate::tui::field::Field;
 use crate::tui::layer::{Context, Flow, Layer};
 use crate::tui::lines::{self, first_rows, wrap};
-use crate::tui::look::{Look, dialog_width};
 use crate::tui::model::{DraftKey, Model};
 use crate::tui::scope::Scope;
+use crate::tui::ui::{Ui, dialog_width};
 use crate::user_env;
 
 const WIDTH: u16 = 76;
 const FIELD_ROWS: usize = 6;
 
-/// Stays open if its session goes, so that the rest of a sentence is not taken for commands.
+/// The dialog stays open if its session ends, so that further typing does not run commands.
 pub struct Reply {
     id: u64,
     name: SessionName,
     field: Field,
-    /// The comments go along whatever the session is doing.
+    /// The unsent comments are sent with the message, whatever the session is doing.
     from_review: bool,
 }
 
@@ -74,7 +74,7 @@ impl Reply {
             (daemon::Action::Send { text: text.clone(), env }, format!("Sent to {}", self.name))
         };
         cx.model.drafts.remove(&draft);
-        cx.jobs.ask_in_turn(commands::act(self.id, action), move |model, answer| {
+        cx.jobs.ask_in_order(commands::act(self.id, action), move |model, answer| {
             report_or_keep(model, answer.map(|_| done), draft, text);
         });
     }
@@ -106,27 +106,25 @@ impl Layer for Reply {
         Flow::Stay
     }
 
-    fn draw(&mut self, frame: &mut Frame, area: Rect, look: &Look) {
-        let session = look.model.session(self.id);
-        let comments = self.comments(look.model);
+    fn draw(&mut self, frame: &mut Frame, area: Rect, ui: &Ui) {
+        let session = ui.model.session(self.id);
+        let comments = self.comments(ui.model);
         let title = match comments.len() {
-            _ if !self.sends_back(look.model) => format!("Reply to {}", self.name),
+            _ if !self.sends_back(ui.model) => format!("Reply to {}", self.name),
             0 => format!("Send {} back", self.name),
             count => format!("Send {} back with {}", self.name, text::count(count, "comment")),
         };
         let said = session.and_then(|session| session.detail.as_ref().or(session.summary.as_ref()));
-        let said =
-            wrap(said.map_or("", String::as_str), dialog_width(area, WIDTH), look.theme.muted);
+        let said = wrap(said.map_or("", String::as_str), dialog_width(area, WIDTH), ui.theme.muted);
         let entry = |it: &Comment| {
-            look.muted(format!("{PENCIL} {}: {}", it.place(), text::one_line(&it.text))).into()
+            ui.muted(format!("{PENCIL} {}: {}", it.place(), text::one_line(&it.text))).into()
         };
         let said = if comments.is_empty() { said } else { comments.iter().map(entry).collect() };
         let said = first_rows(said, 6);
         let above = said.len() + said.len().min(1);
-        let inside =
-            look.dialog(frame, area, look.strong(title).into(), (WIDTH, above + FIELD_ROWS));
+        let inside = ui.dialog(frame, area, ui.strong(title).into(), (WIDTH, above + FIELD_ROWS));
         let [context, field] = inside.layout(&Layout::vertical([Length(above as u16), Fill(1)]));
         lines::draw(frame, context, said);
-        self.field.draw(frame, field, look);
+        self.field.draw(frame, field, ui);
     }
 }

@@ -9,10 +9,10 @@ use crate::tui::actions::{Action, Binding};
 use crate::tui::field::Field;
 use crate::tui::layer::{Context, Flow, Layer, Shape};
 use crate::tui::lines::{self, plain, spread};
-use crate::tui::look::{Look, padded};
 use crate::tui::model::Model;
 use crate::tui::scope::Scope;
 use crate::tui::scroll::Cursor;
+use crate::tui::ui::{Ui, padded};
 
 const SCOPES: &[Scope] = &[Scope::Search, Scope::Choosing, Scope::Dialog];
 
@@ -53,15 +53,15 @@ impl Layer for Filter {
         Flow::Stay
     }
 
-    fn draw(&mut self, frame: &mut Frame, area: Rect, look: &Look) {
-        look.clear(frame, area);
+    fn draw(&mut self, frame: &mut Frame, area: Rect, ui: &Ui) {
+        ui.clear(frame, area);
         let area = padded(area);
-        let hints = look.hint_line(usize::from(area.width) / 2);
+        let hints = ui.hint_line(usize::from(area.width) / 2);
         let field = Rect { width: area.width.saturating_sub(hints.width() as u16 + 1), ..area };
         let row = Rect { x: area.right().saturating_sub(hints.width() as u16), ..area };
-        look.hints_are_at(row, usize::from(area.width) / 2);
+        ui.hints_are_at(row, usize::from(area.width) / 2);
         frame.render_widget(hints.right_aligned(), area);
-        self.0.draw_after("/", frame, field, look);
+        self.0.draw_after("/", frame, field, ui);
     }
 }
 
@@ -119,25 +119,25 @@ impl Layer for Palette {
         Flow::Stay
     }
 
-    fn draw(&mut self, frame: &mut Frame, area: Rect, look: &Look) {
-        let title = look.strong("Commands").into();
-        let inside = look.dialog(frame, area, title, (60, self.entries.len() + 2));
-        let below = self.query.draw_after(":", frame, inside, look);
+    fn draw(&mut self, frame: &mut Frame, area: Rect, ui: &Ui) {
+        let title = ui.strong("Commands").into();
+        let inside = ui.dialog(frame, area, title, (60, self.entries.len() + 2));
+        let below = self.query.draw_after(":", frame, inside, ui);
         let list = Rect { height: below.height.saturating_sub(1), ..below };
-        let rows = self.cursor.show(list, self.found.len(), 1, look).map(|at| {
+        let rows = self.cursor.show(list, self.found.len(), 1, ui).map(|at| {
             let (binding, refusal) = &self.entries[self.found[at]];
             let (style, key) = match refusal {
-                Some(_) => (look.theme.muted, look.theme.muted),
-                None if at == self.cursor.at => (look.theme.selected, look.theme.key),
-                None => (Style::new(), look.theme.key),
+                Some(_) => (ui.theme.muted, ui.theme.muted),
+                None if at == self.cursor.at => (ui.theme.selected, ui.theme.key),
+                None => (Style::new(), ui.theme.key),
             };
             let name =
-                vec![look.cursor(at == self.cursor.at), look.text(" "), plain(binding.help, style)];
+                vec![ui.cursor(at == self.cursor.at), ui.text(" "), plain(binding.help, style)];
             spread(name, plain(binding.first_key(), key), list.width.into())
         });
         lines::draw(frame, list, rows);
         let why = self.chosen().map_or(Some("No command matches"), |(_, why)| why.as_deref());
         let last = Rect { y: list.bottom(), height: below.height.min(1), ..below };
-        lines::draw(frame, last, why.map(|why| plain(why, look.theme.attention).into()));
+        lines::draw(frame, last, why.map(|why| plain(why, ui.theme.attention).into()));
     }
 }

@@ -13,18 +13,18 @@ use crate::text;
 use crate::tui::actions::Action;
 use crate::tui::field::Field;
 use crate::tui::lines::{self, plain, spread};
-use crate::tui::look::Look;
 use crate::tui::scroll::Cursor;
+use crate::tui::ui::Ui;
 
 /// Each is the option of `spinney new` with that name.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Way {
+pub enum StartOption {
     On,
     After,
     Base,
 }
 
-impl Way {
+impl StartOption {
     fn word(self) -> &'static str {
         match self {
             Self::On => "on",
@@ -36,8 +36,8 @@ impl Way {
 
 #[derive(Clone, PartialEq)]
 struct Choice {
-    way: Way,
-    /// Of a session or a branch.
+    way: StartOption,
+    /// The name of a session or a branch.
     name: String,
     remark: String,
 }
@@ -46,8 +46,10 @@ impl Choice {
     /// A session has one place to start from, and does not wait for the work that it starts on.
     fn excludes(&self, other: &Self) -> bool {
         match (self.way, other.way) {
-            (Way::On | Way::Base, Way::On | Way::Base) => true,
-            (Way::On, Way::After) | (Way::After, Way::On) => self.name == other.name,
+            (StartOption::On | StartOption::Base, StartOption::On | StartOption::Base) => true,
+            (StartOption::On, StartOption::After) | (StartOption::After, StartOption::On) => {
+                self.name == other.name
+            }
             _ => false,
         }
     }
@@ -55,9 +57,9 @@ impl Choice {
     fn meaning(&self) -> String {
         let name = &self.name;
         match self.way {
-            Way::On => format!("Start now on the work of {name}, and land after it"),
-            Way::After => format!("Start only when {name} has landed"),
-            Way::Base => format!("Start from {name}, and land on it"),
+            StartOption::On => format!("Start now on the work of {name}, and land after it"),
+            StartOption::After => format!("Start only when {name} has landed"),
+            StartOption::Base => format!("Start from {name}, and land on it"),
         }
     }
 }
@@ -92,7 +94,7 @@ impl StartPicker {
 
     pub fn load(&mut self, overview: &Overview, branches: &[String]) {
         let sessions = || overview.sessions.iter().filter(|it| !it.state.is_finished());
-        let of_sessions = [Way::On, Way::After].into_iter().flat_map(|way| {
+        let of_sessions = [StartOption::On, StartOption::After].into_iter().flat_map(|way| {
             sessions().map(move |it| Choice {
                 way,
                 name: it.name.to_string(),
@@ -104,10 +106,10 @@ impl StartPicker {
             |name: &&String| !is_default(name) && sessions().all(|it| it.branch != **name);
         let bases = overview.base.iter().chain(branches.iter().filter(is_base)).map(|name| {
             let remark = if is_default(name) { "default" } else { "" };
-            Choice { way: Way::Base, name: name.clone(), remark: remark.into() }
+            Choice { way: StartOption::Base, name: name.clone(), remark: remark.into() }
         });
         self.choices = of_sessions.chain(bases).collect();
-        // One that has gone since it was chosen can still be unmarked.
+        // A choice that no longer exists stays listed, so that it can be unmarked.
         let gone: Vec<_> =
             self.chosen.iter().filter(|it| !self.choices.contains(it)).cloned().collect();
         self.choices.extend(gone);
@@ -118,15 +120,16 @@ impl StartPicker {
         // `on ` would also find every name with those letters.
         let query = self.query.text();
         let first_word = query.trim_start().split_once(' ').map(|(word, _)| word);
-        let way =
-            [Way::On, Way::After, Way::Base].into_iter().find(|it| first_word == Some(it.word()));
+        let way = [StartOption::On, StartOption::After, StartOption::Base]
+            .into_iter()
+            .find(|it| first_word == Some(it.word()));
         let words = |it: &Choice| format!("{} {} {}", it.way.word(), it.name, it.remark);
         self.found = self.query.rank(self.choices.iter().map(words));
         self.found.retain(|at| way.is_none_or(|way| self.choices[*at].way == way));
         self.cursor.pick(self.cursor.at, self.found.len());
     }
 
-    pub fn chosen(&self, way: Way) -> impl Iterator<Item = String> {
+    pub fn chosen(&self, way: StartOption) -> impl Iterator<Item = String> {
         self.chosen.iter().filter(move |it| it.way == way).map(|it| it.name.clone())
     }
 
@@ -145,7 +148,7 @@ impl StartPicker {
         self.last_marked = Some(choice);
     }
 
-    /// Whether it stays open.
+    /// Returns whether the picker stays open.
     pub fn act(&mut self, action: Action) -> bool {
         match action {
             Action::Move(motion) => self.cursor.go(motion, self.found.len()),
@@ -167,60 +170,60 @@ impl StartPicker {
         }
     }
 
-    /// `on login, after search`.
-    fn summary(&self, look: &Look) -> String {
-        let place = match self.chosen(Way::On).next() {
+    /// The choices in words, such as `on login, after search`.
+    fn summary(&self, ui: &Ui) -> String {
+        let place = match self.chosen(StartOption::On).next() {
             Some(session) => Some(format!("on {session}")),
             None => {
-                let base = self.chosen(Way::Base).next().or(look.model.overview.base.clone());
+                let base = self.chosen(StartOption::Base).next().or(ui.model.overview.base.clone());
                 base.map(|base| format!("from {base}"))
             }
         };
-        let after: Vec<_> = self.chosen(Way::After).collect();
+        let after: Vec<_> = self.chosen(StartOption::After).collect();
         let after = (!after.is_empty()).then(|| format!("after {}", text::listed(&after)));
         place.into_iter().chain(after).collect::<Vec<_>>().join(", ")
     }
 
     /// Says what is chosen, and how to change it, on the last row of `area`. Returns the rest.
-    pub fn draw_summary(&self, frame: &mut Frame, area: Rect, look: &Look) -> Rect {
+    pub fn draw_summary(&self, frame: &mut Frame, area: Rect, ui: &Ui) -> Rect {
         let [rest, row] = area.layout(&Layout::vertical([Fill(1), Length(1)]));
-        let style = if self.chosen.is_empty() { look.theme.muted } else { look.theme.accent };
-        let summary = plain(format!("Starts {}", self.summary(look)), style);
-        let offer = look.offer(Action::ChooseStart, "change");
+        let style = if self.chosen.is_empty() { ui.theme.muted } else { ui.theme.accent };
+        let summary = plain(format!("Starts {}", self.summary(ui)), style);
+        let offer = ui.offer(Action::ChooseStart, "change");
         let summary =
             lines::cut(summary.into(), usize::from(row.width).saturating_sub(offer.width() + 2));
         lines::draw(
             frame,
             row,
-            [summary.into_iter().chain([look.text("  ")]).chain(offer).collect()],
+            [summary.into_iter().chain([ui.text("  ")]).chain(offer).collect()],
         );
-        look.targets.add(row, Action::ChooseStart);
+        ui.targets.add(row, Action::ChooseStart);
         rest
     }
 
-    pub fn draw(&mut self, frame: &mut Frame, area: Rect, look: &Look) {
-        let summary = plain(format!("starts {}", self.summary(look)), look.theme.accent);
-        let title = look.dotted([look.strong("New session"), summary]);
-        let inside = look.dialog(frame, area, title, (76, (self.choices.len() + 3).clamp(10, 24)));
-        let below = self.query.draw_after(PROMPT.text(), frame, inside, look);
+    pub fn draw(&mut self, frame: &mut Frame, area: Rect, ui: &Ui) {
+        let summary = plain(format!("starts {}", self.summary(ui)), ui.theme.accent);
+        let title = ui.dotted([ui.strong("New session"), summary]);
+        let inside = ui.dialog(frame, area, title, (76, (self.choices.len() + 3).clamp(10, 24)));
+        let below = self.query.draw_after(PROMPT.text(), frame, inside, ui);
         let [list, last] = below.layout(&Layout::vertical([Fill(1), Length(1)]).spacing(1));
-        let shown = self.cursor.show(list, self.found.len(), 1, look);
-        lines::draw(frame, list, shown.map(|at| self.row(at, list.width.into(), look)));
-        look.targets.on_second_click(self.cursor.at, Action::Mark);
-        look.dialog_scrollbar(frame, list, self.cursor.top, self.found.len());
+        let shown = self.cursor.show(list, self.found.len(), 1, ui);
+        lines::draw(frame, list, shown.map(|at| self.row(at, list.width.into(), ui)));
+        ui.targets.on_second_click(self.cursor.at, Action::Mark);
+        ui.dialog_scrollbar(frame, list, self.cursor.top, self.found.len());
         let meaning = self.current().map_or("No session or branch matches".into(), Choice::meaning);
-        lines::draw(frame, last, [look.muted(meaning).into()]);
+        lines::draw(frame, last, [ui.muted(meaning).into()]);
     }
 
-    fn row(&self, at: usize, width: usize, look: &Look) -> Line<'static> {
+    fn row(&self, at: usize, width: usize, ui: &Ui) -> Line<'static> {
         let (choice, is_here) = (&self.choices[self.found[at]], at == self.cursor.at);
         let mark = match self.chosen.contains(choice) {
-            true => plain(format!("{FILLED} "), look.theme.accent),
-            false => look.muted(format!("{HOLLOW} ")),
+            true => plain(format!("{FILLED} "), ui.theme.accent),
+            false => ui.muted(format!("{HOLLOW} ")),
         };
-        let way = plain(format!("{:6}", choice.way.word()), look.theme.label);
-        let name = plain(&choice.name, if is_here { look.theme.selected } else { Style::new() });
-        let remark = lines::cut(look.muted(&choice.remark).into(), width * 2 / 5);
-        spread(vec![look.cursor(is_here), mark, way, name], remark, width)
+        let way = plain(format!("{:6}", choice.way.word()), ui.theme.label);
+        let name = plain(&choice.name, if is_here { ui.theme.selected } else { Style::new() });
+        let remark = lines::cut(ui.muted(&choice.remark).into(), width * 2 / 5);
+        spread(vec![ui.cursor(is_here), mark, way, name], remark, width)
     }
 }

@@ -20,9 +20,9 @@ use crate::tui::actions::Action;
 use crate::tui::jobs::Task;
 use crate::tui::layer::{Context, Flow, Layer};
 use crate::tui::lines::{self, plain, spread, wrap};
-use crate::tui::look::{Look, dialog_width};
 use crate::tui::scope::Scope;
 use crate::tui::scroll::Page;
+use crate::tui::ui::{Ui, dialog_width};
 
 const WIDTH: u16 = 90;
 const TIME_COLUMNS: usize = 17;
@@ -58,7 +58,7 @@ fn load(project: &Project, id: u64) -> Result<Entries> {
     Ok(entries)
 }
 
-fn rows(entries: &Entries, look: &Look, width: usize) -> Vec<Line<'static>> {
+fn rows(entries: &Entries, ui: &Ui, width: usize) -> Vec<Line<'static>> {
     let (mut rows, mut ended) = (Vec::new(), None::<Timestamp>);
     for (time, entry) in entries.iter().rev() {
         let lasted = match ended.replace(entry.time) {
@@ -66,15 +66,15 @@ fn rows(entries: &Entries, look: &Look, width: usize) -> Vec<Line<'static>> {
                 let lasted = Duration::try_from(end.duration_since(entry.time));
                 text::duration(lasted.unwrap_or_default())
             }
-            None => look.stopwatch(entry.time),
+            None => ui.stopwatch(entry.time),
         };
-        // Never green: that a state was once reached says nothing about the files now.
+        // A past state is never green, since it says nothing about the files as they are now.
         let style =
-            if entry.state == State::NeedsYou { look.theme.attention } else { look.theme.strong };
-        let reason = entry.reason.map(|reason| look.text(reason.word()));
-        let mut line = look.dotted([plain(entry.state.word(), style)].into_iter().chain(reason));
-        line.spans.insert(0, look.muted(format!("{time:TIME_COLUMNS$}")));
-        rows.push(spread(line, look.muted(lasted), width));
+            if entry.state == State::NeedsYou { ui.theme.attention } else { ui.theme.strong };
+        let reason = entry.reason.map(|reason| ui.text(reason.word()));
+        let mut line = ui.dotted([plain(entry.state.word(), style)].into_iter().chain(reason));
+        line.spans.insert(0, ui.muted(format!("{time:TIME_COLUMNS$}")));
+        rows.push(spread(line, ui.muted(lasted), width));
         let detail = entry.detail.as_deref().unwrap_or_default();
         let detail = wrap(detail, width.saturating_sub(TIME_COLUMNS), Style::new());
         rows.extend(lines::labelled("".into(), TIME_COLUMNS, detail));
@@ -109,15 +109,15 @@ impl Layer for Timeline {
         }
     }
 
-    fn draw(&mut self, frame: &mut Frame, area: Rect, look: &Look) {
+    fn draw(&mut self, frame: &mut Frame, area: Rect, ui: &Ui) {
         let width = dialog_width(area, WIDTH);
         let rows = match &self.entries {
-            Some(Ok(entries)) => rows(entries, look, width),
-            Some(Err(error)) => wrap(&format!("{error:#}"), width, look.theme.bad),
-            None => vec![look.muted(format!("Reading the timeline{ELLIPSIS}")).into()],
+            Some(Ok(entries)) => rows(entries, ui, width),
+            Some(Err(error)) => wrap(&format!("{error:#}"), width, ui.theme.bad),
+            None => vec![ui.muted(format!("Reading the timeline{ELLIPSIS}")).into()],
         };
-        let name = look.model.session(self.id).map(|session| look.text(session.name.as_str()));
-        let title = [look.strong("Timeline")].into_iter().chain(name).collect();
-        self.page.draw(frame, area, title, (WIDTH, 0), rows, look);
+        let name = ui.model.session(self.id).map(|session| ui.text(session.name.as_str()));
+        let title = [ui.strong("Timeline")].into_iter().chain(name).collect();
+        self.page.draw(frame, area, title, (WIDTH, 0), rows, ui);
     }
 }

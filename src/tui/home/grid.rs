@@ -1,4 +1,4 @@
-//! Several live panes at once. Programs keep their size, and each tile shows where the news is.
+//! Several live panes at once. Programs keep their size, and a tile shows their newest rows.
 
 use std::ops::Range;
 
@@ -11,10 +11,10 @@ use ratatui::text::Line;
 use super::{Typing, session, welcome};
 use crate::tui::actions::Action;
 use crate::tui::layer::{Context, Flow, Layer, Shape};
-use crate::tui::look::{Look, padded};
 use crate::tui::model::Model;
 use crate::tui::scope::Scope;
 use crate::tui::scroll::Motion;
+use crate::tui::ui::{Ui, padded};
 
 /// The smallest tile that can be read, with its border.
 const LEAST_WIDTH: usize = 40;
@@ -51,7 +51,7 @@ impl Page {
         Self { columns, rows, shown: first..listed.min(first + count) }
     }
 
-    /// Each place in the list with its tile.
+    /// The area of each tile, with its session's position in the list.
     fn tiles(&self, area: Rect) -> Vec<(usize, Rect)> {
         let rows = area.layout_vec(&Layout::vertical(vec![Fill(1); self.rows]));
         let across = Layout::horizontal(vec![Fill(1); self.columns]);
@@ -112,22 +112,22 @@ impl Layer for Grid {
         Flow::Stay
     }
 
-    fn draw(&mut self, frame: &mut Frame, area: Rect, look: &Look) {
+    fn draw(&mut self, frame: &mut Frame, area: Rect, ui: &Ui) {
         self.area = area;
-        let (listed, page) = (look.model.listed(), Page::of(area, look.model));
-        if look.model.overview.sessions.is_empty() {
-            return welcome::draw(frame, area, look);
+        let (listed, page) = (ui.model.listed(), Page::of(area, ui.model));
+        if ui.model.overview.sessions.is_empty() {
+            return welcome::draw(frame, area, ui);
         }
         if listed.is_empty() {
-            return frame.render_widget(look.muted("Nothing matches."), padded(area));
+            return frame.render_widget(ui.muted("Nothing matches."), padded(area));
         }
         for (at, tile) in page.tiles(area) {
-            session::draw_tile(frame, tile, listed[at], at, look);
+            session::draw_tile(frame, tile, listed[at], at, ui);
         }
         if page.shown.len() < listed.len() {
             let Range { start, end } = page.shown;
-            let place = Line::from(look.muted(format!("{}-{end} of {}", start + 1, listed.len())));
-            look.inset_right(frame, area, place, 0);
+            let place = Line::from(ui.muted(format!("{}-{end} of {}", start + 1, listed.len())));
+            ui.inset_right(frame, area, place, 0);
         }
     }
 }

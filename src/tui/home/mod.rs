@@ -16,11 +16,11 @@ use ratatui::layout::{Layout, Margin, Position, Rect};
 use super::actions::Action;
 use super::layer::{Context, Flow, Layer, Shape};
 use super::lines;
-use super::look::{Look, padded};
-use super::model::{Link, Model};
+use super::model::{Connection, Model};
 use super::scope::Scope;
 use super::scroll::Motion;
 use super::tail::Tail;
+use super::ui::{Ui, padded};
 use crate::protocol::output::LogName;
 use crate::session::view::State;
 pub use grid::Grid;
@@ -97,8 +97,8 @@ impl Layer for Home {
             MouseEventKind::ScrollDown => drop(self.act(Action::Move(Motion::Down), cx)),
             MouseEventKind::ScrollUp => drop(self.act(Action::Move(Motion::Up), cx)),
             MouseEventKind::Down(MouseButton::Left) => {
-                if let Some(stop) = self.list.stop_at(at) {
-                    cx.go_to(Some(stop));
+                if let Some(position) = self.list.position_at(at) {
+                    cx.go_to(Some(position));
                 } else if let Some(session) =
                     cx.model.selected().filter(|_| in_pane && cx.pane.is_running())
                 {
@@ -116,32 +116,32 @@ impl Layer for Home {
         self.setup.follow(shown, &LogName::Setup, growing, SETUP_LINES, &cx.jobs);
     }
 
-    fn draw(&mut self, frame: &mut Frame, area: Rect, look: &Look) {
+    fn draw(&mut self, frame: &mut Frame, area: Rect, ui: &Ui) {
         self.regions = Regions::of(area);
-        let is_alone = look.models.len() == 1;
-        if is_alone && look.model.link == Link::Connecting {
+        let is_alone = ui.models.len() == 1;
+        if is_alone && ui.model.connection == Connection::Connecting {
             return;
         }
-        if is_alone && look.model.overview.sessions.is_empty() {
-            return welcome::draw(frame, area, look);
+        if is_alone && ui.model.overview.sessions.is_empty() {
+            return welcome::draw(frame, area, ui);
         }
-        let rest = side::draw(frame, self.regions.side, look);
-        self.list.draw(frame, rest, look);
-        match look.model.selected() {
+        let rest = side::draw(frame, self.regions.side, ui);
+        self.list.draw(frame, rest, ui);
+        match ui.model.selected() {
             Some(selected) => {
-                session::draw_pane(frame, self.regions.pane, selected, &self.setup.text, look);
+                session::draw_pane(frame, self.regions.pane, selected, &self.setup.text, ui);
                 if self.gates_moved.0 != selected.id {
                     self.gates_moved = (selected.id, 0);
                 }
                 let moved = &mut self.gates_moved.1;
-                session::draw_gates(frame, self.regions.gates, selected, moved, look);
+                session::draw_gates(frame, self.regions.gates, selected, moved, ui);
             }
             None => {
                 let main = self.regions.pane.union(self.regions.gates);
-                let inside = look.panel(frame, main, "".into(), look.theme.border);
-                if look.model.is_online() && look.model.overview.sessions.is_empty() {
-                    let outcome = format!("starts a session in {}", look.model.repository);
-                    lines::draw(frame, padded(inside), [look.offer(Action::New, &outcome)]);
+                let inside = ui.panel(frame, main, "".into(), ui.theme.border);
+                if ui.model.is_online() && ui.model.overview.sessions.is_empty() {
+                    let outcome = format!("starts a session in {}", ui.model.repository);
+                    lines::draw(frame, padded(inside), [ui.offer(Action::New, &outcome)]);
                 }
             }
         }

@@ -17,7 +17,7 @@ fn batch_of<'a>(model: &'a Model, session: &SessionView) -> Vec<&'a SessionView>
 }
 
 /// `batch 2/3` or `queue #4`, and the session whose gates decide whether this one lands.
-pub fn standing<'a>(
+pub fn queue_status<'a>(
     model: &'a Model,
     session: &'a SessionView,
 ) -> Option<(String, &'a SessionView)> {

@@ -10,106 +10,100 @@ use crate::session::view::{GateStatus, Reason, SessionView, State};
 use crate::text;
 use crate::tui::actions::Action;
 use crate::tui::lines::{self, first_rows, keep_end, plain, wrap};
-use crate::tui::look::{Look, padded};
 use crate::tui::scroll::scrolled_to;
-use crate::tui::{gates, pulls, refusals, trying};
+use crate::tui::ui::{Ui, padded};
+use crate::tui::{gates, open_session, pulls, refusals};
 
 pub fn has_no_screen(session: &SessionView) -> bool {
     matches!(session.state, State::Queued | State::Preparing)
         || session.reason == Some(Reason::SetupFailed)
 }
 
-pub fn draw_pane(frame: &mut Frame, area: Rect, session: &SessionView, setup: &str, look: &Look) {
-    let (_, word, style) = look.status(session);
-    let mut title = vec![look.strong(session.name.as_str()), plain(word, style)];
-    title.extend(look.pane.shows_shell().then(|| plain("shell", look.theme.label)));
-    title.extend(pulls::badge(session, look));
-    title.extend(trying::badge(session, look));
+pub fn draw_pane(frame: &mut Frame, area: Rect, session: &SessionView, setup: &str, ui: &Ui) {
+    let (_, word, style) = ui.status(session);
+    let mut title = vec![ui.strong(session.name.as_str()), plain(word, style)];
+    title.extend(ui.pane.shows_shell().then(|| plain("shell", ui.theme.label)));
+    title.extend(pulls::badge(session, ui));
+    title.extend(open_session::badge(session, ui));
     if session.fix_round > 0 {
-        title.push(look.text(format!("round {}/{}", session.fix_round, session.max_fix_rounds)));
+        title.push(ui.text(format!("round {}/{}", session.fix_round, session.max_fix_rounds)));
     }
-    let with_agent = look.dotted(title.iter().cloned().chain([look.muted(&session.agent)]));
+    let with_agent = ui.dotted(title.iter().cloned().chain([ui.muted(&session.agent)]));
     let fits = with_agent.width() + 4 <= usize::from(area.width);
-    let title = if fits { with_agent } else { look.dotted(title) };
-    let border = if look.typing { look.theme.accent } else { look.theme.border };
-    let inside = look.panel(frame, area, title, border);
-    let footer = footer(session, look);
+    let title = if fits { with_agent } else { ui.dotted(title) };
+    let border = if ui.typing { ui.theme.accent } else { ui.theme.border };
+    let inside = ui.panel(frame, area, title, border);
+    let footer = footer(session, ui);
     if let Some(usage) = session.usage {
-        look.inset_right(frame, area, look.muted(usage.to_string()).into(), footer.width() + 2);
+        ui.inset_right(frame, area, ui.muted(usage.to_string()).into(), footer.width() + 2);
     }
-    look.inset(frame, area, footer);
-    draw_inside(frame, inside, session, setup, look);
+    ui.inset(frame, area, footer);
+    draw_inside(frame, inside, session, setup, ui);
 }
 
-/// The session at place `at` in the list, as one of the grid.
-pub fn draw_tile(frame: &mut Frame, area: Rect, session: &SessionView, at: usize, look: &Look) {
-    let is_marked = look.model.marked.contains(&session.id);
-    let is_selected = at == look.model.row();
-    let (glyph, word, style) = look.status(session);
+/// Draws the session at position `at` in the list as a tile of the grid.
+pub fn draw_tile(frame: &mut Frame, area: Rect, session: &SessionView, at: usize, ui: &Ui) {
+    let is_marked = ui.model.marked.contains(&session.id);
+    let is_selected = at == ui.model.row();
+    let (glyph, word, style) = ui.status(session);
     let mut state =
-        Line::from(vec![look.muted(format!(" {DOT} ")), plain(format!("{glyph} {word}"), style)]);
-    if is_selected && look.pane.shows_shell() {
-        state.extend([look.muted(format!(" {DOT} ")), plain("shell", look.theme.label)]);
+        Line::from(vec![ui.muted(format!(" {DOT} ")), plain(format!("{glyph} {word}"), style)]);
+    if is_selected && ui.pane.shows_shell() {
+        state.extend([ui.muted(format!(" {DOT} ")), plain("shell", ui.theme.label)]);
     }
     let name = Line::from(vec![
-        plain(if is_selected { CURSOR.text() } else { "" }, look.theme.accent),
-        look.muted(if at < 9 { format!("{} ", at + 1) } else { String::new() }),
-        plain(if is_marked { format!("{MARKED} ") } else { String::new() }, look.theme.accent),
-        look.strong(session.name.as_str()),
+        plain(if is_selected { CURSOR.text() } else { "" }, ui.theme.accent),
+        ui.muted(if at < 9 { format!("{} ", at + 1) } else { String::new() }),
+        plain(if is_marked { format!("{MARKED} ") } else { String::new() }, ui.theme.accent),
+        ui.strong(session.name.as_str()),
     ]);
     let mut title = lines::cut(name, usize::from(area.width).saturating_sub(state.width() + 4));
     title.extend(state);
-    let border = if is_selected { look.theme.accent } else { look.theme.border };
-    let inside = look.panel(frame, area, title, border);
+    let border = if is_selected { ui.theme.accent } else { ui.theme.border };
+    let inside = ui.panel(frame, area, title, border);
     if is_selected {
-        look.inset(frame, area, footer(session, look));
+        ui.inset(frame, area, footer(session, ui));
     }
-    draw_inside(frame, inside, session, "", look);
+    draw_inside(frame, inside, session, "", ui);
 }
 
-fn draw_inside(frame: &mut Frame, area: Rect, session: &SessionView, setup: &str, look: &Look) {
-    let is_shell = look.model.shell().is_some_and(|shell| shell.session == session.id);
+fn draw_inside(frame: &mut Frame, area: Rect, session: &SessionView, setup: &str, ui: &Ui) {
+    let is_shell = ui.model.shell().is_some_and(|shell| shell.session == session.id);
     if has_no_screen(session) && !is_shell {
-        draw_preparation(frame, padded(area), session, setup, look);
+        draw_preparation(frame, padded(area), session, setup, ui);
     } else {
-        look.pane.draw(frame, area, session, look);
+        ui.pane.draw(frame, area, session, ui);
     }
 }
 
-fn footer(session: &SessionView, look: &Look) -> Line<'static> {
-    if look.typing {
-        let text = match (look.pane.is_running(), look.pane.shows_shell()) {
-            _ if look.pane.is_in_history() => "history",
+fn footer(session: &SessionView, ui: &Ui) -> Line<'static> {
+    if ui.typing {
+        let text = match (ui.pane.is_running(), ui.pane.shows_shell()) {
+            _ if ui.pane.is_in_history() => "history",
             (true, _) => "typing",
             (false, true) => "the shell has exited",
             (false, false) => "the agent has exited",
         };
-        return plain(text, look.theme.key).into();
+        return plain(text, ui.theme.key).into();
     }
-    if look.pane.shows_shell() {
-        return look.offer(Action::Shell, "shows the agent again");
+    if ui.pane.shows_shell() {
+        return ui.offer(Action::Shell, "shows the agent again");
     }
     if refusals::can_resume(session) {
-        return look.offer(Action::Resume, "resumes this session");
+        return ui.offer(Action::Resume, "resumes this session");
     }
     match session.unsent {
         0 => Line::default(),
-        count => look.muted(format!("{} to deliver", text::count(count, "message"))).into(),
+        count => ui.muted(format!("{} to deliver", text::count(count, "message"))).into(),
     }
 }
 
-fn draw_preparation(
-    frame: &mut Frame,
-    area: Rect,
-    session: &SessionView,
-    setup: &str,
-    look: &Look,
-) {
+fn draw_preparation(frame: &mut Frame, area: Rect, session: &SessionView, setup: &str, ui: &Ui) {
     let (width, height) = (usize::from(area.width), usize::from(area.height));
-    let (_, word, style) = look.status(session);
-    let mut rows = first_rows(wrap(&session.title, width, look.theme.strong), 2);
+    let (_, word, style) = ui.status(session);
+    let mut rows = first_rows(wrap(&session.title, width, ui.theme.strong), 2);
     rows.extend(wrap(session.detail.as_deref().unwrap_or(word), width, style));
-    rows.extend(session.notes.iter().flat_map(|note| wrap(note, width, look.theme.muted)));
+    rows.extend(session.notes.iter().flat_map(|note| wrap(note, width, ui.theme.muted)));
     let log = wrap(setup, width, Style::new());
     let mut rows = first_rows(rows, height.saturating_sub(log.len() + 1).max(height / 2));
     rows.push(Line::default());
@@ -122,20 +116,20 @@ pub fn draw_gates(
     area: Rect,
     session: &SessionView,
     moved: &mut isize,
-    look: &Look,
+    ui: &Ui,
 ) {
-    let inside = look.panel(frame, area, look.strong("Gates").into(), look.theme.border);
+    let inside = ui.panel(frame, area, ui.strong("Gates").into(), ui.theme.border);
     let (width, height) = (usize::from(padded(inside).width), usize::from(inside.height));
-    let gates = gates::lines(session, look, width);
+    let gates = gates::lines(session, ui, width);
     let mut rows = Vec::new();
-    if !has_no_screen(session) && look.model.is_online() {
-        let (.., style) = look.status(session);
+    if !has_no_screen(session) && ui.model.is_online() {
+        let (.., style) = ui.status(session);
         let detail = wrap(session.detail.as_deref().unwrap_or_default(), width, style);
         rows = first_rows(detail, height.saturating_sub(gates.len()).max(1));
         // What follows a colon is the reason, which the details show.
         let note = session.notes.first().and_then(|note| note.split(": ").next());
-        let note = note.map(|note| keep_end(look.muted(note), width));
-        look.footer(frame, area, note.into_iter().collect());
+        let note = note.map(|note| keep_end(ui.muted(note), width));
+        ui.footer(frame, area, note.into_iter().collect());
     }
     // With more gates than rows, the one that matters most must be among those shown.
     let urgency = |status| match status {
@@ -151,16 +145,16 @@ pub fn draw_gates(
         let paths: Vec<_> = session.flags.iter().map(|flag| &flag.path).collect();
         let flags =
             format!("{FLAG} {}: {}", text::count(paths.len(), "flag"), text::listed(&paths));
-        list.push(plain(flags, look.theme.attention).into());
+        list.push(plain(flags, ui.theme.attention).into());
     }
-    list.extend(gates::findings(session, look));
-    list.extend(gates::caveats(session, look, width));
-    list.extend(pulls::lines(session, look, width));
+    list.extend(gates::findings(session, ui));
+    list.extend(gates::caveats(session, ui, width));
+    list.extend(pulls::lines(session, ui, width));
     let top = unmoved.saturating_add_signed(*moved).min(list.len().saturating_sub(room));
     *moved = top as isize - unmoved as isize;
-    look.scrollbar(frame, inside, top, list.len() + rows.len());
+    ui.scrollbar(frame, inside, top, list.len() + rows.len());
     for (gate, row) in (top..session.gates.len()).zip(inside.rows().skip(rows.len())) {
-        look.targets.add(row, Action::ShowLog(gate));
+        ui.targets.add(row, Action::ShowLog(gate));
     }
     rows.extend(list.into_iter().skip(top));
     lines::draw(frame, padded(inside), rows);

@@ -11,35 +11,35 @@ use crate::protocol::overview::Hold;
 use crate::text;
 use crate::tui::actions::Action;
 use crate::tui::lines::{self, first_rows, plain, spread, wrap};
-use crate::tui::look::{Look, padded};
-use crate::tui::model::Link;
+use crate::tui::model::Connection;
+use crate::tui::ui::{Ui, padded};
 
 /// Returns the room that is left for the list.
-pub fn draw(frame: &mut Frame, area: Rect, look: &Look) -> Rect {
+pub fn draw(frame: &mut Frame, area: Rect, ui: &Ui) -> Rect {
     let width = usize::from(area.width).saturating_sub(4);
     let most = usize::from(area.height) / 4;
-    let locks = lock_lines(&look.model.overview.locks, width, most, look);
-    let notices = first_rows(notices(width, look), most + 2);
+    let locks = lock_lines(&ui.model.overview.locks, width, most, ui);
+    let notices = first_rows(notices(width, ui), most + 2);
     let height = |lines: &[Line]| Length(if lines.is_empty() { 0 } else { lines.len() as u16 + 2 });
     let [rest, notice_area, lock_area] =
         area.layout(&Layout::vertical([Fill(1), height(&notices), height(&locks)]));
-    let inside = look.panel(frame, notice_area, look.strong("Notice").into(), look.theme.attention);
+    let inside = ui.panel(frame, notice_area, ui.strong("Notice").into(), ui.theme.attention);
     lines::draw(frame, padded(inside), notices);
-    let inside = look.panel(frame, lock_area, look.strong("Locks").into(), look.theme.border);
+    let inside = ui.panel(frame, lock_area, ui.strong("Locks").into(), ui.theme.border);
     lines::draw(frame, padded(inside), locks);
-    look.inset_right(
+    ui.inset_right(
         frame,
         Rect { height: lock_area.height.min(1), ..lock_area },
-        look.offer(Action::Locks, "opens"),
+        ui.offer(Action::Locks, "opens"),
         9,
     );
     rest
 }
 
-pub fn notices(width: usize, look: &Look) -> Vec<Line<'static>> {
-    let (model, theme) = (look.model, look.theme);
+pub fn notices(width: usize, ui: &Ui) -> Vec<Line<'static>> {
+    let (model, theme) = (ui.model, ui.theme);
     let mut lines = Vec::new();
-    if let Link::Lost(reason) = &model.link {
+    if let Connection::Lost(reason) = &model.connection {
         lines.extend(wrap(
             "The daemon has stopped. Agents go on; reconnecting.",
             width,
@@ -48,26 +48,23 @@ pub fn notices(width: usize, look: &Look) -> Vec<Line<'static>> {
         lines.extend(wrap(reason.as_deref().unwrap_or_default(), width, theme.bad));
         return lines;
     }
-    if let Link::Closed(reason) = &model.link {
-        lines.push(look.offer(Action::AllRepositories, "opens it again"));
+    if let Connection::Closed(reason) = &model.connection {
+        lines.push(ui.offer(Action::AllRepositories, "opens it again"));
         lines.extend(wrap(reason, width, theme.text));
         return lines;
     }
     match &model.overview.hold {
         Some(Hold::Untrusted { .. }) => {
             lines.extend(wrap("spinney.toml is not trusted", width, theme.text));
-            lines.push(look.offer(Action::Trust, "shows what it says"));
+            lines.push(ui.offer(Action::Trust, "shows what it says"));
         }
         Some(Hold::BrokenConfig(message)) => lines.extend(wrap(message, width, theme.bad)),
         None => {}
     }
     if let count @ 1.. = model.cut_short() {
-        lines.push(look.strong(format!("{} cut short", text::count(count, "session"))).into());
+        lines.push(ui.strong(format!("{} cut short", text::count(count, "session"))).into());
         lines.push(
-            look.offer(
-                Action::ResumeAll,
-                if count == 1 { "resumes it" } else { "resumes them all" },
-            ),
+            ui.offer(Action::ResumeAll, if count == 1 { "resumes it" } else { "resumes them all" }),
         );
     }
     lines.extend(wrap(model.overview.notice.as_deref().unwrap_or_default(), width, theme.text));
@@ -75,38 +72,33 @@ pub fn notices(width: usize, look: &Look) -> Vec<Line<'static>> {
 }
 
 /// Names each waiter if there is room, and otherwise counts them and drops idle resources.
-fn lock_lines(locks: &[LockStatus], width: usize, most: usize, look: &Look) -> Vec<Line<'static>> {
-    let full: Vec<_> = locks.iter().flat_map(|lock| one_lock(lock, true, width, look)).collect();
+fn lock_lines(locks: &[LockStatus], width: usize, most: usize, ui: &Ui) -> Vec<Line<'static>> {
+    let full: Vec<_> = locks.iter().flat_map(|lock| one_lock(lock, true, width, ui)).collect();
     if full.len() <= most {
         return full;
     }
     let mut locks: Vec<_> = locks.iter().collect();
     locks.sort_by_key(|lock| lock.holders.is_empty());
-    locks.iter().flat_map(|lock| one_lock(lock, false, width, look)).take(most).collect()
+    locks.iter().flat_map(|lock| one_lock(lock, false, width, ui)).take(most).collect()
 }
 
-fn one_lock(
-    lock: &LockStatus,
-    name_waiters: bool,
-    width: usize,
-    look: &Look,
-) -> Vec<Line<'static>> {
-    let resource = plain(format!("{} ", lock.resource), look.theme.label);
-    let indent = look.text(" ".repeat(resource.width().min(width / 3)));
+fn one_lock(lock: &LockStatus, name_waiters: bool, width: usize, ui: &Ui) -> Vec<Line<'static>> {
+    let resource = plain(format!("{} ", lock.resource), ui.theme.label);
+    let indent = ui.text(" ".repeat(resource.width().min(width / 3)));
     let mut lines = Vec::new();
     let waiters = lock.waiting.iter().filter(|_| name_waiters);
     for claim in lock.holders.iter().chain(waiters) {
-        let (glyph, time) = look.lock_user(lock, claim, "long");
+        let (glyph, time) = ui.lock_user(lock, claim, "long");
         let start = if lines.is_empty() { &resource } else { &indent };
-        let who = look.text(claim.session.as_deref().unwrap_or(&claim.command));
+        let who = ui.text(claim.session.as_deref().unwrap_or(&claim.command));
         lines.push(spread(vec![start.clone(), glyph, who], time, width));
     }
     if lines.is_empty() {
-        lines.push(vec![resource, look.muted("free")].into());
+        lines.push(vec![resource, ui.muted("free")].into());
     }
     if !name_waiters && !lock.waiting.is_empty() {
         lines.push(
-            vec![indent, look.muted(format!("{WAITING} {} waiting", lock.waiting.len()))].into(),
+            vec![indent, ui.muted(format!("{WAITING} {} waiting", lock.waiting.len()))].into(),
         );
     }
     lines

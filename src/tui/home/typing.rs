@@ -1,4 +1,4 @@
-//! The keyboard is the pane's. Only the user ends this, so that no word is ever taken for commands.
+//! Sends keys to the pane. Only the user ends this mode, so that typed text never runs commands.
 
 use crossterm::event::{Event, KeyCode, MouseEventKind};
 use ratatui::Frame;
@@ -7,8 +7,8 @@ use ratatui::layout::{Position, Rect};
 use crate::tui::actions::Action;
 use crate::tui::jobs::Message;
 use crate::tui::layer::{Context, Flow, Layer, Shape};
-use crate::tui::look::Look;
 use crate::tui::scope::Scope;
+use crate::tui::ui::Ui;
 
 pub struct Typing {
     id: u64,
@@ -57,7 +57,7 @@ impl Layer for Typing {
                 if matches!(mouse.kind, MouseEventKind::Down(_))
                     && !cx.pane.contains(Position::new(mouse.column, mouse.row)) =>
             {
-                // Below the pane are the hints, which are others once this has closed.
+                // The click counts again after closing, except on the hints, which then change.
                 if mouse.row != self.hint_row {
                     cx.jobs.post(Message::Input(event));
                 }
@@ -69,17 +69,17 @@ impl Layer for Typing {
         Flow::Stay
     }
 
-    fn draw(&mut self, frame: &mut Frame, area: Rect, look: &Look) {
+    fn draw(&mut self, frame: &mut Frame, area: Rect, ui: &Ui) {
         if self.shape != Shape::Zoom {
             self.hint_row = area.y;
             return;
         }
-        let session = look.model.selected().filter(|session| session.id == self.id);
-        session.into_iter().for_each(|session| look.pane.draw(frame, area, session, look));
-        // The way out covers a corner, so it shows only while it may be wanted.
-        let is_in_use = self.has_typed && session.is_some() && look.pane.is_running();
-        if !is_in_use && !look.pane.is_in_history() {
-            look.inset_right(frame, area, look.hint_line(area.width.into()), 0);
+        let session = ui.model.selected().filter(|session| session.id == self.id);
+        session.into_iter().for_each(|session| ui.pane.draw(frame, area, session, ui));
+        // The hint for leaving covers a corner of the pane, so it is hidden once the user types.
+        let is_in_use = self.has_typed && session.is_some() && ui.pane.is_running();
+        if !is_in_use && !ui.pane.is_in_history() {
+            ui.inset_right(frame, area, ui.hint_line(area.width.into()), 0);
         }
     }
 }

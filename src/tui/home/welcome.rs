@@ -8,35 +8,35 @@ use ratatui::text::Line;
 use super::side;
 use crate::tui::actions::Action;
 use crate::tui::lines::{self, plain, wrap};
-use crate::tui::look::{Look, dialog_width};
+use crate::tui::ui::{Ui, dialog_width};
 
 const WIDTH: u16 = 60;
 const ABOUT: &str = "Each session gives an agent one task and a worktree of its own. \
     Gates check its work, and nothing lands until you approve it.";
 
-pub fn draw(frame: &mut Frame, area: Rect, look: &Look) {
-    let inside = look.panel(frame, area, Line::default(), look.theme.border);
+pub fn draw(frame: &mut Frame, area: Rect, ui: &Ui) {
+    let inside = ui.panel(frame, area, Line::default(), ui.theme.border);
     let width = dialog_width(area, WIDTH);
-    let mut rows = vec![plain("No sessions yet", look.theme.key).into(), Line::default()];
+    let mut rows = vec![plain("No sessions yet", ui.theme.key).into(), Line::default()];
     rows.extend(wrap(ABOUT, width, Style::new()));
-    let (setup, overview) = (&look.model.setup, &look.model.overview);
+    let (setup, overview) = (&ui.model.setup, &ui.model.overview);
     rows.push(Line::default());
     if setup.needs_config && overview.hold.is_none() {
-        rows.push(look.offer(Action::Init, " find this project's tests and write spinney.toml"));
+        rows.push(ui.offer(Action::Init, " find this project's tests and write spinney.toml"));
     }
     rows.extend([
-        look.offer(Action::New, " start a session from an issue or a prompt"),
-        look.offer(Action::Help, " see all keys"),
+        ui.offer(Action::New, " start a session from an issue or a prompt"),
+        ui.offer(Action::Help, " see all keys"),
         Line::default(),
     ]);
-    let mut notices = side::notices(width, look);
+    let mut notices = side::notices(width, ui);
     let base = setup.base_problem.as_ref().filter(|_| overview.base.is_none());
-    for lack in base.into_iter().chain(&setup.agent_problem).chain(&look.model.setup_notes) {
-        notices.extend(wrap(lack, width, look.theme.attention));
+    for lack in base.into_iter().chain(&setup.agent_problem).chain(&ui.model.setup_notes) {
+        notices.extend(wrap(lack, width, ui.theme.attention));
     }
     if notices.is_empty() {
         let more = "Issues come from GitHub, or from .spinney/issues/ID.md.";
-        rows.extend(wrap(more, width, look.theme.muted));
+        rows.extend(wrap(more, width, ui.theme.muted));
     }
     rows.extend(notices);
     let place =

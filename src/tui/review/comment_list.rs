@@ -13,10 +13,10 @@ use crate::tui::commands::report;
 use crate::tui::keymap::key_in;
 use crate::tui::layer::{Context, Flow, Layer};
 use crate::tui::lines::{self, keep_end, plain, spread};
-use crate::tui::look::{Look, dialog_width};
 use crate::tui::review_state;
 use crate::tui::scope::Scope;
 use crate::tui::scroll::Cursor;
+use crate::tui::ui::{Ui, dialog_width};
 
 const WIDTH: u16 = 90;
 const ROWS_EACH: usize = 2;
@@ -32,15 +32,12 @@ impl CommentList {
     }
 }
 
-fn rows(comment: &Comment, is_here: bool, width: usize, look: &Look) -> [Line<'static>; ROWS_EACH] {
-    let state = plain(if comment.outdated { "outdated" } else { "" }, look.theme.attention);
-    let place = plain(comment.place(), look.theme.label);
+fn rows(comment: &Comment, is_here: bool, width: usize, ui: &Ui) -> [Line<'static>; ROWS_EACH] {
+    let state = plain(if comment.outdated { "outdated" } else { "" }, ui.theme.attention);
+    let place = plain(comment.place(), ui.theme.label);
     let place = keep_end(place, width.saturating_sub(state.width() + 2));
-    let text = look.text(format!("  {}", text::one_line(&comment.text)));
-    [
-        spread(vec![look.cursor(is_here), place], state, width),
-        vec![look.cursor(is_here), text].into(),
-    ]
+    let text = ui.text(format!("  {}", text::one_line(&comment.text)));
+    [spread(vec![ui.cursor(is_here), place], state, width), vec![ui.cursor(is_here), text].into()]
 }
 
 impl Layer for CommentList {
@@ -82,20 +79,20 @@ impl Layer for CommentList {
         Some(Flow::Stay)
     }
 
-    fn draw(&mut self, frame: &mut Frame, area: Rect, look: &Look) {
-        let (comments, width) = (look.model.comments(self.session), dialog_width(area, WIDTH));
-        let title = look.strong(text::count(comments.len(), "unsent comment")).into();
-        let inside = look.dialog(frame, area, title, (WIDTH, (comments.len() * ROWS_EACH).max(1)));
+    fn draw(&mut self, frame: &mut Frame, area: Rect, ui: &Ui) {
+        let (comments, width) = (ui.model.comments(self.session), dialog_width(area, WIDTH));
+        let title = ui.strong(text::count(comments.len(), "unsent comment")).into();
+        let inside = ui.dialog(frame, area, title, (WIDTH, (comments.len() * ROWS_EACH).max(1)));
         if comments.is_empty() {
             let advice = format!(
                 "In the diff, {} comments on a line.",
                 key_in(&[Scope::Review], Action::Comment)
             );
-            return lines::draw(frame, inside, [look.muted(advice).into()]);
+            return lines::draw(frame, inside, [ui.muted(advice).into()]);
         }
-        let shown = self.cursor.show(inside, comments.len(), ROWS_EACH, look);
-        look.targets.on_second_click(self.cursor.at, Action::Confirm);
-        let shown = shown.flat_map(|at| rows(&comments[at], at == self.cursor.at, width, look));
+        let shown = self.cursor.show(inside, comments.len(), ROWS_EACH, ui);
+        ui.targets.on_second_click(self.cursor.at, Action::Confirm);
+        let shown = shown.flat_map(|at| rows(&comments[at], at == self.cursor.at, width, ui));
         lines::draw(frame, inside, shown);
     }
 }

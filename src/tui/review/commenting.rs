@@ -3,10 +3,10 @@
 use std::ops::RangeInclusive;
 
 use super::comment_list::CommentList;
+use super::comment_rows::side_of;
 use super::compose::Compose;
 use super::outline::{Row, code, hunks};
 use super::reader::Reader;
-use super::remarks::side_of;
 use super::texts::TextEditor;
 use crate::session::changes::Line;
 use crate::session::comment::{Comment, MOST_LINES, Quote, Version};
@@ -40,14 +40,14 @@ impl Reader {
     }
 
     fn under_cursor(&self) -> Option<(usize, Row)> {
-        self.document.get(self.cursor.checked_sub(self.lead)?)
+        self.document.get(self.cursor.checked_sub(self.header_rows)?)
     }
 
     fn start_range(&mut self) -> Result<Flow, String> {
         let Some((_, Row::Code { .. })) = self.under_cursor() else {
             return Err("Move the cursor to a line of code first".into());
         };
-        self.range_start = self.document.spot(self.cursor - self.lead);
+        self.range_start = self.document.spot(self.cursor - self.header_rows);
         Ok(Flow::Stay)
     }
 
@@ -55,7 +55,7 @@ impl Reader {
     pub fn range(&self) -> Option<RangeInclusive<usize>> {
         let spot = self.range_start?;
         let line = spot.line?;
-        let start = self.lead + self.document.find(spot.file, |row| row.shows(line))?;
+        let start = self.header_rows + self.document.find(spot.file, |row| row.shows(line))?;
         Some(start.min(self.cursor)..=start.max(self.cursor))
     }
 
@@ -67,12 +67,12 @@ impl Reader {
     fn compose(&mut self, id: u64, is_partial: bool, model: &Model) -> Result<Compose, String> {
         let (file, row) = self.under_cursor().ok_or("Move the cursor to a file or a line first")?;
         let range = self.range();
-        if let Some(comment) = self.document.remarks.comment(row).filter(|_| range.is_none()) {
+        if let Some(comment) = self.document.comment_rows.comment(row).filter(|_| range.is_none()) {
             return Ok(Compose::edit(id, comment, model));
         }
         let range = range.unwrap_or(self.cursor..=self.cursor);
         let rows: Vec<_> =
-            range.filter_map(|at| self.document.get(at.checked_sub(self.lead)?)).collect();
+            range.filter_map(|at| self.document.get(at.checked_sub(self.header_rows)?)).collect();
         if rows.iter().skip(1).any(|(_, row)| matches!(row, Row::Title | Row::Hunk(_))) {
             return Err("A range must stay within one hunk".into());
         }
@@ -90,7 +90,7 @@ impl Reader {
         Ok(Compose::new(id, path, choices, is_partial, model))
     }
 
-    /// What `rows`, which are of one hunk, show of one side.
+    /// The code that `rows`, which are all of one hunk, show on one side.
     fn quote(&self, rows: &[(usize, Row)], side: Version) -> Option<Quote> {
         let mut shown = rows.iter().filter_map(|(_, row)| side_of(*row, side));
         let (hunk, first) = shown.next()?;
@@ -112,28 +112,28 @@ impl Reader {
         let file = comment.and_then(|comment| self.document.loaded.file_at(&comment.path));
         let file = file.ok_or("That file is not among these changes")?;
         self.document.set_folded(file, false);
-        let is_its = |row| self.document.remarks.comment(row).is_some_and(|it| it.id == id);
+        let is_its = |row| self.document.comment_rows.comment(row).is_some_and(|it| it.id == id);
         let row = self.document.find(file, is_its).unwrap_or(self.document.start(file));
-        self.cursor = self.lead + row;
+        self.cursor = self.header_rows + row;
         self.top = self.cursor.saturating_sub(self.page / 2);
         Ok(Flow::Stay)
     }
 
     /// Lays the comments out afresh if they have changed, and keeps the cursor on its line.
     pub fn show_comments(&mut self, comments: &[Comment], width: usize) {
-        let remarks = &self.document.remarks;
-        if remarks.comments == comments && remarks.width == width {
+        let comment_rows = &self.document.comment_rows;
+        if comment_rows.comments == comments && comment_rows.width == width {
             return;
         }
-        let is_remark = |at| matches!(self.document.get(at), Some((_, Row::Remark(_))));
-        let row = self.cursor.checked_sub(self.lead);
+        let is_remark = |at| matches!(self.document.get(at), Some((_, Row::Comment(_))));
+        let row = self.cursor.checked_sub(self.header_rows);
         let row = row.and_then(|row| (0..=row).rfind(|at| !is_remark(*at)));
         let held = row.and_then(|at| Some((at, self.document.get(at)?)));
         self.document.set_comments(comments.into(), width);
         if let Some((before, (file, row))) = held
             && let Some(now) = self.document.find(file, |other| other == row)
         {
-            self.cursor = self.lead + now;
+            self.cursor = self.header_rows + now;
             self.top = (self.top + now).saturating_sub(before);
         }
     }

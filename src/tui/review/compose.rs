@@ -13,16 +13,16 @@ use crate::tui::commands::report_or_keep;
 use crate::tui::field::Field;
 use crate::tui::layer::{Context, Flow, Layer};
 use crate::tui::lines::{self, first_rows, keep_end};
-use crate::tui::look::{Look, dialog_width};
 use crate::tui::model::{DraftKey, Model};
 use crate::tui::review_state;
 use crate::tui::scope::Scope;
+use crate::tui::ui::{Ui, dialog_width};
 
 const WIDTH: u16 = 76;
 const QUOTED_ROWS: usize = 6;
 const COMMENT_ROWS: usize = 5;
 
-/// Stays open if its session goes, so that the rest of a sentence is not taken for commands.
+/// The dialog stays open if its session ends, so that further typing does not run commands.
 pub struct Compose {
     session: u64,
     /// The comment that is being edited.
@@ -128,21 +128,21 @@ impl Layer for Compose {
         Flow::Stay
     }
 
-    fn draw(&mut self, frame: &mut Frame, area: Rect, look: &Look) {
+    fn draw(&mut self, frame: &mut Frame, area: Rect, ui: &Ui) {
         let quote = self.choices[0].as_ref();
-        let place = look.strong(match self.earlier_lines() {
+        let place = ui.strong(match self.earlier_lines() {
             Some(_) => format!("{}, code from an earlier turn", self.path),
             None => comment::place(&self.path, quote),
         });
         let place = keep_end(place, dialog_width(area, WIDTH).saturating_sub(12));
         let numbered = quote.iter().flat_map(|quote| (quote.first..).zip(&quote.code));
-        let code = numbered.map(|(number, code)| look.muted(format!("{number:>4}  {code}")).into());
+        let code = numbered.map(|(number, code)| ui.muted(format!("{number:>4}  {code}")).into());
         let code: Vec<Line> = first_rows(code.collect(), QUOTED_ROWS);
         let above = code.len() + code.len().min(1);
-        let title = vec![look.strong("Comment on "), place].into();
-        let inside = look.dialog(frame, area, title, (WIDTH, above + COMMENT_ROWS));
+        let title = vec![ui.strong("Comment on "), place].into();
+        let inside = ui.dialog(frame, area, title, (WIDTH, above + COMMENT_ROWS));
         let [quoted, field] = inside.layout(&Layout::vertical([Length(above as u16), Fill(1)]));
         lines::draw(frame, quoted, code);
-        self.field.draw(frame, field, look);
+        self.field.draw(frame, field, ui);
     }
 }

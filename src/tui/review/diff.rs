@@ -10,70 +10,70 @@ use regex::Regex;
 
 use super::document::Document;
 use super::files;
+use super::highlight::Highlighter;
 use super::outline::{Row, Side, code, hunks};
-use super::paint::Painter;
 use crate::columns;
 use crate::glyph::{ARROW, BAR, CUT, DASHED, DOT, FLAG, GAP, RULE, TICK};
 use crate::session::changes::{self, ChangeKind, Content, FileChange, Hunk};
 use crate::tui::actions::Action;
 use crate::tui::keymap::key_for;
 use crate::tui::lines::{cut, keep_end, plain};
-use crate::tui::look::Look;
+use crate::tui::ui::Ui;
 
-pub struct Pen<'a> {
+pub struct RowRenderer<'a> {
     pub document: &'a Document,
-    pub painter: &'a mut Painter,
+    pub highlighter: &'a mut Highlighter,
     pub search: Option<&'a Regex>,
     /// The files and lines that have a finding.
     pub noted: HashSet<(usize, u32)>,
     /// How many columns of code are scrolled off to the left.
     pub shift: usize,
     pub width: usize,
-    pub look: &'a Look<'a>,
+    pub ui: &'a Ui<'a>,
 }
 
-impl Pen<'_> {
+impl RowRenderer<'_> {
     pub fn row(&mut self, index: usize, row: Row) -> Line<'static> {
-        let (look, file) = (self.look, &self.document.loaded.review.files[index]);
+        let (ui, file) = (self.ui, &self.document.loaded.review.files[index]);
         let last_number =
             |hunk: &Hunk| hunk.old_start.max(hunk.new_start) as usize + hunk.lines.len();
         let digits = hunks(file).last().map_or(0, last_number).to_string().len().max(3);
         let is_split = self.document.is_split(index);
         match row {
             Row::Title => self.title(index, file),
-            Row::Remark(part) => self.document.remarks.line(part, look),
+            Row::Comment(part) => self.document.comment_rows.line(part, ui),
             Row::Gap => Line::default(),
             Row::Hunk(hunk) => {
                 let gutter =
                     format!("{:>digits$} ", GAP.text()).repeat(if is_split { 1 } else { 2 });
-                vec![look.muted(gutter), plain(&hunks(file)[hunk].heading, look.theme.hunk)].into()
+                vec![ui.muted(gutter), plain(&hunks(file)[hunk].heading, ui.theme.hunk)].into()
             }
             Row::Code { hunk, old, new } => {
                 let is_noted = new.is_some_and(|side| self.noted.contains(&(index, side.number)));
                 let number = |side: Option<Side>, changed: Style, is_noted: bool| {
                     let text = side.map(|side| side.number.to_string()).unwrap_or_default();
                     let is_context = old.map(|side| side.index) == new.map(|side| side.index);
-                    let style = if is_context { look.theme.muted } else { changed };
+                    let style = if is_context { ui.theme.muted } else { changed };
                     let (mark, style) =
-                        if is_noted { (FLAG.char(), look.theme.attention) } else { (' ', style) };
+                        if is_noted { (FLAG.char(), ui.theme.attention) } else { (' ', style) };
                     plain(format!("{text:>digits$}{mark}"), style)
                 };
                 let lines = &hunks(file)[hunk].lines;
                 let tint = |side: Option<Side>| match side.map(|side| &lines[side.index]) {
-                    Some(changes::Line::Added(_)) => look.theme.added_line,
-                    Some(changes::Line::Removed(_)) => look.theme.removed_line,
+                    Some(changes::Line::Added(_)) => ui.theme.added_line,
+                    Some(changes::Line::Removed(_)) => ui.theme.removed_line,
                     _ => Style::new(),
                 };
-                let mut line = Line::from(number(old, look.theme.removed, false));
+                let mut line = Line::from(number(old, ui.theme.removed, false));
                 if is_split {
                     let half = self.width.saturating_sub(1) / 2;
                     line.extend(self.code(index, hunk, old, half));
                     line = filled(cut(line, half), 0, half, tint(old));
-                    line.push_span(plain(BAR.text(), look.theme.border));
+                    line.push_span(plain(BAR.text(), ui.theme.border));
                 }
                 let (start, side) =
                     if is_split { (line.spans.len(), new) } else { (0, new.or(old)) };
-                line.push_span(number(new, look.theme.added, is_noted));
+                line.push_span(number(new, ui.theme.added, is_noted));
                 line.extend(self.code(index, hunk, side, self.width));
                 filled(line, start, self.width, tint(side))
             }
@@ -81,30 +81,30 @@ impl Pen<'_> {
     }
 
     fn title(&self, index: usize, file: &FileChange) -> Line<'static> {
-        let (look, loaded) = (self.look, &self.document.loaded);
+        let (ui, loaded) = (self.ui, &self.document.loaded);
         let mut facts = facts(file);
         let is_folded = self.document.is_folded(index);
-        let comments = self.document.remarks.comments.iter().filter(|it| it.path == file.path);
+        let comments = self.document.comment_rows.comments.iter().filter(|it| it.path == file.path);
         if let count @ 1.. = comments.count() {
             facts.push(crate::text::count(count, "comment"));
         }
-        if loaded.is_viewed(index, look.model) {
+        if loaded.is_viewed(index, ui.model) {
             facts.push(format!("{TICK} viewed"));
         } else if is_folded {
-            let why = loaded.outlines[index].noise.unwrap_or("folded");
+            let why = loaded.outlines[index].fold_reason.unwrap_or("folded");
             facts.push(format!("{why}, {} unfolds", key_for(Action::Fold)));
         }
         let facts: String = facts.iter().map(|fact| format!(" {DOT} {fact}")).collect();
-        let facts = plain(facts, look.theme.label);
+        let facts = plain(facts, ui.theme.label);
         let room = self.width.saturating_sub(facts.width().min(self.width / 2));
-        let mut title = Line::from(files::letter(file, look));
-        let size = Line::from(files::counts(file.added, file.removed, look));
-        title.push_span(keep_end(look.strong(&file.path), room.saturating_sub(size.width() + 2)));
+        let mut title = Line::from(files::letter(file, ui));
+        let size = Line::from(files::counts(file.added, file.removed, ui));
+        title.push_span(keep_end(ui.strong(&file.path), room.saturating_sub(size.width() + 2)));
         title.extend(size);
         title.push_span(facts);
         if let rest @ 1.. = self.width.saturating_sub(title.width() + 1) {
             let rule = if is_folded { DASHED.text() } else { RULE.text() }.repeat(rest);
-            title.push_span(plain(format!(" {rule}"), look.theme.border));
+            title.push_span(plain(format!(" {rule}"), ui.theme.border));
         }
         title
     }
@@ -119,7 +119,7 @@ impl Pen<'_> {
     ) -> Vec<Span<'static>> {
         let Some(Side { index, .. }) = side else { return Vec::new() };
         let line = &hunks(&self.document.loaded.review.files[file])[hunk].lines[index];
-        let theme = self.look.theme;
+        let theme = self.ui.theme;
         let (sign, base, word) = match line {
             changes::Line::Context(_) => (' ', theme.unchanged, Style::new()),
             changes::Line::Added(_) => ('+', theme.added, theme.added_word),
@@ -127,7 +127,7 @@ impl Pen<'_> {
         };
         // A character has at most four bytes, so the rest of a huge line is never touched.
         let code = &code(line)[..code(line).floor_char_boundary((self.shift + width) * 4)];
-        let marks = self.painter.marks(file, hunk, index);
+        let highlights = self.highlighter.highlights(file, hunk, index);
         let mut styles = vec![base; code.len()];
         let mut apply = |range: Range<usize>, style: Style| {
             let covered = styles.iter_mut().take(range.end).skip(range.start);
@@ -135,9 +135,9 @@ impl Pen<'_> {
         };
         // A dimmed colour can hardly be read, so dim lines go without syntax.
         if !base.add_modifier.contains(Modifier::DIM) {
-            marks.tokens.into_iter().for_each(|(range, token)| apply(range, token(theme)));
+            highlights.tokens.into_iter().for_each(|(range, token)| apply(range, token(theme)));
         }
-        marks.words.into_iter().for_each(|range| apply(range, word));
+        highlights.words.into_iter().for_each(|range| apply(range, word));
         for found in self.search.iter().flat_map(|pattern| pattern.find_iter(code)) {
             apply(found.range(), theme.found);
         }

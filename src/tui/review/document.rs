@@ -3,23 +3,28 @@
 use std::sync::Arc;
 
 use super::Loaded;
-use super::outline::{Row, Spot};
-use super::remarks::Remarks;
+use super::comment_rows::CommentRows;
+use super::outline::{DiffPosition, Row};
 use crate::session::comment::Comment;
 
 pub struct Document {
     pub loaded: Arc<Loaded>,
-    pub remarks: Remarks,
+    pub comment_rows: CommentRows,
     split: bool,
     folded: Vec<bool>,
-    /// Each file's first row, and then the end.
+    /// The index of each file's first row, followed by the number of all rows.
     starts: Vec<usize>,
 }
 
 impl Document {
     pub fn new(loaded: Arc<Loaded>, split: bool, folded: Vec<bool>) -> Self {
-        let mut document =
-            Self { loaded, split, folded, starts: Vec::new(), remarks: Remarks::default() };
+        let mut document = Self {
+            loaded,
+            split,
+            folded,
+            starts: Vec::new(),
+            comment_rows: CommentRows::default(),
+        };
         document.count_rows();
         document
     }
@@ -37,15 +42,18 @@ impl Document {
     }
 
     fn unfolded_rows(&self, file: usize) -> &[Row] {
-        self.remarks.rows.get(&file).map_or(self.loaded.outlines[file].rows(self.split), |it| it)
+        self.comment_rows
+            .rows
+            .get(&file)
+            .map_or(self.loaded.outlines[file].rows(self.split), |it| it)
     }
 
     pub fn set_comments(&mut self, comments: Vec<Comment>, width: usize) {
-        self.remarks = Remarks::new(comments, width, &self.loaded, self.split);
+        self.comment_rows = CommentRows::new(comments, width, &self.loaded, self.split);
         self.count_rows();
     }
 
-    /// The first such row of `file` that is not folded away.
+    /// The first wanted row of `file` that is not folded away.
     pub fn find(&self, file: usize, wanted: impl Fn(Row) -> bool) -> Option<usize> {
         Some(self.start(file) + self.rows(file).iter().position(|row| wanted(*row))?)
     }
@@ -64,7 +72,7 @@ impl Document {
 
     pub fn set_split(&mut self, split: bool) {
         self.split = split;
-        self.set_comments(self.remarks.comments.clone(), self.remarks.width);
+        self.set_comments(self.comment_rows.comments.clone(), self.comment_rows.width);
     }
 
     pub fn is_folded(&self, file: usize) -> bool {
@@ -82,35 +90,35 @@ impl Document {
         (at < self.len()).then(|| (file, self.rows(file)[at - self.starts[file]]))
     }
 
-    pub fn spot(&self, at: usize) -> Option<Spot> {
+    pub fn spot(&self, at: usize) -> Option<DiffPosition> {
         let (file, row) = self.get(at)?;
         let line = match row {
             Row::Title => None,
             Row::Hunk(hunk) => Some((hunk, 0)),
             Row::Code { hunk, old, new } => Some((hunk, new.or(old)?.index)),
-            Row::Gap | Row::Remark(_) => {
-                let is_code = |at: &usize| !matches!(self.get(*at), Some((_, Row::Remark(_))));
+            Row::Gap | Row::Comment(_) => {
+                let is_code = |at: &usize| !matches!(self.get(*at), Some((_, Row::Comment(_))));
                 return self.spot((0..at).rfind(is_code)?);
             }
         };
-        Some(Spot { file, line })
+        Some(DiffPosition { file, line })
     }
 
     /// The row that shows `spot`, unfolding its file if need be.
-    pub fn reveal(&mut self, spot: Spot) -> usize {
+    pub fn reveal(&mut self, spot: DiffPosition) -> usize {
         match spot.line {
             Some(line) => self.reveal_where(spot.file, |row| row.shows(line)),
             None => self.start(spot.file),
         }
     }
 
-    /// Unfolds `file` and returns the first such row, or else its title.
+    /// Unfolds `file` and returns its first wanted row, or else its title.
     pub fn reveal_where(&mut self, file: usize, wanted: impl Fn(Row) -> bool) -> usize {
         self.set_folded(file, false);
         self.find(file, wanted).unwrap_or(self.start(file))
     }
 
-    /// The nearest such row after `from`, or before it. `None` is above the first row.
+    /// The nearest wanted row after `from`, or before it. `None` is above the first row.
     pub fn seek(
         &self,
         from: Option<usize>,

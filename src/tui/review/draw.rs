@@ -1,4 +1,4 @@
-//! Lays out the review screen: the case, the diff, the tree of files and the footer.
+//! Lays out the review screen: the summary, the diff, the tree of files and the footer.
 
 use ratatui::Frame;
 use ratatui::layout::Constraint::{Fill, Length};
@@ -6,14 +6,14 @@ use ratatui::layout::{Layout, Rect};
 use ratatui::style::Style;
 use ratatui::text::Line;
 
-use super::diff::Pen;
+use super::diff::RowRenderer;
 use super::reader::{self, Reader};
-use super::{Loaded, ReviewScreen, Source, opening};
+use super::{Loaded, ReviewScreen, Source, preview};
 use crate::session::view::SessionView;
 use crate::tui::lines::{self, plain};
-use crate::tui::look::{Look, padded, padded_right};
+use crate::tui::open_session;
 use crate::tui::scroll::scrolled_to;
-use crate::tui::trying;
+use crate::tui::ui::{Ui, padded, padded_right};
 
 const SIDEBAR_FROM: u16 = 120;
 const PROSE_WIDTH: usize = 100;
@@ -21,37 +21,37 @@ const PROSE_WIDTH: usize = 100;
 const DIFF_SHARE: usize = 3;
 
 impl ReviewScreen {
-    pub(super) fn draw_screen(&mut self, frame: &mut Frame, area: Rect, look: &Look) {
+    pub(super) fn draw_screen(&mut self, frame: &mut Frame, area: Rect, ui: &Ui) {
         let Some(loaded) = self.shown().cloned() else {
-            let inside =
-                padded(look.panel(frame, area, look.strong("Review").into(), look.theme.accent));
-            return lines::draw(frame, inside, self.source.placeholder(look, inside.width.into()));
+            let inside = padded(ui.panel(frame, area, ui.strong("Review").into(), ui.theme.accent));
+            return lines::draw(frame, inside, self.source.placeholder(ui, inside.width.into()));
         };
-        let session = loaded.session(look.model);
+        let session = loaded.session(ui.model);
         let sidebar = if area.width >= SIDEBAR_FROM { (area.width / 4).min(44) } else { 0 };
         let [sidebar, main] = area.layout(&Layout::horizontal([Length(sidebar), Fill(1)]));
-        let (_, word, style) = look.status(&session);
-        let title = look.dotted(
-            [look.strong("Review"), look.strong(session.name.as_str()), plain(word, style)]
+        let (_, word, style) = ui.status(&session);
+        let title = ui.dotted(
+            [ui.strong("Review"), ui.strong(session.name.as_str()), plain(word, style)]
                 .into_iter()
-                .chain(self.partial_badge(look))
-                .chain(trying::badge(&session, look)),
+                .chain(self.partial_badge(ui))
+                .chain(open_session::badge(&session, ui)),
         );
-        let inside = look.panel(frame, main, title, look.theme.accent);
+        let inside = ui.panel(frame, main, title, ui.theme.accent);
         let width = usize::from(padded(inside).width);
 
         let page = usize::from(inside.height);
-        let (case, listed) = self.lead(&loaded, &session, (width, page), sidebar.is_empty(), look);
-        let lead = case.len() + listed;
+        let (summary, listed) =
+            self.header_rows(&loaded, &session, (width, page), sidebar.is_empty(), ui);
+        let header_rows = summary.len() + listed;
         let Some(reader) = &mut self.reader else { return };
         for at in [&mut reader.top, &mut reader.cursor] {
-            *at = match at.checked_sub(reader.lead).filter(|_| reader.lead > 0) {
-                Some(row) => lead + row,
-                None => (*at).min(lead - 1),
+            *at = match at.checked_sub(reader.header_rows).filter(|_| reader.header_rows > 0) {
+                Some(row) => header_rows + row,
+                None => (*at).min(header_rows - 1),
             };
         }
-        (reader.lead, reader.listed, reader.page) = (lead, listed, page);
-        reader.show_comments(look.model.comments(session.id), width);
+        (reader.header_rows, reader.listed, reader.page) = (header_rows, listed, page);
+        reader.show_comments(ui.model.comments(session.id), width);
         if let Some(file) = self.resume_at.take().and_then(|path| loaded.file_at(&path)) {
             reader.go_to_file(file);
         }
@@ -60,105 +60,105 @@ impl ReviewScreen {
         let (top, length) = (reader.top, reader.last() + 1);
         let range = reader.range();
         let notes = reader::notes(&loaded, &session).into_iter();
-        let mut pen = Pen {
+        let mut renderer = RowRenderer {
             document: &reader.document,
-            painter: &mut reader.painter,
+            highlighter: &mut reader.highlighter,
             search: reader.search.as_ref().map(|search| &search.pattern),
             noted: notes.filter_map(|(file, line, _)| Some((file, line?))).collect(),
             shift: reader.shift,
             width,
-            look,
+            ui,
         };
         let rows = (top..length).map(|at| {
-            let in_diff = at.checked_sub(lead).and_then(|at| reader.document.get(at));
-            let mut line = match (in_diff, case.get(at)) {
-                (Some((file, row)), _) => pen.row(file, row),
+            let in_diff = at.checked_sub(header_rows).and_then(|at| reader.document.get(at));
+            let mut line = match (in_diff, summary.get(at)) {
+                (Some((file, row)), _) => renderer.row(file, row),
                 (_, Some(line)) => line.clone(),
-                _ => tree_line(&loaded, at - case.len(), Style::new(), look, width),
+                _ => tree_line(&loaded, at - summary.len(), Style::new(), ui, width),
             };
             let is_chosen = range.as_ref().is_some_and(|range| range.contains(&at));
-            let mark = look.cursor(is_chosen || at == reader.cursor);
-            line.spans.insert(0, if is_chosen { mark.style(look.theme.attention) } else { mark });
+            let mark = ui.cursor(is_chosen || at == reader.cursor);
+            line.spans.insert(0, if is_chosen { mark.style(ui.theme.attention) } else { mark });
             line
         });
         lines::draw(frame, padded_right(inside), rows);
-        reader.painter.order_missing();
+        reader.highlighter.request_missing();
         self.body = inside;
-        look.scrollbar(frame, inside, top, length);
-        self.draw_sidebar(frame, sidebar, &loaded, look);
-        self.draw_footer(frame, main, &loaded, look);
+        ui.scrollbar(frame, inside, top, length);
+        self.draw_sidebar(frame, sidebar, &loaded, ui);
+        self.draw_footer(frame, main, &loaded, ui);
     }
 
-    /// What stands above the diff: the rows of the case, and how many the list of files adds.
-    fn lead(
+    /// The rows of the summary above the diff, and how many more the list of files takes.
+    fn header_rows(
         &mut self,
         loaded: &Loaded,
         session: &SessionView,
         (width, page): (usize, usize),
         lists_files: bool,
-        look: &Look,
+        ui: &Ui,
     ) -> (Vec<Line<'static>>, usize) {
-        let mut case = self.history_rows(loaded, look, width);
-        // Without a sidebar, the files are listed between the case and the diff.
+        let mut summary = self.history_rows(loaded, ui, width);
+        // Without a sidebar, the files are listed between the summary and the diff.
         let mut listed = if lists_files { loaded.tree.entries.len() + 1 } else { 0 };
-        let totals = (listed > 0 || loaded.review.files.is_empty()).then(|| loaded.totals(look));
+        let totals = (listed > 0 || loaded.review.files.is_empty()).then(|| loaded.totals(ui));
         let room =
             (page - loaded.rows_up_to(page / DIFF_SHARE)).saturating_sub(totals.iter().len());
-        let size = (width.min(PROSE_WIDTH), room.saturating_sub(case.len() + listed));
-        case.extend(self.case.rows(&loaded.review, session, size, look));
-        if self.case.is_folded && case.len() + listed > room {
+        let size = (width.min(PROSE_WIDTH), room.saturating_sub(summary.len() + listed));
+        summary.extend(self.summary.rows(&loaded.review, session, size, ui));
+        if self.summary.is_folded && summary.len() + listed > room {
             listed = 0;
         }
-        case.extend(totals);
-        case.extend((self.case.is_folded && listed == 0).then(Line::default));
-        (case, listed)
+        summary.extend(totals);
+        summary.extend((self.summary.is_folded && listed == 0).then(Line::default));
+        (summary, listed)
     }
 
-    fn draw_sidebar(&mut self, frame: &mut Frame, area: Rect, loaded: &Loaded, look: &Look) {
+    fn draw_sidebar(&mut self, frame: &mut Frame, area: Rect, loaded: &Loaded, ui: &Ui) {
         let tree = &loaded.tree;
         let current = self.reader.as_ref().and_then(Reader::file).map(|file| tree.places[file]);
-        self.sidebar = look.panel(frame, area, loaded.totals(look), look.theme.border);
+        self.sidebar = ui.panel(frame, area, loaded.totals(ui), ui.theme.border);
         let width = usize::from(padded_right(self.sidebar).width).saturating_sub(1);
         let (height, length) = (self.sidebar.height.into(), tree.entries.len());
         self.sidebar_top = scrolled_to(current.unwrap_or(0), self.sidebar_top, height, length);
         let rows = (self.sidebar_top..length).map(|at| {
-            let style = if current == Some(at) { look.theme.selected } else { Style::new() };
-            let mut line = tree_line(loaded, at, style, look, width);
-            line.spans.insert(0, look.cursor(current == Some(at)));
+            let style = if current == Some(at) { ui.theme.selected } else { Style::new() };
+            let mut line = tree_line(loaded, at, style, ui, width);
+            line.spans.insert(0, ui.cursor(current == Some(at)));
             line
         });
         lines::draw(frame, self.sidebar, rows);
-        look.scrollbar(frame, self.sidebar, self.sidebar_top, length);
+        ui.scrollbar(frame, self.sidebar, self.sidebar_top, length);
     }
 
-    fn draw_footer(&mut self, frame: &mut Frame, area: Rect, loaded: &Loaded, look: &Look) {
+    fn draw_footer(&mut self, frame: &mut Frame, area: Rect, loaded: &Loaded, ui: &Ui) {
         let Some(reader) = &self.reader else { return };
         if let Some(query) = &mut self.query {
             let row = padded(area).rows().next_back().unwrap_or_default();
-            look.clear(frame, row);
-            query.draw_after("/", frame, padded(row), look);
+            ui.clear(frame, row);
+            query.draw_after("/", frame, padded(row), ui);
         } else if let Some(status) = reader.range_status() {
-            look.footer(frame, area, plain(status, look.theme.attention).into());
-        } else if loaded.is_opening {
-            look.footer(frame, area, plain(opening::STILL_READING, look.theme.busy).into());
-        } else if loaded.is_outdated(look.model) {
-            look.footer(frame, area, plain(Source::outdated(), look.theme.attention).into());
+            ui.footer(frame, area, plain(status, ui.theme.attention).into());
+        } else if loaded.is_preview {
+            ui.footer(frame, area, plain(preview::STILL_READING, ui.theme.busy).into());
+        } else if loaded.is_outdated(ui.model) {
+            ui.footer(frame, area, plain(Source::outdated(), ui.theme.attention).into());
         } else {
             let count = loaded.outlines.len();
             let search =
-                reader.search.as_ref().map(|search| plain(search.status(), look.theme.accent));
-            let place = reader.file().map(|at| {
-                look.muted(format!("{}/{count} {}", at + 1, loaded.review.files[at].path))
-            });
-            let viewed = (0..count).filter(|file| loaded.is_viewed(*file, look.model)).count();
-            let viewed = (viewed > 0).then(|| look.muted(format!("{viewed} of {count} viewed")));
-            look.footer(frame, area, look.dotted([search, place, viewed].into_iter().flatten()));
+                reader.search.as_ref().map(|search| plain(search.status(), ui.theme.accent));
+            let place = reader
+                .file()
+                .map(|at| ui.muted(format!("{}/{count} {}", at + 1, loaded.review.files[at].path)));
+            let viewed = (0..count).filter(|file| loaded.is_viewed(*file, ui.model)).count();
+            let viewed = (viewed > 0).then(|| ui.muted(format!("{viewed} of {count} viewed")));
+            ui.footer(frame, area, ui.dotted([search, place, viewed].into_iter().flatten()));
         }
     }
 }
 
-fn tree_line(loaded: &Loaded, at: usize, style: Style, look: &Look, width: usize) -> Line<'static> {
+fn tree_line(loaded: &Loaded, at: usize, style: Style, ui: &Ui, width: usize) -> Line<'static> {
     let Some(entry) = loaded.tree.entries.get(at) else { return Line::default() };
-    let is_viewed = loaded.is_viewed(entry.file, look.model);
-    entry.line(&loaded.review.files[entry.file], is_viewed, style, look, width)
+    let is_viewed = loaded.is_viewed(entry.file, ui.model);
+    entry.line(&loaded.review.files[entry.file], is_viewed, style, ui, width)
 }

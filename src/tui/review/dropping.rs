@@ -14,12 +14,12 @@ use crate::user_env;
 
 #[derive(Default)]
 pub struct Dropping {
-    /// Says whether it was dropped.
+    /// The request that is under way, which ends with whether the part was dropped.
     task: Option<Task<bool>>,
     place: Option<Place>,
 }
 
-/// What comes before a dropped part stays as it is, so numbers find the place again.
+/// Where the cursor was. Files and hunks before a dropped one keep their indexes.
 struct Place {
     file: usize,
     hunk: Option<usize>,
@@ -58,7 +58,7 @@ impl Dropping {
         self.task = Some(ask_and_report(request, &cx.jobs));
     }
 
-    /// Once something has been dropped: what the reloaded screen starts with.
+    /// The position at which the reloaded screen starts, once something has been dropped.
     pub fn finish(&mut self) -> Option<Self> {
         let is_dropped = self.task.as_ref()?.take()?;
         let place = std::mem::take(self).place;
@@ -79,7 +79,7 @@ impl Dropping {
             ),
             None => reader.document.start(file),
         };
-        reader.cursor = reader.lead + row;
+        reader.cursor = reader.header_rows + row;
         reader.top = reader.cursor.saturating_sub(height);
     }
 }

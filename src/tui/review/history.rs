@@ -1,4 +1,4 @@
-//! The review's link to earlier states: the last look, partial views, and going back.
+//! Reviewing only what changed since the last review or a checkpoint, and rewinding to one.
 
 use anyhow::Result;
 use ratatui::text::{Line, Span};
@@ -16,16 +16,16 @@ use crate::tui::jobs::Task;
 use crate::tui::keymap::key_for;
 use crate::tui::layer::{Context, Flow};
 use crate::tui::lines::{plain, wrap};
-use crate::tui::look::Look;
 use crate::tui::model::Tone;
+use crate::tui::ui::Ui;
 use crate::user_env;
 
 #[derive(Default)]
 pub struct History {
-    /// Records this look, and learns whether there was an earlier one.
+    /// Records that the user has seen these changes, and learns whether they saw earlier ones.
     noting: Option<Task<Result<bool>>>,
     has_earlier_look: bool,
-    /// Whether it went back.
+    /// A rewind that is under way, which ends with whether it succeeded.
     rewinding: Option<Task<bool>>,
 }
 
@@ -40,7 +40,7 @@ impl ReviewScreen {
             {
                 "You have seen no earlier state of these changes"
             }
-            // The hunks on screen are not those against the base, so more would go than is seen.
+            // These hunks are not against the base, so a drop would remove more than is shown.
             Action::DropHunk | Action::DropFile if self.source.since().is_some() => {
                 "Show all changes before dropping any"
             }
@@ -94,18 +94,13 @@ impl ReviewScreen {
         }
     }
 
-    /// For the title, which stays in sight however far one scrolls.
-    pub(super) fn partial_badge(&self, look: &Look) -> Option<Span<'static>> {
-        Some(plain(format!("only {}", self.source.since()?), look.theme.attention))
+    /// Marks a partial view in the title, which stays in sight however far one scrolls.
+    pub(super) fn partial_badge(&self, ui: &Ui) -> Option<Span<'static>> {
+        Some(plain(format!("only {}", self.source.since()?), ui.theme.attention))
     }
 
     /// Says that the view is partial, or that a partial one is on offer.
-    pub(super) fn history_rows(
-        &self,
-        shown: &Loaded,
-        look: &Look,
-        width: usize,
-    ) -> Vec<Line<'static>> {
+    pub(super) fn history_rows(&self, shown: &Loaded, ui: &Ui, width: usize) -> Vec<Line<'static>> {
         let key = key_for(Action::SinceLook);
         let words = match self.source.since().zip(self.source.whole()) {
             Some((since, whole)) => {
@@ -121,6 +116,6 @@ impl ReviewScreen {
             }
             None => return Vec::new(),
         };
-        wrap(&words, width, look.theme.attention)
+        wrap(&words, width, ui.theme.attention)
     }
 }

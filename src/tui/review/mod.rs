@@ -1,7 +1,7 @@
-//! The review screen: the case for approval, then the diff.
+//! The review screen: a summary of the session, then its diff.
 
-mod case;
 mod comment_list;
+mod comment_rows;
 mod commenting;
 mod compose;
 mod diff;
@@ -9,14 +9,14 @@ mod document;
 mod draw;
 mod dropping;
 pub mod files;
+mod highlight;
 mod history;
-mod opening;
 mod outline;
-mod paint;
+mod preview;
 mod reader;
-mod remarks;
 mod search;
 mod source;
+mod summary;
 mod syntax;
 mod texts;
 mod tree;
@@ -32,9 +32,9 @@ use super::dialogs::{Approval, questions};
 use super::field::Field;
 use super::jobs::Jobs;
 use super::layer::{Context, Flow, Layer, Shape};
-use super::look::Look;
 use super::model::{Model, Tone};
 use super::scope::Scope;
+use super::ui::Ui;
 use dropping::Dropping;
 use reader::Reader;
 use search::Search;
@@ -42,7 +42,7 @@ pub use source::{Loaded, Source};
 
 pub struct ReviewScreen {
     source: Source,
-    case: case::Case,
+    summary: summary::Summary,
     history: history::History,
     reader: Option<Reader>,
     /// The search that is being typed.
@@ -60,7 +60,7 @@ impl ReviewScreen {
         Self::of(Source::load_gradually(id, jobs))
     }
 
-    /// With no opening, which may lack the user's place or show the files as they just were.
+    /// Reloads without a preview, which may lack the user's position or show outdated files.
     fn reloaded(&self, jobs: &Jobs) -> Self {
         Self::of(Source::load(self.source.id, jobs))
     }
@@ -68,7 +68,7 @@ impl ReviewScreen {
     fn of(source: Source) -> Self {
         Self {
             source,
-            case: Default::default(),
+            summary: Default::default(),
             history: Default::default(),
             reader: None,
             query: None,
@@ -115,7 +115,7 @@ impl Layer for ReviewScreen {
 
     fn refusal(&self, action: Action, model: &Model) -> Option<String> {
         match (action, self.shown()) {
-            _ if self.awaits_rest(action) => Some(opening::STILL_READING.into()),
+            _ if self.needs_whole_diff(action) => Some(preview::STILL_READING.into()),
             (Action::Reload, _) => self.source.refuse_reload(model),
             (Action::Approve | Action::Find, None) => {
                 Some("The changes are not on screen yet".into())
@@ -152,13 +152,14 @@ impl Layer for ReviewScreen {
             Action::DropHunk | Action::DropFile => {
                 self.dropping.start(action, self.reader.as_ref()?, cx)
             }
-            Action::Fold if self.reader.as_ref().is_some_and(Reader::is_in_case) => {
-                self.case.switch();
+            Action::Fold if self.reader.as_ref().is_some_and(Reader::is_in_summary) => {
+                self.summary.switch();
                 let reader = self.reader.as_mut()?;
                 (reader.cursor, reader.top) = (0, 0);
             }
             // Keys can arrive before the changes have been drawn.
-            Action::Approve if self.reader.as_ref().is_none_or(|reader| reader.lead == 0) => {}
+            Action::Approve
+                if self.reader.as_ref().is_none_or(|reader| reader.header_rows == 0) => {}
             Action::Approve if self.source.loaded()?.review.session.is_planning() => {
                 return Some(Flow::open(questions::plan(
                     &self.source.loaded()?.session(&cx.model),
@@ -199,7 +200,7 @@ impl Layer for ReviewScreen {
         }
         self.source.refresh();
         self.refresh_history(cx);
-        self.leave_opening(cx);
+        self.leave_preview(cx);
         let Some(loaded) = self.shown().cloned() else { return };
         if loaded.is_outdated(&cx.model) {
             // A toast takes the footer's place until the next key.
@@ -214,7 +215,7 @@ impl Layer for ReviewScreen {
         }
     }
 
-    fn draw(&mut self, frame: &mut Frame, area: Rect, look: &Look) {
-        self.draw_screen(frame, area, look);
+    fn draw(&mut self, frame: &mut Frame, area: Rect, ui: &Ui) {
+        self.draw_screen(frame, area, ui);
     }
 }

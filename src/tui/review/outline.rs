@@ -16,12 +16,12 @@ const HEADER_LINES: usize = 5;
 
 pub struct Outline {
     unified: Vec<Row>,
-    /// Empty for a file that has only one side.
+    /// The rows of the side-by-side layout. Empty for a file that has only one side.
     split: Vec<Row>,
-    /// Changes whenever there is something new to look at.
+    /// A hash of the file's change, so that a viewed mark lapses when the change does.
     pub fingerprint: u64,
     /// Why the file starts folded.
-    pub noise: Option<&'static str>,
+    pub fold_reason: Option<&'static str>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -36,21 +36,21 @@ pub enum Row {
     },
     Gap,
     /// A part of a comment.
-    Remark(usize),
+    Comment(usize),
 }
 
 #[derive(Clone, Copy, PartialEq)]
 pub struct Side {
-    /// In the hunk's lines.
+    /// The line's index in its hunk.
     pub index: usize,
     pub number: u32,
 }
 
 /// A place in the changes, whatever the layout and the folds.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Spot {
+pub struct DiffPosition {
     pub file: usize,
-    /// A hunk and a line of it, or else the title.
+    /// A hunk and a line of it, or `None` for the file's title.
     pub line: Option<(usize, usize)>,
 }
 
@@ -60,7 +60,7 @@ impl Row {
             if hunk == wanted && old.into_iter().chain(new).any(|side| side.index == index))
     }
 
-    /// Its line's number in the new file.
+    /// The number of the row's line in the new file.
     pub fn number(self) -> Option<u32> {
         if let Self::Code { new, .. } = self { Some(new?.number) } else { None }
     }
@@ -73,7 +73,7 @@ impl Outline {
             unified: rows(file, false),
             split: if has_sides { rows(file, true) } else { Vec::new() },
             fingerprint: fingerprint(file, tree),
-            noise: noise(file),
+            fold_reason: fold_reason(file),
         }
     }
 
@@ -136,7 +136,7 @@ fn rows(file: &FileChange, split: bool) -> Vec<Row> {
     rows
 }
 
-/// Viewed marks store it, so it must come out the same in every build.
+/// Hashes a file's change. Viewed marks store the hash, so every build must compute the same.
 fn fingerprint(file: &FileChange, tree: &TreeId) -> u64 {
     let mut hasher = Sha256::new();
     let mut add = |tag: &str, text: &str| [tag, text, "\0"].iter().for_each(|it| hasher.update(it));
@@ -167,13 +167,13 @@ fn fingerprint(file: &FileChange, tree: &TreeId) -> u64 {
     hasher.finalize()[..8].iter().fold(0, |mark, byte| mark << 8 | u64::from(*byte))
 }
 
-fn noise(file: &FileChange) -> Option<&'static str> {
+fn fold_reason(file: &FileChange) -> Option<&'static str> {
     let first = hunks(file).first()?;
     // People write requirements files by hand.
     if is_lockfile(Path::new(&file.path)) && !file.path.ends_with(".txt") {
         return Some(LOCKFILE);
     }
-    // A mark that this change puts on a file that people wrote must not hide the change.
+    // A "generated" comment that this change adds to a hand-written file must not fold it.
     let is_mark = |line: &Line| {
         (file.kind == ChangeKind::Added || !matches!(line, Line::Added(_)))
             && ["@generated", "DO NOT EDIT"].iter().any(|mark| code(line).contains(mark))

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use super::Loaded;
 use super::document::Document;
-use super::outline::{LOCKFILE, Row, Spot};
-use super::paint::Painter;
+use super::highlight::Highlighter;
+use super::outline::{DiffPosition, LOCKFILE, Row};
 use super::search::Search;
 use crate::process::editor;
 use crate::protocol::daemon::{GetComments, Target};
@@ -17,20 +17,20 @@ use crate::tui::scroll::Motion;
 
 const SHIFT_STEP: usize = 16;
 
-/// `cursor` and `top` count the rows of the case and then those of the document.
+/// `cursor` and `top` count the rows of the summary and then those of the document.
 pub struct Reader {
     pub document: Document,
-    pub painter: Painter,
+    pub highlighter: Highlighter,
     pub search: Option<Search>,
     /// How many rows come before the document.
-    pub lead: usize,
-    /// How many of those, at their end, are the file tree and the gap below it.
+    pub header_rows: usize,
+    /// How many of the rows before the document are the file tree and the gap below it.
     pub listed: usize,
     pub cursor: usize,
     pub top: usize,
     pub page: usize,
     pub shift: usize,
-    pub range_start: Option<Spot>,
+    pub range_start: Option<DiffPosition>,
     last_note: Option<usize>,
 }
 
@@ -48,23 +48,24 @@ pub fn notes<'a>(loaded: &Loaded, session: &'a SessionView) -> Vec<Note<'a>> {
 impl Reader {
     pub fn new(loaded: Arc<Loaded>, cx: &Context) -> Self {
         let session = loaded.session(&cx.model);
-        let mut folded: Vec<_> = loaded.outlines.iter().map(|file| file.noise.is_some()).collect();
+        let mut folded: Vec<_> =
+            loaded.outlines.iter().map(|file| file.fold_reason.is_some()).collect();
         for (file, line, _) in notes(&loaded, &session) {
-            // Every lockfile has a flag, which is no reason to read it.
-            folded[file] &= line.is_none() && loaded.outlines[file].noise == Some(LOCKFILE);
+            // Every changed lockfile is flagged, so that flag alone does not unfold it.
+            folded[file] &= line.is_none() && loaded.outlines[file].fold_reason == Some(LOCKFILE);
         }
         for (file, folded) in folded.iter_mut().enumerate() {
             *folded |= loaded.is_viewed(file, &cx.model);
         }
-        if !loaded.is_opening && !cx.model.comments(session.id).is_empty() {
-            // The overview brings their new places; until then, those that moved show their quotes.
+        if !loaded.is_preview && !cx.model.comments(session.id).is_empty() {
+            // Comments that have moved show their quotes until an overview brings their new lines.
             cx.jobs.ask(GetComments(Target::Id(session.id)), |_, _| ());
         }
         Self {
-            painter: Painter::start(loaded.clone(), &cx.jobs),
+            highlighter: Highlighter::start(loaded.clone(), &cx.jobs),
             document: Document::new(loaded, cx.model.side_by_side, folded),
             search: None,
-            lead: 0,
+            header_rows: 0,
             listed: 0,
             cursor: 0,
             top: 0,
@@ -77,11 +78,11 @@ impl Reader {
 
     /// The cursor's row in the document.
     pub fn row(&self) -> Option<usize> {
-        self.cursor.checked_sub(self.lead)
+        self.cursor.checked_sub(self.header_rows)
     }
 
-    pub fn is_in_case(&self) -> bool {
-        self.cursor < self.lead - self.listed
+    pub fn is_in_summary(&self) -> bool {
+        self.cursor < self.header_rows - self.listed
     }
 
     pub fn file(&self) -> Option<usize> {
@@ -90,29 +91,31 @@ impl Reader {
 
     /// The file under the cursor, in the diff or in the tree above it.
     pub fn pointed_file(&self) -> Option<usize> {
-        let entry =
-            self.cursor.checked_sub(self.lead - self.listed).filter(|_| self.row().is_none());
+        let entry = self
+            .cursor
+            .checked_sub(self.header_rows - self.listed)
+            .filter(|_| self.row().is_none());
         self.file().or_else(|| Some(self.document.loaded.tree.entries.get(entry?)?.file))
     }
 
     pub fn last(&self) -> usize {
-        (self.lead + self.document.len()).saturating_sub(1)
+        (self.header_rows + self.document.len()).saturating_sub(1)
     }
 
     pub fn go_to_file(&mut self, file: usize) {
-        self.cursor = self.lead + self.document.start(file);
+        self.cursor = self.header_rows + self.document.start(file);
         self.top = self.cursor;
     }
 
     /// Scrolls only if the row is out of sight, and then shows what leads up to it.
     fn go_to_row(&mut self, row: usize) {
-        self.cursor = self.lead + row;
+        self.cursor = self.header_rows + row;
         if !(self.top..self.top + self.page).contains(&self.cursor) {
             self.top = self.cursor.saturating_sub(self.page / 3);
         }
     }
 
-    /// False if the action is not one of its own.
+    /// Carries out an action that moves or folds. False for any other action.
     pub fn act(&mut self, action: Action, model: &mut Model) -> bool {
         use Action::*;
         match action {
@@ -152,7 +155,7 @@ impl Reader {
 
     fn jump(&mut self, forward: bool, wanted: fn(Row) -> bool) {
         self.cursor = match self.document.seek(self.row(), forward, wanted) {
-            Some(row) => self.lead + row,
+            Some(row) => self.header_rows + row,
             None if forward => return,
             None => 0,
         };
@@ -195,7 +198,7 @@ impl Reader {
         model.side_by_side ^= true;
         self.document.set_split(model.side_by_side);
         if let Some(spot) = spot {
-            self.cursor = self.lead + self.document.reveal(spot);
+            self.cursor = self.header_rows + self.document.reveal(spot);
             self.top = self.cursor.saturating_sub(height);
         }
     }

@@ -6,7 +6,7 @@ use memchr::memmem::Finder;
 use regex::Regex;
 
 use super::Loaded;
-use super::outline::{Spot, code, hunks};
+use super::outline::{DiffPosition, code, hunks};
 use crate::glyph::{DOT, ELLIPSIS};
 use crate::session::changes::{FileChange, Hunk};
 use crate::tui::jobs::{Jobs, Task};
@@ -14,20 +14,20 @@ use crate::tui::jobs::{Jobs, Task};
 pub struct Search {
     pub text: String,
     pub pattern: Regex,
-    /// In order; `None` until they are known.
-    pub matches: Option<Vec<Spot>>,
+    /// The matches in order, or `None` while the search runs.
+    pub matches: Option<Vec<DiffPosition>>,
     /// The match that was last gone to, and its row.
     pub current: Option<(usize, usize)>,
-    task: Option<Task<Vec<Spot>>>,
+    task: Option<Task<Vec<DiffPosition>>>,
 }
 
 impl Search {
     pub fn start(text: String, loaded: Arc<Loaded>, jobs: &Jobs) -> Result<Self, regex::Error> {
         let pattern = crate::text::search_pattern(&text)?;
         let wanted = (text.clone(), pattern.clone());
-        // An opening has only some of the matches, so the search waits to be started on the whole.
+        // A preview has only some of the matches, so the search waits for the whole diff.
         let task =
-            (!loaded.is_opening).then(|| jobs.spawn(move |_| find(&wanted.0, &wanted.1, &loaded)));
+            (!loaded.is_preview).then(|| jobs.spawn(move |_| find(&wanted.0, &wanted.1, &loaded)));
         Ok(Self { text, pattern, matches: None, current: None, task })
     }
 
@@ -44,9 +44,9 @@ impl Search {
     pub fn step(
         &self,
         row: Option<usize>,
-        spot: Option<Spot>,
+        spot: Option<DiffPosition>,
         forward: bool,
-    ) -> Option<(usize, Spot)> {
+    ) -> Option<(usize, DiffPosition)> {
         let matches = self.matches.as_ref().filter(|matches| !matches.is_empty())?;
         let (before, after) = match self.current {
             Some((index, at)) if Some(at) == row => (index, index + 1),
@@ -84,24 +84,24 @@ impl Index {
     }
 }
 
-/// What the [`Index`] has wherever `text` matches: its longest run of ASCII.
-fn clue(text: &str) -> String {
+/// Bytes that the [`Index`] has wherever `text` matches: the longest run of ASCII in `text`.
+fn needle(text: &str) -> String {
     let runs = text.split(|letter: char| !letter.is_ascii());
     runs.max_by_key(|run| run.len()).unwrap_or_default().to_ascii_lowercase()
 }
 
-fn find(text: &str, pattern: &Regex, loaded: &Loaded) -> Vec<Spot> {
-    let (clue, mut spots) = (clue(text), Vec::new());
-    let (finder, is_proof) = (Finder::new(&clue), clue == text);
+fn find(text: &str, pattern: &Regex, loaded: &Loaded) -> Vec<DiffPosition> {
+    let (needle, mut spots) = (needle(text), Vec::new());
+    let (finder, is_proof) = (Finder::new(&needle), needle == text);
     let has_clue = |text: &str| finder.find(text.as_bytes()).is_some();
     for (file, (change, texts)) in loaded.review.files.iter().zip(&loaded.index.0).enumerate() {
-        spots.extend(pattern.is_match(&change.path).then_some(Spot { file, line: None }));
+        spots.extend(pattern.is_match(&change.path).then_some(DiffPosition { file, line: None }));
         for (hunk, text) in texts.iter().enumerate().filter(|(_, text)| has_clue(text)) {
             let lines = text.split('\n').zip(&hunks(change)[hunk].lines).enumerate();
             let found = lines.filter(|(_, (lower, line))| {
                 has_clue(lower) && (is_proof || pattern.is_match(code(line)))
             });
-            spots.extend(found.map(|(line, _)| Spot { file, line: Some((hunk, line)) }));
+            spots.extend(found.map(|(line, _)| DiffPosition { file, line: Some((hunk, line)) }));
         }
     }
     spots

@@ -20,10 +20,10 @@ use crate::tui::actions::Action;
 use crate::tui::jobs::{Jobs, Task};
 use crate::tui::keymap::key_for;
 use crate::tui::lines::wrap;
-use crate::tui::look::Look;
 use crate::tui::model::{Model, outdate_gates};
+use crate::tui::ui::Ui;
 
-/// Reading the whole takes every core, so the opening gets this long to reach the screen first.
+/// Loading the whole diff takes every core, so the preview gets this long to be drawn first.
 const HEAD_START: Duration = Duration::from_millis(16);
 /// Fewer files than this take less time than starting threads.
 const MANY_FILES: usize = 64;
@@ -31,12 +31,12 @@ const MANY_FILES: usize = 64;
 pub struct Source {
     pub id: u64,
     stage: Stage,
-    /// While `stage` is only a part: which part, and the whole.
+    /// While `stage` holds only the changes since some state: that state, and the whole diff.
     partial: Option<(Since, Arc<Loaded>)>,
 }
 
 enum Stage {
-    /// With the opening, once that has come.
+    /// Holds the preview, once that has arrived.
     Loading(Task<Result<Loaded>>, Option<Arc<Loaded>>),
     Failed(String),
     Loaded(Arc<Loaded>),
@@ -44,12 +44,12 @@ enum Stage {
 
 pub struct Loaded {
     pub review: Review,
-    /// One for each file.
+    /// The rows of each file, in the order of `review.files`.
     pub(super) outlines: Vec<Outline>,
     pub(super) tree: Tree,
     pub(super) index: Index,
-    /// These are only the first files. Only [`Source::opening`] gives such changes.
-    pub(super) is_opening: bool,
+    /// These are only the first files. Only [`Source::preview`] gives such changes.
+    pub(super) is_preview: bool,
     by_path: HashMap<String, usize>,
 }
 
@@ -59,12 +59,12 @@ impl Source {
         Self { id, stage: Stage::Loading(task, None), partial: None }
     }
 
-    /// [`Self::load`], with an [`Self::opening`] first if the changes or the repository are large.
+    /// [`Self::load`], with a [`Self::preview`] first if the changes or the repository are large.
     pub(super) fn load_gradually(id: u64, jobs: &Jobs) -> Self {
         let task = jobs.stream(move |jobs, deliver| {
-            // Whatever stands in the opening's way is reported for the whole.
-            if let Ok(Some(opening)) = client::ask(&jobs.project, GetOpening(id)) {
-                if !deliver(Ok(Loaded { is_opening: true, ..Loaded::new(opening) })) {
+            // An error is ignored here, since loading the whole diff reports it too.
+            if let Ok(Some(preview)) = client::ask(&jobs.project, GetOpening(id)) {
+                if !deliver(Ok(Loaded { is_preview: true, ..Loaded::new(preview) })) {
                     return;
                 }
                 std::thread::sleep(HEAD_START);
@@ -75,8 +75,8 @@ impl Source {
     }
 
     /// The first files, while the whole is on its way. They can be read but never approved.
-    pub(super) fn opening(&self) -> Option<&Arc<Loaded>> {
-        if let Stage::Loading(_, opening) = &self.stage { opening.as_ref() } else { None }
+    pub(super) fn preview(&self) -> Option<&Arc<Loaded>> {
+        if let Stage::Loading(_, preview) = &self.stage { preview.as_ref() } else { None }
     }
 
     /// Shows only a part of the same tree's changes, or with `None` all of them again.
@@ -103,9 +103,9 @@ impl Source {
     }
 
     pub fn refresh(&mut self) {
-        let Stage::Loading(task, opening) = &mut self.stage else { return };
+        let Stage::Loading(task, preview) = &mut self.stage else { return };
         match task.take() {
-            Some(Ok(loaded)) if loaded.is_opening => *opening = Some(Arc::new(loaded)),
+            Some(Ok(loaded)) if loaded.is_preview => *preview = Some(Arc::new(loaded)),
             Some(Ok(loaded)) => self.stage = Stage::Loaded(Arc::new(loaded)),
             Some(Err(error)) => self.stage = Stage::Failed(format!("{error:#}")),
             None => {}
@@ -116,16 +116,16 @@ impl Source {
         if let Stage::Loaded(loaded) = &self.stage { Some(loaded) } else { None }
     }
 
-    /// All of the very same changes, for another layer.
+    /// The whole diff without loading it again, so that another layer shows the same tree.
     pub fn share(&self) -> Option<Self> {
         Some(Self { id: self.id, stage: Stage::Loaded(self.whole()?.clone()), partial: None })
     }
 
     /// What to show until there are changes to show.
-    pub fn placeholder(&self, look: &Look, width: usize) -> Vec<Line<'static>> {
+    pub fn placeholder(&self, ui: &Ui, width: usize) -> Vec<Line<'static>> {
         match &self.stage {
-            Stage::Failed(message) => wrap(message, width, look.theme.bad),
-            _ => vec![look.muted(format!("Reading the changes{ELLIPSIS}")).into()],
+            Stage::Failed(message) => wrap(message, width, ui.theme.bad),
+            _ => vec![ui.muted(format!("Reading the changes{ELLIPSIS}")).into()],
         }
     }
 
@@ -162,7 +162,7 @@ impl Loaded {
             },
             tree: Tree::of(files),
             index: Index::of(files),
-            is_opening: false,
+            is_preview: false,
             by_path: files.iter().map(|file| file.path.clone()).zip(0..).collect(),
             review,
         }
@@ -171,7 +171,7 @@ impl Loaded {
     /// How many rows the unfolded diff takes, counting no further than `most`.
     pub fn rows_up_to(&self, most: usize) -> usize {
         let rows = self.outlines.iter().take(most).map(|file| file.rows(false).len() + 1);
-        if self.is_opening { most } else { rows.sum::<usize>().min(most) }
+        if self.is_preview { most } else { rows.sum::<usize>().min(most) }
     }
 
     pub fn file_at(&self, path: &str) -> Option<usize> {
@@ -186,7 +186,7 @@ impl Loaded {
         model.viewed.contains(&self.viewed_mark(file))
     }
 
-    /// The overview may lag behind the review, so only a third tree counts as a change.
+    /// Whether the session has changed since. The overview may lag, so its old tree is ignored.
     pub fn is_outdated(&self, model: &Model) -> bool {
         let Some(live) = model.session(self.review.session.id) else { return false };
         live.revision > self.review.session.revision

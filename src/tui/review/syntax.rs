@@ -16,7 +16,7 @@ pub const LONGEST_LINE: usize = 2000;
 /// How far back in a hunk the start of a comment or string is looked for.
 const LEAD_IN: usize = 200;
 
-/// Picks a token's role.
+/// A kind of token, as the function that picks its style from a theme.
 pub type Token = fn(&Theme) -> Style;
 
 static SYNTAXES: LazyLock<SyntaxSet> = LazyLock::new(two_face::syntax::extra_newlines);

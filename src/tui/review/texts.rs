@@ -13,16 +13,16 @@ use crate::tui::actions::Action;
 use crate::tui::commands::report_or_keep;
 use crate::tui::field::Field;
 use crate::tui::layer::{Context, Flow, Layer};
-use crate::tui::look::Look;
 use crate::tui::model::{DraftKey, Model};
 use crate::tui::review_state;
 use crate::tui::scope::Scope;
+use crate::tui::ui::Ui;
 
 const SIZE: (u16, usize) = (76, 10);
 
 pub struct TextEditor {
     loaded: Arc<Loaded>,
-    /// The one on screen first.
+    /// The editable texts, with the one on screen first.
     texts: Vec<Text>,
 }
 
@@ -96,10 +96,10 @@ impl Layer for TextEditor {
         Flow::Stay
     }
 
-    fn draw(&mut self, frame: &mut Frame, area: Rect, look: &Look) {
+    fn draw(&mut self, frame: &mut Frame, area: Rect, ui: &Ui) {
         let Text { kind, field, .. } = &mut self.texts[0];
-        let title = look.strong(format!("Edit the {}", kind.heading().to_lowercase()));
-        let inside = look.dialog(frame, area, title.into(), SIZE);
-        field.draw(frame, inside, look);
+        let title = ui.strong(format!("Edit the {}", kind.heading().to_lowercase()));
+        let inside = ui.dialog(frame, area, title.into(), SIZE);
+        field.draw(frame, inside, ui);
     }
 }

@@ -9,16 +9,16 @@ use super::files;
 use crate::glyph::TICK;
 use crate::session::changes::FileChange;
 use crate::tui::lines::{keep_end, plain, spread};
-use crate::tui::look::Look;
+use crate::tui::ui::Ui;
 
 pub struct Tree {
     pub entries: Vec<Entry>,
-    /// Each file's entry.
+    /// For each file, its index in `entries`.
     pub places: Vec<usize>,
 }
 
 pub struct Entry {
-    /// For a folder, the first in it.
+    /// The index of the entry's file, or of the first file in a folder.
     pub file: usize,
     depth: usize,
     name: String,
@@ -64,7 +64,7 @@ impl Tree {
     }
 }
 
-/// From the outermost, each with its closing slash.
+/// The folders in `path`, outermost first, each with its closing slash.
 fn folders(path: &str) -> impl DoubleEndedIterator<Item = &str> {
     path.match_indices('/').map(|(at, _)| &path[..=at])
 }
@@ -76,27 +76,24 @@ impl Entry {
         change: &FileChange,
         is_viewed: bool,
         style: Style,
-        look: &Look,
+        ui: &Ui,
         width: usize,
     ) -> Line<'static> {
         let mut line = Line::from(" ".repeat((self.depth * 2).min(width / 3)));
         let (size, style) = match self.folder {
             Some(sum) => {
-                let counts = files::counts(sum.added, sum.removed, look).into_iter();
-                (
-                    counts.map(|count| count.patch_style(look.theme.muted)).collect(),
-                    look.theme.muted,
-                )
+                let counts = files::counts(sum.added, sum.removed, ui).into_iter();
+                (counts.map(|count| count.patch_style(ui.theme.muted)).collect(), ui.theme.muted)
             }
             None => {
                 line.push_span(if is_viewed {
-                    plain(format!("{TICK} "), look.theme.good)
+                    plain(format!("{TICK} "), ui.theme.good)
                 } else {
-                    files::letter(change, look)
+                    files::letter(change, ui)
                 });
                 (
-                    files::size(change, look),
-                    if is_viewed { style.patch(look.theme.muted) } else { style },
+                    files::size(change, ui),
+                    if is_viewed { style.patch(ui.theme.muted) } else { style },
                 )
             }
         };

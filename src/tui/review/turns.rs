@@ -17,10 +17,10 @@ use crate::tui::actions::Action;
 use crate::tui::jobs::{Jobs, Task};
 use crate::tui::layer::{Context, Flow, Layer};
 use crate::tui::lines::{self, first_rows, plain, spread, wrap};
-use crate::tui::look::{Look, dialog_width};
 use crate::tui::model::Model;
 use crate::tui::scope::Scope;
 use crate::tui::scroll::Cursor;
+use crate::tui::ui::{Ui, dialog_width};
 
 const WIDTH: u16 = 90;
 
@@ -29,9 +29,9 @@ pub struct Turns {
     /// The files under review.
     tree: TreeId,
     loading: Task<Result<Vec<Checkpoint>>>,
-    /// Newest first.
+    /// The checkpoints, newest first.
     all: Vec<Checkpoint>,
-    /// Why there are none.
+    /// What to show while there are no checkpoints to list.
     excuse: String,
     cursor: Cursor,
     is_confirming: bool,
@@ -52,27 +52,27 @@ impl Turns {
         }
     }
 
-    fn row(&self, at: usize, look: &Look, width: usize) -> Line<'static> {
+    fn row(&self, at: usize, ui: &Ui, width: usize) -> Line<'static> {
         let (checkpoint, is_here) = (&self.all[at], at == self.cursor.at);
-        let style = if is_here { look.theme.selected } else { Style::new() };
-        let number = look.muted(format!("{:>3} ", checkpoint.number));
-        let left = Line::from(vec![look.cursor(is_here), number, plain(&checkpoint.label, style)]);
-        let present = (checkpoint.tree == self.tree).then(|| plain("current", look.theme.accent));
-        let age = look.muted(look.age(checkpoint.time));
-        spread(left, look.dotted(present.into_iter().chain([age])), width)
+        let style = if is_here { ui.theme.selected } else { Style::new() };
+        let number = ui.muted(format!("{:>3} ", checkpoint.number));
+        let left = Line::from(vec![ui.cursor(is_here), number, plain(&checkpoint.label, style)]);
+        let present = (checkpoint.tree == self.tree).then(|| plain("current", ui.theme.accent));
+        let age = ui.muted(ui.age(checkpoint.time));
+        spread(left, ui.dotted(present.into_iter().chain([age])), width)
     }
 }
 
-fn draw_question(checkpoint: &Checkpoint, frame: &mut Frame, area: Rect, look: &Look) {
+fn draw_question(checkpoint: &Checkpoint, frame: &mut Frame, area: Rect, ui: &Ui) {
     let width = dialog_width(area, WIDTH);
     let mut rows = vec![Line::default()];
-    rows.extend(first_rows(wrap(&checkpoint.label, width, look.theme.strong), 3));
+    rows.extend(first_rows(wrap(&checkpoint.label, width, ui.theme.strong), 3));
     let promise = "\nThe files become what they were then, and the gates run again.\n\
         The present files stay as a checkpoint, so you can come back.\n\
         The agent stops, and is told with your next message.\n\n";
     rows.extend(wrap(promise, width, Style::new()));
-    let title = look.strong(format!("Go back to checkpoint {}?", checkpoint.number));
-    let inside = look.dialog(frame, area, title.into(), (WIDTH, rows.len()));
+    let title = ui.strong(format!("Go back to checkpoint {}?", checkpoint.number));
+    let inside = ui.dialog(frame, area, title.into(), (WIDTH, rows.len()));
     lines::draw(frame, inside, rows);
 }
 
@@ -102,7 +102,7 @@ impl Layer for Turns {
     fn act(&mut self, action: Action, _: &mut Context) -> Option<Flow> {
         let number = self.all.get(self.cursor.at)?.number;
         match (action, self.is_confirming) {
-            // The wheel must not put another checkpoint under the question.
+            // While a rewind awaits confirmation, the wheel must not select another checkpoint.
             (Action::Move(motion), false) => self.cursor.go(motion, self.all.len()),
             (Action::Pick(at), false) => self.cursor.pick(at, self.all.len()),
             (Action::Confirm, false) => return Some(Flow::CloseThen(Action::Compare(number))),
@@ -125,20 +125,20 @@ impl Layer for Turns {
         }
     }
 
-    fn draw(&mut self, frame: &mut Frame, area: Rect, look: &Look) {
+    fn draw(&mut self, frame: &mut Frame, area: Rect, ui: &Ui) {
         if let Some(chosen) = self.all.get(self.cursor.at).filter(|_| self.is_confirming) {
-            return draw_question(chosen, frame, area, look);
+            return draw_question(chosen, frame, area, ui);
         }
         let width = dialog_width(area, WIDTH);
         let rows = match self.all.len() {
-            0 => wrap(&self.excuse, width, look.theme.muted),
-            count => (0..count).map(|at| self.row(at, look, width)).collect(),
+            0 => wrap(&self.excuse, width, ui.theme.muted),
+            count => (0..count).map(|at| self.row(at, ui, width)).collect(),
         };
-        let title = look.strong("Checkpoints").into();
-        let inside = look.dialog(frame, area, title, (WIDTH, rows.len()));
-        self.cursor.show(inside, self.all.len(), 1, look);
-        look.targets.on_second_click(self.cursor.at, Action::Confirm);
-        look.dialog_scrollbar(frame, inside, self.cursor.top, rows.len());
+        let title = ui.strong("Checkpoints").into();
+        let inside = ui.dialog(frame, area, title, (WIDTH, rows.len()));
+        self.cursor.show(inside, self.all.len(), 1, ui);
+        ui.targets.on_second_click(self.cursor.at, Action::Confirm);
+        ui.dialog_scrollbar(frame, inside, self.cursor.top, rows.len());
         lines::draw(frame, inside, rows.into_iter().skip(self.cursor.top));
     }
 }

@@ -8,11 +8,11 @@ use crate::diff;
 use crate::session::changes::Line;
 
 /// How many lines from the opposite one a line's counterpart may be.
-const REACH: usize = 4;
+const MATCH_DISTANCE: usize = 4;
 /// Lines that share less of their text are different lines, not an edit.
-const LEAST_LIKENESS: f32 = 0.55;
+const LEAST_SIMILARITY: f32 = 0.55;
 /// Where one line replaces one, there is no wrong partner to guard against.
-const LEAST_LIKENESS_ALONE: f32 = 0.4;
+const LEAST_SIMILARITY_ALONE: f32 = 0.4;
 
 /// The changed bytes of each of the `wanted` lines.
 pub fn changed(lines: &[Line], wanted: Range<usize>) -> Vec<Vec<Range<usize>>> {
@@ -21,10 +21,10 @@ pub fn changed(lines: &[Line], wanted: Range<usize>) -> Vec<Vec<Range<usize>>> {
     for (old, new) in blocks.filter(|(old, new)| old != new) {
         for at in old.start.max(wanted.start)..new.end.min(wanted.end) {
             let (own, other) = if old.contains(&at) { (&old, &new) } else { (&new, &old) };
-            let best = counterpart(lines, at, own, other);
-            // Each must be the other's best, or one old line would explain several new ones.
+            let best = best_match(lines, at, own, other);
+            // Lines pair only if each is the other's best match, so that none has two partners.
             let is_mutual = |partner| {
-                counterpart(lines, partner, other, own).is_some_and(|(back, _)| back == at)
+                best_match(lines, partner, other, own).is_some_and(|(back, _)| back == at)
             };
             if let Some((_, words)) = best.filter(|(partner, _)| is_mutual(*partner)) {
                 all[at - wanted.start] = words;
@@ -35,21 +35,25 @@ pub fn changed(lines: &[Line], wanted: Range<usize>) -> Vec<Vec<Range<usize>>> {
 }
 
 /// The line of `other` that is most like the one `at`, and what the latter does not share with it.
-fn counterpart(
+fn best_match(
     lines: &[Line],
     at: usize,
     own: &Range<usize>,
     other: &Range<usize>,
 ) -> Option<(usize, Vec<Range<usize>>)> {
     let opposite = other.start + at - own.start;
-    let near = opposite.saturating_sub(REACH).max(other.start)..other.end.min(opposite + REACH + 1);
+    let near = opposite.saturating_sub(MATCH_DISTANCE).max(other.start)
+        ..other.end.min(opposite + MATCH_DISTANCE + 1);
     let compared = near.filter_map(|to| Some((to, compare(code(&lines[at]), code(&lines[to]))?)));
     let is_alone = own.len() == 1 && other.len() == 1;
-    let least = if is_alone { LEAST_LIKENESS_ALONE } else { LEAST_LIKENESS };
-    let compared = compared.filter(|(_, (likeness, _))| *likeness >= least);
-    let (partner, (_, words)) = compared.max_by(|(a, (likeness_a, _)), (b, (likeness_b, _))| {
-        likeness_a.total_cmp(likeness_b).then(b.abs_diff(opposite).cmp(&a.abs_diff(opposite)))
-    })?;
+    let least = if is_alone { LEAST_SIMILARITY_ALONE } else { LEAST_SIMILARITY };
+    let compared = compared.filter(|(_, (similarity, _))| *similarity >= least);
+    let (partner, (_, words)) =
+        compared.max_by(|(a, (similarity_a, _)), (b, (similarity_b, _))| {
+            similarity_a
+                .total_cmp(similarity_b)
+                .then(b.abs_diff(opposite).cmp(&a.abs_diff(opposite)))
+        })?;
     Some((partner, words))
 }
 
@@ -63,20 +67,21 @@ fn compare(own: &str, other: &str) -> Option<(f32, Vec<Range<usize>>)> {
         |words: &[&str]| words.iter().flat_map(|word| [word, "\n"]).collect::<String>();
     let edits = diff::lines(&one_a_line(&own_words), &one_a_line(&words(other))).ok()?;
     let offset = |word: usize| own_words[..word].iter().map(|word| word.len()).sum::<usize>();
-    let (mut shared, mut changed) = (ink(own), Vec::<Range<usize>>::new());
+    let (mut shared, mut changed) = (non_space_len(own), Vec::<Range<usize>>::new());
     for edit in edits.iter().filter(|edit| !edit.old.is_empty()) {
         let (start, end) = (offset(edit.old.start), offset(edit.old.end));
-        shared -= ink(&own[start..end]);
+        shared -= non_space_len(&own[start..end]);
         match changed.last_mut() {
-            Some(last) if ink(&own[last.end..start]) == 0 => last.end = end,
+            Some(last) if non_space_len(&own[last.end..start]) == 0 => last.end = end,
             _ => changed.push(start..end),
         }
     }
-    let likeness = (2 * shared + 1) as f32 / (ink(own) + ink(other) + 1) as f32;
-    Some((likeness, changed))
+    let similarity =
+        (2 * shared + 1) as f32 / (non_space_len(own) + non_space_len(other) + 1) as f32;
+    Some((similarity, changed))
 }
 
-fn ink(text: &str) -> usize {
+fn non_space_len(text: &str) -> usize {
     text.split_whitespace().map(str::len).sum()
 }
 

@@ -15,7 +15,7 @@ use crate::protocol::pane::{Cursor, Frame, Modes};
 const MOST_PATCHED_ROWS: usize = 8;
 
 #[derive(Default)]
-pub struct Picture {
+pub struct Screen {
     pub rows: Vec<String>,
     size: Size,
     cursor: Option<Cursor>,
@@ -31,11 +31,11 @@ pub struct Picture {
 pub struct Patch {
     /// Each as it was drawn and as it is now.
     pub rows: Vec<[Buffer; 2]>,
-    /// On the terminal. `None` if it has stayed where it was, or is hidden.
+    /// Where to put the terminal's cursor. `None` if it has not moved, or is hidden.
     pub cursor: Option<Position>,
 }
 
-impl Picture {
+impl Screen {
     pub fn apply(&mut self, frame: Frame) {
         self.rows.resize(frame.size.rows.into(), String::new());
         for (number, content) in frame.rows {
@@ -68,7 +68,7 @@ impl Picture {
         self.area.is_none_or(fits).then_some((position, style))
     }
 
-    /// `None` if more has changed than a patch can show. Otherwise it counts as drawn.
+    /// The changed rows, which then count as drawn. `None` if too much has changed for a patch.
     pub fn take_patch(&mut self) -> Option<Patch> {
         let area = self.area.filter(|area| area.as_size() == self.size && self.hidden_rows == 0)?;
         let (drawn, drawn_cursor) = &self.drawn;
@@ -99,14 +99,14 @@ impl Picture {
         self.drawn.1 = self.cursor;
     }
 
-    /// Something else is drawn in its place, which no patch fits.
+    /// Rules out patches until the next draw, because something else covers the pane.
     pub fn forget_drawn(&mut self) {
         self.drawn.0.clear();
     }
 
     pub fn draw(&mut self, area: Rect, buffer: &mut Buffer) {
         self.note_drawn();
-        // A screen that is too tall loses its top, since the news is at the bottom.
+        // A screen that is too tall loses its top, since the newest output is at the bottom.
         let last_used = self.rows.iter().rposition(|row| !row.is_empty()).unwrap_or(0) as u16;
         let last = last_used.max(self.cursor.map_or(0, |cursor| cursor.row));
         self.hidden_rows = last.saturating_add(1).saturating_sub(area.height);

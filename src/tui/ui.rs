@@ -21,9 +21,9 @@ use crate::glyph::{self, CURSOR, DOT, FILLED, THUMB, WAITING};
 use crate::lock::status::{LockStatus, LockUser};
 use crate::session::view::SessionView;
 
-pub struct Look<'a> {
+pub struct Ui<'a> {
     pub model: &'a Model,
-    /// Those of all open repositories, in the order of the list.
+    /// The models of all open repositories, in the order of the list.
     pub models: Vec<&'a Model>,
     pub theme: &'a Theme,
     pub pane: &'a LivePane,
@@ -37,8 +37,8 @@ pub struct Look<'a> {
     pub next_tick: Cell<Option<Duration>>,
 }
 
-impl Look<'_> {
-    /// `0:41`, `1:04:07`.
+impl Ui<'_> {
+    /// The time since then as a clock shows it, such as `0:41` or `1:04:07`.
     pub fn stopwatch(&self, since: Timestamp) -> String {
         match self.elapsed(since, 1) {
             s @ ..3600 => format!("{}:{:02}", s / 60, s % 60),
@@ -46,7 +46,7 @@ impl Look<'_> {
         }
     }
 
-    /// `now`, `9m`, `3h`, `2d`.
+    /// The time since then in one unit, such as `now`, `9m`, `3h` or `2d`.
     pub fn age(&self, since: Timestamp) -> String {
         let (unit, suffix) = match self.now.duration_since(since).as_secs() {
             ..3600 => (60, 'm'),
@@ -186,7 +186,7 @@ impl Look<'_> {
         }
     }
 
-    /// An inset in the screen's lowest border, where it gives way to a toast.
+    /// Sets a line into the screen's lowest border, unless a toast is there.
     pub fn footer(&self, frame: &mut Frame, area: Rect, line: Line) {
         if self.model.toast.is_none() {
             self.inset(frame, area, line);
@@ -237,17 +237,17 @@ impl Look<'_> {
     }
 }
 
-/// The columns that [`Look::dialog`] gives when asked for `wanted`.
+/// The columns that [`Ui::dialog`] gives when asked for `wanted`.
 pub fn dialog_width(area: Rect, wanted: u16) -> usize {
     wanted.min(area.width.saturating_sub(6)).into()
 }
 
-/// Without the first and last column.
+/// `area` without its first and last column.
 pub fn padded(area: Rect) -> Rect {
     area.inner(Margin::new(1, 0))
 }
 
-/// Without the last column.
+/// `area` without its last column.
 pub fn padded_right(area: Rect) -> Rect {
     Rect { width: area.width.saturating_sub(1), ..area }
 }

@@ -8,32 +8,32 @@ use ratatui::text::Line;
 use crate::tui::actions::Action;
 use crate::tui::layer::{Context, Flow, Layer};
 use crate::tui::lines::wrap;
-use crate::tui::look::{Look, dialog_width};
 use crate::tui::model::Model;
 use crate::tui::refusals::NOT_FOR_AGENTS;
 use crate::tui::scope::Scope;
 use crate::tui::scroll::Page;
+use crate::tui::ui::{Ui, dialog_width};
 
-type Content = Box<dyn Fn(&Look, usize) -> Vec<Line<'static>>>;
-type Agreed = Box<dyn FnOnce(&mut Context)>;
+type Content = Box<dyn Fn(&Ui, usize) -> Vec<Line<'static>>>;
+type OnConfirm = Box<dyn FnOnce(&mut Context)>;
 
-pub struct Sheet {
+pub struct TextDialog {
     title: String,
     width: u16,
     scopes: &'static [Scope],
     subject: Option<u64>,
     content: Content,
-    agreed: Option<Agreed>,
-    is_for_developer: bool,
+    on_confirm: Option<OnConfirm>,
+    refuses_agents: bool,
     page: Page,
 }
 
-impl Sheet {
+impl TextDialog {
     /// `content` is given the columns that the screen allows of `width`.
     pub fn new(
         title: String,
         width: u16,
-        content: impl Fn(&Look, usize) -> Vec<Line<'static>> + 'static,
+        content: impl Fn(&Ui, usize) -> Vec<Line<'static>> + 'static,
     ) -> Self {
         Self {
             title,
@@ -41,8 +41,8 @@ impl Sheet {
             scopes: &[Scope::Moving, Scope::Reading],
             subject: None,
             content: Box::new(content),
-            agreed: None,
-            is_for_developer: false,
+            on_confirm: None,
+            refuses_agents: false,
             page: Page::default(),
         }
     }
@@ -52,27 +52,27 @@ impl Sheet {
         Self::new(title, width, move |_, width| wrap(&text, width, Style::new()))
     }
 
-    /// It closes when that session goes.
+    /// Makes the dialog close when `session` leaves the list.
     pub fn about(self, session: u64) -> Self {
         Self { subject: Some(session), ..self }
     }
 
-    /// Runs `agreed` at the key that confirms in `scopes`.
-    pub fn asking(
+    /// Runs `on_confirm` when the user presses the key that confirms in `scopes`.
+    pub fn confirming(
         self,
         scopes: &'static [Scope],
-        agreed: impl FnOnce(&mut Context) + 'static,
+        on_confirm: impl FnOnce(&mut Context) + 'static,
     ) -> Self {
-        Self { scopes, agreed: Some(Box::new(agreed)), ..self }
+        Self { scopes, on_confirm: Some(Box::new(on_confirm)), ..self }
     }
 
-    /// An agent may read it, but not agree.
-    pub fn for_developer(self) -> Self {
-        Self { is_for_developer: true, ..self }
+    /// Lets an agent that opened the UI read the dialog, but not confirm it.
+    pub fn not_for_agents(self) -> Self {
+        Self { refuses_agents: true, ..self }
     }
 }
 
-impl Layer for Sheet {
+impl Layer for TextDialog {
     fn scopes(&self) -> &'static [Scope] {
         self.scopes
     }
@@ -82,7 +82,7 @@ impl Layer for Sheet {
     }
 
     fn refusal(&self, action: Action, model: &Model) -> Option<String> {
-        (action == Action::Confirm && self.is_for_developer && model.run_by_agent)
+        (action == Action::Confirm && self.refuses_agents && model.run_by_agent)
             .then(|| NOT_FOR_AGENTS.to_owned())
     }
 
@@ -93,15 +93,15 @@ impl Layer for Sheet {
                 Some(Flow::Stay)
             }
             Action::Confirm => {
-                self.agreed.take()?(cx);
+                self.on_confirm.take()?(cx);
                 Some(Flow::Close)
             }
             _ => None,
         }
     }
 
-    fn draw(&mut self, frame: &mut Frame, area: Rect, look: &Look) {
-        let rows = (self.content)(look, dialog_width(area, self.width));
-        self.page.draw(frame, area, vec![look.strong(&self.title)], (self.width, 0), rows, look);
+    fn draw(&mut self, frame: &mut Frame, area: Rect, ui: &Ui) {
+        let rows = (self.content)(ui, dialog_width(area, self.width));
+        self.page.draw(frame, area, vec![ui.strong(&self.title)], (self.width, 0), rows, ui);
     }
 }

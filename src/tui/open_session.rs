@@ -7,8 +7,8 @@ use super::commands::report;
 use super::keymap::key_for;
 use super::layer::{Context, Flow};
 use super::lines::plain;
-use super::look::Look;
 use super::model::Tone;
+use super::ui::Ui;
 use crate::exec::browser;
 use crate::process::editor;
 use crate::protocol::client;
@@ -45,11 +45,11 @@ pub fn edit(session: &SessionView, cx: &mut Context) -> Flow {
 }
 
 /// The session's server, for a title.
-pub fn badge(session: &SessionView, look: &Look) -> Option<Span<'static>> {
+pub fn badge(session: &SessionView, ui: &Ui) -> Option<Span<'static>> {
     let server = session.server.as_ref()?;
     Some(match server.status {
-        ServerStatus::Up => plain(&server.url, look.theme.label),
-        ServerStatus::Starting => plain("server starting", look.theme.busy),
-        ServerStatus::Failed => plain("server failed", look.theme.bad),
+        ServerStatus::Up => plain(&server.url, ui.theme.label),
+        ServerStatus::Starting => plain("server starting", ui.theme.busy),
+        ServerStatus::Failed => plain("server failed", ui.theme.bad),
     })
 }
