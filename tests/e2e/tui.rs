@@ -13,6 +13,10 @@ mod screens;
 mod stage;
 mod starting;
 
+use spinney::protocol::client;
+use spinney::protocol::daemon::{Find, Target};
+use spinney::protocol::output::{GetLog, LogName};
+
 use crate::support::sessions::{held_until, listener_of};
 use crate::support::terminal::Terminal;
 use crate::support::{Repo, assert_contains, eventually, write};
@@ -122,6 +126,32 @@ fn gates_their_logs_and_the_lock_queue_are_live() {
     ui.wait_for("all good");
     press(&ui, "q", "2 ready");
     ui.wait_for("db free");
+}
+
+#[test]
+fn a_log_is_asked_for_by_name_and_comes_in_bounded_pieces() {
+    let repo = Repo::with_agent(WRITER, "", "[[gates]]\nname = \"test\"\nrun = \"seq 100000\"\n");
+    start(&repo, "one", "ready");
+    let project = repo.project();
+    let session = client::ask_if_running(&project, Find(Target::Named("one".into())));
+    let session = session.unwrap().unwrap();
+    let ask = |gate: &str, lines, known| {
+        let log = LogName::Gate(gate.into());
+        let request = GetLog { session: session.id, log, lines, is_excerpt: false, known };
+        client::ask_if_running(&project, request).unwrap().unwrap()
+    };
+    let end = ask("test", 2, None).unwrap();
+    assert_eq!(end.text, "99999\n100000");
+    assert!(ask("test", usize::MAX, None).unwrap().text.len() <= 256 << 10);
+    assert!(ask("test", 2, Some(end.version)).is_none());
+    let path = session.gates[0].log.as_ref().unwrap().to_str().unwrap();
+    assert_eq!(ask(path, 2, None).unwrap().text, "");
+}
+
+#[test]
+fn the_repositorys_theme_comes_from_the_daemon() {
+    let repo = Repo::with_agent(&format!("theme = 'missing'{WRITER}"), "", "");
+    open(&repo).wait_for("unknown theme `missing`");
 }
 
 #[test]

@@ -20,6 +20,8 @@ use crate::support::terminal::Terminal;
 use crate::support::{Repo, eventually};
 
 pub const REFUSAL: &str = "the disk is full";
+const NO_AGENT: &str = "No coding agent is installed (looked on PATH for claude, codex, gemini, \
+    opencode). Install one, or describe yours under [agents.NAME] in spinney.toml.";
 
 pub struct Stage {
     pub repo: Repo,
@@ -126,8 +128,14 @@ fn serve(mut client: UnixStream, project: &Project, shared: &Mutex<Shared>) -> a
         Request::GetPaneHistory(_) => answer(&mut client, ""),
         Request::GetLog(_) => answer(&mut client, LogTail::default()),
         Request::GetBranches(_) => answer(&mut client, git::branches(&project.git_dir)?),
-        Request::GetSetupStatus(_) => answer(&mut client, SetupStatus::default()),
-        Request::GetDefaultAgent(_) => answer(&mut client, shared.overview.agents.first()),
+        Request::GetSetupStatus(_) => {
+            let agent_problem = Some(NO_AGENT.into());
+            answer(
+                &mut client,
+                SetupStatus { needs_config: true, base_problem: None, agent_problem },
+            )
+        }
+        Request::GetDefaultAgent(_) => wire::send(&mut client, &Answer::<()>::Err(NO_AGENT.into())),
         Request::GetUndecidedDatabases(_) => answer(&mut client, None::<()>),
         Request::NoteLook(_) => answer(&mut client, false),
         Request::GetIssueBody(wanted) => {
