@@ -12,7 +12,9 @@ use tokio::sync::Semaphore;
 use tokio::time::timeout;
 
 use super::handle::{Handle, SHUT_DOWN};
-use super::{actions, checkpoints, create, desk, dropping, queries, serving, shell};
+use super::{
+    actions, checkpoints, create, desk, dropping, output, queries, repository, serving, shell,
+};
 use crate::protocol::daemon::{Answer, Ask, GetEvents, Request, VERSION};
 use crate::protocol::wire;
 
@@ -44,7 +46,7 @@ async fn converse(stream: UnixStream, core: &Handle) -> Result<()> {
             | Request::ActOnAll(_)
             | Request::ActTogether(_)
             | Request::Resolve(_)
-            | Request::ChangeDesk(_)
+            | Request::ChangeReview(_)
             | Request::AddComment(_)
             | Request::Free(_)
             | Request::FreeCaches(_)
@@ -53,6 +55,9 @@ async fn converse(stream: UnixStream, core: &Handle) -> Result<()> {
             | Request::StopServing(_)
             | Request::DropParts(_)
             | Request::Rewind(_)
+            | Request::InitConfig(_)
+            | Request::EndLockHolder(_)
+            | Request::PutWaitersFirst(_)
             | Request::Shutdown(_)
     );
     tokio::select! {
@@ -85,7 +90,7 @@ async fn answer(request: Request, mut client: Client, core: &Handle) -> Result<(
         Request::GetReview(request) => client.reply(queries::review, core, request).await,
         Request::GetOpening(request) => client.reply(queries::opening, core, request).await,
         Request::GetPatch(request) => client.reply(queries::patch, core, request).await,
-        Request::ChangeDesk(request) => client.reply(desk::change, core, request).await,
+        Request::ChangeReview(request) => client.reply(desk::change, core, request).await,
         Request::AddComment(request) => client.reply(desk::add_comment, core, request).await,
         Request::GetComments(request) => client.reply(desk::comments, core, request).await,
         Request::GetCheckpoints(request) => client.reply(checkpoints::list, core, request).await,
@@ -102,9 +107,7 @@ async fn answer(request: Request, mut client: Client, core: &Handle) -> Result<(
         Request::ActTogether(request) => client.reply(actions::act_together, core, request).await,
         Request::Resolve(request) => client.reply(actions::resolve_conflicts, core, request).await,
         Request::ActOnAll(request) => client.reply(actions::act_on_all, core, request).await,
-        Request::GetPostNotice(request) => {
-            client.reply(super::postbox::notice, core, request).await
-        }
+        Request::GetNotice(request) => client.reply(super::postbox::notice, core, request).await,
         Request::GetShell(request) => client.reply(shell::describe, core, request).await,
         Request::OpenShell(request) => client.reply(shell::open, core, request).await,
         Request::GetKept(request) => client.reply(super::kept::list, core, request).await,
@@ -120,6 +123,22 @@ async fn answer(request: Request, mut client: Client, core: &Handle) -> Result<(
         Request::DropParts(request) => client.reply(dropping::drop_parts, core, request).await,
         Request::Trust(request) => client.reply(actions::trust, core, request).await,
         Request::SetPaneSize(request) => client.reply(actions::set_pane_size, core, request).await,
+        Request::GetLog(it) => client.reply(output::log, core, it).await,
+        Request::GetSavedScreen(it) => client.reply(output::saved_screen, core, it).await,
+        Request::GetPaneHistory(it) => client.reply(output::pane_history, core, it).await,
+        Request::RestorePaneSocket(it) => client.reply(output::restore_socket, core, it).await,
+        Request::SetTerminalColor(it) => client.reply(output::set_color, core, it).await,
+        Request::GetSetupStatus(it) => client.reply(repository::setup_status, core, it).await,
+        Request::InitConfig(it) => client.reply(repository::init_config, core, it).await,
+        Request::GetTheme(it) => client.reply(repository::theme, core, it).await,
+        Request::GetBranches(it) => client.reply(repository::branches, core, it).await,
+        Request::GetDefaultAgent(it) => client.reply(repository::default_agent, core, it).await,
+        Request::GetUndecidedDatabases(it) => {
+            client.reply(repository::undecided_databases, core, it).await
+        }
+        Request::ShareDatabases(it) => client.reply(repository::share_databases, core, it).await,
+        Request::EndLockHolder(it) => client.reply(repository::end_lock_holder, core, it).await,
+        Request::PutWaitersFirst(it) => client.reply(repository::put_waiters_first, core, it).await,
         Request::Shutdown(request) => {
             client.reply(actions::shut_down, core, request).await?;
             // The client learns that the daemon has gone when the system closes this.

@@ -6,7 +6,15 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::host::PaneSize;
+use super::output::{
+    GetLog, GetPaneHistory, GetSavedScreen, LogTail, RestorePaneSocket, SetTerminalColor,
+};
 use super::overview::Overview;
+use super::pane::Frame;
+use super::repository::{
+    EndLockHolder, GetBranches, GetDefaultAgent, GetSetupStatus, GetTheme, GetUndecidedDatabases,
+    InitConfig, PutWaitersFirst, SetupStatus, ShareDatabases, UndecidedDatabases,
+};
 use crate::git::{CommitId, TreeId};
 use crate::glyph::ARROW;
 use crate::process::Env;
@@ -14,7 +22,7 @@ use crate::session::SessionName;
 use crate::session::changes::{FileChange, Part, Snapshot};
 use crate::session::checkpoints::{Checkpoint, Since};
 use crate::session::comment::{Comment, Version};
-use crate::session::desk::{Desk, DeskChange};
+use crate::session::review::{ReviewChange, ReviewState};
 use crate::session::view::{Reason, ServerView, SessionView, State};
 
 pub const VERSION: u32 = 4;
@@ -59,8 +67,8 @@ requests! {
     GetReview -> Review,
     GetOpening -> Option<Review>,
     GetPatch -> serde_bytes::ByteBuf,
-    ChangeDesk -> Desk,
-    AddComment -> Desk,
+    ChangeReview -> ReviewState,
+    AddComment -> ReviewState,
     GetComments -> Vec<Comment>,
     GetCheckpoints -> Vec<Checkpoint>,
     GetChangesSince -> Vec<FileChange>,
@@ -71,7 +79,7 @@ requests! {
     GetIssues -> IssueList,
     GetIssueBody -> String,
     GetEvents -> Vec<TimelineEntry>,
-    GetPostNotice -> Option<String>,
+    GetNotice -> Option<String>,
     GetShell -> Shell,
     OpenShell -> u32,
     GetKept -> Vec<Kept>,
@@ -84,12 +92,26 @@ requests! {
     DropParts -> String,
     Trust -> (),
     SetPaneSize -> (),
+    GetLog -> Option<LogTail>,
+    GetSavedScreen -> Option<Frame>,
+    GetPaneHistory -> String,
+    RestorePaneSocket -> (),
+    SetTerminalColor -> (),
+    GetSetupStatus -> SetupStatus,
+    InitConfig -> Vec<String>,
+    GetTheme -> Option<String>,
+    GetBranches -> Vec<String>,
+    GetDefaultAgent -> String,
+    GetUndecidedDatabases -> Option<UndecidedDatabases>,
+    ShareDatabases -> (),
+    EndLockHolder -> (),
+    PutWaitersFirst -> (),
     Shutdown -> (),
 }
 
 /// What the user should know of the changes to issues on GitHub.
 #[derive(Debug, Serialize, Deserialize)]
-pub struct GetPostNotice {
+pub struct GetNotice {
     /// Until those that are due have been tried.
     pub wait: bool,
 }
@@ -284,9 +306,9 @@ pub struct GetPatch(pub Target);
 
 /// Answered once the change is stored.
 #[derive(Debug, Serialize, Deserialize)]
-pub struct ChangeDesk {
+pub struct ChangeReview {
     pub target: Target,
-    pub change: DeskChange,
+    pub change: ReviewChange,
 }
 
 /// A comment on a changed file as it is now, whose lines the daemon quotes.

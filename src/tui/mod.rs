@@ -4,7 +4,6 @@ mod actions;
 mod app;
 mod chrome;
 mod commands;
-mod desk;
 mod dialogs;
 mod field;
 mod first_run;
@@ -17,23 +16,25 @@ mod layer;
 mod lines;
 mod live;
 mod logs;
-mod look;
 mod marks;
 mod model;
 mod mouse;
 mod notify;
+mod open_session;
 mod preferences;
 mod pulls;
 mod rebinding;
 mod refusals;
 mod repositories;
 mod review;
+mod review_state;
 mod scope;
 mod scroll;
 mod tail;
 mod theme;
-mod trying;
+mod ui;
 
+use std::collections::HashSet;
 use std::sync::mpsc::{self, Receiver};
 use std::time::{Duration, Instant};
 
@@ -43,22 +44,22 @@ use ratatui::layout::Rect;
 
 use crate::exec::Launcher;
 use crate::known::Known;
-use crate::pane::Terminal;
+use crate::pane::{self, Terminal};
 use crate::process;
 use crate::text;
 use app::App;
-use jobs::{Exit, Jobs, Letter, Message};
+use jobs::{Exit, Jobs, Message, RepositoryMessage};
 pub use keymap::key_reference;
 use model::{Model, Tone};
 
 /// A flood of messages still gets a frame this often.
 const LONGEST_BATCH: Duration = Duration::from_millis(16);
-/// An echo is drawn at once and alone. Whatever else its key changed waits for such a pause.
+/// While the user types, only the pane is redrawn. A whole frame follows a pause this long.
 const FRAME_AFTER_ECHO: Duration = Duration::from_millis(50);
 
 #[derive(Clone, Default)]
 pub struct Options {
-    /// One standing line of guidance.
+    /// A line of guidance that is always shown, as in the demo.
     pub banner: Option<String>,
     /// What quitting does, for the help, in place of "agents go on".
     pub quit_hint: Option<String>,
@@ -83,7 +84,7 @@ pub fn run(repositories: Known, options: Options) -> Result<()> {
         run_editor(&mut app.cx.model);
         terminal = take_terminal(&app.cx.jobs)?;
         let size = terminal.size()?;
-        app.handle(app.cx.jobs.place, Message::Input(Event::Resize(size.columns, size.rows)));
+        app.handle(app.cx.jobs.repo_index, Message::Input(Event::Resize(size.columns, size.rows)));
     };
     drop(terminal);
     match exit {
@@ -117,17 +118,19 @@ fn run_editor(model: &mut Model) {
 fn event_loop(
     app: &mut App,
     terminal: &mut Terminal,
-    messages: &Receiver<Letter>,
+    messages: &Receiver<RepositoryMessage>,
 ) -> Result<Option<Exit>> {
     let mut next_frame: Option<Instant> = None;
     // Nothing has happened but typing into a pane, and its echo.
     let mut is_echo = false;
     let mut after_echo: Option<Instant> = None;
-    let mut told_colors = 0;
+    let mut has_colors = HashSet::new();
     loop {
-        for (_, jobs) in app.cx.repositories().skip(told_colors) {
-            terminal.share_colors(&jobs.project.daemon_socket());
-            told_colors += 1;
+        for (model, jobs) in app.cx.repositories() {
+            if model.is_online() && has_colors.insert(jobs.repo_index) {
+                let project = jobs.project.clone();
+                terminal.query_colors(move |reply| pane::report_color(&project, reply));
+            }
         }
         terminal.pass(&app.take_terminal_output());
         let now = Instant::now();
@@ -144,6 +147,7 @@ fn event_loop(
             }
             terminal
                 .draw(|frame| next_frame = app.draw(frame).map(|wait| Instant::now() + wait))?;
+            terminal.let_viewer_draw(app.typed_pane());
         }
         let first = match next_frame.into_iter().chain(after_echo).min() {
             Some(due) => messages.recv_timeout(due.saturating_duration_since(Instant::now())).ok(),
@@ -151,11 +155,11 @@ fn event_loop(
         };
         let started = Instant::now();
         is_echo = first.is_some() && app.typed_pane().is_some();
-        for (place, message) in first.into_iter().chain(messages.try_iter()) {
+        for (repo_index, message) in first.into_iter().chain(messages.try_iter()) {
             let is_key = matches!(message, Message::Input(Event::Key(_)));
             is_echo &= is_key || matches!(message, Message::Wake);
             after_echo.take_if(|_| is_key);
-            if let Some(exit) = app.handle(place, message) {
+            if let Some(exit) = app.handle(repo_index, message) {
                 return Ok(Some(exit));
             }
             if app.cx.model.editor.is_some() {

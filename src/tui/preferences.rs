@@ -8,33 +8,38 @@ use super::keymap;
 use super::model::{Model, Tone};
 use super::rebinding::Keymap;
 use super::theme::Theme;
-use crate::project::Project;
-use crate::{config, glyph};
+use crate::config::{of_user, user_keys, wants_ascii};
+use crate::glyph;
+use crate::protocol::client;
+use crate::protocol::repository::GetTheme;
 
 pub struct Preferences {
     pub theme: Theme,
-    /// Those of the first repository, so that a theme set there does not come and go with the cursor.
+    /// The jobs of the first repository, so that its theme does not change as the cursor moves.
     jobs: Jobs,
-    next: Option<Task<Reading>>,
-    /// What was wrong with the last reading.
-    complaint: String,
+    /// The theme that the repository sets in place of the user's own, as its daemon last said.
+    repository_theme: Option<String>,
+    next: Option<Task<Loaded>>,
+    /// The error message from the last time that the preferences were read.
+    error_message: String,
 }
 
-struct Reading {
+struct Loaded {
     keymap: Result<Keymap>,
     /// `None` if the config is broken, which the daemon reports.
     theme: Option<Result<Theme>>,
+    repository_theme: Option<String>,
     is_ascii: bool,
 }
 
-impl Reading {
-    fn of(project: &Project) -> Self {
-        let theme =
-            |config: config::Config| Theme::named(config.theme.as_deref().unwrap_or("default"));
+impl Loaded {
+    fn of(repository_theme: Option<String>) -> Self {
+        let name = of_user().ok().map(|config| repository_theme.clone().or(config.theme));
         Self {
-            keymap: config::user_keys(Keymap::new),
-            theme: config::in_force(project).ok().map(theme),
-            is_ascii: config::wants_ascii(),
+            keymap: user_keys(Keymap::new),
+            theme: name.map(|name| Theme::named(name.as_deref().unwrap_or("default"))),
+            repository_theme,
+            is_ascii: wants_ascii(),
         }
     }
 }
@@ -42,38 +47,45 @@ impl Reading {
 impl Preferences {
     pub fn read(jobs: &Jobs, model: &mut Model) -> Self {
         let (theme, jobs) = (Theme::default(), jobs.clone());
-        let mut preferences = Self { theme, jobs, next: None, complaint: String::new() };
-        preferences.adopt(Reading::of(&preferences.jobs.project), model);
+        let mut preferences =
+            Self { theme, jobs, repository_theme: None, next: None, error_message: String::new() };
+        preferences.apply(Loaded::of(None), model);
         preferences
     }
 
     pub fn read_again(&mut self) {
-        self.next = Some(self.jobs.spawn(|jobs| Reading::of(&jobs.project)));
+        let last_known = self.repository_theme.clone();
+        self.next = Some(self.jobs.spawn(|jobs| {
+            let answer = client::ask_if_running(&jobs.project, GetTheme);
+            Loaded::of(answer.ok().flatten().unwrap_or(last_known))
+        }));
     }
 
-    /// Takes up what [`Self::read_again`] has found, if that has arrived.
+    /// Applies the result of [`Self::read_again`], if it has arrived.
     pub fn catch_up(&mut self, model: &mut Model) {
-        if let Some(reading) = self.next.as_ref().and_then(Task::take) {
-            self.adopt(reading, model);
+        if let Some(loaded) = self.next.as_ref().and_then(Task::take) {
+            self.apply(loaded, model);
         }
     }
 
-    fn adopt(&mut self, Reading { keymap, theme, is_ascii }: Reading, model: &mut Model) {
-        let mut faults = Vec::new();
+    fn apply(&mut self, loaded: Loaded, model: &mut Model) {
+        let Loaded { keymap, theme, repository_theme, is_ascii } = loaded;
+        self.repository_theme = repository_theme;
+        let mut errors = Vec::new();
         glyph::set_ascii(is_ascii);
         match theme {
             Some(Ok(theme)) => self.theme = theme,
-            Some(Err(error)) => faults.push(format!("{error:#}")),
+            Some(Err(error)) => errors.push(format!("{error:#}")),
             None => {}
         }
         match keymap {
             Ok(keymap) => keymap::set(keymap),
-            Err(error) => faults.push(format!("{error:#}\nThe keys stay as they were.")),
+            Err(error) => errors.push(format!("{error:#}\nThe keys stay as they were.")),
         }
-        model.toast.take_if(|toast| toast.text == self.complaint);
-        self.complaint = faults.join("\n");
-        if !faults.is_empty() {
-            model.say(Tone::Failed, &self.complaint);
+        model.toast.take_if(|toast| toast.text == self.error_message);
+        self.error_message = errors.join("\n");
+        if !errors.is_empty() {
+            model.say(Tone::Failed, &self.error_message);
         }
     }
 }

@@ -10,7 +10,7 @@ use ratatui::widgets::Widget;
 
 use super::{History, Place};
 use crate::glyph::{self, UP_DOWN};
-use crate::pane::picture::draw_line;
+use crate::pane::screen::draw_line;
 
 const MATCH: Style = Style::reset().fg(Color::Black).bg(Color::Yellow);
 const CURRENT_MATCH: Style = Style::reset().fg(Color::Black).bg(Color::LightCyan).underlined();
@@ -41,8 +41,8 @@ impl History {
     /// Relative to the pane.
     pub fn cursor(&self) -> Option<Position> {
         let (column, row) = match self.search_origin {
-            Some(_) => (self.query.visual_cursor() + 2, self.height()),
-            None if self.is_glance => return None,
+            Some(_) => (self.query.cursor_column() + 2, self.height()),
+            None if self.opened_by_mouse => return None,
             None => (self.cursor.column.into(), self.cursor.row.checked_sub(self.top)?),
         };
         let column = column.min(usize::from(self.size.width) - 1);
@@ -63,7 +63,7 @@ impl History {
     fn draw_bar(&self, bar: Rect, buffer: &mut Buffer) {
         let mut hints: String = match (self.search_origin, self.selection, &self.pattern) {
             (Some(_), ..) => {
-                format!("/{}   {UP_DOWN} match  enter keep  esc cancel", self.query.value())
+                format!("/{}   {UP_DOWN} match  enter keep  esc cancel", self.query.text())
             }
             (_, Some(_), _) => "y copy  esc unselect  q leave".into(),
             (_, _, Some(_)) => "q leave  n older  N newer  / search  v select  y copy".into(),

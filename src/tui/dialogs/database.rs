@@ -2,23 +2,22 @@
 
 use anyhow::Result;
 
-use super::sheet::Sheet;
-use crate::config::Untrusted;
+use super::text_dialog::TextDialog;
 use crate::project::Project;
 use crate::protocol::client;
 use crate::protocol::daemon::New;
+use crate::protocol::repository::{GetUndecidedDatabases, ShareDatabases, UndecidedDatabases};
 use crate::session::view::SessionView;
-use crate::setup::databases::Undecided;
 use crate::text;
 use crate::tui::commands::{report, report_or_keep};
 use crate::tui::jobs::Jobs;
 use crate::tui::layer::Context;
-use crate::tui::model::{Draft, Model};
+use crate::tui::model::{DraftKey, Model};
 use crate::tui::scope::Scope;
 
 /// A request that waits for the user's decision.
 pub struct DatabaseQuestion {
-    undecided: Undecided,
+    undecided: UndecidedDatabases,
     request: New,
 }
 
@@ -27,14 +26,17 @@ enum Outcome {
     Held(Box<DatabaseQuestion>),
 }
 
-/// `shared` is what the user has just agreed to.
-pub fn start_sessions(jobs: &Jobs, request: New, shared: Option<Undecided>) {
+/// Starts sessions, after allowing the `shared` databases that the user has just agreed to.
+pub fn start_sessions(jobs: &Jobs, request: New, shared: Option<UndecidedDatabases>) {
     let prompt = request.prompt.clone();
     let send = move |project: &Project| -> Result<Outcome> {
-        shared.iter().try_for_each(|it| it.share(project))?;
+        let env = request.env.clone();
+        if let Some(UndecidedDatabases { addresses, .. }) = shared {
+            client::ask(project, ShareDatabases { addresses, env: env.clone() })?;
+        }
         client::ask(project, request.clone()).map(Outcome::Started).or_else(|error| {
-            match (Untrusted::find(project), Undecided::now(project, &request.env)) {
-                (Ok(None), Ok(Some(undecided))) => {
+            match client::ask_if_running(project, GetUndecidedDatabases { env }) {
+                Ok(Some(Some(undecided))) => {
                     Ok(Outcome::Held(Box::new(DatabaseQuestion { undecided, request })))
                 }
                 _ => Err(error),
@@ -44,7 +46,7 @@ pub fn start_sessions(jobs: &Jobs, request: New, shared: Option<Undecided>) {
     jobs.run(send, |model, outcome| {
         let outcome = match outcome {
             Ok(Outcome::Held(question)) => {
-                model.drafts.extend(prompt.map(|text| (Draft::Prompt, text)));
+                model.drafts.extend(prompt.map(|text| (DraftKey::Prompt, text)));
                 model.database_question = Some(*question);
                 return;
             }
@@ -52,7 +54,7 @@ pub fn start_sessions(jobs: &Jobs, request: New, shared: Option<Undecided>) {
             Err(error) => Err(error),
         };
         match prompt {
-            Some(text) => report_or_keep(model, outcome, Draft::Prompt, text),
+            Some(text) => report_or_keep(model, outcome, DraftKey::Prompt, text),
             None => report(model, outcome),
         }
     });
@@ -67,15 +69,18 @@ fn announce(model: &mut Model, sessions: &[SessionView]) -> String {
 }
 
 impl DatabaseQuestion {
-    pub fn sheet(self) -> Sheet {
+    pub fn text_dialog(self) -> TextDialog {
         let Self { undecided, request } = self;
         let title = "Let agents and gates use this database?".into();
-        let sheet = Sheet::of_text(title, 90, &undecided.to_string());
-        sheet.for_developer().asking(&[Scope::Database, Scope::Dialog], |cx: &mut Context| {
-            if request.prompt.is_some() {
-                cx.model.drafts.remove(&Draft::Prompt);
-            }
-            start_sessions(&cx.jobs, request, Some(undecided));
-        })
+        let text_dialog = TextDialog::of_text(title, 90, &undecided.explanation);
+        text_dialog.not_for_agents().confirming(
+            &[Scope::Database, Scope::Dialog],
+            |cx: &mut Context| {
+                if request.prompt.is_some() {
+                    cx.model.drafts.remove(&DraftKey::Prompt);
+                }
+                start_sessions(&cx.jobs, request, Some(undecided));
+            },
+        )
     }
 }

@@ -7,19 +7,19 @@ use ratatui::layout::Rect;
 
 use super::database;
 use super::issues::IssuePicker;
-use super::start::{StartPicker, Way};
+use super::start::{StartOption, StartPicker};
 use crate::protocol::client;
 use crate::protocol::daemon::{GetIssues, IssueList, New};
+use crate::protocol::repository::{GetBranches, GetDefaultAgent};
 use crate::tui::actions::Action;
 use crate::tui::field::Field;
 use crate::tui::jobs::Task;
 use crate::tui::layer::{Context, Flow, Layer};
 use crate::tui::lines::plain;
-use crate::tui::look::Look;
-use crate::tui::model::{Draft, Model};
+use crate::tui::model::{DraftKey, Model};
 use crate::tui::scope::Scope;
+use crate::tui::ui::Ui;
 use crate::user_env;
-use crate::{agent, config, git};
 
 pub struct NewSessions {
     loading: Task<Result<IssueList>>,
@@ -31,7 +31,7 @@ pub struct NewSessions {
     is_choosing_start: bool,
     reading_branches: Task<Result<Vec<String>>>,
     branches: Vec<String>,
-    /// The first is the one that will work.
+    /// The agents to choose from, with the chosen one first.
     agents: Vec<String>,
     /// The configured agent, or else the first that is installed.
     default_agent: Task<Result<String>>,
@@ -41,7 +41,8 @@ pub struct NewSessions {
 
 impl NewSessions {
     pub fn new(cx: &Context) -> Self {
-        let prompt = Field::paragraph(cx.model.draft(Draft::Prompt), "What should the agent do?");
+        let prompt =
+            Field::paragraph(cx.model.draft(DraftKey::Prompt), "What should the agent do?");
         Self {
             loading: cx.jobs.stream(|jobs, deliver| {
                 let list = |is_fresh| {
@@ -62,13 +63,12 @@ impl NewSessions {
             plans: false,
             start: StartPicker::new(),
             is_choosing_start: false,
-            reading_branches: cx.jobs.spawn(|jobs| git::branches(&jobs.project.git_dir)),
+            reading_branches: cx.jobs.spawn(|jobs| client::ask(&jobs.project, GetBranches)),
             branches: Vec::new(),
             prompt,
             agents: cx.model.overview.agents.clone(),
             default_agent: cx.jobs.spawn(|jobs| {
-                let config = config::in_force(&jobs.project)?;
-                agent::default_name(&config, &user_env::of(&jobs.project), &jobs.project.main)
+                client::ask(&jobs.project, GetDefaultAgent { env: user_env::of(&jobs.project) })
             }),
             has_chosen_agent: false,
             has_found_agent: None,
@@ -87,7 +87,7 @@ impl NewSessions {
         self.picker.load(list);
     }
 
-    /// A search that found nothing was often the start of a prompt.
+    /// Switches to the prompt, and starts it with the search text, which often was meant as one.
     fn write_prompt(&mut self) {
         if self.prompt.is_blank() {
             self.prompt.insert(&self.picker.query.text());
@@ -97,8 +97,8 @@ impl NewSessions {
 
     fn start(&self, issues: Vec<String>, prompt: Option<String>, cx: &mut Context) -> Flow {
         let unused = if prompt.is_some() { String::new() } else { self.prompt.text() };
-        cx.model.drafts.insert(Draft::Prompt, unused);
-        // Left open, the daemon takes the default, or says that no agent is installed.
+        cx.model.drafts.insert(DraftKey::Prompt, unused);
+        // If the user chose no agent, the daemon takes the default or says that none is installed.
         let agent = self.agents.first().filter(|_| self.has_chosen_agent).cloned();
         let env = user_env::of(&cx.jobs.project);
         let request = New {
@@ -106,9 +106,9 @@ impl NewSessions {
             prompt,
             agent,
             plan: self.plans,
-            on: self.start.chosen(Way::On).next(),
-            after: self.start.chosen(Way::After).collect(),
-            base: self.start.chosen(Way::Base).next(),
+            on: self.start.chosen(StartOption::On).next(),
+            after: self.start.chosen(StartOption::After).collect(),
+            base: self.start.chosen(StartOption::Base).next(),
             env,
             folder: std::env::current_dir().ok(),
             ..New::default()
@@ -172,7 +172,7 @@ impl Layer for NewSessions {
                 None => self.write_prompt(),
             },
             Action::Close => {
-                cx.model.drafts.insert(Draft::Prompt, self.prompt.text());
+                cx.model.drafts.insert(DraftKey::Prompt, self.prompt.text());
                 return Some(Flow::Close);
             }
             _ => {}
@@ -208,29 +208,29 @@ impl Layer for NewSessions {
         self.picker.fetch_body(&cx.jobs);
     }
 
-    fn draw(&mut self, frame: &mut Frame, area: Rect, look: &Look) {
+    fn draw(&mut self, frame: &mut Frame, area: Rect, ui: &Ui) {
         if self.is_choosing_start {
-            return self.start.draw(frame, area, look);
+            return self.start.draw(frame, area, ui);
         }
-        let mut title = vec![look.strong("New session")];
-        title.extend((look.models.len() > 1).then(|| look.strong(&look.model.repository)));
+        let mut title = vec![ui.strong("New session")];
+        title.extend((ui.models.len() > 1).then(|| ui.strong(&ui.model.repository)));
         title.extend(match (self.has_chosen_agent, self.has_found_agent) {
             (false, None) => None,
-            (false, Some(false)) => Some(plain("no agent found", look.theme.attention)),
-            _ => self.agents.first().map(|agent| plain(agent, look.theme.label)),
+            (false, Some(false)) => Some(plain("no agent found", ui.theme.attention)),
+            _ => self.agents.first().map(|agent| plain(agent, ui.theme.label)),
         });
-        title.extend(self.plans.then(|| plain("plan first", look.theme.accent)));
+        title.extend(self.plans.then(|| plain("plan first", ui.theme.accent)));
         if self.is_writing {
-            let inside = look.dialog(frame, area, look.dotted(title), (76, 11));
-            let inside = self.start.draw_summary(frame, inside, look);
-            return self.prompt.draw(frame, inside, look);
+            let inside = ui.dialog(frame, area, ui.dotted(title), (76, 11));
+            let inside = self.start.draw_summary(frame, inside, ui);
+            return self.prompt.draw(frame, inside, ui);
         }
-        title.extend(self.picker.summary(look));
+        title.extend(self.picker.summary(ui));
         if let count @ 1.. = self.picker.marked.len() {
-            title.push(plain(format!("{count} marked"), look.theme.accent));
+            title.push(plain(format!("{count} marked"), ui.theme.accent));
         }
-        let inside = look.dialog(frame, area, look.dotted(title), (140, 26));
-        let inside = self.start.draw_summary(frame, inside, look);
-        self.picker.draw(frame, inside, look);
+        let inside = ui.dialog(frame, area, ui.dotted(title), (140, 26));
+        let inside = self.start.draw_summary(frame, inside, ui);
+        self.picker.draw(frame, inside, ui);
     }
 }

@@ -7,22 +7,22 @@ use ratatui::layout::{Layout, Rect};
 use ratatui::text::Line;
 
 use crate::session::comment::{self, Comment, Quote, Version};
-use crate::session::desk::DeskChange;
+use crate::session::review::ReviewChange;
 use crate::tui::actions::Action;
 use crate::tui::commands::report_or_keep;
-use crate::tui::desk;
 use crate::tui::field::Field;
 use crate::tui::layer::{Context, Flow, Layer};
 use crate::tui::lines::{self, first_rows, keep_end};
-use crate::tui::look::{Look, dialog_width};
-use crate::tui::model::{Draft, Model};
+use crate::tui::model::{DraftKey, Model};
+use crate::tui::review_state;
 use crate::tui::scope::Scope;
+use crate::tui::ui::{Ui, dialog_width};
 
 const WIDTH: u16 = 76;
 const QUOTED_ROWS: usize = 6;
 const COMMENT_ROWS: usize = 5;
 
-/// Stays open if its session goes, so that the rest of a sentence is not taken for commands.
+/// The dialog stays open if its session ends, so that further typing does not run commands.
 pub struct Compose {
     session: u64,
     /// The comment that is being edited.
@@ -43,14 +43,15 @@ impl Compose {
         is_partial: bool,
         model: &Model,
     ) -> Self {
-        let field = Field::paragraph(model.draft(Draft::Comment(session, None)), "Your comment");
+        let field = Field::paragraph(model.draft(DraftKey::Comment(session, None)), "Your comment");
         let choices = quotes.into_iter().map(Some).chain([None]).collect();
         Self { session, id: None, path: path.into(), choices, is_partial, field }
     }
 
     pub fn edit(session: u64, comment: &Comment, model: &Model) -> Self {
         let id = Some(comment.id);
-        let text = model.drafts.get(&Draft::Comment(session, id)).filter(|text| !text.is_empty());
+        let text =
+            model.drafts.get(&DraftKey::Comment(session, id)).filter(|text| !text.is_empty());
         let field = Field::paragraph(text.unwrap_or(&comment.text), "Save it empty to delete it");
         Self {
             session,
@@ -67,7 +68,7 @@ impl Compose {
         self.choices[0].as_ref().filter(|quote| self.is_partial && quote.side == Version::Old)
     }
 
-    fn new_comment(&self, text: &str) -> DeskChange {
+    fn new_comment(&self, text: &str) -> ReviewChange {
         let (lines, text) = match self.earlier_lines() {
             Some(quote) => {
                 let code: String = quote.code.iter().map(|line| format!("> {line}\n")).collect();
@@ -75,21 +76,21 @@ impl Compose {
             }
             None => (self.choices[0].clone(), text.to_owned()),
         };
-        DeskChange::Comment { path: self.path.clone(), lines, text }
+        ReviewChange::Comment { path: self.path.clone(), lines, text }
     }
 
     fn save(&self, cx: &mut Context) {
-        let (draft, text) = (Draft::Comment(self.session, self.id), self.field.text());
+        let (draft, text) = (DraftKey::Comment(self.session, self.id), self.field.text());
         cx.model.drafts.remove(&draft);
         let (change, done) = match (self.id, self.field.is_blank()) {
             (None, true) => return,
-            (Some(id), true) => (DeskChange::Delete(id), "Deleted the comment"),
+            (Some(id), true) => (ReviewChange::Delete(id), "Deleted the comment"),
             (Some(id), false) => {
-                (DeskChange::Reword { id, text: text.clone() }, "Saved the comment")
+                (ReviewChange::Reword { id, text: text.clone() }, "Saved the comment")
             }
             (None, false) => (self.new_comment(&text), "Saved the comment"),
         };
-        desk::change(self.session, change, cx, move |model, outcome| {
+        review_state::change(self.session, change, cx, move |model, outcome| {
             report_or_keep(model, outcome.map(|()| done.into()), draft, text);
         });
     }
@@ -111,7 +112,7 @@ impl Layer for Compose {
             Action::Switch => self.choices.rotate_left(1),
             Action::Confirm => self.save(cx),
             Action::Close => {
-                cx.model.drafts.insert(Draft::Comment(self.session, self.id), self.field.text());
+                cx.model.drafts.insert(DraftKey::Comment(self.session, self.id), self.field.text());
             }
             _ => {}
         }
@@ -127,21 +128,21 @@ impl Layer for Compose {
         Flow::Stay
     }
 
-    fn draw(&mut self, frame: &mut Frame, area: Rect, look: &Look) {
+    fn draw(&mut self, frame: &mut Frame, area: Rect, ui: &Ui) {
         let quote = self.choices[0].as_ref();
-        let place = look.strong(match self.earlier_lines() {
+        let place = ui.strong(match self.earlier_lines() {
             Some(_) => format!("{}, code from an earlier turn", self.path),
             None => comment::place(&self.path, quote),
         });
         let place = keep_end(place, dialog_width(area, WIDTH).saturating_sub(12));
         let numbered = quote.iter().flat_map(|quote| (quote.first..).zip(&quote.code));
-        let code = numbered.map(|(number, code)| look.muted(format!("{number:>4}  {code}")).into());
+        let code = numbered.map(|(number, code)| ui.muted(format!("{number:>4}  {code}")).into());
         let code: Vec<Line> = first_rows(code.collect(), QUOTED_ROWS);
         let above = code.len() + code.len().min(1);
-        let title = vec![look.strong("Comment on "), place].into();
-        let inside = look.dialog(frame, area, title, (WIDTH, above + COMMENT_ROWS));
+        let title = vec![ui.strong("Comment on "), place].into();
+        let inside = ui.dialog(frame, area, title, (WIDTH, above + COMMENT_ROWS));
         let [quoted, field] = inside.layout(&Layout::vertical([Length(above as u16), Fill(1)]));
         lines::draw(frame, quoted, code);
-        self.field.draw(frame, field, look);
+        self.field.draw(frame, field, ui);
     }
 }

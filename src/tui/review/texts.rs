@@ -7,22 +7,22 @@ use ratatui::Frame;
 use ratatui::layout::Rect;
 
 use super::Loaded;
-use crate::session::desk::DeskChange;
+use crate::session::review::ReviewChange;
 use crate::session::texts::DraftKind;
 use crate::tui::actions::Action;
 use crate::tui::commands::report_or_keep;
-use crate::tui::desk;
 use crate::tui::field::Field;
 use crate::tui::layer::{Context, Flow, Layer};
-use crate::tui::look::Look;
-use crate::tui::model::{Draft, Model};
+use crate::tui::model::{DraftKey, Model};
+use crate::tui::review_state;
 use crate::tui::scope::Scope;
+use crate::tui::ui::Ui;
 
 const SIZE: (u16, usize) = (76, 10);
 
 pub struct TextEditor {
     loaded: Arc<Loaded>,
-    /// The one on screen first.
+    /// The editable texts, with the one on screen first.
     texts: Vec<Text>,
 }
 
@@ -37,7 +37,7 @@ impl TextEditor {
         let mut texts = loaded.session(model).texts;
         texts.insert(DraftKind::CommitMessage, model.commit_message(&loaded.review).into());
         let open = |(kind, stored): (DraftKind, String)| {
-            let unsaved = model.drafts.get(&Draft::Text(loaded.review.session.id, kind));
+            let unsaved = model.drafts.get(&DraftKey::Text(loaded.review.session.id, kind));
             let hint = match kind.is_optional() {
                 true => "Leave it empty for none",
                 false => "Leave it empty for the default",
@@ -51,17 +51,17 @@ impl TextEditor {
     fn save(&self, cx: &mut Context) {
         let id = self.loaded.review.session.id;
         for Text { kind, stored, field } in &self.texts {
-            let (kind, text, draft) = (*kind, field.text(), Draft::Text(id, *kind));
+            let (kind, text, draft) = (*kind, field.text(), DraftKey::Text(id, *kind));
             cx.model.drafts.remove(&draft);
             if text == *stored {
                 continue;
             }
             if kind == DraftKind::CommitMessage {
-                desk::save_commit_message(&self.loaded.review, text, cx);
+                review_state::save_commit_message(&self.loaded.review, text, cx);
                 continue;
             }
-            let change = DeskChange::Draft { kind, text: text.clone() };
-            desk::change(id, change, cx, move |model, outcome| {
+            let change = ReviewChange::Draft { kind, text: text.clone() };
+            review_state::change(id, change, cx, move |model, outcome| {
                 report_or_keep(model, outcome.map(|()| "Saved".into()), draft, text);
             });
         }
@@ -96,10 +96,10 @@ impl Layer for TextEditor {
         Flow::Stay
     }
 
-    fn draw(&mut self, frame: &mut Frame, area: Rect, look: &Look) {
+    fn draw(&mut self, frame: &mut Frame, area: Rect, ui: &Ui) {
         let Text { kind, field, .. } = &mut self.texts[0];
-        let title = look.strong(format!("Edit the {}", kind.heading().to_lowercase()));
-        let inside = look.dialog(frame, area, title.into(), SIZE);
-        field.draw(frame, inside, look);
+        let title = ui.strong(format!("Edit the {}", kind.heading().to_lowercase()));
+        let inside = ui.dialog(frame, area, title.into(), SIZE);
+        field.draw(frame, inside, ui);
     }
 }

@@ -7,9 +7,12 @@ use std::sync::{Arc, Mutex};
 use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
 use serde_json::{Value, json};
+use spinney::git;
 use spinney::project::Project;
 use spinney::protocol::daemon::{Answer, IssueList, Request, Review, VERSION};
+use spinney::protocol::output::LogTail;
 use spinney::protocol::overview::Overview;
+use spinney::protocol::repository::SetupStatus;
 use spinney::protocol::wire;
 use spinney::session::view::SessionView;
 
@@ -17,6 +20,8 @@ use crate::support::terminal::Terminal;
 use crate::support::{Repo, eventually};
 
 pub const REFUSAL: &str = "the disk is full";
+const NO_AGENT: &str = "No coding agent is installed (looked on PATH for claude, codex, gemini, \
+    opencode). Install one, or describe yours under [agents.NAME] in spinney.toml.";
 
 pub struct Stage {
     pub repo: Repo,
@@ -61,7 +66,7 @@ impl Stage {
         let stage = Self { repo, shared: Arc::new(Mutex::new(shared)) };
         let shared = stage.shared.clone();
         std::thread::spawn(move || {
-            listener.incoming().for_each(|client| _ = serve(client.unwrap(), &shared))
+            listener.incoming().for_each(|client| _ = serve(client.unwrap(), &project, &shared))
         });
         stage
     }
@@ -105,7 +110,7 @@ impl Stage {
     }
 }
 
-fn serve(mut client: UnixStream, shared: &Mutex<Shared>) -> anyhow::Result<()> {
+fn serve(mut client: UnixStream, project: &Project, shared: &Mutex<Shared>) -> anyhow::Result<()> {
     client.write_all(&wire::greeting(VERSION))?;
     client.read_exact(&mut [0; wire::GREETING_LEN])?;
     let Some(request) = wire::receive(&mut client)? else { return Ok(()) };
@@ -118,7 +123,20 @@ fn serve(mut client: UnixStream, shared: &Mutex<Shared>) -> anyhow::Result<()> {
             shared.watchers.push(client);
             Ok(())
         }
-        Request::SetPaneSize(_) => answer(&mut client, ()),
+        Request::SetPaneSize(_) | Request::RestorePaneSocket(_) => answer(&mut client, ()),
+        Request::GetTheme(_) | Request::GetSavedScreen(_) => answer(&mut client, None::<()>),
+        Request::GetPaneHistory(_) => answer(&mut client, ""),
+        Request::GetLog(_) => answer(&mut client, LogTail::default()),
+        Request::GetBranches(_) => answer(&mut client, git::branches(&project.git_dir)?),
+        Request::GetSetupStatus(_) => {
+            let agent_problem = Some(NO_AGENT.into());
+            answer(
+                &mut client,
+                SetupStatus { needs_config: true, base_problem: None, agent_problem },
+            )
+        }
+        Request::GetDefaultAgent(_) => wire::send(&mut client, &Answer::<()>::Err(NO_AGENT.into())),
+        Request::GetUndecidedDatabases(_) => answer(&mut client, None::<()>),
         Request::NoteLook(_) => answer(&mut client, false),
         Request::GetIssueBody(wanted) => {
             let issue = issues().issues.into_iter().find(|issue| issue.id == wanted.id);
@@ -132,11 +150,11 @@ fn serve(mut client: UnixStream, shared: &Mutex<Shared>) -> anyhow::Result<()> {
             Ok(())
         }
         Request::GetReview(_) => answer(&mut client, review()),
-        Request::ChangeDesk(request) => {
+        Request::ChangeReview(request) => {
             let Shared { overview, watchers, .. } = &mut *shared;
-            overview.desks.entry(ready().id).or_default().change(request.change).unwrap();
+            overview.reviews.entry(ready().id).or_default().change(request.change).unwrap();
             watchers.iter_mut().for_each(|watcher| _ = answer(watcher, &*overview));
-            answer(&mut client, &overview.desks[&ready().id])
+            answer(&mut client, &overview.reviews[&ready().id])
         }
         other => {
             shared.refused.push(other);
