@@ -282,7 +282,7 @@ fn lock_records() {
 fn configs() {
     let repo = Repo::new();
     let project = repo.project();
-    let example = include_str!("../../config.example.toml").replace("\n# ", "\n#");
+    let example = include_str!("../../../config.example.toml").replace("\n# ", "\n#");
     let lines = example.lines().filter(|line| !line.starts_with('#'));
     let mut samples = files_in("demo/project", "toml");
     samples.extend(files_in("agents", "toml"));

@@ -9,7 +9,7 @@ use crate::support::Repo;
 
 /// The sessions all started at the commit that it returns, which added the file `landed`.
 fn released() -> (Repo, String) {
-    let repo = archive::unpack(include_str!("../../fixtures/state/4.json"));
+    let repo = archive::unpack(include_str!("../../../fixtures/state/4.json"));
     let from = repo.git(&["rev-parse", "main"]);
     repo.release("go");
     (repo, from)

@@ -10,7 +10,7 @@ const BROWSER: &str = r#"no-such-browser:sh -c 'echo "$0" > "$TEST_ROOT/opened"'
 
 fn peer() -> String {
     let program = std::env::current_exe().unwrap();
-    format!("'{}' --ignored --exact command_gates::peer", program.display())
+    format!("'{}' --ignored --exact gate::command_gates::peer", program.display())
 }
 
 /// With a ready session `a`.

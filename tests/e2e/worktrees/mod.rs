@@ -1,12 +1,20 @@
 //! Making and provisioning a session's worktree.
 
+mod added_files;
+mod clean_checkout;
 mod cloning;
+mod copy_on_write;
 mod creating;
+mod developer_tools;
 mod harness;
 mod incoming;
 mod kinds;
+mod quick_snapshots;
 mod real_tools;
 mod relocating;
+mod secrets;
+mod shortcuts;
+mod snapshots;
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use crate::shims::program;
+use crate::locks::shims::program;
 use crate::support::sessions::ONE_SHOT;
 use crate::support::{Repo, assert_contains, stdout_of, write};
 

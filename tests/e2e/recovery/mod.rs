@@ -2,13 +2,21 @@
 
 mod cleaning;
 mod clock;
+#[cfg(debug_assertions)]
+mod crashes;
 mod deletions;
 mod disks;
 mod git_locks;
 mod hosts;
+#[cfg(target_os = "linux")]
+mod like_a_mac;
 mod moves;
+mod restarts;
 mod sockets;
+mod stalls;
 mod state;
+mod stored_state;
+mod upgrades;
 
 use crate::support::sessions::{RESIDENT, held_until};
 use crate::support::{Repo, assert_contains, eventually};

@@ -2,8 +2,8 @@
 
 use serde_json::json;
 
+use crate::locks::shims::program as write_program;
 use crate::locks::{User, status};
-use crate::shims::program as write_program;
 use crate::support::model::{say, shell};
 use crate::support::real_agents::{Program, RealAgent};
 use crate::support::sessions::held_until;

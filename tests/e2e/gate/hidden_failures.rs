@@ -7,7 +7,7 @@ use std::time::SystemTime;
 
 use spinney::gate::counts::{Judged, judge};
 
-use crate::counts::{counts, fixture, gate, judge_log};
+use crate::gate::counts::{counts, fixture, gate, judge_log};
 use crate::support::sessions::ONE_SHOT;
 use crate::support::{Repo, assert_contains, write};
 

@@ -12,7 +12,7 @@ use spinney::script::isolation::{self, View};
 use spinney::script::{self, Ending, Progress, Script};
 
 use crate::locks::{User, status};
-use crate::scripts::{config, script};
+use crate::script::scripts::{config, script};
 use crate::support::{Repo, SPINNEY, assert_contains, eventually, stdout_of, write};
 
 const NOBODY: u32 = 65534;

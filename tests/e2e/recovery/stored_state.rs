@@ -53,7 +53,7 @@ fn open_database(path: &Path) -> Vec<&'static str> {
 fn a_database_of_format_1_keeps_every_session_and_its_timeline() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("state.db");
-    let old = include_str!("../fixtures/state/1.sql");
+    let old = include_str!("../../fixtures/state/1.sql");
     Connection::open(&path).unwrap().execute_batch(old).unwrap();
     let states = ["landed", "ready", "needs-you", "discarded", "paused", "paused"];
     assert_eq!(open_database(&path), states);

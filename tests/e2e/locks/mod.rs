@@ -1,5 +1,7 @@
 //! `spinney lock`, `spinney locks`, watching locks, and ports.
 
+mod postgres;
+pub mod shims;
 mod steering;
 
 use std::io::{BufRead, BufReader, Read, Write};
@@ -233,7 +235,7 @@ fn repositories_do_not_share_a_resource_of_the_same_name() {
 #[test]
 fn a_watch_sees_a_request_come_and_its_owner_killed() {
     let repo = repo();
-    let (project, config) = (repo.project(), crate::scripts::config());
+    let (project, config) = (repo.project(), crate::script::scripts::config());
     let (changed, changes) = mpsc::channel();
     let _watch = lock::watch(&project, move || changed.send(()).unwrap_or_default()).unwrap();
     let await_holders = |count: usize| loop {
@@ -248,7 +250,7 @@ fn a_watch_sees_a_request_come_and_its_owner_killed() {
     drop(holder);
     await_holders(0);
     // A killed supervisor leaves its file behind, so only the kernel can tell of this end.
-    let script = crate::scripts::script(
+    let script = crate::script::scripts::script(
         &repo,
         "while [ ! -e go ]; do sleep 0.01; done; kill -9 $PPID",
         &["db"],

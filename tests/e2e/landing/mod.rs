@@ -1,8 +1,13 @@
 //! Snapshots, diffs, landing and removal, against real git.
 
+mod base;
 mod changes;
+mod conflicts;
+mod merge_queue;
 mod removal;
 mod squash;
+mod strategies;
+mod undo;
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;

@@ -15,7 +15,7 @@ fn schema() -> Value {
 /// With the settings that are commented out.
 fn example() -> Value {
     let commented = regex::Regex::new(r#"(?m)^# ([\w."-]+ = |\[[\w.]+\])"#).unwrap();
-    let text = commented.replace_all(include_str!("../../config.example.toml"), "$1");
+    let text = commented.replace_all(include_str!("../../../config.example.toml"), "$1");
     serde_json::to_value(text.parse::<toml::Table>().unwrap()).unwrap()
 }
 

@@ -124,7 +124,7 @@ fn cancelling_ends_a_wait_and_kills_a_command_that_ignores_term() {
 
 #[test]
 fn a_killed_caller_keeps_its_locks_until_the_command_is_gone() {
-    const NAME: &str = "scripts::a_killed_caller_keeps_its_locks_until_the_command_is_gone";
+    const NAME: &str = "script::scripts::a_killed_caller_keeps_its_locks_until_the_command_is_gone";
     // The caller is this same test, run again in a process that can be killed.
     if std::env::var_os("IS_CALLER").is_some() {
         let project = Project::of_current_dir().unwrap();

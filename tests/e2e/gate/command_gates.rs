@@ -153,7 +153,7 @@ fn peer() {
 #[test]
 fn a_gate_gets_a_server_of_its_own_or_is_told_why_not() {
     let program = std::env::current_exe().unwrap();
-    let peer = format!("'{}' --ignored --exact command_gates::peer", program.display());
+    let peer = format!("'{}' --ignored --exact gate::command_gates::peer", program.display());
     let serve = format!(
         "serve = true\n[worktree]\nserve = '''echo $SPINNEY_PORT > \"$TEST_ROOT/port\"; \
          test -e broken && echo bad import && exit 3; \

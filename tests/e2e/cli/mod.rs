@@ -1,0 +1,10 @@
+//! The command line: its output, its refusals and the commands that set a repository up.
+
+mod command_line;
+mod completions;
+mod demo;
+mod doctor;
+mod init;
+mod limits;
+mod refusals;
+mod trust;

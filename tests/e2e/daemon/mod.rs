@@ -1,0 +1,10 @@
+//! Sessions from start to end, and the daemon that serves them.
+
+mod checkpoints;
+mod clean;
+mod dropping;
+mod frames;
+mod growth;
+mod privacy;
+mod sessions;
+mod trying;
