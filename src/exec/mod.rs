@@ -6,6 +6,8 @@ mod capture;
 mod detach;
 mod log;
 mod running;
+#[cfg(test)]
+mod tests;
 mod watch;
 
 use std::ffi::OsString;

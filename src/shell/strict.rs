@@ -5,6 +5,8 @@
 //! text and line numbers stay as they are.
 
 mod idioms;
+#[cfg(test)]
+mod tests;
 mod tokens;
 
 use std::path::Path;

@@ -5,6 +5,8 @@ mod junit;
 mod node;
 mod runners;
 mod summaries;
+#[cfg(test)]
+mod tests;
 mod xml;
 
 use std::fs::File;

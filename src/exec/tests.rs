@@ -4,12 +4,10 @@ use std::io::Read;
 use std::process::Command;
 use std::time::Duration;
 
-use spinney::exec::{Launcher, Limits, Stop, Stopped};
-use spinney::process::{Cancel, Env};
+use super::{Launcher, Limits, Stop, Stopped};
+use crate::process::{Cancel, Env};
 
-use crate::support::{PATIENCE, eventually};
-
-const LIMITS: Limits = Limits { time: PATIENCE, bytes: 1 << 20 };
+const LIMITS: Limits = Limits { time: Duration::from_secs(40), bytes: 1 << 20 };
 
 fn sh(script: &str) -> Command {
     let mut command = Command::new("/bin/sh");
@@ -61,9 +59,10 @@ fn cancelling_ends_a_program_and_starts_no_further_one() {
     let run = |script| {
         reason(Launcher::new(sh(script).current_dir(folder.path())).cancel(&cancel).capture(&[]))
     };
+    Launcher::new(sh("mkfifo started").current_dir(folder.path())).wait().unwrap();
     std::thread::scope(|scope| {
-        let first = scope.spawn(|| run("touch first; sleep 600"));
-        eventually("it has started", || folder.path().join("first").exists());
+        let first = scope.spawn(|| run("echo > started; sleep 600"));
+        std::fs::read(folder.path().join("started")).unwrap();
         cancel.cancel();
         assert_eq!(first.join().unwrap(), Stop::Cancelled);
     });
