@@ -1,6 +1,7 @@
 //! What a gate's table can say, and the kinds of gate.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 use std::time::Duration;
 
 use schemars::JsonSchema;
@@ -183,6 +184,18 @@ impl Gate {
     /// Whether its command reads the changed files from its arguments.
     pub fn takes_files(&self) -> bool {
         self.run.iter().any(|run| ["$@", "${@", "$*"].iter().any(|sign| run.contains(sign)))
+    }
+
+    /// Whether it runs only when a file that it selects has changed. A command that takes files
+    /// does even without `paths`: with no arguments it would check nothing and pass.
+    pub fn selects_files(&self) -> bool {
+        !self.paths.is_empty() || self.takes_files()
+    }
+
+    /// Tells whether a change to a path calls for this gate. Without `paths`, any change does.
+    pub fn trigger(&self) -> Result<impl Fn(&Path) -> bool, globset::Error> {
+        let matches = super::trigger(&self.paths)?;
+        Ok(move |path: &Path| self.paths.is_empty() || matches(path))
     }
 
     pub fn when(&self) -> When {

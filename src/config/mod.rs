@@ -145,10 +145,6 @@ fn layer(user: &Source, repository: &Source) -> Result<Config> {
     );
     let mut config: Config = table.try_into()?;
     validate::validate(&config).map_err(locate)?;
-    // With no arguments, such a command would check nothing and pass.
-    for gate in config.gates.iter_mut().filter(|gate| gate.takes_files() && gate.paths.is_empty()) {
-        gate.paths.push("*".into());
-    }
     if config.gates.iter().all(|gate| gate.name != BUILT_IN_GATE) {
         config.gates.push(Gate { name: BUILT_IN_GATE.into(), ..Gate::default() });
     }

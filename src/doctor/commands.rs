@@ -9,7 +9,7 @@ use crate::config::{self, Config, Gate, GateKind};
 use crate::git::Git;
 use crate::project::Project;
 use crate::shell;
-use crate::worktree::plumbing::paths_in;
+use crate::worktree::tracked::Tracked;
 use crate::{files, setup, text, worktree};
 
 /// What the shell does by itself, and what every session has.
@@ -54,11 +54,11 @@ pub fn paths(patient: &Patient) -> Result<Vec<Finding>> {
     if config.gates.iter().all(|gate| gate.paths.is_empty()) || project.main == project.git_dir {
         return Ok(Vec::new());
     }
-    let listing = Git::with_env(&project.main, &patient.env).args(["ls-files", "-z"]).bytes()?;
+    let tracked = Tracked::by(Git::with_env(&project.main, &patient.env))?;
     let mut findings = Vec::new();
     for gate in &config.gates {
         for pattern in &gate.paths {
-            if !paths_in(&listing).any(config::trigger(std::slice::from_ref(pattern))?) {
+            if !tracked.iter().any(config::trigger(std::slice::from_ref(pattern))?) {
                 findings.push(About(&format!("gate {}", gate.name)).warning(
                     format!("`{pattern}` matches no tracked file"),
                     "Correct its `paths`, unless such files are yet to come",

@@ -10,7 +10,7 @@ use super::{About, Finding, Patient};
 use crate::git::Git;
 use crate::script;
 use crate::workspace::{self, Workspace};
-use crate::worktree::{self, plumbing::paths_in};
+use crate::worktree::{self, tracked::Tracked};
 use crate::{files, text};
 
 pub fn disk(patient: &Patient) -> Result<Vec<Finding>> {
@@ -74,8 +74,8 @@ pub fn watches(patient: &Patient) -> Result<Vec<Finding>> {
     let (Some(limit), Some((project, config))) = (limit, patient.configured()) else {
         return Ok(Vec::new());
     };
-    let listing = Git::new(&project.main).args(["ls-files", "-z"]).bytes()?;
-    let folders = paths_in(&listing).flat_map(|file| file.ancestors().skip(1));
+    let tracked = Tracked::by(Git::new(&project.main))?;
+    let folders = tracked.iter().flat_map(|file| file.ancestors().skip(1));
     let folders = folders.chain([Path::new("")]).collect::<HashSet<_>>().len();
     let needed = folders.saturating_mul(config.max_running.get());
     let detail = format!(

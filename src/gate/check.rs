@@ -8,7 +8,7 @@ use std::sync::Arc;
 use anyhow::Result;
 
 use super::{Run, proof};
-use crate::config::{self, Gate, GateKind, When};
+use crate::config::{Gate, GateKind, When};
 use crate::script::{self, Ending, excerpt};
 use crate::session::changes::Snapshot;
 use crate::session::event::{Failure, GateRun, Progress, Verdict};
@@ -233,10 +233,10 @@ pub(super) fn matching_paths(
     repository: &Worktree,
     snapshot: &Snapshot,
 ) -> Result<Option<Vec<PathBuf>>> {
-    if gate.paths.is_empty() {
+    if !gate.selects_files() {
         return Ok(Some(Vec::new()));
     }
-    let is_wanted = config::trigger(&gate.paths)?;
+    let is_wanted = gate.trigger()?;
     let mut changed = repository.changed_paths(&snapshot.base_tree, &snapshot.tree)?;
     changed.retain(|path| is_wanted(path));
     Ok(Some(changed).filter(|it| !it.is_empty()))

@@ -43,7 +43,7 @@ pub fn rules(config: &Config) -> Vec<GateRule> {
         required: gate.required,
         when: gate.when(),
         kind: gate.kind(),
-        reads_changes: gate.kind() != GateKind::Command || !gate.paths.is_empty(),
+        reads_changes: gate.kind() != GateKind::Command || gate.selects_files(),
         is_built_in: gate.name == BUILT_IN_GATE,
     };
     config.gates.iter().map(rule).collect()

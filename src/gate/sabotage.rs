@@ -63,7 +63,7 @@ fn is_test(path: &Path) -> bool {
 
 /// Stands in for a session's changes: some files that the gate's `paths` match, source first.
 pub fn sample(root: &Path, gate: &Gate, sources: &[PathBuf]) -> Result<Vec<PathBuf>> {
-    let is_wanted = config::trigger(&gate.paths)?;
+    let is_wanted = gate.trigger()?;
     let sources: HashSet<_> = sources.iter().map(PathBuf::as_path).collect();
     let tracked = Tracked::by(Git::new(root))?;
     let mut files: Vec<_> = tracked.iter().filter(|path| is_wanted(path)).collect();
