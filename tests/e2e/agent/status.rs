@@ -134,7 +134,7 @@ fn the_screen_alone_can_end_a_turn() {
     repo.wait_for("a", "/reason", "permission");
     cue(&repo, "show 'esc to stop'");
     repo.wait("a", "working");
-    cue(&repo, "show Finished; sleep 0.3");
+    cue(&repo, "show Finished");
     repo.wait("a", "ready");
 }
 

@@ -14,7 +14,7 @@ use rustix::event::{PollFd, PollFlags};
 
 use super::{PATIENCE, eventually};
 
-type Shared = Arc<(Mutex<vt100::Parser<Replies>>, Condvar)>;
+type Shared = Arc<(Mutex<vt100::Parser<Requests>>, Condvar)>;
 
 pub struct Terminal {
     child: Box<dyn Child + Send + Sync>,
@@ -23,17 +23,24 @@ pub struct Terminal {
     shared: Shared,
 }
 
+/// What the program has asked of the terminal besides drawing.
 #[derive(Default)]
-/// What to answer the program, how often it rang the bell, and what it copied, in Base64.
-struct Replies(String, usize, Vec<String>);
+struct Requests {
+    /// Replies to its queries that are yet to be sent.
+    replies: String,
+    bells: usize,
+    /// In Base64.
+    copies: Vec<String>,
+    clears: usize,
+}
 
-impl vt100::Callbacks for Replies {
+impl vt100::Callbacks for Requests {
     fn audible_bell(&mut self, _: &mut vt100::Screen) {
-        self.1 += 1;
+        self.bells += 1;
     }
 
     fn copy_to_clipboard(&mut self, _: &mut vt100::Screen, _: &[u8], data: &[u8]) {
-        self.2.push(String::from_utf8_lossy(data).into_owned());
+        self.copies.push(String::from_utf8_lossy(data).into_owned());
     }
 
     fn unhandled_csi(
@@ -46,8 +53,8 @@ impl vt100::Callbacks for Replies {
     ) {
         let (row, column) = screen.cursor_position();
         match (prefix, params, action) {
-            (None, _, 'c') => self.0 += "\x1b[?62;22c",
-            (None, [[6]], 'n') => self.0 += &format!("\x1b[{};{}R", row + 1, column + 1),
+            (None, _, 'c') => self.replies += "\x1b[?62;22c",
+            (None, [[6]], 'n') => self.replies += &format!("\x1b[{};{}R", row + 1, column + 1),
             _ => {}
         }
     }
@@ -70,7 +77,7 @@ impl Terminal {
         let master = unsafe { BorrowedFd::borrow_raw(pair.master.as_raw_fd().unwrap()) };
         let file = File::from(master.try_clone_to_owned().unwrap());
         let [rows, columns] = [rows, columns].map(|count| NonZeroU16::new(count).unwrap());
-        let parser = vt100::Parser::new_with_callbacks(rows, columns, 0, Replies::default());
+        let parser = vt100::Parser::new_with_callbacks(rows, columns, 0, Requests::default());
         let shared = Arc::new((Mutex::new(parser), Condvar::new()));
         let (stop, stopped) = UnixStream::pair().unwrap();
         let (output, screen) = (file.try_clone().unwrap(), shared.clone());
@@ -98,11 +105,16 @@ impl Terminal {
     }
 
     pub fn bells(&self) -> usize {
-        self.shared.0.lock().unwrap().callbacks().1
+        self.shared.0.lock().unwrap().callbacks().bells
+    }
+
+    /// How often the whole screen was erased, as the UI does when it draws at a new size.
+    pub fn clears(&self) -> usize {
+        self.shared.0.lock().unwrap().callbacks().clears
     }
 
     pub fn copies(&self) -> Vec<String> {
-        self.shared.0.lock().unwrap().callbacks().2.clone()
+        self.shared.0.lock().unwrap().callbacks().copies.clone()
     }
 
     /// For colours, the cursor and modes.
@@ -118,7 +130,7 @@ impl Terminal {
     #[track_caller]
     pub fn wait_until(&self, what: &str, holds: impl Fn(&str) -> bool) {
         let (parser, changed) = &*self.shared;
-        let is_missing = |parser: &mut vt100::Parser<Replies>| !holds(&text_of(parser.screen()));
+        let is_missing = |parser: &mut vt100::Parser<Requests>| !holds(&text_of(parser.screen()));
         let waited = changed.wait_timeout_while(parser.lock().unwrap(), PATIENCE, is_missing);
         let timed_out = waited.unwrap().1.timed_out();
         assert!(!timed_out, "gave up waiting until {what}:\n{}", self.screen());
@@ -168,8 +180,10 @@ fn follow(mut pty: File, stopped: UnixStream, shared: Shared) {
         let Ok(count @ 1..) = pty.read(&mut buffer) else { return };
         unshown.extend(&buffer[..count]);
         let mut parser = shared.0.lock().unwrap();
-        parser.process(unshown.drain(..whole_frames(&unshown)).as_slice());
-        let _ = pty.write_all(std::mem::take(&mut parser.callbacks_mut().0).as_bytes());
+        let frames = unshown.drain(..whole_frames(&unshown));
+        parser.process(frames.as_slice());
+        parser.callbacks_mut().clears += memmem::find_iter(frames.as_slice(), b"\x1b[2J").count();
+        let _ = pty.write_all(std::mem::take(&mut parser.callbacks_mut().replies).as_bytes());
         shared.1.notify_all();
     }
 }

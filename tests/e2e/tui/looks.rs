@@ -6,11 +6,11 @@ use std::path::{Path, PathBuf};
 
 use spinney::session::texts::DraftKind;
 
-use super::screens::settled;
+use super::expected::{await_snapshot, trimmed};
 use super::stage::{Stage, busy_day};
 use super::{PARROT, press, start};
 use crate::support::terminal::Terminal;
-use crate::support::{Repo, assert_contains, eventually, write};
+use crate::support::{Repo, write};
 
 fn files_in(folder: &Path) -> Vec<PathBuf> {
     let entries = Path::new(env!("CARGO_MANIFEST_DIR")).join(folder).read_dir().unwrap();
@@ -33,18 +33,19 @@ fn open(stage: &Stage, config: &str, variables: &[(&str, &str)]) -> Terminal {
     ui
 }
 
+fn open_review(stage: &Stage, config: &str, variables: &[(&str, &str)]) -> Terminal {
+    let ui = open(stage, config, variables);
+    press(&ui, "2d", "The agent says");
+    press(&ui, "]", "1/2 src/login.js");
+    ui
+}
+
 /// Each style in the panel of a review, with the text that has it.
 fn styles_of_review(ui: &Terminal) -> String {
-    press(ui, "2d", "The agent says");
-    press(ui, "]", "1/2 src/login.js");
-    let cells = || {
-        let places = (1..23).flat_map(|row| (0..80).map(move |column| (row, column)));
-        ui.inspect(|screen| -> Vec<vt100::Cell> {
-            places.map(|(row, column)| screen.cell(row, column).unwrap().clone()).collect()
-        })
-    };
-    eventually("the comment in the code is marked", || cells().iter().any(|cell| cell.italic()));
-    settled(ui);
+    let places = (1..23).flat_map(|row| (0..80).map(move |column| (row, column)));
+    let cells: Vec<vt100::Cell> = ui.inspect(|screen| {
+        places.map(|(row, column)| screen.cell(row, column).unwrap().clone()).collect()
+    });
     let colour = |colour| match colour {
         vt100::Color::Default => "default".to_owned(),
         vt100::Color::Idx(index) => index.to_string(),
@@ -61,7 +62,7 @@ fn styles_of_review(ui: &Terminal) -> String {
         format!("{} on {}{marks}", colour(cell.fgcolor()), colour(cell.bgcolor()))
     };
     let mut texts = BTreeMap::<String, Vec<String>>::new();
-    for run in cells().chunk_by(|a, b| style(a) == style(b)) {
+    for run in cells.chunk_by(|a, b| style(a) == style(b)) {
         // A blank cell has a space only if something else was there before.
         let text: String = run.iter().map(|cell| format!("{:1}", cell.contents())).collect();
         let words = text.split([' ', '─', '│']).filter(|word| !word.is_empty());
@@ -75,18 +76,19 @@ fn styles_of_review(ui: &Terminal) -> String {
 fn every_theme_styles_a_review() {
     for (name, _) in themes() {
         let stage = Stage::new(busy_day());
-        let ui = open(&stage, &format!("theme = '{name}'"), &[]);
-        insta::assert_snapshot!(name, styles_of_review(&ui));
+        let ui = open_review(&stage, &format!("theme = '{name}'"), &[]);
+        await_snapshot!(name, styles_of_review(&ui));
     }
 }
 
 #[test]
 fn without_colour_changed_words_still_stand_out() {
     let stage = Stage::new(busy_day());
-    let styles = styles_of_review(&open(&stage, "theme = 'tokyo-night'", &[("NO_COLOR", "1")]));
+    let ui = open_review(&stage, "theme = 'tokyo-night'", &[("NO_COLOR", "1")]);
+    await_snapshot!("no_color", styles_of_review(&ui));
+    let styles = styles_of_review(&ui);
     assert!(styles.lines().all(|line| line.starts_with("default on default")), "{styles}");
     assert!(styles.lines().any(|line| line.contains("reverse:") && line.contains("401")));
-    insta::assert_snapshot!("no_color", styles);
 }
 
 #[test]
@@ -150,8 +152,8 @@ fn ascii_mode_changes_spinneys_glyphs_and_not_the_users_text() {
     day.sessions[2].title = "Fix login".into();
     let stage = Stage::new(day);
     let ui = open(&stage, "ascii = true", &[]);
-    assert_contains(&settled(&ui), TITLE);
-    insta::assert_snapshot!("ascii_80x24", settled(&ui));
+    ui.wait_for(TITLE);
+    await_snapshot!("ascii_80x24", trimmed(&ui));
     let screens = [
         ("2d", "The agent says"),
         ("]", "1/2 src/login.js"),
@@ -162,7 +164,7 @@ fn ascii_mode_changes_spinneys_glyphs_and_not_the_users_text() {
     stage.change(|day| day.sessions[3].title = "Search".into());
     for (keys, sign) in screens {
         press(&ui, keys, sign);
-        assert!(settled(&ui).is_ascii(), "{}", ui.screen());
+        assert!(ui.screen().is_ascii(), "{}", ui.screen());
     }
 }
 
@@ -213,5 +215,5 @@ fn an_approval_with_every_text_fits_a_small_terminal() {
         review.session.texts = texts;
     });
     DraftKind::ALL.iter().for_each(|kind| ui.wait_for(&format!("{} begins", kind.heading())));
-    insta::assert_snapshot!("approve_texts_80x24", settled(&ui));
+    await_snapshot!("approve_texts_80x24", trimmed(&ui));
 }

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::screens::settled;
+use super::expected::{await_snapshot, trimmed};
 use super::stage::{REFUSAL, Stage, busy_day};
 use super::{ENTER, PARROT, WRITER, open, press, start};
 use crate::support::{Repo, assert_contains, write};
@@ -60,7 +60,7 @@ fn one_summary_names_each_refusal_and_a_refused_reply_is_kept() {
     let stage = Stage::new(busy_day());
     let ui = stage.open(80, 24);
     press(&ui, "  6 c", "Check 2 sessions?");
-    insta::assert_snapshot!("marked_80x24", settled(&ui));
+    await_snapshot!("marked_80x24", trimmed(&ui));
     press(&ui, ENTER, "Checking 0 of 3 sessions");
     ui.wait_for(&format!("51-rate-limit: {REFUSAL}"));
     ui.wait_for("64-upgrade-the-payment-library has not started yet");

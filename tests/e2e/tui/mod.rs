@@ -1,6 +1,7 @@
 //! The terminal UI through a PTY: here over the real daemon, and in `screens` over plain data.
 
 mod comments;
+mod expected;
 mod keys;
 mod looks;
 mod marks;

@@ -1,7 +1,6 @@
 //! Clicks and the wheel.
 
 use super::press;
-use super::screens::settled;
 use super::stage::{Stage, busy_day};
 use crate::support::terminal::Terminal;
 
@@ -12,7 +11,7 @@ const WHEEL_DOWN: u8 = 65;
 #[track_caller]
 fn point(ui: &Terminal, button: u8, text: &str, expected: &str) {
     ui.wait_for(text);
-    let screen = settled(ui);
+    let screen = ui.screen();
     let places = screen
         .lines()
         .zip(1..)

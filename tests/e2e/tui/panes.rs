@@ -3,7 +3,7 @@
 use spinney::protocol::overview::Alert;
 use spinney::session::view::Usage;
 
-use super::screens::settled;
+use super::expected::{await_snapshot, trimmed};
 use super::stage::{Stage, busy_day};
 use super::{ENTER, LEAVE, PARROT, WRITER, open, press, start};
 use crate::support::sessions::{is_alive, listener_of};
@@ -53,7 +53,7 @@ fn zoom_brings_rows_back_from_history_each_time() {
     let history = repo.ok(&["screen", "--history", "chat"]);
     for _ in 0..2 {
         press(&ui, "z", "row 1 ");
-        insta::allow_duplicates!(insta::assert_snapshot!("zoom_100x30", settled(&ui)));
+        insta::allow_duplicates!(await_snapshot!("zoom_100x30", trimmed(&ui)));
         assert_eq!(ui.inspect(|it| it.cell(0, 0).unwrap().fgcolor()), vt100::Color::Idx(1));
         assert_eq!(repo.ok(&["screen", "--history", "chat"]), history);
         press(&ui, LEAVE, "? help");

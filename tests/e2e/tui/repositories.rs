@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use spinney::project::Project;
 use spinney::protocol::overview::{Alert, Hold, Overview};
 
-use super::screens::settled;
+use super::expected::{await_snapshot, trimmed};
 use super::stage::{REFUSAL, Stage, busy_day, quiet_day};
 use super::{ENTER, LEAVE, PARROT, WRITER, open, press, start};
 use crate::support::sessions::{kill, listener_of};
@@ -82,10 +82,10 @@ fn groups_share_one_list_and_one_count() {
         let [shop, _api, _blog] = &three_stages();
         let ui = open_three(shop, columns, rows);
         press(&ui, "5", "9-webhooks · ready");
-        insta::assert_snapshot!(format!("groups_{columns}x{rows}"), settled(&ui));
+        await_snapshot!(format!("groups_{columns}x{rows}"), trimmed(&ui));
         if columns == 80 {
             press(&ui, "G", "n starts a session in blog");
-            insta::assert_snapshot!("empty_group_80x24", settled(&ui));
+            await_snapshot!("empty_group_80x24", trimmed(&ui));
         }
     }
 }

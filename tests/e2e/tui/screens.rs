@@ -5,23 +5,13 @@ use spinney::protocol::daemon::{Act, Action, Request};
 use spinney::session::queue::QueueView;
 use spinney::session::view::{GateStatus, State};
 
+use super::expected::{await_snapshot, trimmed};
 use super::stage::{REFUSAL, Stage, busy_day, quiet_day};
 use super::{ENTER, press};
 use crate::support::terminal::Terminal;
 use crate::support::{assert_contains, eventually, write};
 
 const CANCEL: &str = "\x03";
-
-/// A frame can arrive in pieces, and nothing on the screen marks its end.
-#[track_caller]
-pub fn settled(ui: &Terminal) -> String {
-    let mut last = String::new();
-    eventually("the screen stands still", || {
-        std::thread::sleep(std::time::Duration::from_millis(30));
-        std::mem::replace(&mut last, ui.screen()) == last
-    });
-    last.lines().map(|line| format!("{}\n", line.trim_end())).collect()
-}
 
 #[test]
 fn every_screen_fits_a_small_and_a_large_terminal() {
@@ -49,19 +39,19 @@ fn every_screen_fits_a_small_and_a_large_terminal() {
                 ui.wait_for("New session · no agent found");
             }
             if columns == 80 || large.contains(&name) {
-                insta::assert_snapshot!(format!("{name}_{columns}x{rows}"), settled(&ui));
+                await_snapshot!(format!("{name}_{columns}x{rows}"), trimmed(&ui));
             }
         }
     }
     let stage = Stage::new(busy_day());
     let ui = stage.open(80, 24);
     press(&ui, "e", "needs-you · gates-failed");
-    insta::assert_snapshot!("timeline_80x24", settled(&ui));
+    await_snapshot!("timeline_80x24", trimmed(&ui));
 
     let stage = Stage::new(quiet_day());
     let ui = stage.open(80, 24);
     ui.wait_for("write spinney.toml");
-    insta::assert_snapshot!("empty_80x24", settled(&ui));
+    await_snapshot!("empty_80x24", trimmed(&ui));
     let changes = serde_json::json!({
         "commands": ["- gates.test.run = \"npm test\"", "+ gates.test.run = \"npm run test:ci\""],
         "others": ["+ max_running = 4"],
@@ -69,7 +59,7 @@ fn every_screen_fits_a_small_and_a_large_terminal() {
     let hold = serde_json::json!({"Untrusted": {"changes": changes, "fingerprint": "1"}});
     stage.change(|overview| overview.hold = serde_json::from_value(hold).unwrap());
     ui.wait_for("trust these settings");
-    insta::assert_snapshot!("trust_80x24", settled(&ui));
+    await_snapshot!("trust_80x24", trimmed(&ui));
 }
 
 #[test]
@@ -90,8 +80,9 @@ fn no_size_of_terminal_breaks_a_screen() {
     for (keys, sign) in layers {
         press(&ui, keys, sign);
         for (columns, rows) in [(3, 2), (8, 5), (130, 3), (20, 9), (80, 24)] {
+            let clears = ui.clears();
             ui.resize(columns, rows);
-            settled(&ui);
+            eventually("the screen is drawn at its new size", || ui.clears() > clears);
         }
         ui.wait_for(sign);
     }
@@ -155,7 +146,7 @@ fn nothing_is_green_while_the_daemon_is_away() {
     press(&ui, "2", "212 tests");
     stage.stall();
     ui.wait_for("reconnecting");
-    let screen = settled(&ui);
+    let screen = ui.screen();
     assert!(!["✔", "ready", "passed"].iter().any(|green| screen.contains(green)), "{screen}");
     stage.change(|_| ());
     eventually("the UI is back", || {
@@ -174,7 +165,7 @@ fn the_selection_follows_its_session_the_mouse_and_the_filter() {
     press(&ui, "\x1b[<0;9;7M\x1b[<0;9;7m", "▌3 ● 60-search");
     press(&ui, "\x1b[<65;9;7M", "▌4 ‖ 61-invoices");
     press(&ui, "/payment\r", "▌1 · 64-upgrade");
-    assert_contains(&settled(&ui), "Sessions 1/5");
+    ui.wait_for("Sessions 1/5");
 }
 
 #[test]
@@ -217,7 +208,7 @@ fn the_list_shows_the_batch_with_its_running_gates_and_who_waits_behind_it() {
     let stage = Stage::new(day);
     let ui = stage.open(80, 24);
     ui.wait_for("queue #3");
-    let screen = settled(&ui);
+    let screen = ui.screen();
     let rows_of = |name: &str| {
         let rows = screen.lines().skip_while(|row| !row.contains(&format!("↓ {name}")));
         rows.take(2).collect::<String>()
