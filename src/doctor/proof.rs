@@ -66,7 +66,11 @@ fn try_gates(workspace: &Workspace, task: Task) -> Result<Vec<Finding>> {
     let (mut findings, mut candidates) = (Vec::new(), Vec::new());
     for gate in config.gates.iter().filter(|gate| gate.kind() == GateKind::Command) {
         (task.report)(Progress::Doing(format!("Running {} on the code as it is", gate.name)));
-        let files = if gate.selects_files() { sabotage::sample(&checkout, gate, &sources)? } else { Vec::new() };
+        let files = if gate.selects_files() {
+            sabotage::sample(&checkout, gate, &sources)?
+        } else {
+            Vec::new()
+        };
         if files.is_empty() && gate.takes_files() {
             findings.push(About(&subject(gate)).skipped("no committed file matches its `paths`"));
             continue;

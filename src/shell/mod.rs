@@ -186,6 +186,12 @@ mod tests {
 
     use super::*;
 
+    #[test]
+    fn commands_before_a_syntax_error_are_found() {
+        let programs = calls("git push\necho \"unclosed").into_iter().map(|call| call.words);
+        assert_eq!(Vec::from_iter(programs), [["git", "push"], ["echo", "unclosed"]]);
+    }
+
     proptest! {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
 

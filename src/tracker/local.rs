@@ -238,6 +238,12 @@ mod tests {
     }
 
     #[test]
+    fn a_templates_unfilled_placeholder_does_not_spoil_the_front_matter() {
+        let issue = parse("1", "---\ntitle: Fix login\ndate: {{date}}\n---\nBody").unwrap();
+        assert_eq!(issue.title, "Fix login");
+    }
+
+    #[test]
     fn the_title_is_the_first_real_heading_or_else_the_first_line() {
         assert_eq!(parse("1", "```\n# comment\n```\nTitle\n=====").unwrap().title, "Title");
         assert_eq!(parse("1", "Just fix it\nplease").unwrap().title, "Just fix it");
