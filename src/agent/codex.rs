@@ -33,9 +33,10 @@ pub fn fill_in_settings(args: &mut Vec<String>, env: &Env, main: &Path, dir: &Pa
     Ok(())
 }
 
-/// The user's settings, weakest first. One that cannot be read is for Codex to complain of.
+/// The user's Codex settings, lowest precedence first. A file that cannot be read is left for Codex
+/// to report.
 struct Layers {
-    /// Each with its folder, where its relative paths start.
+    /// Each config file with its folder, where its relative paths start.
     files: Vec<(PathBuf, Value)>,
     options: Vec<Value>,
 }
@@ -53,13 +54,14 @@ impl Layers {
         let trust = files.iter().rev().find_map(|(_, settings)| {
             settings.get("projects")?.get(main.to_str()?)?.get("trust_level")?.as_str()
         });
-        // Not the worktree's, with which an agent could widen its own sandbox.
+        // The main checkout's settings are read and not the worktree's, with which an agent could
+        // widen its own sandbox.
         if trust == Some("trusted") {
             files.extend(read_file(&main.join(".codex/config.toml")));
         }
         let parse = |option: &str| {
             let (key, value) = option.split_once('=')?;
-            // Codex takes what is no TOML for a string.
+            // Codex treats a value that is not valid TOML as a string.
             let as_text = || format!("{key}={}", Value::from(value)).parse::<Table>();
             option.parse::<Table>().or_else(|_| as_text()).ok().map(Value::Table)
         };
@@ -76,7 +78,8 @@ impl Layers {
         self.all(key).last()
     }
 
-    /// Those that Codex would take from the user's files, and those of each option.
+    /// The writable roots that Codex would take from the user's files, and those of each
+    /// command-line option.
     fn writable_roots(&self) -> Vec<String> {
         let in_file = self.files.iter().rev().find_map(|(dir, it)| Some((dir, lookup(it, ROOTS)?)));
         let own = in_file.into_iter().flat_map(|(dir, roots)| {
@@ -112,7 +115,8 @@ impl Layers {
     }
 }
 
-/// Git's settings go into `git_file`, since a URL with a password has no place on a command line.
+/// The options that pass the session's variables to Codex's commands. Git's settings go into
+/// `git_file`, since a URL with a password must not appear on a command line.
 fn session_variables(layers: &Layers, env: &Env, git_file: &Path) -> Result<Vec<(String, String)>> {
     let mut own = Env::default();
     for (name, value) in

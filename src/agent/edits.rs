@@ -21,7 +21,7 @@ pub struct ToolCall<'a> {
 }
 
 impl ToolCall<'_> {
-    /// For the model, if the call would edit the main checkout.
+    /// The reason to give the model for refusing the call, if it would edit the main checkout.
     pub fn refusal(&self) -> Option<String> {
         let (main, worktree) = (folder(vars::MAIN)?, folder(vars::WORKTREE)?);
         let (path, inside) = self.edited().into_iter().find_map(|named| {
@@ -62,7 +62,7 @@ impl ToolCall<'_> {
         self.input["command"].as_str().filter(|_| self.name == "Bash")
     }
 
-    /// What an editing tool is given.
+    /// The paths that the call names, if it is to an editing tool.
     fn edited(&self) -> Vec<String> {
         let field = |name: &str| self.input[name].as_str();
         let applies_patch = |script: &&str| {
@@ -74,7 +74,7 @@ impl ToolCall<'_> {
             "Edit" | "MultiEdit" | "Write" => Vec::from_iter(field("file_path")),
             "NotebookEdit" => Vec::from_iter(field("notebook_path")),
             "apply_patch" => patched(field("command")),
-            // Codex also takes its tool as a command.
+            // Codex also accepts `apply_patch` as a shell command.
             _ => patched(self.script().filter(applies_patch)),
         };
         paths.into_iter().map(String::from).collect()

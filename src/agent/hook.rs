@@ -14,7 +14,7 @@ use crate::session::event::{Hook, HookEvent, InboxMessage};
 use crate::text;
 use crate::worktree::harness_edits;
 
-/// A tool's result may hold a whole image or document.
+/// The most bytes of input to a hook. A tool's result may hold a whole image or document.
 const LARGEST_PAYLOAD: u64 = 64 << 20;
 
 #[derive(Deserialize)]
@@ -59,7 +59,8 @@ impl Payload {
         }))
     }
 
-    /// Leaves word of what a tool has just written outside the worktree, as through a harness link.
+    /// Tells the daemon which files a tool has just written outside the worktree, as through a
+    /// harness link.
     pub fn report_writes(&self) -> Result<()> {
         let paths = self.tool_call("PostToolUse").map(|call| call.written_outside());
         match paths.filter(|paths| !paths.is_empty()).zip(std::env::var_os(vars::INBOX)) {

@@ -14,7 +14,8 @@ use crate::session::event::InboxMessage;
 const LARGEST_MESSAGE: u64 = 256 << 10;
 /// Texts are cut to this many characters, so that a message always fits.
 const LONGEST_TEXT: usize = 16_000;
-/// Less than the two minutes after which agents give up on a command.
+/// How long a report waits for space on a full disk: less than the two minutes after which agents
+/// give up on a command.
 const ROOM_PATIENCE: Duration = Duration::from_secs(90);
 
 /// Leaves a message for the session that this process runs in.

@@ -6,7 +6,8 @@ use std::path::Path;
 
 use crate::worktree::deps::layout::is_env_file;
 
-/// In characters. A longer mention is escaped unread, which keeps the search linear.
+/// The most characters of a mention that are examined. A longer one is always escaped, which keeps
+/// the search linear.
 const LONGEST_PATH: usize = 256;
 
 pub fn escaped(text: &str, worktree: &Path) -> String {

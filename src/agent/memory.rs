@@ -10,7 +10,7 @@ use crate::session::SessionName;
 use crate::session::texts::Role;
 use crate::{files, text};
 
-/// What one prompt carries.
+/// The most bytes of lessons in one prompt.
 const BUDGET: usize = 8 << 10;
 const LARGEST_FILE: u64 = 1 << 20;
 
@@ -18,14 +18,14 @@ fn folder(project: &Project, role: Role) -> PathBuf {
     project.main.join(".spinney/memory").join(role.word())
 }
 
-/// Can be repeated, and replaces no file.
+/// Saves a session's approved lessons. It can be repeated, and replaces no file.
 pub fn keep(project: &Project, session: &SessionName, role: Role, lessons: &str) -> Result<()> {
     let file =
         folder(project, role).join(format!("{session}-{:.6}.md", text::fingerprint(lessons)));
     if file.exists() { Ok(()) } else { files::write_durable(&file, format!("{lessons}\n")) }
 }
 
-/// The newest lines that fit a prompt, and a word on what is left out.
+/// The newest lessons that fit in a prompt, and a note if some were left out.
 pub fn recall(project: &Project, role: Role) -> String {
     let folder = folder(project, role);
     let dated = |entry: std::fs::DirEntry| {

@@ -100,7 +100,8 @@ impl Start<'_> {
         let takes_id =
             |words: &Vec<String>| words.iter().any(|word| word.contains("{conversation}"));
         let Agent { command, args, resume, .. } = self.profile;
-        // An agent that picks its own id and has not told it would be asked for one that it never saw.
+        // Some agents choose their own conversation id. Until one has reported it, the stored id is
+        // unknown to the agent and cannot be resumed.
         let lacks_id = !is_agents_own
             && !takes_id(command)
             && !takes_id(args)
@@ -197,7 +198,7 @@ fn as_argument(prompt: String, file: &Path) -> String {
     if prompt.len() > LONGEST_ARGUMENT || prompt.contains('\0') {
         prompt::pointer(file)
     } else if prompt.starts_with('-') {
-        // So that no program reads it as an option.
+        // The leading space keeps programs from reading the prompt as an option.
         format!(" {prompt}")
     } else {
         prompt

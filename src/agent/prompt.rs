@@ -54,7 +54,8 @@ pub fn first(
     profile: &Agent,
 ) -> Result<String> {
     let task = std::fs::read_to_string(project.task_file(spec.id))?;
-    // A template that is made for issues would drop a typed request.
+    // A template that is written for issues is not used for a typed request, which it would leave
+    // out.
     let fits = |template: &&String| spec.issue.is_some() || template.contains("{task}");
     let mut parts = match config.prompt.as_ref().filter(fits) {
         Some(template) => {
@@ -86,7 +87,8 @@ pub fn first(
     Ok(prompt)
 }
 
-/// A typed request is the developer's own word, and may start with one of the agent's commands.
+/// Marks an issue's text off from the instructions. A typed request is left as it is, since it is
+/// the developer's own and may start with one of the agent's commands.
 fn marked_off(task: &str, spec: &Spec) -> String {
     if spec.issue.is_none() {
         return task.trim().into();
@@ -139,7 +141,7 @@ fn lessons(project: &Project) -> String {
     introduced("Lessons from earlier sessions:\n", memory::recall(project, Role::Engineer).trim())
 }
 
-/// Nothing if there is no `body`.
+/// `body` after its introduction, or nothing if `body` is empty.
 fn introduced(introduction: &str, body: &str) -> String {
     if body.is_empty() { String::new() } else { format!("{introduction}{body}") }
 }

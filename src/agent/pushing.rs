@@ -8,7 +8,8 @@ use anyhow::Result;
 use crate::git::Git;
 use crate::process::Env;
 
-/// Git takes this for a path, and shows it when it finds no repository there.
+/// The push URL that agents get. Git takes it for a path, and prints it in its error when it finds
+/// no repository there.
 const NOWHERE: &str = "/spinney: agents cannot push, the developer publishes/";
 
 pub fn forbid(worktree: &Path, env: &mut Env) -> Result<()> {
@@ -23,7 +24,8 @@ pub fn forbid(worktree: &Path, env: &mut Env) -> Result<()> {
     // `pushInsteadOf` does not apply to a `pushurl`.
     for (key, url) in for_pushing {
         settings.push(if for_both.iter().any(|(_, fetched)| fetched.starts_with(url)) {
-            // Rewriting it would stop fetches. An empty value clears it, since git 2.46.
+            // A fetch URL starts with this push URL, so rewriting it would stop fetches. An empty
+            // value clears it, since git 2.46.
             (key.to_owned(), String::new())
         } else {
             rewrite("insteadOf", url)

@@ -1,4 +1,4 @@
-//! Claude Code's `--settings`, of which it takes only the last.
+//! Merges Claude Code's `--settings` options, since it reads only the last one.
 
 use std::path::{Path, PathBuf};
 
@@ -18,7 +18,7 @@ pub fn name_users_own(words: &mut Vec<String>, profile: &Agent, env: &Env) {
     let usual = || Some(Path::new(env.get("HOME")?).join(".claude"));
     let folder = env.get("CLAUDE_CONFIG_DIR").map(PathBuf::from).or_else(usual);
     let file = folder.map(|folder| folder.join("settings.json"));
-    // A missing file is an error, and a wrapper may run it where this one is not.
+    // Claude Code fails on a missing file, and a wrapper may run it where this file does not exist.
     let file =
         file.filter(|file| file.is_absolute() && file.is_file() && profile.program.is_none());
     words.splice(at..=at, file.map(|file| format!("--settings={}", file.display())));
@@ -58,7 +58,7 @@ fn read(source: &str, dirs: &[&Path]) -> Result<Map<String, Value>> {
     serde_json::from_str(&text).with_context(|| format!("{source} is no JSON object"))
 }
 
-/// As Claude Code combines its own files: lists add up.
+/// Merges `over` into `under` as Claude Code combines its own files: lists are concatenated.
 fn lay_over(under: &mut Value, over: Value) {
     match (under, over) {
         (Value::Array(under), Value::Array(over)) => under.extend(over),

@@ -7,7 +7,7 @@ use toml::{Table, Value};
 
 use super::gate::{FORMS, GateKind};
 
-/// An agent's settings that only say how to read it. All others shape what is run.
+/// The settings of an agent that only say how to read its status. All others affect what is run.
 const PASSIVE: [&str; 5] = ["screen", "quiet", "retry_after", "enter_delay", "reports_status"];
 
 /// Lines that start with `+` or `-`, each setting under its full name.
@@ -84,7 +84,7 @@ fn runs(keys: &[&str]) -> bool {
 fn describe(sign: char, keys: &[&str], value: &Value) -> Vec<String> {
     let name: Vec<_> = keys.iter().map(|key| toml_edit::Key::new(*key).to_string()).collect();
     let value = match value {
-        // As the shell gets it, without TOML's escapes.
+        // A string is shown as the shell gets it, without TOML's escapes.
         Value::String(text) if !text.is_empty() => text.clone(),
         other => other.to_string(),
     };
@@ -99,13 +99,14 @@ fn gates(table: &Table) -> impl Iterator<Item = (&str, &Value)> {
     gates.map(|gate| (gate.get("name").and_then(Value::as_str).unwrap_or_default(), gate))
 }
 
-/// Of the gates that `other` has too.
+/// The order of the gates in `table`, counting only those that `other` has too.
 fn gate_order(table: &Table, other: &Table) -> String {
     let shared = gates(table).filter(|(name, _)| gates(other).any(|it| it.0 == *name));
     shared.map(|(name, _)| name).collect::<Vec<_>>().join(", ")
 }
 
-/// Gates go by name, so that adding one changes no other.
+/// Flattens the settings. Gates are keyed by name, so that adding one shows no change in the
+/// others.
 fn settings(table: &Table) -> Settings {
     let mut settings = Settings::new();
     for (key, value) in table.iter().filter(|(key, _)| *key != "gates") {

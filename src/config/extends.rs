@@ -7,7 +7,8 @@ use crate::text;
 
 const LONGEST_CHAIN: usize = 32;
 
-/// A profile that extends its own name builds on the built-in one that it replaces.
+/// Resolves `extends` in every profile. One that extends its own name builds on the built-in
+/// profile of that name.
 pub fn resolve(agents: &Table, built_in: &Table) -> Result<Table, Fault> {
     let resolved = |name: &String| Ok((name.clone(), profile(name, agents, built_in, 0)?.into()));
     agents.keys().map(resolved).collect()

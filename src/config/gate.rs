@@ -113,7 +113,7 @@ pub enum GateKind {
     Reviewer,
 }
 
-/// How a kind of gate is written. Checking a config, trusting it and the prompt all go by this.
+/// The keys that make up one kind of gate. Validation, `trust` and the prompt all read this.
 pub(super) struct Form {
     pub kind: GateKind,
     /// The key that makes a gate one of this kind.
@@ -121,7 +121,7 @@ pub(super) struct Form {
     pub value: fn(&Gate) -> Option<&str>,
     /// The keys that no other kind takes.
     pub own_keys: &'static [(&'static str, IsSet)],
-    /// [`Gate::demand`], given the value.
+    /// Describes what it takes to pass, given the gate and the value of `key`.
     demand: fn(&Gate, &str) -> String,
 }
 
@@ -167,7 +167,8 @@ pub(super) const FORMS: &[Form] = &[
 ];
 
 impl Gate {
-    /// Each with its value. A valid gate has one, and the built-in gate none.
+    /// The kinds whose key this gate sets, each with the key's value. A valid gate has one, and the
+    /// built-in gate none.
     pub(super) fn forms(&self) -> impl Iterator<Item = (&'static Form, &str)> {
         FORMS.iter().filter_map(|form| Some((form, (form.value)(self)?)))
     }

@@ -4,8 +4,8 @@ use std::path::Path;
 
 use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
 
-/// As in gitignore: one without a slash matches at any depth, a folder stands for all
-/// that is in it, and `*` stops at a slash.
+/// Compiles patterns much as gitignore does: one without a slash matches at any depth, a folder
+/// stands for all that is in it, and `*` stops at a slash.
 pub fn globs(patterns: &[impl AsRef<str>]) -> Result<GlobSet, globset::Error> {
     let mut set = GlobSetBuilder::new();
     for pattern in patterns {
@@ -36,7 +36,8 @@ pub fn trigger(paths: &[String]) -> Result<impl Fn(&Path) -> bool, globset::Erro
     Ok(move |path: &Path| wanted.is_match(path) || paths.iter().any(|it| leads_through(it, path)))
 }
 
-/// A submodule or a link changes as one path, whatever is behind it.
+/// Whether `pattern` names something below `path`. Git reports a changed submodule or link as one
+/// path, whatever is behind it.
 fn leads_through(pattern: &str, path: &Path) -> bool {
     pattern.trim_end_matches('/').contains('/') && Path::new(from_root(pattern)).starts_with(path)
 }
@@ -45,7 +46,7 @@ fn from_root(pattern: &str) -> &str {
     pattern.trim_start_matches("./").trim_start_matches('/')
 }
 
-/// CI services read `src/**.ts` as `src/**/*.ts`.
+/// Turns `**.ts` into `**/*.ts`, which is how CI services read it.
 fn any_depth(part: &str) -> String {
     match part.strip_prefix("**") {
         Some(rest) if !rest.is_empty() && !rest.starts_with([',', '}']) => format!("**/*{rest}"),

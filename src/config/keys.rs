@@ -29,7 +29,7 @@ impl Keys {
     }
 }
 
-/// What `judge` makes of the user's keys. Its complaint gets the file and the line.
+/// Passes the user's `[keys]` tables to `judge`, and adds the file and the line to its error.
 pub fn user_keys<T>(judge: impl FnOnce(&KeyTables) -> Result<T, Fault>) -> Result<T> {
     let source = Source::read(&user_file()?)?;
     let config: Config = source.table.clone().try_into()?;

@@ -62,8 +62,8 @@ pub fn of_user() -> Result<Config> {
     combine(&Source::parse(FILE_NAME.as_ref(), String::new())?)
 }
 
-/// By the user's file, or else by what the terminal can show. Faults in the file are reported by
-/// whatever needs the rest of it.
+/// Whether to draw in ASCII: the user's setting, or else what the terminal can show. Errors in the
+/// file are ignored here, and reported where the whole config is loaded.
 pub fn wants_ascii() -> bool {
     let configured = || {
         let text = read_file(&user_file().ok()?).ok()?;
@@ -72,7 +72,8 @@ pub fn wants_ascii() -> bool {
     configured().unwrap_or_else(crate::glyph::lacks_unicode)
 }
 
-/// [`in_force`] for a command that must start fast: the profiles are most of the work.
+/// [`in_force`] without the agents' profiles, which take most of the time, for commands that must
+/// start fast.
 pub fn without_agents(project: &Project) -> Result<Config> {
     let (user, repository) = (Source::read(&user_file()?)?, Source::read(&trusted_file(project))?);
     let mut table = user.table.clone();
@@ -80,7 +81,8 @@ pub fn without_agents(project: &Project) -> Result<Config> {
     table.retain(|key, _| key != "agent" && key != "agents");
     match table.try_into() {
         Ok(config) if validate::validate(&config).is_ok() => Ok(config),
-        // The fault may only be a missing agent. If not, this names its line.
+        // The error may only be that an agent was left out. A full load either succeeds or names
+        // the line.
         _ => layer(&user, &repository),
     }
 }
@@ -108,7 +110,7 @@ impl Untrusted {
         Changes::between(&self.trusted.table, &self.current.table)
     }
 
-    /// Stands for exactly the text that [`Self::describe`] describes.
+    /// A hash of exactly the text that [`Self::describe`] describes.
     pub fn fingerprint(&self) -> String {
         crate::text::fingerprint(&self.current.text)
     }

@@ -34,7 +34,8 @@ impl TryFrom<String> for PostgresUrl {
     }
 }
 
-/// Where `text` has a password, as in `://user:password@` and `password=…`. In doubt, too much.
+/// The ranges of `text` that hold a password, as in `://user:password@` and `password=…`. In doubt,
+/// a range covers too much.
 fn passwords(text: &str) -> impl Iterator<Item = Range<usize>> {
     let in_address = || {
         let (user, end) = (text.find("://")? + 3, text.rfind('@')?);

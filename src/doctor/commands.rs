@@ -1,5 +1,5 @@
-//! Reads the gates' commands, without running them, for missing programs and for containers,
-//! and their `paths` for slips.
+//! Reads the gates' commands, without running them, for missing programs and for containers, and
+//! their `paths` for typos.
 
 use anyhow::Result;
 
@@ -12,7 +12,7 @@ use crate::shell;
 use crate::worktree::tracked::Tracked;
 use crate::{files, setup, text, worktree};
 
-/// What the shell does by itself, and what every session has.
+/// The shell's built-ins and keywords, and `spinney`, which every session has on its `PATH`.
 const ALWAYS_THERE: &str = ". : [ [[ } alias break cd continue done echo esac eval exit export \
     false fi for getopts hash kill local printf pwd read readonly return set shift source spinney \
     test trap true type ulimit umask unset wait";
@@ -48,7 +48,8 @@ pub fn gates(patient: &Patient) -> Result<Vec<Finding>> {
     Ok(if problems.is_empty() { vec![fine] } else { problems })
 }
 
-/// A slip in a pattern skips its gate in every session.
+/// Warns of each pattern in `paths` that matches no tracked file, since a typo skips the gate in
+/// every session.
 pub fn paths(patient: &Patient) -> Result<Vec<Finding>> {
     let Some((project, config)) = patient.configured() else { return Ok(Vec::new()) };
     if config.gates.iter().all(|gate| gate.paths.is_empty()) || project.main == project.git_dir {
@@ -69,7 +70,8 @@ pub fn paths(patient: &Patient) -> Result<Vec<Finding>> {
     Ok(findings)
 }
 
-/// It reads no further than it can be sure what a name means.
+/// Finds the first program in the gate's command that is missing. Names that the script may have
+/// defined, or whose place it may have changed, are not checked.
 fn missing_program(patient: &Patient, config: &Config, gate: &Gate) -> Option<Finding> {
     let script = gate.run.as_deref().filter(|script| !script.contains("()"))?;
     let calls = shell::calls(script);

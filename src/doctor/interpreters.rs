@@ -9,7 +9,7 @@ use anyhow::Result;
 use super::{About, Finding, Patient};
 use crate::worktree;
 
-/// Holds two lines with the longest path.
+/// How much of a script is read: enough for two lines that hold the longest possible path.
 const HEAD_BYTES: u64 = 8 << 10;
 
 pub fn virtualenvs(patient: &Patient) -> Result<Vec<Finding>> {

@@ -26,7 +26,7 @@ pub fn copy_on_write(patient: &Patient) -> Result<Vec<Finding>> {
     let Some((project, config)) = patient.configured() else { return Ok(Vec::new()) };
     let (about, root) = (About("copy-on-write"), worktree::root(project, &config.worktree));
     let nearest = root.ancestors().find(|dir| dir.exists()).context("there is no root folder")?;
-    // The trial must not show in the checkout.
+    // The trial clone writes files, which must not appear in the user's checkout.
     let is_in_checkout = nearest != root && nearest.starts_with(&project.main);
     let place = if is_in_checkout { &project.git_dir } else { nearest };
     let trial = match tempfile::Builder::new().prefix(".spinney-doctor").tempdir_in(place) {

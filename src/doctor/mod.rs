@@ -19,7 +19,7 @@ use crate::process::Env;
 use crate::project::Project;
 use crate::text;
 
-/// For all checks, which run side by side.
+/// The time-out for all checks together. They run in parallel.
 const PATIENCE: Duration = Duration::from_secs(30);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -71,7 +71,7 @@ impl Finding {
         self.failing_only_if(!is_unneeded)
     }
 
-    /// Makes a warning of a failure that stops nothing.
+    /// Turns a failure into a warning unless it `stops_work`.
     fn failing_only_if(self, stops_work: bool) -> Self {
         match self.status {
             Status::Failure if !stops_work => Self { status: Status::Warning, ..self },

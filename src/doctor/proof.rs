@@ -130,7 +130,7 @@ fn subject(gate: &Gate) -> String {
 
 fn red_untouched(gate: &Gate, failure: &Failure) -> Finding {
     let subject = subject(gate);
-    // Such a gate often exists because old files would not pass.
+    // A gate that takes only changed files often does so because the old files would not pass.
     if gate.takes_files() {
         return About(&subject).warning(
             format!(

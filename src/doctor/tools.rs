@@ -41,7 +41,8 @@ pub fn git(Patient { dir, env, .. }: &Patient) -> Result<Vec<Finding>> {
     Ok(vec![about.ok(version), identity])
 }
 
-/// Those that are installed, and those that are needed and are not.
+/// Checks each agent that is installed, and reports those that the config needs and that are
+/// missing.
 pub fn agents(patient: &Patient) -> Result<Vec<Finding>> {
     let Patient { dir, env, config: Some(config), .. } = patient else { return Ok(Vec::new()) };
     let Ok(default) = agent::default_name(config, env, dir) else {
@@ -94,7 +95,7 @@ fn version_of(program: &Path, env: &Env) -> Result<String> {
     Ok(said)
 }
 
-/// Only where issues or pull requests are on GitHub.
+/// Checks that `gh` reaches the repository, if issues or pull requests are on GitHub.
 pub fn gh(patient: &Patient) -> Result<Vec<Finding>> {
     let Some((project, config)) = patient.configured() else { return Ok(Vec::new()) };
     let (about, env) = (About("gh"), &patient.env);

@@ -20,7 +20,7 @@ const TICK: Duration = Duration::from_millis(20);
 const SHORTEST_PAUSE: Duration = Duration::from_micros(20);
 const SMALLEST_READ: usize = 16 << 10;
 
-/// When a program is not left to finish.
+/// The limits at which a running program is stopped.
 #[derive(Clone, Copy, Default)]
 pub struct Bounds<'a> {
     pub timeout: Option<Duration>,
@@ -68,8 +68,8 @@ fn collect(child: &mut Child, input: &[u8], clock: &mut Clock) -> io::Result<Res
     Ok(wait(child, clock)?.map(|status| Output { status, stdout, stderr }))
 }
 
-/// There is no portable way to wait for a child with a time-out. One that has closed its pipes is
-/// about to exit, so the pauses start short.
+/// Polls until the child exits, since there is no portable way to wait with a time-out. One that
+/// has closed its pipes is about to exit, so the pauses start short.
 fn wait(child: &mut Child, clock: &mut Clock) -> io::Result<Result<ExitStatus, Stop>> {
     if !clock.bounds.can_stop() {
         return child.wait().map(Ok);

@@ -1,4 +1,4 @@
-//! A log that grows as output comes, and gives up its middle when it grows too long.
+//! A log that is written as output comes, and whose middle is cut out when it grows too long.
 
 use std::fs::File;
 use std::io::{self, Read, Write};

@@ -31,7 +31,7 @@ pub use watch::{Stop, Watch};
 #[derive(Clone, Copy)]
 pub struct Limits {
     pub time: Duration,
-    /// For each of stdout and stderr.
+    /// The most bytes of stdout, and of stderr.
     pub bytes: u64,
 }
 

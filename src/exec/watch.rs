@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use crate::process::Cancel;
 use crate::text;
 
-/// Why a program was not left to finish.
+/// Why a program was stopped before it finished.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Stop {
     TimedOut(Duration),
@@ -15,7 +15,7 @@ pub enum Stop {
     TooMuchOutput(u64),
 }
 
-/// What follows the program's name in a sentence.
+/// Describes the reason in words that follow the program's name in a sentence.
 impl fmt::Display for Stop {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match *self {

@@ -14,7 +14,7 @@ use crate::files;
 const MOST_FILES: usize = 100;
 const MOST_BYTES: u64 = 50 << 20;
 
-/// Differs once a file has been written.
+/// File metadata that changes whenever the file is written.
 #[derive(PartialEq)]
 pub struct Stamp {
     size: u64,

@@ -30,7 +30,8 @@ pub fn is_comment(line: &str) -> bool {
     ["//", "/*", "* ", "#"].iter().any(|start| line.starts_with(start)) && !line.starts_with("#[")
 }
 
-/// How many assertions of `old` have given way to others. To move or reformat one is no change.
+/// How many assertions of `old` were replaced by others in `new`. Moving or reformatting one does
+/// not count.
 pub fn changed(old: &str, new: &str) -> usize {
     if !ASSERTION.is_match(old) {
         return 0;
@@ -43,7 +44,8 @@ pub fn changed(old: &str, new: &str) -> usize {
     total(1).min(total(-1))
 }
 
-/// Each with all of its lines, since the expected value is often on a later one.
+/// The assertions in `text`, each with all of its lines, since the expected value is often on a
+/// later one.
 fn assertions(text: &str) -> Vec<String> {
     let lines: Vec<_> = text.lines().map(str::trim).filter(|line| !is_comment(line)).collect();
     let (mut found, mut next) = (Vec::new(), 0);
@@ -53,7 +55,7 @@ fn assertions(text: &str) -> Vec<String> {
             continue;
         }
         let mut assertion = Code::default();
-        // In Go, what is asserted is the condition above the report.
+        // In Go, the assertion is the `if` on the line above `t.Fatal` or `t.Error`.
         if line.starts_with("t.") && next > 0 && lines[next - 1].starts_with("if ") {
             assertion.push(lines[next - 1].trim_end_matches('{'));
         }

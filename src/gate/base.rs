@@ -28,7 +28,8 @@ impl BaseAnswer {
         fs::read_to_string(self.dir.join("fails")).ok()?.parse().ok()
     }
 
-    /// For when the failure may have been the machine's, such as a database that was down.
+    /// Deletes the result, for when the failure may have been the machine's, such as a database
+    /// that was down.
     pub fn forget(&self) -> Result<()> {
         Ok(files::unless_missing(fs::remove_file(self.dir.join("fails"))).map(drop)?)
     }
@@ -48,7 +49,7 @@ impl BaseAnswer {
         self.dir.join("run")
     }
 
-    /// Waits until no other session is finding the answer. `None` if it was cancelled.
+    /// Waits until no other session is running the gate on this base. `None` if it was cancelled.
     pub fn take_turn(&self, cancel: &Cancel) -> Result<Option<File>> {
         files::create_private_dir(&self.dir)?;
         wait_for_lock(&self.dir.join("lock"), cancel)

@@ -29,7 +29,8 @@ pub struct NotSetUp {
 }
 
 impl NotSetUp {
-    /// A gate's result, if the tree may be to blame, as for a manifest that its lockfile does not match.
+    /// The failure as a gate's result, if the tree may be to blame, as when a manifest does not
+    /// match its lockfile.
     pub fn as_failure(&self, dir: &Path) -> Result<Option<GateRun>> {
         let is_trees =
             |it: &&StepFailed| it.name == "setup" && matches!(it.ending, Ending::Code(1..=125));
@@ -44,14 +45,15 @@ impl NotSetUp {
     }
 }
 
-/// Dropping it runs `on_remove` and cleans the checkout, which can take a while.
+/// Runs gates on one snapshot. Dropping it runs `on_remove` and cleans the checkout, which can take
+/// a while.
 pub struct Check {
     pub(super) workspace: Workspace,
     pub(super) snapshot: Snapshot,
     pub(super) owner: Option<Owner>,
-    /// Made for the first gate that is not skipped.
+    /// The clean checkout, which is made for the first gate that is not skipped.
     open: Option<Open>,
-    /// Why that failed, so that it is not tried for every gate.
+    /// Why the checkout could not be made, so that it is not tried again for every gate.
     failure: Option<NotSetUp>,
 }
 
@@ -88,12 +90,13 @@ impl Check {
         let Some(paths) = self.matching_paths(gate)? else {
             return Ok(Some(GateRun::of(Verdict::Skipped)));
         };
-        // A second try must not find what the first one left.
+        // A gate that runs again gets a fresh checkout, without the files of its first run.
         self.open.take_if(|open| open.ran.contains(&gate.name));
         let has_missed = !self.earlier_gates_missed(gate)?.is_empty();
         let Some(mut run) = self.run_on(gate, &paths, dir, task)? else { return Ok(None) };
         if may_lack_earlier_output(&run) && has_missed {
-            // Their results were known from another use, but this gate may need what they build.
+            // The earlier gates were not run here because their results were known, but this gate
+            // may need what they build. So start again and run them first.
             self.open = None;
             self.run_earlier_gates(gate, dir, task)?;
             let Some(again) = self.run_on(gate, &paths, dir, task)? else { return Ok(None) };
@@ -133,7 +136,7 @@ impl Check {
         }
         if let Some(log) = run.log.as_ref().filter(|it| it.metadata().is_ok_and(|it| it.len() == 0))
         {
-            // An empty page looks like a log that was lost.
+            // An empty log would look like one that was lost.
             fs::write(log, "(no output)\n")?;
         }
         if let Some(session) = session {
@@ -199,12 +202,13 @@ impl Check {
         Ok(missed)
     }
 
-    /// Tells what the session's worktree has that the gate did not see.
+    /// Adds to `run` the files that the session's worktree has and that the gate did not see.
     fn compare_with_session(&mut self, run: &mut GateRun, task: Task) -> Result<()> {
         let Some(session) = self.owner.as_ref().map(|it| it.worktree.clone()) else {
             return Ok(());
         };
-        // The verdict stands without this, as when the worktree has just been deleted.
+        // Errors are ignored, since the verdict does not depend on this. The worktree may have just
+        // been deleted.
         let names = |paths: Result<Vec<PathBuf>>| -> Vec<String> {
             paths
                 .unwrap_or_default()
@@ -243,11 +247,12 @@ pub(super) fn matching_paths(
 }
 
 fn may_lack_earlier_output(run: &GateRun) -> bool {
-    // A program that an earlier gate builds is one that cannot be started.
+    // Any failure but a time-out counts, since a missing build output can look like a missing
+    // program.
     matches!(&run.verdict, Verdict::Failed(failure) if failure.cause != Cause::Timeout)
 }
 
-/// What passed is then not the tree that would land.
+/// Fails a gate that rewrote tracked files, since what passed is then not the tree that would land.
 fn fail_for_rewriting(
     run: &mut GateRun,
     paths: &[PathBuf],
@@ -277,7 +282,8 @@ fn fail_for_rewriting(
     Ok(())
 }
 
-/// Makes the output name the session's files, so that its agent edits those.
+/// Replaces the checkout's path with the session's in the output, so that the agent edits its own
+/// files.
 fn point_at(run: &mut GateRun, checkout: &Path, session: &Path) -> Result<()> {
     let [from, to] = [checkout, session].map(|it| it.to_string_lossy());
     if let Verdict::Failed(Failure { excerpt, detail, .. }) = &mut run.verdict {

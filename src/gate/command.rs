@@ -116,7 +116,7 @@ fn run_once(run: &Run, input: &Input, dir: &Path) -> Result<Option<GateRun>> {
     Ok(Some(GateRun { duration, tests: judged.tests, ..outcome }))
 }
 
-/// `None` if it was cancelled.
+/// The cause and the description of a server that did not come up. `None` if it was cancelled.
 fn server_fault(why: NotUp, gate: &Gate) -> Option<(Cause, String)> {
     match why {
         NotUp::Ended(Ending::Cancelled) => None,

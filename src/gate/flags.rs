@@ -43,7 +43,7 @@ static RUNNER_CONFIGS: LazyLock<GlobSet> = LazyLock::new(|| {
     )
 });
 
-/// Rust keeps tests beside the code.
+/// The files that may hold tests. Any Rust file may, since Rust keeps tests beside the code.
 static TEST_FILES: LazyLock<GlobSet> = LazyLock::new(|| {
     globs(
         "test tests spec e2e __tests__ *.Tests *.{test,spec,cy}.* *_{test,spec}.* test_*.* tests.py
@@ -51,7 +51,7 @@ static TEST_FILES: LazyLock<GlobSet> = LazyLock::new(|| {
     )
 });
 
-/// Endings by which a runner finds a file.
+/// The patterns of file names by which test runners find tests.
 static TEST_NAMES: LazyLock<GlobSet> = LazyLock::new(|| {
     globs("*.{test,spec}.{js,jsx,mjs,cjs,ts,tsx,mts} *_test.{go,py} test_*.py *_spec.rb *Test.php")
 });
@@ -79,7 +79,7 @@ static SKIP: LazyLock<Regex> = LazyLock::new(|| {
 
 pub(super) struct Flagger<'a> {
     protected: GlobSet,
-    /// What may be a file that a gate runs, with the gate's name.
+    /// The files that gates' commands seem to name, each with its gate's name.
     scripts: HashMap<PathBuf, &'a str>,
 }
 
@@ -139,7 +139,8 @@ fn new_secrets(edit: &Edit) -> Option<String> {
     is_new.then(|| "new file that may hold secrets".into())
 }
 
-/// Such a link may work in the worktree and dangle in every other checkout.
+/// Flags a symbolic link that leads out of the tree. It may work in the worktree and dangle in
+/// every other checkout.
 fn outward_link(edit: &Edit) -> Option<String> {
     let folder = edit.to.filter(|_| edit.is_link)?.parent()?;
     let target = Path::new(edit.new.strip_suffix('\n').unwrap_or(edit.new));
@@ -154,7 +155,8 @@ fn outward_link(edit: &Edit) -> Option<String> {
     (!stays_inside).then(|| format!("link {place} ({})", target.display()))
 }
 
-/// A new script matters only if it runs before or after an old one.
+/// The manifest's scripts that have changed. A new one counts only if it runs before or after an
+/// old one.
 fn changed_scripts<'a>(old: &'a Value, new: &'a Value) -> Vec<&'a String> {
     let names = |scripts: &'a Value| scripts.as_object().into_iter().flat_map(|it| it.keys());
     let is_hook = |name: &&String| {

@@ -6,15 +6,16 @@ use std::path::{Path, PathBuf};
 
 use crate::config::Gate;
 
-/// Tools such as npm pass their arguments on as one, which Linux limits to 128 KiB.
+/// The most bytes of file names in one run. Tools such as npm pass their arguments on as one, which
+/// Linux limits to 128 KiB.
 const LONGEST_LINE: usize = 100_000;
-/// An argument's end, and the pointer to it.
+/// The bytes that each argument takes besides its text: a NUL and a pointer.
 const OVERHEAD: usize = 9;
 
 pub struct Input {
     pub variables: BTreeMap<String, String>,
     pub files: Vec<OsString>,
-    /// Which of how many, counted from 1.
+    /// This batch's number, counted from 1, and the number of batches.
     batch: (usize, usize),
 }
 
@@ -28,7 +29,8 @@ impl Input {
     }
 }
 
-/// There is always at least one.
+/// One input for each combination of the matrix and each batch of files. There is always at least
+/// one.
 pub fn of(gate: &Gate, worktree: &Path, changed: &[PathBuf]) -> Vec<Input> {
     let existing = changed.iter().filter(|path| worktree.join(path).symlink_metadata().is_ok());
     let batches = batches(existing.map(|path| argument(path)));
@@ -43,7 +45,8 @@ pub fn of(gate: &Gate, worktree: &Path, changed: &[PathBuf]) -> Vec<Input> {
     inputs
 }
 
-/// Tools read `-x` and `+x` as options, and `@x` as a file of them.
+/// `path` as an argument, with `./` in front of a name that tools would read as an option (`-x`,
+/// `+x`) or as a file of options (`@x`).
 fn argument(path: &Path) -> OsString {
     match path.as_os_str().as_encoded_bytes().first() {
         Some(b'-' | b'+' | b'@') => Path::new(".").join(path).into(),

@@ -25,7 +25,8 @@ pub fn inspect(
         if gate.kind() == GateKind::Scan && names.contains(&gate.name) {
             match Scan::of(gate, worktree, snapshot) {
                 Ok(scan) => scans.push((&gate.name, scan)),
-                // One pattern that is too large to compile must not take the flags with it.
+                // A pattern that is too large to compile fails its own scan. The flags are still
+                // worked out.
                 Err(why) => {
                     let run = GateRun::could_not_run(&format!("{why:#}"));
                     inspection.runs.insert(gate.name.clone(), run);

@@ -60,7 +60,7 @@ fn definition(gate: &Gate, config: &Config) -> String {
     serde_json::json!([gate, config.env, review, checkout]).to_string()
 }
 
-/// Stands for everything in the config that can change an inspection's flags.
+/// A hash of everything in the config that can change an inspection's flags.
 pub fn inspection_rules(config: &Config) -> String {
     text::fingerprint(serde_json::json!([config.landing.protected, config.gates]).to_string())
 }
@@ -78,7 +78,7 @@ pub struct Run<'a> {
     pub report: &'a (dyn Fn(Progress) + Sync),
 }
 
-/// Each gives `None` if it was cancelled.
+/// Each of these methods returns `None` if the run was cancelled.
 impl Run<'_> {
     pub fn review(&self) -> Result<Option<GateRun>> {
         if check::matching_paths(self.gate, self.worktree, self.snapshot)?.is_none() {

@@ -27,7 +27,7 @@ pub enum Proof {
     RedWithoutCounts,
     /// It runs no tests, and stays green.
     NoTests,
-    /// Its tests pass all the same.
+    /// Its tests pass although the code is broken, so they must be running other code.
     Blind,
     NoSources,
     /// It failed for a reason other than the code.
@@ -69,7 +69,7 @@ pub fn prove(
 }
 
 impl Candidate<'_> {
-    /// `None` if it takes the next kind of damage to tell.
+    /// What the run on broken code proves. `None` if the next kind of mutation is needed to tell.
     fn judge(&self, after: Result<GateRun>, damage: Damage) -> Option<Proof> {
         let is_last = damage == Damage::Emptied;
         let after = match after {
@@ -101,8 +101,8 @@ impl Candidate<'_> {
     }
 }
 
-/// For a gate that passed without isolation: proves it, unless that has been done, and makes `run`
-/// say what came of that.
+/// Proves a gate that passed without isolation, unless it was proven before, and records the
+/// outcome in `run`.
 pub(super) fn require(
     check: &mut Check,
     gate: &Gate,
@@ -117,7 +117,7 @@ pub(super) fn require(
         return Ok(());
     }
     let candidate = Candidate { gate, files, before: run.clone() };
-    // The list goes on showing the gate's own log.
+    // The proof's progress is filtered, so that the UI goes on showing the gate's own log.
     let report = |progress| {
         if let Progress::Doing(_) = progress {
             (task.report)(progress)
@@ -129,7 +129,7 @@ pub(super) fn require(
     };
     match proofs.map(|mut it| it.pop()) {
         Ok(Some((Proof::Red | Proof::RedWithoutCounts, _))) => files::write_atomic(&mark, "")?,
-        // The few tests that it was given may well load no source.
+        // A gate that takes files was given only a few tests, which may load no source at all.
         Ok(Some((Proof::Blind, done))) if gate.takes_files() => {
             run.caveats.push(unproven(&format!("it passes with {done}")))
         }

@@ -16,7 +16,7 @@ use crate::worktree::tracked::Tracked;
 
 /// A syntax error in every language, PHP included.
 const SYNTAX_ERROR: &str = "<?php )( broken on purpose by spinney\n";
-/// How many files a gate gets that takes the changed ones.
+/// The most files that are passed to a gate in place of a session's changed files.
 const SAMPLE: usize = 50;
 const LANGUAGES: &str = "c cc cjs clj cpp cs cts cxx dart erl ex fs go h hpp hs java jl js jsx kt \
     lua m mjs ml mts php pl pm py r rb rs scala swift ts tsx zig";

@@ -15,7 +15,8 @@ use crate::text;
 use crate::worktree::secrets::{self, Secret};
 use crate::worktree::{Edit, Lines, MAX_EDIT_BYTES, Worktree};
 
-/// Git puts a label after these two. A bare row of any sign may be a heading's underline.
+/// Matches the opening and closing markers, after which git puts a label. A bare row of signs may
+/// be a heading's underline.
 const CONFLICT_MARKER: &str = r"^(<{7,}|>{7,}) +\S";
 const PRIVATE_KEY: &str =
     r"-----BEGIN [A-Z0-9 ]*PRIVATE KEY( BLOCK)?-----|PuTTY-User-Key-File-[0-9]+: ";
@@ -24,19 +25,21 @@ const FINDINGS_FOR_THE_AGENT: usize = 20;
 
 pub(super) struct Scan {
     rules: Vec<Rule>,
-    /// Empty for every path.
+    /// The paths to scan. An empty set means every path.
     paths: GlobSet,
     allowed: GlobSet,
 }
 
 struct Rule {
     pattern: Regex,
-    /// Whether a match in a line is also one in a run of lines, which is far quicker to search.
+    /// Whether the pattern can be searched for in many lines at once, which is far quicker than
+    /// line by line.
     searches_runs: bool,
     /// Completes "the gate found …".
     subject: &'static str,
     message: String,
-    /// Asked only after a match, since it may search all the files of the base.
+    /// Whether the rule does not apply. It is evaluated only after a match, since it may search all
+    /// the files of the base.
     is_waived: LazyLock<bool, Box<dyn FnOnce() -> bool + Send>>,
 }
 

@@ -15,7 +15,8 @@ use crate::session::view::Cause;
 const TRY_AGAIN: i32 = crate::lock::EXIT_NOT_LOCKED as i32;
 
 impl Run<'_> {
-    /// How it ended, and how long it ran without the time that it waited.
+    /// Runs `script`. Returns how it ended, and how long it ran without the time that it waited for
+    /// locks.
     pub(super) fn watch(&self, script: &Script) -> Result<(Ending, Duration)> {
         let (project, mut clock) = (&self.worktree.project, Stopwatch::default());
         let ending = script::run(project, self.config, script, self.cancel, |progress| {
@@ -35,7 +36,7 @@ impl Run<'_> {
     }
 }
 
-/// Whose fault it is that a command ended so, and words for how it did.
+/// The cause of a command's failure, and a description that completes the sentence "the gate …".
 pub fn meaning(ending: Ending, gate: &Gate) -> (Cause, String) {
     match ending {
         Ending::Code(TRY_AGAIN) => {

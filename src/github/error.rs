@@ -26,12 +26,12 @@ pub enum GithubError {
 }
 
 impl GithubError {
-    /// Whether the same request can succeed later.
+    /// Whether the error is temporary, so that the same request can succeed later.
     pub fn is_passing(&self) -> bool {
         !matches!(self, Self::Refused(_) | Self::TooLarge(_))
     }
 
-    /// Of a rate limit.
+    /// How long until a rate limit ends. `None` for any other error.
     pub fn time_left(&self) -> Option<Duration> {
         let Self::RateLimited { until } = self else { return None };
         Some(until.duration_since(Timestamp::now()).try_into().unwrap_or_default())

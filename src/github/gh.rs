@@ -16,7 +16,7 @@ use crate::text;
 const LIMITS: Limits = Limits { time: Duration::from_secs(60), bytes: 64 << 20 };
 /// gh's exit status when it has no login.
 const NEEDS_LOGIN: i32 = 4;
-/// What GitHub asks for when it names no time.
+/// The wait after a rate limit whose answer names no time, as GitHub's documentation asks.
 const LEAST_WAIT: SignedDuration = SignedDuration::from_mins(1);
 const LONGEST_WAIT: SignedDuration = SignedDuration::from_hours(1);
 
@@ -130,7 +130,7 @@ impl Gh {
         args.extend(body.iter().flat_map(|_| ["--input", "-"]));
         let input = body.map(Value::to_string).unwrap_or_default();
         let mut output = self.run(&args, input.as_bytes())?;
-        // Newer versions hold back a coloured log without a flag that older ones do not know.
+        // Newer versions of gh print a coloured log only with this flag, which older ones refuse.
         let flag = "--allow-escape-sequences";
         if method == "GET" && String::from_utf8_lossy(&output.stderr).contains(flag) {
             args.push(flag);
@@ -194,7 +194,7 @@ pub(super) struct Gap {
     /// The keys and indices that lead to it.
     pub path: Value,
     pub why: String,
-    /// Otherwise it does not exist.
+    /// True if the token may not read the part, and false if it does not exist.
     pub is_forbidden: bool,
 }
 
@@ -256,7 +256,8 @@ fn message(error: &Value) -> String {
     text::one_line(error["message"].as_str().or(error.as_str()).unwrap_or_default())
 }
 
-/// A query that ran out of time has an error without a type.
+/// Whether a GraphQL error is GitHub's own fault. A query that ran out of time has an error without
+/// a type.
 fn is_servers_fault(error: &Value) -> bool {
     matches!(error["type"].as_str(), Some("INTERNAL" | "SERVICE_UNAVAILABLE"))
         || message(error).starts_with("Something went wrong")

@@ -21,7 +21,8 @@ pub struct Account {
 }
 
 impl Account {
-    /// GraphQL gives an app's name without the `[bot]` that GitHub shows everywhere else.
+    /// Whether the author is listed as trusted. GraphQL gives an app's name without the `[bot]`
+    /// that GitHub shows everywhere else.
     fn is_named(&self, is_listed: IsListed) -> bool {
         is_listed(&self.login) || (self.kind == "Bot" && is_listed(&format!("{}[bot]", self.login)))
     }
@@ -62,7 +63,8 @@ impl<T> Page<T> {
     pub fn add(&mut self, next: Self) {
         self.nodes.extend(next.nodes);
         self.page_info.has_next_page = next.page_info.has_next_page;
-        // An empty page has no cursor, and none would mean the start.
+        // An empty page has no cursor. The old one is kept, since asking without one would start
+        // over.
         if next.page_info.end_cursor.is_some() {
             self.page_info.end_cursor = next.page_info.end_cursor;
         }

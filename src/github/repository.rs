@@ -26,7 +26,8 @@ impl Repository {
         let settings: Vec<_> = listing.split('\0').filter_map(|it| it.split_once('\n')).collect();
         let setting = |key: &str| settings.iter().rfind(|it| it.0 == key).map(|it| it.1);
         let has_rewrites = settings.iter().any(|(key, _)| key.starts_with("url."));
-        // As written first: `insteadOf` may lead to a mirror, or stand for a short form.
+        // The URL is tried as written first, since `insteadOf` may lead to a mirror. It is expanded
+        // next, since it may be a short form.
         let locate = |url: &str| {
             Place::on_github(url, env).or_else(|| {
                 let expand =
@@ -120,7 +121,8 @@ fn github_host(host: &str, env: &Env) -> Option<String> {
     (is_named || host.ends_with(".ghe.com") || Gh::new(env, &host).knows_host()).then_some(host)
 }
 
-/// People with two accounts give the host another name in their ssh config.
+/// The real host behind `alias` in the ssh config, where people with two accounts give GitHub a
+/// second name.
 fn behind_ssh_alias(alias: &str, env: &Env) -> Option<String> {
     let said = Launcher::new(Command::new("ssh").args(["-G", alias])).env(env).capture(&[]).ok()?;
     let said = String::from_utf8_lossy(&said.stdout);

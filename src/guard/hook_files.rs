@@ -40,7 +40,7 @@ pub fn names(dir: &Path) -> BTreeSet<String> {
     names.filter(|name| !name.ends_with(".sample")).collect()
 }
 
-/// Makes `to` what `from` is, which may be nothing.
+/// Copies the hook `from` to `to`, or deletes `to` if `from` does not exist.
 pub fn copy(from: &Path, to: &Path) -> Result<()> {
     let hook = Hook::read(from);
     files::unless_missing(fs::remove_file(to))?;

@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 use crate::process::{Env, vars};
 use crate::worktree::Worktree;
 
-/// Tells the shim what belongs to the session in `worktree`.
+/// Sets the variables that tell the shim what belongs to the session in `worktree`.
 pub fn introduce(worktree: &Worktree, env: &mut Env) {
     env.set(vars::BRANCH, &worktree.branch);
     env.set(vars::BASE, &worktree.base);

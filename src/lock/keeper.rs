@@ -10,25 +10,29 @@ use std::os::fd::{AsRawFd, RawFd};
 use rustix::io::{Errno, retry_on_intr};
 use rustix::process::{self, Pid, WaitOptions};
 
-/// The caller must have one thread. `on_end` runs in the keeper, just before it closes `file`.
+/// Forks the keeper. The caller must have only one thread. `on_end` runs in the keeper, just before
+/// it closes `file`.
 pub fn start(file: &File, on_end: impl FnOnce()) -> io::Result<()> {
     let owner = Owner::this_process()?;
     let child = start_go_between(|| {
-        // Out of reach of the signals that are sent to the command's group.
+        // A process group of its own keeps the keeper from signals that are sent to the command's
+        // group.
         let _ = process::setpgid(None, None);
-        // A second fork, or a command that waits for all of its children would wait for ever.
+        // The keeper is a grandchild, or a command that waits for all of its children would wait
+        // for ever.
         match fork() {
             Ok(Some(_)) => exit(0),
             Err(error) => exit(error.raw_os_error().unwrap_or(libc::EAGAIN)),
             Ok(None) => {}
         }
         block_signals();
-        // Linux schedules a new session apart, so on a busy machine nobody should wait for it.
+        // Linux schedules each new session separately, which is slow on a busy machine. So this
+        // comes after the second fork, where nobody waits for it.
         let _ = process::setsid();
         close_all_but(&[Some(file.as_raw_fd()), owner.descriptor()]);
         owner.wait_for_end();
         on_end();
-        // Closing on exit would come only after the process's memory is taken down.
+        // Unlock now, since exiting would close the file only after the process's memory is freed.
         let _ = file.unlock();
         exit(0)
     })?;
@@ -95,7 +99,8 @@ pub fn block_signals() {
     }
 }
 
-/// A pipe left open here would not end when the command closes it.
+/// Closes every other descriptor. A pipe left open in the keeper would not reach its end when the
+/// command closes it.
 pub fn close_all_but(kept: &[Option<RawFd>]) {
     let entries = fs::read_dir("/dev/fd").into_iter().flatten().flatten();
     let open: Vec<RawFd> =

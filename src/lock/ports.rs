@@ -24,7 +24,8 @@ struct Owner {
     session: u64,
 }
 
-/// The first of the session's ports. They are free when first given, and its own until released.
+/// Reserves the session's ports and returns the first. They are free when first given, and stay the
+/// session's until released.
 pub fn claim(project: &Project, session_id: u64) -> Result<u16> {
     let owner = Owner { git_dir: project.git_dir.clone(), session: session_id };
     edit(project, |blocks| {
@@ -33,7 +34,8 @@ pub fn claim(project: &Project, session_id: u64) -> Result<u16> {
         }
         let candidates = candidates(&owner);
         let unclaimed = candidates.iter().filter(|first| !blocks.contains_key(first));
-        // Last of all, since a repository that seems gone may be on a disk that is unplugged.
+        // Ports of repositories that seem gone are taken last, since one may only be on a disk that
+        // is unplugged.
         let abandoned = candidates
             .iter()
             .filter(|first| blocks.get(first).is_some_and(|other| !other.git_dir.exists()));
@@ -54,7 +56,7 @@ pub fn release(project: &Project, session_id: u64) -> Result<()> {
     })
 }
 
-/// For a repository whose git folder has moved.
+/// Transfers a repository's ports to the new path of its git folder, after a move.
 pub fn hand_over(project: &Project, from: &Path, to: &Path) -> Result<()> {
     edit(project, |blocks| {
         let moved = blocks.values_mut().filter(|owner| owner.git_dir == from);
@@ -81,7 +83,8 @@ fn edit<T>(
     Ok(answer)
 }
 
-/// Each owner starts at a place of its own, so that users who share a machine seldom meet.
+/// The blocks of ports to try. Each owner starts at a different one, so that users who share a
+/// machine seldom collide.
 fn candidates(owner: &Owner) -> Vec<u16> {
     let mut firsts: Vec<u16> = PORTS.step_by(BLOCK.into()).collect();
     let name = format!("{} {}", owner.git_dir.display(), owner.session);
@@ -100,7 +103,7 @@ fn ephemeral_ports() -> Option<RangeInclusive<u16>> {
     Some(low.parse().ok()?..=high.trim().parse().ok()?)
 }
 
-/// Binds without listening, which a firewall would ask the user about.
+/// Whether `port` can be bound. It does not listen, since a firewall would ask the user about that.
 fn is_free(port: u16) -> bool {
     let bind = |family, address: SocketAddr| {
         let socket = rustix::net::socket(family, SocketType::STREAM, None)?;

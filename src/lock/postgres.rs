@@ -23,8 +23,8 @@ const RETRY: Duration = Duration::from_millis(100);
 /// The slot number that waiters queue for when a resource has several slots.
 const TURNSTILE: i32 = -1;
 
-/// No time-out of the role's may end the wait or the hold. The server gives up on a silent client
-/// after a minute, well after that client has stopped its command.
+/// Turns off the role's time-outs, which must end neither the wait nor the hold. The server drops a
+/// silent client after a minute, well after that client has stopped its command.
 const SETTINGS: &str = "
     select set_config(name, value, false) from pg_settings join (values
         ('statement_timeout', '0'), ('lock_timeout', '0'), ('idle_session_timeout', '0'),
@@ -44,7 +44,7 @@ pub struct Request {
 }
 
 pub enum News {
-    /// Others have the resource, as these words say.
+    /// Others hold the resource `name`, and `by` describes them.
     Taken {
         name: String,
         by: String,
@@ -60,7 +60,7 @@ pub struct Holder {
 }
 
 impl Holder {
-    /// `who` is shown to those who wait on other machines.
+    /// Starts the thread that takes the locks. `who` is shown to those who wait on other machines.
     pub fn start(mut requests: Vec<Request>, who: String) -> Result<(Self, Receiver<News>)> {
         // One order on every machine rules out a deadlock.
         requests.sort_by(|a, b| a.name.cmp(&b.name));
@@ -152,7 +152,8 @@ impl Session {
             let _ = closed.send(error.context(context));
         });
         client.batch_execute(SETTINGS).await?;
-        // Drops a waiter that has gone. Servers before version 14, or on Windows, refuse it.
+        // This makes the server drop a waiter that has disconnected. Servers before version 14, or
+        // on Windows, refuse it.
         let _ = client.batch_execute("set client_connection_check_interval = 2000").await;
         let holders = "
             select coalesce(nullif(application_name, ''), usename::text, 'another client')
@@ -180,8 +181,8 @@ impl Session {
         slot.await
     }
 
-    /// Asking for the lock itself, not just for an answer, also exposes a pooler that hands each
-    /// query to another server process.
+    /// Checks that every lock is still held. Asking for the lock itself, and not just for an
+    /// answer, also exposes a pooler that hands each query to another server process.
     async fn check(&self) -> Result<()> {
         for (name, client) in &self.clients {
             let ours = "select from pg_locks where locktype = 'advisory' and granted
@@ -214,7 +215,8 @@ async fn take_slot(client: &Client, key: i32, slots: u32) -> Result<u32> {
     }
 }
 
-/// The first half of the advisory key; the slot is the second. Others rely on it: docs/locks.md.
+/// The first half of the advisory lock's key; the slot is the second. docs/locks.md promises it to
+/// other programs.
 fn key(name: &str) -> i32 {
     let digest = Sha256::digest(format!("spinney:{name}"));
     i32::from_be_bytes([digest[0], digest[1], digest[2], digest[3]])

@@ -23,7 +23,7 @@ pub fn holders<'a>(
     holders
 }
 
-/// Those who have or are owed a slot of one resource before some request.
+/// The requests that hold a slot of one resource, or will get one, before a given request.
 pub struct Line<'a> {
     pub claim: &'a Claim,
     pub holders: Vec<&'a Record>,
@@ -31,7 +31,7 @@ pub struct Line<'a> {
 }
 
 impl<'a> Line<'a> {
-    /// The line cannot reach the request before one of these has ended.
+    /// The requests of which one must end before the given request can have a slot.
     pub fn last_in_the_way(&self) -> impl Iterator<Item = &'a Record> {
         self.holders.iter().chain(&self.ahead).rev().take(self.claim.slots as usize).copied()
     }
@@ -56,8 +56,9 @@ pub fn turn<'a>(records: &'a [Record], me: &'a Record) -> Result<Vec<Claim>, Lin
     me.claims.iter().map(meet).collect()
 }
 
-/// The earlier requests that go before `me`. One made under a lock passes those that need
-/// something else too, and all who queue behind them: they may be waiting for that very lock.
+/// The earlier requests that go before `me`. A request made under a lock overtakes those that also
+/// need another resource, and all that queue behind them, since they may be waiting for that very
+/// lock.
 fn yields_to<'a>(records: &'a [Record], me: &Record) -> Vec<&'a Record> {
     let mut passed = HashSet::new();
     let mut goes_first = |other: &'a Record| {
@@ -91,7 +92,7 @@ pub fn cycle<'a>(records: &'a [Record], me: &'a Record) -> Option<Vec<Link<'a>>>
     if me.within.is_empty() {
         return None;
     }
-    // Let every request end that can; those left wait for each other.
+    // Remove every request that can still end. Those that remain wait for each other.
     let mut stuck: Vec<&Record> = records.iter().collect();
     loop {
         let blocked: Vec<_> =

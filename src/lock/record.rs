@@ -32,7 +32,7 @@ pub struct Claim {
     pub(super) slots: u32,
     pub(super) held: Option<u32>,
     pub(super) remote: Option<Remote>,
-    /// It may hold passwords, so it is never written to the table.
+    /// The resource's variables. They may hold passwords, so they are never written to the table.
     pub(super) env: std::collections::BTreeMap<String, String>,
 }
 
@@ -70,7 +70,8 @@ impl Claim {
         self.remote.as_ref().is_some_and(|remote| remote.held.is_none())
     }
 
-    /// The slot that the command is to use. A server's is the one that other machines respect.
+    /// The slot that the command is to use. One from a PostgreSQL server wins, since other machines
+    /// respect only that.
     pub(super) fn slot(&self) -> Option<u32> {
         self.remote.as_ref().map_or(self.held, |remote| remote.held)
     }
@@ -78,7 +79,8 @@ impl Claim {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Record {
-    /// Never reused, so a variable left in a stray process cannot name a later holder.
+    /// The request's id. It is never reused, so a variable left in a stray process cannot name a
+    /// later holder.
     pub id: String,
     /// Lower numbers go first.
     pub number: i64,

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-/// A holder has run unusually long after this many times the usual, but never before the floor.
+/// A holder is overdue after this many times the usual duration, but never before [`FLOOR`].
 const TIMES_USUAL: u32 = 3;
 const FLOOR: Duration = Duration::from_secs(60);
 const LONG_WITHOUT_HISTORY: Duration = Duration::from_secs(600);
@@ -14,7 +14,7 @@ pub struct LockStatus {
     pub resource: String,
     pub slots: u32,
     pub holders: Vec<LockUser>,
-    /// The next in line first.
+    /// The waiters, with the next in line first.
     pub waiting: Vec<LockUser>,
     /// How long its holders take, once a few have.
     pub usual_ms: Option<u64>,
@@ -24,7 +24,7 @@ pub struct LockStatus {
 pub struct LockUser {
     /// `None` for a command outside any session.
     pub session: Option<String>,
-    /// For people to read. In a sandbox it is the pid that the command sees there.
+    /// The process id, for display only. In a sandbox it is the one that the command sees there.
     pub pid: u32,
     pub command: String,
     /// When it began to hold, or to wait.

@@ -15,7 +15,7 @@ use super::table::Table;
 use crate::process::{SUPERVISOR_ROLE, tree, vars};
 use crate::project::Project;
 
-/// Ample time for a supervisor to end its script.
+/// How long to wait for an ended holder's locks to come free. A supervisor needs far less.
 const RELEASE: Duration = Duration::from_secs(10);
 
 /// Ends the command of `holder` and all that it started. Returns when its locks are free.
@@ -106,7 +106,8 @@ pub fn put_first(project: &Project, waiters: &[LockUser]) -> Result<()> {
         "that command is no longer waiting, or waits at PostgreSQL, which keeps its own order"
     );
     let written = records[..moved].iter().try_for_each(|record| table.update(record));
-    // Each waiter sleeps until the one before it ends, and that may now be another.
+    // Every waiter is woken, since each sleeps until the one before it ends, and that may now be
+    // another.
     records.iter().for_each(|record| table.ring(&record.id));
     written
 }
@@ -118,7 +119,7 @@ fn recorded_process(holder: &LockUser) -> Option<u32> {
     let mut system = System::new().ok()?;
     system.refresh_processes_specifics(ProcessesToUpdate::All, true, ProcessRefreshKind::nothing());
     let asker = system.process(sysinfo::Pid::from_u32(holder.pid));
-    // One that began later has only been given the same pid.
+    // A process that started after the request only happens to have the same pid.
     let mut pending = vec![asker.filter(|it| it.start_time() as i64 <= holder.since.as_second())?];
     while let Some(process) = pending.pop() {
         if process.name() != "spinney" {

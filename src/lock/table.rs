@@ -82,7 +82,8 @@ impl Table {
         let mut record = record.clone();
         record.claims.iter_mut().for_each(|claim| claim.env.clear());
         let line = serde_json::to_string(&record)? + "\n";
-        // Opened anew, because macOS tells watchers of a write only when the file is closed.
+        // The file is opened again for each write, because macOS tells watchers of a write only
+        // when the file is closed.
         let file = File::options().append(true).open(self.dir.join(&record.id));
         file.and_then(|mut file| file.write_all(line.as_bytes()))
             .with_context(|| self.cannot_write())
@@ -106,7 +107,8 @@ impl Table {
         File::open(self.dir.join(id)).and_then(last_record).ok()?
     }
 
-    /// A file that cannot be removed is harmless once it is closed.
+    /// Deletes a request's files. Errors are ignored, since a file that nobody has locked does not
+    /// count.
     fn delete(&self, request: &Path) {
         let _ = fs::remove_file(request.with_extension(BELL));
         let _ = fs::remove_file(request);
@@ -120,7 +122,7 @@ impl Table {
         if unsafe { libc::mkfifo(name.as_ptr(), 0o600) } != 0 {
             return Err(io::Error::last_os_error()).with_context(|| self.cannot_write());
         }
-        // With a writer of its own, the pipe opens at once and never ends.
+        // Opening the pipe for writing too means that it opens at once and never reaches its end.
         let mut bell = File::options().read(true).write(true).open(path)?;
         let listen =
             move || while wake.send(Ok(())).is_ok() && bell.read_exact(&mut [0]).is_ok() {};
@@ -128,7 +130,7 @@ impl Table {
         Ok(())
     }
 
-    /// Has a waiter look at the queue again. One that does not listen yet is about to look.
+    /// Wakes a waiter to read the queue again. One that does not listen yet will read it anyway.
     pub fn ring(&self, id: &str) {
         let path = self.dir.join(id).with_extension(BELL);
         let bell = File::options().write(true).custom_flags(libc::O_NONBLOCK).open(path);

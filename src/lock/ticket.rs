@@ -21,7 +21,7 @@ use crate::process::{variable, vars};
 use crate::project::Project;
 use crate::text;
 
-/// Enough of a command to know it by.
+/// The most of a command's text that is recorded: enough to recognise it.
 const LONGEST_COMMAND: usize = 300;
 
 /// A place in the queue, and then the resources themselves, until it is dropped.
@@ -201,7 +201,8 @@ impl Ticket {
         Err(Unavailable("lost the PostgreSQL connection, so the result does not count".into()))
     }
 
-    /// Waits for commands that took an advisory lock again, since they have no connection.
+    /// Waits for nested commands that re-entered an advisory lock, since they rely on this ticket's
+    /// connection.
     pub(super) fn outlast_borrowers(&self) {
         let is_ours = |claim: &Claim| {
             claim.remote.is_some() && self.record.slot_of(&claim.resource).is_some()

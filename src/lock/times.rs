@@ -12,7 +12,7 @@ use crate::{files, text};
 
 const REMEMBERED: usize = 20;
 const FEWEST_TO_GO_BY: usize = 3;
-/// A file is cut back to what is remembered when it outgrows this.
+/// The size in bytes past which a file is cut back to its newest entries.
 const LONGEST_FILE: u64 = 2048;
 
 fn path(table: &Table, resource: &Resource) -> PathBuf {

@@ -67,7 +67,7 @@ impl Watch {
                 && woken.try_iter().all(|wake| wake != Wake::Stop)
             {
                 match follow() {
-                    // News of nothing would keep an idle daemon from exiting.
+                    // Polls of an empty table are not reported, or an idle daemon would never exit.
                     Ok(records) if wake.is_err() && was_empty && records.is_empty() => {}
                     Ok(records) => {
                         was_empty = records.is_empty();

@@ -10,7 +10,8 @@ use std::time::Duration;
 
 use super::keeper;
 
-/// The kernel signals the members of a group one after another.
+/// How long to wait for a signal to reach the whole group, whose members the kernel signals one
+/// after another.
 const SPREAD: Duration = Duration::from_millis(20);
 
 /// The child ends when this is dropped.

@@ -1,8 +1,8 @@
-//! Runs a command under a lock that can be lost, which `exec` cannot: somebody has to stop the
-//! command and exit 75.
+//! Runs a command under a lock that can be lost. `exec` will not do, since some process has to stop
+//! the command and exit with 75.
 //!
-//! The process that the user started stays in front, to pass on signals and the exit status. Its
-//! child holds the locks and runs the command, so killing the front frees nothing early.
+//! The process that the user started, the parent, stays to pass on signals and the exit status. Its
+//! child holds the locks and runs the command, so killing the parent frees nothing early.
 
 use std::io::{self, Read, Write};
 use std::os::unix::net::UnixStream;
@@ -24,14 +24,14 @@ use crate::process::tree;
 
 #[derive(Serialize, Deserialize)]
 enum Message {
-    /// The front answers with a byte once it catches signals.
+    /// The parent answers with a byte once it catches signals.
     Ready,
     Started(u32),
     Ended(i32),
     Lost(String),
 }
 
-/// The side that holds the locks.
+/// The child's side, which holds the locks.
 pub struct Wrapper {
     front: UnixStream,
     answers: mpsc::Receiver<()>,
@@ -59,7 +59,7 @@ impl Wrapper {
         let mut listening = front.try_clone()?;
         thread::spawn(move || match listening.read_exact(&mut [0]) {
             Ok(()) => drop(answered.send(())),
-            // The front was killed while it waited, which gives up its place.
+            // The parent was killed while it waited, so the request leaves the queue.
             Err(_) => exit(EXIT_NOT_LOCKED.into()),
         });
         Ok(Some(Self { front, answers }))
@@ -74,7 +74,7 @@ impl Wrapper {
         let started = Launcher::new(command).supervise(move |status| drop(ended.send(Ok(status))));
         let pid = started.map_err(|error| error.downcast().unwrap_or_else(io::Error::other))?;
         self.tell(&Message::Started(pid));
-        // Out of reach of signals to the command's group, and no longer holding its pipes open.
+        // Leave the command's process group and its signals, and stop holding its pipes open.
         let _ = rustix::process::setpgid(None, None);
         if let Ok(null) = std::fs::File::open("/dev/null") {
             use rustix::stdio::{dup2_stderr, dup2_stdin, dup2_stdout};
@@ -95,7 +95,7 @@ impl Wrapper {
         Ok(ExitCode::SUCCESS)
     }
 
-    /// A front that has been killed needs no news.
+    /// Sends `message` to the parent. Errors are ignored, since the parent may have been killed.
     fn tell(&self, message: &Message) {
         let _ = rmp_serde::encode::write(&mut &self.front, message);
     }

@@ -31,7 +31,8 @@ pub fn both<A, B: Send>(one: impl FnOnce() -> A, other: impl FnOnce() -> B + Sen
     })
 }
 
-/// The role of this program that stands between a caller and one of the user's commands.
+/// The hidden subcommand that runs a supervisor, which stands between a caller and one of the
+/// user's commands.
 pub const SUPERVISOR_ROLE: &str = "supervise";
 
 /// Nanoseconds on a clock that all processes share and that never goes back.
@@ -40,7 +41,8 @@ pub fn moment() -> u64 {
     now.tv_sec as u64 * 1_000_000_000 + now.tv_nsec as u64
 }
 
-/// A shell on macOS allows 256, and `notify` watches one folder there for every twelve.
+/// Raises the limit on open files. A shell on macOS allows 256, and `notify` there watches only one
+/// folder for every twelve that are allowed.
 pub fn allow_many_open_files() {
     use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
     // The most that every macOS grants.

@@ -12,7 +12,7 @@ use rustix::fs::Access;
 
 use crate::files;
 
-/// A copy is made only if the disk has room for this many.
+/// The binary is copied only if the disk has room for this many copies.
 const ROOM: u64 = 10;
 
 static OWN_PATH: OnceLock<PathBuf> = OnceLock::new();
@@ -54,13 +54,15 @@ pub fn keep_own_copy(place: &Path) -> Result<()> {
             for outdated in [&note, &fresh] {
                 files::unless_missing(fs::remove_file(outdated))?;
             }
-            // A link lasts only as long as the installed file, but that is better than no start.
+            // If copying fails, use a symbolic link. It breaks when the installed file goes, but
+            // that is better than not starting.
             if duplicate(&own, &fresh).is_err() {
                 files::unless_missing(fs::remove_file(&fresh))?;
                 std::os::unix::fs::symlink(&own, &fresh)?;
             }
             fs::rename(fresh, place)?;
-            // Without the note, the next start only copies again.
+            // An error is ignored: without this record, the next start only copies the binary
+            // again.
             let _ = fs::write(note, &wanted);
         }
         KEPT.get_or_init(|| (place.to_owned(), wanted));
@@ -82,7 +84,7 @@ fn duplicate(program: &Path, to: &Path) -> io::Result<()> {
     Ok(rustix::fs::access(to, Access::EXEC_OK)?)
 }
 
-/// Changes when the file is replaced or rewritten.
+/// A text that changes when `file` is replaced or rewritten.
 fn identity(file: &Path) -> io::Result<String> {
     let it = file.metadata()?;
     Ok(format!("{} {} {} {}.{}", it.dev(), it.ino(), it.len(), it.mtime(), it.mtime_nsec()))

@@ -1,7 +1,8 @@
 //! Shows that a server runs, even when its socket is gone or it cannot answer.
 //!
 //! The server holds a POSIX lock, whose holder the kernel names, so no stored pid can be stale.
-//! On SIGCONT, which also thaws it and which harms nobody, it listens again if it has to.
+//! SIGCONT makes it listen again if its socket is gone. That signal also resumes a stopped server,
+//! and is harmless to any other process.
 
 use std::fs::File;
 use std::path::{Path, PathBuf};
@@ -11,18 +12,19 @@ use anyhow::{Context, Result};
 use rustix::fs::FlockOperation;
 use rustix::process::{FlockType, Pid, Signal};
 
-/// For a server to listen again, or to finish exiting.
+/// How long to wait for a server to listen again, or to finish exiting.
 const PATIENCE: Duration = Duration::from_secs(5);
 
 pub struct Presence(PathBuf);
 
 impl Presence {
-    /// Of the server that keeps its files in `dir`.
+    /// The lock of the server that keeps its files in `dir`.
     pub fn in_dir(dir: &Path) -> Self {
         Self(dir.join("presence.lock"))
     }
 
-    /// Lasts until the file is closed, or until this process looks for the holder.
+    /// Takes the lock. It lasts until the file is closed, or until this process looks for the
+    /// holder.
     pub fn claim(&self) -> Result<File> {
         let shown = self.0.display();
         let file = File::create(&self.0).with_context(|| format!("cannot write {shown}"))?;
@@ -37,7 +39,7 @@ impl Presence {
         rustix::process::fcntl_getlk(file, &FlockType::WriteLock.into()).ok()??.pid
     }
 
-    /// Whether there was a server to get it.
+    /// Sends `signal` to the server. Returns false if none runs.
     pub fn signal(&self, signal: Signal) -> bool {
         self.holder().is_some_and(|pid| rustix::process::kill_process(pid, signal).is_ok())
     }

@@ -19,7 +19,7 @@ use sysinfo::{ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, System, Upda
 
 use super::{Env, vars};
 
-/// Between TERM and KILL.
+/// How long processes get between TERM and KILL.
 pub const GRACE: Duration = Duration::from_secs(3);
 /// How long the kernel gets to take away processes that were sent SIGKILL.
 const KILL_WAIT: Duration = Duration::from_secs(5);
@@ -98,7 +98,8 @@ pub fn end_below(root: u32) {
     end_where(|process| process.pid().as_u32() == root);
 }
 
-/// No root began before `since`, a time of [`start_of`]. `survey` sees each list of processes first.
+/// Ends the processes that `is_root` picks and their descendants. No root started before `since`, a
+/// time from [`start_of`]. `survey` sees each list of processes first.
 fn end_trees(
     signal: Signal,
     grace: Duration,
@@ -169,7 +170,8 @@ fn start_of(pid: u32) -> Option<u64> {
     str::from_utf8(after_name).ok()?.split_whitespace().nth(19)?.parse().ok()
 }
 
-/// Passing over an older process costs a fraction of reading its details.
+/// The processes that started at or after `since`. Skipping an older one costs a fraction of
+/// reading its details.
 fn started_since(since: u64) -> Option<Vec<sysinfo::Pid>> {
     let entries = fs::read_dir("/proc").ok()?.flatten();
     let pids = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok());

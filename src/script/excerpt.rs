@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-/// In bytes, for the whole excerpt and for the part of it that is the output's end.
+/// The most bytes in the whole excerpt and, below, in the part of it that is the output's end.
 const LONGEST: usize = 3000;
 const LONGEST_END: usize = 800;
 const LONGEST_LINE: usize = 400;
@@ -14,7 +14,8 @@ const LINES_BEFORE: usize = 2;
 const LINES_AFTER: usize = 12;
 const GAP: &str = "…\n";
 
-/// Where test runners and compilers begin to explain a failure, then mere mentions of one.
+/// Two patterns: lines where test runners and compilers begin to explain a failure, and lines that
+/// only mention one.
 static SIGNS: LazyLock<[Regex; 2]> = LazyLock::new(|| {
     [
         r"panicked at|^error(\[\w+\])?:|: (fatal )?error\b|^E {3}|^Traceback |^\s*(--- )?FAIL\b|^\s*not ok\b|^\s*[●✖] |^\s*\d+\) |AssertionError",

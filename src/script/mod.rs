@@ -33,7 +33,7 @@ pub use tail::{long_tail, plain_text, tail};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Script {
-    /// For `sh -c`.
+    /// The command's text, which is given to `sh -c`.
     pub command: String,
     /// A failure in any of its lines, or in any part of a pipe, fails it.
     pub is_strict: bool,
@@ -42,11 +42,11 @@ pub struct Script {
     pub dir: PathBuf,
     pub env: Env,
     pub locks: Vec<String>,
-    /// Waiting for a lock does not count.
+    /// How long the command may run. Waiting for a lock does not count.
     pub timeout: Option<Duration>,
     /// Replaced by what the command prints. Secrets from `.env` files are masked when it ends.
     pub log: PathBuf,
-    /// If it cannot be entered, the command is not run.
+    /// The mount namespace to run in. If it cannot be entered, the command is not run.
     pub view: Option<View>,
 }
 
@@ -64,7 +64,7 @@ pub enum Ending {
     Cancelled,
 }
 
-/// What follows the command's name in a sentence.
+/// Describes the ending in words that follow the command's name in a sentence.
 impl std::fmt::Display for Ending {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match self {
@@ -122,7 +122,8 @@ pub fn run(
             }
         }
     };
-    // Closing a folder watch delays the supervisor's exit by milliseconds that nobody need wait.
+    // The supervisor is reaped in the background, since closing its folder watch delays its exit by
+    // milliseconds.
     std::thread::spawn(move || supervisor.child.wait());
     secrets::mask_log(project, &script.dir, &script.log)
         .context("cannot mask the log's secrets")?;

@@ -17,7 +17,7 @@ use crate::worktree::Worktree;
 const BETWEEN_TRIES: Duration = Duration::from_millis(20);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(1);
 
-/// Dropping it ends all of its processes.
+/// A running `serve` command. Dropping it ends all of its processes.
 pub struct Server {
     stop: Cancel,
     run: Option<JoinHandle<Result<Ending>>>,
@@ -113,7 +113,8 @@ impl Drop for Server {
     }
 }
 
-/// A server on `localhost` may have taken either address.
+/// Whether something accepts connections on `port`. A server on `localhost` may listen on IPv4 or
+/// IPv6.
 pub fn answers(port: u16) -> bool {
     let addresses: [SocketAddr; 2] =
         [(Ipv4Addr::LOCALHOST, port).into(), (Ipv6Addr::LOCALHOST, port).into()];

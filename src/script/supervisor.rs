@@ -50,7 +50,7 @@ pub(super) enum Report {
 
 enum Event {
     Locked(Result<Box<Ticket>>),
-    /// What a `spinney lock` inside the command now waits for.
+    /// The resource that a `spinney lock` inside the command now waits for, if any.
     Awaits(Option<String>),
     Ended(Ending),
     Lost(Unavailable),
@@ -60,7 +60,7 @@ impl From<Stop> for Event {
     fn from(stop: Stop) -> Self {
         Self::Ended(match stop {
             Stop::TimedOut(_) => Ending::TimedOut,
-            // A log gives up its middle, so no amount of output stops a script.
+            // `TooMuchOutput` cannot occur here, since a long log is cut in the middle instead.
             Stop::Cancelled | Stop::TooMuchOutput(_) => Ending::Cancelled,
         })
     }
@@ -78,7 +78,8 @@ pub fn main() -> Result<()> {
     Ok(())
 }
 
-/// A caller that no longer reads has also closed stdin, which is what ends the run.
+/// Sends `report` to the caller. Errors are ignored: a caller that no longer reads has also closed
+/// stdin, which ends the run.
 fn report(report: Report) {
     let mut stdout = io::stdout().lock();
     let _ = rmp_serde::encode::write_named(&mut stdout, &report);
@@ -227,7 +228,8 @@ impl Supervisor {
     }
 }
 
-/// Where orphans are adopted, having no child saves a search through every process.
+/// Whether any process of the script may be left. Where orphans are adopted, having no child rules
+/// that out without a search through every process.
 fn may_have_descendants() -> bool {
     #[cfg(target_os = "linux")]
     if let Ok(Some(_)) = rustix::process::child_subreaper() {

@@ -10,7 +10,8 @@ use crate::glyph::ELLIPSIS;
 use crate::text;
 
 const LONGEST: usize = 3000;
-/// Far more than is shown, since colours and progress bars leave little text.
+/// How many bytes are read from a log's end. It is far more than is shown, since colours and
+/// progress bars leave little text.
 const READ: u64 = 256 << 10;
 
 /// The last `lines` lines, in at most 3 kB. Empty if there is no log.
@@ -23,7 +24,7 @@ pub fn long_tail(log: &Path, lines: usize) -> String {
     last_lines(&read_end(log).unwrap_or_default(), lines)
 }
 
-/// All of it.
+/// The whole log as plain text.
 pub fn plain_text(log: &Path) -> String {
     last_lines(&std::fs::read(log).unwrap_or_default(), usize::MAX)
 }

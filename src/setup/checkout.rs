@@ -44,13 +44,13 @@ impl<'a> Checkout<'a> {
         self.tracked.split('\0').any(|path| path == name)
     }
 
-    /// All that git does not ignore.
+    /// The path of every file that git does not ignore.
     pub fn paths(&self) -> impl Iterator<Item = &str> {
         self.tracked.split_terminator('\0').chain(self.untracked.split_terminator('\0'))
     }
 
     pub fn ignores(&self, path: &str) -> Result<bool> {
-        // Git refuses a path beyond a symbolic link, which is then not ours to judge.
+        // Git refuses to check a path behind a symbolic link. Such a path counts as ignored.
         Ok(self.git().args(["check-ignore", "-q", "--", path]).output()?.status.code() != Some(1))
     }
 
@@ -60,7 +60,7 @@ impl<'a> Checkout<'a> {
         Ok(grep.output()?.status.success())
     }
 
-    /// Empty if there is no such file.
+    /// The content of the file `name`, or an empty string if it does not exist.
     pub fn text(&self, name: &str) -> Result<String> {
         Ok(files::read_text(&self.path.join(name), LARGEST_MANIFEST)?.unwrap_or_default())
     }
@@ -70,7 +70,7 @@ impl<'a> Checkout<'a> {
         object.map(serde_json::Value::Object).with_context(|| broken(name, "JSON"))
     }
 
-    /// As JSON, whose lookups of missing keys give `null`.
+    /// Reads a TOML file as a JSON value, in which looking up a missing key gives `null`.
     pub fn toml(&self, name: &str) -> Result<serde_json::Value> {
         let table: toml::Table = self.text(name)?.parse().with_context(|| broken(name, "TOML"))?;
         Ok(serde_json::to_value(table)?)

@@ -8,7 +8,7 @@ use yaml_rust2::Yaml;
 use super::checkout::{Checkout, broken};
 use crate::shell::{file_name, quoted};
 
-/// Each list in the order in which Compose prefers them.
+/// The names of Compose files. This list and the next are in Compose's order of preference.
 const FILES: &[&str] =
     &["compose.yaml", "compose.yml", "docker-compose.yml", "docker-compose.yaml"];
 const OVERRIDES: &[&str] = &[
@@ -22,7 +22,7 @@ const DATABASES: &str = "postgres postgresql postgis pgvector timescaledb mysql 
 /// These mount the code, but cannot run it.
 const WEB_SERVERS: &str = "nginx caddy httpd traefik";
 const USUAL_SERVICES: [&str; 5] = ["app", "web", "laravel.test", "php", "api"];
-/// Output that shows a fault of the machine.
+/// Patterns for a gate's `infra`: output which shows that Docker or the service is not running.
 pub const NOT_UP: &[&str] = &["service .* is not running", "connect to the [Dd]ocker"];
 
 #[derive(Default)]
@@ -33,7 +33,7 @@ pub struct Services {
 
 pub struct Container {
     pub service: String,
-    /// Where it has the main checkout.
+    /// The path at which the container mounts the main checkout.
     mount: String,
 }
 

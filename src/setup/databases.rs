@@ -21,7 +21,8 @@ const TOP_FILE: &str = ".env";
 const ENGINES: &str = "postgres|postgis|pgsql|mysql|mariadb|mongo|sqlserver|mssql|oracle|cockroach|\
     clickhouse|libsql|neo4j|cassandra";
 
-/// It is personal, as `.env` is, and so is kept with the state and not in the config.
+/// The user's decisions on database servers. They are personal, as `.env` is, so they are kept in
+/// the state folder and not in the config.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
 struct Decisions {
@@ -51,15 +52,16 @@ impl Decisions {
 #[derive(Clone)]
 struct Server {
     file: PathBuf,
-    /// Another value for any of these leads elsewhere. The first is the one to suggest.
+    /// The variables that point at the server. Changing any one of them leads to another, and the
+    /// first is the one that messages suggest.
     settings: Vec<String>,
-    /// Of the last of `settings`.
+    /// The value of the last variable in `settings`.
     value: String,
-    /// Without the user and the password.
+    /// The server's address, without the user and the password.
     address: String,
 }
 
-/// The servers that the user has yet to decide on. As text, what is at stake and the choices.
+/// The servers that the user has yet to decide on. Its `Display` explains the risk and the choices.
 #[derive(Clone)]
 pub struct Undecided {
     servers: Vec<Server>,
@@ -90,7 +92,7 @@ impl Undecided {
         Ok((!servers.is_empty()).then_some(Self { servers, is_locked, can_withhold }))
     }
 
-    /// Under the config in force.
+    /// The servers that are undecided under the trusted config, if there are any.
     pub fn now(project: &Project, env: &Env) -> Result<Option<Self>> {
         Self::find(project, &config::in_force(project)?, env)
     }
@@ -145,7 +147,7 @@ pub(super) fn note_proposed_lock(project: &Project) -> Result<()> {
     Decisions { is_lock_proposed: true, ..Decisions::read(project)? }.write(project)
 }
 
-/// Only its name or its variables tell a database's lock from that of a port or a device.
+/// Whether a resource looks like a database's lock, judging by its name and its variables.
 fn has_lock(config: &Config) -> bool {
     static NAME: LazyLock<Regex> = LazyLock::new(|| {
         text::regex(r"(?i)db($|[^a-z])|(^|[^a-z])(db|pg)|database|sql|postgres|mongo")

@@ -10,7 +10,7 @@ use crate::{shell, text};
 /// What one ecosystem contributes.
 #[derive(Default)]
 pub struct Part {
-    /// Such as `pnpm`. It tells gates of one name apart.
+    /// The ecosystem's tool, such as `pnpm`. It distinguishes gates that would have the same name.
     pub tool: &'static str,
     /// Where its commands run, if not on this machine.
     pub container: Option<Container>,
@@ -28,7 +28,8 @@ pub struct Part {
 pub struct Check {
     pub name: &'static str,
     pub run: String,
-    /// For tests: how an agent would start them, which is what takes the database's lock.
+    /// For a test gate, the command as an agent would type it. That command takes the database's
+    /// lock.
     pub typed: Option<String>,
 }
 
@@ -55,7 +56,7 @@ pub struct ConfigDraft {
     pub parts: Vec<Part>,
     /// Services of the Compose file.
     pub databases: Vec<String>,
-    /// As `owner/name`.
+    /// The project's repository on GitHub, as `owner/name`.
     pub github: Option<String>,
 }
 

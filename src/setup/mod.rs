@@ -25,12 +25,13 @@ use scripts::Scripts;
 pub use scripts::linter;
 
 struct Ecosystem {
-    /// Any of these at the top of the checkout shows that it is used.
+    /// The project uses this ecosystem if any of these files is at the top of the checkout.
     files: &'static [&'static str],
     read: fn(&Checkout, &mut Part) -> Result<()>,
 }
 
-/// The first that can serve the project does, and the first is the one that a container holds.
+/// In order of precedence: the first that has a `serve` command supplies it, and only the first
+/// that the project uses is run in its container.
 const ECOSYSTEMS: [Ecosystem; 6] = [
     Ecosystem { files: &["composer.json"], read: php::read },
     Ecosystem { files: &["Gemfile"], read: toolchains::ruby },
@@ -80,7 +81,7 @@ pub fn install_command(dir: &Path, manifest: &str, env: &Env) -> Result<Option<S
     Ok(part.setup)
 }
 
-/// Writes what [`propose`] finds, unless anything has the file's name.
+/// Writes the config that [`propose`] gives, unless `spinney.toml` exists already.
 pub fn init(project: &Project, env: &Env) -> Result<Proposal> {
     const EXISTS: &str = "spinney.toml already exists, and is untouched. `spinney init --print` \
         shows what would be written";
@@ -113,7 +114,7 @@ pub fn scripted_by(root: &Path, commands: &[Vec<String>]) -> Vec<Vec<String>> {
 /// Puts the repository's config in force.
 pub fn trust(project: &Project, untrusted: config::Untrusted) -> Result<()> {
     untrusted.store(project)?;
-    // Sessions run on while the daemon is down.
+    // The shims are updated here and not by the daemon, since sessions go on while it is down.
     crate::lock::shim::install(project, &config::in_force(project)?, &Env::of_user())
 }
 
@@ -125,7 +126,8 @@ fn has_config(project: &Project) -> bool {
 #[derive(Clone, Debug, Default)]
 pub struct Lacks {
     pub config: bool,
-    /// These two say what to do.
+    /// This field and the next each hold a message that tells the user how to supply what is
+    /// missing.
     pub base: Option<String>,
     pub agent: Option<String>,
     /// What [`init`] left for the user to do, if it has just run.

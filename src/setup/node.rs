@@ -11,7 +11,7 @@ use super::scripts::{Scripts, has_any};
 struct Manager {
     name: &'static str,
     lockfiles: &'static [&'static str],
-    /// Neither of these writes a lockfile.
+    /// Installs from the lockfile. Neither this command nor the next writes one.
     locked_install: &'static str,
     install: &'static str,
 }
@@ -29,7 +29,7 @@ const NPM: Manager = Manager {
     locked_install: "ci",
     install: "install --no-package-lock",
 };
-/// From version 2.
+/// Yarn 2 and later.
 const MODERN_YARN: Manager = Manager {
     name: "yarn",
     lockfiles: &["yarn.lock"],

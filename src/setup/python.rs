@@ -33,7 +33,7 @@ pub fn read(checkout: &Checkout, part: &mut Part) -> Result<()> {
     let is_uv = checkout.has("uv.lock");
     let is_poetry =
         !is_uv && (checkout.has("poetry.lock") || !manifest["tool"]["poetry"].is_null());
-    // uv and Poetry have only what is declared, and would take another from `PATH`.
+    // uv and Poetry install only declared tools. For any other they would run the one on `PATH`.
     let can_have = |tool| !(is_uv || is_poetry) || declared(&manifest, tool).is_some();
     let is_test = |path: &&str| {
         let name = file_name(path);
@@ -76,7 +76,7 @@ pub fn read(checkout: &Checkout, part: &mut Part) -> Result<()> {
         if part.container.is_some() { format!("PYTHONPATH=src:. {python}") } else { python };
 
     if has_ruff {
-        // A project's settings can turn fixing on.
+        // `--no-fix`, since a project's settings can make ruff rewrite files.
         part.check("lint", format!("{python} -m ruff check --no-fix"));
     }
     if has_pytest {
@@ -84,7 +84,7 @@ pub fn read(checkout: &Checkout, part: &mut Part) -> Result<()> {
     } else if has_cases && is_django {
         part.test(format!("{python} manage.py test --noinput"), "python manage.py test");
     } else if has_cases && !tests.is_empty() {
-        // Discovery enters only packages.
+        // unittest's discovery enters only folders that are packages.
         let is_plain = |folder: &&str| {
             tests.iter().any(|path| path.starts_with(&format!("{folder}/")))
                 && !checkout.has(&format!("{folder}/__init__.py"))
@@ -97,7 +97,7 @@ pub fn read(checkout: &Checkout, part: &mut Part) -> Result<()> {
     Ok(())
 }
 
-/// Sets one up with pip, and returns its interpreter.
+/// Adds the steps that make a virtualenv with pip, and returns the path of its interpreter.
 fn virtualenv(
     checkout: &Checkout,
     manifest: &Value,
@@ -134,7 +134,7 @@ fn virtualenv(
     let undeclared = tools.iter().filter(|tool| declared(manifest, tool).is_none());
     wanted.extend(undeclared.map(|tool| tool.to_string()));
     let (python, mut setup) = (format!("{folder}/bin/python"), format!("python3 -m venv {folder}"));
-    // Only Python 3.13 and later do this themselves.
+    // A virtualenv must be ignored, and only Python 3.13 and later write a `.gitignore` into it.
     if !checkout.ignores(&format!("{folder}/"))? {
         setup += &format!(" && echo '*' > {folder}/.gitignore");
     }

@@ -10,18 +10,18 @@ use crate::shell::{self, file_name};
 /// Programs whose arguments may name other scripts.
 const RUNNERS: &str =
     "npm pnpm yarn bun composer make run-s run-p npm-run-all npm-run-all2 concurrently";
-/// Besides anything with `lint` in its name.
+/// Known linters and formatters. Any program with `lint` in its name counts too.
 const LINTERS: &str = "biome black cargo-clippy clang-format clang-tidy clippy cppcheck flake8 flow \
     fmt gofmt mypy phpcs phpstan prettier psalm pyright rubocop ruff shellcheck standard standardrb \
     staticcheck tsc vet vue-tsc xo";
 const WATCHES: &str = "waits for changes or input";
 const REWRITES: &str = "rewrites files";
 
-/// Words of a command, and what is wrong with it.
+/// A kind of command that cannot be a gate, recognised by its words.
 struct Rule {
-    /// All of these are there. Each lists alternatives.
+    /// The command has a word from each of these lists.
     with: &'static [&'static str],
-    /// None of these is.
+    /// The command has none of these words.
     without: &'static str,
     fault: &'static str,
 }
@@ -89,7 +89,8 @@ impl Scripts {
         commands
     }
 
-    /// `word` may be `lint`, `@lint`, `npm:lint` or `lint:*`.
+    /// The scripts that `word` refers to. It may have the form `lint`, `@lint`, `npm:lint` or
+    /// `lint:*`.
     fn named_by(&self, word: &str) -> Vec<String> {
         let word = word.trim_start_matches('@');
         let word = word.strip_prefix("npm:").or(word.strip_prefix("pnpm:")).unwrap_or(word);

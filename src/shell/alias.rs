@@ -2,10 +2,10 @@
 
 use super::{file_name, past_options};
 
-/// Starts the program that follows it.
+/// A program, such as `npx` or `uv run`, that starts the program named after it.
 struct Runner {
     program: &'static str,
-    /// One of these comes between, unless there are none.
+    /// Subcommands such as `run`, one of which must follow the runner. Empty if it takes none.
     verbs: &'static [&'static str],
     /// The options that take the next word as their value.
     valued: &'static str,
@@ -53,7 +53,7 @@ pub fn starters(program: &str) -> Vec<&str> {
     starters
 }
 
-/// Everything that `command` amounts to, each with a bare program name.
+/// Every command that is equivalent to `command`, each with a bare program name.
 pub fn spellings(command: &[String]) -> Vec<Vec<String>> {
     let mut all = Vec::new();
     for layer in layers(command) {
@@ -69,7 +69,8 @@ pub fn spellings(command: &[String]) -> Vec<Vec<String>> {
     all
 }
 
-/// The one spelling that all others of `pattern`, which is not empty, have among theirs.
+/// The form of `pattern` that [`spellings`] gives for every equivalent command. `pattern` is not
+/// empty.
 pub fn plainest(pattern: &[String]) -> Vec<String> {
     let inner = layers(pattern).take_while(|layer| !layer[0].contains('*')).last();
     let inner = inner.unwrap_or_else(|| pattern.to_vec());

@@ -12,9 +12,9 @@ pub use named_files::files_named_by;
 pub use pattern::Pattern;
 pub use strict::strict;
 
-/// Bounds scripts within scripts.
+/// How deep substitutions, subshells and `sh -c` scripts may nest before the rest is left unread.
 const DEEPEST: usize = 16;
-/// Each call has a copy of the names of its locks, so no more of them are noted than fit in this.
+/// The most bytes of lock names that are kept for one call, since each call has its own copy.
 const LONGEST_LOCKS: usize = 1024;
 
 /// Words after which the shell still expects a command. `-p` is an option of `time` and `command`.
@@ -36,11 +36,11 @@ const WRAPPERS: [(&str, &str); 5] = [
 #[derive(Clone, Debug, Default)]
 pub struct Call {
     pub words: Vec<String>,
-    /// Where in the script a wrapper for it would go.
+    /// The byte offset in the script at which a wrapper such as `spinney lock` would be inserted.
     pub at: usize,
     /// The script may have changed `PATH` by then.
     pub has_other_path: bool,
-    /// What a `spinney lock` around it takes.
+    /// The resources that an enclosing `spinney lock` takes.
     pub locks: Vec<String>,
 }
 
@@ -117,7 +117,8 @@ fn unwrap(mut words: &[String], mut call: Call, depth: usize, calls: &mut Vec<Ca
                     Some(script) if has('c') && depth < DEEPEST => {
                         return read(script, &call, depth + 1, calls);
                     }
-                    // No shim sees the file that a shell is given.
+                    // The shell opens a script file by itself, so the file never runs through a
+                    // shim.
                     Some(_) => call.has_other_path = true,
                     None => {}
                 }
@@ -137,7 +138,7 @@ fn past_assignments(words: &[String]) -> &[String] {
     &words[words.iter().take_while(|word| is_assignment(word)).count()..]
 }
 
-/// Folders that are added at the end leave the first ones first.
+/// Whether `words` assign a `PATH` that can hide the shims. Appending folders to it cannot.
 fn sets_path(words: &[String]) -> bool {
     let mut values = words.iter().filter_map(|word| word.strip_prefix("PATH="));
     values.any(|value| !value.starts_with("$PATH") && !value.starts_with("${PATH}"))
@@ -161,7 +162,7 @@ fn changes_path(words: &[String]) -> bool {
     }
 }
 
-/// One word of a shell command. No command can hold a NUL.
+/// Quotes `word` for the shell. NUL bytes are dropped, since no argument can hold one.
 pub fn quoted(word: &str) -> String {
     shlex::try_quote(&word.replace('\0', "")).unwrap_or_default().into_owned()
 }

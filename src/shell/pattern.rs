@@ -36,7 +36,7 @@ impl Pattern {
         Some(&*self.written).filter(|program| !program.contains('/'))
     }
 
-    /// `words` is one of [`alias::spellings`].
+    /// Whether the command `words`, which is one of [`alias::spellings`], matches this pattern.
     pub fn fits(&self, words: &[String]) -> bool {
         let Some((_, mut rest)) = words.split_first().filter(|(first, _)| **first == self.program)
         else {
@@ -61,7 +61,7 @@ fn word_fits(pattern: &str, word: &str) -> bool {
     let tails = word.match_indices('/').map(|(at, _)| &word[at + 1..]);
     let mut tails = std::iter::once(word).chain(tails);
     let Some((start, _)) = pattern.split_once('*') else { return tails.any(|it| it == pattern) };
-    // If any tail with this start fits, the longest does.
+    // Only the longest suffix with this prefix is tried, since it matches if any shorter one does.
     tails.find(|tail| tail.starts_with(start)).is_some_and(|tail| wildcard_fits(pattern, tail))
 }
 

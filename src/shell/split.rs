@@ -1,8 +1,10 @@
-//! Splits a script into simple commands, less quotes, comments, redirections and here-documents.
+//! Splits a script into simple commands, without quotes, comments, redirections and here-documents.
+//!
+//! It accepts any text and takes linear time, since hooks run it on whatever an agent types.
 
 use super::DEEPEST;
 
-/// Each word comes with the place where it starts.
+/// The words of one command, each with its byte offset in the script.
 type Words = Vec<(usize, String)>;
 
 pub fn simple_commands(script: &str) -> Vec<Words> {
@@ -16,7 +18,7 @@ struct Reader<'a> {
     script: &'a str,
     at: usize,
     depth: usize,
-    /// The last lines of the here-documents that start after this line.
+    /// The delimiters of the here-documents that start after the current line.
     documents: Vec<String>,
     commands: Vec<Words>,
 }

@@ -21,7 +21,7 @@ use super::quoted;
 use idioms::Jump;
 use tokens::Tokens;
 
-/// What the inserted checks call. It becomes one line, in front of the script's first.
+/// The shell functions that the inserted checks call. They are joined into the script's first line.
 const FUNCTIONS: &str = include_str!("strict/functions.sh");
 
 /// The script that `sh -c` should get. It keeps the statuses of its pipes in files in `scratch`.
@@ -45,7 +45,7 @@ struct Place {
     leave: Option<&'static str>,
     /// The status here becomes that of the script, function or subshell, with no check.
     is_last: bool,
-    /// A failure here is an answer, as after `if` or `!`.
+    /// The command is a condition, as after `if` or `!`, so its failure does not fail the script.
     is_question: bool,
     /// Tells subshells apart, since each can wait only for its own jobs.
     shell: usize,
@@ -65,7 +65,7 @@ impl Place {
 struct Writer<'a> {
     tokens: Tokens<'a>,
     collects_jobs: bool,
-    /// After `set +e`.
+    /// True after `set +e`, which turns the checks off.
     ignores_failures: bool,
 }
 

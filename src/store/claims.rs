@@ -1,5 +1,5 @@
-//! Claims on GitHub's issues. What one should show is stored with its session's state, so no
-//! crash can come between a change and the duty to post it.
+//! Claims on GitHub's issues. What an issue should show is stored in the same transaction as its
+//! session's state, so a crash cannot lose the update.
 
 use anyhow::Result;
 use rusqlite::{Transaction, params};
@@ -10,14 +10,14 @@ use crate::session::Session;
 use crate::session::texts::DraftKind;
 use crate::session::view::State;
 
-/// A claim that GitHub does not show as it should.
+/// A claim whose issue on GitHub still has to be updated.
 pub struct DueClaim {
     pub session: u64,
     pub claim: Claim,
     pub standing: Standing,
 }
 
-/// Part of the transaction that stores `session`.
+/// Records what the session's issue should show, in the transaction that stores `session`.
 pub(super) fn follow(transaction: &Transaction, session: &Session) -> Result<()> {
     let wanted = match session.state() {
         State::Landed => "finished",
@@ -37,7 +37,7 @@ impl Store {
         self.execute(insert, row)
     }
 
-    /// For a claim that is about to change on GitHub.
+    /// Stores `claim`, before the request that changes its issue on GitHub.
     pub fn update_claim(&self, session: u64, claim: &Claim) -> Result<()> {
         let update = "UPDATE claims SET data = ?2, posted = NULL WHERE session = ?1";
         self.execute(update, params![session as i64, serde_json::to_string(claim)?])
@@ -65,7 +65,8 @@ impl Store {
         Ok(!labelled.is_empty())
     }
 
-    /// An issue is let go before a later session takes it; otherwise claims are the most urgent.
+    /// The next claim to post. New claims go first, but an issue is released before a later session
+    /// claims it.
     pub fn next_due_claim(&self) -> Result<Option<DueClaim>> {
         let query = "WITH due AS MATERIALIZED (
                  SELECT claims.* FROM claims INDEXED BY due_claims CROSS JOIN sessions ON id = session

@@ -15,10 +15,11 @@ use crate::files;
 use crate::protocol::daemon::TimelineEntry;
 use crate::session::Session;
 
-/// The database comes last, so that a new one never meets the old one's log.
+/// The suffixes of SQLite's files. The database is moved last, so that a new one never meets the
+/// old one's log.
 const PARTS: [&str; 3] = ["-shm", "-wal", ""];
 
-/// What a start found, if not a sound database.
+/// Describes a database that was found damaged at start-up.
 pub struct Damage {
     /// Where the damaged database is kept.
     pub kept_at: Option<PathBuf>,
@@ -85,7 +86,8 @@ impl Store {
     }
 
     fn delete_rows(&mut self, sessions: &[i64], entries: &[i64]) -> Result<()> {
-        // A session's timeline waits for the session to be rebuilt.
+        // Foreign keys are off, so that a deleted session's timeline stays until the session is
+        // rebuilt.
         self.0.pragma_update(None, "foreign_keys", false)?;
         let transaction = self.0.transaction()?;
         for id in sessions {
@@ -93,7 +95,7 @@ impl Store {
         }
         for number in entries.iter().rev() {
             transaction.execute("DELETE FROM timeline WHERE number = ?1", [number])?;
-            // Readers count on numbers without gaps.
+            // The timeline is renumbered, since readers rely on numbers without gaps.
             let close_gap = "UPDATE timeline SET number = number - 1 WHERE number > ?1";
             transaction.execute(close_gap, [number])?;
         }
@@ -108,7 +110,7 @@ pub fn explain(connection: &Connection, error: Error) -> Error {
     if !is_damage(&error) {
         return blame_disk(path, error);
     }
-    // Without the mark, the next query says the same.
+    // An error is ignored here: the next query meets the same damage and tries again.
     let _ = files::write_atomic(&mark(path), "");
     error.context(format!(
         "{} is damaged. No work is lost: the next command sets it aside and rebuilds the sessions",

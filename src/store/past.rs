@@ -1,4 +1,4 @@
-//! Questions about sessions that may be long finished. None reads more of them than it finds.
+//! Queries about sessions that may be long finished. Each reads only the rows that it returns.
 
 use std::collections::HashSet;
 
@@ -12,8 +12,8 @@ use crate::session::Session;
 use crate::session::view::State;
 use crate::tracker::{self, Scope};
 
-/// The closed sessions of which something is still on disk. Left to itself, SQLite would rather
-/// read all sessions in order than sort these.
+/// Selects the closed sessions that still have something on disk. It names its index, since SQLite
+/// would otherwise read all sessions in order to avoid a sort.
 pub(super) const KEPT: &str =
     "sessions INDEXED BY kept_sessions WHERE closed AND keeping != 'Freed'";
 
@@ -50,7 +50,7 @@ impl Store {
         self.named_where("name BETWEEN ?1 AND ?1 || char(0x10ffff) AND ?1 != ''", [prefix])
     }
 
-    /// In any letter case, as on a filesystem that ignores it.
+    /// Whether a session has `name` in any letter case, since some filesystems ignore case.
     pub fn has_name(&self, name: &str) -> Result<bool> {
         let similar = self.named_where(&perhaps_equal("name", name), [name])?;
         Ok(similar.iter().any(|(_, other)| other.to_lowercase() == name.to_lowercase()))
@@ -103,8 +103,8 @@ impl Store {
     }
 }
 
-/// Holds wherever `column` is `text`, given as `?1`, in some letter case. SQLite knows the cases
-/// of ASCII only, so any other text is left to the caller to compare.
+/// An SQL condition that holds wherever `column` equals `text`, given as `?1`, ignoring case.
+/// SQLite knows the cases of ASCII only, so any other text is left to the caller to compare.
 fn perhaps_equal(column: &str, text: &str) -> String {
     match text.is_ascii() {
         true => format!("{column} = ?1 COLLATE NOCASE"),

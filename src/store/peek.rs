@@ -20,8 +20,8 @@ impl Store {
     }
 }
 
-/// Of the sessions in `states`, which are all finished or all unfinished, less those of which
-/// nothing is kept.
+/// The names and titles of the sessions in `states`, which are all finished or all unfinished.
+/// Those of which nothing is kept are left out.
 pub fn names_and_titles(project: &Project, states: &[State]) -> Result<Vec<(String, String)>> {
     let store = Store::read_only(project)?;
     store.0.busy_timeout(PATIENCE)?;

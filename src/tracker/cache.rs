@@ -19,12 +19,12 @@ pub struct Cache {
 
 #[derive(Serialize, Deserialize)]
 struct Index {
-    /// Stands for the source, so that one's issues never show as another's.
+    /// Identifies the source of the issues, so that one source's are never shown as another's.
     source: String,
     read_at: Timestamp,
     listing: Listing,
     body_bytes: Vec<u64>,
-    /// The tracker's, from just before the list was read.
+    /// The tracker's stamp from just before the list was read.
     #[serde(default)]
     stamp: Option<u64>,
 }
@@ -96,7 +96,7 @@ impl Cache {
         let mut index = Index {
             source: source(tracker, config),
             read_at: Timestamp::now(),
-            // What could not be read may be readable next time.
+            // A list with problems gets no stamp, so that it is read again next time.
             stamp: stamp.filter(|_| listing.problems.is_empty()),
             listing,
             body_bytes,

@@ -53,7 +53,7 @@ impl Board {
                 _ => "",
             },
         };
-        // GraphQL's numbers are signed.
+        // A number must fit GraphQL's `Int`, which is a signed 32-bit integer.
         digits.parse().ok().filter(|number| i32::try_from(*number).is_ok()).with_context(|| {
             format!(
                 "`{wanted}` is not the number or URL of an issue in {repository}. \
@@ -127,7 +127,7 @@ impl Tracker for Board {
     }
 }
 
-/// What is written in a browser has CRLF line ends.
+/// Normalises an issue's text. What is written in a browser has CRLF line ends.
 fn tidy(text: &str) -> String {
     text.trim().replace("\r\n", "\n")
 }

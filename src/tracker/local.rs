@@ -19,7 +19,8 @@ const MOST_FILES: usize = 20_000;
 const LARGEST_FOLDER: u64 = 64 << 20;
 const LONGEST_SLUG: usize = 40;
 const LARGEST_FRONT_MATTER: usize = 16 << 10;
-/// In seconds. A file that is newer than this can change again and keep its time.
+/// The coarsest resolution of file times, in seconds. A newer file can change again and keep its
+/// time.
 const COARSEST_FILE_TIME: i64 = 2;
 
 pub struct Folder {
@@ -41,7 +42,7 @@ impl Tracker for Folder {
     fn get(&self, wanted: &str) -> Result<Issue> {
         let near = list(&self.path, |id| id == wanted || is_named_by(id, wanted))?;
         let why_empty = format!("{FOLDER} holds no .md files");
-        // The whole list makes the better message.
+        // Without a match, all issues are read, so that the error can suggest some.
         near.find(wanted, &why_empty).cloned().or_else(|_| self.read.find(self, wanted, &why_empty))
     }
 
@@ -93,7 +94,7 @@ pub fn stamp(folder: &Path) -> u64 {
 /// The stamp, and the second of the last change if there are files.
 fn survey(folder: &Path) -> (u64, Option<i64>) {
     let (mut hasher, mut last_change) = (DefaultHasher::new(), None);
-    // Another version may read the same files differently.
+    // The version is part of the stamp, since another one may read the same files differently.
     env!("CARGO_PKG_VERSION").hash(&mut hasher);
     for path in folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()) {
         let file = path.metadata().ok().map(|it| (it.ctime(), it.ctime_nsec(), it.len(), it.ino()));
@@ -148,7 +149,8 @@ fn read(id: &str, path: &Path) -> Result<Issue> {
 
 pub(super) fn read_file(path: &Path) -> Result<String> {
     let content = files::read_text(path, LARGEST_FILE)?.unwrap_or_default();
-    // Where `#` takes the Option key, the space after it easily becomes a no-break one.
+    // On keyboards where `#` takes the Option key, the space after it easily becomes a no-break
+    // space.
     Ok(content.replace('\r', "\n").replace("#\u{a0}", "# "))
 }
 

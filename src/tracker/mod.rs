@@ -124,7 +124,8 @@ pub fn at_hand(project: &Project, config: &config::Issues) -> Vec<Issue> {
     listing.unwrap_or_default().issues
 }
 
-/// For a tracker that can only list: it does so once, however many issues a request names.
+/// A cached list, for a tracker that cannot fetch one issue: it lists once, however many issues a
+/// request names.
 #[derive(Default)]
 struct ReadOnce(OnceCell<Listing>);
 

@@ -35,7 +35,7 @@ pub(super) fn validate(config: &Config) -> Result<(), Fault> {
     Ok(())
 }
 
-/// A key that its kind of gate ignores would be a check that never happens.
+/// Refuses a key that belongs to another kind of gate, since it would silently have no effect.
 fn validate_keys(gate: &Gate, position: &str) -> Result<(), Fault> {
     for form in FORMS.iter().filter(|form| form.kind != gate.kind()) {
         for (key, is_set) in form.own_keys {
@@ -104,7 +104,8 @@ fn validate_values(gate: &Gate, config: &Config, position: &str) -> Result<(), F
     })
 }
 
-/// A part of a scan's pattern that can never match would let its lines through.
+/// Why a part of a scan's pattern can never match within a line, if so. Such a scan would miss what
+/// it is meant to find.
 fn why_no_line_matches(pattern: &Hir) -> Option<&'static str> {
     let is_end = |part: &Hir| matches!(part.kind(), HirKind::Look(Look::End | Look::EndLF));
     let takes_text = |part: &Hir| part.properties().minimum_len() != Some(0);

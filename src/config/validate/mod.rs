@@ -21,7 +21,7 @@ fn require(holds: bool, keys: &[&str], message: impl FnOnce() -> String) -> Resu
     Err(Fault { keys: keys.iter().map(|&key| key.to_owned()).collect(), message: message() })
 }
 
-/// Names become file names and parts of comma-separated lists.
+/// Refuses a name that cannot be a file name or an item of a comma-separated list.
 fn require_name(name: &str, keys: &[&str]) -> Result<(), Fault> {
     let is_plain = |c: char| c.is_alphanumeric() || "-_.: ".contains(c);
     let holds = name.starts_with(char::is_alphanumeric) && name.chars().all(is_plain);

@@ -14,7 +14,8 @@ use crate::session::view::TestCounts;
 
 const LONGEST_SETTINGS: u64 = 1 << 20;
 
-/// Adds to the user's own Go flags. The file must be kept while the command runs.
+/// Adds a flag to the user's Go flags that makes `go test` name each test. The returned file must
+/// be kept while the command runs.
 pub fn ask_for_names(env: &mut Env, dir: &Path) -> Result<Option<NamedTempFile>> {
     if let Some(own) = env.get("GOFLAGS").filter(|flags| !flags.is_empty()) {
         // Makefiles pass this variable to `go build`, which would refuse `-test.v`.
@@ -22,8 +23,8 @@ pub fn ask_for_names(env: &mut Env, dir: &Path) -> Result<Option<NamedTempFile>>
         env.set("GOFLAGS", flags);
         return Ok(None);
     }
-    // A new variable would hide what `go env -w` stored, and a Makefile's `GOFLAGS ?=`.
-    // Go too passes over a file that it cannot read.
+    // A copy of Go's settings file is used, since setting `GOFLAGS` would hide what `go env -w`
+    // stored, and a Makefile's `GOFLAGS ?=`. An unreadable file is ignored, as Go ignores it.
     let stored =
         settings_file(env).and_then(|file| files::read_text(&file, LONGEST_SETTINGS).ok()?);
     let stored = stored.unwrap_or_default();
@@ -78,11 +79,12 @@ impl Package {
         self.0.push((name.into(), outcome));
     }
 
-    /// Subtests count in place of their parent, which passes even if it skips them all.
+    /// Takes the counts. Subtests count in place of their parent, which passes even if it skips
+    /// them all.
     pub fn take(&mut self) -> Option<TestCounts> {
         let tests = std::mem::take(&mut self.0);
         let names: BTreeSet<_> = tests.iter().map(|(name, _)| name.clone()).collect();
-        // `0` is the character after `/`.
+        // Subtests sort between `NAME/` and `NAME0`, since `0` is the character after `/`.
         let is_parent =
             |name: &str| names.range(format!("{name}/")..format!("{name}0")).next().is_some();
         let leaves = tests.iter().filter(|(name, _)| !is_parent(name));

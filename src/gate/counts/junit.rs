@@ -16,7 +16,8 @@ use crate::{config, files};
 const LARGEST_REPORT: u64 = 256 << 20;
 const CLOCK_TICK: Duration = Duration::from_millis(10);
 
-/// `started` as files see it. Their clock is up to a tick behind, and the new log shows how far.
+/// `started` on the filesystem's clock, which can be up to a tick behind. The new log's time shows
+/// by how much.
 pub fn file_time(started: SystemTime, log: &Path) -> SystemTime {
     let created = log.metadata().and_then(|log| log.created()).ok();
     created
@@ -24,7 +25,7 @@ pub fn file_time(started: SystemTime, log: &Path) -> SystemTime {
         .unwrap_or(started)
 }
 
-/// The error completes "the gate …".
+/// Counts the tests in the reports written `since`. The error completes the sentence "the gate …".
 pub fn count(pattern: &str, worktree: &Path, since: SystemTime) -> Result<TestCounts, String> {
     let mut reports =
         find(pattern, worktree).map_err(|error| format!("has a bad `junit` pattern: {error}"))?;
@@ -40,7 +41,8 @@ pub fn count(pattern: &str, worktree: &Path, since: SystemTime) -> Result<TestCo
     })
 }
 
-/// A clock that was ahead, as in a container, can date a file in the future, but not its ctime.
+/// When `report` was last written. A clock that was ahead, as in a container, can put its mtime in
+/// the future, but not its ctime.
 fn last_written(report: &Path) -> Option<SystemTime> {
     let file = report.metadata().ok()?;
     let changed = Duration::new(file.ctime().try_into().ok()?, file.ctime_nsec().try_into().ok()?);
@@ -71,7 +73,7 @@ fn find(pattern: &str, worktree: &Path) -> Result<Vec<PathBuf>> {
         .collect())
 }
 
-/// Goes by the cases: the totals of nested suites repeat each other.
+/// Counts a report's test cases one by one, since the totals of nested suites repeat each other.
 fn read(report: &Path) -> Result<TestCounts> {
     let bytes = files::read_bytes(report, LARGEST_REPORT)?.context("it is gone")?;
     let text = xml::decode(&bytes)?;
@@ -84,7 +86,8 @@ fn read(report: &Path) -> Result<TestCounts> {
     Ok(TestCounts { passed: counts.passed.min(most), failed, ..counts })
 }
 
-/// A failed hook, or a suite that could not load, may show only in a suite's totals.
+/// The failures in the suites' totals. A failed hook, or a suite that could not load, may show only
+/// there.
 fn failures_claimed(root: Node) -> u64 {
     let claim = |suite: Node| {
         let number = |name| suite.attribute(name)?.trim().parse::<u64>().ok();
@@ -113,7 +116,7 @@ fn passed_by_node(root: Node, cases: u64) -> Option<u64> {
     let files = root.children().filter(|case| is_node_file(*case) && outcome(*case) == NONE);
     let mut above_a_pass = HashSet::new();
     for case in root.descendants().filter(|it| outcome(*it) == PASSED) {
-        // Stopping at a known one keeps deep nesting cheap.
+        // Stopping at an ancestor that was seen before keeps deep nesting cheap.
         case.ancestors().all(|above| above_a_pass.insert(above.id()));
     }
     let is_hollow =

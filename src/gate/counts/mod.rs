@@ -22,7 +22,7 @@ use summaries::Summary;
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Judged {
     pub tests: Option<TestCounts>,
-    /// Completes "the gate …". Only a run that exited 0 has one: any other has failed already.
+    /// Why the run fails although it exited with 0. It completes the sentence "the gate …".
     pub fault: Option<String>,
 }
 
@@ -87,7 +87,7 @@ fn add_reports(summary: &mut Summary, gate: &Gate, worktree: &Path, since: Syste
     }
 }
 
-/// For a gate that passed with no count.
+/// The warning for a gate that seems to run tests, but passed without a count.
 pub(super) fn caveat(gate: &Gate) -> Option<String> {
     is_for_tests(gate).then(|| {
         format!(
@@ -98,7 +98,8 @@ pub(super) fn caveat(gate: &Gate) -> Option<String> {
     })
 }
 
-/// Goes by whole words, and not by those of `test -f a` or `ruff check tests`.
+/// Whether the gate's name or command suggests that it runs tests. Only whole words count, and not
+/// those in `test -f a` or `ruff check tests`.
 fn is_for_tests(gate: &Gate) -> bool {
     const SIGNS: &str = "test tests spec specs e2e pytest unittest nextest jest vitest mocha \
                          ctest bats rspec phpunit pest gotestsum";

@@ -10,7 +10,7 @@ use crate::text::regex;
 /// The results that a reporter listed before its summary. A parent's comes after its subtests'.
 #[derive(Default)]
 pub struct Results {
-    /// How many the summary claims.
+    /// The number of suites that the summary gives.
     pub suites: u64,
     /// Passed results of files in which no test ran.
     files: u64,
@@ -31,7 +31,7 @@ enum Kind {
 }
 
 impl Results {
-    /// For a report that lists them as a tree.
+    /// The results of a JUnit report, whose nesting gives these counts directly.
     pub fn of_tree(suites: u64, files: u64, leaves: u64, hollow: u64) -> Self {
         Self { suites, files, leaves, hollow, ..Self::default() }
     }

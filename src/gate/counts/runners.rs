@@ -19,7 +19,8 @@ pub enum Line {
     NextestStart,
     NextestEnd,
     FailedFiles,
-    /// Alone among Jest's reports, it tells `test.failing` from a pass.
+    /// Jest's JSON report, the only one of its reports that distinguishes `test.failing` from a
+    /// pass.
     JestJson,
     UnittestRan,
     UnittestEnd,
@@ -43,7 +44,7 @@ pub enum Line {
     DenoResult,
     DenoEnd,
     CtestTotal,
-    /// It comes after ctest's total, which has it as passed.
+    /// A skipped test, listed after ctest's total, which counts it as passed.
     CtestSkipped,
     CtestDisabled,
     /// Tests ran, and the log does not say how many.
@@ -54,11 +55,11 @@ pub enum Line {
     BatsResult,
     /// Gives a total for each type of test.
     MixTotals,
-    /// From Elixir 1.20.
+    /// The result line of Elixir 1.20 and later.
     MixResult,
 }
 
-/// The first match decides.
+/// Each runner with the patterns of its lines. The first pattern that matches a line decides.
 #[rustfmt::skip]
 const RUNNERS: &[(&str, &[(Line, &str)])] = &[
     ("cargo", &[

@@ -22,7 +22,7 @@ static NUMBER: LazyLock<Regex> = LazyLock::new(|| regex("[0-9]+"));
 
 #[derive(Default)]
 pub struct Summary {
-    /// Each runner that spoke, with its counts if it gave any.
+    /// Each runner that appears in the log, with its counts if it gave any.
     pub runners: BTreeMap<&'static str, Option<TestCounts>>,
     /// A Go package passed without naming a test.
     pub has_silent_package: bool,
@@ -43,7 +43,7 @@ pub fn count(log: impl BufRead) -> io::Result<Summary> {
             |start: usize| Some((runners::recognise(&line[start..])?, line.split_at(start)));
         let labelled = || read_from(LABEL.find(line)?.end());
         let known = match read_from(0) {
-            // It starts with a test's name, which a label would pass for.
+            // A Deno result starts with the test's name, which could be mistaken for a label.
             whole @ Some(((_, Line::DenoResult), _)) => labelled().or(whole),
             whole => whole.or_else(labelled),
         };
@@ -78,7 +78,8 @@ struct Reader {
     rspec_finished: bool,
     /// A file that cannot load fails without a failed test.
     failed_files: u64,
-    /// These two are in a summary as passed.
+    /// This field and the next count tests that a summary reports as passed although they did not
+    /// pass.
     only_compiled: u64,
     skipped_as_passed: u64,
     unittest_ran: Option<u64>,

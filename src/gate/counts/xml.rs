@@ -11,14 +11,16 @@ use roxmltree::{Document, ParsingOptions};
 
 use crate::text::regex;
 
-/// Each takes about 70 bytes of memory, however short it is in the file.
+/// The most XML nodes in a report. Each takes about 70 bytes of memory, however short it is in the
+/// file.
 const MOST_NODES: u32 = 4_000_000;
-/// The parser compares each attribute of an element with every other, and so each prefix.
+/// The most attributes of an element, and the most namespace prefixes. The parser's time is
+/// quadratic in both.
 const MOST_NAMES: usize = 256;
 /// How the parts that hold no markup start, after their `<`, and end.
 const VERBATIM: [(&str, &str); 3] = [("![CDATA[", "]]>"), ("!--", "-->"), ("?", "?>")];
 
-/// Goes by the byte order mark, or else by the declaration.
+/// Decodes a report by its byte order mark, or else by the encoding that it declares.
 pub fn decode(bytes: &[u8]) -> Result<Cow<'_, str>> {
     let (encoding, mark) = match (Encoding::for_bom(bytes), bytes) {
         (Some(marked), _) => marked,
@@ -47,7 +49,7 @@ pub fn parse(text: &str) -> Result<Document<'_>> {
     Ok(Document::parse_with_options(text, options)?)
 }
 
-/// What is malformed is left for the parser to name.
+/// Refuses a report that exceeds [`MOST_NAMES`]. Malformed XML is left for the parser to report.
 fn require_few_names(text: &str) -> Result<()> {
     let (mut rest, mut prefixes) = (text, HashSet::new());
     while let Some((_, tag)) = rest.split_once('<') {

@@ -4,7 +4,7 @@ use pulldown_cmark::{Event, Options, Parser, Tag, TagEnd};
 
 const TITLES: [&str; 3] = ["acceptance", "done when", "definition of done"];
 const ASIDES: [&str; 4] = ["out of scope", "non-goal", "notes", "comment by"];
-/// The level of a paragraph that serves as a heading: below every real one.
+/// The heading level given to a paragraph that serves as a heading: deeper than every real one.
 const LABEL: usize = 7;
 
 /// The part of a task under a title such as "Acceptance criteria".

@@ -17,7 +17,7 @@ use crate::worktree::plumbing::{as_path, records};
 const HARNESS: &str = ".agents .claude .codex .cursor .gemini .opencode .mcp.json .ignore .rgignore
     AGENTS.md AGENTS.override.md CLAUDE.md CLAUDE.local.md GEMINI.md opencode.json opencode.jsonc";
 
-/// Removed when it is dropped.
+/// The exported files. The folder is removed when this is dropped.
 pub struct Export {
     root: PathBuf,
     _turn: File,
@@ -61,7 +61,7 @@ impl Drop for Export {
     }
 }
 
-/// As `update-index --index-info` reads them.
+/// The entries of `tree` that `keep` accepts, in the form that `update-index --index-info` reads.
 fn entries(worktree: &Worktree, tree: &TreeId, keep: impl Fn(&Path) -> bool) -> Result<Vec<u8>> {
     let listing = worktree.plumbing().args(["ls-tree", "-r", "-z"]).arg(tree).bytes()?;
     let is_kept = |entry: &&[u8]| {

@@ -12,7 +12,7 @@ use crate::session::texts::Role;
 use crate::worktree::Worktree;
 use crate::{files, text};
 
-/// About 100,000 tokens, which leaves a model room to read files.
+/// The most bytes of input: about 100,000 tokens, which leaves a model room to read files.
 const LONGEST: usize = 400 << 10;
 const LONGEST_FILE: u64 = 16 << 20;
 const CONVENTIONS: [&str; 2] = ["AGENTS.md", "CLAUDE.md"];
@@ -101,7 +101,8 @@ fn diff(change: &FileChange) -> String {
         }
         Content::Text(hunks) => {
             for hunk in hunks {
-                // Without its heading, which git cuts short, perhaps in the middle of a secret.
+                // The hunk's heading is left out, since git may cut it in the middle of a secret,
+                // which masking would then miss.
                 lines.push(format!("@@ -{} +{} @@", hunk.old_start, hunk.new_start));
                 lines.extend(hunk.lines.iter().map(Line::with_sign));
             }

@@ -21,15 +21,16 @@ pub struct Question<'a> {
     pub agent: &'a str,
     pub worktree: &'a Worktree,
     pub snapshot: &'a Snapshot,
-    /// For the input, the output and the log.
+    /// The folder for the input, the output and the log.
     pub dir: &'a Path,
     pub prompt: &'a str,
-    /// Of the answer.
+    /// The JSON Schema that the answer must fit.
     pub schema: Value,
 }
 
 impl Question<'_> {
-    /// What asks it, and the copy, which must be kept until that has run.
+    /// The script that runs the agent, and the copy of the tree, which must be kept until the
+    /// script has ended.
     pub fn prepare(&self) -> Result<(Script, Export)> {
         let (words, mut env) = self.command()?;
         let export = Export::of(self.worktree, self.snapshot)?;
@@ -71,7 +72,7 @@ impl Question<'_> {
         env.set(vars::AGENT, name);
         env.remove(vars::INBOX);
         agent::pushing::forbid(&self.worktree.path, &mut env)?;
-        // Not from the worktree, where the author could replace it.
+        // The program is not looked for in the worktree, where the author could replace it.
         let program = agent::find_program(&template, &env, &[&project.main])?;
         let args = template.iter().skip(1).map(|word| text::fill(word, &values));
         Ok((std::iter::once(program.to_string_lossy().into_owned()).chain(args).collect(), env))

@@ -14,9 +14,10 @@ use crate::worktree::dotenv::{self, Setting};
 use crate::worktree::plumbing::{as_path, records};
 use crate::worktree::secrets::stand_in;
 
-/// Shorter values, such as `true` or `3000`, are all over any code.
+/// The shortest value that is masked. Shorter ones, such as `true` or `3000`, are all over any
+/// code.
 const SHORTEST: usize = 8;
-/// For a value whose name says that it is a secret.
+/// The shortest value that is masked if its name says that it is a secret.
 const SHORTEST_SECRET: usize = 4;
 
 /// `text` with each value replaced by its name.
@@ -39,14 +40,14 @@ fn names_by_value(worktree: &Worktree) -> Result<BTreeMap<String, String>> {
     let mut names = BTreeMap::new();
     for Setting { name, value } in settings(worktree)? {
         let shortest = if secret.is_match(&name) { SHORTEST_SECRET } else { SHORTEST };
-        // Line by line, as a diff would show it.
+        // Each line of a value is masked by itself, since a diff puts a sign before each.
         let values = value.lines().map(str::trim).filter(|value| value.len() >= shortest);
         names.extend(values.map(|value| (value.to_owned(), name.clone())));
     }
     Ok(names)
 }
 
-/// Those of the worktree and the main checkout, outside ignored folders.
+/// The settings in the `.env` files of the worktree and the main checkout, outside ignored folders.
 fn settings(worktree: &Worktree) -> Result<Vec<Setting>> {
     let list = |which: &[&str]| {
         Git::new(&worktree.path).args(["ls-files", "-z", "--exclude-standard"]).args(which).bytes()

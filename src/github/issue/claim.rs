@@ -14,22 +14,24 @@ use crate::{config, text};
 const IN_PROGRESS: &str = "In Progress";
 const DONE: &str = "Done";
 
-/// It keeps the settings with which it began, so that it takes back what it added.
+/// A session's claim on an issue. It keeps the settings with which it began, so that it can take
+/// back exactly what it added.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Claim {
     pub repository: Repository,
     pub number: u32,
     label: String,
     project: Option<String>,
-    /// Tells its comments from any other.
+    /// A unique id that marks this claim's comments.
     key: String,
     added: Added,
-    /// An earlier session here set the label, which stays that session's to take off.
+    /// An earlier session of this repository set the label, so only that session removes it.
     #[serde(default)]
     pub is_rework: bool,
 }
 
-/// Stored before each request, since one that fails may have taken effect.
+/// What the claim has added to the issue. It is stored before each request, since one that fails
+/// may have taken effect.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 struct Added {
@@ -47,12 +49,12 @@ struct Move {
 pub enum Standing {
     Held,
     Released,
-    /// On a local branch, with the comment that the user approved. Nobody else has the work until
-    /// the user pushes it, and then its commit closes the issue.
+    /// The work landed on a local branch, with the comment that the user approved. Nobody else has
+    /// it until the user pushes, and then its commit closes the issue.
     Landed(Option<String>),
     /// Landed on a local branch a while ago, and the issue may have been closed since.
     Lingering,
-    /// Through a pull request, with the comment that the user approved.
+    /// The work was merged through a pull request, with the comment that the user approved.
     Merged(Option<String>),
 }
 
@@ -63,7 +65,8 @@ impl Claim {
         Self { repository, number, label, project, key, added: Added::default(), is_rework: false }
     }
 
-    /// Returns what the user should know of steps that cannot be taken. After an error, try again.
+    /// Updates the issue to show `standing`. Returns notes for the user on steps that can never
+    /// succeed. After an error, try again.
     pub fn post(
         self,
         standing: &Standing,
@@ -113,7 +116,7 @@ impl Visit<'_> {
             self.remarks.push(format!("it is not claimed: {why}"));
             return Ok(());
         }
-        // The label first, since that is what keeps others away.
+        // The label goes first, since that is what stops others from starting the issue.
         if !issue.has_label(&self.claim.label) {
             self.intend(|added| added.label = true)?;
             let labels = json!({"labels": [self.claim.label]});
@@ -150,7 +153,7 @@ impl Visit<'_> {
         if self.thread.issue.is_open() { Ok(()) } else { self.finish(None) }
     }
 
-    /// The assignee stays, as a record of who did the work.
+    /// Marks the issue as done. The assignee stays, as a record of who did the work.
     fn finish(&mut self, comment: Option<&str>) -> Result<()> {
         self.step("the comment was not posted", |it| it.comment(comment))?;
         if self.thread.issue.is_open() && self.thread.may_triage {
@@ -195,7 +198,7 @@ impl Visit<'_> {
 
     fn return_card(&mut self) -> Result<()> {
         let Some(Move { from }) = self.claim.added.card.take() else { return Ok(()) };
-        // One that somebody has moved since stays where it is.
+        // A card that somebody has moved since stays where it is.
         match self.card()?.filter(|card| card.column == card.column_called(IN_PROGRESS)) {
             Some(card) => Ok(card.move_to(self.gh, from.as_deref())?),
             None => Ok(()),
@@ -216,7 +219,8 @@ impl Visit<'_> {
         Card::find(self.gh, repository, *number, project)
     }
 
-    /// A step that can never succeed holds up neither the next steps nor other issues.
+    /// Runs one step. If it can never succeed, that becomes a note, so that it blocks neither the
+    /// next steps nor other issues.
     fn step(&mut self, otherwise: &str, take: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
         let is_final = |error: &anyhow::Error| {
             error.is::<Unfit>()

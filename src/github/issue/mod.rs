@@ -15,7 +15,7 @@ const LIST: &str = concat!(include_str!("list.graphql"), include_str!("fields.gr
 const GET: &str = concat!(include_str!("get.graphql"), include_str!("fields.graphql"));
 /// Older Enterprise servers lack this field.
 const BLOCKERS: &str = "issueDependenciesSummary";
-/// Of open issues, and of one issue's comments.
+/// The most open issues that are read, and the most comments of one issue.
 pub const MOST: usize = 10_000;
 
 #[derive(Deserialize)]
@@ -71,7 +71,7 @@ pub enum Found {
     Nothing,
 }
 
-/// Stops once it has `most`.
+/// Reads the open issues, newest first, and stops once it has `most`.
 pub fn open(gh: &Gh, repository: &Repository, most: usize) -> Result<OpenIssues, GithubError> {
     let (mut issues, mut after) = (Vec::new(), None);
     loop {
@@ -167,8 +167,9 @@ impl Issue {
         self.assignees().any(|assignee| assignee == login)
     }
 
-    /// The label counts whoever set it, since one user may work on two machines. Without it, an
-    /// issue that is assigned to the viewer is theirs to start.
+    /// Who works on the issue, if it is not free to start. The label counts whoever set it, since
+    /// one user may work on two machines. Without it, an issue that is assigned to the viewer is
+    /// theirs to start.
     pub fn claimed_by(&self, label: &str, viewer: &str) -> Option<String> {
         let names = self.assignees().collect::<Vec<_>>().join(", ");
         match (self.has_label(label), names.is_empty()) {

@@ -18,7 +18,7 @@ pub enum Reported {
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Run {
-    /// It grows with time, and for GitHub Actions it is also the job's id.
+    /// Higher for a later run. For GitHub Actions it is also the job's id.
     database_id: Option<u64>,
     name: String,
     status: String,
@@ -69,7 +69,7 @@ pub struct Status {
 /// A check, with what tells it from others of its name.
 struct Entry {
     check: Check,
-    /// Such as `CI, push`.
+    /// The workflow and the event that started the check, such as `CI, push`.
     source: String,
     source_id: String,
     run: Option<u64>,
@@ -110,7 +110,7 @@ pub fn current(reported: Vec<Reported>, required: &[&str]) -> Vec<(Check, Option
     }
     let pending = |name| (check(name, GateStatus::Pending, true, None, ""), None);
     checks.extend(awaited.iter().map(|name| pending(name)));
-    // Of hundreds, a screen shows only the first.
+    // Sort by status, since there may be hundreds of checks and a screen shows only the first.
     checks.sort_by_key(|(check, _)| match check.status {
         GateStatus::Failed | GateStatus::NeedsHuman => 0,
         GateStatus::Passed | GateStatus::Skipped => 2,
@@ -119,7 +119,7 @@ pub fn current(reported: Vec<Reported>, required: &[&str]) -> Vec<(Check, Option
     checks
 }
 
-/// Stands for those that GitHub does not show, so that they never count as passed.
+/// A placeholder for the checks that GitHub does not show, so that they never count as passed.
 pub fn hidden(why: &str) -> Check {
     check("checks that gh's token may not read", GateStatus::NeedsHuman, true, None, why)
 }

@@ -26,7 +26,7 @@ pub fn attach_log(
     check: &mut Check,
 ) -> Result<()> {
     let log = folder.join(format!("{job}.log"));
-    // Written last, so it also says that the log is whole.
+    // The excerpt is written last, so its presence shows that the log is complete.
     let kept = log.with_extension("excerpt");
     let excerpt = match files::read_text(&kept, 1 << 20)? {
         Some(excerpt) => excerpt,

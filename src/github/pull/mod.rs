@@ -17,7 +17,7 @@ use super::{Gh, GithubError, Repository};
 use crate::git::CommitId;
 use crate::session::pull::PullRef;
 
-/// GitHub refuses longer ones. In characters.
+/// The most characters that GitHub takes in a title and, below, in a body.
 const LONGEST_TITLE: usize = 256;
 const LONGEST_BODY: usize = 65_536;
 
@@ -82,7 +82,7 @@ impl Source {
     }
 }
 
-/// Opens it, unless an earlier try did.
+/// Opens the pull request, unless an earlier try did.
 pub fn open(gh: &Gh, repository: &Repository, proposal: &Proposal) -> Result<PullRef, GithubError> {
     let (Ends { target, source }, found) = find(gh, repository, proposal)?;
     if let Some(pull) = found {
@@ -94,7 +94,8 @@ pub fn open(gh: &Gh, repository: &Repository, proposal: &Proposal) -> Result<Pul
     input["headRefName"] = proposal.branch.into();
     if source.id != target {
         input["headRefName"] = format!("{}:{}", source.owner.login, proposal.branch).into();
-        // The owner does not tell which: an organisation may have the repository and several forks.
+        // The head repository is named by id, since one owner may have the repository and several
+        // forks.
         input["headRepositoryId"] = source.id.into();
     }
     input["repositoryId"] = target.into();
@@ -106,7 +107,7 @@ pub fn open(gh: &Gh, repository: &Repository, proposal: &Proposal) -> Result<Pul
     match gh.graphql::<Answer>(include_str!("open.graphql"), json!({"input": input})) {
         Ok(answer) => Ok(answer.create_pull_request.pull_request),
         Err(error @ GithubError::RateLimited { .. }) => Err(error),
-        // GitHub may have opened it all the same.
+        // The request failed, but GitHub may have opened the pull request all the same.
         Err(error) => find(gh, repository, proposal).ok().and_then(|it| it.1).ok_or(error),
     }
 }
@@ -123,7 +124,7 @@ struct PushedTo {
     owner: Account,
 }
 
-/// Also returns the pull request that already carries `proposal`.
+/// Looks up the two repositories, and the pull request for `proposal` if there is one already.
 fn find(
     gh: &Gh,
     repository: &Repository,
@@ -153,7 +154,8 @@ fn find(
     }
     let is_ours = |pull: &Namesake, source: &PushedTo| {
         let carries_it = match pull.state {
-            // It follows the branch, though not at once.
+            // An open pull request counts at any commit, since GitHub updates its head only some
+            // time after a push.
             Stage::Open => true,
             Stage::Merged => pull.head_ref_oid == *proposal.head,
             Stage::Closed => false,

@@ -1,4 +1,4 @@
-//! What reviewers have said on a pull request and the agent may hear.
+//! The reviews and comments on a pull request that are passed on to the agent.
 
 use jiff::Timestamp;
 use serde::Deserialize;
@@ -35,7 +35,8 @@ pub struct Thread {
 
 impl Words {
     fn is_for_agent(&self, is_listed: IsListed) -> bool {
-        // An approval's words ask for nothing, and work on them would put the approval at risk.
+        // An approving review asks for no change, and acting on its text would put the approval at
+        // risk.
         let asks_nothing =
             matches!(self.state.as_deref(), Some("PENDING" | "DISMISSED" | "APPROVED"));
         let is_void =

@@ -1,4 +1,4 @@
-//! Reads how many pull requests stand, in one request.
+//! Reads the status of many pull requests in one request.
 
 use serde::Deserialize;
 use serde_json::Value;
@@ -11,7 +11,7 @@ use crate::github::gh::{self, Gap};
 use crate::github::{Gh, GithubError, Repository};
 use crate::session::pull::{PullState, PullStatus};
 
-/// With more in a request, GitHub may give up on it.
+/// The most pull requests in one request. With more, GitHub may time out.
 const LARGEST_BATCH: usize = 50;
 
 pub struct Reading {

@@ -13,9 +13,9 @@ use crate::text;
 
 #[derive(Serialize, Deserialize)]
 pub struct Base {
-    /// Its tip when it was last looked at.
+    /// The base's tip when it was last checked.
     seen: CommitId,
-    /// Each such commit, with the worktree where it was made.
+    /// Each commit that reached the base without landing, with the worktree where it was made.
     unchecked: BTreeMap<String, PathBuf>,
 }
 
@@ -56,7 +56,7 @@ impl Base {
         self.unchecked.clear();
     }
 
-    /// Moves the base to where it was before the first of them came.
+    /// Moves the base back to where it was before the first unchecked commit.
     pub fn put_back(&self, project: &Project, name: &str, sessions: &[PathBuf]) -> Result<()> {
         let (full, tip) = (format!("refs/heads/{name}"), self.seen.as_str());
         let log =
@@ -94,7 +94,8 @@ fn contains(project: &Project, tip: &str, commit: &str) -> bool {
     Git::new(&project.git_dir).args(["merge-base", "--is-ancestor", commit, tip]).run().is_ok()
 }
 
-/// By the log of its `HEAD`, which also has the commits that it only went to.
+/// The commits that were made in `worktree`. They are picked from the reflog of its `HEAD`, which
+/// also lists commits that it only checked out.
 fn made_in(worktree: &Path) -> Vec<String> {
     let log = ["log", "--walk-reflogs", "--no-show-signature", "--format=%H %gs", "HEAD", "--"];
     let log = Git::new(worktree).args(log).text().unwrap_or_default();

@@ -36,11 +36,11 @@ enum Subject {
 struct Record {
     /// The worktree of each open session.
     sessions: BTreeMap<u64, PathBuf>,
-    /// The last session has ended and nothing was amiss, so the next one starts afresh.
+    /// The last session ended with no suspicious change, so the next one starts with fresh copies.
     is_closed: bool,
     copies: Copies,
     bases: BTreeMap<String, Base>,
-    /// The changes that a note has named.
+    /// The changes that the user has been told of.
     noted: BTreeSet<String>,
 }
 
@@ -51,7 +51,8 @@ pub struct Changes<'a> {
     _turn: File,
 }
 
-/// Call it before anything runs in the worktree. `root` holds the worktrees and clean checkouts.
+/// Starts watching for a session, before anything runs in its worktree. `root` holds the worktrees
+/// and clean checkouts.
 pub fn begin(worktree: &Worktree, root: PathBuf) -> Result<()> {
     let mut all = Changes::of(&worktree.project)?;
     if all.record.is_closed {
@@ -66,7 +67,8 @@ pub fn begin(worktree: &Worktree, root: PathBuf) -> Result<()> {
     all.save()
 }
 
-/// Call it while the worktree is still there. Returns a note on the changes that none has named yet.
+/// Stops watching for a session, while its worktree still exists. Returns a note on the changes
+/// that the user has not been told of.
 pub fn end(worktree: &Worktree) -> Result<Option<String>> {
     let mut all = Changes::of(&worktree.project)?;
     if all.record.is_closed {
@@ -85,7 +87,7 @@ pub fn end(worktree: &Worktree) -> Result<Option<String>> {
     }))
 }
 
-/// Refuses while a change holds landings.
+/// Fails while there is a change that blocks landing.
 pub fn require_none_that_holds(project: &Project) -> Result<()> {
     let mut all = Changes::of(project)?;
     let list = if all.record.is_closed { Vec::new() } else { all.list()? };
@@ -107,7 +109,7 @@ impl<'a> Changes<'a> {
     pub fn of(project: &'a Project) -> Result<Self> {
         let turn = files::wait_for_lock(&project.state, "guard.lock")?;
         let stored = files::read_text(&dir(project).join("record.json"), 64 << 20)?;
-        // A damaged record has nothing to compare with, like none.
+        // A damaged record is treated as a missing one.
         let record = stored.and_then(|it| serde_json::from_str(&it).ok());
         let record = record.unwrap_or(Record { is_closed: true, ..Record::default() });
         Ok(Self { project, record, _turn: turn })

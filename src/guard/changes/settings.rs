@@ -15,7 +15,7 @@ use crate::guard::hook_files::{self, Hook};
 use crate::process::Env;
 use crate::project::Project;
 
-/// Git writes these in the course of ordinary work.
+/// The keys that git writes in the course of ordinary work, which are not reported.
 const ROUTINE: [&str; 5] =
     ["branch.", "submodule.", "lfs.", "extensions.worktreeconfig", "core.repositoryformatversion"];
 
@@ -23,7 +23,7 @@ const ROUTINE: [&str; 5] =
 pub struct Copies {
     /// The repository's config, and then the global ones.
     configs: Vec<PathBuf>,
-    /// Holds the worktrees.
+    /// The folder that holds the worktrees.
     root: PathBuf,
 }
 
@@ -85,7 +85,8 @@ impl Copies {
             value.as_ref().is_some_and(|it| git2::Config::parse_bool(it).unwrap_or(false))
         };
         let is_dangerous = match key.split_once('.').unwrap_or_default() {
-            // A first identity is what a landing without one asks the developer for.
+            // Setting an identity for the first time is not suspicious, since a landing without one
+            // asks the developer to do so.
             ("user" | "author" | "committer", "name" | "email") => self.had_identity(project),
             ("commit", "gpgsign") => is_on(&then) && !is_on(&now),
             ("core", "bare") => is_on(&now),
@@ -94,11 +95,11 @@ impl Copies {
             }
             _ => false,
         };
-        // Git and agents list trusted folders there.
+        // `safe.directory` is exempt, since git and agents list trusted worktrees there.
         let is_attributed = key != "safe.directory"
             && now.as_ref().is_some_and(|it| self.names_a_worktree(it, project));
         let holds_landings = is_dangerous || is_attributed;
-        // Other values may be secrets.
+        // Only some values are shown, since the others may be secrets.
         let what = match (now, then) {
             (Some(now), _) if holds_landings => format!("was set to `{now}`"),
             (now, then) => verb(then.is_some(), now.is_some()).into(),
@@ -149,7 +150,7 @@ fn with_copies<'a>(
     configs.iter().enumerate().map(|(at, file)| (file, dir(project).join(format!("config-{at}"))))
 }
 
-/// Those that there are, and those that there were.
+/// The hooks that exist now, and those that existed when the copies were made.
 fn hooks(project: &Project) -> impl Iterator<Item = Setting> {
     let (real, copies) = (project.git_dir.join("hooks"), dir(project).join("hooks"));
     let names = &hook_files::names(&real) | &hook_files::names(&copies);
@@ -160,7 +161,7 @@ fn hooks(project: &Project) -> impl Iterator<Item = Setting> {
     })
 }
 
-/// Outside any repository, since a change may have broken this one.
+/// `git config` on `file`, run outside any repository, since a change may have broken this one.
 fn config(file: &Path) -> Git {
     Git::new("/".as_ref()).args(["config", "--file"]).arg(file)
 }
@@ -181,7 +182,8 @@ impl Setting {
         self.transfer(&self.file, &self.copy)
     }
 
-    /// The file as it was goes to `replaced`, in case the change was the developer's after all.
+    /// Restores the setting. The overwritten file is kept in `replaced`, in case the change was the
+    /// developer's after all.
     pub fn put_back(&self, project: &Project) -> Result<()> {
         if let (Ok(content), Some(name)) = (fs::read(&self.file), self.file.file_name()) {
             let name = format!("{}-{}", name.display(), crate::text::fingerprint(&content));

@@ -21,14 +21,14 @@ const FETCH: &str = "To read another repository, use `git fetch URL BRANCH` and 
 
 pub enum Effect {
     Reads,
-    /// The checkout where it runs, and these.
+    /// It changes the checkout where it runs, and these refs and worktrees.
     Changes(Vec<Claim>),
-    /// What all worktrees share. The text says what to do instead.
+    /// It changes something that all worktrees share. The text says what to do instead.
     Shared(&'static str),
 }
 
 pub enum Claim {
-    /// As it was typed, so it may be `-` or `@{-1}`.
+    /// A branch name as it was typed, so it may be `-` or `@{-1}`.
     Branch(String),
     Ref(String),
     Checkout(String),
@@ -150,7 +150,7 @@ fn rebase(line: &Line) -> Effect {
     }
 }
 
-/// A refspec can name a local branch as the place for what is fetched.
+/// The effect of `git fetch`, whose refspec can name a local branch as its destination.
 fn fetch(line: &Line) -> Effect {
     let options = line.options("depth= deepen= filter= shallow-since= refmap= prune-tags/P");
     if options.has("prune-tags") {

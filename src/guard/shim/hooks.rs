@@ -16,7 +16,8 @@ use crate::project::Project;
 use crate::shell::file_name;
 use crate::worktree::kept::entries;
 
-/// These ask for the shared folder. Other programs use that answer to find the main checkout.
+/// Hook installers, which ask git for its common folder. Other programs use that answer to find the
+/// main checkout, so they get the real one.
 const INSTALLERS: &str =
     "pre-commit pre_commit -mpre_commit prek lefthook husky husky.js overcommit";
 
@@ -39,7 +40,8 @@ fn is_run_by_installer() -> bool {
     words.any(|word| is_among(file_name(&word.to_string_lossy()), INSTALLERS))
 }
 
-/// A shared folder that is links to the real one, but for the hooks.
+/// Makes a substitute for git's common folder: links to all that is in the real one, and a copy of
+/// the hooks.
 pub fn stand_in(own: &Own, project: &Project) -> Result<PathBuf> {
     let dir = own.git_dir.join("spinney-shared");
     if !dir.join("hooks").exists() {

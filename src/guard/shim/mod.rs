@@ -25,23 +25,25 @@ use crate::shell;
 
 pub use settings::own_identity;
 
-/// Git itself reports aliases that go round in a circle.
+/// How many aliases are expanded in a row. Git itself reports aliases that form a cycle.
 const DEEPEST_ALIAS: usize = 16;
 
 pub enum Answer {
     Run(Command),
-    /// It has been done.
+    /// The shim has run the command itself, with this status.
     Ended(ExitStatus),
     Print(String),
 }
 
-/// Not for the developer's shell, nor for the daemon's git if a wrapper leads it here.
+/// Whether this git command is guarded. Those of the developer's shell are not, nor the daemon's if
+/// a wrapper leads them here.
 pub fn applies() -> bool {
     let is_set = |name| std::env::var_os(name).is_some();
     process::is_run_by_agent() || !(is_set(vars::UNGUARDED) || is_set(vars::GIT_OWNER))
 }
 
-/// `program` is the real git, without arguments. An error is a refusal.
+/// Decides what to do with a git command. `program` is the real git, without arguments. An error is
+/// a refusal.
 pub fn answer(program: &Command, words: &[OsString], project: &Project) -> Result<Answer> {
     let own = Own::find();
     let variables = own.as_ref().map(settings::variables).unwrap_or_default();
@@ -62,7 +64,8 @@ pub fn answer(program: &Command, words: &[OsString], project: &Project) -> Resul
     let Some(own) = permit(&git, &effect, own, project)? else {
         return Ok(Answer::Run(git.as_given()));
     };
-    // It would move each branch that points at a commit which is rebased.
+    // `rebase.updateRefs` would move every branch that points at a rebased commit, other people's
+    // too.
     git.line.globals.extend(["-c", "rebase.updateRefs=false"].map(Into::into));
     let stash = Stash::of(&git, own, project);
     if is_stash {
@@ -130,7 +133,8 @@ fn permit<'a>(
     }
 }
 
-/// As `git push . HEAD:main` does, or a push from a clone of the repository.
+/// Whether the command pushes into this repository, as `git push . HEAD:main` or a push from a
+/// clone of it does.
 fn pushes_into(git: &Real, project: &Project) -> Result<bool> {
     if !matches!(git.line.name(), "push" | "send-pack") {
         return Ok(false);
@@ -158,12 +162,13 @@ fn see_through_aliases(git: &mut Real, own: Option<&Own>, project: &Project) -> 
         let Some(words) = alias.as_deref().and_then(shlex::split) else { break };
         git.line = git.line.expanded(words);
     }
-    // Git's guess at a mistyped name would run unseen.
+    // With autocorrect, git would run its guess at a mistyped command without the shim checking it.
     git.line.globals.extend(["-c", "help.autocorrect=0"].map(Into::into));
     Ok(Effect::Changes(Vec::new()))
 }
 
-/// Git puts its own folder first on the `PATH` of a shell alias, so the shim sees nothing of it.
+/// Checks the git commands in a shell alias beforehand. Git puts its own folder first on the
+/// alias's `PATH`, so they bypass the shim.
 fn permit_script(script: &str, git: &Real, own: Option<&Own>, project: &Project) -> Result<()> {
     let arguments = git.line.words[1..].iter().map(|it| shell::quoted(&it.to_string_lossy()));
     let script = arguments.fold(script.to_owned(), |all, word| all + " " + &word);

@@ -23,7 +23,8 @@ pub struct Own {
 }
 
 impl Own {
-    /// Without the session's variables, the session's worktree around the current folder.
+    /// The session that the environment names, or else the one whose worktree holds the current
+    /// folder.
     pub fn find() -> Option<Self> {
         let worktree = variable(vars::WORKTREE).map(PathBuf::from).or_else(|| {
             let here = std::env::current_dir().ok()?;
@@ -49,7 +50,7 @@ impl Own {
             .with_context(|| format!("cannot write {}", path.display()))
     }
 
-    /// Of its worktree, and of those that it has added.
+    /// The git folders of the session's worktree and of the worktrees that it has added.
     pub fn git_dirs(&self) -> Vec<PathBuf> {
         let added = self.made().into_iter().filter(|it| it.starts_with('/'));
         let added = added.filter_map(|it| own_git_dir(it.as_ref())?.canonicalize().ok());
@@ -84,13 +85,13 @@ impl Own {
                 Claim::Checkout(path) => Some(self.free_checkout(path, place)?),
             });
         }
-        // It must be able to come back to the branch that it leaves.
+        // The branch that the session leaves is recorded as its own, so that it can switch back.
         let left = current.filter(|_| !is_on_base && !claims.is_empty());
         names.extend(left.map(|it| format!("refs/heads/{it}")));
         names.iter().try_for_each(|name| self.note_made(name))
     }
 
-    /// `name`, if the session has that ref or nobody has.
+    /// Returns `name` if the ref is the session's or does not exist, and refuses otherwise.
     fn free_ref(&self, name: String, current: &Option<String>, git: &Real) -> Result<String> {
         let branch = name.strip_prefix("refs/heads/").map(String::from);
         let is = |other: &Option<String>| branch.is_some() && branch == *other;
@@ -109,7 +110,8 @@ impl Own {
         )
     }
 
-    /// The full path, if the session has added that worktree or there is none.
+    /// Returns the full path if the session has added that worktree or there is none, and refuses
+    /// otherwise.
     fn free_checkout(&self, path: &str, place: &Place) -> Result<String> {
         let full = resolved(&place.folder.join(path));
         let name = full.to_string_lossy().into_owned();
@@ -135,7 +137,7 @@ fn branch_ref(name: &str, git: &Real) -> Result<String> {
     Ok(format!("refs/heads/{}", meant.as_deref().unwrap_or(name)))
 }
 
-/// Without links, as far as it exists.
+/// `path` with its symbolic links resolved, as far as it exists.
 pub fn resolved(path: &Path) -> PathBuf {
     path.canonicalize().unwrap_or_else(|_| match (path.parent(), path.file_name()) {
         (Some(parent), Some(name)) => resolved(parent).join(name),

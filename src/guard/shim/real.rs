@@ -10,7 +10,7 @@ use super::line::Line;
 use crate::exec::Launcher;
 
 pub struct Real<'a> {
-    /// Has no arguments.
+    /// The real git, without arguments.
     pub program: &'a Command,
     pub variables: Vec<(String, OsString)>,
     pub line: Line,
@@ -20,7 +20,7 @@ pub struct Real<'a> {
 pub struct Place {
     pub git_dir: PathBuf,
     pub shared_dir: PathBuf,
-    /// The top of its files.
+    /// The root of the working tree, if there is one.
     pub top: Option<PathBuf>,
     /// Where relative paths start.
     pub folder: PathBuf,
@@ -38,7 +38,7 @@ impl Real<'_> {
         self.with(&self.line.words)
     }
 
-    /// What it prints, if it succeeds.
+    /// Runs git with `words`, and returns its output if it succeeds.
     pub fn ask(
         &self,
         words: impl IntoIterator<Item = impl AsRef<OsStr>>,
@@ -48,15 +48,16 @@ impl Real<'_> {
         Ok(output.status.success().then(|| text.trim_end_matches('\n').into()))
     }
 
-    /// On the caller's terminal.
+    /// Runs git with `words` on the caller's terminal.
     pub fn run(&self, words: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Result<ExitStatus> {
         Launcher::new(&mut self.with(words)).wait()
     }
 
-    /// `None` outside a repository.
+    /// Where the command runs, or `None` outside a repository.
     pub fn place(&self) -> Result<Option<Place>> {
         let query = ["--path-format=absolute", "--git-dir", "--git-common-dir", "--show-toplevel"];
-        // Without files it fails, after it has printed the rest.
+        // Without a working tree `rev-parse` fails, but only after it has printed the other
+        // answers.
         let output = Launcher::new(self.with(["rev-parse"]).args(query)).capture(&[])?;
         let text = String::from_utf8_lossy(&output.stdout);
         let mut paths = text.lines().map(|it| Path::new(it).canonicalize().ok());

@@ -19,7 +19,7 @@ use crate::project::Project;
 use crate::worktree::Worktree;
 
 const LOCAL: &str = "spinney-config";
-/// Includes the developer's global files.
+/// The name of the session's global config file, which includes the developer's global files.
 const GLOBAL: &str = "spinney-global-config";
 
 const OPTIONS: &str = "global system local worktree file/f= blob= type/t= default= comment= \
@@ -29,7 +29,7 @@ const SCOPES: &str = "global system local worktree file";
 const WRITES: &str = "set add replace-all unset unset-all rename-section remove-section edit";
 const READS: &str = "get get-all get-regexp get-urlmatch get-color get-colorbool list";
 
-/// Empty for a test suite that has given git another home.
+/// The developer's global config files. Empty for a test suite that has given git another home.
 fn developers_files() -> Vec<PathBuf> {
     let mut files = global_files(|name| std::env::var_os(name).map(Into::into));
     let known = std::env::var_os(vars::GIT_GLOBAL).map(PathBuf::from);
@@ -146,7 +146,8 @@ pub fn config(git: &Real, own: Option<&Own>, project: &Project) -> Result<Comman
     Ok(git.with(words))
 }
 
-/// Git would fail without a word to remove a setting that only the developer's file has.
+/// Refuses to remove a setting that only the developer's file has, for which git would fail without
+/// a message.
 fn require_own(git: &Real, own: &Own, key: &str) -> Result<()> {
     let file = own.git_dir.join(LOCAL);
     let has = |file: &[&str]| {

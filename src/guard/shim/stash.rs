@@ -27,7 +27,8 @@ pub fn is_entry(word: &OsString) -> bool {
 }
 
 impl<'a> Stash<'a> {
-    /// A session's is kept as long as its other refs. A clean checkout's ends with the use.
+    /// The stash of a session, which is kept as long as its other refs, or of a clean checkout,
+    /// which ends with the check.
     pub fn of(git: &'a Real, own: &Own, project: &'a Project) -> Self {
         let name = variable(vars::STASH).filter(|_| own.git_dir.starts_with(&project.git_dir));
         Self { git, project, name: name.unwrap_or("refs/worktree/stash".into()) }

@@ -18,7 +18,7 @@ pub struct Server {
 }
 
 impl Server {
-    /// Variables come from this process's environment.
+    /// Parses `url`, with its variables taken from this process's environment.
     pub fn at(url: &PostgresUrl) -> Result<Self> {
         let url = expand(url.as_str())?;
         ensure!(
@@ -33,7 +33,7 @@ impl Server {
             match parameter.split_once('=') {
                 Some(("sslmode", value)) => mode = decode(value),
                 Some(("sslrootcert", value)) => roots = decode(value),
-                // Prisma's, and of no concern to a lock.
+                // `schema` is Prisma's parameter, and has no bearing on a lock.
                 Some(("schema", _)) => {}
                 _ => others.push(parameter),
             }
@@ -46,7 +46,7 @@ impl Server {
         if let (None, Some(password)) = (config.get_password(), variable("PGPASSWORD")) {
             config.password(password);
         }
-        // As in libpq: naming the roots asks for them to be used.
+        // As in libpq, naming root certificates turns on verification.
         let implied = match roots.as_deref() {
             None => Verify::Nothing,
             Some("system") => Verify::Host,

@@ -15,7 +15,7 @@ use tokio_postgres_rustls::MakeRustlsConnect;
 pub enum Verify {
     Nothing,
     Issuer,
-    /// And the issuer.
+    /// Checks the host name as well as the issuer.
     Host,
 }
 

@@ -19,7 +19,8 @@ pub struct Shim {
 }
 
 impl Shim {
-    /// Goes by the path that was run, since the environment may be cleared or another session's.
+    /// The shim that this process was started as, if any. It goes by the path that was run, since
+    /// the environment may be cleared or another session's.
     pub fn of_this_process() -> Option<Self> {
         // As the interpreter of a script, the shim's path is only in the first argument.
         let first = std::env::args_os().next().map(PathBuf::from).filter(|it| it.is_absolute());

@@ -46,7 +46,7 @@ impl Rules {
         matching.map(|(resource, _)| resource.clone()).collect()
     }
 
-    /// What `call` needs, less what a `spinney lock` around it takes.
+    /// The resources that `call` needs and that no enclosing `spinney lock` takes.
     pub fn lacked_by(&self, call: &Call) -> BTreeSet<String> {
         let mut needed = self.needed_by(&call.words);
         needed.retain(|resource| !call.locks.contains(resource));

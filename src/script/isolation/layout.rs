@@ -8,7 +8,8 @@ use anyhow::{Context, Result, ensure};
 
 use super::View;
 
-/// Its paths hold no symbolic links, so that nothing is made or mounted through one.
+/// The mounts and links of a view. Its paths hold no symbolic links, so that nothing is made or
+/// mounted through one.
 pub struct Layout {
     pub checkout: PathBuf,
     pub main: Option<PathBuf>,
@@ -119,8 +120,9 @@ impl Layout {
         self.covers.entry(real).or_insert(cover);
     }
 
-    /// An entry below a link or a bound folder would be written to the real disk, and a cover on a
-    /// path that now leads into the checkout would hide a part of the tree under test.
+    /// Removes entries below a link or a bound folder, which would be written to the real disk, and
+    /// covers whose path now leads into the checkout, which would hide a part of the tree under
+    /// test.
     fn remove_unreachable(&mut self) {
         remove_nested(&mut self.entries);
         remove_nested(&mut self.covers);

@@ -32,7 +32,7 @@ pub fn enter(layout: &Layout) -> Result<()> {
     // A working folder from before the mounts would still lead to the real files.
     std::env::set_current_dir("/")?;
     if !is_root {
-        // With the namespace's capabilities, this process would pass over its user's file modes.
+        // Drop the namespace's capabilities, with which this process could ignore file permissions.
         let none = CapabilitySet::empty();
         let sets = CapabilitySets { effective: none, permitted: none, inheritable: none };
         thread::set_capabilities(None, sets).context("cannot give up capabilities")?;
@@ -87,7 +87,8 @@ fn bind_at_new(source: &Path, path: &Path, is_folder: bool) -> io::Result<()> {
     }
 }
 
-/// Recursive, because a user namespace refuses to uncover what a mount inside `source` hides.
+/// Bind-mounts `source` at `path`. The mount is recursive, because a user namespace refuses to
+/// uncover what a mount inside `source` hides.
 fn bind(source: &Path, path: &Path) -> io::Result<()> {
     Ok(mount::mount_bind_recursive(source, path)?)
 }
@@ -96,7 +97,8 @@ fn mount_empty(path: &Path) -> io::Result<()> {
     Ok(mount::mount("tmpfs", path, "tmpfs", MountFlags::NOSUID | MountFlags::NODEV, c"mode=755")?)
 }
 
-/// Another session's worktree may be removed at any moment.
+/// Ignores an error if `path` has gone, since another session's worktree may be removed at any
+/// moment.
 fn unless_gone(result: io::Result<()>, path: &Path) -> io::Result<()> {
     result.or_else(|error| if path.exists() { Err(error) } else { Ok(()) })
 }

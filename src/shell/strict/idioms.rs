@@ -14,7 +14,7 @@ pub enum Jump {
     Other,
 }
 
-/// How `pipeline` leaves the normal order, by itself or at the end of `{ …; }`.
+/// The `exit`, `return`, `break` or `continue` that `pipeline` is, or that ends its `{ …; }`.
 pub fn jump(pipeline: &Pipeline) -> Option<Jump> {
     let [command] = &pipeline.seq[..] else { return None };
     if let Command::Compound(CompoundCommand::BraceGroup(group), _) = command {
@@ -28,7 +28,8 @@ pub fn jump(pipeline: &Pipeline) -> Option<Jump> {
     }
 }
 
-/// In `grep -q TODO a && exit 1`, the first part is a condition.
+/// The jump that `part` makes after `&&`, as in `grep -q TODO a && exit 1`, where `grep` is a
+/// condition.
 pub fn jump_if_true(part: &AndOr) -> Option<Jump> {
     match part {
         AndOr::And(pipeline) => jump(pipeline),
@@ -57,7 +58,8 @@ pub fn may_never_end(pipeline: &Pipeline) -> bool {
     })
 }
 
-/// As in `status=$?` or `if [ $? = 1 ]`. To print the status is not to deal with it.
+/// Whether `statement` uses `$?`, as in `status=$?` or `if [ $? = 1 ]`. Only printing it does not
+/// count.
 pub fn reads_status(statement: &AndOrList) -> bool {
     let line = first_line(statement);
     line.contains("$?") && !line.starts_with("echo ") && !line.starts_with("printf ")

@@ -98,7 +98,8 @@ impl<'a> Tokens<'a> {
                     "(" => depth += 1,
                     ")" if depth > 0 => depth -= 1,
                     "<<" | "<<-" => {
-                        // The document and its last line come next, though they are further down.
+                        // A here-document's body and delimiter are the next tokens, though they
+                        // stand on later lines.
                         self.advance();
                         self.advance();
                         self.next += 2;
@@ -124,7 +125,7 @@ impl<'a> Tokens<'a> {
         self.insertions.push((self.end, text.into()));
     }
 
-    /// `None` if nothing was inserted.
+    /// The script with the insertions made, or `None` if there are none.
     pub fn edited(mut self) -> Option<String> {
         if self.insertions.is_empty() {
             return None;
