@@ -8,7 +8,7 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 
 use super::edits::ToolCall;
-use super::inbox::fitted;
+use super::inbox::truncated;
 use crate::process::vars;
 use crate::session::event::{Hook, HookEvent, InboxMessage};
 use crate::text;
@@ -84,7 +84,7 @@ impl Payload {
 
 /// `None` for an event that says nothing about the agent's state.
 pub fn parse(payload: Payload) -> Option<InboxMessage> {
-    let last_words = payload.last_assistant_message.as_deref().and_then(fitted);
+    let last_words = payload.last_assistant_message.as_deref().and_then(truncated);
     let tool = payload.tool_name.as_deref().unwrap_or("a tool");
     let event = match payload.hook_event_name.as_str() {
         "SessionStart" => HookEvent::Opened {
@@ -104,7 +104,7 @@ pub fn parse(payload: Payload) -> Option<InboxMessage> {
             has_background_work: payload.background_tasks.is_some_and(|tasks| !tasks.is_empty()),
         },
         "StopFailure" => {
-            let kind = payload.error.as_ref().and_then(|error| fitted(error.as_str()?));
+            let kind = payload.error.as_ref().and_then(|error| truncated(error.as_str()?));
             HookEvent::Failed {
                 detail: last_words.or(kind).unwrap_or("the agent had an error".into()),
             }

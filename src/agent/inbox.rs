@@ -16,7 +16,7 @@ const LARGEST_MESSAGE: u64 = 256 << 10;
 const LONGEST_TEXT: usize = 16_000;
 /// How long a report waits for space on a full disk: less than the two minutes after which agents
 /// give up on a command.
-const ROOM_PATIENCE: Duration = Duration::from_secs(90);
+const DISK_FULL_TIMEOUT: Duration = Duration::from_secs(90);
 
 /// Leaves a message for the session that this process runs in.
 pub fn post(said: &InboxMessage) -> Result<()> {
@@ -27,7 +27,7 @@ pub fn post(said: &InboxMessage) -> Result<()> {
 }
 
 /// [`post`] for the end of a turn, which waits a while for room on a full disk.
-pub fn post_patiently(said: &InboxMessage) -> Result<()> {
+pub fn post_with_retries(said: &InboxMessage) -> Result<()> {
     let started = Instant::now();
     let is_full = |error: &anyhow::Error| {
         let kind = error.downcast_ref().map(std::io::Error::kind);
@@ -35,7 +35,7 @@ pub fn post_patiently(said: &InboxMessage) -> Result<()> {
     };
     loop {
         match post(said) {
-            Err(error) if is_full(&error) && started.elapsed() < ROOM_PATIENCE => {
+            Err(error) if is_full(&error) && started.elapsed() < DISK_FULL_TIMEOUT => {
                 std::thread::sleep(Duration::from_millis(500));
             }
             posted => return posted,
@@ -44,7 +44,7 @@ pub fn post_patiently(said: &InboxMessage) -> Result<()> {
 }
 
 /// `text` as it may go into a message; `None` if it is blank.
-pub fn fitted(text: &str) -> Option<String> {
+pub fn truncated(text: &str) -> Option<String> {
     Some(text.trim().chars().take(LONGEST_TEXT).collect::<String>()).filter(|text| !text.is_empty())
 }
 

@@ -68,14 +68,14 @@ pub fn first(
             vec![text::fill(template, &values)]
         }
         None => vec![
-            marked_off(&task, spec),
+            fenced_task(&task, spec),
             "---".into(),
-            role(project, &spec.base, "engineer")?.unwrap_or_else(|| workplace(spec)),
+            role(project, &spec.base, "engineer")?.unwrap_or_else(|| worktree_rules(spec)),
             gates(config),
             locks(config),
             protected(config),
             lessons(project),
-            handing_over(spec, profile),
+            reporting_rules(spec, profile),
         ],
     };
     parts.extend(plan.map(planning));
@@ -89,7 +89,7 @@ pub fn first(
 
 /// Marks an issue's text off from the instructions. A typed request is left as it is, since it is
 /// the developer's own and may start with one of the agent's commands.
-fn marked_off(task: &str, spec: &Spec) -> String {
+fn fenced_task(task: &str, spec: &Spec) -> String {
     if spec.issue.is_none() {
         return task.trim().into();
     }
@@ -100,7 +100,7 @@ fn marked_off(task: &str, spec: &Spec) -> String {
     )
 }
 
-fn workplace(spec: &Spec) -> String {
+fn worktree_rules(spec: &Spec) -> String {
     format!(
         "You are in a git worktree of your own, on the branch {}. Change files only here. You need \
          not commit, and you must not push or merge: the developer reviews and lands what is on disk.",
@@ -110,8 +110,8 @@ fn workplace(spec: &Spec) -> String {
 
 fn gates(config: &Config) -> String {
     let gates = config.gates.iter().filter(|gate| gate.name != crate::config::BUILT_IN_GATE);
-    let entries = gates.map(|gate| format!("\n- {}: {}", gate.name, gate.demand().trim_end()));
-    introduced(
+    let entries = gates.map(|gate| format!("\n- {}: {}", gate.name, gate.requirement().trim_end()));
+    section(
         "When your turn ends these checks run on a clean checkout, without the files that git \
          ignores, and failures come back to you \
          (`spinney check` runs them now):",
@@ -138,15 +138,15 @@ fn protected(config: &Config) -> String {
 }
 
 fn lessons(project: &Project) -> String {
-    introduced("Lessons from earlier sessions:\n", memory::recall(project, Role::Engineer).trim())
+    section("Lessons from earlier sessions:\n", memory::recall(project, Role::Engineer).trim())
 }
 
 /// `body` after its introduction, or nothing if `body` is empty.
-fn introduced(introduction: &str, body: &str) -> String {
+fn section(introduction: &str, body: &str) -> String {
     if body.is_empty() { String::new() } else { format!("{introduction}{body}") }
 }
 
-fn handing_over(spec: &Spec, profile: &Agent) -> String {
+fn reporting_rules(spec: &Spec, profile: &Agent) -> String {
     let drafts = [
         (DraftKind::CommitMessage, "--commit", "the commit message, in this project's style"),
         (DraftKind::PullRequest, "--pull-request", "its title, a blank line and its body"),

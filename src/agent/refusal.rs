@@ -59,7 +59,7 @@ fn misses_a_lock(script: &str, calls: &[Call]) -> Result<Option<String>> {
     let rules = shim::Table::read(&dir)?.rules;
     let mut missing: BTreeMap<usize, BTreeSet<String>> = BTreeMap::new();
     for call in calls.iter().filter(|call| !shim::sees(&dir, call)) {
-        for resource in rules.lacked_by(call) {
+        for resource in rules.missing_locks(call) {
             missing.entry(call.at).or_default().insert(resource);
         }
     }

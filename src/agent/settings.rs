@@ -13,7 +13,7 @@ const LARGEST_FILE: u64 = 2 << 20;
 
 /// Fills in `{claude_settings}`. Claude Code's restricted mode reads no settings file by itself, and
 /// the user's may hold the provider and the login.
-pub fn name_users_own(words: &mut Vec<String>, profile: &Agent, env: &Env) {
+pub fn fill_in_user_settings(words: &mut Vec<String>, profile: &Agent, env: &Env) {
     let Some(at) = words.iter().position(|word| word == "{claude_settings}") else { return };
     let usual = || Some(Path::new(env.get("HOME")?).join(".claude"));
     let folder = env.get("CLAUDE_CONFIG_DIR").map(PathBuf::from).or_else(usual);
@@ -43,7 +43,7 @@ pub fn merge(args: Vec<String>, dirs: &[&Path], file: &Path) -> Result<Vec<Strin
     let mut merged = Value::Null;
     for source in users.iter().chain([ours]) {
         let more = read(source, dirs).context("a `--settings` in the agent's `args` is wrong")?;
-        lay_over(&mut merged, more.into());
+        deep_merge(&mut merged, more.into());
     }
     files::write_atomic(file, merged.to_string())?;
     Ok([vec!["--settings".into(), file.to_string_lossy().into()], others].concat())
@@ -59,12 +59,12 @@ fn read(source: &str, dirs: &[&Path]) -> Result<Map<String, Value>> {
 }
 
 /// Merges `over` into `under` as Claude Code combines its own files: lists are concatenated.
-fn lay_over(under: &mut Value, over: Value) {
+fn deep_merge(under: &mut Value, over: Value) {
     match (under, over) {
         (Value::Array(under), Value::Array(over)) => under.extend(over),
         (Value::Object(under), Value::Object(over)) => {
             for (key, value) in over {
-                lay_over(under.entry(key).or_insert(Value::Null), value);
+                deep_merge(under.entry(key).or_insert(Value::Null), value);
             }
         }
         (under, over) => *under = over,

@@ -124,7 +124,7 @@ fn sessions(project: &Project, is_wanted: fn(State) -> bool) -> Result<Vec<(Stri
 }
 
 fn issues(project: &Project) -> Result<Vec<(String, String)>> {
-    let issues = tracker::at_hand(project, &config::in_force(project)?.issues);
+    let issues = tracker::known_issues(project, &config::in_force(project)?.issues);
     Ok(issues.into_iter().map(|issue| (issue.id, issue.title)).collect())
 }
 

@@ -29,9 +29,9 @@ impl Doctor {
     /// The exit code is 1 if a check failed.
     pub fn run(self) -> Result<ExitCode> {
         let project = self.gates.then(Project::of_current_dir).transpose()?;
-        let mut findings = doctor::examine(std::env::current_dir()?);
+        let mut findings = doctor::run_checks(std::env::current_dir()?);
         if self.gates {
-            findings = findings.into_iter().map(Finding::beside_proof).collect();
+            findings = findings.into_iter().map(Finding::for_gates_only).collect();
         }
         self.print(&findings)?;
         if let Some(project) = project {

@@ -37,9 +37,9 @@ enum Kind {
 impl Report {
     pub fn run(self) -> Result<()> {
         let text = self.file.map_or(Ok(self.text.join(" ")), super::new::read_prompt)?;
-        inbox::post_patiently(&match self.kind {
-            Kind::Done => InboxMessage::Done { summary: inbox::fitted(&text) },
-            Kind::Blocked => InboxMessage::Blocked { question: inbox::fitted(&text) },
+        inbox::post_with_retries(&match self.kind {
+            Kind::Done => InboxMessage::Done { summary: inbox::truncated(&text) },
+            Kind::Blocked => InboxMessage::Blocked { question: inbox::truncated(&text) },
             Kind::Plan => InboxMessage::Plan { text: whole(&text, "plan")? },
         })
     }

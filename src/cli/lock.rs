@@ -70,7 +70,7 @@ impl Lock {
             say(&format!("timed out waiting for {obstacle}. The command was not run"));
             return Ok(lock::EXIT_NOT_LOCKED.into());
         }
-        ticket.lend_to(&mut command);
+        ticket.export_to(&mut command);
         let Some(wrapper) = wrapper else { return Ok(exec(command)) };
         Ok(wrapper.run(ticket, &mut command).unwrap_or_else(|error| not_run(&command, &error)))
     }

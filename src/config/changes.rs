@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use toml::{Table, Value};
 
-use super::gate::{FORMS, GateKind};
+use super::gate::{GateKind, KIND_SPECS};
 
 /// The settings of an agent that only say how to read its status. All others affect what is run.
 const PASSIVE: [&str; 5] = ["screen", "quiet", "retry_after", "enter_delay", "reports_status"];
@@ -75,7 +75,7 @@ fn runs(keys: &[&str]) -> bool {
         | ["landing", "on_land"]
         | ["issues", "command"] => true,
         ["gates", _, key] => {
-            FORMS.iter().any(|form| form.key == *key && form.kind != GateKind::Scan)
+            KIND_SPECS.iter().any(|spec| spec.key == *key && spec.kind != GateKind::Scan)
         }
         _ => false,
     }

@@ -114,7 +114,7 @@ pub enum GateKind {
 }
 
 /// The keys that make up one kind of gate. Validation, `trust` and the prompt all read this.
-pub(super) struct Form {
+pub(super) struct KindSpec {
     pub kind: GateKind,
     /// The key that makes a gate one of this kind.
     pub key: &'static str,
@@ -122,13 +122,13 @@ pub(super) struct Form {
     /// The keys that no other kind takes.
     pub own_keys: &'static [(&'static str, IsSet)],
     /// Describes what it takes to pass, given the gate and the value of `key`.
-    demand: fn(&Gate, &str) -> String,
+    requirement: fn(&Gate, &str) -> String,
 }
 
 type IsSet = fn(&Gate) -> bool;
 
-pub(super) const FORMS: &[Form] = &[
-    Form {
+pub(super) const KIND_SPECS: &[KindSpec] = &[
+    KindSpec {
         kind: GateKind::Command,
         key: "run",
         value: |gate| gate.run.as_deref(),
@@ -142,9 +142,9 @@ pub(super) const FORMS: &[Form] = &[
             ("min_tests", |gate| gate.min_tests.is_some()),
             ("max_skipped", |gate| gate.max_skipped.is_some()),
         ],
-        demand: |_, run| format!("`{}`", run.trim()),
+        requirement: |_, run| format!("`{}`", run.trim()),
     },
-    Form {
+    KindSpec {
         kind: GateKind::Scan,
         key: "forbid",
         value: |gate| gate.forbid.as_deref(),
@@ -152,34 +152,34 @@ pub(super) const FORMS: &[Form] = &[
             ("message", |gate| gate.message.is_some()),
             ("allow", |gate| !gate.allow.is_empty()),
         ],
-        demand: |gate, forbid| {
+        requirement: |gate, forbid| {
             let message = gate.message.as_deref().unwrap_or_default();
             format!("no added line may match `{forbid}`. {message}")
         },
     },
-    Form {
+    KindSpec {
         kind: GateKind::Reviewer,
         key: "reviewer",
         value: |gate| gate.reviewer.as_deref(),
         own_keys: &[],
-        demand: |_, _| "an independent review against the task".into(),
+        requirement: |_, _| "an independent review against the task".into(),
     },
 ];
 
 impl Gate {
     /// The kinds whose key this gate sets, each with the key's value. A valid gate has one, and the
     /// built-in gate none.
-    pub(super) fn forms(&self) -> impl Iterator<Item = (&'static Form, &str)> {
-        FORMS.iter().filter_map(|form| Some((form, (form.value)(self)?)))
+    pub(super) fn kind_specs(&self) -> impl Iterator<Item = (&'static KindSpec, &str)> {
+        KIND_SPECS.iter().filter_map(|spec| Some((spec, (spec.value)(self)?)))
     }
 
     pub fn kind(&self) -> GateKind {
-        self.forms().next().map_or(GateKind::Scan, |(form, _)| form.kind)
+        self.kind_specs().next().map_or(GateKind::Scan, |(spec, _)| spec.kind)
     }
 
     /// What it takes to pass, for the agent. Empty for the built-in gate.
-    pub fn demand(&self) -> String {
-        self.forms().map(|(form, value)| (form.demand)(self, value)).collect()
+    pub fn requirement(&self) -> String {
+        self.kind_specs().map(|(spec, value)| (spec.requirement)(self, value)).collect()
     }
 
     /// Whether its command reads the changed files from its arguments.

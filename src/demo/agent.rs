@@ -109,7 +109,7 @@ fn play_turn(steps: &[Step]) -> Result<()> {
             }
             Done(summary) => {
                 say(summary, Color::DarkGreen);
-                inbox::post(&InboxMessage::Done { summary: inbox::fitted(summary) })?;
+                inbox::post(&InboxMessage::Done { summary: inbox::truncated(summary) })?;
             }
         }
     }

@@ -4,7 +4,7 @@
 use anyhow::Result;
 
 use super::interpreters::dead_interpreter;
-use super::{About, Finding, Patient};
+use super::{Finding, Installation, Topic};
 use crate::config::{self, Config, Gate, GateKind};
 use crate::git::Git;
 use crate::project::Project;
@@ -13,7 +13,7 @@ use crate::worktree::tracked::Tracked;
 use crate::{files, setup, text, worktree};
 
 /// The shell's built-ins and keywords, and `spinney`, which every session has on its `PATH`.
-const ALWAYS_THERE: &str = ". : [ [[ } alias break cd continue done echo esac eval exit export \
+const BUILT_INS: &str = ". : [ [[ } alias break cd continue done echo esac eval exit export \
     false fi for getopts hash kill local printf pwd read readonly return set shift source spinney \
     test trap true type ulimit umask unset wait";
 const ENGINES: [&str; 5] = ["docker", "docker-compose", "podman", "podman-compose", "nerdctl"];
@@ -22,21 +22,21 @@ const LARGEST_SCRIPT: u64 = 64 << 10;
 pub const CONTAINER_FIX: &str = "Set `root` under [worktree] to a folder inside the mounted one, \
     and give `exec` the worktree's path in the container with `-w`";
 
-pub fn gates(patient: &Patient) -> Result<Vec<Finding>> {
-    let Some((project, config)) = patient.configured() else { return Ok(Vec::new()) };
-    let about = About("gates");
+pub fn gates(installation: &Installation) -> Result<Vec<Finding>> {
+    let Some((project, config)) = installation.configured() else { return Ok(Vec::new()) };
+    let topic = Topic("gates");
     let gates: Vec<_> = config.gates.iter().filter(|it| it.kind() == GateKind::Command).collect();
     if gates.is_empty() {
-        return Ok(vec![about.warning(
+        return Ok(vec![topic.warning(
             "no trusted gate runs a command, so nothing tests a session's changes",
             "Add your tests under [[gates]] in spinney.toml, or let `spinney init` write the file",
         )]);
     }
     let mut problems = Vec::new();
     for gate in &gates {
-        problems.extend(missing_program(patient, config, gate));
+        problems.extend(missing_program(installation, config, gate));
         if uses_main_container(project, config, gate) {
-            problems.push(About(&format!("gate {}", gate.name)).warning(
+            problems.push(Topic(&format!("gate {}", gate.name)).warning(
                 "runs in a container that may be mounted on the main checkout, whose tests pass \
                  whatever a session does",
                 format!("{CONTAINER_FIX}. `spinney doctor --gates` tells for sure"),
@@ -44,23 +44,23 @@ pub fn gates(patient: &Patient) -> Result<Vec<Finding>> {
         }
     }
     let names: Vec<_> = gates.iter().map(|gate| &gate.name).collect();
-    let fine = about.ok(format!("no program is missing for {}", text::listed(&names)));
+    let fine = topic.ok(format!("no program is missing for {}", text::listed(&names)));
     Ok(if problems.is_empty() { vec![fine] } else { problems })
 }
 
 /// Warns of each pattern in `paths` that matches no tracked file, since a typo skips the gate in
 /// every session.
-pub fn paths(patient: &Patient) -> Result<Vec<Finding>> {
-    let Some((project, config)) = patient.configured() else { return Ok(Vec::new()) };
+pub fn paths(installation: &Installation) -> Result<Vec<Finding>> {
+    let Some((project, config)) = installation.configured() else { return Ok(Vec::new()) };
     if config.gates.iter().all(|gate| gate.paths.is_empty()) || project.main == project.git_dir {
         return Ok(Vec::new());
     }
-    let tracked = Tracked::by(Git::with_env(&project.main, &patient.env))?;
+    let tracked = Tracked::by(Git::with_env(&project.main, &installation.env))?;
     let mut findings = Vec::new();
     for gate in &config.gates {
         for pattern in &gate.paths {
             if !tracked.iter().any(config::trigger(std::slice::from_ref(pattern))?) {
-                findings.push(About(&format!("gate {}", gate.name)).warning(
+                findings.push(Topic(&format!("gate {}", gate.name)).warning(
                     format!("`{pattern}` matches no tracked file"),
                     "Correct its `paths`, unless such files are yet to come",
                 ));
@@ -72,7 +72,7 @@ pub fn paths(patient: &Patient) -> Result<Vec<Finding>> {
 
 /// Finds the first program in the gate's command that is missing. Names that the script may have
 /// defined, or whose place it may have changed, are not checked.
-fn missing_program(patient: &Patient, config: &Config, gate: &Gate) -> Option<Finding> {
+fn missing_program(installation: &Installation, config: &Config, gate: &Gate) -> Option<Finding> {
     let script = gate.run.as_deref().filter(|script| !script.contains("()"))?;
     let calls = shell::calls(script);
     let programs = calls.iter().filter_map(|call| Some((call, call.words.first()?.as_str())));
@@ -87,10 +87,10 @@ fn missing_program(patient: &Patient, config: &Config, gate: &Gate) -> Option<Fi
             } else {
                 call.has_other_path || config.env.contains_key("PATH")
             };
-        if is_unknowable || ALWAYS_THERE.split_whitespace().any(|known| known == program) {
+        if is_unknowable || BUILT_INS.split_whitespace().any(|known| known == program) {
             continue;
         }
-        let place = match patient.env.find_program(program, &patient.dir) {
+        let place = match installation.env.find_program(program, &installation.dir) {
             Some(file) => match dead_interpreter(&file) {
                 Some(gone) => format!("starts {}, which is not there", gone.display()),
                 None => continue,
@@ -99,7 +99,7 @@ fn missing_program(patient: &Patient, config: &Config, gate: &Gate) -> Option<Fi
             None => "is not on PATH".into(),
         };
         let may_be_made = index > 0 || (is_path && config.worktree.setup.is_some());
-        let finding = About(&format!("gate {}", gate.name)).failure(
+        let finding = Topic(&format!("gate {}", gate.name)).failure(
             format!("`{program}` {place}"),
             "Install it, or correct the gate's `run` in spinney.toml",
         );
@@ -145,7 +145,7 @@ fn commands_of(project: &Project, gate: &Gate) -> Vec<Vec<String>> {
     let scripts: Vec<_> =
         files.filter_map(|it| files::read_text(&it, LARGEST_SCRIPT).ok()?).collect();
     commands.extend(scripts.iter().flat_map(|script| read(script)));
-    commands.extend(setup::scripted_by(&project.main, &commands));
+    commands.extend(setup::script_commands(&project.main, &commands));
     commands
 }
 

@@ -6,29 +6,29 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
-use super::{About, Finding, Patient};
+use super::{Finding, Installation, Topic};
 use crate::worktree;
 
 /// How much of a script is read: enough for two lines that hold the longest possible path.
 const HEAD_BYTES: u64 = 8 << 10;
 
-pub fn virtualenvs(patient: &Patient) -> Result<Vec<Finding>> {
-    let Some(project) = patient.project.as_ref().filter(|it| it.main != it.git_dir) else {
+pub fn virtualenvs(installation: &Installation) -> Result<Vec<Finding>> {
+    let Some(project) = installation.project.as_ref().filter(|it| it.main != it.git_dir) else {
         return Ok(Vec::new());
     };
-    let examine = |place: PathBuf| {
+    let check = |place: PathBuf| {
         let folder = project.main.join(&place);
         let bin = folder.join("bin").read_dir().ok().filter(|_| folder.join("pyvenv.cfg").exists());
         let dead = |file: PathBuf| Some((dead_interpreter(&file)?, file));
         let (interpreter, script) = bin?.flatten().filter_map(|it| dead(it.path())).min()?;
         let script = script.strip_prefix(&project.main).ok()?.display();
-        Some(About("virtualenv").warning(
+        Some(Topic("virtualenv").warning(
             format!("{script} starts {}, which is not there", interpreter.display()),
             format!("Make {} again in the main checkout; sessions clone it", place.display()),
         ))
     };
-    let folders = worktree::package_folders(&project.main, &patient.env)?;
-    Ok(folders.into_iter().filter_map(examine).collect())
+    let folders = worktree::package_folders(&project.main, &installation.env)?;
+    Ok(folders.into_iter().filter_map(check).collect())
 }
 
 /// The program that the `#!` line of `script` names, if there is none at that path.

@@ -20,7 +20,7 @@ use crate::project::Project;
 use crate::text;
 
 /// The time-out for all checks together. They run in parallel.
-const PATIENCE: Duration = Duration::from_secs(30);
+const TIMEOUT: Duration = Duration::from_secs(30);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -42,9 +42,9 @@ pub struct Finding {
 }
 
 /// What a finding is about, such as `git` or `gate test`.
-struct About<'a>(&'a str);
+struct Topic<'a>(&'a str);
 
-impl About<'_> {
+impl Topic<'_> {
     fn ok(&self, detail: impl Into<String>) -> Finding {
         Finding { check: self.0.into(), status: Status::Ok, detail: detail.into(), fix: None }
     }
@@ -65,7 +65,7 @@ impl About<'_> {
 impl Finding {
     /// For `--gates`, whose verdict is on the gates: they run without an agent, `gh` or a name to
     /// commit with, so the lack of one is only a warning.
-    pub fn beside_proof(self) -> Self {
+    pub fn for_gates_only(self) -> Self {
         let is_unneeded = matches!(&*self.check, "agents" | "gh" | "git identity")
             || self.check.starts_with("agent ");
         self.failing_only_if(!is_unneeded)
@@ -81,7 +81,7 @@ impl Finding {
 }
 
 /// What the checks look at.
-struct Patient {
+struct Installation {
     /// The main checkout, or outside a repository the current folder.
     dir: PathBuf,
     project: Option<Project>,
@@ -90,13 +90,13 @@ struct Patient {
     env: Env,
 }
 
-impl Patient {
+impl Installation {
     fn configured(&self) -> Option<(&Project, &Config)> {
         self.project.as_ref().zip(self.config.as_ref())
     }
 }
 
-type Check = fn(&Patient) -> Result<Vec<Finding>>;
+type Check = fn(&Installation) -> Result<Vec<Finding>>;
 
 const CHECKS: [(&str, Check); 12] = [
     ("git", tools::git),
@@ -114,26 +114,26 @@ const CHECKS: [(&str, Check); 12] = [
 ];
 
 /// Runs the checks that apply in `dir`. None runs a gate or changes anything.
-pub fn examine(dir: PathBuf) -> Vec<Finding> {
+pub fn run_checks(dir: PathBuf) -> Vec<Finding> {
     let project = Project::discover(&dir).ok();
     let config = project.as_ref().map_or_else(config::of_user, config::in_force).ok();
     let dir = project.as_ref().map_or(dir, |project| project.main.clone());
-    let patient = Arc::new(Patient { dir, project, config, env: Env::of_user() });
-    let deadline = Instant::now() + PATIENCE;
+    let installation = Arc::new(Installation { dir, project, config, env: Env::of_user() });
+    let deadline = Instant::now() + TIMEOUT;
     let started = CHECKS.map(|(name, check)| {
-        let (patient, (sender, receiver)) = (patient.clone(), mpsc::channel());
+        let (installation, (sender, receiver)) = (installation.clone(), mpsc::channel());
         // Not joined, since it may hang on a dead mount.
-        std::thread::spawn(move || drop(sender.send(check(&patient))));
-        (About(name), receiver)
+        std::thread::spawn(move || drop(sender.send(check(&installation))));
+        (Topic(name), receiver)
     });
-    let findings = started.into_iter().flat_map(|(about, receiver)| {
+    let findings = started.into_iter().flat_map(|(topic, receiver)| {
         match receiver.recv_timeout(deadline.saturating_duration_since(Instant::now())) {
             Ok(Ok(findings)) => findings,
             Ok(Err(error)) => {
-                vec![about.failure(format!("{error:#}"), "Mend that, then run `spinney doctor`")]
+                vec![topic.failure(format!("{error:#}"), "Mend that, then run `spinney doctor`")]
             }
-            Err(_) => vec![about.failure(
-                format!("no answer in {}", text::duration(PATIENCE)),
+            Err(_) => vec![topic.failure(
+                format!("no answer in {}", text::duration(TIMEOUT)),
                 "Look for a slow disk or network, then run `spinney doctor` again",
             )],
         }
@@ -141,17 +141,17 @@ pub fn examine(dir: PathBuf) -> Vec<Finding> {
     findings.collect()
 }
 
-fn repository(patient: &Patient) -> Result<Vec<Finding>> {
-    let about = About("repository");
-    let Some(project) = &patient.project else {
-        let why = Project::discover(&patient.dir).err().map(|error| format!("{error:#}"));
+fn repository(installation: &Installation) -> Result<Vec<Finding>> {
+    let topic = Topic("repository");
+    let Some(project) = &installation.project else {
+        let why = Project::discover(&installation.dir).err().map(|error| format!("{error:#}"));
         let fix = "Run `spinney doctor` in your project for the other checks";
-        return Ok(vec![about.warning(why.unwrap_or_default(), fix)]);
+        return Ok(vec![topic.warning(why.unwrap_or_default(), fix)]);
     };
-    let Some(config) = &patient.config else { return Ok(Vec::new()) };
+    let Some(config) = &installation.config else { return Ok(Vec::new()) };
     Ok(vec![match base_of(project, config) {
-        Ok(base) => about.ok(format!("sessions start from {base}")),
-        Err(error) => about.failure(
+        Ok(base) => topic.ok(format!("sessions start from {base}")),
+        Err(error) => topic.failure(
             format!("{error:#}"),
             "Sessions need a branch with a commit: make one, or name it as `base` in spinney.toml",
         ),
@@ -165,24 +165,24 @@ fn base_of(project: &Project, config: &Config) -> Result<String> {
     Ok(base.clone())
 }
 
-fn settings(patient: &Patient) -> Result<Vec<Finding>> {
-    let about = About("config");
-    let read = || match &patient.project {
-        None => config::of_user().map(|_| about.ok("your own settings are valid")),
+fn settings(installation: &Installation) -> Result<Vec<Finding>> {
+    let topic = Topic("config");
+    let read = || match &installation.project {
+        None => config::of_user().map(|_| topic.ok("your own settings are valid")),
         Some(project) => {
             if Untrusted::find(project)?.is_some() {
-                return Ok(about.failure(
+                return Ok(topic.failure(
                     "spinney.toml is new or has changed, so its commands were not checked",
                     "Run `spinney trust` to see its commands and allow them",
                 ));
             }
             config::in_force(project)?;
-            Ok(about.ok(match config::repository_file(project).exists() {
+            Ok(topic.ok(match config::repository_file(project).exists() {
                 true => "spinney.toml is valid and trusted",
                 false => "no spinney.toml, so the defaults apply",
             }))
         }
     };
-    let broken = |error| about.failure(format!("{error:#}"), "Correct the file");
+    let broken = |error| topic.failure(format!("{error:#}"), "Correct the file");
     Ok(vec![read().unwrap_or_else(broken)])
 }

@@ -5,11 +5,11 @@ use std::sync::Arc;
 use anyhow::{Context, Result, ensure};
 
 use super::commands::{CONTAINER_FIX, linter_in, uses_main_container};
-use super::{About, Finding, base_of};
+use super::{Finding, Topic, base_of};
 use crate::config::{self, Gate, GateKind, Untrusted};
 use crate::files;
 use crate::gate::proof::{self, Candidate, Proof};
-use crate::gate::{Check, sabotage};
+use crate::gate::{Check, mutation};
 use crate::process::Cancel;
 use crate::project::Project;
 use crate::session::changes::Snapshot;
@@ -30,7 +30,7 @@ pub fn prove(
         ensure!(Untrusted::find(project)?.is_none(), config::NOT_TRUSTED);
         let config = Arc::new(config::in_force(project)?);
         if !config.gates.iter().any(|gate| gate.kind() == GateKind::Command) {
-            return Ok(vec![About("proof").skipped("there is no gate to try")]);
+            return Ok(vec![Topic("proof").skipped("there is no gate to try")]);
         }
         crate::setup::databases::require_decision(project, &config, &user_env::of(project))?;
         let report = &|news| match news {
@@ -48,7 +48,7 @@ pub fn prove(
         try_gates(&workspace, Task { cancel, report, logs: logs.path() })
     };
     attempt().unwrap_or_else(|error: anyhow::Error| {
-        vec![About("proof").failure(
+        vec![Topic("proof").failure(
             format!("the gates could not be tried: {error:#}"),
             "Mend that, then run `spinney doctor --gates` again",
         )]
@@ -62,17 +62,17 @@ fn try_gates(workspace: &Workspace, task: Task) -> Result<Vec<Finding>> {
     let tree = base.tree_of(&from)?;
     let mut check = Check::new(workspace, &Snapshot { base_tree: tree.clone(), tree, from }, None);
     let checkout = check.checkout(task)?.worktree().path.clone();
-    let sources = sabotage::sources(&checkout, config)?;
+    let sources = mutation::sources(&checkout, config)?;
     let (mut findings, mut candidates) = (Vec::new(), Vec::new());
     for gate in config.gates.iter().filter(|gate| gate.kind() == GateKind::Command) {
         (task.report)(Progress::Doing(format!("Running {} on the code as it is", gate.name)));
         let files = if gate.selects_files() {
-            sabotage::sample(&checkout, gate, &sources)?
+            mutation::sample(&checkout, gate, &sources)?
         } else {
             Vec::new()
         };
         if files.is_empty() && gate.takes_files() {
-            findings.push(About(&subject(gate)).skipped("no committed file matches its `paths`"));
+            findings.push(Topic(&subject(gate)).skipped("no committed file matches its `paths`"));
             continue;
         }
         let before = check.run_on(gate, &files, task.logs, task)?.context("it was interrupted")?;
@@ -96,28 +96,28 @@ fn finding(
     done: &str,
 ) -> Finding {
     let subject = subject(gate);
-    let about = About(&subject);
-    let proven = about.ok(format!("green untouched, and red with {done}"));
+    let topic = Topic(&subject);
+    let proven = topic.ok(format!("green untouched, and red with {done}"));
     match proof {
         Proof::Red => proven,
         Proof::RedWithoutCounts => linter_in(project, gate).map_or(proven, |linter| {
-            about.warning(
+            topic.warning(
                 format!(
                     "not proven: red with {done}, but `{linter}` may have ended it before its tests"
                 ),
                 "Give the tests a gate of their own",
             )
         }),
-        Proof::NoTests => about.skipped(format!("runs no tests, and stays green with {done}")),
-        Proof::Blind => about.failure(
+        Proof::NoTests => topic.skipped(format!("runs no tests, and stays green with {done}")),
+        Proof::StaysGreen => topic.failure(
             format!("its tests still pass with {done}, so they do not see a session's code"),
             likely_causes(uses_main_container(project, config, gate)),
         ),
-        Proof::NoSources => about.warning(
+        Proof::NoSources => topic.warning(
             "green, but not proven: found no committed source file to break",
             "Break the code in a session yourself, and see that `spinney check` fails",
         ),
-        Proof::Accident(failure) => about.warning(
+        Proof::Inconclusive(failure) => topic.warning(
             format!("not proven: with {done}, it {}", describe(&failure)),
             "Run `spinney doctor --gates` again, or break the code in a session yourself",
         ),
@@ -132,7 +132,7 @@ fn red_untouched(gate: &Gate, failure: &Failure) -> Finding {
     let subject = subject(gate);
     // A gate that takes only changed files often does so because the old files would not pass.
     if gate.takes_files() {
-        return About(&subject).warning(
+        return Topic(&subject).warning(
             format!(
                 "not proven: on untouched files that its `paths` match, it {}",
                 describe(failure)
@@ -140,7 +140,7 @@ fn red_untouched(gate: &Gate, failure: &Failure) -> Finding {
             "A session that changes those files gets this failure. Mend them, or narrow `paths`",
         );
     }
-    let finding = About(&subject).failure(
+    let finding = Topic(&subject).failure(
         format!("red in a clean checkout: it {}", describe(failure)),
         "If it passes in your checkout, a fresh clone lacks something: commit it, add it to \
          `clone` under [worktree], or install it with `setup`",

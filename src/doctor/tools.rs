@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 
-use super::{About, Finding, Patient};
+use super::{Finding, Installation, Topic};
 use crate::config::{Config, IssueSource, Strategy};
 use crate::exec::{Launcher, Limits};
 use crate::git::{self, Git};
@@ -16,14 +16,14 @@ use crate::{agent, built_in, shell, text, tracker};
 
 const VERSION_LIMITS: Limits = Limits { time: Duration::from_secs(20), bytes: 1 << 20 };
 
-pub fn git(Patient { dir, env, .. }: &Patient) -> Result<Vec<Finding>> {
-    let about = About("git");
+pub fn git(Installation { dir, env, .. }: &Installation) -> Result<Vec<Finding>> {
+    let topic = Topic("git");
     let Ok(version) = git::version(dir, env) else {
-        return Ok(vec![about.failure("no git runs", git::how_to_upgrade(""))]);
+        return Ok(vec![topic.failure("no git runs", git::how_to_upgrade(""))]);
     };
     if !git::is_recent(&version) {
         return Ok(vec![
-            about.failure(format!("{version} is too old"), git::how_to_upgrade(&version)),
+            topic.failure(format!("{version} is too old"), git::how_to_upgrade(&version)),
         ]);
     }
     let identity = |options: &[&str]| {
@@ -31,52 +31,60 @@ pub fn git(Patient { dir, env, .. }: &Patient) -> Result<Vec<Finding>> {
         let line = ask("GIT_COMMITTER_IDENT").and(ask("GIT_AUTHOR_IDENT")).ok()?;
         Some(line.split_inclusive('>').next()?.to_owned())
     };
-    let who = About("git identity");
+    let who = Topic("git identity");
     let fix = "Run `git config --global user.name NAME` and `git config --global user.email EMAIL`";
     let identity = match (identity(&["-c", "user.useConfigOnly=true"]), identity(&[])) {
         (Some(set), _) => who.ok(set),
         (None, Some(guess)) => who.warning(format!("git guesses {guess}"), fix),
         (None, None) => who.failure("git has no name and email to commit with", fix),
     };
-    Ok(vec![about.ok(version), identity])
+    Ok(vec![topic.ok(version), identity])
 }
 
 /// Checks each agent that is installed, and reports those that the config needs and that are
 /// missing.
-pub fn agents(patient: &Patient) -> Result<Vec<Finding>> {
-    let Patient { dir, env, config: Some(config), .. } = patient else { return Ok(Vec::new()) };
+pub fn agents(installation: &Installation) -> Result<Vec<Finding>> {
+    let Installation { dir, env, config: Some(config), .. } = installation else {
+        return Ok(Vec::new());
+    };
     let Ok(default) = agent::default_name(config, env, dir) else {
         let names: Vec<_> = config.agents.keys().collect();
-        return Ok(vec![About("agents").failure(
+        return Ok(vec![Topic("agents").failure(
             format!("none is on PATH (looked for {})", text::listed(&names)),
             "Install one, or describe yours under [agents.NAME]. `spinney demo` needs none",
         )]);
     };
     Ok(std::thread::scope(|scope| {
         let default = default.as_str();
-        let start = |name| scope.spawn(move || one_agent(patient, config, name, name == default));
+        let start =
+            |name| scope.spawn(move || one_agent(installation, config, name, name == default));
         let checks: Vec<_> = config.agents.keys().map(String::as_str).map(start).collect();
         checks.into_iter().filter_map(|check| check.join().ok()?).collect()
     }))
 }
 
-fn one_agent(patient: &Patient, config: &Config, name: &str, is_default: bool) -> Option<Finding> {
+fn one_agent(
+    installation: &Installation,
+    config: &Config,
+    name: &str,
+    is_default: bool,
+) -> Option<Finding> {
     let (subject, command) = (format!("agent {name}"), &config.agents.get(name)?.command);
-    let (about, program) = (About(&subject), command.first()?);
+    let (topic, program) = (Topic(&subject), command.first()?);
     let reviews = config.gates.iter().any(|gate| gate.reviewer.as_deref() == Some(name));
     let is_needed = is_default || reviews;
-    let Ok(path) = agent::find_program(command, &patient.env, &[&patient.dir]) else {
+    let Ok(path) = agent::find_program(command, &installation.env, &[&installation.dir]) else {
         let fix = "Install it, or name another agent in spinney.toml";
-        return is_needed.then(|| about.failure(format!("`{program}` was not found"), fix));
+        return is_needed.then(|| topic.failure(format!("`{program}` was not found"), fix));
     };
     let role = if is_default { ", the default" } else { "" };
     // Any other program might take `--version` for a task.
     if !built_in::agents().any(|(known, _)| known == shell::file_name(program)) {
-        return Some(about.ok(format!("{}{role}", path.display())));
+        return Some(topic.ok(format!("{}{role}", path.display())));
     }
-    let finding = match version_of(&path, &patient.env) {
-        Ok(version) => about.ok(format!("{version}{role}")),
-        Err(error) => about.failure(
+    let finding = match version_of(&path, &installation.env) {
+        Ok(version) => topic.ok(format!("{version}{role}")),
+        Err(error) => topic.failure(
             format!("`{program} --version` failed: {error:#}"),
             format!("Install {} again", path.display()),
         ),
@@ -96,9 +104,9 @@ fn version_of(program: &Path, env: &Env) -> Result<String> {
 }
 
 /// Checks that `gh` reaches the repository, if issues or pull requests are on GitHub.
-pub fn gh(patient: &Patient) -> Result<Vec<Finding>> {
-    let Some((project, config)) = patient.configured() else { return Ok(Vec::new()) };
-    let (about, env) = (About("gh"), &patient.env);
+pub fn gh(installation: &Installation) -> Result<Vec<Finding>> {
+    let Some((project, config)) = installation.configured() else { return Ok(Vec::new()) };
+    let (topic, env) = (Topic("gh"), &installation.env);
     let is_asked_for = config.landing.strategy == Strategy::Pr
         || config.issues.source == Some(IssueSource::Github);
     let repository = match is_asked_for {
@@ -106,7 +114,7 @@ pub fn gh(patient: &Patient) -> Result<Vec<Finding>> {
         false => tracker::github::repository(project, &config.issues, env)?,
     };
     let Some(repository) = repository else {
-        let missing = about.failure(
+        let missing = topic.failure(
             "the config uses GitHub, but no remote is there",
             "Add the remote. For an Enterprise server, run `gh auth login --hostname HOST`",
         );
@@ -115,19 +123,19 @@ pub fn gh(patient: &Patient) -> Result<Vec<Finding>> {
     let host = &repository.host;
     let login = format!("`gh auth login --hostname {host}`");
     let finding = match issue::open(&repository.gh(env), &repository, 1) {
-        Ok(open) => about.ok(format!("reaches {repository} on {host} as {}", open.viewer)),
-        Err(GithubError::Missing) => about.failure(
+        Ok(open) => topic.ok(format!("reaches {repository} on {host} as {}", open.viewer)),
+        Err(GithubError::Missing) => topic.failure(
             format!("not on PATH, and needed for {repository}"),
             format!("Install it from https://cli.github.com, then run {login}"),
         ),
         Err(GithubError::LoggedOut { .. }) => {
-            about.failure(format!("not logged in to {host}"), format!("Run {login}"))
+            topic.failure(format!("not logged in to {host}"), format!("Run {login}"))
         }
-        Err(refusal @ GithubError::Refused(_)) => about.failure(
+        Err(refusal @ GithubError::Refused(_)) => topic.failure(
             refusal.to_string(),
             format!("Run {login} with an account that can read {repository}"),
         ),
-        Err(outage) => about.warning(outage.to_string(), "Try again later"),
+        Err(outage) => topic.warning(outage.to_string(), "Try again later"),
     };
     Ok(vec![finding.failing_only_if(is_asked_for)])
 }

@@ -131,13 +131,13 @@ impl<'a> Pipes<'a> {
     }
 
     /// Waits until a pipe is ready, and then reads and writes what it can without blocking.
-    fn exchange(&mut self, patience: Option<Duration>) -> io::Result<()> {
+    fn exchange(&mut self, timeout: Option<Duration>) -> io::Result<()> {
         let outputs = self.outputs.iter().filter_map(|output| output.pipe.as_ref());
         let stdin = self.stdin.iter().map(|pipe| PollFd::new(pipe, PollFlags::OUT));
         let mut polled: Vec<_> =
             outputs.map(|pipe| PollFd::new(pipe, PollFlags::IN)).chain(stdin).collect();
-        let patience = patience.and_then(|it| Timespec::try_from(it).ok());
-        match poll(&mut polled, patience.as_ref()) {
+        let timeout = timeout.and_then(|it| Timespec::try_from(it).ok());
+        match poll(&mut polled, timeout.as_ref()) {
             Ok(_) | Err(Errno::INTR) => {}
             Err(error) => return Err(error.into()),
         }

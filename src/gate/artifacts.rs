@@ -49,7 +49,7 @@ impl<'a> Artifacts<'a> {
     }
 
     /// The matching files, ignored ones included. Links are not followed.
-    pub fn survey(&self) -> BTreeMap<PathBuf, Stamp> {
+    pub fn stamps(&self) -> BTreeMap<PathBuf, Stamp> {
         if self.wanted.is_empty() {
             return BTreeMap::new();
         }
@@ -70,7 +70,7 @@ impl<'a> Artifacts<'a> {
 
     pub fn keep_written_since(&mut self, before: &BTreeMap<PathBuf, Stamp>, dir: &Path) -> Kept {
         let mut kept = Kept::default();
-        for (path, stamp) in self.survey() {
+        for (path, stamp) in self.stamps() {
             if before.get(&path) == Some(&stamp) {
                 continue;
             }

@@ -9,7 +9,7 @@ use regex::RegexSetBuilder;
 
 use super::artifacts::Artifacts;
 use super::inputs::{self, Input};
-use super::watch::meaning;
+use super::watch::explain_ending;
 use super::{Run, counts};
 use crate::config::{Config, Gate};
 use crate::files;
@@ -29,7 +29,7 @@ pub fn run(run: &Run, changed: &[PathBuf]) -> Result<Option<GateRun>> {
             1 => run.dir.to_owned(),
             _ => run.dir.join((index + 1).to_string()),
         };
-        let (before, started) = (artifacts.survey(), Timestamp::now());
+        let (before, started) = (artifacts.stamps(), Timestamp::now());
         let Some(mut part) = run_once(run, input, &dir)? else { return Ok(None) };
         let kept = artifacts.keep_written_since(&before, &dir.join("artifacts"));
         if let (Verdict::Failed(failure), Some(label)) = (&mut part.verdict, input.label()) {
@@ -72,7 +72,7 @@ fn run_once(run: &Run, input: &Input, dir: &Path) -> Result<Option<GateRun>> {
 
     let serve_log = dir.join("serve.log");
     let start = || {
-        let on_progress = |progress| run.tell(progress, &serve_log);
+        let on_progress = |progress| run.report_progress(progress, &serve_log);
         server::start(&worktree, config, run.view, &serve_log, gate.timeout, cancel, on_progress)
     };
     let server = match gate.serve.then(start).transpose()?.transpose() {
@@ -104,10 +104,10 @@ fn run_once(run: &Run, input: &Input, dir: &Path) -> Result<Option<GateRun>> {
 
     let judged = counts::judge(gate, &worktree.path, &log, started, ending == Ending::Code(0));
     let outcome = if let Some(ending) = server_ending {
-        let (cause, how) = meaning(ending, gate);
+        let (cause, how) = explain_ending(ending, gate);
         failed(gate, (cause, format!("lost its server, which {how}")), &serve_log)?
     } else if ending != Ending::Code(0) {
-        failed(gate, meaning(ending, gate), &log)?
+        failed(gate, explain_ending(ending, gate), &log)?
     } else if let Some(fault) = judged.fault {
         failed(gate, (Cause::Code, fault), &log)?
     } else {
@@ -121,7 +121,7 @@ fn server_fault(why: NotUp, gate: &Gate) -> Option<(Cause, String)> {
     match why {
         NotUp::Ended(Ending::Cancelled) => None,
         NotUp::Ended(ending) => {
-            let (cause, how) = meaning(ending, gate);
+            let (cause, how) = explain_ending(ending, gate);
             Some((cause, format!("got no answer from its server, which {how}")))
         }
         NotUp::PortTaken(port) => Some((
@@ -149,5 +149,9 @@ fn failed(gate: &Gate, (mut cause, mut detail): (Cause, String), log: &Path) -> 
 fn locks(gate: &Gate, config: &Config) -> Vec<String> {
     let (rules, calls) =
         (shim::Rules::of(config), crate::shell::calls(gate.run.as_deref().unwrap_or_default()));
-    gate.locks.iter().cloned().chain(calls.iter().flat_map(|call| rules.lacked_by(call))).collect()
+    gate.locks
+        .iter()
+        .cloned()
+        .chain(calls.iter().flat_map(|call| rules.missing_locks(call)))
+        .collect()
 }

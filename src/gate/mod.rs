@@ -9,10 +9,10 @@ pub mod counts;
 mod flags;
 mod inputs;
 mod inspect;
+pub mod mutation;
 pub mod proof;
 mod reverts;
 mod reviewer;
-pub mod sabotage;
 mod scan;
 mod watch;
 

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 
 use super::check::Check;
-use super::sabotage::{self, Damage};
+use super::mutation::{self, Mutation};
 use crate::config::Gate;
 use crate::session::changes::Snapshot;
 use crate::session::event::{Failure, GateRun, Progress, Verdict};
@@ -28,10 +28,10 @@ pub enum Proof {
     /// It runs no tests, and stays green.
     NoTests,
     /// Its tests pass although the code is broken, so they must be running other code.
-    Blind,
+    StaysGreen,
     NoSources,
     /// It failed for a reason other than the code.
-    Accident(Failure),
+    Inconclusive(Failure),
 }
 
 /// The proof of each candidate, with what was done to the code, such as "3 source files broken".
@@ -43,26 +43,26 @@ pub fn prove(
 ) -> Result<Vec<(Proof, String)>> {
     let config = check.workspace.config.clone();
     let checkout = check.checkout(task)?.worktree().clone();
-    let sources = sabotage::sources(&checkout.path, &config)?;
+    let sources = mutation::sources(&checkout.path, &config)?;
     let mut proofs: Vec<_> = candidates
         .iter()
         .map(|_| sources.is_empty().then(|| (Proof::NoSources, String::new())))
         .collect();
-    for damage in [Damage::SyntaxError, Damage::Emptied] {
+    for kind in [Mutation::SyntaxError, Mutation::Emptied] {
         if proofs.iter().all(Option::is_some) {
             break;
         }
-        let tree = sabotage::damaged(&checkout, &check.snapshot.tree, &sources, damage)?;
+        let tree = mutation::mutated(&checkout, &check.snapshot.tree, &sources, kind)?;
         let snapshot = Snapshot { tree, ..check.snapshot.clone() };
         let mut broken = Check::new(&check.workspace, &snapshot, check.owner.clone());
-        let done = format!("{} {damage}", text::count(sources.len(), "source file"));
+        let done = format!("{} {kind}", text::count(sources.len(), "source file"));
         for (it, proof) in candidates.iter().zip(&mut proofs).filter(|(_, proof)| proof.is_none()) {
-            (task.report)(Progress::Doing(format!("Running {} on {damage} code", it.gate.name)));
+            (task.report)(Progress::Doing(format!("Running {} on {kind} code", it.gate.name)));
             let after = broken
                 .run_earlier_gates(it.gate, dir, task)
                 .and_then(|()| broken.run_on(it.gate, &it.files, dir, task));
             let after = after.transpose().context("it was interrupted")?;
-            *proof = it.judge(after, damage).map(|proof| (proof, done.clone()));
+            *proof = it.judge(after, kind).map(|proof| (proof, done.clone()));
         }
     }
     Ok(proofs.into_iter().flatten().collect())
@@ -70,24 +70,25 @@ pub fn prove(
 
 impl Candidate<'_> {
     /// What the run on broken code proves. `None` if the next kind of mutation is needed to tell.
-    fn judge(&self, after: Result<GateRun>, damage: Damage) -> Option<Proof> {
-        let is_last = damage == Damage::Emptied;
+    fn judge(&self, after: Result<GateRun>, kind: Mutation) -> Option<Proof> {
+        let is_last = kind == Mutation::Emptied;
         let after = match after {
             Ok(after) => after,
             // A `setup` that builds the project stops at a syntax error.
             Err(why) => {
-                return is_last
-                    .then(|| Proof::Accident(Failure::infra(format!("could not run: {why:#}"))));
+                return is_last.then(|| {
+                    Proof::Inconclusive(Failure::infra(format!("could not run: {why:#}")))
+                });
             }
         };
         let have_passed_again = self.before.tests.is_some() && after.tests == self.before.tests;
         Some(match after.verdict {
             // An emptied script lacks its functions, which looks like a missing program.
             Verdict::Failed(failure) if failure.cause != Cause::Code && !is_last => {
-                Proof::Accident(failure)
+                Proof::Inconclusive(failure)
             }
             Verdict::Passed if !self.runs_tests() => Proof::NoTests,
-            verdict if verdict == Verdict::Passed || have_passed_again => Proof::Blind,
+            verdict if verdict == Verdict::Passed || have_passed_again => Proof::StaysGreen,
             _ if after.tests.is_some() || !self.runs_tests() => Proof::Red,
             _ if is_last => Proof::RedWithoutCounts,
             _ => return None,
@@ -130,16 +131,16 @@ pub(super) fn require(
     match proofs.map(|mut it| it.pop()) {
         Ok(Some((Proof::Red | Proof::RedWithoutCounts, _))) => files::write_atomic(&mark, "")?,
         // A gate that takes files was given only a few tests, which may load no source at all.
-        Ok(Some((Proof::Blind, done))) if gate.takes_files() => {
+        Ok(Some((Proof::StaysGreen, done))) if gate.takes_files() => {
             run.caveats.push(unproven(&format!("it passes with {done}")))
         }
-        Ok(Some((Proof::Blind, done))) => {
+        Ok(Some((Proof::StaysGreen, done))) => {
             run.verdict = Verdict::NeedsHuman(format!(
                 "its tests still pass with {done}, so they do not see this session's code. \
                  `spinney doctor --gates` lists the likely causes"
             ));
         }
-        Ok(Some((Proof::Accident(failure), done))) => {
+        Ok(Some((Proof::Inconclusive(failure), done))) => {
             run.caveats.push(unproven(&format!("with {done}, it {}", failure.detail)))
         }
         Ok(_) => run.caveats.push(unproven("no source file was found to prove it with")),

@@ -21,13 +21,13 @@ impl Run<'_> {
         let (project, mut clock) = (&self.worktree.project, Stopwatch::default());
         let ending = script::run(project, self.config, script, self.cancel, |progress| {
             clock.set_running(matches!(progress, script::Progress::Running));
-            self.tell(progress, &script.log);
+            self.report_progress(progress, &script.log);
         })?;
         clock.set_running(false);
         Ok((ending, clock.total))
     }
 
-    pub(super) fn tell(&self, progress: script::Progress, log: &Path) {
+    pub(super) fn report_progress(&self, progress: script::Progress, log: &Path) {
         let log = log.to_owned();
         (self.report)(match progress {
             script::Progress::Waiting { resource } => Progress::GateWaiting { resource, log },
@@ -37,7 +37,7 @@ impl Run<'_> {
 }
 
 /// The cause of a command's failure, and a description that completes the sentence "the gate …".
-pub fn meaning(ending: Ending, gate: &Gate) -> (Cause, String) {
+pub fn explain_ending(ending: Ending, gate: &Gate) -> (Cause, String) {
     match ending {
         Ending::Code(TRY_AGAIN) => {
             (Cause::Infra, format!("exited with {TRY_AGAIN}, a temporary failure"))

@@ -62,7 +62,7 @@ impl Gh {
         &self,
         query: &str,
         variables: Value,
-    ) -> Result<(Value, Vec<Gap>), GithubError> {
+    ) -> Result<(Value, Vec<MissingPart>), GithubError> {
         let (mut data, gaps) = self.query(query, variables, |error| {
             error["type"] == "NOT_FOUND"
                 || (error["type"] == "FORBIDDEN" && error["path"][1].is_string())
@@ -102,14 +102,14 @@ impl Gh {
         query: &str,
         variables: Value,
         is_harmless: fn(&Value) -> bool,
-    ) -> Result<(Value, Vec<Gap>), GithubError> {
+    ) -> Result<(Value, Vec<MissingPart>), GithubError> {
         let request = json!({"query": query, "variables": variables});
         let answer = self.send("POST", "graphql", Some(&request))?;
         let mut body = self.json(&answer)?;
         let data = body.get_mut("data").map(Value::take).unwrap_or_default();
         match errors(&body).find(|error| !is_harmless(error)) {
             None => {
-                let gap = |error: &Value| Gap {
+                let gap = |error: &Value| MissingPart {
                     path: error["path"].clone(),
                     why: message(error),
                     is_forbidden: error["type"] == "FORBIDDEN",
@@ -190,7 +190,7 @@ impl Gh {
 }
 
 /// A part that is missing from a GraphQL answer.
-pub(super) struct Gap {
+pub(super) struct MissingPart {
     /// The keys and indices that lead to it.
     pub path: Value,
     pub why: String,

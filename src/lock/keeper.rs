@@ -14,7 +14,7 @@ use rustix::process::{self, Pid, WaitOptions};
 /// it closes `file`.
 pub fn start(file: &File, on_end: impl FnOnce()) -> io::Result<()> {
     let owner = Owner::this_process()?;
-    let child = start_go_between(|| {
+    let child = start_intermediate(|| {
         // A process group of its own keeps the keeper from signals that are sent to the command's
         // group.
         let _ = process::setpgid(None, None);
@@ -59,7 +59,7 @@ pub fn fork() -> io::Result<Option<Pid>> {
 /// Runs `work`, which must fork at once and exit, in a child that borrows this process's memory.
 /// That saves each lock one copy of it.
 #[cfg(target_os = "linux")]
-fn start_go_between<F: FnOnce()>(work: F) -> io::Result<Pid> {
+fn start_intermediate<F: FnOnce()>(work: F) -> io::Result<Pid> {
     extern "C" fn run<F: FnOnce()>(work: *mut libc::c_void) -> libc::c_int {
         // SAFETY: `work` is the variable below, whose owner is suspended.
         unsafe { &mut *work.cast::<Option<F>>() }.take().into_iter().for_each(|work| work());
@@ -75,7 +75,7 @@ fn start_go_between<F: FnOnce()>(work: F) -> io::Result<Pid> {
 }
 
 #[cfg(not(target_os = "linux"))]
-fn start_go_between(work: impl FnOnce()) -> io::Result<Pid> {
+fn start_intermediate(work: impl FnOnce()) -> io::Result<Pid> {
     fork()?.map_or_else(
         || {
             work();

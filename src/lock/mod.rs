@@ -10,13 +10,13 @@ mod postgres;
 mod queue;
 mod record;
 pub mod shim;
+mod signal_probe;
 pub mod status;
 mod steer;
 mod table;
 mod ticket;
 mod times;
 mod watch;
-mod witness;
 mod wrapper;
 
 use anyhow::Result;

@@ -10,7 +10,7 @@ pub struct Obstacle {
     pub resource: String,
     holders: Vec<LockUser>,
     ahead: usize,
-    pub(super) last_in_the_way: Vec<String>,
+    pub(super) blockers: Vec<String>,
     /// Who has the advisory lock, if that is what is in the way.
     at_server: Option<String>,
 }
@@ -21,14 +21,14 @@ impl Obstacle {
             resource: line.claim.resource.name.clone(),
             holders: line.holders.iter().map(|holder| holder.user.clone()).collect(),
             ahead: line.ahead.len(),
-            last_in_the_way: line.last_in_the_way().map(|other| other.id.clone()).collect(),
+            blockers: line.blockers().map(|other| other.id.clone()).collect(),
             at_server: None,
         }
     }
 
     pub(super) fn at_server(resource: String, holders: String) -> Self {
         let at_server = Some(holders);
-        Self { resource, holders: Vec::new(), ahead: 0, last_in_the_way: Vec::new(), at_server }
+        Self { resource, holders: Vec::new(), ahead: 0, blockers: Vec::new(), at_server }
     }
 }
 

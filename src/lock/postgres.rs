@@ -17,11 +17,11 @@ pub use server::Server;
 
 const HEARTBEAT: Duration = Duration::from_secs(2);
 /// A server that says nothing for this long counts as lost.
-const SILENCE: Duration = Duration::from_secs(10);
+const RESPONSE_TIMEOUT: Duration = Duration::from_secs(10);
 /// PostgreSQL cannot wait for any one of several locks, so the first in line asks this often.
 const RETRY: Duration = Duration::from_millis(100);
 /// The slot number that waiters queue for when a resource has several slots.
-const TURNSTILE: i32 = -1;
+const QUEUE_SLOT: i32 = -1;
 
 /// Turns off the role's time-outs, which must end neither the wait nor the hold. The server drops a
 /// silent client after a minute, well after that client has stopped its command.
@@ -43,7 +43,7 @@ pub struct Request {
     pub server: Server,
 }
 
-pub enum News {
+pub enum Update {
     /// Others hold the resource `name`, and `by` describes them.
     Taken {
         name: String,
@@ -61,15 +61,15 @@ pub struct Holder {
 
 impl Holder {
     /// Starts the thread that takes the locks. `who` is shown to those who wait on other machines.
-    pub fn start(mut requests: Vec<Request>, who: String) -> Result<(Self, Receiver<News>)> {
+    pub fn start(mut requests: Vec<Request>, who: String) -> Result<(Self, Receiver<Update>)> {
         // One order on every machine rules out a deadlock.
         requests.sort_by(|a, b| a.name.cmp(&b.name));
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-        let (tell, news) = mpsc::channel();
+        let (sender, updates) = mpsc::channel();
         let (checks, mut asked) = unbounded_channel();
         let hold = async move {
             let (closed, mut has_closed) = unbounded_channel();
-            let mut session = Session { who, tell, closed, clients: Vec::new() };
+            let mut session = Session { who, sender, closed, clients: Vec::new() };
             let failure = tokio::select! {
                 biased;
                 Some(failure) = has_closed.recv() => failure,
@@ -78,14 +78,14 @@ impl Holder {
                     Err(failure) => failure,
                 },
             };
-            let _ = session.tell.send(News::Failed(text::one_line(&format!("{failure:#}"))));
+            let _ = session.sender.send(Update::Failed(text::one_line(&format!("{failure:#}"))));
             // The other locks stay until the command has been stopped.
             while asked.recv().await.is_some() {}
         };
         std::thread::Builder::new()
             .name("postgres".into())
             .spawn(move || runtime.block_on(hold))?;
-        Ok((Self { checks }, news))
+        Ok((Self { checks }, updates))
     }
 
     /// Asks the servers whether every lock is still held.
@@ -97,7 +97,7 @@ impl Holder {
 
 struct Session {
     who: String,
-    tell: Sender<News>,
+    sender: Sender<Update>,
     closed: UnboundedSender<anyhow::Error>,
     clients: Vec<(String, Client)>,
 }
@@ -112,7 +112,7 @@ impl Session {
             slots = self.take_all(requests) => slots?,
             None = asked.recv() => return Ok(()),
         };
-        let _ = self.tell.send(News::Held(slots));
+        let _ = self.sender.send(Update::Held(slots));
         loop {
             let asker = match timeout(HEARTBEAT, asked.recv()).await {
                 Ok(None) => return Ok(()),
@@ -172,12 +172,13 @@ impl Session {
     ) -> Result<u32> {
         let mut slot = std::pin::pin!(take_slot(client, key(&request.name), request.slots));
         // A holder that has just ended needs a moment to go, and a distant server to answer.
-        let patience = if holders.len() >= request.slots as usize { RETRY } else { HEARTBEAT };
-        if let Ok(slot) = timeout(patience, &mut slot).await {
+        let limit = if holders.len() >= request.slots as usize { RETRY } else { HEARTBEAT };
+        if let Ok(slot) = timeout(limit, &mut slot).await {
             return slot;
         }
         let by = if holders.is_empty() { "another client".into() } else { holders.join(" and ") };
-        let _ = self.tell.send(News::Taken { name: request.name.clone(), by: text::one_line(&by) });
+        let _ =
+            self.sender.send(Update::Taken { name: request.name.clone(), by: text::one_line(&by) });
         slot.await
     }
 
@@ -199,7 +200,7 @@ impl Session {
 }
 
 async fn take_slot(client: &Client, key: i32, slots: u32) -> Result<u32> {
-    let first = if slots == 1 { 0 } else { TURNSTILE };
+    let first = if slots == 1 { 0 } else { QUEUE_SLOT };
     client.batch_execute(&format!("select pg_advisory_lock({key}, {first})")).await?;
     if slots == 1 {
         return Ok(0);
@@ -208,7 +209,9 @@ async fn take_slot(client: &Client, key: i32, slots: u32) -> Result<u32> {
         where pg_try_advisory_lock($1, slot) limit 1";
     loop {
         if let Some(row) = client.query_opt(any, &[&key, &(slots as i32)]).await? {
-            client.batch_execute(&format!("select pg_advisory_unlock({key}, {TURNSTILE})")).await?;
+            client
+                .batch_execute(&format!("select pg_advisory_unlock({key}, {QUEUE_SLOT})"))
+                .await?;
             return Ok(row.try_get::<_, i32>(0)? as u32);
         }
         sleep(RETRY).await;
@@ -227,5 +230,7 @@ fn lost(name: &str) -> String {
 }
 
 async fn in_time<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
-    timeout(SILENCE, work).await.map_err(|_| anyhow!("no answer in {}s", SILENCE.as_secs()))?
+    timeout(RESPONSE_TIMEOUT, work)
+        .await
+        .map_err(|_| anyhow!("no answer in {}s", RESPONSE_TIMEOUT.as_secs()))?
 }

@@ -32,7 +32,7 @@ pub struct Line<'a> {
 
 impl<'a> Line<'a> {
     /// The requests of which one must end before the given request can have a slot.
-    pub fn last_in_the_way(&self) -> impl Iterator<Item = &'a Record> {
+    pub fn blockers(&self) -> impl Iterator<Item = &'a Record> {
         self.holders.iter().chain(&self.ahead).rev().take(self.claim.slots as usize).copied()
     }
 }

@@ -108,7 +108,7 @@ pub fn put_first(project: &Project, waiters: &[LockUser]) -> Result<()> {
     let written = records[..moved].iter().try_for_each(|record| table.update(record));
     // Every waiter is woken, since each sleeps until the one before it ends, and that may now be
     // another.
-    records.iter().for_each(|record| table.ring(&record.id));
+    records.iter().for_each(|record| table.wake(&record.id));
     written
 }
 

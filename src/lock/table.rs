@@ -17,7 +17,7 @@ use crate::files::{self, unless_missing};
 use crate::project::Project;
 
 /// The extension of the named pipe through which a waiter can be woken.
-const BELL: &str = "bell";
+const WAKE_PIPE: &str = "bell";
 
 #[derive(Clone)]
 pub struct Table {
@@ -110,31 +110,31 @@ impl Table {
     /// Deletes a request's files. Errors are ignored, since a file that nobody has locked does not
     /// count.
     fn delete(&self, request: &Path) {
-        let _ = fs::remove_file(request.with_extension(BELL));
+        let _ = fs::remove_file(request.with_extension(WAKE_PIPE));
         let _ = fs::remove_file(request);
     }
 
-    /// Sends on `wake` after each [`Self::ring`], and once now in case one was missed.
-    pub fn when_rung(&self, id: &str, wake: Sender<io::Result<()>>) -> Result<()> {
-        let path = self.dir.join(id).with_extension(BELL);
+    /// Sends on `wake` after each [`Self::wake`], and once now in case one was missed.
+    pub fn on_wake(&self, id: &str, wake: Sender<io::Result<()>>) -> Result<()> {
+        let path = self.dir.join(id).with_extension(WAKE_PIPE);
         let name = CString::new(path.as_os_str().as_encoded_bytes())?;
         // SAFETY: `name` is a C string that outlives the call.
         if unsafe { libc::mkfifo(name.as_ptr(), 0o600) } != 0 {
             return Err(io::Error::last_os_error()).with_context(|| self.cannot_write());
         }
         // Opening the pipe for writing too means that it opens at once and never reaches its end.
-        let mut bell = File::options().read(true).write(true).open(path)?;
+        let mut pipe = File::options().read(true).write(true).open(path)?;
         let listen =
-            move || while wake.send(Ok(())).is_ok() && bell.read_exact(&mut [0]).is_ok() {};
+            move || while wake.send(Ok(())).is_ok() && pipe.read_exact(&mut [0]).is_ok() {};
         std::thread::Builder::new().spawn(listen).context("cannot start a thread")?;
         Ok(())
     }
 
     /// Wakes a waiter to read the queue again. One that does not listen yet will read it anyway.
-    pub fn ring(&self, id: &str) {
-        let path = self.dir.join(id).with_extension(BELL);
-        let bell = File::options().write(true).custom_flags(libc::O_NONBLOCK).open(path);
-        let _ = bell.and_then(|mut bell| bell.write_all(&[0]));
+    pub fn wake(&self, id: &str) {
+        let path = self.dir.join(id).with_extension(WAKE_PIPE);
+        let pipe = File::options().write(true).custom_flags(libc::O_NONBLOCK).open(path);
+        let _ = pipe.and_then(|mut pipe| pipe.write_all(&[0]));
     }
 
     /// Calls `then` when the request has ended, from a thread that sleeps in the kernel until then.

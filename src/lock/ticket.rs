@@ -11,7 +11,7 @@ use anyhow::{Context, Result};
 use jiff::Timestamp;
 
 use super::obstacle::{Obstacle, describe};
-use super::postgres::{Holder, News, Request, Server, Unavailable};
+use super::postgres::{Holder, Request, Server, Unavailable, Update};
 use super::record::{Claim, Record};
 use super::status::LockUser;
 use super::table::Table;
@@ -36,7 +36,7 @@ pub struct Ticket {
     /// The advisory locks to ask for once it is this request's turn on this machine.
     requests: Vec<Request>,
     holder: Option<Holder>,
-    news: Option<Receiver<News>>,
+    updates: Option<Receiver<Update>>,
     obstacle_at_server: Option<Obstacle>,
 }
 
@@ -100,7 +100,7 @@ impl Ticket {
             ended: mpsc::channel(),
             requests,
             holder: None,
-            news: None,
+            updates: None,
             obstacle_at_server,
         })
     }
@@ -117,9 +117,9 @@ impl Ticket {
         while let Some(obstacle) = &self.obstacle {
             let Some(left) = limit.checked_sub(started.elapsed()) else { break };
             if self.followed.insert(self.record.id.clone()) {
-                self.table.when_rung(&self.record.id, self.ended.0.clone())?;
+                self.table.on_wake(&self.record.id, self.ended.0.clone())?;
             }
-            for id in &obstacle.last_in_the_way {
+            for id in &obstacle.blockers {
                 if self.followed.insert(id.clone()) {
                     let ended = self.ended.0.clone();
                     self.table.when_ended(id, move |result| drop(ended.send(result)))?;
@@ -153,18 +153,18 @@ impl Ticket {
                 self.record.user.session.clone(),
             ];
             let who = who.into_iter().flatten().collect::<Vec<_>>().join(" ");
-            let (holder, news) = Holder::start(std::mem::take(&mut self.requests), who)?;
-            (self.holder, self.news) = (Some(holder), Some(news));
+            let (holder, updates) = Holder::start(std::mem::take(&mut self.requests), who)?;
+            (self.holder, self.updates) = (Some(holder), Some(updates));
         }
-        let news = self.news.as_ref().context("the lock is no longer followed")?;
+        let updates = self.updates.as_ref().context("the lock is no longer followed")?;
         let slots = loop {
             let left = limit.saturating_sub(started.elapsed());
-            match news.recv_timeout(if is_first_answer { Duration::MAX } else { left }) {
-                Ok(News::Held(slots)) => break slots,
-                Ok(News::Taken { name, by }) => {
+            match updates.recv_timeout(if is_first_answer { Duration::MAX } else { left }) {
+                Ok(Update::Held(slots)) => break slots,
+                Ok(Update::Taken { name, by }) => {
                     self.obstacle_at_server = Some(Obstacle::at_server(name, by));
                 }
-                Ok(News::Failed(why)) => {
+                Ok(Update::Failed(why)) => {
                     return Err(Unavailable(format!("{why}. The command was not run")).into());
                 }
                 Err(mpsc::RecvTimeoutError::Timeout) => return Ok(()),
@@ -185,9 +185,9 @@ impl Ticket {
 
     /// Calls `stop`, on another thread, if an advisory lock that is now held gets lost.
     pub fn on_loss(&mut self, stop: impl FnOnce(Unavailable) + Send + 'static) {
-        let Some(news) = self.news.take() else { return };
+        let Some(updates) = self.updates.take() else { return };
         std::thread::spawn(move || {
-            if let Ok(News::Failed(why)) = news.recv() {
+            if let Ok(Update::Failed(why)) = updates.recv() {
                 stop(Unavailable(format!("{why}. The command was stopped")));
             }
         });
@@ -203,7 +203,7 @@ impl Ticket {
 
     /// Waits for nested commands that re-entered an advisory lock, since they rely on this ticket's
     /// connection.
-    pub(super) fn outlast_borrowers(&self) {
+    pub(super) fn wait_for_nested(&self) {
         let is_ours = |claim: &Claim| {
             claim.remote.is_some() && self.record.slot_of(&claim.resource).is_some()
         };
@@ -229,7 +229,7 @@ impl Ticket {
     }
 
     /// Tells `command` its slots, and lets it re-enter these locks.
-    pub fn lend_to(&self, command: &mut Command) {
+    pub fn export_to(&self, command: &mut Command) {
         let Record { id, within, claims, .. } = &self.record;
         command.env(vars::LOCKS, [within, std::slice::from_ref(id)].concat().join(","));
         let slot = |claim: &Claim| claim.slot().unwrap_or_default().to_string();

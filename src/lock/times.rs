@@ -10,8 +10,8 @@ use super::record::Resource;
 use super::table::Table;
 use crate::{files, text};
 
-const REMEMBERED: usize = 20;
-const FEWEST_TO_GO_BY: usize = 3;
+const MAX_SAMPLES: usize = 20;
+const MIN_SAMPLES: usize = 3;
 /// The size in bytes past which a file is cut back to its newest entries.
 const LONGEST_FILE: u64 = 2048;
 
@@ -38,11 +38,11 @@ pub fn note(table: &Table, resource: &Resource, ms: u64) -> Result<()> {
 pub fn usual_ms(table: &Table, resource: &Resource) -> Option<u64> {
     let mut times = recent(table, resource);
     times.sort_unstable();
-    (times.len() >= FEWEST_TO_GO_BY).then(|| times[(times.len() * 3).div_ceil(4) - 1])
+    (times.len() >= MIN_SAMPLES).then(|| times[(times.len() * 3).div_ceil(4) - 1])
 }
 
 /// The newest first.
 fn recent(table: &Table, resource: &Resource) -> Vec<u64> {
     let lines = fs::read_to_string(path(table, resource)).unwrap_or_default();
-    lines.lines().rev().filter_map(|line| line.parse().ok()).take(REMEMBERED).collect()
+    lines.lines().rev().filter_map(|line| line.parse().ok()).take(MAX_SAMPLES).collect()
 }

@@ -17,7 +17,7 @@ use serde::{Deserialize, Serialize};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
 use signal_hook::iterator::Signals;
 
-use super::witness::Witness;
+use super::signal_probe::SignalProbe;
 use super::{EXIT_NOT_LOCKED, Ticket, keeper};
 use crate::exec::Launcher;
 use crate::process::tree;
@@ -33,7 +33,7 @@ enum Message {
 
 /// The child's side, which holds the locks.
 pub struct Wrapper {
-    front: UnixStream,
+    to_parent: UnixStream,
     answers: mpsc::Receiver<()>,
 }
 
@@ -41,39 +41,39 @@ impl Wrapper {
     /// Makes `ticket` last as long as the command. With `None`, the caller is to `exec` it.
     /// Call it before [`Ticket::wait`], while the process has one thread. Where a wrapper is needed
     /// it returns in a child, and the original process exits as the command does.
-    pub fn keep(ticket: &Ticket, say: fn(&str)) -> Result<Option<Self>> {
+    pub fn keep(ticket: &Ticket, print: fn(&str)) -> Result<Option<Self>> {
         if !ticket.needs_server() {
             return ticket.keep_through_exec().map(|()| None);
         }
-        let (front, back) = UnixStream::pair()?;
+        let (to_parent, to_child) = UnixStream::pair()?;
         // SAFETY: no handler is installed. Were the signal ignored, no exit status would be kept.
         unsafe { libc::signal(libc::SIGCHLD, libc::SIG_DFL) };
         if let Some(child) =
             keeper::fork().context("cannot start the process that keeps the lock")?
         {
-            drop(front);
-            stand_in_front(back, child, say);
+            drop(to_parent);
+            run_as_parent(to_child, child, print);
         }
-        drop(back);
+        drop(to_child);
         let (answered, answers) = mpsc::channel();
-        let mut listening = front.try_clone()?;
+        let mut listening = to_parent.try_clone()?;
         thread::spawn(move || match listening.read_exact(&mut [0]) {
             Ok(()) => drop(answered.send(())),
             // The parent was killed while it waited, so the request leaves the queue.
             Err(_) => exit(EXIT_NOT_LOCKED.into()),
         });
-        Ok(Some(Self { front, answers }))
+        Ok(Some(Self { to_parent, answers }))
     }
 
     /// An error means that the command was not started.
     pub fn run(self, mut ticket: Ticket, command: &mut Command) -> io::Result<ExitCode> {
-        self.tell(&Message::Ready);
+        self.send(&Message::Ready);
         self.answers.recv().map_err(io::Error::other)?;
         let (ended, endings) = mpsc::channel();
         let lost = ended.clone();
         let started = Launcher::new(command).supervise(move |status| drop(ended.send(Ok(status))));
         let pid = started.map_err(|error| error.downcast().unwrap_or_else(io::Error::other))?;
-        self.tell(&Message::Started(pid));
+        self.send(&Message::Started(pid));
         // Leave the command's process group and its signals, and stop holding its pipes open.
         let _ = rustix::process::setpgid(None, None);
         if let Ok(null) = std::fs::File::open("/dev/null") {
@@ -84,39 +84,39 @@ impl Wrapper {
         let ending = endings.recv().map_err(io::Error::other)?;
         match ending.and_then(|status| ticket.confirm().map(|()| status)) {
             Ok(status) => {
-                self.tell(&Message::Ended(status.into_raw()));
-                ticket.outlast_borrowers();
+                self.send(&Message::Ended(status.into_raw()));
+                ticket.wait_for_nested();
             }
             Err(why) => {
                 tree::end_below(std::process::id());
-                self.tell(&Message::Lost(why.to_string()));
+                self.send(&Message::Lost(why.to_string()));
             }
         }
         Ok(ExitCode::SUCCESS)
     }
 
     /// Sends `message` to the parent. Errors are ignored, since the parent may have been killed.
-    fn tell(&self, message: &Message) {
-        let _ = rmp_serde::encode::write(&mut &self.front, message);
+    fn send(&self, message: &Message) {
+        let _ = rmp_serde::encode::write(&mut &self.to_parent, message);
     }
 }
 
-fn stand_in_front(mut back: UnixStream, child: Pid, say: fn(&str)) -> ! {
+fn run_as_parent(mut to_child: UnixStream, child: Pid, print: fn(&str)) -> ! {
     let (mut signals, mut command) = (None, None);
     let why = loop {
-        match rmp_serde::from_read(&back) {
+        match rmp_serde::from_read(&to_child) {
             Ok(Message::Ready) => {
                 let passed = [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2];
-                let witness = Witness::start().ok();
-                signals = Signals::new(passed).ok().map(|signals| (signals, witness));
-                let _ = back.write_all(&[0]);
+                let signal_probe = SignalProbe::start().ok();
+                signals = Signals::new(passed).ok().map(|signals| (signals, signal_probe));
+                let _ = to_child.write_all(&[0]);
             }
             Ok(Message::Started(pid)) => {
                 command = Some(pid);
-                if let (Some((signals, witness)), Some(pid)) =
+                if let (Some((signals, signal_probe)), Some(pid)) =
                     (signals.take(), Pid::from_raw(pid as i32))
                 {
-                    thread::spawn(move || pass_on(signals, witness, pid));
+                    thread::spawn(move || pass_on(signals, signal_probe, pid));
                 }
             }
             Ok(Message::Ended(status)) => exit_as(ExitStatus::from_raw(status)),
@@ -134,15 +134,15 @@ fn stand_in_front(mut back: UnixStream, child: Pid, say: fn(&str)) -> ! {
             },
         }
     };
-    say(&why);
+    print(&why);
     exit(EXIT_NOT_LOCKED.into())
 }
 
-fn pass_on(mut signals: Signals, mut witness: Option<Witness>, command: Pid) {
+fn pass_on(mut signals: Signals, mut signal_probe: Option<SignalProbe>, command: Pid) {
     for signal in signals.forever() {
         // The terminal's keys go to the whole group, so they reach the command directly.
         let has_arrived = matches!(signal, SIGINT | SIGQUIT)
-            && witness.as_mut().is_some_and(|witness| witness.has_seen(signal))
+            && signal_probe.as_mut().is_some_and(|signal_probe| signal_probe.has_seen(signal))
             && rustix::process::getpgid(Some(command)) == Ok(rustix::process::getpgrp());
         if let Some(signal) = Signal::from_named_raw(signal).filter(|_| !has_arrived) {
             let _ = rustix::process::kill_process(command, signal);

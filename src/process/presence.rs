@@ -13,7 +13,7 @@ use rustix::fs::FlockOperation;
 use rustix::process::{FlockType, Pid, Signal};
 
 /// How long to wait for a server to listen again, or to finish exiting.
-const PATIENCE: Duration = Duration::from_secs(5);
+const TIMEOUT: Duration = Duration::from_secs(5);
 
 pub struct Presence(PathBuf);
 
@@ -52,7 +52,7 @@ impl Presence {
 
 fn wait_while(holds: impl Fn() -> bool) {
     let started = Instant::now();
-    while holds() && started.elapsed() < PATIENCE {
+    while holds() && started.elapsed() < TIMEOUT {
         std::thread::sleep(Duration::from_millis(5));
     }
 }

@@ -99,12 +99,12 @@ pub fn end_below(root: u32) {
 }
 
 /// Ends the processes that `is_root` picks and their descendants. No root started before `since`, a
-/// time from [`start_of`]. `survey` sees each list of processes first.
+/// time from [`start_of`]. `on_listing` sees each list of processes first.
 fn end_trees(
     signal: Signal,
     grace: Duration,
     since: Option<u64>,
-    survey: impl Fn(&System),
+    on_listing: impl Fn(&System),
     is_root: impl Fn(&sysinfo::Process) -> bool,
 ) {
     let started = Instant::now();
@@ -113,7 +113,7 @@ fn end_trees(
     let mut pause = Duration::from_millis(1);
     while started.elapsed() < grace + KILL_WAIT {
         let Some(system) = processes(since) else { return };
-        survey(&system);
+        on_listing(&system);
         known = members(&system, &is_root, &known);
         if known.is_empty() {
             return;

@@ -30,7 +30,7 @@ pub fn of(output: &str) -> String {
         return output.to_owned();
     }
     let lines: Vec<&str> = output.lines().collect();
-    let mut choice = Choice { lines: &lines, chosen: BTreeSet::new(), length: 0 };
+    let mut choice = Selection { lines: &lines, chosen: BTreeSet::new(), length: 0 };
     let from_end = || (0..lines.len()).rev();
     choice.take(from_end().take(END_LINES), LONGEST_END);
     // `go test -v` prints what a test says under its name, long before its result.
@@ -56,13 +56,13 @@ pub fn of(output: &str) -> String {
     choice.text()
 }
 
-struct Choice<'a> {
+struct Selection<'a> {
     lines: &'a [&'a str],
     chosen: BTreeSet<usize>,
     length: usize,
 }
 
-impl Choice<'_> {
+impl Selection<'_> {
     /// Adds lines until the next would take the text past `limit`.
     fn take(&mut self, wanted: impl Iterator<Item = usize>, limit: usize) {
         for at in wanted {

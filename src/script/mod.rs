@@ -1,7 +1,7 @@
 //! Runs the user's own commands (gates, `setup`, `on_create`) under their locks, with a time-out
 //! and a log, and leaves none of their processes behind.
 
-mod apart;
+mod captured;
 pub mod excerpt;
 pub mod isolation;
 pub mod server;
@@ -26,7 +26,7 @@ use crate::process::{self, Cancel, Env, vars};
 use crate::project::Project;
 use crate::worktree::secrets;
 
-pub use apart::Apart;
+pub use captured::Captured;
 use isolation::View;
 use supervisor::{Job, Report, Request};
 pub use tail::{long_tail, plain_text, tail};
@@ -102,13 +102,13 @@ pub fn run(
     command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
     let mut supervisor = Launcher::new(&mut command).env(&script.env).marker(&marker).start()?;
     let child = &mut supervisor.child;
-    let (Some(mut lifeline), Some(reports)) = (child.stdin.take(), child.stdout.take()) else {
+    let (Some(mut control_pipe), Some(reports)) = (child.stdin.take(), child.stdout.take()) else {
         bail!("the supervisor has no pipes");
     };
     // If this fails the supervisor has died, which the missing report shows below.
-    let _ = lifeline.write_all(&job);
-    let lifeline = Arc::new(Mutex::new(Some(lifeline)));
-    let to_cut = Arc::downgrade(&lifeline);
+    let _ = control_pipe.write_all(&job);
+    let control_pipe = Arc::new(Mutex::new(Some(control_pipe)));
+    let to_cut = Arc::downgrade(&control_pipe);
     cancel.on_cancel(move || drop(to_cut.upgrade().and_then(|pipe| pipe.lock().ok()?.take())));
 
     let mut reports = BufReader::new(reports);

@@ -197,7 +197,7 @@ impl Supervisor {
         // In a group of its own, so that a script's `kill 0` spares the supervisor.
         command.process_group(0);
         if let Some(ticket) = ticket {
-            ticket.lend_to(&mut command);
+            ticket.export_to(&mut command);
         }
         let send = self.watch.sender();
         Launcher::new(&mut command).log(output)?.supervise(move |status| {

@@ -95,7 +95,7 @@ pub fn init(project: &Project, env: &Env) -> Result<Proposal> {
 }
 
 /// What `commands` run through the scripts of a manifest, or the targets of a Makefile, in `root`.
-pub fn scripted_by(root: &Path, commands: &[Vec<String>]) -> Vec<Vec<String>> {
+pub fn script_commands(root: &Path, commands: &[Vec<String>]) -> Vec<Vec<String>> {
     let read = |name: &str| files::read_text(&root.join(name), checkout::LARGEST_MANIFEST).ok()?;
     let manifest = |name| Some(Scripts::of(&serde_json::from_str(&read(name)?).ok()?));
     let behind = |words: &Vec<String>| {

@@ -43,7 +43,7 @@ const CHECKS: [(&str, &[&str]); 2] = [
 ];
 const TESTS: &[&str] = &["test", "test:ci", "test:run", "test:unit"];
 /// Unless `CI` is set, these watch files or write new snapshots.
-const HEED_CI: &str = "vitest jest react-scripts craco react-app-rewired";
+const NEED_CI_VARIABLE: &str = "vitest jest react-scripts craco react-app-rewired";
 const TAKE_PORT_OPTION: &str = "vite next nuxt nuxi astro ng webpack webpack-dev-server parcel \
     gatsby docusaurus vitepress vue-cli-service react-router";
 
@@ -73,7 +73,7 @@ pub fn read(checkout: &Checkout, part: &mut Part) -> Result<()> {
         }
     }
     if let Some(test) = test {
-        let prefix = if scripts.uses(test, HEED_CI) { "CI=true " } else { "" };
+        let prefix = if scripts.uses(test, NEED_CI_VARIABLE) { "CI=true " } else { "" };
         part.test(format!("{prefix}{}", run(test)), run(test));
     }
     let serve = |script| serve(checkout, &scripts.commands(script), &run(script), tool);

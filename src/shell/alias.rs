@@ -40,17 +40,17 @@ const RUNNERS: &[Runner] = &[
 const DEEPEST: usize = 8;
 
 /// The programs through which `program` may be started, itself included.
-pub fn starters(program: &str) -> Vec<&str> {
-    let mut starters = vec![program];
+pub fn launchers(program: &str) -> Vec<&str> {
+    let mut launchers = vec![program];
     match program {
         "npm" | "pnpm" | "yarn" | "bun" | "composer" | "make" | "just" | "cargo" | "go" => {}
-        "docker" | "podman" | "docker-compose" => starters.push("docker-compose"),
+        "docker" | "podman" | "docker-compose" => launchers.push("docker-compose"),
         // Agents themselves run on `node`, so it gets a shim only where `commands` names it.
-        _ => starters.extend(
+        _ => launchers.extend(
             RUNNERS.iter().map(|it| it.program).filter(|it| *it != "node").chain(["python3"]),
         ),
     }
-    starters
+    launchers
 }
 
 /// Every command that is equivalent to `command`, each with a bare program name.
@@ -71,7 +71,7 @@ pub fn spellings(command: &[String]) -> Vec<Vec<String>> {
 
 /// The form of `pattern` that [`spellings`] gives for every equivalent command. `pattern` is not
 /// empty.
-pub fn plainest(pattern: &[String]) -> Vec<String> {
+pub fn canonical(pattern: &[String]) -> Vec<String> {
     let inner = layers(pattern).take_while(|layer| !layer[0].contains('*')).last();
     let inner = inner.unwrap_or_else(|| pattern.to_vec());
     as_script(&inner).filter(|script| script[2] != "*" || inner[1] == "run").unwrap_or(inner)

@@ -23,7 +23,7 @@ impl Pattern {
         );
         ensure!(file_name(&written) != "spinney", "spinney's own commands cannot take a lock");
         ensure!(calls(text).len() <= 1, "`{text}` is several commands; list each one by itself");
-        let mut arguments = alias::plainest(&words);
+        let mut arguments = alias::canonical(&words);
         Ok(Self { written, program: arguments.remove(0), arguments })
     }
 

@@ -30,7 +30,7 @@ pub fn strict(script: &str, scratch: &Path) -> Result<String> {
     let collects_jobs = idioms::waits_for_all_jobs(&tokens.texts());
     let mut writer = Writer { tokens, collects_jobs, ignores_failures: false };
     let items = program.complete_commands.into_iter().flat_map(|list| list.0).collect();
-    let top = Place { leave: Some("exit"), is_last: true, is_question: false, shell: 0 };
+    let top = Context { leave: Some("exit"), is_last: true, is_condition: false, shell: 0 };
     writer.list(&CompoundList(items), top)?;
     let Some(checked) = writer.tokens.edited() else { return Ok(script.into()) };
     let code = FUNCTIONS.lines().map(str::trim).filter(|line| !line.starts_with('#'));
@@ -40,24 +40,24 @@ pub fn strict(script: &str, scratch: &Path) -> Result<String> {
 
 /// What a failure means at one place in the script.
 #[derive(Clone, Copy)]
-struct Place {
+struct Context {
     /// `exit` or `return`. `None` where the script deals with a failure itself.
     leave: Option<&'static str>,
     /// The status here becomes that of the script, function or subshell, with no check.
     is_last: bool,
     /// The command is a condition, as after `if` or `!`, so its failure does not fail the script.
-    is_question: bool,
+    is_condition: bool,
     /// Tells subshells apart, since each can wait only for its own jobs.
     shell: usize,
 }
 
-impl Place {
-    fn question(self) -> Self {
-        Self { leave: None, is_question: true, ..self }
+impl Context {
+    fn condition(self) -> Self {
+        Self { leave: None, is_condition: true, ..self }
     }
 
     fn subshell(self, shell: usize) -> Self {
-        Self { leave: (!self.is_question).then_some("exit"), is_last: true, shell, ..self }
+        Self { leave: (!self.is_condition).then_some("exit"), is_last: true, shell, ..self }
     }
 }
 
@@ -70,31 +70,31 @@ struct Writer<'a> {
 }
 
 impl Writer<'_> {
-    fn list(&mut self, list: &CompoundList, outer: Place) -> Result<()> {
+    fn list(&mut self, list: &CompoundList, outer: Context) -> Result<()> {
         for (index, CompoundListItem(statement, separator)) in list.0.iter().enumerate() {
             let next = list.0.get(index + 1).map(|item| &item.0);
-            let place = Place { is_last: outer.is_last && next.is_none(), ..outer };
+            let context = Context { is_last: outer.is_last && next.is_none(), ..outer };
             self.tokens.skip_separators();
             self.ignores_failures =
-                idioms::sets_ignoring(statement).unwrap_or(self.ignores_failures);
+                idioms::sets_ignore_failures(statement).unwrap_or(self.ignores_failures);
             if matches!(separator, SeparatorOperator::Async) {
-                self.job(statement, place)?;
+                self.job(statement, context)?;
             } else if self.ignores_failures || next.is_some_and(idioms::reads_pipe_statuses) {
-                self.statement(statement, place.question())?;
+                self.statement(statement, context.condition())?;
             } else if next.is_some_and(idioms::reads_status) {
-                self.statement(statement, Place { leave: None, ..place })?;
+                self.statement(statement, Context { leave: None, ..context })?;
             } else {
-                self.checked(statement, place)?;
+                self.checked(statement, context)?;
             }
         }
         self.tokens.skip_separators();
         Ok(())
     }
 
-    fn checked(&mut self, statement: &AndOrList, place: Place) -> Result<()> {
+    fn checked(&mut self, statement: &AndOrList, context: Context) -> Result<()> {
         let line = self.tokens.line();
-        self.statement(statement, place)?;
-        let Some(leave) = place.leave.filter(|_| !place.is_last) else { return Ok(()) };
+        self.statement(statement, context)?;
+        let Some(leave) = context.leave.filter(|_| !context.is_last) else { return Ok(()) };
         match statement.additional.last().and_then(idioms::jump_if_true) {
             // A loop that never got to its `break` has failed, as when all retries do.
             Some(Jump::Break) => {}
@@ -104,19 +104,19 @@ impl Writer<'_> {
         Ok(())
     }
 
-    fn job(&mut self, statement: &AndOrList, place: Place) -> Result<()> {
-        let place = if self.collects_jobs { place } else { place.question() };
-        self.statement(statement, place.subshell(self.tokens.position()))?;
+    fn job(&mut self, statement: &AndOrList, context: Context) -> Result<()> {
+        let context = if self.collects_jobs { context } else { context.condition() };
+        self.statement(statement, context.subshell(self.tokens.position()))?;
         self.tokens.expect(&["&"])?;
         if self.collects_jobs {
-            let jobs = format!("_spinney_jobs{}", place.shell);
+            let jobs = format!("_spinney_jobs{}", context.shell);
             let end = if self.tokens.is_at("\n") { "" } else { "; " };
             self.tokens.append(format!(" {jobs}=\"${{{jobs}-}} $!\"{end}"));
         }
         Ok(())
     }
 
-    fn statement(&mut self, statement: &AndOrList, outer: Place) -> Result<()> {
+    fn statement(&mut self, statement: &AndOrList, outer: Context) -> Result<()> {
         for (index, (_, pipeline)) in statement.iter().enumerate() {
             if index > 0 {
                 self.tokens.skip_keyword();
@@ -126,25 +126,26 @@ impl Writer<'_> {
                 AndOr::Or(fallback) => Some(fallback),
                 AndOr::And(_) => None,
             });
-            let place = match fallback {
+            let context = match fallback {
                 _ if pipeline.bang || rest.first().and_then(idioms::jump_if_true).is_some() => {
-                    outer.question()
+                    outer.condition()
                 }
-                Some(fallback) if idioms::is_true(fallback) => outer.question(),
+                Some(fallback) if idioms::is_true(fallback) => outer.condition(),
                 Some(fallback) if idioms::jump(fallback) != Some(Jump::Fail) => {
-                    Place { leave: None, ..outer }
+                    Context { leave: None, ..outer }
                 }
-                _ => Place { is_last: outer.is_last || !rest.is_empty(), ..outer },
+                _ => Context { is_last: outer.is_last || !rest.is_empty(), ..outer },
             };
-            self.pipeline(pipeline, place)?;
+            self.pipeline(pipeline, context)?;
         }
         Ok(())
     }
 
-    fn pipeline(&mut self, pipeline: &Pipeline, place: Place) -> Result<()> {
+    fn pipeline(&mut self, pipeline: &Pipeline, context: Context) -> Result<()> {
         let stages = &pipeline.seq;
         // In `! lint | grep -q error`, a failure of `lint` would turn the answer into a pass.
-        let is_checked = stages.len() > 1 && (!place.is_question || idioms::ends_in_tee(pipeline));
+        let is_checked =
+            stages.len() > 1 && (!context.is_condition || idioms::ends_in_tee(pipeline));
         let drain = if idioms::may_never_end(pipeline) { "" } else { " _spinney_drain;" };
         self.tokens.skip_any(&["!"]);
         let line = self.tokens.line();
@@ -160,7 +161,7 @@ impl Writer<'_> {
                 self.tokens.skip_any(&["time", "-p", "!"]);
             }
             let shell = self.tokens.position();
-            self.command(stage, if stages.len() > 1 { place.subshell(shell) } else { place })?;
+            self.command(stage, if stages.len() > 1 { context.subshell(shell) } else { context })?;
             if is_checked {
                 self.tokens.append(match index {
                     0 => " ) || _spinney_note; }".into(),
@@ -172,18 +173,22 @@ impl Writer<'_> {
         Ok(())
     }
 
-    fn command(&mut self, command: &Command, place: Place) -> Result<()> {
+    fn command(&mut self, command: &Command, context: Context) -> Result<()> {
         match command {
             Command::Simple(_) if self.collects_jobs && self.tokens.is_at("wait") => {
-                self.tokens.prepend(format!("_spinney_wait _spinney_jobs{} ", place.shell));
+                self.tokens.prepend(format!("_spinney_wait _spinney_jobs{} ", context.shell));
             }
             Command::Simple(_) => {}
-            Command::Compound(compound, _) => self.compound(compound, place)?,
+            Command::Compound(compound, _) => self.compound(compound, context)?,
             Command::ExtendedTest(test, _) => self.tokens.skip_to_end_of(&test.loc)?,
             Command::Function(function) => {
                 self.tokens.skip_function_name();
-                let body =
-                    Place { leave: Some("return"), is_last: true, is_question: false, ..place };
+                let body = Context {
+                    leave: Some("return"),
+                    is_last: true,
+                    is_condition: false,
+                    ..context
+                };
                 self.compound(&function.body.0, body)?;
             }
         }
@@ -191,32 +196,32 @@ impl Writer<'_> {
         Ok(())
     }
 
-    fn compound(&mut self, compound: &CompoundCommand, place: Place) -> Result<()> {
+    fn compound(&mut self, compound: &CompoundCommand, context: Context) -> Result<()> {
         let (group, body) = match compound {
             CompoundCommand::Arithmetic(it) => return self.tokens.skip_to_end_of(&it.loc),
             CompoundCommand::Coprocess(_) => bail!("`coproc` is not part of sh"),
-            CompoundCommand::BraceGroup(it) => (&it.list, place),
-            CompoundCommand::Subshell(it) => (&it.list, place.subshell(self.tokens.position())),
+            CompoundCommand::BraceGroup(it) => (&it.list, context),
+            CompoundCommand::Subshell(it) => (&it.list, context.subshell(self.tokens.position())),
             CompoundCommand::ForClause(it) => {
                 self.tokens.skip_to_start_of(&it.body.loc)?;
-                (&it.body.list, Place { is_last: false, ..place })
+                (&it.body.list, Context { is_last: false, ..context })
             }
             CompoundCommand::ArithmeticForClause(it) => {
                 self.tokens.skip_to_start_of(&it.body.loc)?;
-                (&it.body.list, Place { is_last: false, ..place })
+                (&it.body.list, Context { is_last: false, ..context })
             }
             CompoundCommand::WhileClause(it) | CompoundCommand::UntilClause(it) => {
-                self.after_keyword(&it.0, place.question())?;
-                (&it.1.list, Place { is_last: false, ..place })
+                self.after_keyword(&it.0, context.condition())?;
+                (&it.1.list, Context { is_last: false, ..context })
             }
             CompoundCommand::IfClause(it) => {
                 let others = it.elses.iter().flatten().map(|it| (it.condition.as_ref(), &it.body));
                 for (condition, body) in [(Some(&it.condition), &it.then)].into_iter().chain(others)
                 {
                     if let Some(condition) = condition {
-                        self.after_keyword(condition, place.question())?;
+                        self.after_keyword(condition, context.condition())?;
                     }
-                    self.after_keyword(body, place)?;
+                    self.after_keyword(body, context)?;
                 }
                 return self.tokens.expect(&["fi"]);
             }
@@ -225,7 +230,10 @@ impl Writer<'_> {
                 self.tokens.skip_keyword();
                 for case in &it.cases {
                     self.tokens.skip_to(")")?;
-                    self.after_keyword(case.cmd.as_ref().unwrap_or(&CompoundList(vec![])), place)?;
+                    self.after_keyword(
+                        case.cmd.as_ref().unwrap_or(&CompoundList(vec![])),
+                        context,
+                    )?;
                     self.tokens.skip_any(&[";;", ";&", ";;&", "\n"]);
                 }
                 return self.tokens.expect(&["esac"]);
@@ -235,8 +243,8 @@ impl Writer<'_> {
         self.tokens.expect(&["}", ")", "done"])
     }
 
-    fn after_keyword(&mut self, list: &CompoundList, place: Place) -> Result<()> {
+    fn after_keyword(&mut self, list: &CompoundList, context: Context) -> Result<()> {
         self.tokens.skip_keyword();
-        self.list(list, place)
+        self.list(list, context)
     }
 }

@@ -5,7 +5,7 @@ use anyhow::Result;
 use rusqlite::{Transaction, params};
 
 use super::Store;
-use crate::github::issue::{Claim, Standing};
+use crate::github::issue::{Claim, ClaimState};
 use crate::session::Session;
 use crate::session::texts::DraftKind;
 use crate::session::view::State;
@@ -14,7 +14,7 @@ use crate::session::view::State;
 pub struct DueClaim {
     pub session: u64,
     pub claim: Claim,
-    pub standing: Standing,
+    pub standing: ClaimState,
 }
 
 /// Records what the session's issue should show, in the transaction that stores `session`.
@@ -43,11 +43,11 @@ impl Store {
         self.execute(update, params![session as i64, serde_json::to_string(claim)?])
     }
 
-    pub fn note_posted(&self, session: u64, standing: &Standing) -> Result<()> {
+    pub fn note_posted(&self, session: u64, standing: &ClaimState) -> Result<()> {
         let word = match standing {
-            Standing::Held => "held",
-            Standing::Released => "released",
-            Standing::Landed(_) | Standing::Lingering | Standing::Merged(_) => "finished",
+            ClaimState::Held => "held",
+            ClaimState::Released => "released",
+            ClaimState::Landed(_) | ClaimState::AwaitingClose | ClaimState::Merged(_) => "finished",
         };
         let update = "UPDATE claims SET posted = ?2 WHERE session = ?1";
         self.execute(update, params![session as i64, word])
@@ -80,15 +80,15 @@ impl Store {
         let next: Option<(u64, Claim, String)> = self.documents(query, [])?.pop();
         let Some((session, claim, wanted)) = next else { return Ok(None) };
         let standing = match &*wanted {
-            "held" => Standing::Held,
-            "released" => Standing::Released,
-            "lingering" => Standing::Lingering,
+            "held" => ClaimState::Held,
+            "released" => ClaimState::Released,
+            "lingering" => ClaimState::AwaitingClose,
             _ => {
                 let landed = self.session(session)?;
                 let comment = landed.as_ref().and_then(|it| it.draft(DraftKind::IssueComment));
                 match landed.is_some_and(|it| it.spec.remote.is_some()) {
-                    true => Standing::Merged(comment),
-                    false => Standing::Landed(comment),
+                    true => ClaimState::Merged(comment),
+                    false => ClaimState::Landed(comment),
                 }
             }
         };

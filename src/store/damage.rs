@@ -108,7 +108,7 @@ impl Store {
 pub fn explain(connection: &Connection, error: Error) -> Error {
     let path = Path::new(connection.path().unwrap_or_default());
     if !is_damage(&error) {
-        return blame_disk(path, error);
+        return explain_disk_error(path, error);
     }
     // An error is ignored here: the next query meets the same damage and tries again.
     let _ = files::write_atomic(&mark(path), "");
@@ -118,7 +118,7 @@ pub fn explain(connection: &Connection, error: Error) -> Error {
     ))
 }
 
-pub fn blame_disk(path: &Path, error: Error) -> Error {
+pub fn explain_disk_error(path: &Path, error: Error) -> Error {
     let is_sqlites = error.is::<rusqlite::Error>() && !is_damage(&error);
     let obstacle = path.parent().filter(|_| is_sqlites).and_then(files::obstacle_to_writing);
     obstacle.map_or(error, |why| anyhow!(why))

@@ -32,7 +32,7 @@ pub struct Store(Connection);
 
 impl Store {
     pub fn open(path: &Path) -> Result<Self> {
-        let opened = Self::migrate(path).map_err(|error| damage::blame_disk(path, error));
+        let opened = Self::migrate(path).map_err(|error| damage::explain_disk_error(path, error));
         opened.with_context(|| format!("cannot open {}", path.display()))
     }
 

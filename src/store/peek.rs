@@ -11,7 +11,7 @@ use super::past::KEPT;
 use crate::project::Project;
 use crate::session::view::State;
 
-const PATIENCE: Duration = Duration::from_millis(200);
+const BUSY_TIMEOUT: Duration = Duration::from_millis(200);
 
 impl Store {
     pub fn read_only(project: &Project) -> Result<Self> {
@@ -24,7 +24,7 @@ impl Store {
 /// Those of which nothing is kept are left out.
 pub fn names_and_titles(project: &Project, states: &[State]) -> Result<Vec<(String, String)>> {
     let store = Store::read_only(project)?;
-    store.0.busy_timeout(PATIENCE)?;
+    store.0.busy_timeout(BUSY_TIMEOUT)?;
     let are_finished = states.iter().all(|state| state.is_finished());
     let sessions = if are_finished { KEPT } else { "sessions WHERE NOT closed" };
     let query = format!(

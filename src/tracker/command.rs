@@ -5,11 +5,11 @@ use std::collections::HashMap;
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::Value;
 
-use super::{Issue, Listing, ReadOnce, Tracker};
+use super::{CachedListing, Issue, Listing, Tracker};
 use crate::config::{self, Config};
 use crate::process::{Cancel, Env};
 use crate::project::Project;
-use crate::script::{self, Apart, Ending};
+use crate::script::{self, Captured, Ending};
 use crate::{files, text};
 
 const LONGEST_OUTPUT: u64 = 32 << 20;
@@ -22,13 +22,13 @@ pub struct Program {
     config: config::Issues,
     words: Vec<String>,
     env: Env,
-    read: ReadOnce,
+    read: CachedListing,
 }
 
 impl Program {
     pub fn new(project: &Project, config: &config::Issues, words: &[String], env: &Env) -> Self {
         let (project, config, env) = (project.clone(), config.clone(), env.clone());
-        Self { project, config, words: words.to_vec(), env, read: ReadOnce::default() }
+        Self { project, config, words: words.to_vec(), env, read: CachedListing::default() }
     }
 }
 
@@ -36,19 +36,20 @@ impl Tracker for Program {
     fn list(&self) -> Result<Listing> {
         files::create_private_dir(&self.project.state)?;
         let dir = tempfile::Builder::new().prefix("listing").tempdir_in(&self.project.state)?;
-        let apart = Apart { dir: dir.path(), longest_output: LONGEST_OUTPUT, logs_output: false };
-        let mut script = apart.script(&self.words, "", &self.project.main, self.env.clone())?;
+        let captured =
+            Captured { dir: dir.path(), longest_output: LONGEST_OUTPUT, logs_output: false };
+        let mut script = captured.script(&self.words, "", &self.project.main, self.env.clone())?;
         script.timeout = Some(self.config.timeout);
         let ending =
             script::run(&self.project, &Config::default(), &script, &Cancel::default(), drop)?;
         let why = match ending {
-            _ if apart.is_over_limit() => format!("printed over {} MiB", LONGEST_OUTPUT >> 20),
+            _ if captured.is_over_limit() => format!("printed over {} MiB", LONGEST_OUTPUT >> 20),
             Ending::TimedOut => {
                 let limit = humantime::format_duration(self.config.timeout);
                 format!("took longer than `issues.timeout` ({limit})")
             }
             Ending::Code(0) => {
-                let output = apart.output().ok().context("it is not UTF-8 text");
+                let output = captured.output().ok().context("it is not UTF-8 text");
                 match output.and_then(|output| parse(&output, &self.config)) {
                     Ok(listing) => return Ok(listing),
                     Err(error) => format!("printed no JSON array of issues ({error})"),
@@ -97,7 +98,7 @@ fn parse(output: &str, config: &config::Issues) -> Result<Listing> {
             }
         }
     }
-    listing.set_twins_aside(|id| format!("`issues.command` gives several issues the id {id}"));
+    listing.reject_duplicate_ids(|id| format!("`issues.command` gives several issues the id {id}"));
     Ok(listing)
 }
 

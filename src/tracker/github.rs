@@ -25,13 +25,13 @@ pub fn repository(
     }
 }
 
-pub struct Board {
+pub struct GithubIssues {
     gh: Gh,
     repository: Repository,
     config: config::Issues,
 }
 
-impl Board {
+impl GithubIssues {
     pub fn new(repository: Repository, config: &config::Issues, env: &Env) -> Self {
         Self { gh: repository.gh(env), repository, config: config.clone() }
     }
@@ -77,7 +77,7 @@ impl Board {
     }
 }
 
-impl Tracker for Board {
+impl Tracker for GithubIssues {
     fn list(&self) -> Result<Listing> {
         let open = issue::open(&self.gh, &self.repository, issue::MOST)?;
         let issues = open.issues.iter().map(|issue| self.describe(issue, &open.viewer)).collect();

@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use pulldown_cmark::{Event, Parser, Tag, TagEnd};
 use yaml_rust2::Yaml;
 
-use super::{Issue, IssueDraft, Listing, ReadOnce, Tracker, is_named_by, leading_number};
+use super::{CachedListing, Issue, IssueDraft, Listing, Tracker, is_named_by, leading_number};
 use crate::project::Project;
 use crate::{files, text, yaml};
 
@@ -25,12 +25,12 @@ const COARSEST_FILE_TIME: i64 = 2;
 
 pub struct Folder {
     path: PathBuf,
-    read: ReadOnce,
+    read: CachedListing,
 }
 
 impl Folder {
     pub fn of(project: &Project) -> Self {
-        Self { path: project.main.join(FOLDER), read: ReadOnce::default() }
+        Self { path: project.main.join(FOLDER), read: CachedListing::default() }
     }
 }
 
@@ -47,7 +47,7 @@ impl Tracker for Folder {
     }
 
     fn stamp(&self) -> Option<u64> {
-        let (stamp, last_change) = survey(&self.path);
+        let (stamp, last_change) = scan_folder(&self.path);
         (last_change? + COARSEST_FILE_TIME < Timestamp::now().as_second()).then_some(stamp)
     }
 
@@ -88,11 +88,11 @@ fn add(folder: &Path, draft: &IssueDraft) -> Result<String> {
 
 /// A number that changes with any file in `folder`, and costs far less than reading them.
 pub fn stamp(folder: &Path) -> u64 {
-    survey(folder).0
+    scan_folder(folder).0
 }
 
 /// The stamp, and the second of the last change if there are files.
-fn survey(folder: &Path) -> (u64, Option<i64>) {
+fn scan_folder(folder: &Path) -> (u64, Option<i64>) {
     let (mut hasher, mut last_change) = (DefaultHasher::new(), None);
     // The version is part of the stamp, since another one may read the same files differently.
     env!("CARGO_PKG_VERSION").hash(&mut hasher);
@@ -136,7 +136,9 @@ fn list(folder: &Path, is_wanted: impl Fn(&str) -> bool) -> Result<Listing> {
             Err(error) => listing.problems.push((id, format!("{error:#}"))),
         }
     }
-    listing.set_twins_aside(|id| format!("several files in {FOLDER} have the id {id}; rename one"));
+    listing.reject_duplicate_ids(|id| {
+        format!("several files in {FOLDER} have the id {id}; rename one")
+    });
     listing.issues.sort_by_cached_key(|issue| {
         (leading_number(&issue.id).unwrap_or(u64::MAX), issue.id.clone())
     });

@@ -108,14 +108,14 @@ pub fn open(project: &Project, config: &config::Issues, env: &Env) -> Result<Box
         (None, Some(words)) => Box::new(command::Program::new(project, config, words, env)),
         (Some(IssueSource::Local), _) => folder(),
         (Some(IssueSource::Github) | None, _) => match github::repository(project, config, env)? {
-            Some(repository) => Box::new(github::Board::new(repository, config, env)),
+            Some(repository) => Box::new(github::GithubIssues::new(repository, config, env)),
             None => folder(),
         },
     })
 }
 
 /// The open issues as far as they are known without running a program.
-pub fn at_hand(project: &Project, config: &config::Issues) -> Vec<Issue> {
+pub fn known_issues(project: &Project, config: &config::Issues) -> Vec<Issue> {
     let (cache, folder) = (Cache::of(project), local::Folder::of(project));
     let listing = match is_local(project, config) {
         true => cache.unchanged(folder.stamp(), false).or_else(|| folder.list().ok()),
@@ -127,9 +127,9 @@ pub fn at_hand(project: &Project, config: &config::Issues) -> Vec<Issue> {
 /// A cached list, for a tracker that cannot fetch one issue: it lists once, however many issues a
 /// request names.
 #[derive(Default)]
-struct ReadOnce(OnceCell<Listing>);
+struct CachedListing(OnceCell<Listing>);
 
-impl ReadOnce {
+impl CachedListing {
     fn find(&self, tracker: &dyn Tracker, wanted: &str, why_empty: &str) -> Result<Issue> {
         let listing = match self.0.get() {
             Some(listing) => listing,
@@ -141,7 +141,7 @@ impl ReadOnce {
 
 impl Listing {
     /// Turns the issues that share an id into one problem, since nobody can tell which is meant.
-    fn set_twins_aside(&mut self, explain: impl Fn(&str) -> String) {
+    fn reject_duplicate_ids(&mut self, explain: impl Fn(&str) -> String) {
         let mut seen = HashSet::new();
         let ids = self.issues.iter().map(|it| &it.id).chain(self.problems.iter().map(|it| &it.0));
         let twins: BTreeSet<String> = ids.filter(|id| !seen.insert(*id)).cloned().collect();

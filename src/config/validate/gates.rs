@@ -3,7 +3,7 @@
 use regex_syntax::hir::{Hir, HirKind, Look};
 
 use super::{Fault, require, require_globs, require_name, require_variables};
-use crate::config::gate::FORMS;
+use crate::config::gate::KIND_SPECS;
 use crate::config::{BUILT_IN_GATE, Config, Gate, GateKind};
 use crate::text;
 
@@ -23,8 +23,9 @@ pub(super) fn validate(config: &Config) -> Result<(), Fault> {
                 Gate { name: gate.name.clone(), allow: gate.allow.clone(), ..Gate::default() };
             require(*gate == plain, &whole, || "the built-in gate takes only `allow`".into())?;
         } else {
-            require(gate.forms().count() == 1, &whole, || {
-                let mut keys: Vec<_> = FORMS.iter().map(|form| format!("`{}`", form.key)).collect();
+            require(gate.kind_specs().count() == 1, &whole, || {
+                let mut keys: Vec<_> =
+                    KIND_SPECS.iter().map(|spec| format!("`{}`", spec.key)).collect();
                 let last = keys.pop().unwrap_or_default();
                 format!("a gate needs one of {} and {last}", keys.join(", "))
             })?;
@@ -37,10 +38,10 @@ pub(super) fn validate(config: &Config) -> Result<(), Fault> {
 
 /// Refuses a key that belongs to another kind of gate, since it would silently have no effect.
 fn validate_keys(gate: &Gate, position: &str) -> Result<(), Fault> {
-    for form in FORMS.iter().filter(|form| form.kind != gate.kind()) {
-        for (key, is_set) in form.own_keys {
+    for spec in KIND_SPECS.iter().filter(|spec| spec.kind != gate.kind()) {
+        for (key, is_set) in spec.own_keys {
             require(!is_set(gate), &["gates", position, key], || {
-                format!("`{key}` goes with `{}`", form.key)
+                format!("`{key}` goes with `{}`", spec.key)
             })?;
         }
     }

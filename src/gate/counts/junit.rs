@@ -121,10 +121,10 @@ fn passed_by_node(root: Node, cases: u64) -> Option<u64> {
     }
     let is_hollow =
         |suite: &Node| suite.has_tag_name("testsuite") && !above_a_pass.contains(&suite.id());
-    let (files, hollow) =
+    let (files, all_skipped) =
         (files.count() as u64, root.descendants().filter(is_hollow).count() as u64);
     Some(
-        node::Results::of_tree(comment("suites ").unwrap_or(0), files, cases, hollow)
+        node::Results::of_tree(comment("suites ").unwrap_or(0), files, cases, all_skipped)
             .passed(claimed),
     )
 }

@@ -17,7 +17,7 @@ pub struct Results {
     /// Other passed results without subtests: tests, and empty suites that are not known as such.
     leaves: u64,
     /// Passed results none of whose subtests passed, less those that are known to be suites.
-    hollow: u64,
+    all_skipped: u64,
     /// The indent of the last result, and which of the two counts it went into.
     last: Option<(usize, Option<Kind>)>,
     /// The indents of the results that are or hold a leaf, and whose parent is yet to come.
@@ -27,13 +27,13 @@ pub struct Results {
 #[derive(Clone, Copy)]
 enum Kind {
     Leaf,
-    Hollow,
+    AllSkipped,
 }
 
 impl Results {
     /// The results of a JUnit report, whose nesting gives these counts directly.
-    pub fn of_tree(suites: u64, files: u64, leaves: u64, hollow: u64) -> Self {
-        Self { suites, files, leaves, hollow, ..Self::default() }
+    pub fn of_tree(suites: u64, files: u64, leaves: u64, all_skipped: u64) -> Self {
+        Self { suites, files, leaves, all_skipped, ..Self::default() }
     }
 
     pub fn read(&mut self, line: &str) {
@@ -45,7 +45,7 @@ impl Results {
         let outer = self.holding.partition_point(|held| *held <= indent);
         let holds_leaf = self.holding.drain(outer..).next().is_some();
         let kind = match PASSED.captures(result).map(|found| found.extract()) {
-            Some(_) if is_parent => (!holds_leaf).then_some(Kind::Hollow),
+            Some(_) if is_parent => (!holds_leaf).then_some(Kind::AllSkipped),
             Some((_, [name])) if indent == 0 && is_file(name) => {
                 self.files += 1;
                 None
@@ -55,7 +55,7 @@ impl Results {
         };
         match kind {
             Some(Kind::Leaf) => self.leaves += 1,
-            Some(Kind::Hollow) => self.hollow += 1,
+            Some(Kind::AllSkipped) => self.all_skipped += 1,
             None => {}
         }
         if holds_leaf || matches!(kind, Some(Kind::Leaf)) {
@@ -67,17 +67,17 @@ impl Results {
     pub fn last_was_a_suite(&mut self) {
         match self.last.as_mut().and_then(|(_, kind)| kind.take()) {
             Some(Kind::Leaf) => self.leaves -= 1,
-            Some(Kind::Hollow) => self.hollow -= 1,
+            Some(Kind::AllSkipped) => self.all_skipped -= 1,
             None => {}
         }
     }
 
     /// How many tests passed, of those that the summary claims. Where the reporter does not tell
-    /// suites from tests, none did if empty suites and hollow tests can account for everything.
+    /// suites from tests, none did if empty suites and `all_skipped` can account for everything.
     pub fn passed(self, claimed: u64) -> u64 {
         let claimed = claimed.saturating_sub(self.files);
         let has_no_leaf = self.last.is_some() && self.leaves == 0;
-        let may_have_none = self.leaves <= self.suites && claimed <= self.hollow;
+        let may_have_none = self.leaves <= self.suites && claimed <= self.all_skipped;
         if has_no_leaf || may_have_none { 0 } else { claimed }
     }
 }

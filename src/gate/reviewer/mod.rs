@@ -10,7 +10,7 @@ mod secrets;
 use anyhow::Result;
 
 use super::Run;
-use super::watch::meaning;
+use super::watch::explain_ending;
 use crate::script::{self, Ending, Script};
 use crate::session::event::{Failure, GateRun, Verdict};
 use crate::session::view::Cause;
@@ -59,7 +59,7 @@ pub fn run(run: &Run) -> Result<Option<GateRun>> {
                 )
             }),
         // A reviewer that breaks says nothing about the author's code.
-        _ => match meaning(ending, gate) {
+        _ => match explain_ending(ending, gate) {
             (Cause::Code, how) => failed(Cause::Infra, how),
             (cause, how) => failed(cause, how),
         },

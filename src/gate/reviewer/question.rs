@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::export::Export;
 use crate::config::Config;
 use crate::process::{Env, vars};
-use crate::script::{Apart, Script};
+use crate::script::{Captured, Script};
 use crate::session::changes::Snapshot;
 use crate::worktree::Worktree;
 use crate::{agent, files, text};
@@ -37,16 +37,16 @@ impl Question<'_> {
         env.set(vars::WORKTREE, export.path());
         env.set("GIT_CEILING_DIRECTORIES", export.ceiling());
         files::write_atomic(&self.dir.join("command.json"), serde_json::json!(words).to_string())?;
-        Ok((self.apart().script(&words, self.prompt, &export.path(), env)?, export))
+        Ok((self.captured().script(&words, self.prompt, &export.path(), env)?, export))
     }
 
     /// What the agent printed on stdout, which alone can hold the answer.
     pub fn output(&self) -> Result<String> {
-        self.apart().output()
+        self.captured().output()
     }
 
-    fn apart(&self) -> Apart<'_> {
-        Apart { dir: self.dir, longest_output: LONGEST_OUTPUT, logs_output: true }
+    fn captured(&self) -> Captured<'_> {
+        Captured { dir: self.dir, longest_output: LONGEST_OUTPUT, logs_output: true }
     }
 
     /// The agent's command line and environment.
@@ -68,7 +68,7 @@ impl Question<'_> {
         ];
         let mut env = self.worktree.env.clone();
         agent::write_profile_files(profile, &files_dir, &values, &mut env)?;
-        agent::settings::name_users_own(&mut template, profile, &env);
+        agent::settings::fill_in_user_settings(&mut template, profile, &env);
         env.set(vars::AGENT, name);
         env.remove(vars::INBOX);
         agent::pushing::forbid(&self.worktree.path, &mut env)?;

@@ -37,23 +37,23 @@ pub struct Claim {
 struct Added {
     label: bool,
     assignee: Option<String>,
-    card: Option<Move>,
+    card: Option<CardMove>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-struct Move {
+struct CardMove {
     from: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Standing {
+pub enum ClaimState {
     Held,
     Released,
     /// The work landed on a local branch, with the comment that the user approved. Nobody else has
     /// it until the user pushes, and then its commit closes the issue.
     Landed(Option<String>),
     /// Landed on a local branch a while ago, and the issue may have been closed since.
-    Lingering,
+    AwaitingClose,
     /// The work was merged through a pull request, with the comment that the user approved.
     Merged(Option<String>),
 }
@@ -65,11 +65,11 @@ impl Claim {
         Self { repository, number, label, project, key, added: Added::default(), is_rework: false }
     }
 
-    /// Updates the issue to show `standing`. Returns notes for the user on steps that can never
+    /// Updates the issue to show `state`. Returns notes for the user on steps that can never
     /// succeed. After an error, try again.
     pub fn post(
         self,
-        standing: &Standing,
+        state: &ClaimState,
         gh: &Gh,
         store: &dyn Fn(&Self) -> Result<()>,
     ) -> Result<Vec<String>> {
@@ -80,20 +80,20 @@ impl Claim {
             Err(error) if error.is_passing() => return Err(error.into()),
             Err(refusal) => return Ok(vec![format!("it was not updated: {refusal}")]),
         };
-        let mut visit = Visit { claim: self, thread: &thread, gh, store, remarks: Vec::new() };
-        match standing {
-            Standing::Held => visit.hold()?,
-            Standing::Released => visit.release()?,
-            Standing::Landed(comment) => visit.keep(comment.as_deref())?,
-            Standing::Lingering => visit.let_go_if_closed()?,
-            Standing::Merged(comment) => visit.finish(comment.as_deref())?,
+        let mut update = Update { claim: self, thread: &thread, gh, store, remarks: Vec::new() };
+        match state {
+            ClaimState::Held => update.hold()?,
+            ClaimState::Released => update.release()?,
+            ClaimState::Landed(comment) => update.keep(comment.as_deref())?,
+            ClaimState::AwaitingClose => update.release_if_closed()?,
+            ClaimState::Merged(comment) => update.finish(comment.as_deref())?,
         }
-        store(&visit.claim)?;
-        Ok(visit.remarks)
+        store(&update.claim)?;
+        Ok(update.remarks)
     }
 }
 
-struct Visit<'a> {
+struct Update<'a> {
     claim: Claim,
     thread: &'a Thread,
     gh: &'a Gh,
@@ -101,7 +101,7 @@ struct Visit<'a> {
     remarks: Vec<String>,
 }
 
-impl Visit<'_> {
+impl Update<'_> {
     fn hold(&mut self) -> Result<()> {
         let Thread { issue, viewer, may_triage, .. } = self.thread;
         let holder = issue.claimed_by(&self.claim.label, viewer);
@@ -146,10 +146,10 @@ impl Visit<'_> {
             self.hold()?;
         }
         self.step("the comment was not posted", |it| it.comment(comment))?;
-        self.let_go_if_closed()
+        self.release_if_closed()
     }
 
-    fn let_go_if_closed(&mut self) -> Result<()> {
+    fn release_if_closed(&mut self) -> Result<()> {
         if self.thread.issue.is_open() { Ok(()) } else { self.finish(None) }
     }
 
@@ -185,19 +185,21 @@ impl Visit<'_> {
 
     fn start_card(&mut self) -> Result<()> {
         let Some(project) = self.claim.project.clone() else { return Ok(()) };
-        let Some(card) = self.card()? else { bail!(Unfit(format!("it has none in `{project}`"))) };
+        let Some(card) = self.card()? else {
+            bail!(ProjectMismatch(format!("it has none in `{project}`")))
+        };
         let Some(column) = card.column_called(IN_PROGRESS) else {
-            bail!(Unfit(format!("`{project}` has no Status called {IN_PROGRESS}")));
+            bail!(ProjectMismatch(format!("`{project}` has no Status called {IN_PROGRESS}")));
         };
         let from = card.column.clone();
         if self.claim.added.card.is_none() && from.as_ref() != Some(&column) {
-            self.intend(|added| added.card = Some(Move { from }))?;
+            self.intend(|added| added.card = Some(CardMove { from }))?;
         }
         Ok(card.move_to(self.gh, Some(&column))?)
     }
 
     fn return_card(&mut self) -> Result<()> {
-        let Some(Move { from }) = self.claim.added.card.take() else { return Ok(()) };
+        let Some(CardMove { from }) = self.claim.added.card.take() else { return Ok(()) };
         // A card that somebody has moved since stays where it is.
         match self.card()?.filter(|card| card.column == card.column_called(IN_PROGRESS)) {
             Some(card) => Ok(card.move_to(self.gh, from.as_deref())?),
@@ -223,7 +225,7 @@ impl Visit<'_> {
     /// next steps nor other issues.
     fn step(&mut self, otherwise: &str, take: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
         let is_final = |error: &anyhow::Error| {
-            error.is::<Unfit>()
+            error.is::<ProjectMismatch>()
                 || error.downcast_ref().is_some_and(|it| !GithubError::is_passing(it))
         };
         match take(self) {
@@ -247,4 +249,4 @@ impl Visit<'_> {
 /// The project is not as `issues.project` expects.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
-struct Unfit(String);
+struct ProjectMismatch(String);

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::parts::{Account, Authorship, Page};
 use super::{Gh, GithubError, Repository};
 
-pub use claim::{Claim, Standing};
+pub use claim::{Claim, ClaimState};
 
 const LIST: &str = concat!(include_str!("list.graphql"), include_str!("fields.graphql"));
 const GET: &str = concat!(include_str!("get.graphql"), include_str!("fields.graphql"));

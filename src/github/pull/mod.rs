@@ -84,7 +84,7 @@ impl Source {
 
 /// Opens the pull request, unless an earlier try did.
 pub fn open(gh: &Gh, repository: &Repository, proposal: &Proposal) -> Result<PullRef, GithubError> {
-    let (Ends { target, source }, found) = find(gh, repository, proposal)?;
+    let (BaseAndHead { target, source }, found) = find(gh, repository, proposal)?;
     if let Some(pull) = found {
         return Ok(pull);
     }
@@ -113,7 +113,7 @@ pub fn open(gh: &Gh, repository: &Repository, proposal: &Proposal) -> Result<Pul
 }
 
 /// A pull request's repositories by id, since a remote's URL goes on working after a rename.
-struct Ends {
+struct BaseAndHead {
     target: String,
     source: PushedTo,
 }
@@ -129,7 +129,7 @@ fn find(
     gh: &Gh,
     repository: &Repository,
     proposal: &Proposal,
-) -> Result<(Ends, Option<PullRef>), GithubError> {
+) -> Result<(BaseAndHead, Option<PullRef>), GithubError> {
     #[derive(Deserialize)]
     struct Answer {
         source: PushedTo,
@@ -139,11 +139,11 @@ fn find(
     #[serde(rename_all = "camelCase")]
     struct Found {
         id: String,
-        pull_requests: Page<Namesake>,
+        pull_requests: Page<Candidate>,
     }
     #[derive(Deserialize)]
     #[serde(rename_all = "camelCase")]
-    struct Namesake {
+    struct Candidate {
         #[serde(flatten)]
         reference: PullRef,
         state: Stage,
@@ -152,7 +152,7 @@ fn find(
         /// Null if it was deleted.
         head_repository: Value,
     }
-    let is_ours = |pull: &Namesake, source: &PushedTo| {
+    let is_ours = |pull: &Candidate, source: &PushedTo| {
         let carries_it = match pull.state {
             // An open pull request counts at any commit, since GitHub updates its head only some
             // time after a push.
@@ -173,7 +173,7 @@ fn find(
         let next = pull_requests.next();
         let ours = pull_requests.nodes.into_iter().find(|pull| is_ours(pull, &source));
         if ours.is_some() || next.is_none() {
-            return Ok((Ends { target: id, source }, ours.map(|pull| pull.reference)));
+            return Ok((BaseAndHead { target: id, source }, ours.map(|pull| pull.reference)));
         }
         variables["after"] = next.into();
     }

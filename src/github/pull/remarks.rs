@@ -13,7 +13,7 @@ const OWN_MARK: &str = "<!-- spinney";
 /// A review or a comment.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Words {
+pub struct Comment {
     id: String,
     body: String,
     created_at: Timestamp,
@@ -30,10 +30,10 @@ pub struct Thread {
     path: String,
     /// `None` for a whole file, or once the line has changed.
     line: Option<u32>,
-    comments: Page<Words>,
+    comments: Page<Comment>,
 }
 
-impl Words {
+impl Comment {
     fn is_for_agent(&self, is_listed: IsListed) -> bool {
         // An approving review asks for no change, and acting on its text would put the approval at
         // risk.
@@ -46,7 +46,7 @@ impl Words {
 }
 
 pub fn for_agent(
-    general: impl Iterator<Item = Words>,
+    general: impl Iterator<Item = Comment>,
     threads: Vec<Thread>,
     is_listed: IsListed,
 ) -> Vec<Remark> {
@@ -58,7 +58,7 @@ pub fn for_agent(
     }
     all.retain(|(words, ..)| words.is_for_agent(is_listed));
     all.sort_by_key(|(words, ..)| words.created_at);
-    let remark = |(words, path, line): (Words, _, _)| Remark {
+    let remark = |(words, path, line): (Comment, _, _)| Remark {
         author: words.by.login().to_owned(),
         text: text::printable(&words.body.trim().replace("\r\n", "\n")).into_owned(),
         id: words.id,

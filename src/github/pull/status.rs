@@ -4,10 +4,10 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::checks::{self, Reported};
-use super::remarks::{self, Thread, Words};
+use super::remarks::{self, Comment, Thread};
 use super::{IsListed, Page, PageInfo, Stage, absent, naming};
 use crate::git::CommitId;
-use crate::github::gh::{self, Gap};
+use crate::github::gh::{self, MissingPart};
 use crate::github::{Gh, GithubError, Repository};
 use crate::session::pull::{PullState, PullStatus};
 
@@ -42,7 +42,7 @@ fn first_pages(
     gh: &Gh,
     repository: &Repository,
     numbers: &[u64],
-) -> Result<Vec<Result<Standing, GithubError>>, GithubError> {
+) -> Result<Vec<Result<StatusNode, GithubError>>, GithubError> {
     match ask(gh, repository, numbers, naming(repository)) {
         Err(error @ GithubError::TooLarge(_)) if numbers.len() == 1 => Ok(vec![Err(error)]),
         Err(GithubError::TooLarge(_)) => {
@@ -60,7 +60,7 @@ fn ask(
     repository: &Repository,
     numbers: &[u64],
     variables: Value,
-) -> Result<Vec<Result<Standing, GithubError>>, GithubError> {
+) -> Result<Vec<Result<StatusNode, GithubError>>, GithubError> {
     let mut query = String::new();
     for (at, part) in include_str!("status.graphql").split("# repeat\n").enumerate() {
         let numbered = |number: &u64| {
@@ -69,18 +69,18 @@ fn ask(
         query += &if at == 1 { numbers.iter().map(numbered).collect() } else { part.to_owned() };
     }
     let (mut data, gaps) = gh.graphql_partial(&query, variables)?;
-    let standing = |&number: &u64| -> Result<Standing, GithubError> {
+    let node_of = |&number: &u64| -> Result<StatusNode, GithubError> {
         let alias = format!("pull{number}");
         let mut gaps = gaps.iter().filter(|gap| gap.path[1] == alias);
         let found = data.pointer_mut(&format!("/repository/{alias}")).map(Value::take);
         let Some(found) = found.filter(|found| !found.is_null()) else {
-            let refusal = |gap: &Gap| GithubError::Refused(gap.why.clone());
+            let refusal = |gap: &MissingPart| GithubError::Refused(gap.why.clone());
             return Err(gaps.next().map_or_else(|| absent(repository, number), refusal));
         };
         let why_checks_hide = gaps.find(|gap| gap.path[2] == "commits").map(|gap| gap.why.clone());
-        Ok(Standing { why_checks_hide, ..gh::read(found)? })
+        Ok(StatusNode { why_checks_hide, ..gh::read(found)? })
     };
-    Ok(numbers.iter().map(standing).collect())
+    Ok(numbers.iter().map(node_of).collect())
 }
 
 /// The checks that a branch's protection and its rulesets ask for.
@@ -99,8 +99,8 @@ fn with_later_pages(
     gh: &Gh,
     repository: &Repository,
     number: u64,
-    mut whole: Standing,
-) -> Result<Standing, GithubError> {
+    mut whole: StatusNode,
+) -> Result<StatusNode, GithubError> {
     loop {
         let (mut variables, mut has_more) = (naming(repository), false);
         let mut follow = |name: &str, page: &PageInfo| {
@@ -132,7 +132,7 @@ fn with_later_pages(
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Standing {
+struct StatusNode {
     state: Stage,
     is_draft: bool,
     head_ref_oid: CommitId,
@@ -141,8 +141,8 @@ struct Standing {
     /// Null at any depth where the base has no protection.
     base_ref: Value,
     commits: Page<PullCommit>,
-    reviews: Page<Words>,
-    comments: Page<Words>,
+    reviews: Page<Comment>,
+    comments: Page<Comment>,
     review_threads: Page<Thread>,
     #[serde(skip)]
     why_checks_hide: Option<String>,
@@ -165,7 +165,7 @@ struct Rollup {
     contexts: Page<Reported>,
 }
 
-impl Standing {
+impl StatusNode {
     /// Just after a push, the list of commits can be behind the head.
     fn rollup(&mut self) -> Option<&mut Option<Rollup>> {
         let last = &mut self.commits.nodes.last_mut()?.commit;

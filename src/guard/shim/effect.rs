@@ -14,7 +14,7 @@ const LOCAL: &str = "add am apply bisect checkout-index cherry-pick clean commit
     config merge mv push read-tree reset restore revert rm send-pack sparse-checkout \
     update-index write-tree";
 
-const UPKEEP: &str = "Leave that to the developer";
+const MAINTENANCE: &str = "Leave that to the developer";
 const OWN_COMMITS: &str = "To change your own commits, use `git rebase` or `git commit --amend`";
 const ONE_REF: &str = "Name one branch of your own at a time";
 const FETCH: &str = "To read another repository, use `git fetch URL BRANCH` and `FETCH_HEAD`";
@@ -64,22 +64,22 @@ pub fn of(line: &Line) -> Option<Effect> {
         "stash" if is_among(line.action(), "list show") => Reads,
         "remote" if action_is("none show get-url") => Reads,
         "remote" if !action_is("update prune") => Shared(FETCH),
-        "reflog" if action_is("expire delete drop write") => Shared(UPKEEP),
+        "reflog" if action_is("expire delete drop write") => Shared(MAINTENANCE),
         "reflog" => Reads,
         "submodule" if action_is("none status summary") => Reads,
         "submodule" if action_is("deinit") => Shared("To remove a submodule, use `git rm`"),
         "notes" if action_is("none list show") => Reads,
         "replace" if plain().operands.is_empty() => Reads,
         "lfs" if action_is("none version env ls-files status") => Reads,
-        "lfs" if action_is("uninstall prune") => Shared(UPKEEP),
+        "lfs" if action_is("uninstall prune") => Shared(MAINTENANCE),
         "lfs"
             if action_is("migrate")
                 && line.options("everything include-ref=").has("everything include-ref") =>
         {
             Shared(OWN_COMMITS)
         }
-        "gc" if line.options("prune").value("prune").is_some() => Shared(UPKEEP),
-        "prune" | "maintenance" => Shared(UPKEEP),
+        "gc" if line.options("prune").value("prune").is_some() => Shared(MAINTENANCE),
+        "prune" | "maintenance" => Shared(MAINTENANCE),
         "filter-branch" | "filter-repo" | "fast-import" | "replace" => Shared(OWN_COMMITS),
         "stash" | "remote" | "submodule" | "notes" | "lfs" | "gc" => local,
         _ if is_among(name, LOCAL) => local,
@@ -119,7 +119,7 @@ fn branch(line: &Line) -> Effect {
     );
     let names = &options.operands;
     match () {
-        () if options.has("delete D") && options.has("remotes") => Shared(UPKEEP),
+        () if options.has("delete D") && options.has("remotes") => Shared(MAINTENANCE),
         () if options.has("delete D move M") => branches(names),
         () if options.has("copy C") => branches(names.last()),
         () if options.has("set-upstream-to unset-upstream edit-description") => branches(names),
@@ -154,7 +154,7 @@ fn rebase(line: &Line) -> Effect {
 fn fetch(line: &Line) -> Effect {
     let options = line.options("depth= deepen= filter= shallow-since= refmap= prune-tags/P");
     if options.has("prune-tags") {
-        return Shared(UPKEEP);
+        return Shared(MAINTENANCE);
     }
     let specs = options.operands.iter().skip(1).map(String::as_str).chain(options.value("refmap"));
     let places = specs.filter_map(|it| Some(it.split_once(':')?.1)).filter(|it| !it.is_empty());

@@ -10,7 +10,7 @@ use anyhow::Result;
 use sysinfo::{Pid, ProcessRefreshKind, ProcessesToUpdate, System, UpdateKind};
 
 use super::line::{Line, is_among};
-use super::own::Own;
+use super::own::SessionGit;
 use crate::guard::hook_files;
 use crate::project::Project;
 use crate::shell::file_name;
@@ -42,7 +42,7 @@ fn is_run_by_installer() -> bool {
 
 /// Makes a substitute for git's common folder: links to all that is in the real one, and a copy of
 /// the hooks.
-pub fn stand_in(own: &Own, project: &Project) -> Result<PathBuf> {
+pub fn substitute_git_dir(own: &SessionGit, project: &Project) -> Result<PathBuf> {
     let dir = own.git_dir.join("spinney-shared");
     if !dir.join("hooks").exists() {
         hook_files::copy_all(&project.git_dir.join("hooks"), &dir.join("hooks"))?;

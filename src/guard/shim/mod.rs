@@ -16,8 +16,8 @@ use anyhow::{Result, bail, ensure};
 
 use self::effect::Effect;
 use self::line::Line;
-use self::own::Own;
-use self::real::{Place, Real};
+use self::own::SessionGit;
+use self::real::{Place, RealGit};
 use self::stash::Stash;
 use crate::process::{self, vars};
 use crate::project::Project;
@@ -45,11 +45,11 @@ pub fn applies() -> bool {
 /// Decides what to do with a git command. `program` is the real git, without arguments. An error is
 /// a refusal.
 pub fn answer(program: &Command, words: &[OsString], project: &Project) -> Result<Answer> {
-    let own = Own::find();
+    let own = SessionGit::find();
     let variables = own.as_ref().map(settings::variables).unwrap_or_default();
-    let mut git = Real { program, variables, line: Line::of(words) };
+    let mut git = RealGit { program, variables, line: Line::of(words) };
     let own = own.as_ref();
-    let effect = see_through_aliases(&mut git, own, project)?;
+    let effect = expand_aliases(&mut git, own, project)?;
     match (git.line.name(), git.line.action()) {
         ("config", _) => return settings::config(&git, own, project).map(Answer::Run),
         ("lfs", "install") => return settings::install_lfs(&git, own, project).map(Answer::Run),
@@ -73,14 +73,14 @@ pub fn answer(program: &Command, words: &[OsString], project: &Project) -> Resul
     }
     let mut command = git.with(stash.translated());
     // Where that folder cannot be made, the hooks cannot be written either.
-    if asks_for_hooks && let Ok(dir) = hooks::stand_in(own, project) {
+    if asks_for_hooks && let Ok(dir) = hooks::substitute_git_dir(own, project) {
         command.env("GIT_COMMON_DIR", dir);
     }
     Ok(Answer::Run(command))
 }
 
 enum Where<'a> {
-    Own(&'a Own, Place),
+    SessionGit(&'a SessionGit, Place),
     /// The main checkout, another session's worktree, or one of their submodules.
     Elsewhere,
     /// Another repository, one of the session's submodules, or none.
@@ -88,17 +88,17 @@ enum Where<'a> {
 }
 
 impl<'a> Where<'a> {
-    fn of(git: &Real, own: Option<&'a Own>, project: &Project) -> Result<Self> {
+    fn of(git: &RealGit, own: Option<&'a SessionGit>, project: &Project) -> Result<Self> {
         let Some(place) = git.place()? else { return Ok(Self::Unrelated) };
         Ok(match own.filter(|it| it.has(&place, project)) {
-            Some(own) if place.shared_dir == project.git_dir => Self::Own(own, place),
+            Some(own) if place.shared_dir == project.git_dir => Self::SessionGit(own, place),
             None if place.shared_dir.starts_with(&project.git_dir) => Self::Elsewhere,
             _ => Self::Unrelated,
         })
     }
 }
 
-fn elsewhere(own: Option<&Own>) -> String {
+fn elsewhere(own: Option<&SessionGit>) -> String {
     let worktree = own.map_or("your worktree".into(), |it| it.worktree.display().to_string());
     format!(
         "git was not run: that checkout is not this session's, so it can only be read. Work in \
@@ -108,11 +108,11 @@ fn elsewhere(own: Option<&Own>) -> String {
 
 /// Refuses what would reach beyond the session. Returns `own` if the command runs there.
 fn permit<'a>(
-    git: &Real,
+    git: &RealGit,
     effect: &Effect,
-    own: Option<&'a Own>,
+    own: Option<&'a SessionGit>,
     project: &Project,
-) -> Result<Option<&'a Own>> {
+) -> Result<Option<&'a SessionGit>> {
     ensure!(
         !pushes_into(git, project)?,
         "git was not run: this push would move a branch of the developer's repository. The \
@@ -121,11 +121,11 @@ fn permit<'a>(
     match (Where::of(git, own, project)?, effect) {
         (Where::Unrelated, _) | (Where::Elsewhere, Effect::Reads) => Ok(None),
         (Where::Elsewhere, _) => bail!(elsewhere(own)),
-        (Where::Own(own, _), Effect::Reads) => Ok(Some(own)),
-        (Where::Own(own, place), Effect::Changes(claims)) => {
+        (Where::SessionGit(own, _), Effect::Reads) => Ok(Some(own)),
+        (Where::SessionGit(own, place), Effect::Changes(claims)) => {
             own.require(claims, &place, git).map(|()| Some(own))
         }
-        (Where::Own(..), Effect::Shared(advice)) => bail!(
+        (Where::SessionGit(..), Effect::Shared(advice)) => bail!(
             "git was not run: this `git {}` would change what the developer and all sessions \
              share. {advice}",
             git.line.name()
@@ -135,7 +135,7 @@ fn permit<'a>(
 
 /// Whether the command pushes into this repository, as `git push . HEAD:main` or a push from a
 /// clone of it does.
-fn pushes_into(git: &Real, project: &Project) -> Result<bool> {
+fn pushes_into(git: &RealGit, project: &Project) -> Result<bool> {
     if !matches!(git.line.name(), "push" | "send-pack") {
         return Ok(false);
     }
@@ -149,7 +149,11 @@ fn pushes_into(git: &Real, project: &Project) -> Result<bool> {
 }
 
 /// Puts what an alias stands for in its place, and says what the command would change.
-fn see_through_aliases(git: &mut Real, own: Option<&Own>, project: &Project) -> Result<Effect> {
+fn expand_aliases(
+    git: &mut RealGit,
+    own: Option<&SessionGit>,
+    project: &Project,
+) -> Result<Effect> {
     for _ in 0..DEEPEST_ALIAS {
         if let Some(effect) = effect::of(&git.line) {
             return Ok(effect);
@@ -169,7 +173,12 @@ fn see_through_aliases(git: &mut Real, own: Option<&Own>, project: &Project) -> 
 
 /// Checks the git commands in a shell alias beforehand. Git puts its own folder first on the
 /// alias's `PATH`, so they bypass the shim.
-fn permit_script(script: &str, git: &Real, own: Option<&Own>, project: &Project) -> Result<()> {
+fn permit_script(
+    script: &str,
+    git: &RealGit,
+    own: Option<&SessionGit>,
+    project: &Project,
+) -> Result<()> {
     let arguments = git.line.words[1..].iter().map(|it| shell::quoted(&it.to_string_lossy()));
     let script = arguments.fold(script.to_owned(), |all, word| all + " " + &word);
     for call in shell::calls(&script) {
@@ -178,7 +187,7 @@ fn permit_script(script: &str, git: &Real, own: Option<&Own>, project: &Project)
         };
         let words = git.line.globals.iter().cloned().chain(words.iter().map(Into::into));
         let line = Line::of(&Vec::from_iter(words));
-        let inner = Real { program: git.program, variables: git.variables.clone(), line };
+        let inner = RealGit { program: git.program, variables: git.variables.clone(), line };
         let effect = match effect::of(&inner.line) {
             Some(Effect::Changes(_))
                 if inner.line.name() == "stash" || settings::writes(&inner.line) =>

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 
 use super::effect::Claim;
-use super::real::{Place, Real};
+use super::real::{Place, RealGit};
 use crate::git::loose;
 use crate::process::{variable, vars};
 use crate::project::Project;
@@ -16,13 +16,13 @@ use crate::worktree::record::own_git_dir;
 /// Lists the refs and the worktrees that the session has made, one on each line.
 const MADE: &str = "spinney-made";
 
-pub struct Own {
+pub struct SessionGit {
     pub worktree: PathBuf,
     /// Git's folder for the worktree. What the shim keeps there ends with the worktree.
     pub git_dir: PathBuf,
 }
 
-impl Own {
+impl SessionGit {
     /// The session that the environment names, or else the one whose worktree holds the current
     /// folder.
     pub fn find() -> Option<Self> {
@@ -63,7 +63,7 @@ impl Own {
     }
 
     /// Refuses a command in `place` that would change what is not the session's.
-    pub fn require(&self, claims: &[Claim], place: &Place, git: &Real) -> Result<()> {
+    pub fn require(&self, claims: &[Claim], place: &Place, git: &RealGit) -> Result<()> {
         let base = variable(vars::BASE);
         let current = loose::branch_of(&place.git_dir);
         let is_on_base = base.is_some() && current == base;
@@ -92,7 +92,7 @@ impl Own {
     }
 
     /// Returns `name` if the ref is the session's or does not exist, and refuses otherwise.
-    fn free_ref(&self, name: String, current: &Option<String>, git: &Real) -> Result<String> {
+    fn free_ref(&self, name: String, current: &Option<String>, git: &RealGit) -> Result<String> {
         let branch = name.strip_prefix("refs/heads/").map(String::from);
         let is = |other: &Option<String>| branch.is_some() && branch == *other;
         let is_reserved = is(&variable(vars::BASE))
@@ -128,7 +128,7 @@ impl Own {
     }
 }
 
-fn branch_ref(name: &str, git: &Real) -> Result<String> {
+fn branch_ref(name: &str, git: &RealGit) -> Result<String> {
     let name = if name == "-" { "@{-1}" } else { name };
     let meant = match name.contains("@{") {
         true => git.ask(["check-ref-format", "--branch", name])?,

@@ -9,7 +9,7 @@ use anyhow::Result;
 use super::line::Line;
 use crate::exec::Launcher;
 
-pub struct Real<'a> {
+pub struct RealGit<'a> {
     /// The real git, without arguments.
     pub program: &'a Command,
     pub variables: Vec<(String, OsString)>,
@@ -26,7 +26,7 @@ pub struct Place {
     pub folder: PathBuf,
 }
 
-impl Real<'_> {
+impl RealGit<'_> {
     pub fn with(&self, words: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Command {
         let mut command = Command::new(self.program.get_program());
         command.envs(self.program.get_envs().filter_map(|(name, value)| Some((name, value?))));

@@ -8,8 +8,8 @@ use std::process::Command;
 use anyhow::{Context, Result, bail, ensure};
 
 use super::line::{Line, Options, is_among};
-use super::own::{Own, resolved};
-use super::real::Real;
+use super::own::{SessionGit, resolved};
+use super::real::RealGit;
 use super::{Where, elsewhere};
 use crate::files;
 use crate::git::Git;
@@ -40,7 +40,7 @@ fn developers_files() -> Vec<PathBuf> {
 }
 
 /// The variables that make git read the session's files.
-pub fn variables(own: &Own) -> Vec<(String, OsString)> {
+pub fn variables(own: &SessionGit) -> Vec<(String, OsString)> {
     let (local, global) = (own.git_dir.join(LOCAL), own.git_dir.join(GLOBAL));
     let mut all = Vec::new();
     if global.exists() && !developers_files().is_empty() {
@@ -62,7 +62,7 @@ fn escaped(path: &Path, special: &str) -> String {
     path.to_string_lossy().chars().flat_map(escape).collect()
 }
 
-fn own_global(own: Option<&Own>) -> Result<PathBuf> {
+fn own_global(own: Option<&SessionGit>) -> Result<PathBuf> {
     let own = own.context("the global git config is the developer's. Use `git -c NAME=VALUE`")?;
     let file = own.git_dir.join(GLOBAL);
     if !file.exists() {
@@ -100,7 +100,7 @@ pub fn writes(line: &Line) -> bool {
 }
 
 /// `git config`, with the session's files in place of the developer's.
-pub fn config(git: &Real, own: Option<&Own>, project: &Project) -> Result<Command> {
+pub fn config(git: &RealGit, own: Option<&SessionGit>, project: &Project) -> Result<Command> {
     let (line, request) = (&git.line, Request::of(&git.line));
     let (first, options) = (request.first, &request.options);
     let on = |file: &Path| {
@@ -119,7 +119,7 @@ pub fn config(git: &Real, own: Option<&Own>, project: &Project) -> Result<Comman
             words
         }
         (Scope::Repository, true) => match (Where::of(git, own, project)?, options.has("file")) {
-            (Where::Own(own, _), _) => {
+            (Where::SessionGit(own, _), _) => {
                 let words = on(&own.git_dir.join(LOCAL));
                 if request.is("unset unset-all rename-section remove-section") {
                     require_own(git, own, options.operand(0).unwrap_or_default())?;
@@ -133,7 +133,7 @@ pub fn config(git: &Real, own: Option<&Own>, project: &Project) -> Result<Comman
             let file = own.map(|it| it.git_dir.join(LOCAL)).filter(|it| it.exists());
             match file.map(|it| on(&it)) {
                 Some(words)
-                    if matches!(Where::of(git, own, project)?, Where::Own(..))
+                    if matches!(Where::of(git, own, project)?, Where::SessionGit(..))
                         && git.ask(&words)?.is_some() =>
                 {
                     words
@@ -148,7 +148,7 @@ pub fn config(git: &Real, own: Option<&Own>, project: &Project) -> Result<Comman
 
 /// Refuses to remove a setting that only the developer's file has, for which git would fail without
 /// a message.
-fn require_own(git: &Real, own: &Own, key: &str) -> Result<()> {
+fn require_own(git: &RealGit, own: &SessionGit, key: &str) -> Result<()> {
     let file = own.git_dir.join(LOCAL);
     let has = |file: &[&str]| {
         anyhow::Ok(git.ask([&["config"], file, &["--get", key]].concat())?.is_some())
@@ -167,7 +167,7 @@ enum Scope {
     Other,
 }
 
-fn scope(options: &Options, git: &Real, project: &Project) -> Scope {
+fn scope(options: &Options, git: &RealGit, project: &Project) -> Scope {
     let named = options.value("file").map(|it| resolved(&git.folder().join(it)));
     let known = std::env::var_os(vars::GIT_GLOBAL).map(PathBuf::from);
     let mut globals = developers_files().into_iter().chain(known);
@@ -183,7 +183,7 @@ fn scope(options: &Options, git: &Real, project: &Project) -> Scope {
 }
 
 /// `git lfs install`, which is common in `setup`. Its own git does not go through the shim.
-pub fn install_lfs(git: &Real, own: Option<&Own>, project: &Project) -> Result<Command> {
+pub fn install_lfs(git: &RealGit, own: Option<&SessionGit>, project: &Project) -> Result<Command> {
     let mut command = git.as_given();
     if !matches!(Where::of(git, own, project)?, Where::Unrelated) {
         let scopes = "local/l worktree/w system";

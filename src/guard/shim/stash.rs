@@ -8,15 +8,15 @@ use std::fs::File;
 use anyhow::{Context, Result, bail, ensure};
 
 use super::Answer;
-use super::own::Own;
-use super::real::Real;
+use super::own::SessionGit;
+use super::real::RealGit;
 use crate::process::{variable, vars};
 use crate::project::Project;
 
 const SHARED: &str = "refs/stash";
 
 pub struct Stash<'a> {
-    git: &'a Real<'a>,
+    git: &'a RealGit<'a>,
     project: &'a Project,
     name: String,
 }
@@ -29,7 +29,7 @@ pub fn is_entry(word: &OsString) -> bool {
 impl<'a> Stash<'a> {
     /// The stash of a session, which is kept as long as its other refs, or of a clean checkout,
     /// which ends with the check.
-    pub fn of(git: &'a Real, own: &Own, project: &'a Project) -> Self {
+    pub fn of(git: &'a RealGit, own: &SessionGit, project: &'a Project) -> Self {
         let name = variable(vars::STASH).filter(|_| own.git_dir.starts_with(&project.git_dir));
         Self { git, project, name: name.unwrap_or("refs/worktree/stash".into()) }
     }

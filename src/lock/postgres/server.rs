@@ -65,7 +65,7 @@ impl Server {
             }
         };
         // These end a wait on a dead connection, during which no heartbeat can be sent.
-        config.ssl_mode(mode).keepalives(true).tcp_user_timeout(super::SILENCE);
+        config.ssl_mode(mode).keepalives(true).tcp_user_timeout(super::RESPONSE_TIMEOUT);
         config.keepalives_idle(Duration::from_secs(4));
         config.keepalives_interval(super::HEARTBEAT).keepalives_retries(3);
         let roots = roots.filter(|roots| roots != "system");

@@ -47,7 +47,7 @@ impl Rules {
     }
 
     /// The resources that `call` needs and that no enclosing `spinney lock` takes.
-    pub fn lacked_by(&self, call: &Call) -> BTreeSet<String> {
+    pub fn missing_locks(&self, call: &Call) -> BTreeSet<String> {
         let mut needed = self.needed_by(&call.words);
         needed.retain(|resource| !call.locks.contains(resource));
         needed
@@ -85,7 +85,7 @@ pub fn install(project: &Project, config: &Config, env: &Env) -> Result<()> {
     }
     let patterns = || table.rules.0.iter().map(|(_, pattern)| pattern);
     let named: BTreeSet<_> = patterns().filter_map(Pattern::named_program).collect();
-    let related = patterns().flat_map(|pattern| alias::starters(pattern.program()));
+    let related = patterns().flat_map(|pattern| alias::launchers(pattern.program()));
     // `guard` needs the shim for git.
     for program in related.chain(named.iter().copied()).chain(["git"]).collect::<BTreeSet<_>>() {
         let link = dir.join(program);

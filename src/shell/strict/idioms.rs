@@ -70,7 +70,7 @@ pub fn reads_pipe_statuses(statement: &AndOrList) -> bool {
 }
 
 /// True for `set +e`, and false for `set -e`.
-pub fn sets_ignoring(statement: &AndOrList) -> Option<bool> {
+pub fn sets_ignore_failures(statement: &AndOrList) -> Option<bool> {
     let words = words(statement.first.seq.first()?);
     let ["set", option, rest @ ..] = &words[..] else { return None };
     let is_errexit = option.contains('e') || rest.first() == Some(&"errexit");

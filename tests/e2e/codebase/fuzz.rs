@@ -177,7 +177,7 @@ fn shell_scripts_and_shim_patterns() {
         let script = text(bytes);
         let pattern = Pattern::parse(&script).ok();
         for call in shell::calls(&script) {
-            assert!(script.is_char_boundary(call.at) && rules.lacked_by(&call).len() <= 1);
+            assert!(script.is_char_boundary(call.at) && rules.missing_locks(&call).len() <= 1);
             let fits = |pattern: &&Pattern| pattern.fits(&call.words);
             assert!(pattern.iter().filter(fits).all(|it| it.program() == call.words[0]));
         }

@@ -12,12 +12,12 @@ use super::keeper;
 
 /// How long to wait for a signal to reach the whole group, whose members the kernel signals one
 /// after another.
-const SPREAD: Duration = Duration::from_millis(20);
+const DELIVERY_DELAY: Duration = Duration::from_millis(20);
 
 /// The child ends when this is dropped.
-pub struct Witness(UnixStream);
+pub struct SignalProbe(UnixStream);
 
-impl Witness {
+impl SignalProbe {
     /// The caller must have one thread.
     pub fn start() -> io::Result<Self> {
         let (mut ours, mut theirs) = UnixStream::pair()?;
@@ -37,7 +37,7 @@ impl Witness {
 
     /// Whether the group got `signal` since it was last asked about.
     pub fn has_seen(&mut self, signal: i32) -> bool {
-        std::thread::sleep(SPREAD);
+        std::thread::sleep(DELIVERY_DELAY);
         let mut byte = [signal as u8];
         self.0.write_all(&byte).and_then(|()| self.0.read_exact(&mut byte)).is_ok() && byte == [1]
     }

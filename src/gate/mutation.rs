@@ -73,28 +73,28 @@ pub fn sample(root: &Path, gate: &Gate, sources: &[PathBuf]) -> Result<Vec<PathB
 
 /// What is done to every source file.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Damage {
+pub enum Mutation {
     SyntaxError,
     /// Most linters let an empty file through to the tests.
     Emptied,
 }
 
-impl std::fmt::Display for Damage {
+impl std::fmt::Display for Mutation {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.write_str(if *self == Self::Emptied { "emptied" } else { "broken" })
     }
 }
 
-/// `tree`, which `checkout` holds, with `damage` done to `sources`.
-pub fn damaged(
+/// `tree`, which `checkout` holds, with each of `sources` mutated as `kind` says.
+pub fn mutated(
     checkout: &Worktree,
     tree: &TreeId,
     sources: &[PathBuf],
-    damage: Damage,
+    kind: Mutation,
 ) -> Result<TreeId> {
     let repo = checkout.objects()?;
     let content =
-        repo.blob(if damage == Damage::Emptied { "" } else { SYNTAX_ERROR }.as_bytes())?;
+        repo.blob(if kind == Mutation::Emptied { "" } else { SYNTAX_ERROR }.as_bytes())?;
     let (whole, mut entries) = (repo.find_tree(oid(tree.as_str())?)?, Vec::new());
     for path in sources {
         let Ok(entry) = whole.get_path(path) else { continue };

@@ -18,14 +18,14 @@ const REDIRECT: &str = r#"dir=$1 limit=$2 logged=$3; shift 3
 exit "$(cat "$dir/status" || echo 1)""#;
 
 /// In `dir`, the program reads `input.md` and leaves `output` and `log`.
-pub struct Apart<'a> {
+pub struct Captured<'a> {
     pub dir: &'a Path,
     pub longest_output: u64,
     /// Whether the log ends with the output.
     pub logs_output: bool,
 }
 
-impl Apart<'_> {
+impl Captured<'_> {
     /// Runs `words` in `folder`, without locks or a time-out.
     pub fn script(&self, words: &[String], input: &str, folder: &Path, env: Env) -> Result<Script> {
         files::write_atomic(&self.dir.join("input.md"), input)?;
