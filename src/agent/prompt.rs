@@ -54,7 +54,8 @@ pub fn first(
     profile: &Agent,
 ) -> Result<String> {
     let task = std::fs::read_to_string(project.task_file(spec.id))?;
-    // A template that is made for issues would drop a typed request.
+    // A template that is written for issues is not used for a typed request, which it would leave
+    // out.
     let fits = |template: &&String| spec.issue.is_some() || template.contains("{task}");
     let mut parts = match config.prompt.as_ref().filter(fits) {
         Some(template) => {
@@ -67,14 +68,14 @@ pub fn first(
             vec![text::fill(template, &values)]
         }
         None => vec![
-            marked_off(&task, spec),
+            fenced_task(&task, spec),
             "---".into(),
-            role(project, &spec.base, "engineer")?.unwrap_or_else(|| workplace(spec)),
+            role(project, &spec.base, "engineer")?.unwrap_or_else(|| worktree_rules(spec)),
             gates(config),
             locks(config),
             protected(config),
             lessons(project),
-            handing_over(spec, profile),
+            reporting_rules(spec, profile),
         ],
     };
     parts.extend(plan.map(planning));
@@ -86,8 +87,9 @@ pub fn first(
     Ok(prompt)
 }
 
-/// A typed request is the developer's own word, and may start with one of the agent's commands.
-fn marked_off(task: &str, spec: &Spec) -> String {
+/// Marks an issue's text off from the instructions. A typed request is left as it is, since it is
+/// the developer's own and may start with one of the agent's commands.
+fn fenced_task(task: &str, spec: &Spec) -> String {
     if spec.issue.is_none() {
         return task.trim().into();
     }
@@ -98,7 +100,7 @@ fn marked_off(task: &str, spec: &Spec) -> String {
     )
 }
 
-fn workplace(spec: &Spec) -> String {
+fn worktree_rules(spec: &Spec) -> String {
     format!(
         "You are in a git worktree of your own, on the branch {}. Change files only here. You need \
          not commit, and you must not push or merge: the developer reviews and lands what is on disk.",
@@ -108,8 +110,8 @@ fn workplace(spec: &Spec) -> String {
 
 fn gates(config: &Config) -> String {
     let gates = config.gates.iter().filter(|gate| gate.name != crate::config::BUILT_IN_GATE);
-    let entries = gates.map(|gate| format!("\n- {}: {}", gate.name, gate.demand().trim_end()));
-    introduced(
+    let entries = gates.map(|gate| format!("\n- {}: {}", gate.name, gate.requirement().trim_end()));
+    section(
         "When your turn ends these checks run on a clean checkout, without the files that git \
          ignores, and failures come back to you \
          (`spinney check` runs them now):",
@@ -136,15 +138,15 @@ fn protected(config: &Config) -> String {
 }
 
 fn lessons(project: &Project) -> String {
-    introduced("Lessons from earlier sessions:\n", memory::recall(project, Role::Engineer).trim())
+    section("Lessons from earlier sessions:\n", memory::recall(project, Role::Engineer).trim())
 }
 
-/// Nothing if there is no `body`.
-fn introduced(introduction: &str, body: &str) -> String {
+/// `body` after its introduction, or nothing if `body` is empty.
+fn section(introduction: &str, body: &str) -> String {
     if body.is_empty() { String::new() } else { format!("{introduction}{body}") }
 }
 
-fn handing_over(spec: &Spec, profile: &Agent) -> String {
+fn reporting_rules(spec: &Spec, profile: &Agent) -> String {
     let drafts = [
         (DraftKind::CommitMessage, "--commit", "the commit message, in this project's style"),
         (DraftKind::PullRequest, "--pull-request", "its title, a blank line and its body"),

@@ -1,4 +1,4 @@
-//! Claude Code's `--settings`, of which it takes only the last.
+//! Merges Claude Code's `--settings` options, since it reads only the last one.
 
 use std::path::{Path, PathBuf};
 
@@ -13,12 +13,12 @@ const LARGEST_FILE: u64 = 2 << 20;
 
 /// Fills in `{claude_settings}`. Claude Code's restricted mode reads no settings file by itself, and
 /// the user's may hold the provider and the login.
-pub fn name_users_own(words: &mut Vec<String>, profile: &Agent, env: &Env) {
+pub fn fill_in_user_settings(words: &mut Vec<String>, profile: &Agent, env: &Env) {
     let Some(at) = words.iter().position(|word| word == "{claude_settings}") else { return };
     let usual = || Some(Path::new(env.get("HOME")?).join(".claude"));
     let folder = env.get("CLAUDE_CONFIG_DIR").map(PathBuf::from).or_else(usual);
     let file = folder.map(|folder| folder.join("settings.json"));
-    // A missing file is an error, and a wrapper may run it where this one is not.
+    // Claude Code fails on a missing file, and a wrapper may run it where this file does not exist.
     let file =
         file.filter(|file| file.is_absolute() && file.is_file() && profile.program.is_none());
     words.splice(at..=at, file.map(|file| format!("--settings={}", file.display())));
@@ -43,7 +43,7 @@ pub fn merge(args: Vec<String>, dirs: &[&Path], file: &Path) -> Result<Vec<Strin
     let mut merged = Value::Null;
     for source in users.iter().chain([ours]) {
         let more = read(source, dirs).context("a `--settings` in the agent's `args` is wrong")?;
-        lay_over(&mut merged, more.into());
+        deep_merge(&mut merged, more.into());
     }
     files::write_atomic(file, merged.to_string())?;
     Ok([vec!["--settings".into(), file.to_string_lossy().into()], others].concat())
@@ -58,13 +58,13 @@ fn read(source: &str, dirs: &[&Path]) -> Result<Map<String, Value>> {
     serde_json::from_str(&text).with_context(|| format!("{source} is no JSON object"))
 }
 
-/// As Claude Code combines its own files: lists add up.
-fn lay_over(under: &mut Value, over: Value) {
+/// Merges `over` into `under` as Claude Code combines its own files: lists are concatenated.
+fn deep_merge(under: &mut Value, over: Value) {
     match (under, over) {
         (Value::Array(under), Value::Array(over)) => under.extend(over),
         (Value::Object(under), Value::Object(over)) => {
             for (key, value) in over {
-                lay_over(under.entry(key).or_insert(Value::Null), value);
+                deep_merge(under.entry(key).or_insert(Value::Null), value);
             }
         }
         (under, over) => *under = over,

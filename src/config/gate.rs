@@ -1,6 +1,7 @@
 //! What a gate's table can say, and the kinds of gate.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 use std::time::Duration;
 
 use schemars::JsonSchema;
@@ -112,22 +113,22 @@ pub enum GateKind {
     Reviewer,
 }
 
-/// How a kind of gate is written. Checking a config, trusting it and the prompt all go by this.
-pub(super) struct Form {
+/// The keys that make up one kind of gate. Validation, `trust` and the prompt all read this.
+pub(super) struct KindSpec {
     pub kind: GateKind,
     /// The key that makes a gate one of this kind.
     pub key: &'static str,
     pub value: fn(&Gate) -> Option<&str>,
     /// The keys that no other kind takes.
     pub own_keys: &'static [(&'static str, IsSet)],
-    /// [`Gate::demand`], given the value.
-    demand: fn(&Gate, &str) -> String,
+    /// Describes what it takes to pass, given the gate and the value of `key`.
+    requirement: fn(&Gate, &str) -> String,
 }
 
 type IsSet = fn(&Gate) -> bool;
 
-pub(super) const FORMS: &[Form] = &[
-    Form {
+pub(super) const KIND_SPECS: &[KindSpec] = &[
+    KindSpec {
         kind: GateKind::Command,
         key: "run",
         value: |gate| gate.run.as_deref(),
@@ -141,9 +142,9 @@ pub(super) const FORMS: &[Form] = &[
             ("min_tests", |gate| gate.min_tests.is_some()),
             ("max_skipped", |gate| gate.max_skipped.is_some()),
         ],
-        demand: |_, run| format!("`{}`", run.trim()),
+        requirement: |_, run| format!("`{}`", run.trim()),
     },
-    Form {
+    KindSpec {
         kind: GateKind::Scan,
         key: "forbid",
         value: |gate| gate.forbid.as_deref(),
@@ -151,38 +152,51 @@ pub(super) const FORMS: &[Form] = &[
             ("message", |gate| gate.message.is_some()),
             ("allow", |gate| !gate.allow.is_empty()),
         ],
-        demand: |gate, forbid| {
+        requirement: |gate, forbid| {
             let message = gate.message.as_deref().unwrap_or_default();
             format!("no added line may match `{forbid}`. {message}")
         },
     },
-    Form {
+    KindSpec {
         kind: GateKind::Reviewer,
         key: "reviewer",
         value: |gate| gate.reviewer.as_deref(),
         own_keys: &[],
-        demand: |_, _| "an independent review against the task".into(),
+        requirement: |_, _| "an independent review against the task".into(),
     },
 ];
 
 impl Gate {
-    /// Each with its value. A valid gate has one, and the built-in gate none.
-    pub(super) fn forms(&self) -> impl Iterator<Item = (&'static Form, &str)> {
-        FORMS.iter().filter_map(|form| Some((form, (form.value)(self)?)))
+    /// The kinds whose key this gate sets, each with the key's value. A valid gate has one, and the
+    /// built-in gate none.
+    pub(super) fn kind_specs(&self) -> impl Iterator<Item = (&'static KindSpec, &str)> {
+        KIND_SPECS.iter().filter_map(|spec| Some((spec, (spec.value)(self)?)))
     }
 
     pub fn kind(&self) -> GateKind {
-        self.forms().next().map_or(GateKind::Scan, |(form, _)| form.kind)
+        self.kind_specs().next().map_or(GateKind::Scan, |(spec, _)| spec.kind)
     }
 
     /// What it takes to pass, for the agent. Empty for the built-in gate.
-    pub fn demand(&self) -> String {
-        self.forms().map(|(form, value)| (form.demand)(self, value)).collect()
+    pub fn requirement(&self) -> String {
+        self.kind_specs().map(|(spec, value)| (spec.requirement)(self, value)).collect()
     }
 
     /// Whether its command reads the changed files from its arguments.
     pub fn takes_files(&self) -> bool {
         self.run.iter().any(|run| ["$@", "${@", "$*"].iter().any(|sign| run.contains(sign)))
+    }
+
+    /// Whether it runs only when a file that it selects has changed. A command that takes files
+    /// does even without `paths`: with no arguments it would check nothing and pass.
+    pub fn selects_files(&self) -> bool {
+        !self.paths.is_empty() || self.takes_files()
+    }
+
+    /// Tells whether a change to a path calls for this gate. Without `paths`, any change does.
+    pub fn trigger(&self) -> Result<impl Fn(&Path) -> bool, globset::Error> {
+        let matches = super::trigger(&self.paths)?;
+        Ok(move |path: &Path| self.paths.is_empty() || matches(path))
     }
 
     pub fn when(&self) -> When {

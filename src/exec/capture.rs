@@ -20,7 +20,7 @@ const TICK: Duration = Duration::from_millis(20);
 const SHORTEST_PAUSE: Duration = Duration::from_micros(20);
 const SMALLEST_READ: usize = 16 << 10;
 
-/// When a program is not left to finish.
+/// The limits at which a running program is stopped.
 #[derive(Clone, Copy, Default)]
 pub struct Bounds<'a> {
     pub timeout: Option<Duration>,
@@ -68,8 +68,8 @@ fn collect(child: &mut Child, input: &[u8], clock: &mut Clock) -> io::Result<Res
     Ok(wait(child, clock)?.map(|status| Output { status, stdout, stderr }))
 }
 
-/// There is no portable way to wait for a child with a time-out. One that has closed its pipes is
-/// about to exit, so the pauses start short.
+/// Polls until the child exits, since there is no portable way to wait with a time-out. One that
+/// has closed its pipes is about to exit, so the pauses start short.
 fn wait(child: &mut Child, clock: &mut Clock) -> io::Result<Result<ExitStatus, Stop>> {
     if !clock.bounds.can_stop() {
         return child.wait().map(Ok);
@@ -131,13 +131,13 @@ impl<'a> Pipes<'a> {
     }
 
     /// Waits until a pipe is ready, and then reads and writes what it can without blocking.
-    fn exchange(&mut self, patience: Option<Duration>) -> io::Result<()> {
+    fn exchange(&mut self, timeout: Option<Duration>) -> io::Result<()> {
         let outputs = self.outputs.iter().filter_map(|output| output.pipe.as_ref());
         let stdin = self.stdin.iter().map(|pipe| PollFd::new(pipe, PollFlags::OUT));
         let mut polled: Vec<_> =
             outputs.map(|pipe| PollFd::new(pipe, PollFlags::IN)).chain(stdin).collect();
-        let patience = patience.and_then(|it| Timespec::try_from(it).ok());
-        match poll(&mut polled, patience.as_ref()) {
+        let timeout = timeout.and_then(|it| Timespec::try_from(it).ok());
+        match poll(&mut polled, timeout.as_ref()) {
             Ok(_) | Err(Errno::INTR) => {}
             Err(error) => return Err(error.into()),
         }

@@ -15,18 +15,19 @@ use crate::session::view::Cause;
 const TRY_AGAIN: i32 = crate::lock::EXIT_NOT_LOCKED as i32;
 
 impl Run<'_> {
-    /// How it ended, and how long it ran without the time that it waited.
+    /// Runs `script`. Returns how it ended, and how long it ran without the time that it waited for
+    /// locks.
     pub(super) fn watch(&self, script: &Script) -> Result<(Ending, Duration)> {
         let (project, mut clock) = (&self.worktree.project, Stopwatch::default());
         let ending = script::run(project, self.config, script, self.cancel, |progress| {
             clock.set_running(matches!(progress, script::Progress::Running));
-            self.tell(progress, &script.log);
+            self.report_progress(progress, &script.log);
         })?;
         clock.set_running(false);
         Ok((ending, clock.total))
     }
 
-    pub(super) fn tell(&self, progress: script::Progress, log: &Path) {
+    pub(super) fn report_progress(&self, progress: script::Progress, log: &Path) {
         let log = log.to_owned();
         (self.report)(match progress {
             script::Progress::Waiting { resource } => Progress::GateWaiting { resource, log },
@@ -35,8 +36,8 @@ impl Run<'_> {
     }
 }
 
-/// Whose fault it is that a command ended so, and words for how it did.
-pub fn meaning(ending: Ending, gate: &Gate) -> (Cause, String) {
+/// The cause of a command's failure, and a description that completes the sentence "the gate …".
+pub fn explain_ending(ending: Ending, gate: &Gate) -> (Cause, String) {
     match ending {
         Ending::Code(TRY_AGAIN) => {
             (Cause::Infra, format!("exited with {TRY_AGAIN}, a temporary failure"))

@@ -16,7 +16,7 @@ use crate::text;
 const LIMITS: Limits = Limits { time: Duration::from_secs(60), bytes: 64 << 20 };
 /// gh's exit status when it has no login.
 const NEEDS_LOGIN: i32 = 4;
-/// What GitHub asks for when it names no time.
+/// The wait after a rate limit whose answer names no time, as GitHub's documentation asks.
 const LEAST_WAIT: SignedDuration = SignedDuration::from_mins(1);
 const LONGEST_WAIT: SignedDuration = SignedDuration::from_hours(1);
 
@@ -62,7 +62,7 @@ impl Gh {
         &self,
         query: &str,
         variables: Value,
-    ) -> Result<(Value, Vec<Gap>), GithubError> {
+    ) -> Result<(Value, Vec<MissingPart>), GithubError> {
         let (mut data, gaps) = self.query(query, variables, |error| {
             error["type"] == "NOT_FOUND"
                 || (error["type"] == "FORBIDDEN" && error["path"][1].is_string())
@@ -102,14 +102,14 @@ impl Gh {
         query: &str,
         variables: Value,
         is_harmless: fn(&Value) -> bool,
-    ) -> Result<(Value, Vec<Gap>), GithubError> {
+    ) -> Result<(Value, Vec<MissingPart>), GithubError> {
         let request = json!({"query": query, "variables": variables});
         let answer = self.send("POST", "graphql", Some(&request))?;
         let mut body = self.json(&answer)?;
         let data = body.get_mut("data").map(Value::take).unwrap_or_default();
         match errors(&body).find(|error| !is_harmless(error)) {
             None => {
-                let gap = |error: &Value| Gap {
+                let gap = |error: &Value| MissingPart {
                     path: error["path"].clone(),
                     why: message(error),
                     is_forbidden: error["type"] == "FORBIDDEN",
@@ -130,7 +130,7 @@ impl Gh {
         args.extend(body.iter().flat_map(|_| ["--input", "-"]));
         let input = body.map(Value::to_string).unwrap_or_default();
         let mut output = self.run(&args, input.as_bytes())?;
-        // Newer versions hold back a coloured log without a flag that older ones do not know.
+        // Newer versions of gh print a coloured log only with this flag, which older ones refuse.
         let flag = "--allow-escape-sequences";
         if method == "GET" && String::from_utf8_lossy(&output.stderr).contains(flag) {
             args.push(flag);
@@ -190,11 +190,11 @@ impl Gh {
 }
 
 /// A part that is missing from a GraphQL answer.
-pub(super) struct Gap {
+pub(super) struct MissingPart {
     /// The keys and indices that lead to it.
     pub path: Value,
     pub why: String,
-    /// Otherwise it does not exist.
+    /// True if the token may not read the part, and false if it does not exist.
     pub is_forbidden: bool,
 }
 
@@ -256,7 +256,8 @@ fn message(error: &Value) -> String {
     text::one_line(error["message"].as_str().or(error.as_str()).unwrap_or_default())
 }
 
-/// A query that ran out of time has an error without a type.
+/// Whether a GraphQL error is GitHub's own fault. A query that ran out of time has an error without
+/// a type.
 fn is_servers_fault(error: &Value) -> bool {
     matches!(error["type"].as_str(), Some("INTERNAL" | "SERVICE_UNAVAILABLE"))
         || message(error).starts_with("Something went wrong")

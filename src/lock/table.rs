@@ -17,7 +17,7 @@ use crate::files::{self, unless_missing};
 use crate::project::Project;
 
 /// The extension of the named pipe through which a waiter can be woken.
-const BELL: &str = "bell";
+const WAKE_PIPE: &str = "bell";
 
 #[derive(Clone)]
 pub struct Table {
@@ -82,7 +82,8 @@ impl Table {
         let mut record = record.clone();
         record.claims.iter_mut().for_each(|claim| claim.env.clear());
         let line = serde_json::to_string(&record)? + "\n";
-        // Opened anew, because macOS tells watchers of a write only when the file is closed.
+        // The file is opened again for each write, because macOS tells watchers of a write only
+        // when the file is closed.
         let file = File::options().append(true).open(self.dir.join(&record.id));
         file.and_then(|mut file| file.write_all(line.as_bytes()))
             .with_context(|| self.cannot_write())
@@ -106,33 +107,34 @@ impl Table {
         File::open(self.dir.join(id)).and_then(last_record).ok()?
     }
 
-    /// A file that cannot be removed is harmless once it is closed.
+    /// Deletes a request's files. Errors are ignored, since a file that nobody has locked does not
+    /// count.
     fn delete(&self, request: &Path) {
-        let _ = fs::remove_file(request.with_extension(BELL));
+        let _ = fs::remove_file(request.with_extension(WAKE_PIPE));
         let _ = fs::remove_file(request);
     }
 
-    /// Sends on `wake` after each [`Self::ring`], and once now in case one was missed.
-    pub fn when_rung(&self, id: &str, wake: Sender<io::Result<()>>) -> Result<()> {
-        let path = self.dir.join(id).with_extension(BELL);
+    /// Sends on `wake` after each [`Self::wake`], and once now in case one was missed.
+    pub fn on_wake(&self, id: &str, wake: Sender<io::Result<()>>) -> Result<()> {
+        let path = self.dir.join(id).with_extension(WAKE_PIPE);
         let name = CString::new(path.as_os_str().as_encoded_bytes())?;
         // SAFETY: `name` is a C string that outlives the call.
         if unsafe { libc::mkfifo(name.as_ptr(), 0o600) } != 0 {
             return Err(io::Error::last_os_error()).with_context(|| self.cannot_write());
         }
-        // With a writer of its own, the pipe opens at once and never ends.
-        let mut bell = File::options().read(true).write(true).open(path)?;
+        // Opening the pipe for writing too means that it opens at once and never reaches its end.
+        let mut pipe = File::options().read(true).write(true).open(path)?;
         let listen =
-            move || while wake.send(Ok(())).is_ok() && bell.read_exact(&mut [0]).is_ok() {};
+            move || while wake.send(Ok(())).is_ok() && pipe.read_exact(&mut [0]).is_ok() {};
         std::thread::Builder::new().spawn(listen).context("cannot start a thread")?;
         Ok(())
     }
 
-    /// Has a waiter look at the queue again. One that does not listen yet is about to look.
-    pub fn ring(&self, id: &str) {
-        let path = self.dir.join(id).with_extension(BELL);
-        let bell = File::options().write(true).custom_flags(libc::O_NONBLOCK).open(path);
-        let _ = bell.and_then(|mut bell| bell.write_all(&[0]));
+    /// Wakes a waiter to read the queue again. One that does not listen yet will read it anyway.
+    pub fn wake(&self, id: &str) {
+        let path = self.dir.join(id).with_extension(WAKE_PIPE);
+        let pipe = File::options().write(true).custom_flags(libc::O_NONBLOCK).open(path);
+        let _ = pipe.and_then(|mut pipe| pipe.write_all(&[0]));
     }
 
     /// Calls `then` when the request has ended, from a thread that sleeps in the kernel until then.

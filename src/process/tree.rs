@@ -19,7 +19,7 @@ use sysinfo::{ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, System, Upda
 
 use super::{Env, vars};
 
-/// Between TERM and KILL.
+/// How long processes get between TERM and KILL.
 pub const GRACE: Duration = Duration::from_secs(3);
 /// How long the kernel gets to take away processes that were sent SIGKILL.
 const KILL_WAIT: Duration = Duration::from_secs(5);
@@ -98,12 +98,13 @@ pub fn end_below(root: u32) {
     end_where(|process| process.pid().as_u32() == root);
 }
 
-/// No root began before `since`, a time of [`start_of`]. `survey` sees each list of processes first.
+/// Ends the processes that `is_root` picks and their descendants. No root started before `since`, a
+/// time from [`start_of`]. `on_listing` sees each list of processes first.
 fn end_trees(
     signal: Signal,
     grace: Duration,
     since: Option<u64>,
-    survey: impl Fn(&System),
+    on_listing: impl Fn(&System),
     is_root: impl Fn(&sysinfo::Process) -> bool,
 ) {
     let started = Instant::now();
@@ -112,7 +113,7 @@ fn end_trees(
     let mut pause = Duration::from_millis(1);
     while started.elapsed() < grace + KILL_WAIT {
         let Some(system) = processes(since) else { return };
-        survey(&system);
+        on_listing(&system);
         known = members(&system, &is_root, &known);
         if known.is_empty() {
             return;
@@ -169,7 +170,8 @@ fn start_of(pid: u32) -> Option<u64> {
     str::from_utf8(after_name).ok()?.split_whitespace().nth(19)?.parse().ok()
 }
 
-/// Passing over an older process costs a fraction of reading its details.
+/// The processes that started at or after `since`. Skipping an older one costs a fraction of
+/// reading its details.
 fn started_since(since: u64) -> Option<Vec<sysinfo::Pid>> {
     let entries = fs::read_dir("/proc").ok()?.flatten();
     let pids = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok());

@@ -1,7 +1,7 @@
 //! Runs the user's own commands (gates, `setup`, `on_create`) under their locks, with a time-out
 //! and a log, and leaves none of their processes behind.
 
-mod apart;
+mod captured;
 pub mod excerpt;
 pub mod isolation;
 pub mod server;
@@ -26,14 +26,14 @@ use crate::process::{self, Cancel, Env, vars};
 use crate::project::Project;
 use crate::worktree::secrets;
 
-pub use apart::Apart;
+pub use captured::Captured;
 use isolation::View;
 use supervisor::{Job, Report, Request};
 pub use tail::{long_tail, plain_text, tail};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Script {
-    /// For `sh -c`.
+    /// The command's text, which is given to `sh -c`.
     pub command: String,
     /// A failure in any of its lines, or in any part of a pipe, fails it.
     pub is_strict: bool,
@@ -42,11 +42,11 @@ pub struct Script {
     pub dir: PathBuf,
     pub env: Env,
     pub locks: Vec<String>,
-    /// Waiting for a lock does not count.
+    /// How long the command may run. Waiting for a lock does not count.
     pub timeout: Option<Duration>,
     /// Replaced by what the command prints. Secrets from `.env` files are masked when it ends.
     pub log: PathBuf,
-    /// If it cannot be entered, the command is not run.
+    /// The mount namespace to run in. If it cannot be entered, the command is not run.
     pub view: Option<View>,
 }
 
@@ -64,7 +64,7 @@ pub enum Ending {
     Cancelled,
 }
 
-/// What follows the command's name in a sentence.
+/// Describes the ending in words that follow the command's name in a sentence.
 impl std::fmt::Display for Ending {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match self {
@@ -102,13 +102,13 @@ pub fn run(
     command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
     let mut supervisor = Launcher::new(&mut command).env(&script.env).marker(&marker).start()?;
     let child = &mut supervisor.child;
-    let (Some(mut lifeline), Some(reports)) = (child.stdin.take(), child.stdout.take()) else {
+    let (Some(mut control_pipe), Some(reports)) = (child.stdin.take(), child.stdout.take()) else {
         bail!("the supervisor has no pipes");
     };
     // If this fails the supervisor has died, which the missing report shows below.
-    let _ = lifeline.write_all(&job);
-    let lifeline = Arc::new(Mutex::new(Some(lifeline)));
-    let to_cut = Arc::downgrade(&lifeline);
+    let _ = control_pipe.write_all(&job);
+    let control_pipe = Arc::new(Mutex::new(Some(control_pipe)));
+    let to_cut = Arc::downgrade(&control_pipe);
     cancel.on_cancel(move || drop(to_cut.upgrade().and_then(|pipe| pipe.lock().ok()?.take())));
 
     let mut reports = BufReader::new(reports);
@@ -122,7 +122,8 @@ pub fn run(
             }
         }
     };
-    // Closing a folder watch delays the supervisor's exit by milliseconds that nobody need wait.
+    // The supervisor is reaped in the background, since closing its folder watch delays its exit by
+    // milliseconds.
     std::thread::spawn(move || supervisor.child.wait());
     secrets::mask_log(project, &script.dir, &script.log)
         .context("cannot mask the log's secrets")?;

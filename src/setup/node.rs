@@ -11,7 +11,7 @@ use super::scripts::{Scripts, has_any};
 struct Manager {
     name: &'static str,
     lockfiles: &'static [&'static str],
-    /// Neither of these writes a lockfile.
+    /// Installs from the lockfile. Neither this command nor the next writes one.
     locked_install: &'static str,
     install: &'static str,
 }
@@ -29,7 +29,7 @@ const NPM: Manager = Manager {
     locked_install: "ci",
     install: "install --no-package-lock",
 };
-/// From version 2.
+/// Yarn 2 and later.
 const MODERN_YARN: Manager = Manager {
     name: "yarn",
     lockfiles: &["yarn.lock"],
@@ -43,7 +43,7 @@ const CHECKS: [(&str, &[&str]); 2] = [
 ];
 const TESTS: &[&str] = &["test", "test:ci", "test:run", "test:unit"];
 /// Unless `CI` is set, these watch files or write new snapshots.
-const HEED_CI: &str = "vitest jest react-scripts craco react-app-rewired";
+const NEED_CI_VARIABLE: &str = "vitest jest react-scripts craco react-app-rewired";
 const TAKE_PORT_OPTION: &str = "vite next nuxt nuxi astro ng webpack webpack-dev-server parcel \
     gatsby docusaurus vitepress vue-cli-service react-router";
 
@@ -73,7 +73,7 @@ pub fn read(checkout: &Checkout, part: &mut Part) -> Result<()> {
         }
     }
     if let Some(test) = test {
-        let prefix = if scripts.uses(test, HEED_CI) { "CI=true " } else { "" };
+        let prefix = if scripts.uses(test, NEED_CI_VARIABLE) { "CI=true " } else { "" };
         part.test(format!("{prefix}{}", run(test)), run(test));
     }
     let serve = |script| serve(checkout, &scripts.commands(script), &run(script), tool);

@@ -2,10 +2,10 @@
 
 use super::{file_name, past_options};
 
-/// Starts the program that follows it.
+/// A program, such as `npx` or `uv run`, that starts the program named after it.
 struct Runner {
     program: &'static str,
-    /// One of these comes between, unless there are none.
+    /// Subcommands such as `run`, one of which must follow the runner. Empty if it takes none.
     verbs: &'static [&'static str],
     /// The options that take the next word as their value.
     valued: &'static str,
@@ -40,20 +40,20 @@ const RUNNERS: &[Runner] = &[
 const DEEPEST: usize = 8;
 
 /// The programs through which `program` may be started, itself included.
-pub fn starters(program: &str) -> Vec<&str> {
-    let mut starters = vec![program];
+pub fn launchers(program: &str) -> Vec<&str> {
+    let mut launchers = vec![program];
     match program {
         "npm" | "pnpm" | "yarn" | "bun" | "composer" | "make" | "just" | "cargo" | "go" => {}
-        "docker" | "podman" | "docker-compose" => starters.push("docker-compose"),
+        "docker" | "podman" | "docker-compose" => launchers.push("docker-compose"),
         // Agents themselves run on `node`, so it gets a shim only where `commands` names it.
-        _ => starters.extend(
+        _ => launchers.extend(
             RUNNERS.iter().map(|it| it.program).filter(|it| *it != "node").chain(["python3"]),
         ),
     }
-    starters
+    launchers
 }
 
-/// Everything that `command` amounts to, each with a bare program name.
+/// Every command that is equivalent to `command`, each with a bare program name.
 pub fn spellings(command: &[String]) -> Vec<Vec<String>> {
     let mut all = Vec::new();
     for layer in layers(command) {
@@ -69,8 +69,9 @@ pub fn spellings(command: &[String]) -> Vec<Vec<String>> {
     all
 }
 
-/// The one spelling that all others of `pattern`, which is not empty, have among theirs.
-pub fn plainest(pattern: &[String]) -> Vec<String> {
+/// The form of `pattern` that [`spellings`] gives for every equivalent command. `pattern` is not
+/// empty.
+pub fn canonical(pattern: &[String]) -> Vec<String> {
     let inner = layers(pattern).take_while(|layer| !layer[0].contains('*')).last();
     let inner = inner.unwrap_or_else(|| pattern.to_vec());
     as_script(&inner).filter(|script| script[2] != "*" || inner[1] == "run").unwrap_or(inner)

@@ -25,13 +25,13 @@ pub fn repository(
     }
 }
 
-pub struct Board {
+pub struct GithubIssues {
     gh: Gh,
     repository: Repository,
     config: config::Issues,
 }
 
-impl Board {
+impl GithubIssues {
     pub fn new(repository: Repository, config: &config::Issues, env: &Env) -> Self {
         Self { gh: repository.gh(env), repository, config: config.clone() }
     }
@@ -53,7 +53,7 @@ impl Board {
                 _ => "",
             },
         };
-        // GraphQL's numbers are signed.
+        // A number must fit GraphQL's `Int`, which is a signed 32-bit integer.
         digits.parse().ok().filter(|number| i32::try_from(*number).is_ok()).with_context(|| {
             format!(
                 "`{wanted}` is not the number or URL of an issue in {repository}. \
@@ -77,7 +77,7 @@ impl Board {
     }
 }
 
-impl Tracker for Board {
+impl Tracker for GithubIssues {
     fn list(&self) -> Result<Listing> {
         let open = issue::open(&self.gh, &self.repository, issue::MOST)?;
         let issues = open.issues.iter().map(|issue| self.describe(issue, &open.viewer)).collect();
@@ -127,7 +127,7 @@ impl Tracker for Board {
     }
 }
 
-/// What is written in a browser has CRLF line ends.
+/// Normalises an issue's text. What is written in a browser has CRLF line ends.
 fn tidy(text: &str) -> String {
     text.trim().replace("\r\n", "\n")
 }

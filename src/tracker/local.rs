@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use pulldown_cmark::{Event, Parser, Tag, TagEnd};
 use yaml_rust2::Yaml;
 
-use super::{Issue, IssueDraft, Listing, ReadOnce, Tracker, is_named_by, leading_number};
+use super::{CachedListing, Issue, IssueDraft, Listing, Tracker, is_named_by, leading_number};
 use crate::project::Project;
 use crate::{files, text, yaml};
 
@@ -19,17 +19,18 @@ const MOST_FILES: usize = 20_000;
 const LARGEST_FOLDER: u64 = 64 << 20;
 const LONGEST_SLUG: usize = 40;
 const LARGEST_FRONT_MATTER: usize = 16 << 10;
-/// In seconds. A file that is newer than this can change again and keep its time.
+/// The coarsest resolution of file times, in seconds. A newer file can change again and keep its
+/// time.
 const COARSEST_FILE_TIME: i64 = 2;
 
 pub struct Folder {
     path: PathBuf,
-    read: ReadOnce,
+    read: CachedListing,
 }
 
 impl Folder {
     pub fn of(project: &Project) -> Self {
-        Self { path: project.main.join(FOLDER), read: ReadOnce::default() }
+        Self { path: project.main.join(FOLDER), read: CachedListing::default() }
     }
 }
 
@@ -41,12 +42,12 @@ impl Tracker for Folder {
     fn get(&self, wanted: &str) -> Result<Issue> {
         let near = list(&self.path, |id| id == wanted || is_named_by(id, wanted))?;
         let why_empty = format!("{FOLDER} holds no .md files");
-        // The whole list makes the better message.
+        // Without a match, all issues are read, so that the error can suggest some.
         near.find(wanted, &why_empty).cloned().or_else(|_| self.read.find(self, wanted, &why_empty))
     }
 
     fn stamp(&self) -> Option<u64> {
-        let (stamp, last_change) = survey(&self.path);
+        let (stamp, last_change) = scan_folder(&self.path);
         (last_change? + COARSEST_FILE_TIME < Timestamp::now().as_second()).then_some(stamp)
     }
 
@@ -87,13 +88,13 @@ fn add(folder: &Path, draft: &IssueDraft) -> Result<String> {
 
 /// A number that changes with any file in `folder`, and costs far less than reading them.
 pub fn stamp(folder: &Path) -> u64 {
-    survey(folder).0
+    scan_folder(folder).0
 }
 
 /// The stamp, and the second of the last change if there are files.
-fn survey(folder: &Path) -> (u64, Option<i64>) {
+fn scan_folder(folder: &Path) -> (u64, Option<i64>) {
     let (mut hasher, mut last_change) = (DefaultHasher::new(), None);
-    // Another version may read the same files differently.
+    // The version is part of the stamp, since another one may read the same files differently.
     env!("CARGO_PKG_VERSION").hash(&mut hasher);
     for path in folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()) {
         let file = path.metadata().ok().map(|it| (it.ctime(), it.ctime_nsec(), it.len(), it.ino()));
@@ -135,7 +136,9 @@ fn list(folder: &Path, is_wanted: impl Fn(&str) -> bool) -> Result<Listing> {
             Err(error) => listing.problems.push((id, format!("{error:#}"))),
         }
     }
-    listing.set_twins_aside(|id| format!("several files in {FOLDER} have the id {id}; rename one"));
+    listing.reject_duplicate_ids(|id| {
+        format!("several files in {FOLDER} have the id {id}; rename one")
+    });
     listing.issues.sort_by_cached_key(|issue| {
         (leading_number(&issue.id).unwrap_or(u64::MAX), issue.id.clone())
     });
@@ -148,7 +151,8 @@ fn read(id: &str, path: &Path) -> Result<Issue> {
 
 pub(super) fn read_file(path: &Path) -> Result<String> {
     let content = files::read_text(path, LARGEST_FILE)?.unwrap_or_default();
-    // Where `#` takes the Option key, the space after it easily becomes a no-break one.
+    // On keyboards where `#` takes the Option key, the space after it easily becomes a no-break
+    // space.
     Ok(content.replace('\r', "\n").replace("#\u{a0}", "# "))
 }
 
@@ -235,6 +239,12 @@ mod tests {
             );
             assert_eq!(issue.body, "# Fix `login`\nBody");
         }
+    }
+
+    #[test]
+    fn a_templates_unfilled_placeholder_does_not_spoil_the_front_matter() {
+        let issue = parse("1", "---\ntitle: Fix login\ndate: {{date}}\n---\nBody").unwrap();
+        assert_eq!(issue.title, "Fix login");
     }
 
     #[test]

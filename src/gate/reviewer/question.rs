@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::export::Export;
 use crate::config::Config;
 use crate::process::{Env, vars};
-use crate::script::{Apart, Script};
+use crate::script::{Captured, Script};
 use crate::session::changes::Snapshot;
 use crate::worktree::Worktree;
 use crate::{agent, files, text};
@@ -21,31 +21,32 @@ pub struct Question<'a> {
     pub agent: &'a str,
     pub worktree: &'a Worktree,
     pub snapshot: &'a Snapshot,
-    /// For the input, the output and the log.
+    /// The folder for the input, the output and the log.
     pub dir: &'a Path,
     pub prompt: &'a str,
-    /// Of the answer.
+    /// The JSON Schema that the answer must fit.
     pub schema: Value,
 }
 
 impl Question<'_> {
-    /// What asks it, and the copy, which must be kept until that has run.
+    /// The script that runs the agent, and the copy of the tree, which must be kept until the
+    /// script has ended.
     pub fn prepare(&self) -> Result<(Script, Export)> {
         let (words, mut env) = self.command()?;
         let export = Export::of(self.worktree, self.snapshot)?;
         env.set(vars::WORKTREE, export.path());
         env.set("GIT_CEILING_DIRECTORIES", export.ceiling());
         files::write_atomic(&self.dir.join("command.json"), serde_json::json!(words).to_string())?;
-        Ok((self.apart().script(&words, self.prompt, &export.path(), env)?, export))
+        Ok((self.captured().script(&words, self.prompt, &export.path(), env)?, export))
     }
 
     /// What the agent printed on stdout, which alone can hold the answer.
     pub fn output(&self) -> Result<String> {
-        self.apart().output()
+        self.captured().output()
     }
 
-    fn apart(&self) -> Apart<'_> {
-        Apart { dir: self.dir, longest_output: LONGEST_OUTPUT, logs_output: true }
+    fn captured(&self) -> Captured<'_> {
+        Captured { dir: self.dir, longest_output: LONGEST_OUTPUT, logs_output: true }
     }
 
     /// The agent's command line and environment.
@@ -67,11 +68,11 @@ impl Question<'_> {
         ];
         let mut env = self.worktree.env.clone();
         agent::write_profile_files(profile, &files_dir, &values, &mut env)?;
-        agent::settings::name_users_own(&mut template, profile, &env);
+        agent::settings::fill_in_user_settings(&mut template, profile, &env);
         env.set(vars::AGENT, name);
         env.remove(vars::INBOX);
         agent::pushing::forbid(&self.worktree.path, &mut env)?;
-        // Not from the worktree, where the author could replace it.
+        // The program is not looked for in the worktree, where the author could replace it.
         let program = agent::find_program(&template, &env, &[&project.main])?;
         let args = template.iter().skip(1).map(|word| text::fill(word, &values));
         Ok((std::iter::once(program.to_string_lossy().into_owned()).chain(args).collect(), env))

@@ -17,7 +17,7 @@ use super::{Gh, GithubError, Repository};
 use crate::git::CommitId;
 use crate::session::pull::PullRef;
 
-/// GitHub refuses longer ones. In characters.
+/// The most characters that GitHub takes in a title and, below, in a body.
 const LONGEST_TITLE: usize = 256;
 const LONGEST_BODY: usize = 65_536;
 
@@ -82,9 +82,9 @@ impl Source {
     }
 }
 
-/// Opens it, unless an earlier try did.
+/// Opens the pull request, unless an earlier try did.
 pub fn open(gh: &Gh, repository: &Repository, proposal: &Proposal) -> Result<PullRef, GithubError> {
-    let (Ends { target, source }, found) = find(gh, repository, proposal)?;
+    let (BaseAndHead { target, source }, found) = find(gh, repository, proposal)?;
     if let Some(pull) = found {
         return Ok(pull);
     }
@@ -94,7 +94,8 @@ pub fn open(gh: &Gh, repository: &Repository, proposal: &Proposal) -> Result<Pul
     input["headRefName"] = proposal.branch.into();
     if source.id != target {
         input["headRefName"] = format!("{}:{}", source.owner.login, proposal.branch).into();
-        // The owner does not tell which: an organisation may have the repository and several forks.
+        // The head repository is named by id, since one owner may have the repository and several
+        // forks.
         input["headRepositoryId"] = source.id.into();
     }
     input["repositoryId"] = target.into();
@@ -106,13 +107,13 @@ pub fn open(gh: &Gh, repository: &Repository, proposal: &Proposal) -> Result<Pul
     match gh.graphql::<Answer>(include_str!("open.graphql"), json!({"input": input})) {
         Ok(answer) => Ok(answer.create_pull_request.pull_request),
         Err(error @ GithubError::RateLimited { .. }) => Err(error),
-        // GitHub may have opened it all the same.
+        // The request failed, but GitHub may have opened the pull request all the same.
         Err(error) => find(gh, repository, proposal).ok().and_then(|it| it.1).ok_or(error),
     }
 }
 
 /// A pull request's repositories by id, since a remote's URL goes on working after a rename.
-struct Ends {
+struct BaseAndHead {
     target: String,
     source: PushedTo,
 }
@@ -123,12 +124,12 @@ struct PushedTo {
     owner: Account,
 }
 
-/// Also returns the pull request that already carries `proposal`.
+/// Looks up the two repositories, and the pull request for `proposal` if there is one already.
 fn find(
     gh: &Gh,
     repository: &Repository,
     proposal: &Proposal,
-) -> Result<(Ends, Option<PullRef>), GithubError> {
+) -> Result<(BaseAndHead, Option<PullRef>), GithubError> {
     #[derive(Deserialize)]
     struct Answer {
         source: PushedTo,
@@ -138,11 +139,11 @@ fn find(
     #[serde(rename_all = "camelCase")]
     struct Found {
         id: String,
-        pull_requests: Page<Namesake>,
+        pull_requests: Page<Candidate>,
     }
     #[derive(Deserialize)]
     #[serde(rename_all = "camelCase")]
-    struct Namesake {
+    struct Candidate {
         #[serde(flatten)]
         reference: PullRef,
         state: Stage,
@@ -151,9 +152,10 @@ fn find(
         /// Null if it was deleted.
         head_repository: Value,
     }
-    let is_ours = |pull: &Namesake, source: &PushedTo| {
+    let is_ours = |pull: &Candidate, source: &PushedTo| {
         let carries_it = match pull.state {
-            // It follows the branch, though not at once.
+            // An open pull request counts at any commit, since GitHub updates its head only some
+            // time after a push.
             Stage::Open => true,
             Stage::Merged => pull.head_ref_oid == *proposal.head,
             Stage::Closed => false,
@@ -171,7 +173,7 @@ fn find(
         let next = pull_requests.next();
         let ours = pull_requests.nodes.into_iter().find(|pull| is_ours(pull, &source));
         if ours.is_some() || next.is_none() {
-            return Ok((Ends { target: id, source }, ours.map(|pull| pull.reference)));
+            return Ok((BaseAndHead { target: id, source }, ours.map(|pull| pull.reference)));
         }
         variables["after"] = next.into();
     }

@@ -1,4 +1,4 @@
-//! What reviewers have said on a pull request and the agent may hear.
+//! The reviews and comments on a pull request that are passed on to the agent.
 
 use jiff::Timestamp;
 use serde::Deserialize;
@@ -13,7 +13,7 @@ const OWN_MARK: &str = "<!-- spinney";
 /// A review or a comment.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Words {
+pub struct Comment {
     id: String,
     body: String,
     created_at: Timestamp,
@@ -30,12 +30,13 @@ pub struct Thread {
     path: String,
     /// `None` for a whole file, or once the line has changed.
     line: Option<u32>,
-    comments: Page<Words>,
+    comments: Page<Comment>,
 }
 
-impl Words {
+impl Comment {
     fn is_for_agent(&self, is_listed: IsListed) -> bool {
-        // An approval's words ask for nothing, and work on them would put the approval at risk.
+        // An approving review asks for no change, and acting on its text would put the approval at
+        // risk.
         let asks_nothing =
             matches!(self.state.as_deref(), Some("PENDING" | "DISMISSED" | "APPROVED"));
         let is_void =
@@ -45,7 +46,7 @@ impl Words {
 }
 
 pub fn for_agent(
-    general: impl Iterator<Item = Words>,
+    general: impl Iterator<Item = Comment>,
     threads: Vec<Thread>,
     is_listed: IsListed,
 ) -> Vec<Remark> {
@@ -57,7 +58,7 @@ pub fn for_agent(
     }
     all.retain(|(words, ..)| words.is_for_agent(is_listed));
     all.sort_by_key(|(words, ..)| words.created_at);
-    let remark = |(words, path, line): (Words, _, _)| Remark {
+    let remark = |(words, path, line): (Comment, _, _)| Remark {
         author: words.by.login().to_owned(),
         text: text::printable(&words.body.trim().replace("\r\n", "\n")).into_owned(),
         id: words.id,

@@ -1,0 +1,5 @@
+//! Supervising and isolating the user's commands.
+
+#[cfg(target_os = "linux")]
+mod isolation;
+pub mod scripts;
