@@ -161,7 +161,7 @@ fn large_diff(sandbox: &Sandbox, rounds: usize, record: &mut impl FnMut(&str, f6
     }
     sandbox.git(&["add", "-A"]);
     let (project, path, env) = (project(sandbox), sandbox.repo.clone(), Env::of_user());
-    fs::create_dir_all(project.session_dir(1)).unwrap();
+    fs::create_dir_all(project.session_dir(1).root()).unwrap();
     let worktree = Worktree {
         project,
         id: 1,
@@ -170,6 +170,7 @@ fn large_diff(sandbox: &Sandbox, rounds: usize, record: &mut impl FnMut(&str, f6
         base: "main".into(),
         tracking_ref: None,
         is_stacked: false,
+        change_log: None,
         env,
     };
     let config: Config = toml::from_str(&scans()).unwrap();
@@ -180,7 +181,13 @@ fn large_diff(sandbox: &Sandbox, rounds: usize, record: &mut impl FnMut(&str, f6
     let script: String = (0..RULES).map(grep).collect();
     for _ in 0..rounds {
         let scan = || {
-            let found = inspect(&worktree, &worktree.snapshot().unwrap(), &config, &names).unwrap();
+            let found = inspect(
+                &worktree,
+                &spinney::worktree::snapshot::take(&worktree).unwrap(),
+                &config,
+                &names,
+            )
+            .unwrap();
             assert_eq!((found.added, found.runs.len()), (100_000, RULES));
         };
         record("Snapshot and 20 scans of 100,000 lines", time(scan));

@@ -4,30 +4,32 @@
 
 pub mod agent;
 mod built_in;
-pub mod checkpoint;
+mod checkpoint;
 pub mod cli;
 mod columns;
 pub mod config;
-pub mod daemon;
-pub mod demo;
+mod daemon;
+mod demo;
 mod diff;
-pub mod doctor;
-pub mod exec;
+mod doctor;
+pub mod error;
+mod exec;
 pub mod fail_point;
 pub mod files;
 pub mod gate;
 pub mod git;
 pub mod github;
 pub mod glyph;
-pub mod guard;
+mod guard;
 pub mod host;
-pub mod known;
+mod known;
 pub mod landing;
 pub mod lock;
 pub mod pane;
 pub mod process;
 pub mod project;
 pub mod protocol;
+pub mod repo;
 pub mod script;
 pub mod session;
 pub mod setup;
@@ -36,10 +38,10 @@ pub mod store;
 pub mod text;
 pub mod tracker;
 pub mod tui;
-pub mod user_env;
+mod user_env;
 pub mod workspace;
 pub mod worktree;
-pub mod yaml;
+mod yaml;
 
 /// Property tests try the same cases on every run.
 #[cfg(test)]

@@ -76,7 +76,7 @@ pub fn measure(stage: &Stage, cell: &mut Cell) {
 fn hooks(stage: &Stage, id: u64, cell: &mut Cell) {
     let as_agent = |args: &[&str]| {
         let mut command = stage.spinney(args);
-        command.env(vars::INBOX, stage.project.inbox(id));
+        command.env(vars::INBOX, stage.project.session_dir(id).inbox());
         command
     };
     let payload = stage.sandbox.home.join("payload");

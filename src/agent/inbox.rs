@@ -22,7 +22,7 @@ const DISK_FULL_TIMEOUT: Duration = Duration::from_secs(90);
 pub fn post(said: &InboxMessage) -> Result<()> {
     let inbox = std::env::var_os(vars::INBOX)
         .context("this command is for an agent in a spinney session")?;
-    let name = format!("{:020}-{}.json", crate::process::moment(), std::process::id());
+    let name = format!("{:020}-{}.json", crate::process::monotonic_nanos(), std::process::id());
     files::write_atomic(&Path::new(&inbox).join(name), serde_json::to_vec(said)?)
 }
 

@@ -53,7 +53,7 @@ pub fn first(
     config: &Config,
     profile: &Agent,
 ) -> Result<String> {
-    let task = std::fs::read_to_string(project.task_file(spec.id))?;
+    let task = std::fs::read_to_string(project.session_dir(spec.id).task())?;
     // A template that is written for issues is not used for a typed request, which it would leave
     // out.
     let fits = |template: &&String| spec.issue.is_some() || template.contains("{task}");
@@ -80,7 +80,7 @@ pub fn first(
     };
     parts.extend(plan.map(planning));
     parts.retain(|part| !part.is_empty());
-    let (prompt, evidence) = (parts.join("\n\n"), project.prompt_file(spec.id));
+    let (prompt, evidence) = (parts.join("\n\n"), project.session_dir(spec.id).first_prompt());
     if !evidence.exists() {
         files::write_atomic(&evidence, &prompt)?;
     }

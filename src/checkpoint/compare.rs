@@ -28,7 +28,7 @@ impl Checkpoint {
         if self.from == now.from {
             return Ok((self.tree.clone(), Vec::new()));
         }
-        let git = worktree.shared_git();
+        let git = worktree.repo().git();
         landing::merge_commits(git, &self.commit, &now.from, Some(&self.from))
     }
 }
@@ -64,7 +64,7 @@ pub fn plan_rewind(worktree: &Worktree, now: &Snapshot, number: u32) -> Result<R
         text::listed(&conflicts),
         worktree.base
     );
-    let paths = worktree.changed_paths(&now.tree, &to)?;
+    let paths = worktree.repo().changed_paths(&now.tree, &to)?;
     let paths: Vec<_> = paths.iter().map(|path| text::one_line(&path.to_string_lossy())).collect();
     let note = format!(
         "Since your last turn, the developer has put the worktree back to an earlier state, which \

@@ -8,6 +8,7 @@ use anyhow::Result;
 use super::{Checkpoint, Series};
 use crate::git::TreeId;
 use crate::landing;
+use crate::repo::diff;
 use crate::session::changes::Snapshot;
 use crate::worktree::Worktree;
 
@@ -15,7 +16,7 @@ const DROPS: Series = Series { kind: "dropped", kept: usize::MAX };
 
 /// To call before the files `now` become `to`, so that no crash comes between the drop and its record.
 pub fn record(worktree: &Worktree, now: &Snapshot, to: &TreeId) -> Result<()> {
-    let from = worktree.scratch_commit(to, &[&now.from], "After a drop")?;
+    let from = worktree.repo().scratch_commit(to, &[&now.from], "After a drop")?;
     let way_back = Snapshot { tree: now.tree.clone(), from, base_tree: to.clone() };
     DROPS.add(worktree, &way_back, "What was dropped")
 }
@@ -23,7 +24,7 @@ pub fn record(worktree: &Worktree, now: &Snapshot, to: &TreeId) -> Result<()> {
 /// Takes back the [`record`] of a drop that was refused.
 pub fn forget(worktree: &Worktree, now: &Snapshot, to: &TreeId) -> Result<()> {
     match DROPS.list(worktree)?.last() {
-        Some(last) if last.tree == now.tree && worktree.tree_of(&last.from)? == *to => {
+        Some(last) if last.tree == now.tree && worktree.repo().tree_of(&last.from)? == *to => {
             DROPS.remove(worktree, last)
         }
         _ => Ok(()),
@@ -34,11 +35,13 @@ pub fn forget(worktree: &Worktree, now: &Snapshot, to: &TreeId) -> Result<()> {
 /// as it was made.
 pub fn patch(worktree: &Worktree, now: &Snapshot) -> Result<Vec<u8>> {
     let (tree, unfit) = put_back(worktree, &now.tree, DROPS.list(worktree)?)?;
-    let mut patch =
-        worktree.patch(&Snapshot { tree, from: now.from.clone(), base_tree: now.tree.clone() })?;
+    let mut patch = diff::patch(
+        worktree.repo(),
+        &Snapshot { tree, from: now.from.clone(), base_tree: now.tree.clone() },
+    )?;
     for Checkpoint { tree, from, .. } in unfit {
-        let base_tree = worktree.tree_of(&from)?;
-        patch.extend(worktree.patch(&Snapshot { tree, from, base_tree })?);
+        let base_tree = worktree.repo().tree_of(&from)?;
+        patch.extend(diff::patch(worktree.repo(), &Snapshot { tree, from, base_tree })?);
     }
     Ok(patch)
 }
@@ -62,8 +65,8 @@ fn put_back(
 ) -> Result<(TreeId, Vec<Checkpoint>)> {
     let (mut files, mut unfit) = (files.clone(), Vec::new());
     for drop in drops.into_iter().rev() {
-        let ours = worktree.scratch_commit(&files, &[&drop.from], "Try a merge")?;
-        match worktree.shared_git().merge_tree([&ours, &drop.commit], Some(&drop.from))? {
+        let ours = worktree.repo().scratch_commit(&files, &[&drop.from], "Try a merge")?;
+        match worktree.repo().git().merge_tree([&ours, &drop.commit], Some(&drop.from))? {
             (merged, conflicts) if conflicts.is_empty() => files = merged,
             _ => unfit.push(drop),
         }

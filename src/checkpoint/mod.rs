@@ -10,6 +10,7 @@ use anyhow::{Context, Result};
 use jiff::Timestamp;
 
 use crate::git::{CommitId, TreeId};
+use crate::project::Exclusive;
 use crate::session::changes::Snapshot;
 use crate::session::checkpoints::shortened;
 use crate::worktree::Worktree;
@@ -44,7 +45,7 @@ impl Series {
     pub fn list(self, worktree: &Worktree) -> Result<Vec<Checkpoint>> {
         let prefix = self.prefix(worktree);
         let format = "--format=%(refname) %(tree) %(parent) %(committerdate:unix) %(subject)";
-        let listing = worktree.shared_git().args(["for-each-ref", format, &prefix]).text()?;
+        let listing = worktree.repo().git().args(["for-each-ref", format, &prefix]).text()?;
         let parse = |line: &str| {
             let (number, rest) = line.strip_prefix(&prefix)?.split_once('/')?;
             let mut fields = rest.splitn(5, ' ');
@@ -64,14 +65,15 @@ impl Series {
 
     /// Adds `snapshot`, unless the newest one holds it already.
     pub fn add(self, worktree: &Worktree, snapshot: &Snapshot, label: &str) -> Result<()> {
-        let _turn = worktree.wait_for_turn("checkpoint.lock")?;
+        let _turn = worktree.dir().lock(Exclusive::Checkpoint)?;
         let all = self.list(worktree)?;
         if all.last().is_some_and(|last| last.holds(snapshot)) {
             return Ok(());
         }
         let number = all.last().map_or(0, |last| last.number).checked_add(1);
         let number = number.context("there are too many checkpoints")?;
-        let commit = worktree.record_commit(&snapshot.tree, [&snapshot.from], &shortened(label))?;
+        let commit =
+            worktree.repo().record_commit(&snapshot.tree, [&snapshot.from], &shortened(label))?;
         worktree.keep_commit(&format!("{}/{number}", self.kind), &commit)?;
         for old in &all[..(all.len() + 1).saturating_sub(self.kept)] {
             self.remove(worktree, old)?;
@@ -81,6 +83,6 @@ impl Series {
 
     fn remove(self, worktree: &Worktree, old: &Checkpoint) -> Result<()> {
         let name = format!("{}{}/{}", self.prefix(worktree), old.number, old.commit);
-        worktree.shared_git().args(["update-ref", "-d", &name]).run()
+        worktree.repo().git().args(["update-ref", "-d", &name]).run()
     }
 }

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use super::TURNS;
 use crate::git::TreeId;
 use crate::session::event::Rewrite;
-use crate::worktree::plumbing::records;
+use crate::worktree::snapshot;
 use crate::worktree::{Staged, Worktree};
 use crate::{files, landing, text};
 
@@ -17,8 +17,8 @@ use crate::{files, landing, text};
 pub fn rewrite(worktree: &Worktree, rewrite: &Rewrite, asked: Timestamp) -> Result<bool> {
     let _turn = worktree.exclusive()?;
     worktree.clear_own_locks()?;
-    let staged = worktree.stage()?;
-    let begun = worktree.project.session_dir(worktree.id).join("rewrite");
+    let staged = snapshot::stage(worktree)?;
+    let begun = worktree.dir().begun_rewrite();
     let to = if files::read_text(&begun, 1 << 10)? == Some(asked.to_string()) {
         // It may have been edited while no daemon ran.
         staged.save("checkpoints")?;
@@ -27,7 +27,8 @@ pub fn rewrite(worktree: &Worktree, rewrite: &Rewrite, asked: Timestamp) -> Resu
         refuse_obstacles(worktree, &staged, &rewrite.to)?;
         TURNS.add(worktree, &staged.snapshot, &rewrite.label)?;
         let (from, label) = (&staged.snapshot.from, &rewrite.label);
-        let target = worktree.record_commit(&rewrite.to, [from], &super::shortened(label))?;
+        let target =
+            worktree.repo().record_commit(&rewrite.to, [from], &super::shortened(label))?;
         worktree.keep_commit("checkpoints", &target)?;
         landing::note_taken_back(worktree, &staged, &rewrite.to)?;
         files::write_durable(&begun, asked.to_string())?;
@@ -35,19 +36,19 @@ pub fn rewrite(worktree: &Worktree, rewrite: &Rewrite, asked: Timestamp) -> Resu
     } else {
         return Ok(false);
     };
-    landing::write_tree(worktree, &staged, &to, &staged.snapshot.from)?;
-    staged.install_index()?;
+    let index = worktree.admin_dir()?.join("index");
+    landing::write_tree(worktree, &staged, (&to, &staged.snapshot.from), &index)?;
     landing::update_submodules(worktree)?;
     Ok(true)
 }
 
 /// Makes the same edits in the worktree as a commit hook made in a clean checkout.
 pub fn apply_hook(worktree: &Worktree, rewritten: &landing::Rewritten) -> Result<()> {
-    let now = worktree.snapshot()?;
-    let commit = |tree| worktree.scratch_commit(tree, &[&now.from], "Try a merge");
+    let now = snapshot::take(worktree)?;
+    let commit = |tree| worktree.repo().scratch_commit(tree, &[&now.from], "Try a merge");
     let (ours, theirs) = (commit(&now.tree)?, commit(&rewritten.tree)?);
     let (to, conflicts) =
-        worktree.shared_git().merge_tree([&ours, &theirs], Some(&commit(&rewritten.checked)?))?;
+        worktree.repo().git().merge_tree([&ours, &theirs], Some(&commit(&rewritten.checked)?))?;
     let conflicts = (!conflicts.is_empty() || to == now.tree).then_some(&worktree.base);
     if let Some(base) = conflicts {
         anyhow::bail!(
@@ -78,13 +79,6 @@ fn refuse_obstacles(worktree: &Worktree, staged: &Staged, to: &TreeId) -> Result
 
 /// What is on disk, with every path that the rewrite changes as it is to be.
 fn rest_of(worktree: &Worktree, staged: &Staged, rewrite: &Rewrite) -> Result<TreeId> {
-    let diff = ["diff-tree", "-r", "-z", "--no-renames", "--ignore-submodules=none"];
-    let diff = worktree.plumbing().args(diff).args([&rewrite.from, &rewrite.to]).bytes()?;
-    let (mut records, mut entries) = (records(&diff), Vec::new());
-    while let (Some(header), Some(path)) = (records.next(), records.next()) {
-        if let [_, mode, _, id, _] = header.split(|byte| *byte == b' ').collect::<Vec<_>>()[..] {
-            entries.extend([mode, b" ", id, b"\t", path, b"\0"].concat());
-        }
-    }
-    worktree.tree_with(&staged.snapshot.tree, entries)
+    let updates = worktree.repo().updates_between(&rewrite.from, &rewrite.to)?;
+    crate::repo::tree::with_updates(worktree.repo(), Some(&staged.snapshot.tree), &updates)
 }

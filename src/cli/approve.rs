@@ -104,7 +104,7 @@ fn approve_together(project: &Project, approvals: Vec<Act>) -> Result<()> {
         match answer {
             Ok(session) => report(&session)?,
             Err(why) => {
-                output::say(&why);
+                output::say(&why.to_string());
                 failures += 1;
             }
         }

@@ -81,8 +81,10 @@ fn source(command: &str, arg: &Arg) -> Option<Source> {
         }
         (_, "issue" | "issues") => issues,
         (_, "base" | "branch") => branches,
-        (_, "agent") => |it| Ok(bare(config::in_force(it)?.agents.into_keys())),
-        (_, "resource" | "resources") => |it| Ok(bare(config::in_force(it)?.resources.into_keys())),
+        (_, "agent") => |it| Ok(bare(config::effective(it)?.agents.into_keys())),
+        (_, "resource" | "resources") => {
+            |it| Ok(bare(config::effective(it)?.resources.into_keys()))
+        }
         _ => return None,
     };
     Some(source)
@@ -124,7 +126,7 @@ fn sessions(project: &Project, is_wanted: fn(State) -> bool) -> Result<Vec<(Stri
 }
 
 fn issues(project: &Project) -> Result<Vec<(String, String)>> {
-    let issues = tracker::known_issues(project, &config::in_force(project)?.issues);
+    let issues = tracker::known_issues(project, &config::effective(project)?.issues);
     Ok(issues.into_iter().map(|issue| (issue.id, issue.title)).collect())
 }
 

@@ -10,7 +10,7 @@ use crate::exec::Launcher;
 use crate::process;
 use crate::project::Project;
 use crate::setup::databases::Undecided;
-use crate::setup::{self, Lacks};
+use crate::setup::{self, MissingSetup};
 use crate::user_env;
 
 #[derive(clap::Args)]
@@ -33,7 +33,7 @@ impl Init {
         output::line(&format!("Wrote {}", config::repository_file(project).display()))?;
         let untrusted = Untrusted::find(project)?;
         untrusted.iter().try_for_each(trust::show)?;
-        let lacks = Lacks::of(project, &env);
+        let lacks = MissingSetup::of(project, &env);
         let notes = proposal.notes.iter().chain(&lacks.base).chain(&lacks.agent);
         for note in notes {
             output::line(&format!("\n{}", output::hanging(&format!("! {note}"), 2)))?;

@@ -87,7 +87,7 @@ impl NewIssue {
     fn run(self, project: &Project) -> Result<()> {
         refuse_agents("issues new")?;
         ensure!(Untrusted::find(project)?.is_none(), config::NOT_TRUSTED);
-        let (config, env) = (config::in_force(project)?, user_env::of(project));
+        let (config, env) = (config::effective(project)?, user_env::of(project));
         let tracker = tracker::open(project, &config.issues, &env)?;
         let audience = tracker.audience()?;
         let drafts = project.state.join("drafts");

@@ -38,7 +38,7 @@ enum Steer {
 
 impl Locks {
     pub fn run(self, project: &Project) -> Result<()> {
-        let resources = lock::status(project, &config::in_force(project)?)?;
+        let resources = lock::status(project, &config::effective(project)?)?;
         if let Some(steer) = self.steer {
             steer.run(project, &resources)
         } else if self.json {

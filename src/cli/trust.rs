@@ -36,7 +36,7 @@ impl Trust {
             output::confirm("\nIts commands will run as you. Trust it?", "nothing was trusted")?;
         }
         crate::setup::trust(project, untrusted)?;
-        let Some(label) = config::in_force(project)?.issues.auto else {
+        let Some(label) = config::effective(project)?.issues.auto else {
             return output::line("Trusted.");
         };
         // Any request starts the daemon, which then stays for the label.
@@ -50,7 +50,7 @@ fn share_databases(project: &Project) -> Result<()> {
         return output::line("There is no database to decide on.");
     };
     undecided.share(project)?;
-    if config::in_force(project)?.issues.auto.is_some() {
+    if config::effective(project)?.issues.auto.is_some() {
         client::ask(project, List { finished_too: false })?;
     }
     output::line(&format!("Agents and gates may use {}.", undecided.addresses()))

@@ -47,7 +47,7 @@ pub fn trusted_file(project: &Project) -> PathBuf {
 }
 
 /// The config in force: the user's file under the trusted copy of the repository's.
-pub fn in_force(project: &Project) -> Result<Config> {
+pub fn effective(project: &Project) -> Result<Config> {
     let copy = trusted_file(project);
     let config = Source::read(&copy).and_then(|trusted| combine(&trusted));
     // An earlier version may have trusted what this one refuses.
@@ -72,7 +72,7 @@ pub fn wants_ascii() -> bool {
     configured().unwrap_or_else(crate::glyph::lacks_unicode)
 }
 
-/// [`in_force`] without the agents' profiles, which take most of the time, for commands that must
+/// [`effective`] without the agents' profiles, which take most of the time, for commands that must
 /// start fast.
 pub fn without_agents(project: &Project) -> Result<Config> {
     let (user, repository) = (Source::read(&user_file()?)?, Source::read(&trusted_file(project))?);

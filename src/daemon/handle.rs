@@ -1,62 +1,54 @@
-//! How tasks and threads reach the core, which does one thing at a time.
+//! How the tasks that answer requests reach the daemon, whose thread they share.
 
-use anyhow::{Result, anyhow};
-use tokio::sync::{mpsc, oneshot};
+use std::cell::RefCell;
+use std::rc::{Rc, Weak};
 
-use super::core::Core;
+use anyhow::Result;
+use tokio::sync::oneshot;
 
-pub type Work = Box<dyn FnOnce(&mut Core) + Send>;
+use super::Daemon;
+use crate::error::{Error, ErrorKind};
+
 /// Asked after every change, until it says that it is finished.
-pub type Waiter = Box<dyn FnMut(&Core) -> bool + Send>;
+pub type Waiter = Box<dyn FnMut(&Daemon) -> bool>;
 
-pub const SHUT_DOWN: &str = "spinney was shut down";
+pub fn shut_down() -> Error {
+    Error::new(ErrorKind::ShutDown, "spinney was shut down")
+}
 
 #[derive(Clone)]
-pub struct Handle(mpsc::UnboundedSender<Work>);
+pub struct Handle(Weak<RefCell<Daemon>>);
 
 impl Handle {
-    pub fn new() -> (Self, mpsc::UnboundedReceiver<Work>) {
-        let (sender, mailbox) = mpsc::unbounded_channel();
-        (Self(sender), mailbox)
+    pub fn of(daemon: &Rc<RefCell<Daemon>>) -> Self {
+        Self(Rc::downgrade(daemon))
     }
 
-    pub fn post(&self, work: impl FnOnce(&mut Core) + Send + 'static) {
-        // Nobody is left to care if the daemon is exiting.
-        let _ = self.0.send(Box::new(work));
-    }
-
-    pub async fn with<T: Send + 'static>(
-        &self,
-        work: impl FnOnce(&mut Core) -> Result<T> + Send + 'static,
-    ) -> Result<T> {
-        let (sender, result) = oneshot::channel();
-        self.post(move |core| drop(sender.send(work(core))));
-        result.await.map_err(|_| anyhow!(SHUT_DOWN))?
+    /// Runs `work` as one step of the daemon, under the config as it is now.
+    pub fn with<T>(&self, work: impl FnOnce(&mut Daemon) -> Result<T>) -> Result<T> {
+        let daemon = self.0.upgrade().ok_or_else(shut_down)?;
+        daemon.borrow_mut().perform(work).ok_or_else(shut_down)?
     }
 
     /// The first thing that `probe` finds. It sees every state that a session passes through.
-    pub async fn until<T: Send + 'static>(
+    pub async fn until<T: 'static>(
         &self,
-        mut probe: impl FnMut(&Core) -> Result<Option<T>> + Send + 'static,
+        mut probe: impl FnMut(&Daemon) -> Result<Option<T>> + 'static,
     ) -> Result<T> {
         let (sender, result) = oneshot::channel();
         let mut sender = Some(sender);
-        let waiter = move |core: &Core| {
+        let waiter = move |daemon: &Daemon| {
             if sender.as_ref().is_none_or(oneshot::Sender::is_closed) {
                 return true;
             }
-            let Some(found) = probe(core).transpose() else { return false };
+            let Some(found) = probe(daemon).transpose() else { return false };
             sender.take().map(|sender| sender.send(found));
             true
         };
-        self.post(|core| core.waiters.push(Box::new(waiter)));
-        result.await.map_err(|_| anyhow!(SHUT_DOWN))?
+        self.with(|daemon| {
+            daemon.waiters.push(Box::new(waiter));
+            Ok(())
+        })?;
+        result.await.map_err(|_| shut_down())?
     }
-}
-
-/// Runs slow work off the core's thread. A panic in it becomes an error.
-pub async fn blocking<T: Send + 'static>(
-    work: impl FnOnce() -> Result<T> + Send + 'static,
-) -> Result<T> {
-    tokio::task::spawn_blocking(work).await?
 }

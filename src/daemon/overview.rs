@@ -1,58 +1,53 @@
 //! What clients see of the sessions, and of the daemon itself.
 
-use super::core::Core;
-use super::serving::Serving;
+use super::Daemon;
+use crate::agent::prompt;
 use crate::protocol::overview::Overview;
-use crate::session::Session;
+use crate::session::texts::DraftKind;
 use crate::session::view::SessionView;
+use crate::session::{self, Session};
 
-impl Core {
-    pub fn view(&self, session: &Session) -> SessionView {
-        let server = self.serving(session.spec.id).and_then(Serving::view);
-        let view = self.with_texts(session, session.view(&self.rules(session)));
-        self.forecast.add_to(self.outside_edits.add_to(SessionView { server, ..view }))
-    }
+/// The session's own view, with what the services know of it.
+pub fn view(Daemon { core, services, .. }: &Daemon, session: &Session) -> SessionView {
+    let id = session.spec.id;
+    let text = |kind: DraftKind| {
+        let is_posted = prompt::is_posted(kind, &session.spec);
+        let text = session.draft_to_approve(kind).filter(|_| is_posted || kind.is_lessons());
+        Some((kind, text.or(is_posted.then(String::new))?))
+    };
+    let view = SessionView {
+        server: services.servers.view(id),
+        texts: DraftKind::ALL.into_iter().filter_map(text).collect(),
+        prompt: Some(core.project.session_dir(id).first_prompt()).filter(|file| file.exists()),
+        ..session::view(session, &core.rules(session))
+    };
+    services.conflicts.add_to(services.outside_edits.add_to(view))
+}
 
-    pub fn open_views(&self) -> Vec<SessionView> {
-        let views = self.sessions.values().map(|entry| self.view(&entry.session));
-        views.filter(|view| !view.state.is_finished()).collect()
-    }
+pub fn view_of(daemon: &Daemon, id: u64) -> anyhow::Result<SessionView> {
+    Ok(view(daemon, &*daemon.core.session(id)?))
+}
 
-    /// The branch that a new session starts from, unless it names another.
-    pub fn base(&self) -> Option<String> {
-        self.settings.config.base.clone().or(self.default_base.clone())
-    }
+pub fn open_views(daemon: &Daemon) -> Vec<SessionView> {
+    let views = daemon.core.open_sessions().map(|session| view(daemon, session));
+    views.filter(|view| !view.state.is_finished()).collect()
+}
 
-    pub fn describe(&self) -> Overview {
-        let config = &self.settings.config;
-        let mut agents: Vec<_> = config.agents.keys().cloned().collect();
-        agents.sort_by_key(|name| Some(name) != config.agent.as_ref());
-        Overview {
-            base: self.base(),
-            behind: self.upstream.behind.clone(),
-            sessions: self.open_views(),
-            reviews: self.open_sessions().map(|it| (it.spec.id, it.desk().clone())).collect(),
-            locks: self.locks.clone(),
-            agents,
-            hold: self.settings.hold.clone(),
-            config_mark: self.settings.mark.clone(),
-            notice: self.notice(),
-            alerts: self.alerts(),
-        }
-    }
-
-    pub fn publish(&self) {
-        if self.overview.receiver_count() > 0 {
-            let overview = self.describe();
-            self.overview.send_if_modified(|old| std::mem::replace(old, overview) != *old);
-        }
-    }
-
-    /// The most pressing one.
-    fn notice(&self) -> Option<String> {
-        self.mishap_notice()
-            .or_else(|| self.watcher.notice())
-            .or_else(|| self.postbox.notice())
-            .or_else(|| self.auto_notice.clone())
+pub fn describe(daemon: &Daemon) -> Overview {
+    let Daemon { core, services, .. } = daemon;
+    let config = &core.settings.config;
+    let mut agents: Vec<_> = config.agents.keys().cloned().collect();
+    agents.sort_by_key(|name| Some(name) != config.agent.as_ref());
+    Overview {
+        base: services.upstream.base(core),
+        behind: services.upstream.behind.clone(),
+        sessions: open_views(daemon),
+        reviews: core.open_sessions().map(|it| (it.spec.id, it.review().clone())).collect(),
+        locks: core.locks.clone(),
+        agents,
+        hold: core.settings.hold.clone(),
+        config_mark: core.settings.mark.clone(),
+        notice: services.notice(core),
+        alerts: services.notifier.alerts(),
     }
 }

@@ -32,7 +32,7 @@ impl Settings {
             databases::decisions_file(project),
         ];
         let contents = read(&files);
-        let config = config::in_force(project)?;
+        let config = config::effective(project)?;
         Ok(Self {
             gates: gate::rules(&config),
             inspection: gate::inspection_rules(&config),

@@ -62,7 +62,7 @@ fn build(root: &Path, real_agent: Option<&str>) -> Result<Project> {
     }
     if let Some(name) = real_agent {
         crate::agent::check_installed(
-            &config::in_force(&project)?,
+            &config::effective(&project)?,
             name,
             &user_env::of(&project),
             &project.main,

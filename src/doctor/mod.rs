@@ -116,7 +116,7 @@ const CHECKS: [(&str, Check); 12] = [
 /// Runs the checks that apply in `dir`. None runs a gate or changes anything.
 pub fn run_checks(dir: PathBuf) -> Vec<Finding> {
     let project = Project::discover(&dir).ok();
-    let config = project.as_ref().map_or_else(config::of_user, config::in_force).ok();
+    let config = project.as_ref().map_or_else(config::of_user, config::effective).ok();
     let dir = project.as_ref().map_or(dir, |project| project.main.clone());
     let installation = Arc::new(Installation { dir, project, config, env: Env::of_user() });
     let deadline = Instant::now() + TIMEOUT;
@@ -176,7 +176,7 @@ fn settings(installation: &Installation) -> Result<Vec<Finding>> {
                     "Run `spinney trust` to see its commands and allow them",
                 ));
             }
-            config::in_force(project)?;
+            config::effective(project)?;
             Ok(topic.ok(match config::repository_file(project).exists() {
                 true => "spinney.toml is valid and trusted",
                 false => "no spinney.toml, so the defaults apply",

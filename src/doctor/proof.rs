@@ -28,7 +28,7 @@ pub fn prove(
 ) -> Vec<Finding> {
     let attempt = || {
         ensure!(Untrusted::find(project)?.is_none(), config::NOT_TRUSTED);
-        let config = Arc::new(config::in_force(project)?);
+        let config = Arc::new(config::effective(project)?);
         if !config.gates.iter().any(|gate| gate.kind() == GateKind::Command) {
             return Ok(vec![Topic("proof").skipped("there is no gate to try")]);
         }
@@ -59,7 +59,7 @@ fn try_gates(workspace: &Workspace, task: Task) -> Result<Vec<Finding>> {
     let Workspace { project, config, .. } = workspace;
     let base = Worktree { base: base_of(project, config)?, ..workspace.main() };
     let from = base.base_tip()?;
-    let tree = base.tree_of(&from)?;
+    let tree = base.repo().tree_of(&from)?;
     let mut check = Check::new(workspace, &Snapshot { base_tree: tree.clone(), tree, from }, None);
     let checkout = check.checkout(task)?.worktree().path.clone();
     let sources = mutation::sources(&checkout, config)?;

@@ -13,11 +13,11 @@ use crate::{files, text};
 
 const ANSWERS_KEPT: usize = 200;
 
-pub struct BaseAnswer {
+pub struct BaseResult {
     dir: PathBuf,
 }
 
-impl BaseAnswer {
+impl BaseResult {
     pub fn of(project: &Project, definition: &str, tree: &TreeId) -> Self {
         let key = text::fingerprint(format!("{definition} {}", tree.as_str()));
         Self { dir: project.state.join("base").join(key) }

@@ -23,12 +23,12 @@ const MOST_NAMED: usize = 20;
 /// The clean checkout could not be made, so no gate can run.
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{why}")]
-pub struct NotSetUp {
+pub struct SetupFailure {
     why: String,
     step: Option<StepFailed>,
 }
 
-impl NotSetUp {
+impl SetupFailure {
     /// The failure as a gate's result, if the tree may be to blame, as when a manifest does not
     /// match its lockfile.
     pub fn as_failure(&self, dir: &Path) -> Result<Option<GateRun>> {
@@ -54,7 +54,7 @@ pub struct Check {
     /// The clean checkout, which is made for the first gate that is not skipped.
     open: Option<Open>,
     /// Why the checkout could not be made, so that it is not tried again for every gate.
-    failure: Option<NotSetUp>,
+    failure: Option<SetupFailure>,
 }
 
 struct Open {
@@ -164,7 +164,7 @@ impl Check {
                     CleanCheckout::open(&self.workspace, &self.snapshot, self.owner.as_ref(), task);
                 let checkout = opened.map_err(|why| {
                     self.failure
-                        .insert(NotSetUp {
+                        .insert(SetupFailure {
                             why: format!("{why:#}"),
                             step: why.downcast_ref().cloned(),
                         })
@@ -241,7 +241,7 @@ pub(super) fn matching_paths(
         return Ok(Some(Vec::new()));
     }
     let is_wanted = gate.trigger()?;
-    let mut changed = repository.changed_paths(&snapshot.base_tree, &snapshot.tree)?;
+    let mut changed = repository.repo().changed_paths(&snapshot.base_tree, &snapshot.tree)?;
     changed.retain(|path| is_wanted(path));
     Ok(Some(changed).filter(|it| !it.is_empty()))
 }

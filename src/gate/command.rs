@@ -14,7 +14,7 @@ use super::{Run, counts};
 use crate::config::{Config, Gate};
 use crate::files;
 use crate::lock::shim;
-use crate::script::server::{self, NotUp};
+use crate::script::server::{self, StartFailure};
 use crate::script::{self, Ending, Script, excerpt};
 use crate::session::event::{Failure, GateRun, Verdict};
 use crate::session::view::Cause;
@@ -117,14 +117,14 @@ fn run_once(run: &Run, input: &Input, dir: &Path) -> Result<Option<GateRun>> {
 }
 
 /// The cause and the description of a server that did not come up. `None` if it was cancelled.
-fn server_fault(why: NotUp, gate: &Gate) -> Option<(Cause, String)> {
+fn server_fault(why: StartFailure, gate: &Gate) -> Option<(Cause, String)> {
     match why {
-        NotUp::Ended(Ending::Cancelled) => None,
-        NotUp::Ended(ending) => {
+        StartFailure::Ended(Ending::Cancelled) => None,
+        StartFailure::Ended(ending) => {
             let (cause, how) = explain_ending(ending, gate);
             Some((cause, format!("got no answer from its server, which {how}")))
         }
-        NotUp::PortTaken(port) => Some((
+        StartFailure::PortTaken(port) => Some((
             Cause::Infra,
             format!("needs port {port}, where another server answers. Stop it, then check again"),
         )),

@@ -12,10 +12,11 @@ use serde_json::Value;
 use super::assertions::{self, ASSERTION, is_comment};
 use super::reviewer::is_env_file;
 use crate::config::{self, Config};
+use crate::repo::edits::{Edit, Lines};
 use crate::session::view::{Flag, FlagKind};
 use crate::shell::files_named_by;
 use crate::text::{self, regex};
-use crate::worktree::{Edit, Lines, is_lockfile};
+use crate::worktree::is_lockfile;
 
 fn globs(patterns: &str) -> GlobSet {
     config::globs(&patterns.split_whitespace().collect::<Vec<_>>()).expect("the globs are valid")

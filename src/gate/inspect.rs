@@ -7,9 +7,11 @@ use anyhow::Result;
 use super::flags::Flagger;
 use super::scan::Scan;
 use crate::config::{self, Config, GateKind};
+use crate::repo::edits;
 use crate::session::changes::Snapshot;
 use crate::session::event::{GateRun, Inspection};
 use crate::worktree::Worktree;
+use crate::worktree::unresolved;
 
 /// Gives a run for each scan in `names`.
 pub fn inspect(
@@ -35,7 +37,7 @@ pub fn inspect(
         }
     }
     let flagger = Flagger::new(config)?;
-    let files = worktree.read_edits(snapshot, |edit| {
+    let files = edits::read_edits(worktree.repo(), snapshot, |edit| {
         let hits: Vec<_> = scans.iter().map(|(_, scan)| scan.read(edit)).collect();
         let size = if edit.is_binary { (0, 0) } else { (edit.added.count(), edit.removed.count()) };
         (hits, flagger.read(edit), size)
@@ -51,7 +53,11 @@ pub fn inspect(
     }
     inspection.flags.extend(super::reverts::flags(worktree, snapshot)?);
     if let Some(run) = inspection.runs.get_mut(config::BUILT_IN_GATE) {
-        super::scan::fail_for_conflicts(run, &worktree.unresolved(snapshot)?, &worktree.base);
+        super::scan::fail_for_conflicts(
+            run,
+            &unresolved::paths(worktree, snapshot)?,
+            &worktree.base,
+        );
     }
     Ok(inspection)
 }

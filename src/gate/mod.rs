@@ -28,8 +28,8 @@ use crate::session::event::{GateRule, GateRun, Progress, Verdict};
 use crate::worktree::Worktree;
 use crate::{agent, files, text};
 
-pub use base::BaseAnswer;
-pub use check::{Check, NotSetUp};
+pub use base::BaseResult;
+pub use check::{Check, SetupFailure};
 pub use inspect::inspect;
 pub use reviewer::{Question, last_object, listed_in, read_verdict, strict_object};
 pub use scan::{files_in_conflict, require_clean_steps};

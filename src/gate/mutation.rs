@@ -8,10 +8,10 @@ use anyhow::Result;
 
 use crate::config::{self, Config, Gate};
 use crate::git::{Git, TreeId};
+use crate::repo::oid;
+use crate::repo::tree::{Entry, with_updates};
 use crate::shell;
 use crate::worktree::Worktree;
-use crate::worktree::objects::oid;
-use crate::worktree::plumbing::index_entry;
 use crate::worktree::tracked::Tracked;
 
 /// A syntax error in every language, PHP included.
@@ -92,13 +92,12 @@ pub fn mutated(
     sources: &[PathBuf],
     kind: Mutation,
 ) -> Result<TreeId> {
-    let repo = checkout.objects()?;
+    let repo = checkout.repo().objects()?;
     let content =
         repo.blob(if kind == Mutation::Emptied { "" } else { SYNTAX_ERROR }.as_bytes())?;
-    let (whole, mut entries) = (repo.find_tree(oid(tree.as_str())?)?, Vec::new());
-    for path in sources {
-        let Ok(entry) = whole.get_path(path) else { continue };
-        entries.extend(index_entry(&format!("{:o} {content}", entry.filemode()), path));
-    }
-    checkout.tree_with(tree, entries)
+    let whole = repo.find_tree(oid(tree.as_str())?)?;
+    let update = |path: &PathBuf| {
+        Some((path.clone(), Some(Entry { id: content, ..Entry::at(&whole, path)? })))
+    };
+    with_updates(checkout.repo(), Some(tree), &sources.iter().filter_map(update).collect())
 }

@@ -7,28 +7,32 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 
 use crate::git::TreeId;
+use crate::repo::oid;
 use crate::session::changes::Snapshot;
 use crate::session::view::{Flag, FlagKind};
 use crate::worktree::Worktree;
-use crate::worktree::objects::oid;
+use crate::worktree::snapshot::start;
 
 pub(super) fn flags(worktree: &Worktree, snapshot: &Snapshot) -> Result<Vec<Flag>> {
     let Snapshot { tree, from, base_tree } = snapshot;
-    let first = worktree.taken_in()?.into_iter().next();
+    let first = start::taken_in(worktree)?.into_iter().next();
     let Some(first) = first.filter(|first| first != from) else { return Ok(Vec::new()) };
-    let landed: HashSet<_> =
-        worktree.changed_paths(&worktree.tree_of(&first)?, base_tree)?.into_iter().collect();
-    let mut shared = worktree.changed_paths(base_tree, tree)?;
+    let landed: HashSet<_> = worktree
+        .repo()
+        .changed_paths(&worktree.repo().tree_of(&first)?, base_tree)?
+        .into_iter()
+        .collect();
+    let mut shared = worktree.repo().changed_paths(base_tree, tree)?;
     shared.retain(|path| landed.contains(path));
     if shared.is_empty() {
         return Ok(Vec::new());
     }
     // What landed is applied again. That changes a file only if the file lacks it.
-    let ours = worktree.scratch_commit(tree, &[from], "Try a merge")?;
-    let git = worktree.shared_git().env("GIT_ATTR_SOURCE", from);
+    let ours = worktree.repo().scratch_commit(tree, &[from], "Try a merge")?;
+    let git = worktree.repo().git().env("GIT_ATTR_SOURCE", from);
     let (again, conflicts) = git.merge_tree([&ours, from], Some(&first))?;
-    let lacking: HashSet<_> = worktree.changed_paths(tree, &again)?.into_iter().collect();
-    let versions = [&worktree.tree_of(&first)?, base_tree, tree];
+    let lacking: HashSet<_> = worktree.repo().changed_paths(tree, &again)?.into_iter().collect();
+    let versions = [&worktree.repo().tree_of(&first)?, base_tree, tree];
     let is_taken_back = |path: &&PathBuf| match conflicts.iter().any(|it| Path::new(it) == *path) {
         true => has_old_lines(worktree, versions, path),
         false => lacking.contains(*path),
@@ -44,7 +48,7 @@ pub(super) fn flags(worktree: &Worktree, snapshot: &Snapshot) -> Result<Vec<Flag
 /// those, and all that they replaced. `versions` are from before the landing, after it, and now.
 fn has_old_lines(worktree: &Worktree, versions: [&TreeId; 3], path: &Path) -> bool {
     let lines = |tree: &TreeId| -> Option<HashSet<Vec<u8>>> {
-        let repo = worktree.objects().ok()?;
+        let repo = worktree.repo().objects().ok()?;
         let entry = repo.find_tree(oid(tree.as_str()).ok()?).ok()?.get_path(path).ok()?;
         let blob = repo.find_blob(entry.id()).ok()?;
         Some(blob.content().split(|byte| *byte == b'\n').map(Vec::from).collect())

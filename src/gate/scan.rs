@@ -8,12 +8,15 @@ use globset::GlobSet;
 use regex::{Regex, RegexBuilder};
 
 use crate::config::{self, Allow, BUILT_IN_GATE, Gate, GateKind};
+use crate::repo::edits;
+use crate::repo::edits::{Edit, Lines, MAX_EDIT_BYTES};
 use crate::session::changes::Snapshot;
 use crate::session::event::{Failure, GateRun, Verdict};
 use crate::session::view::{Cause, Finding};
 use crate::text;
+use crate::worktree::Worktree;
 use crate::worktree::secrets::{self, Secret};
-use crate::worktree::{Edit, Lines, MAX_EDIT_BYTES, Worktree};
+use crate::worktree::unresolved;
 
 /// Matches the opening and closing markers, after which git puts a label. A bare row of signs may
 /// be a heading's underline.
@@ -192,7 +195,7 @@ pub fn require_clean_steps(worktree: &Worktree, steps: &[Snapshot], gates: &[Gat
     let scans = gates.iter().map(|it| Scan::of(it, worktree, first)).collect::<Result<Vec<_>>>()?;
     for step in steps {
         let read = |edit: &Edit| scans.iter().map(|scan| scan.read(edit)).collect::<Vec<_>>();
-        let files = worktree.read_edits(step, read)?;
+        let files = edits::read_edits(worktree.repo(), step, read)?;
         for (place, (gate, scan)) in gates.iter().zip(&scans).enumerate() {
             match scan.conclude(files.iter().filter_map(|hits| hits[place].as_ref())).verdict {
                 Verdict::Passed | Verdict::Skipped => {}
@@ -232,7 +235,8 @@ pub fn files_in_conflict(
     let built_in = gates.iter().find(|gate| gate.name == BUILT_IN_GATE);
     let allow = built_in.map_or(&[][..], |gate| &gate.allow);
     let scan = Scan::new(vec![Rule::conflict_markers()?], &[], allow)?;
-    let files = worktree.read_edits(snapshot, |edit| scan.read(edit))?.into_iter().flatten();
+    let files =
+        edits::read_edits(worktree.repo(), snapshot, |edit| scan.read(edit))?.into_iter().flatten();
     let marked = files.filter(|hits| hits.count > 0).map(|hits| hits.path);
-    Ok(text::distinct(marked.chain(worktree.unresolved(snapshot)?)))
+    Ok(text::distinct(marked.chain(unresolved::paths(worktree, snapshot)?)))
 }

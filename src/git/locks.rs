@@ -136,3 +136,20 @@ fn named_git_dirs(git: &Process) -> impl Iterator<Item = &Path> {
         .chain(values(git.environ(), "GIT_DIR="))
         .map(Path::new)
 }
+
+/// A running git may own one of the worktree's locks.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[error(
+    "git is at work in {} (process {pids}) and has it locked. Finish or quit that, then try again",
+    path.display()
+)]
+pub struct Locked {
+    pub path: PathBuf,
+    pub pids: String,
+}
+
+impl Locked {
+    pub fn why_removal_waits(&self) -> String {
+        format!("The worktree goes once git (process {}) has finished in it", self.pids)
+    }
+}

@@ -3,6 +3,7 @@
 mod id;
 pub mod leftovers;
 pub mod limits;
+pub mod listing;
 pub mod locks;
 pub mod loose;
 mod merge;

@@ -27,7 +27,7 @@ pub enum GithubError {
 
 impl GithubError {
     /// Whether the error is temporary, so that the same request can succeed later.
-    pub fn is_passing(&self) -> bool {
+    pub fn is_transient(&self) -> bool {
         !matches!(self, Self::Refused(_) | Self::TooLarge(_))
     }
 

@@ -13,7 +13,7 @@ use crate::process::{Env, vars};
 use crate::worktree::Worktree;
 
 /// Sets the variables that tell the shim what belongs to the session in `worktree`.
-pub fn introduce(worktree: &Worktree, env: &mut Env) {
+pub fn set_variables(worktree: &Worktree, env: &mut Env) {
     env.set(vars::BRANCH, &worktree.branch);
     env.set(vars::BASE, &worktree.base);
     env.set(vars::STASH, worktree.ref_prefix() + "stash");

@@ -26,7 +26,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow, ensure};
 
 use crate::exec::Launcher;
-use crate::process::presence::Presence;
+use crate::process::server_lock::ServerLock;
 use crate::protocol::host::{Launch, Role, VERSION, Welcome};
 use crate::protocol::wire;
 use crate::{fail_point, files, process};
@@ -94,9 +94,9 @@ pub fn reach(socket: &Path, history: &Path) -> Result<Option<(UnixStream, Welcom
     // Read first, so that it is never the marker of a host that starts meanwhile.
     let run = Run::in_dir(history);
     let marker = run.marker();
-    let host = Presence::in_dir(history);
+    let host = ServerLock::in_dir(history);
     host.signal(rustix::process::Signal::CONT);
-    host.summon(socket);
+    host.restore_socket(socket);
     let is_cut_off = !socket.exists() && host.holder().is_some();
     ensure!(!is_cut_off, "its host cannot make the socket {} again", socket.display());
     let connection = connect(socket)?;
@@ -108,7 +108,7 @@ pub fn reach(socket: &Path, history: &Path) -> Result<Option<(UnixStream, Welcom
 
 /// Has the host with this `history`, if there is one, listen again if its socket was deleted.
 pub fn restore_socket(socket: &Path, history: &Path) {
-    Presence::in_dir(history).summon(socket);
+    ServerLock::in_dir(history).restore_socket(socket);
 }
 
 /// Connects as a viewer. `None` if there is no host. Reads from it fail after `timeout`.

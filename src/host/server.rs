@@ -25,7 +25,7 @@ use super::orphans::Run;
 use super::program::Program;
 use super::viewer::Viewer;
 use crate::files;
-use crate::process::presence::Presence;
+use crate::process::server_lock::ServerLock;
 use crate::protocol::host::{Launch, VERSION};
 use crate::protocol::pane::Frame;
 use crate::protocol::wire;
@@ -61,7 +61,7 @@ pub struct Server {
     draft: UnsentLine,
     delivered: HashSet<u64>,
     listener: UnixListener,
-    _presence: File,
+    _server_lock: File,
     /// Connections that have not said what they are.
     unidentified: Vec<Connection>,
     /// The daemon's connection, with the number of the last event that it was sent.
@@ -94,7 +94,7 @@ impl Server {
             signal_hook::low_level::pipe::register(signal, waker.try_clone()?)?;
         }
         files::create_private_dir(&launch.history)?;
-        let (listener, _presence) = claim_socket(&launch)?;
+        let (listener, _server_lock) = claim_socket(&launch)?;
         Run::in_dir(&launch.history).begin(&launch.marker);
         let size = emulator::clamp_size(launch.size);
         let started = History::open(&launch.history)
@@ -114,7 +114,7 @@ impl Server {
             draft: UnsentLine::default(),
             delivered: HashSet::new(),
             listener,
-            _presence,
+            _server_lock,
             unidentified: Vec::new(),
             daemon: None,
             viewers: Vec::new(),
@@ -142,7 +142,7 @@ impl Server {
         let mut scratch = vec![0; 32 << 10];
         loop {
             let ready = self.wait()?;
-            self.events.moment = crate::process::moment();
+            self.events.moment = crate::process::monotonic_nanos();
             // Output comes first, so that no message is typed into a dialog that has just opened.
             if ready.has(self.program.poll_fd()) {
                 self.program.flush();
@@ -342,10 +342,10 @@ fn claim_socket(launch: &Launch) -> Result<(UnixListener, File)> {
     // Of two hosts that start at once for one session, the second finds the first.
     let turn = File::open(&launch.history)?;
     turn.lock()?;
-    let presence = Presence::in_dir(&launch.history);
-    presence.summon(&launch.socket);
+    let server_lock = ServerLock::in_dir(&launch.history);
+    server_lock.restore_socket(&launch.socket);
     let is_free = wire::connect(&launch.socket, VERSION)?.is_none();
     ensure!(is_free, "a program is already running in this pane");
-    let claim = presence.claim()?;
+    let claim = server_lock.claim()?;
     Ok((wire::listen_without_blocking(&launch.socket)?, claim))
 }

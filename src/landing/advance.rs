@@ -14,11 +14,12 @@ use serde::{Deserialize, Serialize};
 use super::rewind::rewind;
 use super::{BaseMove, Journal, hooked};
 use crate::files;
+use crate::git::listing::{as_path, path_list, records};
 use crate::git::{self, CommitId};
 use crate::process::tree::Marker;
 use crate::process::{Cancel, Scope, both};
 use crate::session::changes::Snapshot;
-use crate::worktree::plumbing::{CHECKOUT_LOCKS, as_path, path_list, records};
+use crate::worktree::checkout::CHECKOUT_LOCKS;
 use crate::worktree::{Worktree, disk};
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -172,7 +173,7 @@ impl Advance {
             && git::resolve(checkout, "HEAD")?.as_ref() == Some(&self.commit);
         let was = if has_strayed { git::resolve(checkout, "ORIG_HEAD")? } else { None };
         // Any other is left from a command of the user's, since a fast-forward starts at an ancestor.
-        Ok(was.filter(|was| worktree.is_ancestor(was, &self.commit)))
+        Ok(was.filter(|was| worktree.repo().is_ancestor(was, &self.commit)))
     }
 
     fn put_back(&self, worktree: &Worktree, checkout: &Path, was: &CommitId) -> Result<()> {
@@ -191,8 +192,8 @@ impl Advance {
         moved: Result<()>,
     ) -> Result<BaseMove> {
         let tip = worktree.base_tip()?;
-        let has_moved = worktree.contains(&tip, &self.commit)?
-            && !(self.purpose == Purpose::Rewind && worktree.contains(&tip, &self.onto)?);
+        let has_moved = worktree.repo().contains(&tip, &self.commit)?
+            && !(self.purpose == Purpose::Rewind && worktree.repo().contains(&tip, &self.onto)?);
         let (work, command, nothing) = match self.purpose {
             Purpose::Land => ("landing", "approve", "nothing has landed"),
             _ => ("undo", "undo", "nothing was undone"),
@@ -229,7 +230,7 @@ impl Advance {
             let worktree = Worktree { id: share.id, ..leader.clone() };
             let _turn = worktree.exclusive()?;
             // `on_land` runs once for a batch.
-            let mut journal = Journal { followed_up: true, ..worktree.read_journal()? };
+            let mut journal = Journal { followed_up: true, ..Journal::read(&worktree)? };
             share.enter(&mut journal);
             journal.save(&worktree)?;
         }
@@ -281,7 +282,7 @@ impl Advance {
         if stray.is_empty() {
             return Ok(());
         }
-        let git = || worktree.plumbing_in(checkout);
+        let git = || worktree.repo().git_in(checkout);
         // Git removes only the files that it tracks.
         let track = ["update-index", "--add", "--remove", "--replace", "-z", "--stdin"];
         git().args(track).input(path_list(&stray)).run()?;
@@ -298,14 +299,14 @@ impl Advance {
         let is_undo = self.purpose == Purpose::Rewind;
         // A merge says where it starts before it writes a file.
         let has_merged = git::resolve(checkout, "ORIG_HEAD")?.as_ref() == Some(&head)
-            && worktree.is_ancestor(&head, &self.commit);
+            && worktree.repo().is_ancestor(&head, &self.commit);
         if worktree.base_tip()? != self.onto || !(is_undo || has_merged) {
             return Ok(BTreeSet::new());
         }
         let (from, commit) = (if is_undo { &self.onto } else { &head }, &self.commit);
         let list = |args: &[&str]| -> Result<BTreeSet<PathBuf>> {
             let options = ["--name-only", "-z", "--no-renames", "--no-relative", "--"];
-            let git = worktree.plumbing_in(checkout).args(["-c", "diff.autoRefreshIndex=true"]);
+            let git = worktree.repo().git_in(checkout).args(["-c", "diff.autoRefreshIndex=true"]);
             let listed = git.arg("diff").args(args).args(options).bytes()?;
             Ok(records(&listed).map(|path| as_path(path).into()).collect())
         };
@@ -324,7 +325,7 @@ impl Advance {
         if written.is_empty() {
             return Ok(());
         }
-        let git = worktree.plumbing_in(checkout).args(["checkout", "--quiet"]).arg(way.1);
+        let git = worktree.repo().git_in(checkout).args(["checkout", "--quiet"]).arg(way.1);
         git.args(["--pathspec-from-file=-", "--pathspec-file-nul"]).input(path_list(written)).run()
     }
 
@@ -336,7 +337,7 @@ impl Advance {
         checkout: &Path,
         (from, to): Way,
     ) -> Result<Vec<PathBuf>> {
-        let git = || worktree.plumbing_in(checkout);
+        let git = || worktree.repo().git_in(checkout);
         let diff = ["diff-tree", "-r", "-z", "--name-only", "--diff-filter=d"];
         let changed = git().args(diff).args([from, to]).bytes()?;
         let mut written = Vec::new();
@@ -361,7 +362,7 @@ impl Advance {
     fn remove_dead_locks(&self, worktree: &Worktree, checkout: Option<&Path>) -> Result<()> {
         let shared = &worktree.project.git_dir;
         let dir = checkout.unwrap_or(shared);
-        let git = || worktree.plumbing_in(dir);
+        let git = || worktree.repo().git_in(dir);
         let own = PathBuf::from(git().args(["rev-parse", "--absolute-git-dir"]).text()?);
         let current = git().args(["symbolic-ref", "--quiet", "HEAD"]).optional()?;
         let refs = [format!("refs/heads/{}", worktree.base), "reftable/tables.list".into()];

@@ -31,14 +31,13 @@ pub fn follow_up(worktree: &Worktree, on_land: impl FnOnce() -> Result<()>) -> R
 
 /// What the user should know of how the session landed, if it has.
 pub fn notes(worktree: &Worktree) -> Result<Vec<String>> {
-    let journal: Journal = worktree.read_journal()?;
+    let journal: Journal = Journal::read(worktree)?;
     Ok(journal.landed.map(|_| journal.notes).unwrap_or_default())
 }
 
 /// Says where ignored files went that were in the way of a merge of the base, if any were.
 pub fn displaced(worktree: &Worktree) -> Option<String> {
-    let (folder, base) =
-        (worktree.project.session_dir(worktree.id).join("displaced"), &worktree.base);
+    let (folder, base) = (worktree.dir().displaced(), &worktree.base);
     let note = format!("Ignored files in the way of those on {base} went to {}", folder.display());
     folder.exists().then_some(note)
 }

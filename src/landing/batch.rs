@@ -9,6 +9,8 @@ use crate::git::{self, CommitId, DURABLY, TreeId};
 use crate::session::changes::Snapshot;
 use crate::session::outcome::Assembled;
 use crate::session::queue::{Batch, Member};
+use crate::worktree::snapshot;
+use crate::worktree::snapshot::start;
 use crate::worktree::{Staged, Worktree};
 
 /// A later change that does not fit is left out. It is dealt with when it comes first.
@@ -19,7 +21,7 @@ pub fn assemble(members: &[(Worktree, &Member)], gates: &[Gate]) -> Result<Assem
     for (worktree, member) in members {
         match put_on(&top, worktree, member, gates) {
             Ok(Ok(tree)) => {
-                top = leader.scratch_commit(&tree, &[&top], "Put a change on the base")?;
+                top = leader.repo().scratch_commit(&tree, &[&top], "Put a change on the base")?;
                 steps.push(((*member).clone(), tree));
             }
             Ok(Err(unfit)) if steps.is_empty() => return Ok(unfit),
@@ -27,7 +29,7 @@ pub fn assemble(members: &[(Worktree, &Member)], gates: &[Gate]) -> Result<Assem
             _ => {}
         }
     }
-    let (tree, base_tree) = (leader.tree_of(&top)?, leader.tree_of(&tip)?);
+    let (tree, base_tree) = (leader.repo().tree_of(&top)?, leader.repo().tree_of(&tip)?);
     if steps.iter().any(|(member, tree)| member.tree != *tree) {
         leader.keep_commit("checkpoints", &top)?;
     }
@@ -44,7 +46,7 @@ fn put_on(
     let _turn = worktree.exclusive()?;
     Journal::recover(worktree)?.require_unlanded()?;
     worktree.clear_own_locks()?;
-    let staged = worktree.stage()?;
+    let staged = snapshot::stage(worktree)?;
     let snapshot = &staged.snapshot;
     if !member.is_held_by(snapshot) {
         return Ok(Err(Assembled::Edited));
@@ -56,8 +58,8 @@ fn put_on(
     staged.keep("checkpoints")?;
     let mut tree = member.part.clone().unwrap_or(member.tree.clone());
     if snapshot.from != *top {
-        let change = worktree.scratch_commit(&tree, &[&snapshot.from], "Approved")?;
-        let git = worktree.plumbing().args(DURABLY);
+        let change = worktree.repo().scratch_commit(&tree, &[&snapshot.from], "Approved")?;
+        let git = worktree.git().args(DURABLY);
         let (merged, conflicts) = merge_commits(git, &change, top, Some(&snapshot.from))?;
         if !conflicts.is_empty() {
             return Ok(Err(Assembled::Conflict));
@@ -65,7 +67,10 @@ fn put_on(
         tree = merged;
     }
     let base = &worktree.base;
-    ensure!(tree != worktree.tree_of(top)?, "there is nothing to land: {base} has all of it");
+    ensure!(
+        tree != worktree.repo().tree_of(top)?,
+        "there is nothing to land: {base} has all of it"
+    );
     Ok(Ok(tree))
 }
 
@@ -73,18 +78,18 @@ fn put_on(
 fn refuse_published(worktree: &Worktree, staged: &Staged) -> Result<()> {
     let base = &worktree.base;
     let upstream = ["for-each-ref", "--format=%(upstream)", &worktree.base_ref()];
-    let upstream = worktree.shared_git().args(upstream).text()?;
+    let upstream = worktree.repo().git().args(upstream).text()?;
     let tip = (!upstream.is_empty()).then(|| git::tip(&worktree.project.git_dir, &upstream));
     let Some(tip) = tip.transpose()?.flatten() else { return Ok(()) };
-    let query = worktree.shared_git().arg("merge-base").args([&tip, &staged.head.commit]);
+    let query = worktree.repo().git().arg("merge-base").args([&tip, &staged.head.commit]);
     let Some(shared) = query.args(&staged.head.merging).optional()?.map(CommitId::new) else {
         return Ok(());
     };
-    let mut known = worktree.taken_in()?;
+    let mut known = start::taken_in(worktree)?;
     known.push(staged.base_tip.clone());
     let upstream = upstream.trim_start_matches("refs/remotes/").trim_start_matches("refs/heads/");
     ensure!(
-        known.iter().rev().any(|commit| worktree.is_ancestor(&shared, commit)),
+        known.iter().rev().any(|commit| worktree.repo().is_ancestor(&shared, commit)),
         "it has commits of {upstream} that {base} lacks, and landing would publish them a second \
          time. Run `git pull` on {base}, then approve again"
     );

@@ -1,7 +1,7 @@
 //! Merges the base's tip into a session's worktree.
 
 use std::collections::{BTreeSet, HashSet};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
@@ -9,9 +9,14 @@ use serde::{Deserialize, Serialize};
 use super::{Combined, Journal};
 use crate::config::Gate;
 use crate::gate;
+use crate::git::listing::{as_path, path_list, records};
 use crate::git::{CommitId, Git, TreeId};
-use crate::worktree::plumbing::{Head, as_path, path_list, records};
-use crate::worktree::spelling::OnDisk;
+use crate::worktree::Head;
+use crate::worktree::record;
+use crate::worktree::snapshot;
+use crate::worktree::snapshot::spelling::OnDisk;
+use crate::worktree::snapshot::start;
+use crate::worktree::unresolved;
 use crate::worktree::{Staged, Worktree, disk};
 
 /// A merge that was worked out in git's objects, and how far it has reached the disk.
@@ -43,7 +48,8 @@ pub(super) struct Sources {
 impl Sources {
     /// The next commit that the worktree lacks.
     fn missing(&self, worktree: &Worktree, staged: &Staged) -> Option<CommitId> {
-        let theirs = self.theirs.clone().filter(|it| !worktree.has_taken_in(&staged.head, it));
+        let theirs =
+            self.theirs.clone().filter(|it| !start::has_taken_in(worktree, &staged.head, it));
         let lacks_base = !self.skips_base && staged.snapshot.from != staged.base_tip;
         theirs.or_else(|| lacks_base.then(|| staged.base_tip.clone()))
     }
@@ -59,7 +65,7 @@ pub fn combine(worktree: &Worktree, approved: &TreeId, gates: &[Gate]) -> Result
 pub fn go_on(worktree: &Worktree, approved: &TreeId, gates: &[Gate]) -> Result<Combined> {
     let turn = worktree.exclusive()?;
     if Journal::recover(worktree)?.landed.is_some() {
-        worktree.forget_conflicts()?;
+        unresolved::forget_conflicts(worktree)?;
         Journal::default().save(worktree)?;
     }
     drop(turn);
@@ -73,7 +79,7 @@ pub fn commits_between(
     later: &CommitId,
 ) -> Result<String> {
     let list = ["rev-list", "--max-count=30", "--no-commit-header", "--format=- %h %s"];
-    let listed = worktree.shared_git().args(list).arg(format!("{earlier}..{later}")).text()?;
+    let listed = worktree.repo().git().args(list).arg(format!("{earlier}..{later}")).text()?;
     Ok(crate::text::printable(&listed).into())
 }
 
@@ -89,7 +95,7 @@ pub(super) fn combine_with(
     worktree.clear_own_locks()?;
     // Each pass puts one merge on disk, and the next one checks what that left.
     loop {
-        let staged = worktree.stage()?;
+        let staged = snapshot::stage(worktree)?;
         let snapshot = &staged.snapshot;
         let missing = sources.missing(worktree, &staged);
         let earlier = journal.merge.clone().filter(|merge| merge.approved == *approved);
@@ -142,25 +148,27 @@ fn plan(
 ) -> Result<Merge> {
     let is_base = theirs == staged.base_tip;
     let from = is_base.then(|| sources.base_from.as_ref().unwrap_or(&staged.snapshot.from));
-    let (to, conflicts) = merge_commits(worktree.plumbing(), &ours, &theirs, from)?;
+    let (to, conflicts) = merge_commits(worktree.git(), &ours, &theirs, from)?;
     let name = if is_base { &worktree.base } else { "what others pushed" };
     let message = format!("Merge {name} into {}", worktree.branch);
     // With commits in its history whose content is gone, the worktree would delete that content if
     // the base got them back. So the session's work then starts again as one commit.
-    let drops_commits = is_base && !worktree.has_content_of(&theirs, &staged.snapshot.from)?;
+    let drops_commits =
+        is_base && !worktree.repo().has_content_of(&theirs, &staged.snapshot.from)?;
     let ours = match drops_commits {
         true => {
-            let fork = worktree.merge_base(&theirs, &staged.head)?.unwrap_or(theirs.clone());
-            worktree.record_commit(&staged.snapshot.tree, [&fork], "Save the work")?
+            let fork =
+                start::merge_base(worktree, &theirs, &staged.head)?.unwrap_or(theirs.clone());
+            worktree.repo().record_commit(&staged.snapshot.tree, [&fork], "Save the work")?
         }
         false => ours,
     };
-    let merged = worktree.record_commit(&to, [&ours, &theirs], &message)?;
+    let merged = worktree.repo().record_commit(&to, [&ours, &theirs], &message)?;
     worktree.keep_commit("checkpoints", &merged)?;
     // A branch that the agent switched to is not ours to move, nor one of the user's to rewrite.
     let may_move = |branch: &String| {
         *branch == worktree.branch
-            && (worktree.made_branch() || !(drops_commits || sources.restarts))
+            && (record::made_branch(worktree) || !(drops_commits || sources.restarts))
     };
     let branch = staged.head.branch.clone().filter(may_move);
     let head = match conflicts.is_empty() {
@@ -168,8 +176,8 @@ fn plan(
         true => Head { branch, commit: merged, merging: Vec::new() },
         false => Head { branch, commit: ours, merging: vec![theirs.clone()] },
     };
-    worktree.note_conflicts(&theirs, &to, &conflicts)?;
-    let onto = if is_base { theirs } else { worktree.start_if_at(&staged.base_tip, &head)? };
+    unresolved::note_conflicts(worktree, &theirs, &to, &conflicts)?;
+    let onto = if is_base { theirs } else { start::if_at(worktree, &staged.base_tip, &head)? };
     let (approved, from) = (approved.clone(), staged.snapshot.tree.clone());
     Ok(Merge { approved, from, to, onto, head, conflicts, on_disk: false })
 }
@@ -186,8 +194,9 @@ pub(crate) fn merge_commits(
 
 /// Whether the disk differs from before the merge only in files that the merge writes.
 fn is_part_way(worktree: &Worktree, merge: &Merge, disk: &TreeId) -> Result<bool> {
-    let written: HashSet<_> = worktree.changed_paths(&merge.from, &merge.to)?.into_iter().collect();
-    Ok(worktree.changed_paths(&merge.from, disk)?.iter().all(|path| written.contains(path)))
+    let written: HashSet<_> =
+        worktree.repo().changed_paths(&merge.from, &merge.to)?.into_iter().collect();
+    Ok(worktree.repo().changed_paths(&merge.from, disk)?.iter().all(|path| written.contains(path)))
 }
 
 fn check_out(
@@ -196,35 +205,33 @@ fn check_out(
     merge: Merge,
     journal: &mut Journal,
 ) -> Result<()> {
-    write_tree(worktree, staged, &merge.to, &merge.onto)?;
+    write_tree(worktree, staged, (&merge.to, &merge.onto), staged.index()?)?;
     // A sparse checkout would leave some of the files to be resolved off the disk.
     let hidden = merge.conflicts.iter().filter(|path| !worktree.path.join(path).exists());
     let hidden = path_list(hidden);
     if !hidden.is_empty() {
         let write = ["checkout-index", "-q", "--ignore-skip-worktree-bits", "-z", "--stdin"];
-        worktree.git_on_index(&staged.index, &merge.onto).args(write).input(hidden).output()?;
+        worktree.git_on_index(staged.index()?, &merge.onto).args(write).input(hidden).output()?;
     }
     staged.install_index()?;
     worktree.set_head(&merge.head)?;
-    if worktree.has_taken_in(&merge.head, &merge.onto) {
-        worktree.move_start(&merge.onto)?;
+    if start::has_taken_in(worktree, &merge.head, &merge.onto) {
+        start::move_to(worktree, &merge.onto)?;
     }
     update_submodules(worktree)?;
     journal.merge = Some(Merge { on_disk: true, ..merge });
     journal.save(worktree)
 }
 
-/// Takes the disk and the staged index to `to`, under the attributes of `base`.
+/// Takes the disk to `to`, under the attributes of `base`, and notes the changed paths in `index`.
 pub(crate) fn write_tree(
     worktree: &Worktree,
     staged: &Staged,
-    to: &TreeId,
-    base: &CommitId,
+    (to, base): (&TreeId, &CommitId),
+    index: &Path,
 ) -> Result<()> {
     set_aside_obstacles(worktree, staged, to)?;
-    let git = || worktree.git_on_index(&staged.index, base);
-    git().args(["update-index", "-q", "--refresh"]).output()?;
-    git().args(["read-tree", "-m", "-u"]).args([&staged.snapshot.tree, to]).run()
+    staged.check_out(to, base, index)
 }
 
 pub(crate) fn update_submodules(worktree: &Worktree) -> Result<()> {
@@ -244,8 +251,8 @@ pub(crate) fn obstacles(
 ) -> Result<BTreeSet<PathBuf>> {
     let from = &staged.snapshot.tree;
     let diff = ["diff-tree", "-r", "-z", "--name-only", "--diff-filter=A"];
-    let added = worktree.plumbing().args(diff).args([from, to]).bytes()?;
-    let changed: HashSet<PathBuf> = worktree.changed_paths(from, to)?.into_iter().collect();
+    let added = worktree.git().args(diff).args([from, to]).bytes()?;
+    let changed: HashSet<PathBuf> = worktree.repo().changed_paths(from, to)?.into_iter().collect();
     let (mut obstacles, mut on_disk) = (BTreeSet::new(), OnDisk::new(&worktree.path));
     for path in records(&added).map(as_path) {
         // A changed path above an added one is a tracked file that becomes a folder.
@@ -266,7 +273,7 @@ pub(crate) fn obstacles(
 
 /// Moves them to the session's `displaced` folder.
 fn set_aside_obstacles(worktree: &Worktree, staged: &Staged, to: &TreeId) -> Result<()> {
-    let displaced = worktree.project.session_dir(worktree.id).join("displaced");
+    let displaced = worktree.dir().displaced();
     let displaced = displaced.join(uuid::Uuid::new_v4().simple().to_string());
     for path in &obstacles(worktree, staged, to)? {
         let obstacle = worktree.path.join(path);

@@ -13,8 +13,9 @@ use crate::process::Scope;
 use crate::process::tree::Marker;
 use crate::session::changes::Snapshot;
 use crate::workspace::{CleanCheckout, Owner, Task, Workspace};
+use crate::worktree::Head;
 use crate::worktree::Worktree;
-use crate::worktree::plumbing::Head;
+use crate::worktree::record;
 use crate::{files, text};
 
 /// What is to be put back once a session's commits are made.
@@ -79,7 +80,8 @@ impl<'a> Committer<'a> {
             self.checkout = Some(CleanCheckout::open(workspace, snapshot, owner.as_ref(), *task)?);
         }
         // Hooks may read the branch's name, but only a branch of our own is lent to them.
-        let lends = self.checkout.is_some() && worktree.made_branch() && worktree.path.exists();
+        let lends =
+            self.checkout.is_some() && record::made_branch(worktree) && worktree.path.exists();
         let head = lends.then(|| worktree.head()).transpose()?;
         let head = head.filter(|head| head.branch.as_ref() == Some(&worktree.branch));
         let on_branch = head.is_some();
@@ -117,7 +119,7 @@ impl Writer<'_> {
         parent: &CommitId,
         merged: Option<CommitId>,
     ) -> Result<CommitId> {
-        let file = self.worktree.project.session_dir(self.worktree.id).join("commit-message");
+        let file = self.worktree.dir().commit_message();
         files::write_atomic(
             &file,
             git2::message_prettify(text::without_controls(&draft.message), None)?,
@@ -171,11 +173,11 @@ impl Writer<'_> {
         }
         let ran = hooks::run_git(place, &self.committing.marker, &args, self.task.cancel);
         // A hook that rewrites files often fails the commit too.
-        let indexed = TreeId::new(place.plumbing().arg("write-tree").text()?);
+        let indexed = TreeId::new(place.git().arg("write-tree").text()?);
         let checked = checkout.snapshot().tree.clone();
-        let tree = checkout.tree_with_edits(&place.changed_paths(&draft.tree, &indexed)?)?;
+        let tree = checkout.tree_with_edits(&place.repo().changed_paths(&draft.tree, &indexed)?)?;
         if tree != checked && !self.is_cancelled() {
-            let paths = place.changed_paths(&checked, &tree)?;
+            let paths = place.repo().changed_paths(&checked, &tree)?;
             let paths = paths.iter().map(|it| text::one_line(&it.to_string_lossy())).collect();
             bail!(Rewritten { paths, checked, tree });
         }
@@ -183,7 +185,8 @@ impl Writer<'_> {
         let commit = place.head()?.commit;
         let expected = std::iter::once(&head.commit).chain(&head.merging);
         ensure!(
-            place.parents_of(&commit)?.iter().eq(expected) && place.tree_of(&commit)? == draft.tree,
+            place.repo().parents_of(&commit)?.iter().eq(expected)
+                && place.repo().tree_of(&commit)? == draft.tree,
             "a hook changed the commit"
         );
         Ok(commit)
@@ -196,7 +199,7 @@ pub(super) fn settings_dir(worktree: &Worktree) -> &Path {
 }
 
 fn set_index(worktree: &Worktree, tree: &TreeId) -> Result<()> {
-    worktree.plumbing().args(["read-tree", "--reset"]).arg(tree).run()
+    worktree.git().args(["read-tree", "--reset"]).arg(tree).run()
 }
 
 /// Takes back a commit that was cut short.

@@ -10,8 +10,9 @@ use crate::config::{Config, Strategy};
 use crate::git::CommitId;
 use crate::session::credit;
 use crate::session::queue::Batch;
+use crate::worktree::Head;
 use crate::worktree::Worktree;
-use crate::worktree::plumbing::Head;
+use crate::worktree::snapshot;
 use crate::{guard, text};
 
 /// `worktrees` are those of the batch's members. After an error nothing has been lost and the
@@ -39,7 +40,7 @@ pub fn land(committer: &mut Committer, batch: &Batch, worktrees: &[Worktree]) ->
         return Ok(BaseMove::Outdated);
     }
     advance::refuse_if_busy(leader)?;
-    guard::changes::require_none_that_holds(&leader.project)
+    guard::changes::require_no_blocking_change(&leader.project)
         .map_err(|why| anyhow!("nothing has landed, because {why:#}"))?;
     let (mut tip, mut shares) = (batch.snapshot.from.clone(), Vec::new());
     for ((member, tree), worktree) in batch.steps.iter().zip(worktrees) {
@@ -55,7 +56,7 @@ pub fn land(committer: &mut Committer, batch: &Batch, worktrees: &[Worktree]) ->
             Err(why) if !why.is::<Rewritten>() => bail!("nothing has landed, because {why:#}"),
             made => made?,
         };
-        let files = worktree.snapshot()?;
+        let files = snapshot::take(worktree)?;
         if !member.is_held_by(&files) {
             return Ok(BaseMove::Outdated);
         }

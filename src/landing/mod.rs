@@ -26,8 +26,11 @@ use serde::{Deserialize, Serialize};
 
 use crate::git::{CommitId, TreeId};
 use crate::process::Scope;
+use crate::project::Record;
+use crate::project::SessionDir;
 use crate::session::changes::Snapshot;
 use crate::worktree::Worktree;
+use std::path::PathBuf;
 
 pub use afterwards::{displaced, follow_up, notes};
 pub use batch::assemble;
@@ -89,9 +92,17 @@ struct Journal {
     branch: remote::Branch,
 }
 
+impl Record for Journal {
+    const FILE: fn(&SessionDir) -> PathBuf = SessionDir::landing_journal;
+}
+
 impl Journal {
+    fn read(worktree: &Worktree) -> Result<Self> {
+        Ok(worktree.dir().read()?.unwrap_or_default())
+    }
+
     fn save(&self, worktree: &Worktree) -> Result<()> {
-        worktree.write_journal(self.clone())
+        worktree.dir().write(self)
     }
 
     fn require_unlanded(&self) -> Result<()> {
@@ -102,7 +113,7 @@ impl Journal {
     /// The journal, once whatever was cut short has been settled.
     fn recover(worktree: &Worktree) -> Result<Self> {
         let _whole = Scope::uncancelled();
-        let mut journal: Self = worktree.read_journal()?;
+        let mut journal: Self = Journal::read(worktree)?;
         commit::recover(worktree, &mut journal)?;
         advance::recover(worktree, &mut journal)?;
         Ok(journal)
@@ -118,12 +129,12 @@ pub fn landed(worktree: &Worktree) -> Result<Option<CommitId>> {
 
 /// The other sessions that landed in the batch which this one led, each with its commit.
 pub fn landed_with(worktree: &Worktree) -> Result<Vec<(u64, CommitId)>> {
-    Ok(worktree.read_journal::<Journal>()?.others)
+    Ok(Journal::read(worktree)?.others)
 }
 
 /// The worktree's files at the moment when the session landed, if it has.
 pub fn landed_files(worktree: &Worktree) -> Result<Option<TreeId>> {
     let Some(commit) = landed(worktree)? else { return Ok(None) };
-    let files = worktree.read_journal::<Journal>()?.files;
-    files.map_or_else(|| worktree.tree_of(&commit), |it| Ok(it.tree)).map(Some)
+    let files = Journal::read(worktree)?.files;
+    files.map_or_else(|| worktree.repo().tree_of(&commit), |it| Ok(it.tree)).map(Some)
 }

@@ -74,7 +74,7 @@ impl Predictor {
         let mut sides: Vec<Side> = works.iter().map(side).collect();
 
         let mut starts: Vec<_> = works.iter().map(|it| it.snapshot.base_tree.clone()).collect();
-        let tip_tree = repository.tree_of(&tip)?;
+        let tip_tree = repository.repo().tree_of(&tip)?;
 
         let old: Vec<_> = (0..works.len()).filter(|at| sides[*at].1 != tip).collect();
         let both_sides =

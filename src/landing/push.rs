@@ -10,7 +10,10 @@ use super::{Journal, hooks, merge_commits};
 use crate::git::{CommitId, TreeId};
 use crate::process::tree::Marker;
 use crate::session::credit;
-use crate::worktree::plumbing::Head;
+use crate::worktree::Head;
+use crate::worktree::record;
+use crate::worktree::snapshot;
+use crate::worktree::snapshot::start;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Made {
@@ -58,13 +61,13 @@ impl Upstream<'_> {
             return self.note_pushed(journal, name, made.commit);
         }
 
-        let staged = worktree.stage()?;
+        let staged = snapshot::stage(worktree)?;
         if staged.snapshot.tree != *tree {
             return Ok(Sent::Edited);
         }
         // A commit of this tree would revert what it lacks.
         let is_foreign = |tip: &CommitId| {
-            !journal.branch.is_own(tip) && !worktree.has_taken_in(&staged.head, tip)
+            !journal.branch.is_own(tip) && !start::has_taken_in(worktree, &staged.head, tip)
         };
         if staged.snapshot.from != *onto || tip.as_ref().is_some_and(is_foreign) {
             return Ok(Sent::Moved);
@@ -72,7 +75,7 @@ impl Upstream<'_> {
         let base = &worktree.base;
         ensure!(staged.snapshot.has_changes(), "there is nothing to push: {base} has all of it");
         if let Some(tip) = &tip {
-            if worktree.tree_of(tip)? == *tree && worktree.is_ancestor(onto, tip) {
+            if worktree.repo().tree_of(tip)? == *tree && worktree.repo().is_ancestor(onto, tip) {
                 return self.note_pushed(journal, name, tip.clone());
             }
             journal.branch.known = Some(tip.clone());
@@ -85,7 +88,7 @@ impl Upstream<'_> {
             Some(made) => made.commit,
             None => self.commit(committer, &mut journal, &from, &name)?,
         };
-        let staged = worktree.stage()?;
+        let staged = snapshot::stage(worktree)?;
         if staged.snapshot.tree != *tree {
             return Ok(Sent::Edited);
         }
@@ -129,15 +132,15 @@ impl Upstream<'_> {
     ) -> Result<CommitId> {
         let worktree = self.worktree;
         let parent = tip.as_ref().unwrap_or(onto);
-        let merged = Some(onto.clone()).filter(|onto| !worktree.is_ancestor(onto, parent));
+        let merged = Some(onto.clone()).filter(|onto| !worktree.repo().is_ancestor(onto, parent));
         let is_plain_merge =
-            merged.is_some() && merge_commits(worktree.plumbing(), parent, onto, None)?.0 == *tree;
+            merged.is_some() && merge_commits(worktree.git(), parent, onto, None)?.0 == *tree;
         let message = &match is_plain_merge {
             true => format!("Merge branch '{}' into {name}", worktree.base),
             false => message.clone(),
         };
         ensure!(!message.trim().is_empty(), "the commit message is empty; nothing was pushed");
-        if let Err(why) = crate::guard::changes::require_none_that_holds(&worktree.project) {
+        if let Err(why) = crate::guard::changes::require_no_blocking_change(&worktree.project) {
             bail!("nothing was pushed, because {why:#}");
         }
         let goal = Goal { worktree, tree, onto, message };
@@ -152,17 +155,22 @@ impl Upstream<'_> {
     fn stand_on(&self, commit: &CommitId, tree: &TreeId) -> Result<()> {
         let worktree = self.worktree;
         let head = worktree.head()?;
-        if worktree.has_taken_in(&head, commit) {
+        if start::has_taken_in(worktree, &head, commit) {
             return Ok(());
         }
         let branch = head.branch.filter(|branch| *branch == worktree.branch);
-        let commit = if worktree.made_branch() || worktree.is_ancestor(&head.commit, commit) {
-            worktree.keep_commit("checkpoints", &head.commit)?;
-            commit.clone()
-        } else {
-            // The user's own commits stay on their branch.
-            worktree.record_commit(tree, [&head.commit, commit], "Take in what was pushed")?
-        };
+        let commit =
+            if record::made_branch(worktree) || worktree.repo().is_ancestor(&head.commit, commit) {
+                worktree.keep_commit("checkpoints", &head.commit)?;
+                commit.clone()
+            } else {
+                // The user's own commits stay on their branch.
+                worktree.repo().record_commit(
+                    tree,
+                    [&head.commit, commit],
+                    "Take in what was pushed",
+                )?
+            };
         worktree.set_head(&Head { branch, commit, merging: Vec::new() })
     }
 }

@@ -16,6 +16,7 @@ use crate::process::tree::Marker;
 use crate::session::name;
 use crate::session::pull::Pushed;
 use crate::worktree::Worktree;
+use crate::worktree::snapshot::start;
 use crate::{files, text};
 
 const FETCH_LIMIT: Duration = Duration::from_secs(120);
@@ -69,7 +70,7 @@ impl Upstream<'_> {
         let commit = self.fetched(name)?.with_context(|| format!("the branch {name} is gone"))?;
         branch.known = Some(commit.clone());
         Journal { branch, ..Journal::default() }.save(self.worktree)?;
-        Ok(Pushed { tree: self.worktree.tree_of(&commit)?, commit })
+        Ok(Pushed { tree: self.worktree.repo().tree_of(&commit)?, commit })
     }
 
     /// Like [`super::combine`], with the commits that others pushed to the branch too. Where a
@@ -97,7 +98,7 @@ impl Upstream<'_> {
         let theirs = self.admit(&branch, Some(commit.clone()))?;
         let sources = Sources { theirs, skips_base: true, ..Sources::default() };
         let combined = combine_with(self.worktree, tree, gates, &sources)?;
-        Ok((combined, Pushed { tree: self.worktree.tree_of(&commit)?, commit }))
+        Ok((combined, Pushed { tree: self.worktree.repo().tree_of(&commit)?, commit }))
     }
 
     /// After pull request `number` was merged with `head` as `merge`: brings the base in, so that
@@ -114,11 +115,11 @@ impl Upstream<'_> {
         // Without it, the merge below only has more conflicts.
         let refspec = format!("+refs/pull/{number}/head:{}merged", worktree.ref_prefix());
         let _ = self.fetch(&self.repository.remote, &refspec, "--no-prune");
-        let shared = worktree.shared_git().arg("merge-base").args([pushed, head]).optional();
+        let shared = worktree.repo().git().arg("merge-base").args([pushed, head]).optional();
         let tip = worktree.base_tip()?;
         // A squash or a rebase leaves no trace in history of what the base already has.
         let base_from = shared.ok().flatten().map(CommitId::new).filter(|shared| {
-            worktree.is_ancestor(merge, &tip) && !worktree.is_ancestor(shared, &tip)
+            worktree.repo().is_ancestor(merge, &tip) && !worktree.repo().is_ancestor(shared, &tip)
         });
         let combined =
             combine_with(worktree, tree, gates, &Sources { base_from, ..Sources::default() })?;
@@ -132,7 +133,7 @@ impl Upstream<'_> {
         let theirs = tip.filter(|tip| !branch.is_own(tip));
         if let Some(tip) = theirs.as_ref().filter(|_| self.is_wary && branch.fork.is_some()) {
             ensure!(
-                self.worktree.has_taken_in(&self.worktree.head()?, tip),
+                start::has_taken_in(self.worktree, &self.worktree.head()?, tip),
                 "a stranger's fork has new commits, up to {}, and none is here yet. Read them on \
                  GitHub; `spinney sync` then takes them in, and the gates run their code",
                 tip.short()
@@ -142,7 +143,7 @@ impl Upstream<'_> {
     }
 
     fn branch(&self) -> Result<Branch> {
-        Ok(self.worktree.read_journal::<Journal>()?.branch)
+        Ok(Journal::read(self.worktree)?.branch)
     }
 
     pub(super) fn remote_of<'a>(&'a self, branch: &'a Branch) -> &'a str {
@@ -160,7 +161,10 @@ impl Upstream<'_> {
     /// The branch's name and its tip as last fetched. A name that another has is passed over.
     pub(super) fn locate(&self, branch: &Branch) -> Result<(String, Option<CommitId>)> {
         let has_our_commit = |tip: &CommitId| {
-            branch.made.as_ref().is_some_and(|made| self.worktree.is_ancestor(&made.commit, tip))
+            branch
+                .made
+                .as_ref()
+                .is_some_and(|made| self.worktree.repo().is_ancestor(&made.commit, tip))
         };
         for name in name::numbered(self.name_of(branch)) {
             let tip = self.fetched(&name)?;
@@ -201,7 +205,7 @@ impl Upstream<'_> {
 
 /// The name on the remote of a branch that has been pushed.
 pub fn pushed_branch(worktree: &Worktree) -> Result<String> {
-    Ok(worktree.read_journal::<Journal>()?.branch.name.unwrap_or(worktree.branch.clone()))
+    Ok(Journal::read(worktree)?.branch.name.unwrap_or(worktree.branch.clone()))
 }
 
 impl Branch {

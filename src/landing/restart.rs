@@ -10,6 +10,7 @@ use super::{Journal, landed_files};
 use crate::config::Gate;
 use crate::files;
 use crate::git::TreeId;
+use crate::worktree::snapshot;
 use crate::worktree::{Worktree, disk};
 
 /// Comes before the restore, which clears the journal.
@@ -20,11 +21,11 @@ pub fn remember_landed_files(worktree: &Worktree) -> Result<()> {
 
 /// Only edits that were made after the landing are left as changes.
 pub fn restart_on_base(worktree: &Worktree, gates: &[Gate]) -> Result<()> {
-    let snapshot = worktree.snapshot()?;
+    let snapshot = snapshot::take(worktree)?;
     // A pull request lands only when its merge has all of the files.
     let landed = files::read_text(&tree_file(worktree), 1 << 10)?;
     let landed = landed.map_or(snapshot.tree.clone(), TreeId::new);
-    let base_from = Some(worktree.scratch_commit(&landed, &[&snapshot.from], "Landed")?);
+    let base_from = Some(worktree.repo().scratch_commit(&landed, &[&snapshot.from], "Landed")?);
     Journal { branch: Branch::after_merge(), ..Journal::default() }.save(worktree)?;
     let sources = Sources { base_from, restarts: true, ..Sources::default() };
     // A conflict is stored, and comes to the agent with its next check.
@@ -33,5 +34,5 @@ pub fn restart_on_base(worktree: &Worktree, gates: &[Gate]) -> Result<()> {
 }
 
 fn tree_file(worktree: &Worktree) -> PathBuf {
-    worktree.project.session_dir(worktree.id).join("landed-tree")
+    worktree.dir().landed_tree()
 }

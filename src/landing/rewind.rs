@@ -7,12 +7,12 @@ use std::path::Path;
 use anyhow::{Result, ensure};
 
 use super::hooked;
+use crate::git::listing::{as_path, records};
 use crate::git::{self, CommitId};
 use crate::process::Cancel;
 use crate::process::tree::Marker;
 use crate::text;
-use crate::worktree::plumbing::{as_path, records};
-use crate::worktree::spelling::OnDisk;
+use crate::worktree::snapshot::spelling::OnDisk;
 use crate::worktree::{Worktree, disk};
 
 /// Takes the files from `from` to `to`, then calls `move_branch`. If that fails, they follow `HEAD`.
@@ -48,7 +48,7 @@ fn refuse_to_overwrite(
     from: &CommitId,
     to: &CommitId,
 ) -> Result<()> {
-    let git = || worktree.plumbing_in(checkout);
+    let git = || worktree.repo().git_in(checkout);
     let diff = ["diff-tree", "-r", "-z", "--name-only", "--diff-filter=A"];
     let added = git().args(diff).args([from, to]).bytes()?;
     let (mut taken, mut on_disk) = (BTreeSet::new(), OnDisk::new(checkout));

@@ -8,10 +8,13 @@ use anyhow::{Context, Result, bail, ensure};
 use super::taken_back;
 use crate::config::{Gate, Strategy};
 use crate::git::{CommitId, TreeId};
+use crate::repo::OWN_EMAIL;
+use crate::repo::diff;
 use crate::session::changes::Snapshot;
 use crate::session::credit;
+use crate::worktree::Head;
 use crate::worktree::Worktree;
-use crate::worktree::plumbing::{Head, OWN_EMAIL};
+use crate::worktree::snapshot::start;
 use crate::{gate, guard};
 
 /// Each costs a run of the user's hooks.
@@ -77,9 +80,9 @@ impl Goal<'_> {
             (None, Some(_)) => self.onto.clone(),
         };
         taken_back::require_none(self.worktree)?;
-        let from = self.worktree.start_if_at(&self.worktree.base_tip()?, head)?;
+        let from = start::if_at(self.worktree, &self.worktree.base_tip()?, head)?;
         ensure!(
-            self.worktree.has_taken_in(head, &from),
+            start::has_taken_in(self.worktree, head, &from),
             "they may hold changes that were taken off {}",
             self.worktree.base
         );
@@ -94,7 +97,7 @@ impl Goal<'_> {
         gate::require_clean_steps(self.worktree, &self.steps(&pushed, &start, &drafts)?, gates)?;
         let reached = match drafts.last() {
             Some(draft) => draft.tree.clone(),
-            None => self.worktree.tree_of(&start)?,
+            None => self.worktree.repo().tree_of(&start)?,
         };
         let whole = self.tree_at(&self.fork_of(&start)?)?;
         drafts.extend(whole.filter(|tree| *tree != reached).map(|tree| self.approved(&tree)));
@@ -112,11 +115,13 @@ impl Goal<'_> {
         let mut steps = Vec::new();
         for commit in pushed {
             if let [parent] = &commit.parents[..] {
-                steps
-                    .push(step(self.worktree.tree_of(parent)?, self.worktree.tree_of(&commit.id)?));
+                steps.push(step(
+                    self.worktree.repo().tree_of(parent)?,
+                    self.worktree.repo().tree_of(&commit.id)?,
+                ));
             }
         }
-        let mut before = self.worktree.tree_of(start)?;
+        let mut before = self.worktree.repo().tree_of(start)?;
         for PlannedCommit { tree, .. } in drafts {
             steps.push(step(std::mem::replace(&mut before, tree.clone()), tree.clone()));
         }
@@ -125,9 +130,9 @@ impl Goal<'_> {
 
     /// Parents come before their children.
     fn originals(&self, head: &Head) -> Result<Vec<Original>> {
-        let taken_in = self.worktree.taken_in()?;
+        let taken_in = start::taken_in(self.worktree)?;
         let list = |options: &[&str]| {
-            let git = self.worktree.shared_git().args(["rev-list", "--topo-order", "--reverse"]);
+            let git = self.worktree.repo().git().args(["rev-list", "--topo-order", "--reverse"]);
             let git = git.arg(&head.commit).args(&head.merging).arg(format!("^{}", self.onto));
             let git = git.args(taken_in.iter().map(|commit| format!("^{commit}")));
             git.args(options).bytes().map(|it| String::from_utf8_lossy(&it).into_owned())
@@ -158,7 +163,7 @@ impl Goal<'_> {
         tip: &CommitId,
     ) -> Result<CommitId> {
         let list = || {
-            let git = self.worktree.shared_git().args(["rev-list", "--full-history"]);
+            let git = self.worktree.repo().git().args(["rev-list", "--full-history"]);
             git.arg(format!("{}..{tip}", self.onto))
         };
         let provided = self.provided()?;
@@ -174,14 +179,14 @@ impl Goal<'_> {
 
     /// Drops the commits that change nothing there.
     fn replay(&self, start: &CommitId, commits: &[Original]) -> Result<Vec<PlannedCommit>> {
-        let (mut tip, mut shown) = (start.clone(), self.worktree.tree_of(start)?);
+        let (mut tip, mut shown) = (start.clone(), self.worktree.repo().tree_of(start)?);
         let mut drafts = Vec::new();
         for Original { id, parents, author, message, .. } in commits {
             let parent = parents.first().context("a commit shares no history with the base")?;
             let Some(tree) = self.apply(parent, id, &tip)? else {
                 bail!("commit {} conflicts when it is replayed", id.short());
             };
-            tip = self.worktree.record_commit(&tree, [&tip], "Replay")?;
+            tip = self.worktree.repo().record_commit(&tree, [&tip], "Replay")?;
             let tree = self.without_provided(tree, start)?;
             if tree != shown {
                 shown = tree.clone();
@@ -197,26 +202,30 @@ impl Goal<'_> {
         if fork == self.onto {
             return Ok(Some(self.tree.clone()));
         }
-        let checked = self.worktree.record_commit(self.tree, [self.onto], "Checked")?;
+        let checked = self.worktree.repo().record_commit(self.tree, [self.onto], "Checked")?;
         self.apply(self.onto, &checked, fork)
     }
 
     /// `target` with the changes between `from` and `to`, unless they conflict.
     fn apply(&self, from: &CommitId, to: &CommitId, target: &CommitId) -> Result<Option<TreeId>> {
-        let git = self.worktree.plumbing().env("GIT_ATTR_SOURCE", self.onto);
+        let git = self.worktree.git().env("GIT_ATTR_SOURCE", self.onto);
         let (tree, conflicts) = git.merge_tree([target, to], Some(from))?;
         Ok(conflicts.is_empty().then_some(tree))
     }
 
     fn fork_of(&self, commit: &CommitId) -> Result<CommitId> {
-        let query = self.worktree.shared_git().arg("merge-base").args([self.onto, commit]);
+        let query = self.worktree.repo().git().arg("merge-base").args([self.onto, commit]);
         query.optional()?.map(CommitId::new).context("a commit shares no history with the base")
     }
 
     /// The cloned and linked paths that are no part of the checked tree.
     fn provided(&self) -> Result<Vec<PathBuf>> {
         let provided = self.worktree.provided()?;
-        self.worktree.lacked_by(self.tree, [provided.cloned, provided.linked].concat())
+        diff::lacked_by(
+            self.worktree.repo(),
+            self.tree,
+            [provided.cloned, provided.linked].concat(),
+        )
     }
 
     /// `tree` with the cloned and linked paths as `start` has them, which is seldom at all.
@@ -225,7 +234,7 @@ impl Goal<'_> {
         if provided.is_empty() {
             return Ok(tree);
         }
-        let folder = tempfile::tempdir_in(self.worktree.project.session_dir(self.worktree.id))?;
+        let folder = tempfile::tempdir_in(self.worktree.dir().root())?;
         let git = || self.worktree.git_on_index(&folder.path().join("index"), start);
         git().arg("read-tree").arg(&tree).run()?;
         git()

@@ -8,14 +8,15 @@ use anyhow::{Result, ensure};
 
 use crate::files;
 use crate::git::TreeId;
-use crate::worktree::plumbing::{OWN_EMAIL, paths_in};
+use crate::git::listing::paths_in;
+use crate::repo::OWN_EMAIL;
 use crate::worktree::{Staged, Worktree};
 
 /// To call before the files become `to`. Lasts as long as the session, since a commit that is
 /// amended or rebased still holds what it held.
 pub(crate) fn note_taken_back(worktree: &Worktree, staged: &Staged, to: &TreeId) -> Result<()> {
     let (head, from) = (&staged.head, &staged.snapshot.tree);
-    let git = || worktree.plumbing();
+    let git = || worktree.git();
     let list = git().args(["rev-list", "--no-merges", "--no-commit-header", "--format=%H %ce"]);
     let list = list.arg(&head.commit).args(&head.merging).arg(format!("^{}", staged.base_tip));
     let listed = list.arg("--").bytes()?;
@@ -30,7 +31,7 @@ pub(crate) fn note_taken_back(worktree: &Worktree, staged: &Staged, to: &TreeId)
     let committed: HashSet<_> = paths_in(&committed).collect();
     // What is taken back may have been committed under another name.
     let moved = names().arg("--diff-filter=D").arg(&head.commit).arg(from).bytes()?;
-    let taken = worktree.changed_paths(from, to)?;
+    let taken = worktree.repo().changed_paths(from, to)?;
     if taken.iter().map(PathBuf::as_path).chain(paths_in(&moved)).any(|it| committed.contains(it)) {
         files::write_durable(&mark(worktree), "")?;
     }
@@ -44,5 +45,5 @@ pub(super) fn require_none(worktree: &Worktree) -> Result<()> {
 }
 
 fn mark(worktree: &Worktree) -> PathBuf {
-    worktree.project.session_dir(worktree.id).join("taken-back")
+    worktree.dir().taken_back()
 }

@@ -9,7 +9,7 @@ use tempfile::TempDir;
 use crate::files;
 use crate::git::{CommitId, Git, TreeId};
 use crate::project::Project;
-use crate::worktree::{Worktree, objects};
+use crate::worktree::Worktree;
 
 const MOST_BYTES: u64 = 32 << 20;
 
@@ -38,18 +38,18 @@ impl TrialObjects {
         files::write_atomic(&alternates, real.as_os_str().as_encoded_bytes())?;
         let mut options = RepositoryInitOptions::new();
         options.bare(true).external_template(false);
-        options.object_format(worktree.objects()?.object_format());
+        options.object_format(worktree.repo().objects()?.object_format());
         Ok(Self { repository: Repository::init_opts(dir.path(), &options)?, dir })
     }
 
     /// The repository's git, writing its objects here.
     pub fn git(&self, worktree: &Worktree) -> Git {
-        let git = worktree.plumbing_in(&worktree.project.git_dir);
+        let git = worktree.repo().git_in(&worktree.project.git_dir);
         git.env("GIT_OBJECT_DIRECTORY", self.dir.path().join("objects"))
     }
 
     pub fn commit(&self, tree: &TreeId, parent: &CommitId) -> Result<CommitId> {
-        objects::scratch_commit(&self.repository, tree, &[parent], "Try a merge")
+        crate::repo::scratch_commit(&self.repository, tree, &[parent], "Try a merge")
     }
 
     pub fn is_full(&self) -> bool {

@@ -11,7 +11,10 @@ use super::commit::{Committer, Rewritten, Writer};
 use super::series::PlannedCommit;
 use crate::git::CommitId;
 use crate::session::changes::Snapshot;
-use crate::worktree::plumbing::Head;
+use crate::worktree::Head;
+use crate::worktree::record;
+use crate::worktree::snapshot;
+use crate::worktree::snapshot::start;
 use crate::worktree::{Worktree, disk};
 use crate::{files, text};
 
@@ -54,7 +57,7 @@ pub fn undo(worktree: &Worktree, commit: impl Fn(&Revert) -> Result<CommitId>) -
             (commit, Purpose::Revert)
         } else {
             ensure!(
-                worktree.contains(&tip, &landed)?,
+                worktree.repo().contains(&tip, &landed)?,
                 "{base} no longer has {short}, as which it landed, so nothing was changed"
             );
             (tip.clone(), Purpose::Revert)
@@ -67,11 +70,11 @@ pub fn undo(worktree: &Worktree, commit: impl Fn(&Revert) -> Result<CommitId>) -
 /// it back to a rewound base.
 fn is_elsewhere(worktree: &Worktree, before: &CommitId, landed: &CommitId) -> Result<bool> {
     let range = format!("{before}..{landed}");
-    let commits = worktree.shared_git().args(["rev-list", "--first-parent", &range]).text()?;
+    let commits = worktree.repo().git().args(["rev-list", "--first-parent", &range]).text()?;
     let first = commits.lines().last().unwrap_or(landed.as_str());
     let query = ["for-each-ref", "--format=%(refname)", "--contains", first];
     let kinds = ["refs/heads", "refs/remotes", "refs/tags", "refs/spinney"];
-    let holders = worktree.shared_git().args(query).args(kinds).text()?;
+    let holders = worktree.repo().git().args(query).args(kinds).text()?;
     let own = [&worktree.base, &worktree.branch].map(|name| format!("refs/heads/{name}"));
     let kept = worktree.ref_prefix();
     Ok(holders.lines().any(|name| !own.iter().any(|own| own == name) && !name.starts_with(&kept)))
@@ -91,7 +94,7 @@ impl Revert {
         landed: &CommitId,
         tip: &CommitId,
     ) -> Result<Option<Self>> {
-        let git = worktree.shared_git().env("GIT_ATTR_SOURCE", tip);
+        let git = worktree.repo().git().env("GIT_ATTR_SOURCE", tip);
         let (tree, conflicts) = git.merge_tree([tip, before], Some(landed))?;
         ensure!(
             conflicts.is_empty(),
@@ -100,12 +103,12 @@ impl Revert {
             worktree.base,
             text::listed(&conflicts)
         );
-        let base_tree = worktree.tree_of(tip)?;
+        let base_tree = worktree.repo().tree_of(tip)?;
         if tree == base_tree {
             return Ok(None);
         }
         let log = ["log", "-1", "--no-show-signature", "--format=%s"];
-        let subject = worktree.shared_git().args(log).arg(landed).text()?;
+        let subject = worktree.repo().git().args(log).arg(landed).text()?;
         let message = format!("revert: {subject}\n\nThis reverts {before}..{landed}.");
         Ok(Some(Self { snapshot: Snapshot { tree, from: tip.clone(), base_tree }, message }))
     }
@@ -134,14 +137,14 @@ pub fn reopen(worktree: &Worktree) -> Result<()> {
     let Some(before) = files::read_text(&file, 1 << 10)?.map(CommitId::new) else { return Ok(()) };
     let _turn = worktree.exclusive()?;
     // After a revert the base may still have the session's own commits, which then count as landed.
-    worktree.restart_at(&before)?;
-    if worktree.start_if_at(&worktree.base_tip()?, &worktree.head()?)? != before {
-        let staged = worktree.stage()?;
+    start::restart_at(worktree, &before)?;
+    if start::if_at(worktree, &worktree.base_tip()?, &worktree.head()?)? != before {
+        let staged = snapshot::stage(worktree)?;
         staged.save("checkpoints")?;
-        let is_own = |branch: &String| worktree.made_branch() && *branch == worktree.branch;
+        let is_own = |branch: &String| record::made_branch(worktree) && *branch == worktree.branch;
         let branch = staged.head.branch.clone().filter(is_own);
         worktree.set_head(&Head { branch, commit: before.clone(), merging: Vec::new() })?;
-        worktree.restart_at(&before)?;
+        start::restart_at(worktree, &before)?;
     }
     Journal::default().save(worktree)?;
     disk::delete(&file)
@@ -149,5 +152,5 @@ pub fn reopen(worktree: &Worktree) -> Result<()> {
 
 /// Holds the `from` of the change that landed. It outlasts the journal, which a restore clears.
 fn start_file(worktree: &Worktree) -> PathBuf {
-    worktree.project.session_dir(worktree.id).join("landed-on")
+    worktree.dir().landed_on()
 }

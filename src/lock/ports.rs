@@ -57,7 +57,7 @@ pub fn release(project: &Project, session_id: u64) -> Result<()> {
 }
 
 /// Transfers a repository's ports to the new path of its git folder, after a move.
-pub fn hand_over(project: &Project, from: &Path, to: &Path) -> Result<()> {
+pub fn transfer(project: &Project, from: &Path, to: &Path) -> Result<()> {
     edit(project, |blocks| {
         let moved = blocks.values_mut().filter(|owner| owner.git_dir == from);
         moved.for_each(|owner| owner.git_dir = to.into());

@@ -7,8 +7,8 @@ mod env;
 pub mod heap;
 mod own;
 mod parent_agent;
-pub mod presence;
 mod scope;
+pub mod server_lock;
 pub mod tree;
 
 use std::path::Path;
@@ -36,7 +36,7 @@ pub fn both<A, B: Send>(one: impl FnOnce() -> A, other: impl FnOnce() -> B + Sen
 pub const SUPERVISOR_ROLE: &str = "supervise";
 
 /// Nanoseconds on a clock that all processes share and that never goes back.
-pub fn moment() -> u64 {
+pub fn monotonic_nanos() -> u64 {
     let now = rustix::time::clock_gettime(rustix::time::ClockId::Monotonic);
     now.tv_sec as u64 * 1_000_000_000 + now.tv_nsec as u64
 }

@@ -6,7 +6,7 @@ use std::os::unix::net::UnixStream;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use rustix::io::Errno;
 use rustix::process::{Pid, Signal};
 use serde::de::DeserializeOwned;
@@ -14,7 +14,7 @@ use serde::de::DeserializeOwned;
 use super::daemon::{Answer, Ask, Shutdown, VERSION};
 use super::wire::{self, VersionMismatch};
 use crate::exec::Launcher;
-use crate::process::presence::Presence;
+use crate::process::server_lock::ServerLock;
 use crate::process::{self, vars};
 use crate::project::Project;
 use crate::user_env;
@@ -32,7 +32,7 @@ pub fn ask<A: Ask>(project: &Project, request: A) -> Result<A::Reply> {
 /// `None` if no daemon runs, or it stops before it answers.
 pub fn ask_if_running<A: Ask>(project: &Project, request: A) -> Result<Option<A::Reply>> {
     let socket = project.daemon_socket();
-    Presence::in_dir(&project.state).summon(&socket);
+    ServerLock::in_dir(&project.state).restore_socket(&socket);
     // Sending fails only if the daemon has just gone.
     let answers = wire::connect(&socket, VERSION)?.and_then(|stream| send(stream, request).ok());
     answers.and_then(|mut answers| answers.next()).transpose()
@@ -72,7 +72,7 @@ impl<T: DeserializeOwned> Iterator for Answers<T> {
 
     fn next(&mut self) -> Option<Self::Item> {
         let answer = wire::receive::<Answer<T>>(&mut self.stream).transpose()?;
-        Some(answer.and_then(|answer| answer.map_err(|message| anyhow!(message))))
+        Some(answer.and_then(|answer| Ok(answer?)))
     }
 }
 

@@ -25,7 +25,7 @@ use crate::session::comment::{Comment, Version};
 use crate::session::review::{ReviewChange, ReviewState};
 use crate::session::view::{Reason, ServerView, SessionView, State};
 
-pub const VERSION: u32 = 4;
+pub const VERSION: u32 = 5;
 pub const LONGEST_PROMPT: usize = 1 << 20;
 
 /// Declares each request with the type of its answer.
@@ -50,8 +50,8 @@ pub trait Ask {
     fn into_request(self) -> Request;
 }
 
-/// What travels back: the answer, or a message for the user.
-pub type Answer<T> = Result<T, String>;
+/// What travels back: the answer, or why there is none.
+pub type Answer<T> = Result<T, crate::error::Error>;
 
 requests! {
     Watch -> Overview,

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::lock::status::LockUser;
 use crate::process::Env;
-use crate::setup::Lacks;
+use crate::setup::MissingSetup;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct GetSetupStatus {
@@ -21,8 +21,8 @@ pub struct SetupStatus {
     pub agent_problem: Option<String>,
 }
 
-impl From<Lacks> for SetupStatus {
-    fn from(Lacks { config, base, agent, .. }: Lacks) -> Self {
+impl From<MissingSetup> for SetupStatus {
+    fn from(MissingSetup { config, base, agent, .. }: MissingSetup) -> Self {
         Self { needs_config: config, base_problem: base, agent_problem: agent }
     }
 }

@@ -24,7 +24,7 @@ pub struct Server {
 }
 
 #[derive(Debug)]
-pub enum NotUp {
+pub enum StartFailure {
     /// Something else answers there, so the command was not started.
     PortTaken(u16),
     Ended(Ending),
@@ -39,7 +39,7 @@ pub fn start(
     timeout: Duration,
     cancel: &Cancel,
     mut on_progress: impl FnMut(Progress),
-) -> Result<Result<Server, NotUp>> {
+) -> Result<Result<Server, StartFailure>> {
     let command = config.worktree.serve.clone();
     let port = worktree.env.get(vars::PORT).and_then(|port| port.to_str()?.parse().ok());
     let port = port.context("the session has no port")?;
@@ -55,7 +55,7 @@ pub fn start(
         view: view.cloned(),
     };
     if answers(port) {
-        return Ok(Err(NotUp::PortTaken(port)));
+        return Ok(Err(StartFailure::PortTaken(port)));
     }
     let (stop, (sender, reports)) = (Cancel::default(), mpsc::channel());
     let (project, config, stopped) = (worktree.project.clone(), config.clone(), stop.clone());
@@ -71,16 +71,18 @@ pub fn start(
                 is_running = progress == Progress::Running;
                 on_progress(progress);
             }
-            Err(RecvTimeoutError::Disconnected) => return Ok(Err(NotUp::Ended(server.end()?))),
+            Err(RecvTimeoutError::Disconnected) => {
+                return Ok(Err(StartFailure::Ended(server.end()?)));
+            }
             Err(RecvTimeoutError::Timeout) if !is_running => {}
             Err(RecvTimeoutError::Timeout) if answers(port) => return Ok(Ok(server)),
             Err(RecvTimeoutError::Timeout) => spent += since.elapsed(),
         }
         if spent > timeout {
-            return Ok(Err(NotUp::Ended(Ending::TimedOut)));
+            return Ok(Err(StartFailure::Ended(Ending::TimedOut)));
         }
     }
-    Ok(Err(NotUp::Ended(Ending::Cancelled)))
+    Ok(Err(StartFailure::Ended(Ending::Cancelled)))
 }
 
 impl Server {

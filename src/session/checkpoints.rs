@@ -8,7 +8,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::Session;
+use super::alarm::Alarm;
 use super::changes::Snapshot;
 use super::event::{Effect, Rules};
 use crate::git::{CommitId, TreeId};
@@ -37,7 +37,7 @@ pub fn shortened(text: &str) -> String {
 /// What to compare with.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Since {
-    /// The last review of other files than the present ones.
+    /// The files as the user last reviewed them, before the agent changed them.
     Look,
     Checkpoint(u32),
 }
@@ -63,7 +63,7 @@ impl fmt::Display for Since {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Turns {
+pub(super) struct Turns {
     is_open: bool,
     /// The files as the latest turn found them.
     from: Option<TreeId>,
@@ -75,89 +75,107 @@ pub struct Turns {
     unsaved: Option<(Snapshot, String)>,
     #[serde(default)]
     later: VecDeque<(Snapshot, String)>,
+    #[serde(skip)]
+    is_saving: bool,
+    /// Tries in a row to write `unsaved` that failed.
+    #[serde(skip)]
+    failed_saves: u32,
+    #[serde(skip)]
+    retry: Alarm,
 }
 
-impl Session {
-    pub(super) fn label_turn(&mut self, text: Option<&str>) {
-        let Some(label) = text.map(shortened).filter(|label| !label.is_empty()) else { return };
-        match &mut self.turns.ended {
+impl Turns {
+    /// Notes that a turn is under way that found the files as `tree`, and says whether that is news.
+    pub fn open(&mut self, tree: Option<&TreeId>) -> bool {
+        let is_new = !std::mem::replace(&mut self.is_open, true);
+        if is_new {
+            self.from = tree.cloned();
+        }
+        is_new
+    }
+
+    /// Says whether a turn was under way. The first turn's label is the session's `title`.
+    pub fn close(&mut self, title: &str) -> bool {
+        let was_open = std::mem::take(&mut self.is_open);
+        if was_open {
+            let first = self.from.is_none().then(|| title.to_owned());
+            let label = self.label.take().or(first).unwrap_or("A turn begun in the pane".into());
+            let from = self.ended.take().map_or(self.from.clone(), |(_, from)| from);
+            self.ended = Some((label, from));
+        }
+        was_open
+    }
+
+    pub fn label(&mut self, text: &str, is_in_turn: bool) {
+        let label = shortened(text);
+        match &mut self.ended {
+            _ if label.is_empty() => {}
             // A summary may come just after the end.
-            Some((ended, _)) if !self.turns.is_open => *ended = label,
-            _ if self.phase.is_in_turn() => self.turns.label = Some(label),
+            Some((ended, _)) if !self.is_open => *ended = label,
+            _ if is_in_turn => self.label = Some(label),
             _ => {}
         }
     }
 
-    pub(super) fn follow_turn(&mut self) {
-        if !self.phase.is_in_turn() {
-            self.close_turn();
-        } else if !std::mem::replace(&mut self.turns.is_open, true) {
-            self.turns.from = self.tree().cloned();
-            self.live.churn = Default::default();
-        }
-    }
-
-    pub(super) fn close_turn(&mut self) {
-        let turns = &mut self.turns;
-        if std::mem::take(&mut turns.is_open) {
-            let first = turns.from.is_none().then(|| self.spec.title.clone());
-            let label = turns.label.take().or(first).unwrap_or("A turn begun in the pane".into());
-            let from = turns.ended.take().map_or(turns.from.clone(), |(_, from)| from);
-            turns.ended = Some((label, from));
-            self.live.churn = Default::default();
-            self.live.sight.demand();
-        }
-    }
-
-    /// It uses the snapshot that the gates use, and nothing of theirs waits for it.
-    pub(super) fn checkpoint_effect(&mut self, rules: &Rules) -> Option<Effect> {
-        if !self.has_worktree() {
-            (self.turns.ended, self.turns.unsaved) = (None, None);
-            self.turns.later.clear();
-        }
-        let is_seen = self.live.sight.is_current() && !self.live.stopping;
-        if is_seen
-            && let Some((label, from)) = self.turns.ended.take()
-            && let Some(snapshot) = &self.snapshot
-        {
+    /// Gives a turn that has ended its files, and a checkpoint if it changed any.
+    pub fn on_current_snapshot(&mut self, snapshot: Option<&Snapshot>) {
+        if let Some(((label, from), snapshot)) = self.ended.take().zip(snapshot) {
             let has_changed = *from.as_ref().unwrap_or(&snapshot.base_tree) != snapshot.tree;
-            self.turns.later.extend(has_changed.then(|| (snapshot.clone(), label)));
-            self.turns.from = Some(snapshot.tree.clone());
+            self.later.extend(has_changed.then(|| (snapshot.clone(), label)));
+            self.from = Some(snapshot.tree.clone());
         }
-        if self.live.is_saving || self.live.alarms.checkpoint.is_some() || rules.closing_down {
+    }
+
+    pub fn forget_unsaved(&mut self) {
+        (self.ended, self.unsaved) = (None, None);
+        self.later.clear();
+    }
+
+    pub fn effect(&mut self, rules: &Rules) -> Option<Effect> {
+        self.retry.take_due(rules.clock);
+        if self.is_saving || self.retry.is_set() || rules.closing_down {
             return None;
         }
-        self.turns.unsaved = self.turns.unsaved.take().or_else(|| self.turns.later.pop_front());
-        let (snapshot, label) = self.turns.unsaved.clone()?;
-        self.live.is_saving = true;
+        self.unsaved = self.unsaved.take().or_else(|| self.later.pop_front());
+        let (snapshot, label) = self.unsaved.clone()?;
+        self.is_saving = true;
         Some(Effect::Checkpoint { snapshot, label })
     }
 
-    pub(super) fn note_checkpoint(&mut self) {
-        (self.live.is_saving, self.live.failed_saves, self.turns.unsaved) = (false, 0, None);
+    pub fn on_saved(&mut self) {
+        (self.is_saving, self.failed_saves, self.unsaved) = (false, 0, None);
     }
 
-    /// In the end it gives way to later turns, but never for lack of room.
-    pub(super) fn retry_checkpoint(&mut self, why: &str, lacks_room: bool, rules: &Rules) {
-        self.live.is_saving = false;
-        self.live.failed_saves += u32::from(!lacks_room);
-        match &self.turns.unsaved {
-            Some(_) if self.live.failed_saves < MOST_TRIES => {
-                let delay = Duration::from_secs(self.live.failed_saves.max(1).into());
-                self.live.alarms.checkpoint = Some(rules.clock + delay);
-            }
-            unsaved => {
-                let note = |(_, label): &_| format!("The turn `{label}` has no checkpoint: {why}");
-                self.notes.extend(unsaved.as_ref().map(note));
-                self.note_checkpoint();
-            }
+    /// A checkpoint that keeps failing gives way to later ones, unless the disk lacks room.
+    /// Returns a note for the user when it does.
+    pub fn on_failed(&mut self, why: &str, lacks_room: bool, now: Duration) -> Option<String> {
+        self.is_saving = false;
+        self.failed_saves += u32::from(!lacks_room);
+        if self.unsaved.is_some() && self.failed_saves < MOST_TRIES {
+            self.retry = Alarm::at(now + Duration::from_secs(self.failed_saves.max(1).into()));
+            return None;
         }
+        let given_up = self.unsaved.take();
+        self.on_saved();
+        given_up.map(|(_, label)| format!("The turn `{label}` has no checkpoint: {why}"))
+    }
+
+    /// A turn has ended, and its files have yet to be read.
+    pub fn awaits_files(&self) -> bool {
+        self.ended.is_some()
+    }
+
+    pub fn is_saving(&self) -> bool {
+        self.is_saving
     }
 
     /// The last turn's checkpoint is about to appear.
     pub fn is_checkpoint_due(&self) -> bool {
-        let Turns { ended, unsaved, later, .. } = &self.turns;
-        let is_unsaved = unsaved.is_some() || !later.is_empty();
-        ended.is_some() || (is_unsaved && self.live.alarms.checkpoint.is_none())
+        let is_unsaved = self.unsaved.is_some() || !self.later.is_empty();
+        self.ended.is_some() || (is_unsaved && !self.retry.is_set())
+    }
+
+    pub fn next_alarm(&self) -> Option<Duration> {
+        self.retry.time()
     }
 }

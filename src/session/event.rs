@@ -208,8 +208,8 @@ pub struct SnapshotResult {
     pub snapshot: Result<Snapshot, String>,
     /// The files that differ from the session's last snapshot.
     pub edited: Vec<Edited>,
-    /// Only the paths that the watcher named were read.
-    pub is_quick: bool,
+    /// It may lack edits that the watcher has yet to report, so no decision rests on it.
+    pub is_provisional: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -246,10 +246,7 @@ pub enum Effect {
         conversation: String,
         transcript: PathBuf,
     },
-    Snapshot {
-        /// It may be a quick one: this snapshot, with the paths that the watcher has named since.
-        quick_from: Option<Snapshot>,
-    },
+    Snapshot(Accuracy),
     Scan {
         snapshot: Snapshot,
         names: Vec<String>,
@@ -261,6 +258,17 @@ pub enum Effect {
     Run(Job),
     /// The job still ends with an outcome.
     CancelJob,
+}
+
+/// How sure a snapshot has to be of the files.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Accuracy {
+    /// It may lack edits that the watcher has yet to report.
+    Provisional,
+    /// It has every edit whose writer has closed the file.
+    Exact,
+    /// It also has what no watcher sees: writes through `mmap`, or through a hard link from outside.
+    FullScan,
 }
 
 /// Slow work on the worktree. A session has one at a time, and each can be repeated.

@@ -1,30 +1,25 @@
 //! A session's life as a pure state machine, and the plain data that describes it.
 //!
+//! A [`Session`] is made of smaller machines, which [`transitions`] joins.
 //! [`Session::step`] records an event, then compares what the state calls for with what is under
 //! way and returns the difference as effects. A restart forgets what was under way and does the same.
 
-mod advance;
 mod agent;
-mod alarms;
+mod alarm;
 pub mod changes;
-mod checking;
 pub mod checkpoints;
 mod checks;
-mod churn;
-mod commands;
 pub mod comment;
 mod commit_message;
 pub mod conflict;
 pub mod credit;
 mod describe;
 pub mod event;
+mod files;
 pub mod flags;
-mod gates;
 pub mod host_event;
-mod jobs;
-mod keeping;
+mod job;
 mod landing;
-mod mishaps;
 pub mod name;
 pub mod outcome;
 mod own_lock;
@@ -35,183 +30,79 @@ mod properties;
 pub mod pull;
 mod pull_request;
 pub mod queue;
-mod reopen;
+mod rebuilt;
 pub mod repository;
+mod retention;
 pub mod review;
-mod rewriting;
-mod sight;
-mod signals;
+mod spec;
 pub mod stack;
-mod sync;
 pub mod texts;
-mod turn;
-mod undo;
+mod transitions;
 pub mod view;
 
-use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::time::Duration;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-pub use agent::{Conversation, Reporting};
-pub use commands::GO_ON;
+pub use agent::{Conversation, GO_ON, Reporting};
 pub use commit_message::SubjectStyle;
-pub use keeping::Retention;
-pub use mishaps::Remains;
+pub use describe::{detail, view};
 pub use name::SessionName;
+pub use rebuilt::{Remains, rebuilt};
+pub use retention::Retention;
+pub use spec::{Origin, Spec};
+pub use transitions::gates::tree_being_checked;
+pub use transitions::landing::place_in_queue;
+pub use transitions::stack::{as_parent, builds_on_pushed};
 
-use agent::{Message, Process};
+use crate::error::Error;
+use agent::Agent;
 use changes::Snapshot;
+use checkpoints::Turns;
 use checks::Checks;
 use event::{Effect, Event, Rules};
-use jobs::RunningJob;
-use phase::Phase;
+use files::Files;
+use job::RunningJob;
+use landing::LandingRecord;
+use own_lock::OwnLock;
+use phase::{Lifecycle, Next, Phase};
+use plan::Plan;
+use pull::PullRef;
 use pull_request::PullRequest;
-use repository::{Repository, Scope};
-use view::{Conflict, State};
+use review::ReviewState;
+use texts::DraftKind;
+use view::{PlanView, PullView, Reason, State};
 
-/// What is settled when a session is made.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Spec {
-    pub id: u64,
-    pub name: SessionName,
-    pub title: String,
-    pub issue: Option<String>,
-    /// Set if the issue is one on GitHub.
-    #[serde(default)]
-    pub issue_repository: Option<Repository>,
-    pub agent: String,
-    pub branch: String,
-    pub origin: Origin,
-    pub base: String,
-    pub worktree: PathBuf,
-    pub port: u16,
-    /// The sessions that must land first.
-    pub after: Vec<u64>,
-    /// The session on whose work it builds, until that has landed.
-    #[serde(default)]
-    pub on: Option<stack::Parent>,
-    /// It starts from the remote's `base`, and lands through a pull request.
-    #[serde(default)]
-    pub remote: Option<pull::Remote>,
-    /// That of the base's log, for the commit message that is made from the title.
-    #[serde(default)]
-    pub subject_style: SubjectStyle,
-}
-
-impl Spec {
-    /// Its issue, if that is one of `scope`.
-    pub fn issue_in(&self, scope: &Scope) -> Option<&str> {
-        self.issue.as_deref().filter(|_| Scope::of(self.issue_repository.as_ref()) == *scope)
-    }
-
-    pub fn github_issue(&self) -> Option<(&Repository, u32)> {
-        Some((self.issue_repository.as_ref()?, self.issue.as_ref()?.parse().ok()?))
-    }
-}
-
-/// Who made the branch and the worktree.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub enum Origin {
-    NewBranch,
-    ExistingBranch,
-    /// The user made both. Without a task, no agent starts until it is sent a message.
-    Adopted {
-        has_task: bool,
-    },
-}
-
+/// The flattened parts share one JSON object, which is the stored form.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Session {
     pub spec: Spec,
-    phase: Phase,
-    pub since: Timestamp,
-    /// The worktree is there and ready for use.
-    prepared: bool,
-    /// It has had a worktree, so there is work to bring back even after a restore that failed.
-    #[serde(default)]
-    has_saved_work: bool,
-    notes: Vec<String>,
-    setup_log: Option<PathBuf>,
-
-    conversation: Conversation,
-    process: Process,
-    /// The last run that exited. Its host may still be there, waiting to hear that this is stored.
-    retired: Option<crate::process::tree::Marker>,
-    outbox: Vec<Message>,
-    last_message: u64,
-    /// What the agent is told with its next message.
-    #[serde(default)]
-    asides: Vec<String>,
-    #[serde(default)]
-    turns: checkpoints::Turns,
-    /// By conversation.
-    usage: BTreeMap<String, view::Usage>,
-    /// Tries in a row that a rate limit cut short.
-    retries: u32,
-    awaits_retry: bool,
-    summary: Option<String>,
-    /// What the agent said it cannot go on without, in this turn.
-    blocked_on: Option<String>,
-
-    snapshot: Option<Snapshot>,
+    #[serde(flatten)]
+    lifecycle: Lifecycle,
+    #[serde(flatten)]
+    files: Files,
+    #[serde(flatten)]
+    agent: Agent,
     #[serde(flatten)]
     checks: Checks,
-    /// The resource that the agent has been found to keep from its own gates.
-    kept_lock: Option<String>,
-    conflict: Option<Conflict>,
-    /// Why the last approval did not land.
-    setback: Option<String>,
-    /// What became of its landing, until the session is back to say so.
-    undone: Option<String>,
-    /// It has landed, and is being restored for a message.
-    #[serde(default)]
-    is_reopening: bool,
-    #[serde(default)]
-    desk: review::ReviewState,
-    #[serde(default)]
-    plan: Option<plan::Plan>,
-    /// The undo under way runs no gates.
-    #[serde(default)]
-    undo_is_forced: bool,
-    #[serde(default)]
-    pub keeping: Retention,
+    #[serde(flatten)]
+    own_lock: OwnLock,
+    #[serde(flatten)]
+    landing: LandingRecord,
     #[serde(default, rename = "published")]
     pull_request: Option<PullRequest>,
     #[serde(default)]
-    stack: stack::Stack,
-
+    turns: Turns,
+    #[serde(default)]
+    plan: Option<Plan>,
+    #[serde(default, rename = "desk")]
+    review: ReviewState,
+    notes: Vec<String>,
+    #[serde(default, rename = "keeping")]
+    pub retention: Retention,
     #[serde(skip)]
-    live: Live,
-}
-
-/// What only the running daemon knows.
-#[derive(Clone, Debug, Default, PartialEq)]
-struct Live {
     job: Option<RunningJob>,
-    sight: sight::Sight,
-    churn: churn::Churn,
-    alarms: alarms::Alarms,
-    /// The transcript has grown.
-    usage_is_due: bool,
-    /// The agent was asked to stop.
-    stopping: bool,
-    /// The user stopped the agent of a session that keeps its state.
-    stop_requested: bool,
-    /// What the host was last told about dialogs.
-    dialog_told: Option<bool>,
-    sync_failure: Option<String>,
-    /// A checkpoint is being written.
-    is_saving: bool,
-    /// Tries in a row to write it that failed.
-    failed_saves: u32,
-    /// Why `queued` is queued.
-    queued_for: Option<String>,
-    place_in_queue: Option<queue::QueueView>,
-    outage: Option<pull_request::Outage>,
-    /// Since the last approval or `publish`.
-    has_pushed: bool,
 }
 
 impl Session {
@@ -219,137 +110,243 @@ impl Session {
         let taken_up = spec.remote.as_ref().and_then(|remote| remote.taken_up.clone());
         Self {
             spec,
-            pull_request: taken_up.map(|it| PullRequest::new(it.pull, it.head)),
-            stack: Default::default(),
-            is_reopening: false,
-            phase: Phase::Queued,
-            since: now,
-            prepared: false,
-            has_saved_work: false,
-            notes: Vec::new(),
-            setup_log: None,
-            conversation: Conversation::unopened(conversation),
-            process: Process::None,
-            retired: None,
-            outbox: Vec::new(),
-            last_message: 0,
-            asides: Vec::new(),
-            turns: Default::default(),
-            usage: Default::default(),
-            retries: 0,
-            awaits_retry: false,
-            summary: None,
-            blocked_on: None,
-            snapshot: None,
+            lifecycle: Lifecycle::new(Phase::Queued, now),
+            files: Files::default(),
+            agent: Agent::new(conversation, 0),
             checks: Checks::default(),
-            kept_lock: None,
-            conflict: None,
-            setback: None,
-            undone: None,
-            desk: Default::default(),
+            own_lock: OwnLock::default(),
+            landing: LandingRecord::default(),
+            pull_request: taken_up.map(|it| PullRequest::new(it.pull, it.head)),
+            turns: Turns::default(),
             plan: None,
-            undo_is_forced: false,
-            keeping: Retention::Undated,
-            live: Live::default(),
+            review: ReviewState::default(),
+            notes: Vec::new(),
+            retention: Retention::Undated,
+            job: None,
         }
     }
 
+    pub fn planning_first(self, plans: bool) -> Self {
+        Self { plan: plans.then(Plan::default), ..self }
+    }
+
     /// An `Err` refuses a user's command, and leaves the session as it was.
-    pub fn step(&mut self, event: Event, rules: &Rules) -> Result<Vec<Effect>, String> {
-        let before = (self.state(), self.phase.reason());
-        match event {
-            Event::Command(command) => self.obey(command, rules)?,
-            Event::Agent(event) => self.hear(event, rules),
-            Event::FilesChanged => {
-                self.live.sight.touch();
-                self.live.churn.on_touch(rules.clock);
-            }
-            Event::NeedSnapshot => self.live.sight.demand(),
-            Event::SnapshotEnded(sighting) => self.see(sighting, rules),
-            Event::WorktreeLost(why) => self.lose_worktree(why),
-            Event::Scanned(outcome) => self.checks.end_scan(outcome),
-            Event::Checkpointed => self.note_checkpoint(),
-            Event::CheckpointFailed { why, lacks_room } => {
-                self.retry_checkpoint(&why, lacks_room, rules)
-            }
-            Event::Progress(progress) => self.note_progress(progress, rules.now),
-            Event::JobEnded(outcome) => self.finish_job(outcome, rules),
-            Event::Admission(admission) => self.admit(admission),
-            Event::Queue(order) => self.on_queue_order(order, rules),
-            Event::Carried(commit) => self.note_carried(commit),
-            Event::Resolved => self.checks.forget_scans(rules),
-            Event::Pull(answer) => self.on_pull_status(answer),
-            Event::Note(note) => self.add_note(note),
-            Event::Reconsider => {}
-        }
-        let effects = self.advance(rules);
-        if before != (self.state(), self.phase.reason()) {
-            self.since = rules.now;
+    pub fn step(&mut self, event: Event, rules: &Rules) -> Result<Vec<Effect>, Error> {
+        let before = (self.state(), self.reason());
+        transitions::record(self, event, rules)?;
+        let effects = transitions::advance(self, rules);
+        if before != (self.state(), self.reason()) {
+            self.lifecycle.since = rules.now;
         }
         Ok(effects)
     }
 
-    pub fn state(&self) -> State {
-        self.phase.state()
+    /// When it next wants [`Event::Reconsider`].
+    pub fn next_alarm(&self) -> Option<Duration> {
+        let outage = self.landing.outage.as_ref().and_then(|outage| outage.retry_at);
+        let parts = [self.agent.next_alarm(), self.files.next_alarm(), self.turns.next_alarm()];
+        parts.into_iter().chain([self.own_lock.alarm.time(), outage]).flatten().min()
     }
 
-    pub fn reason(&self) -> Option<view::Reason> {
-        self.phase.reason()
+    pub fn phase(&self) -> &Phase {
+        self.lifecycle.phase()
+    }
+
+    pub fn state(&self) -> State {
+        self.phase().state()
+    }
+
+    pub fn reason(&self) -> Option<Reason> {
+        self.phase().reason()
+    }
+
+    pub fn since(&self) -> Timestamp {
+        self.lifecycle.since
     }
 
     /// Nothing is left to do for it, so the daemon can forget it.
     pub fn is_closed(&self) -> bool {
-        matches!(self.phase, Phase::Closed(_))
+        matches!(self.phase(), Phase::Closed(_))
     }
 
-    /// Its changes are on the base, and its worktree has yet to be removed.
-    pub fn has_just_landed(&self) -> bool {
-        matches!(self.phase, Phase::Closing(phase::End::Landed { .. }))
+    pub fn agent(&self) -> &Agent {
+        &self.agent
     }
 
-    fn is_over(&self) -> bool {
-        matches!(self.phase, Phase::Closing(_) | Phase::Closed(_) | Phase::Undoing(_))
-    }
-
-    pub fn has_worktree(&self) -> bool {
-        self.prepared && !self.is_over()
-    }
-
-    /// No job or snapshot is under way.
-    pub fn is_at_rest(&self) -> bool {
-        self.live.job.is_none()
-            && !self.live.sight.is_looking()
-            && !self.checks.is_scanning()
-            && !self.live.is_saving
-    }
-
-    pub fn is_in_turn(&self) -> bool {
-        self.phase.is_in_turn()
-    }
-
-    pub fn has_job(&self) -> bool {
-        self.live.job.is_some()
-    }
-
-    pub fn has_process(&self) -> bool {
-        self.process != Process::None
+    pub fn review(&self) -> &ReviewState {
+        &self.review
     }
 
     pub fn snapshot(&self) -> Option<&Snapshot> {
-        self.snapshot.as_ref()
+        self.files.snapshot()
+    }
+
+    pub fn has_worktree(&self) -> bool {
+        self.files.is_prepared() && !self.phase().is_over()
+    }
+
+    /// Why it has no files to show or to check.
+    pub fn lack_of_files(&self) -> Error {
+        match (self.phase(), self.files.error()) {
+            (Phase::NeedsYou { detail, next: Next::Restore, .. }, _) => Error::refused(detail),
+            (_, Some(why)) => Error::refused(why),
+            _ => self.refusal("has no worktree yet"),
+        }
+    }
+
+    /// A job is changing the worktree, so a snapshot would show a state that means nothing.
+    fn is_rewriting_files(&self) -> bool {
+        self.job.as_ref().is_some_and(|running| !running.is_gate())
+    }
+
+    /// Its files have changed, or may have while no daemon ran, and no snapshot has covered that.
+    fn is_unverified(&self) -> bool {
+        self.has_worktree() && self.files.freshness.is_stale() && !self.is_rewriting_files()
+    }
+
+    /// This daemon has taken a snapshot of it.
+    pub fn was_ever_verified(&self) -> bool {
+        self.files.freshness.covers(1)
+    }
+
+    /// No snapshot or scan is about to change its view. In a turn that is never worth the wait.
+    pub fn is_settled(&self) -> bool {
+        let is_held = self.files.churn.held_until().is_some();
+        self.phase().is_in_turn() || is_held || !(self.is_unverified() || self.checks.is_scanning())
+    }
+
+    /// A stamp for [`Self::has_snapshot_since`] that stands for every change that is known by now.
+    pub fn change_stamp(&self) -> u64 {
+        self.files.freshness.stamp()
+    }
+
+    /// Also true if no such snapshot is to come.
+    pub fn has_snapshot_since(&self, stamp: u64) -> bool {
+        // In a turn the files may never hold still for long enough to be scanned.
+        let is_final = !self.checks.is_scanning() && !self.files.freshness.is_provisional();
+        (self.files.freshness.covers(stamp) && (is_final || self.phase().is_in_turn()))
+            || !self.has_worktree()
+            || self.is_rewriting_files()
+    }
+
+    pub fn has_job(&self) -> bool {
+        self.job.is_some()
+    }
+
+    /// No job, snapshot, scan or checkpoint is under way.
+    pub fn is_at_rest(&self) -> bool {
+        !(self.has_job()
+            || self.files.freshness.is_under_way()
+            || self.checks.is_scanning()
+            || self.turns.is_saving())
     }
 
     /// A `stop` has taken effect, or has been overtaken.
     pub fn has_stopped(&self) -> bool {
-        !self.live.stop_requested && self.live.job.as_ref().is_none_or(|job| !job.cancelled)
-    }
-
-    pub fn setback(&self) -> Option<&str> {
-        self.setback.as_deref()
+        !self.lifecycle.is_stop_requested && self.job.as_ref().is_none_or(|job| !job.cancelled)
     }
 
     /// The user's check has not finished.
     pub fn is_check_due(&self) -> bool {
         self.checks.is_requested()
+    }
+
+    pub fn is_checkpoint_due(&self) -> bool {
+        self.turns.is_checkpoint_due()
+    }
+
+    /// Whether a change among the locks could move it on.
+    pub fn depends_on_locks(&self) -> bool {
+        let is_waiting = self.job.as_ref().is_some_and(|job| job.awaited_resource().is_some());
+        is_waiting || self.agent.has_gone_quiet() || self.own_lock.reported().is_some()
+    }
+
+    /// Why the last approval did not land.
+    pub fn landing_failure(&self) -> Option<&str> {
+        self.landing.failure.as_deref()
+    }
+
+    /// Why the last `sync` or rewrite did not happen.
+    pub fn sync_failure(&self) -> Option<&str> {
+        self.landing.sync_failure.as_deref()
+    }
+
+    /// It has landed, and a running git keeps its worktree from going.
+    pub fn awaits_git(&self) -> bool {
+        self.phase().has_just_landed() && self.landing.awaited_git.is_some()
+    }
+
+    /// The last approval or `publish` has reached GitHub, or waits until it can.
+    pub fn has_pushed_or_waits(&self) -> bool {
+        self.landing.has_pushed || self.landing.outage.is_some()
+    }
+
+    /// The pull request that has to be followed.
+    pub fn pull(&self) -> Option<&PullRef> {
+        self.pull_request.as_ref().filter(|_| !self.phase().is_over()).map(|it| it.reference())
+    }
+
+    pub fn pull_view(&self) -> Option<PullView> {
+        self.pull_request.as_ref().map(|it| it.view(self.files.tree()))
+    }
+
+    pub fn is_planning(&self) -> bool {
+        self.plan.as_ref().is_some_and(|plan| !plan.is_approved())
+    }
+
+    pub fn plan(&self) -> Option<PlanView> {
+        self.plan.as_ref().map(|plan| plan.view(self.files.has_changes()))
+    }
+
+    /// The user's text, else the agent's, else the default. Only an optional kind can be `None`.
+    pub fn draft(&self, kind: DraftKind) -> Option<String> {
+        self.review.draft(kind, &self.spec, self.phase())
+    }
+
+    /// What [`Self::draft`] will be after the next approval, if there can be one.
+    pub fn draft_to_approve(&self, kind: DraftKind) -> Option<String> {
+        self.review.late_draft(kind, self.phase()).or_else(|| self.draft(kind))
+    }
+
+    /// What [`Self::draft`] is without the user's edit.
+    pub fn unedited(&self, kind: DraftKind) -> Option<String> {
+        self.review.unedited(kind, &self.spec, self.phase())
+    }
+
+    /// The one that an approval uses unless it brings its own.
+    pub fn commit_message(&self) -> String {
+        self.draft(DraftKind::CommitMessage).unwrap_or_default()
+    }
+
+    pub fn require_kept(&self) -> Result<(), Error> {
+        let gone = "finished, and what was kept of it has been freed, after 14 days or by \
+                    `spinney clean`. It cannot be brought back";
+        match self.retention.is_freed() {
+            true => Err(self.refusal(gone).hint("`git revert` takes back a landing")),
+            false => Ok(()),
+        }
+    }
+
+    /// Why nothing of it may be freed, whoever asks.
+    pub fn objection_to_freeing(&self) -> Option<&'static str> {
+        if !self.is_closed() {
+            return Some("it has not finished");
+        }
+        self.files.is_worktree_left.then_some("its worktree could not be removed")
+    }
+
+    fn add_note(&mut self, note: String) {
+        if !self.notes.contains(&note) {
+            self.notes.push(note);
+        }
+    }
+
+    /// `what` completes a sentence about the session.
+    fn refusal(&self, what: &str) -> Error {
+        Error::refused(format!("{} {what}", self.spec.name))
+    }
+
+    fn busy(&self, what: &str) -> Error {
+        Error::busy(format!("{} {what}", self.spec.name))
     }
 }

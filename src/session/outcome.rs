@@ -151,11 +151,8 @@ pub enum Removed {
     Gone {
         notes: Vec<String>,
     },
-    /// The worktree stays, since the gits with these ids may hold its lock.
-    Locked {
-        why: String,
-        pids: String,
-    },
+    /// The worktree stays for now.
+    Locked(crate::git::locks::Locked),
 }
 
 impl Job {

@@ -4,6 +4,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::landing::Approval;
+use super::queue::Batch;
 use super::view::{Reason, State};
 use crate::git::{CommitId, TreeId};
 
@@ -105,6 +106,47 @@ impl Phase {
         matches!(self, Self::Working | Self::NeedsYou { next: Next::Answer, .. })
     }
 
+    /// It has landed or was discarded, though some work may be left to do for that.
+    pub fn is_over(&self) -> bool {
+        matches!(self, Self::Closing(_) | Self::Closed(_) | Self::Undoing(_))
+    }
+
+    /// What the agent drafts now can still be a part of the next approval.
+    pub fn takes_texts(&self) -> bool {
+        !self.is_over() && self.state() != State::Landing
+    }
+
+    pub fn approval(&self) -> Option<&Approval> {
+        if let Self::Landing(approval) = self { Some(approval) } else { None }
+    }
+
+    /// The changes that the session is landing as their leader.
+    pub fn batch(&self) -> Option<&Batch> {
+        self.approval()?.batch()
+    }
+
+    pub fn is_syncing(&self) -> bool {
+        matches!(self, Self::Syncing { .. })
+    }
+
+    pub fn is_syncing_unasked(&self) -> bool {
+        matches!(self, Self::Syncing { is_asked: false, .. })
+    }
+
+    pub fn is_rewriting(&self) -> bool {
+        matches!(self, Self::Rewriting { .. })
+    }
+
+    /// It has finished, and its worktree has yet to be removed.
+    pub fn is_closing(&self) -> bool {
+        matches!(self, Self::Closing(_))
+    }
+
+    /// Its changes are on the base, and its worktree has yet to be removed.
+    pub fn has_just_landed(&self) -> bool {
+        matches!(self, Self::Closing(End::Landed { .. }))
+    }
+
     pub fn is_catching_up(&self) -> bool {
         matches!(self, Self::Pull(PullStage::Following { .. } | PullStage::Merged { .. }))
     }
@@ -112,5 +154,38 @@ impl Phase {
     /// It is too late to take the approval back at once.
     pub fn is_committing(&self) -> bool {
         matches!(self, Self::Landing(approval) if approval.is_committing())
+    }
+}
+
+/// The phase, and what only the running daemon knows of the next change to it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) struct Lifecycle {
+    phase: Phase,
+    /// When the state or the reason that users see last changed.
+    pub since: Timestamp,
+    /// The user has stopped it, and its agent or its commit has yet to end.
+    #[serde(skip)]
+    pub is_stop_requested: bool,
+    /// Why a queued session waits.
+    #[serde(skip)]
+    pub queued_for: Option<String>,
+}
+
+impl Lifecycle {
+    pub fn new(phase: Phase, since: Timestamp) -> Self {
+        Self { phase, since, is_stop_requested: false, queued_for: None }
+    }
+
+    pub fn phase(&self) -> &Phase {
+        &self.phase
+    }
+
+    /// The one place where the phase changes.
+    pub fn enter(&mut self, phase: Phase) {
+        self.phase = phase;
+    }
+
+    pub fn approval_mut(&mut self) -> Option<&mut Approval> {
+        if let Phase::Landing(approval) = &mut self.phase { Some(approval) } else { None }
     }
 }

@@ -4,14 +4,15 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::Session;
 use super::comment::{Comment, MOST_LINES, Quote};
-use super::texts::DraftKind;
+use super::phase::Phase;
+use super::texts::{DraftKind, Role};
+use super::{Spec, credit};
 
 const MOST_COMMENTS: usize = 200;
 const MOST_COMMENT_BYTES: usize = 256 << 10;
 const LONGEST_COMMENT: usize = 8 << 10;
-pub(super) const LONGEST_DRAFT: usize = 64 << 10;
+const LONGEST_DRAFT: usize = 64 << 10;
 const MOST_VIEWED: usize = 10_000;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -27,9 +28,9 @@ pub struct ReviewState {
     /// The agent's, which count where the user has written none.
     pub proposed: BTreeMap<DraftKind, String>,
     /// What the agent has drafted since an approval. The next one makes it count.
-    pub(super) late: BTreeMap<DraftKind, String>,
+    late: BTreeMap<DraftKind, String>,
     /// As they were at the last approval, if there was one.
-    pub(super) approved_lessons: Option<BTreeMap<DraftKind, String>>,
+    approved_lessons: Option<BTreeMap<DraftKind, String>>,
     /// Goes up whenever the agent changes a text or the plan.
     pub revision: u64,
 }
@@ -135,8 +136,86 @@ impl ReviewState {
     }
 }
 
-impl Session {
-    pub fn desk(&self) -> &ReviewState {
-        &self.desk
+impl ReviewState {
+    fn set_draft(&mut self, kind: DraftKind, text: String) {
+        if let Some(approved) = self.approved_lessons.as_mut().filter(|_| kind.is_lessons()) {
+            approved.insert(kind, text.clone());
+        }
+        if text.trim().is_empty() && !kind.is_optional() {
+            self.drafts.remove(&kind);
+        } else {
+            self.drafts.insert(kind, text);
+        }
+    }
+
+    /// From here on the agent adds nothing to what this approval posts or keeps.
+    pub(super) fn seal(&mut self) {
+        self.proposed.append(&mut self.late);
+        let mut lessons = self.drafts.clone();
+        lessons.retain(|kind, _| kind.is_lessons());
+        self.approved_lessons = Some(lessons);
+    }
+
+    fn is_sealed(&self) -> bool {
+        self.approved_lessons.is_some()
+    }
+
+    /// The user's text, else the agent's, else the default. Only an optional kind can be `None`.
+    pub(super) fn draft(&self, kind: DraftKind, spec: &Spec, phase: &Phase) -> Option<String> {
+        let text = self.drafts.get(&kind).cloned().or_else(|| self.unedited(kind, spec, phase));
+        text.filter(|text| !text.trim().is_empty())
+    }
+
+    /// What replaces [`Self::draft`] at the next approval, if there can be one.
+    pub(super) fn late_draft(&self, kind: DraftKind, phase: &Phase) -> Option<String> {
+        let counts = phase.takes_texts() && !self.drafts.contains_key(&kind);
+        self.late.get(&kind).filter(|_| counts).cloned()
+    }
+
+    /// What [`Self::draft`] is without the user's edit.
+    pub(super) fn unedited(&self, kind: DraftKind, spec: &Spec, phase: &Phase) -> Option<String> {
+        // A pull request can be merged elsewhere, with no approval here.
+        let is_unapproved = phase.is_over() && !self.is_sealed();
+        let proposed = self.proposed.get(&kind).cloned();
+        match kind {
+            DraftKind::CommitMessage => proposed.or_else(|| Some(spec.commit_message())),
+            DraftKind::PullRequest => proposed.or_else(|| Some(spec.title.clone())),
+            _ => proposed.filter(|_| !is_unapproved),
+        }
+    }
+
+    pub fn approved_lessons(&self) -> Vec<(Role, String)> {
+        let of = |role: Role| {
+            let text = self.approved_lessons.as_ref()?.get(&role.lessons())?.trim();
+            (!text.is_empty()).then(|| (role, text.to_owned()))
+        };
+        Role::ALL.into_iter().filter_map(of).collect()
+    }
+
+    /// Takes a text that the agent has drafted.
+    pub(super) fn propose(&mut self, kind: DraftKind, text: &str, spec: &Spec) {
+        // Every push has a commit message of its own, which its approval names.
+        let is_late = self.is_sealed() && kind != DraftKind::CommitMessage;
+        let mut text = credit::removed_from(text).trim().to_owned();
+        if text.is_empty() || text.len() > LONGEST_DRAFT || kind.is_lessons() {
+            return;
+        }
+        if kind == DraftKind::CommitMessage {
+            text = spec.with_reference(text);
+        }
+        let texts = if is_late { &mut self.late } else { &mut self.proposed };
+        texts.insert(kind, text);
+        self.revision += 1;
+    }
+
+    /// Lessons are only added to, so they share one text with the user's edits.
+    pub(super) fn add_lesson(&mut self, role: Role, text: &str) {
+        let entry = format!("- {}", crate::text::one_line(text));
+        let before = self.drafts.get(&role.lessons()).map_or("", String::as_str);
+        let all = format!("{}\n{entry}", before.trim_end()).trim_start().to_owned();
+        if before.lines().all(|line| line != entry) && all.len() <= LONGEST_DRAFT {
+            self.drafts.insert(role.lessons(), all);
+            self.revision += 1;
+        }
     }
 }

@@ -94,7 +94,7 @@ impl Undecided {
 
     /// The servers that are undecided under the trusted config, if there are any.
     pub fn now(project: &Project, env: &Env) -> Result<Option<Self>> {
-        Self::find(project, &config::in_force(project)?, env)
+        Self::find(project, &config::effective(project)?, env)
     }
 
     /// Lets agents and gates use these servers from now on.

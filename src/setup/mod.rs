@@ -115,7 +115,7 @@ pub fn script_commands(root: &Path, commands: &[Vec<String>]) -> Vec<Vec<String>
 pub fn trust(project: &Project, untrusted: config::Untrusted) -> Result<()> {
     untrusted.store(project)?;
     // The shims are updated here and not by the daemon, since sessions go on while it is down.
-    crate::lock::shim::install(project, &config::in_force(project)?, &Env::of_user())
+    crate::lock::shim::install(project, &config::effective(project)?, &Env::of_user())
 }
 
 fn has_config(project: &Project) -> bool {
@@ -124,25 +124,23 @@ fn has_config(project: &Project) -> bool {
 
 /// What a repository lacks before its first session.
 #[derive(Clone, Debug, Default)]
-pub struct Lacks {
+pub struct MissingSetup {
     pub config: bool,
     /// This field and the next each hold a message that tells the user how to supply what is
     /// missing.
     pub base: Option<String>,
     pub agent: Option<String>,
-    /// What [`init`] left for the user to do, if it has just run.
-    pub chores: Vec<String>,
 }
 
-impl Lacks {
+impl MissingSetup {
     pub fn of(project: &Project, env: &Env) -> Self {
         // A broken config is reported where it is loaded.
-        let config = config::in_force(project).ok();
+        let config = config::effective(project).ok();
         let has_base = config.as_ref().is_some_and(|config| config.base.is_some());
         let base = (!has_base).then(|| project.default_branch());
         let agent = config.map(|config| agent::default_name(&config, env, &project.main));
         let [base, agent] = [base, agent].map(|found| Some(sentence(&found?.err()?.to_string())));
-        Self { config: !has_config(project), base, agent, chores: Vec::new() }
+        Self { config: !has_config(project), base, agent }
     }
 }
 

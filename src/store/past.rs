@@ -36,7 +36,7 @@ impl Store {
     }
 
     /// Of the sessions that are in one of `states`, the one that came to it last.
-    pub fn last_to_become(&self, states: &[State]) -> Result<Option<u64>> {
+    pub fn latest_in_states(&self, states: &[State]) -> Result<Option<u64>> {
         let query = "SELECT json(id) FROM timeline CROSS JOIN sessions ON id = session
                      WHERE state IN (SELECT value FROM json_each(?1)) ORDER BY number DESC LIMIT 1";
         Ok(self.documents(query, [serde_json::to_string(states)?])?.pop())

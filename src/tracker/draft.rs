@@ -92,6 +92,7 @@ pub fn write(
         base,
         tracking_ref: None,
         is_stacked: false,
+        change_log: None,
         env,
     };
     let prompt = format!("{INSTRUCTIONS}\n\n{request}\n");

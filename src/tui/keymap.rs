@@ -38,9 +38,9 @@ pub fn set_open_scopes(scopes: Vec<Scope>) {
 }
 
 pub fn for_key(scopes: &'static [Scope], event: KeyEvent) -> Option<Action> {
-    let (key, in_force) = (pressed(event), read());
+    let (key, effective) = (pressed(event), read());
     bindings(scopes).find_map(|binding| {
-        let place = in_force.keymap.keys(binding).iter().position(|bound| *bound == key)?;
+        let place = effective.keymap.keys(binding).iter().position(|bound| *bound == key)?;
         Some(match binding.action {
             Action::Jump(_) => Action::Jump(place + 1),
             action => action,

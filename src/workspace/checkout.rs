@@ -8,16 +8,18 @@ use anyhow::{Result, bail};
 use super::git_settings::GitSettings;
 use super::plan::{MainFiles, Plan, Planner};
 use super::slot::Slot;
+use crate::worktree::deps::edited;
+use crate::worktree::deps::outside;
 
 use super::{Pool, Task, Workspace, env_files, unseen};
 use crate::git::TreeId;
+use crate::git::listing::path_list;
 use crate::process::{both, vars};
 use crate::script::isolation::View;
 use crate::session::changes::Snapshot;
 use crate::session::view::Flag;
 use crate::worktree::deps::layout::is_bookkeeping;
 use crate::worktree::deps::{Item, Kind, Source};
-use crate::worktree::plumbing::path_list;
 use crate::worktree::survey::Survey;
 use crate::worktree::{Worktree, allowed, paths};
 
@@ -63,8 +65,8 @@ impl CleanCheckout {
         let ((survey, git, mut slot), main_files) = (checked_out?, main_files?);
 
         let overrides = match owner {
-            Some(owner) => owner.worktree.planned_overrides()?,
-            None => slot.worktree.find_overrides(),
+            Some(owner) => outside::planned_overrides(&owner.worktree)?,
+            None => outside::find_overrides(&slot.worktree),
         };
         let others = slot.keep_apart(&main_files, &overrides)?;
         owner.inspect(|it| slot.worktree.env.set(vars::CHECKED_SESSION, &it.name));
@@ -128,7 +130,7 @@ impl CleanCheckout {
             return Ok(tree.clone());
         }
         let dir = tempfile::tempdir_in(&folder.dir)?;
-        let git = || self.worktree().plumbing().env("GIT_INDEX_FILE", dir.path().join("index"));
+        let git = || self.worktree().git().env("GIT_INDEX_FILE", dir.path().join("index"));
         git().arg("read-tree").arg(tree).run()?;
         let update = ["update-index", "--add", "--remove", "--replace", "-z", "--stdin"];
         git().args(update).input(path_list(paths)).run()?;
@@ -137,7 +139,8 @@ impl CleanCheckout {
 
     /// The files in the cloned folders of `session` that were edited, and differ from those here.
     pub fn edited_clones_in(&self, session: &Worktree) -> Result<Vec<PathBuf>> {
-        let mut edits = session.edits_in_clones(Some(&Source::checkout(&self.worktree().path)))?;
+        let mut edits =
+            edited::edits_in_clones(session, Some(&Source::checkout(&self.worktree().path)))?;
         edits.retain(|path| !is_bookkeeping(path));
         Ok(edits)
     }

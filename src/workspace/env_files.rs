@@ -12,11 +12,12 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use super::Owner;
+use crate::project::Record;
+use crate::project::SessionDir;
 use crate::session::view::{Flag, FlagKind};
 use crate::text;
 use crate::worktree::deps::layout::is_env_file;
 use crate::worktree::deps::{Rename, Wanted};
-use crate::worktree::record::Record;
 use crate::worktree::survey::Survey;
 use crate::worktree::{Worktree, disk, dotenv, paths};
 
@@ -25,14 +26,14 @@ use crate::worktree::{Worktree, disk, dotenv, paths};
 struct WrittenOnCreate(BTreeMap<String, BTreeMap<String, String>>);
 
 impl Record for WrittenOnCreate {
-    const FILE: &str = "env-on-create.json";
+    const FILE: fn(&SessionDir) -> PathBuf = SessionDir::env_on_create;
 }
 
 /// Runs `on_create` for a session, and notes what it does to the `.env` files.
 pub fn around(worktree: &Worktree, on_create: impl FnOnce() -> Result<()>) -> Result<()> {
     let before = read_all(worktree)?;
     let created = on_create();
-    let mut written: WrittenOnCreate = worktree.recall()?.unwrap_or_default();
+    let mut written: WrittenOnCreate = worktree.dir().read()?.unwrap_or_default();
     for (path, after) in read_all(worktree)? {
         let before = before.get(&path).map_or("", String::as_str);
         for line in after.lines().filter(|line| !before.lines().any(|old| old == *line)) {
@@ -42,7 +43,7 @@ pub fn around(worktree: &Worktree, on_create: impl FnOnce() -> Result<()>) -> Re
             of_file.entry(name.into()).or_insert(earlier.into());
         }
     }
-    worktree.remember(&written)?;
+    worktree.dir().write(&written)?;
     created
 }
 
@@ -56,7 +57,7 @@ pub fn copy(
     let (session, checkout) = (&owner.worktree, &survey.worktree);
     // Where nobody saw what `on_create` wrote, the main checkout's files are the safe ones.
     let unwritten = (!has_on_create).then(WrittenOnCreate::default);
-    let Some(written) = session.recall::<WrittenOnCreate>()?.or(unwritten) else {
+    let Some(written) = session.dir().read::<WrittenOnCreate>()?.or(unwritten) else {
         return Ok(Vec::new());
     };
     let mut flags = Vec::new();

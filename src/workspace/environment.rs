@@ -10,6 +10,7 @@ use crate::lock::shim;
 use crate::process::vars;
 use crate::text;
 use crate::worktree::deps::EnvOverrides;
+use crate::worktree::deps::rename;
 use crate::worktree::{Worktree, git_crypt};
 
 /// Lays the variables of a session or a check over the user's environment that `worktree` has.
@@ -23,7 +24,7 @@ pub fn with_environment(
 ) -> Result<Worktree> {
     let mut env = std::mem::take(&mut worktree.env);
     let (project, users) = (&worktree.project, env.clone());
-    worktree.relocate_env(&mut env);
+    rename::relocate_env(&worktree, &mut env);
     PythonLayer::activate(&worktree, records, &mut env)?;
     let encryption = git_crypt::settings(&worktree.path);
     if !encryption.is_empty() {
@@ -48,7 +49,7 @@ pub fn with_environment(
     env.set(vars::PORT, &port);
     env.set(vars::BIN, project.binary());
     env.set(vars::SHIMS, shim::dir(project));
-    crate::guard::introduce(&worktree, &mut env);
+    crate::guard::set_variables(&worktree, &mut env);
     env.set("PWD", &worktree.path);
     env.prepend("PATH", &shim::dir(project))?;
     worktree.env = env;

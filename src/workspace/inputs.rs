@@ -11,9 +11,9 @@ use globset::GlobSet;
 use super::Workspace;
 use crate::config;
 use crate::git::TreeId;
+use crate::git::listing::as_path;
+use crate::repo::oid;
 use crate::worktree::is_lockfile;
-use crate::worktree::objects::oid;
-use crate::worktree::plumbing::as_path;
 
 /// Besides lockfiles: manifests, package managers' settings, patches and schemas.
 const PATTERNS: &str = "package.json .npmrc .yarnrc .yarnrc.yml pnpm-workspace.yaml .pnpmfile.cjs \
@@ -43,7 +43,7 @@ pub fn of(workspace: &Workspace, tree: &TreeId) -> Result<Inputs> {
     });
     static MEMORY: LazyLock<Mutex<Memory>> = LazyLock::new(Mutex::default);
     let (repo, configured) =
-        (&workspace.main().objects()?, &workspace.config.worktree.setup_inputs);
+        (&workspace.main().repo().objects()?, &workspace.config.worktree.setup_inputs);
     let memory = &mut *MEMORY.lock().unwrap_or_else(PoisonError::into_inner);
     if memory.len() > MOST_REMEMBERED {
         memory.clear();

@@ -13,9 +13,9 @@ use super::reads::{Observed, ReadWatch, Reads};
 use super::slot::Slot;
 use super::store::{Entry, Install, Rerun, Store};
 use super::{PythonLayer, Task, inferred};
+use crate::repo::oid;
 use crate::worktree::deps::layout;
 use crate::worktree::deps::{Kind, Rename, kind};
-use crate::worktree::objects::oid;
 use crate::worktree::{allowed, paths};
 
 /// These put their virtualenvs elsewhere unless they are told otherwise.
@@ -154,7 +154,7 @@ impl Slot {
             (false, false) => Rerun::Never,
         };
         outputs.retain(|path| !cannot_be_cloned || is_package(path));
-        let repo = self.worktree.objects()?;
+        let repo = self.worktree.repo().objects()?;
         let tree =
             repo.find_tree(oid(self.folder.tree().context("nothing is checked out")?.as_str())?)?;
         let fingerprint = reads.fingerprint(&repo, &tree, &workspace.project.main);

@@ -92,6 +92,7 @@ impl Workspace {
             base: String::new(),
             tracking_ref: None,
             is_stacked: false,
+            change_log: None,
             env: self.env.clone(),
         }
     }

@@ -11,8 +11,8 @@ use super::inputs::{self, Inputs};
 use super::store::{Entry, Rerun, STORE, Store};
 use super::{Task, Workspace, python, wait_for_lock};
 use crate::git::{self, TreeId, loose};
+use crate::repo::oid;
 use crate::worktree::deps::{self, Item, Records, Wanted};
-use crate::worktree::objects::oid;
 use crate::worktree::survey::Survey;
 use crate::worktree::{Worktree, harness, paths};
 use crate::{files, shell, text};
@@ -135,7 +135,7 @@ impl<'a> Planner<'a> {
             |it| git::branch_tip(&project.git_dir, &it),
         )?;
         let of_head = head
-            .map(|it| inputs::of(self.workspace, &self.workspace.main().tree_of(&it)?))
+            .map(|it| inputs::of(self.workspace, &self.workspace.main().repo().tree_of(&it)?))
             .transpose()?;
         let outdated =
             main.outdated(&plan.items, &of_head.unwrap_or_default(), !plan.entries.is_empty());
@@ -173,7 +173,7 @@ impl<'a> Planner<'a> {
         let Workspace { config, env, project } = self.workspace;
         let mut inputs = inputs.clone();
         if let Command::Setup(setup) = command {
-            let repo = self.workspace.main().objects()?;
+            let repo = self.workspace.main().repo().objects()?;
             let tree = repo.find_tree(oid(self.tree.as_str())?)?;
             inputs.extend(inputs::among(&tree, shell::files_named_by(setup)));
         }

@@ -14,6 +14,7 @@ use super::git_settings::GitSettings;
 use super::{Task, Workspace};
 use crate::files;
 use crate::git::{CommitId, TreeId};
+use crate::worktree::deps::edited;
 use crate::worktree::deps::{Item, Kind, Records};
 use crate::worktree::{Worktree, disk, paths};
 
@@ -39,22 +40,29 @@ impl Workspace {
 }
 
 impl Pool<'_> {
-    /// Moves a ready folder's content and index into the empty `worktree`, where `git reset --hard`
-    /// must follow. Says whether there was one that fits.
-    pub fn fill(&self, worktree: &Worktree, head: &CommitId) -> Result<bool> {
+    /// Moves a ready folder's content and index into the empty `worktree`, where git must then check
+    /// `tree` out. Says whether there was one that fits, and whose clones `may_hold` accepts.
+    pub fn fill(
+        &self,
+        worktree: &Worktree,
+        tree: &TreeId,
+        may_hold: impl Fn(&Path) -> bool,
+    ) -> Result<bool> {
         self.note_start()?;
         let mut ready = self.ready().peekable();
         if ready.peek().is_none() {
             return Ok(false);
         }
-        let (tree, git) = (worktree.tree_of(head)?, GitSettings::of(self.0, &worktree.path)?);
+        let git = GitSettings::of(self.0, &worktree.path)?;
         for mut folder in ready {
-            if folder.can_switch_to(&tree, &git)? && folder.clones_in_the_way_of(&tree)?.is_empty()
+            if folder.can_switch_to(tree, &git)?
+                && folder.clones_in_the_way_of(tree)?.is_empty()
+                && folder.records().all().iter().all(|it| may_hold(&it.item.path))
             {
                 // Clones are made older than this file, and must be older than these sources.
                 File::open(worktree.path.join(".git"))?.set_modified(folder.born())?;
                 fs::copy(folder.sources().index, worktree.admin_dir()?.join("index"))?;
-                folder.empty_into(&worktree.path, &worktree.clone_records())?;
+                folder.empty_into(&worktree.path, &edited::clone_records(worktree))?;
                 return Ok(true);
             }
         }

@@ -13,10 +13,17 @@ use super::store::Entry;
 use super::{Task, Workspace, env_files, unseen};
 use crate::git::Git;
 use crate::process::both;
+use crate::project::Record;
+use crate::project::SessionDir;
 use crate::session::changes::Snapshot;
 use crate::text;
+use crate::worktree::deps::edited;
+use crate::worktree::deps::outside;
 use crate::worktree::deps::{self, Cloned, Cloner, Item, Kind, Outcome, STAGING};
-use crate::worktree::record::{Record, any_paths};
+use crate::worktree::record;
+use crate::worktree::record::any_paths;
+use crate::worktree::restore;
+use crate::worktree::skills;
 use crate::worktree::survey::Survey;
 use crate::worktree::tracked::Tracked;
 use crate::worktree::{Provided, Worktree, allowed, harness, paths, submodules};
@@ -29,7 +36,7 @@ struct Stock {
 }
 
 impl Record for Stock {
-    const FILE: &str = "stock.json";
+    const FILE: fn(&SessionDir) -> PathBuf = SessionDir::absent_paths;
 }
 
 /// Each method returns notes for the user, and can be repeated.
@@ -47,7 +54,7 @@ impl Provisioner<'_> {
         ensure!(worktree.path != *main, "the main checkout is not a session's worktree");
         let empty_submodules = submodules::check_out(main, &worktree.path, &worktree.env)?;
         let (survey, plan) = self.plan(snapshot)?;
-        let (records, mut items) = (worktree.clone_records(), plan.items.clone());
+        let (records, mut items) = (edited::clone_records(worktree), plan.items.clone());
         // Only clones that have just come from the pool may be changed. Others can hold work.
         let (pool, clones) = (workspace.pool_path(), records.all());
         for Cloned { item, at, .. } in &clones {
@@ -71,7 +78,7 @@ impl Provisioner<'_> {
                 .filter(is_new)
                 .try_for_each(|it| records.accept_changes(&survey.worktree, &it.path))?;
         }
-        worktree.restore_edits_in_clones()?;
+        restore::restore_edits_in_clones(worktree)?;
         self.take_stock()?;
         notes.extend([plan.notes, plan.caveats, empty_submodules].concat());
         if survey.worktree.starts_with(main) {
@@ -118,7 +125,7 @@ impl Provisioner<'_> {
             return Ok(Vec::new());
         }
         let (provided, stock) =
-            (worktree.provided()?, worktree.recall::<Stock>()?.unwrap_or_default());
+            (worktree.provided()?, worktree.dir().read::<Stock>()?.unwrap_or_default());
         let mut lost = [provided.cloned, provided.linked].concat();
         lost.retain(|path| {
             path != STAGING
@@ -153,14 +160,15 @@ impl Provisioner<'_> {
     pub fn update_packages(&self, snapshot: &Snapshot) -> Result<Vec<String>> {
         let Self { workspace, worktree, task } = *self;
         let (survey, plan) = self.plan(snapshot)?;
-        let records = worktree.clone_records();
+        let records = edited::clone_records(worktree);
         let is_new = |item: &&Item| {
             let was_cloned = records.get(&item.path).map(|it| it.item != **item);
             !item.source.is_main()
                 && was_cloned.unwrap_or_else(|| paths::is_vacant(&worktree.path, &item.path))
         };
         let mut items: Vec<_> = plan.items.iter().filter(is_new).cloned().collect();
-        let edits = if items.is_empty() { Vec::new() } else { worktree.edits_in_clones(None)? };
+        let edits =
+            if items.is_empty() { Vec::new() } else { edited::edits_in_clones(worktree, None)? };
         items.retain(|item| !edits.iter().any(|path| item.overlaps(path)));
         for item in &items {
             workspace.discard(&worktree.path.join(&item.path))?;
@@ -197,10 +205,10 @@ impl Provisioner<'_> {
         let Self { worktree, task, .. } = *self;
         let staging = items.first().map(|_| STAGING.into());
         let cloned = items.iter().map(|item| item.path.clone()).chain(staging).collect();
-        worktree.provide(&Provided { cloned, linked: Vec::new() })?;
+        record::provide(worktree, &Provided { cloned, linked: Vec::new() })?;
         // Git writes this file before any source. Some tools compare whole seconds.
         let ceiling = survey.worktree.join(".git").metadata()?.modified()? - Duration::from_secs(1);
-        let (records, progress) = (worktree.clone_records(), &|what| task.doing(what));
+        let (records, progress) = (edited::clone_records(worktree), &|what| task.doing(what));
         Cloner { checkout: &survey.worktree, records, ceiling, cancel: task.cancel, progress }
             .provide(items)
     }
@@ -211,11 +219,11 @@ impl Provisioner<'_> {
             return Ok(());
         }
         let roots = harness::roots(&self.workspace.config.worktree)?;
-        self.worktree.share_skills(survey, &roots)?;
+        skills::share_skills(self.worktree, survey, &roots)?;
         let mut plan = harness::plan(survey, &roots)?;
         plan.cloned.retain(&is_wanted);
         plan.linked.retain(&is_wanted);
-        self.worktree.link_harness(survey, &plan)
+        harness::link_harness(self.worktree, survey, &plan)
     }
 
     fn take_stock(&self) -> Result<()> {
@@ -223,7 +231,11 @@ impl Provisioner<'_> {
         let mut absent = [provided.cloned, provided.linked].concat();
         absent.retain(|path| !paths::exists(&worktree.path.join(path)) && path != STAGING);
         let now = Stock { absent };
-        if now == worktree.recall()?.unwrap_or_default() { Ok(()) } else { worktree.remember(&now) }
+        if now == worktree.dir().read()?.unwrap_or_default() {
+            Ok(())
+        } else {
+            worktree.dir().write(&now)
+        }
     }
 }
 
@@ -238,7 +250,7 @@ impl Workspace {
     ) -> Result<Entry> {
         let mut slot = Slot::claim(self, task.cancel)?;
         slot.check_out(snapshot, git, like)?;
-        slot.keep_apart(main_files, &slot.worktree.find_overrides())?;
+        slot.keep_apart(main_files, &outside::find_overrides(&slot.worktree))?;
         slot.install(order, like, task)
     }
 }

@@ -275,7 +275,7 @@ impl Slot {
         self.is_deleted = true;
         self.remove_created(Task { cancel: &cancel, report: &drop, logs: &logs })?;
         self.folder.delete()?;
-        paths::remove_all(&self.worktree.project.session_dir(self.worktree.id))?;
+        paths::remove_all(self.worktree.dir().root())?;
         lock::ports::release(&self.worktree.project, self.worktree.id)
     }
 }
@@ -300,8 +300,8 @@ fn generation_file(dir: &Path) -> PathBuf {
 }
 
 fn commit_of(repository: &Worktree, snapshot: &Snapshot) -> Result<CommitId> {
-    if repository.tree_of(&snapshot.from)? == snapshot.tree {
+    if repository.repo().tree_of(&snapshot.from)? == snapshot.tree {
         return Ok(snapshot.from.clone());
     }
-    repository.scratch_commit(&snapshot.tree, &[&snapshot.from], "Changes to check")
+    repository.repo().scratch_commit(&snapshot.tree, &[&snapshot.from], "Changes to check")
 }

@@ -13,11 +13,16 @@ use rayon::prelude::*;
 use super::Workspace;
 use super::git_settings::GitSettings;
 use crate::files::unless_missing;
+use crate::git::listing::{path_list, paths_in, records};
 use crate::git::{CommitId, Git, TreeId};
-use crate::worktree::plumbing::{IN_PARALLEL, new_entries, path_list, paths_in, records};
-use crate::worktree::spelling::OnDisk;
+use crate::repo::{
+    oid,
+    tree::{Entry, updates_in},
+};
+use crate::worktree::checkout::IN_PARALLEL;
+use crate::worktree::snapshot::spelling::OnDisk;
 use crate::worktree::tracked::Tracked;
-use crate::worktree::{git_crypt, objects::oid, paths};
+use crate::worktree::{git_crypt, paths};
 
 pub struct Sources<'a> {
     pub workspace: &'a Workspace,
@@ -28,7 +33,7 @@ pub struct Sources<'a> {
 
 impl Sources<'_> {
     fn git(&self) -> Git {
-        let git = self.workspace.main().plumbing_in(self.files).env("GIT_DIR", &self.git_dir);
+        let git = self.workspace.main().repo().git_in(self.files).env("GIT_DIR", &self.git_dir);
         git.env("GIT_WORK_TREE", self.files).env("GIT_INDEX_FILE", &self.index).args(IN_PARALLEL)
     }
 
@@ -115,16 +120,16 @@ impl Sources<'_> {
             return Ok(Default::default());
         }
         self.git().args(["update-index", "-q", "--refresh"]).output()?;
-        let repo = self.workspace.main().objects()?;
+        let repo = self.workspace.main().repo().objects()?;
         let tree = repo.find_tree(oid(tree.as_str())?)?;
         // A file that was committed against its own attributes always seems changed to git.
-        let is_as_stored = |path: &Path, entry: &str| {
-            let stored = tree.get_path(path).ok()?;
-            let has_mode = entry.starts_with(&format!("{:o} ", stored.filemode()));
+        let is_as_stored = |path: &Path, entry: &Option<Entry>| {
+            let stored = Entry::at(&tree, path)?;
+            let has_mode = (*entry)?.mode == stored.mode;
             let content = fs::read(self.files.join(path)).ok()?;
-            Some(has_mode && repo.find_blob(stored.id()).ok()?.content() == content)
+            Some(has_mode && repo.find_blob(stored.id).ok()?.content() == content)
         };
-        let mut edited = new_entries(&diff().arg("-z").bytes()?);
+        let mut edited = updates_in(&diff().arg("-z").bytes()?)?;
         edited.retain(|path, entry| is_as_stored(path, entry) != Some(true));
         // Of two names that the disk takes for one, only one can have its content.
         let mut on_disk = OnDisk::new(self.files);

@@ -13,9 +13,9 @@ use super::reads::Reads;
 use super::{Workspace, boot};
 use crate::files;
 use crate::git::TreeId;
+use crate::repo::oid;
 use crate::worktree::deps::{Item, Source};
 use crate::worktree::kept::entries;
-use crate::worktree::objects::oid;
 use crate::worktree::record::any_paths;
 use crate::worktree::{disk, paths};
 
@@ -89,7 +89,7 @@ pub struct Store<'a>(pub &'a Workspace);
 impl Store<'_> {
     /// The entry for `key` that holds for `tree`.
     pub fn find(&self, key: &str, tree: &TreeId) -> Result<Option<Entry>> {
-        let repo = self.0.main().objects()?;
+        let repo = self.0.main().repo().objects()?;
         let tree = repo.find_tree(oid(tree.as_str())?)?;
         let dirs = self.dirs().into_iter().filter(|(dir, _)| paths::name(dir).starts_with(key));
         for entry in dirs.filter_map(|(dir, _)| Entry::open(dir)) {

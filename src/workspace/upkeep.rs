@@ -16,12 +16,12 @@ use super::usage::{Size, free_bytes};
 use super::{KEPT_PREFIX, Pool, Task, Workspace, kept_in, priority};
 use crate::config::Config;
 use crate::files::unless_missing;
+use crate::git::listing::as_path;
 use crate::git::{self, Git};
 use crate::process::Cancel;
 use crate::session::changes::Snapshot;
 use crate::worktree::kept::{disk_bytes, entries};
 use crate::worktree::paths;
-use crate::worktree::plumbing::as_path;
 use crate::worktree::survey::Survey;
 use crate::worktree::tracked::Tracked;
 
@@ -67,7 +67,7 @@ impl Upkeep<'_> {
         let base = config.base.clone().map_or_else(|| project.default_branch(), Ok)?;
         let commit = git::branch_tip(&project.git_dir, &base)?.context("the base has gone")?;
         let (tree, git) =
-            (workspace.main().tree_of(&commit)?, GitSettings::of(workspace, &project.main)?);
+            (workspace.main().repo().tree_of(&commit)?, GitSettings::of(workspace, &project.main)?);
         let tracked = Tracked::by(Git::new(&project.main))?;
         let survey = Survey::of(project, &workspace.root(), &project.main, Tracked::default())?;
         let main_files = MainFiles::read(workspace)?;

@@ -11,12 +11,14 @@ use serde::{Deserialize, Serialize};
 
 use super::deps::Rename;
 use super::kept::entries;
-use super::plumbing::paths_in;
-use super::record::{MARKER, Record, any_paths, own_git_dir};
+use super::record::{MARKER, any_paths, own_git_dir};
 use super::survey::linked_worktrees;
 use super::{Worktree, paths};
 use crate::exec::Launcher;
 use crate::git::Git;
+use crate::git::listing::paths_in;
+use crate::project::Record;
+use crate::project::SessionDir;
 use crate::text;
 
 const TIMEOUT: Duration = Duration::from_secs(20);
@@ -49,7 +51,7 @@ struct Compared {
 }
 
 impl Record for Compared {
-    const FILE: &str = "allowed.json";
+    const FILE: fn(&SessionDir) -> PathBuf = SessionDir::allowed_files;
 }
 
 /// For a checkout that is used once.
@@ -62,13 +64,15 @@ pub(crate) fn settle(checkout: &Worktree) -> Result<()> {
 pub(crate) fn begin(worktree: &Worktree) -> Result<()> {
     match folders(worktree)? {
         folders if folders.is_empty() => Ok(()),
-        folders => renew(worktree, folders, worktree.recall()?.map(|it: Compared| it.fingerprint)),
+        folders => {
+            renew(worktree, folders, worktree.dir().read()?.map(|it: Compared| it.fingerprint))
+        }
     }
 }
 
 /// Compares again if the files have changed. mise trusts a folder whatever its files come to hold.
 pub fn follow(worktree: &Worktree) -> Result<()> {
-    let Some(Compared { folders, fingerprint }) = worktree.recall()? else { return Ok(()) };
+    let Some(Compared { folders, fingerprint }) = worktree.dir().read()? else { return Ok(()) };
     renew(worktree, folders, Some(fingerprint))
 }
 
@@ -79,7 +83,7 @@ fn renew(worktree: &Worktree, folders: Vec<PathBuf>, last: Option<String>) -> Re
     if last.as_ref() == Some(&fingerprint) || !compare(worktree, &folders) {
         return Ok(());
     }
-    worktree.remember(&Compared { folders, fingerprint })
+    worktree.dir().write(&Compared { folders, fingerprint })
 }
 
 fn tools(checkout: &Worktree) -> impl Iterator<Item = Tool> {

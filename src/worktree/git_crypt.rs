@@ -8,9 +8,9 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, ensure};
 
 use super::kept::entries;
-use super::plumbing::{as_path, path_list};
 use super::record::own_git_dir;
 use super::{Worktree, paths};
+use crate::git::listing::{as_path, path_list};
 use crate::git::{CommitId, Git};
 use crate::text;
 
@@ -65,11 +65,11 @@ pub(super) fn refuse_plain_text(
         let rows = rows.filter(|[_, _, filter]| filter.starts_with(FILTER.as_bytes()));
         Ok(rows.map(|[path, ..]| as_path(path).into()).collect())
     };
-    let now = encrypted(worktree.plumbing())?;
+    let now = encrypted(worktree.git())?;
     if now.is_empty() {
         return Ok(());
     }
-    let in_base = encrypted(worktree.plumbing().env("GIT_ATTR_SOURCE", from))?;
+    let in_base = encrypted(worktree.git().env("GIT_ATTR_SOURCE", from))?;
     let exposed: Vec<_> = now.difference(&in_base).map(|it| it.to_string_lossy()).collect();
     ensure!(
         exposed.is_empty(),

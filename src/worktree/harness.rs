@@ -8,12 +8,13 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
-use super::plumbing::paths_in;
 use super::survey::Survey;
 use super::{Provided, Worktree, paths};
 use crate::config;
 use crate::files::{self, unless_missing};
 use crate::git::Git;
+use crate::git::listing::paths_in;
+use crate::worktree::record;
 
 pub const DEFAULT: [&str; 4] = [".claude", ".codex", ".agents", "CLAUDE.local.md"];
 /// Git does not read these through a link.
@@ -47,15 +48,16 @@ pub fn plan(survey: &Survey, roots: &[PathBuf]) -> Result<Provided> {
     Ok(Provided { cloned, linked })
 }
 
-impl Worktree {
-    pub(crate) fn link_harness(&self, survey: &Survey, plan: &Provided) -> Result<()> {
-        let provided = self.provide(plan)?;
-        place(survey, plan)?;
-        let covers = covers(survey, &provided)?;
-        self.provide(&Provided { cloned: covers.keys().cloned().collect(), linked: Vec::new() })?;
-        let write = |(path, rules)| files::write_atomic(&survey.worktree.join(path), rules);
-        covers.into_iter().try_for_each(write)
-    }
+pub(crate) fn link_harness(worktree: &Worktree, survey: &Survey, plan: &Provided) -> Result<()> {
+    let provided = record::provide(worktree, plan)?;
+    place(survey, plan)?;
+    let covers = covers(survey, &provided)?;
+    record::provide(
+        worktree,
+        &Provided { cloned: covers.keys().cloned().collect(), linked: Vec::new() },
+    )?;
+    let write = |(path, rules)| files::write_atomic(&survey.worktree.join(path), rules);
+    covers.into_iter().try_for_each(write)
 }
 
 fn place(survey: &Survey, plan: &Provided) -> Result<()> {

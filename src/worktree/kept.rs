@@ -8,20 +8,18 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use git2::{ObjectType, Oid, Repository};
 
-use super::objects::oid;
 use super::remove::{Removal, Step};
 use super::{Worktree, disk};
 use crate::git::TreeId;
+use crate::repo::oid;
+use crate::worktree::remove;
 
 /// For each of `sessions`, the space that its files take, and the git objects that no branch or
 /// tag needs.
 pub fn bytes(sessions: &[Worktree]) -> Vec<u64> {
     let objects = object_bytes(sessions).unwrap_or_default();
     let of = |session: &Worktree| objects.get(&session.ref_prefix()).copied().unwrap_or(0);
-    sessions
-        .iter()
-        .map(|session| disk_bytes(&session.project.session_dir(session.id)) + of(session))
-        .collect()
+    sessions.iter().map(|session| disk_bytes(session.dir().root()) + of(session)).collect()
 }
 
 /// By the prefix of a session's refs. Git walks the history once for all of them.
@@ -30,24 +28,24 @@ fn object_bytes(sessions: &[Worktree]) -> Result<HashMap<String, u64>> {
     let mut tips: HashMap<_, _> = sessions.iter().map(|it| (it.ref_prefix(), Vec::new())).collect();
     let list = ["for-each-ref", "--format=%(objectname) %(refname)", "refs/spinney/"];
     for (id, name) in
-        any.shared_git().args(list).text()?.lines().filter_map(|it| it.split_once(' '))
+        any.repo().git().args(list).text()?.lines().filter_map(|it| it.split_once(' '))
     {
         let prefix: String = name.split_inclusive('/').take(3).collect();
         if let Some(tips) = tips.get_mut(&prefix) {
             tips.push(oid(id)?);
         }
     }
-    let walk = any.shared_git().args(["rev-list", "--objects", "--no-object-names", "--stdin"]);
+    let walk = any.repo().git().args(["rev-list", "--objects", "--no-object-names", "--stdin"]);
     let walk = walk.args(["--not", "--branches", "--remotes", "--tags"]);
     let unneeded =
         walk.input(tips.values().flatten().map(|id| format!("{id}\n")).collect::<String>());
     let measure = ["cat-file", "--buffer", "--batch-check=%(objectname) %(objectsize:disk)"];
-    let sizes = any.shared_git().args(measure).input(unneeded.bytes()?).text()?;
+    let sizes = any.repo().git().args(measure).input(unneeded.bytes()?).text()?;
     let parse = |line: &str| {
         let (id, size) = line.split_once(' ')?;
         Some((oid(id).ok()?, size.parse::<u64>().ok()?))
     };
-    let (sizes, repo) = (sizes.lines().filter_map(parse).collect(), any.objects()?);
+    let (sizes, repo) = (sizes.lines().filter_map(parse).collect(), any.repo().objects()?);
     tips.into_iter().map(|(prefix, tips)| Ok((prefix, sum_from(tips, &sizes, &repo)?))).collect()
 }
 
@@ -74,65 +72,59 @@ fn sum_from(commits: Vec<Oid>, sizes: &HashMap<Oid, u64>, repo: &Repository) -> 
     Ok(sum)
 }
 
-impl Worktree {
-    pub(crate) fn ref_prefix(&self) -> String {
-        format!("refs/spinney/{}/", self.id)
-    }
+/// Git's locks on the refs under [`ref_prefix`].
+pub fn ref_locks(worktree: &Worktree) -> Vec<PathBuf> {
+    let mut refs = ignore::WalkBuilder::new(worktree.project.git_dir.join(worktree.ref_prefix()));
+    let paths = refs.standard_filters(false).build().flatten().map(ignore::DirEntry::into_path);
+    paths.filter(|path| path.extension().is_some_and(|it| it == "lock")).collect()
+}
 
-    /// Git's locks on the refs under [`Self::ref_prefix`].
-    pub fn ref_locks(&self) -> Vec<PathBuf> {
-        let mut refs = ignore::WalkBuilder::new(self.project.git_dir.join(self.ref_prefix()));
-        let paths = refs.standard_filters(false).build().flatten().map(ignore::DirEntry::into_path);
-        paths.filter(|path| path.extension().is_some_and(|it| it == "lock")).collect()
-    }
+/// Keeps a removed worktree from expiring if it held more than `landed`, and says so.
+pub fn keep_unlanded(worktree: &Worktree, landed: TreeId) -> Result<Option<String>> {
+    let differs = |it: &Removal| it.tree.as_ref().is_some_and(|tree| *tree != landed);
+    let Some(removal) = worktree.dir().read::<Removal>()?.filter(differs) else { return Ok(None) };
+    worktree.dir().write(&Removal { has_unlanded: true, ..removal })?;
+    Ok(Some(format!(
+        "Its files changed after the landing. Those changes did not land, and are kept under \
+         {}removed/",
+        worktree.ref_prefix()
+    )))
+}
 
-    /// Keeps a removed worktree from expiring if it held more than `landed`, and says so.
-    pub fn keep_unlanded(&self, landed: TreeId) -> Result<Option<String>> {
-        let differs = |it: &Removal| it.tree.as_ref().is_some_and(|tree| *tree != landed);
-        let Some(removal) = self.recall::<Removal>()?.filter(differs) else { return Ok(None) };
-        self.remember(&Removal { has_unlanded: true, ..removal })?;
-        Ok(Some(format!(
-            "Its files changed after the landing. Those changes did not land, and are kept under \
-             {}removed/",
-            self.ref_prefix()
-        )))
+/// Why what is kept must not be freed unasked, if there is a reason.
+pub fn reason_to_keep(worktree: &Worktree) -> Option<String> {
+    let removal = match worktree.dir().read::<Removal>() {
+        Ok(removal) => removal?,
+        Err(why) => return Some(format!("{why:#}")),
+    };
+    if removal.step != Step::Removed {
+        return Some("its removal was cut short".into());
     }
+    if removal.has_unlanded {
+        return Some("its files changed after the landing".into());
+    }
+    // The base may point at such a commit, and this is its only copy.
+    let modules = remove::kept_dir(worktree, &removal).join("git/modules");
+    has_unpushed(worktree, &modules).then(|| "a submodule has unpushed commits".into())
+}
 
-    /// Why what is kept must not be freed unasked, if there is a reason.
-    pub fn reason_to_keep(&self) -> Option<String> {
-        let removal = match self.recall::<Removal>() {
-            Ok(removal) => removal?,
-            Err(why) => return Some(format!("{why:#}")),
-        };
-        if removal.step != Step::Removed {
-            return Some("its removal was cut short".into());
-        }
-        if removal.has_unlanded {
-            return Some("its files changed after the landing".into());
-        }
-        // The base may point at such a commit, and this is its only copy.
-        let modules = self.kept_dir(&removal).join("git/modules");
-        self.has_unpushed(&modules).then(|| "a submodule has unpushed commits".into())
+/// Whether a repository at or below `dir` has commits that its remotes lack, or cannot tell.
+fn has_unpushed(worktree: &Worktree, dir: &Path) -> bool {
+    if !dir.join("HEAD").is_file() {
+        return entries(dir).any(|below| has_unpushed(worktree, &below));
     }
+    // The work tree that its config names is gone.
+    let list = worktree.repo().git_in(dir).args(["--git-dir=.", "--work-tree=.", "rev-list", "-1"]);
+    let unpushed = list.args(["HEAD", "--branches", "--not", "--remotes", "--"]).bytes();
+    !unpushed.is_ok_and(|it| it.is_empty()) || has_unpushed(worktree, &dir.join("modules"))
+}
 
-    /// Whether a repository at or below `dir` has commits that its remotes lack, or cannot tell.
-    fn has_unpushed(&self, dir: &Path) -> bool {
-        if !dir.join("HEAD").is_file() {
-            return entries(dir).any(|below| self.has_unpushed(&below));
-        }
-        // The work tree that its config names is gone.
-        let list = self.plumbing_in(dir).args(["--git-dir=.", "--work-tree=.", "rev-list", "-1"]);
-        let unpushed = list.args(["HEAD", "--branches", "--not", "--remotes", "--"]).bytes();
-        !unpushed.is_ok_and(|it| it.is_empty()) || self.has_unpushed(&dir.join("modules"))
-    }
-
-    /// Can be repeated. Git's next `gc` deletes the objects.
-    pub fn free_kept(&self) -> Result<()> {
-        let list = self.shared_git().args(["for-each-ref", "--format=delete %(refname)"]);
-        let deletions = list.arg(self.ref_prefix()).bytes()?;
-        self.shared_git().args(["update-ref", "--no-deref", "--stdin"]).input(deletions).run()?;
-        disk::delete(&self.project.session_dir(self.id))
-    }
+/// Can be repeated. Git's next `gc` deletes the objects.
+pub fn free_kept(worktree: &Worktree) -> Result<()> {
+    let list = worktree.repo().git().args(["for-each-ref", "--format=delete %(refname)"]);
+    let deletions = list.arg(worktree.ref_prefix()).bytes()?;
+    worktree.repo().git().args(["update-ref", "--no-deref", "--stdin"]).input(deletions).run()?;
+    disk::delete(worktree.dir().root())
 }
 
 pub(crate) fn entries(dir: &Path) -> impl Iterator<Item = PathBuf> + use<> {

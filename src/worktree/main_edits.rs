@@ -4,9 +4,9 @@
 use anyhow::Result;
 
 use super::Worktree;
-use super::plumbing::{as_path, records};
 use super::turn_start::{Time, TurnStart, changed_at};
 use crate::git::Git;
+use crate::git::listing::{as_path, records};
 use crate::{files, text};
 
 /// `None` also if no turn is marked.

@@ -3,71 +3,62 @@
 mod access;
 mod adopt;
 pub(crate) mod allowed;
-mod carry;
-pub(crate) mod create;
-pub(crate) mod deps;
-mod diff;
+pub mod carry;
+pub(crate) mod checkout;
+pub mod create;
+pub mod deps;
 pub(crate) mod disk;
 pub mod dotenv;
-mod dropping;
-mod edits;
-mod first_paths;
 pub(crate) mod git_crypt;
 pub(crate) mod harness;
 pub mod harness_edits;
-mod index;
 pub mod kept;
 pub mod main_edits;
-mod mend;
-mod moved;
-pub(crate) mod objects;
-pub mod packs;
+pub mod mend;
+pub mod moved;
 pub(crate) mod paths;
-pub(crate) mod plumbing;
-mod quick;
-pub(crate) mod record;
-mod remove;
-mod restore;
-mod rules;
+pub mod record;
+pub mod remove;
+pub mod restore;
 pub mod secrets;
-mod skills;
-mod snapshot;
+pub(crate) mod skills;
+pub mod snapshot;
 pub(crate) mod sparse;
-pub(crate) mod spelling;
 pub mod stack;
-mod start;
-mod stored;
 pub(crate) mod submodules;
 pub(crate) mod survey;
-mod traces;
+pub mod traces;
 pub(crate) mod tracked;
-mod trail;
 mod turn_start;
-mod unresolved;
-mod visible;
+pub mod unlinked;
+pub mod unresolved;
+pub mod watcher;
 
 use std::path::{Component, Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::Result;
 
 use crate::config;
 use crate::process::Env;
-use crate::project::Project;
+use crate::project::{Project, SessionDir};
+use crate::repo::Repo;
 
 pub use adopt::adoptable;
+pub(crate) use checkout::Head;
 pub use deps::{is_lockfile, obstacle_to_sharing, package_folders};
-pub use edits::{Edit, Lines, MAX_EDIT_BYTES};
-pub use quick::MAX_QUICK_PATHS;
 pub use record::Provided;
 pub use remove::empty_trash;
 pub(crate) use snapshot::Staged;
 pub use snapshot::{MAX_UNTRACKED_BYTES, MAX_UNTRACKED_FILES};
 pub use traces::Traces;
 pub use turn_start::TurnStart;
-pub use visible::Visible;
+pub use watcher::ChangeLog;
 
 #[derive(Clone, Debug)]
 pub struct Worktree {
     pub project: Project,
-    /// The session's. Its private files go under `project.session_dir(id)`.
+    /// The session's.
     pub id: u64,
     pub path: PathBuf,
     pub branch: String,
@@ -78,6 +69,8 @@ pub struct Worktree {
     pub is_stacked: bool,
     /// For git commands that run hooks or filters.
     pub env: Env,
+    /// Without it, each snapshot scans all files.
+    pub change_log: Option<Arc<ChangeLog>>,
 }
 
 impl Worktree {
@@ -85,7 +78,33 @@ impl Worktree {
         let (path, branch, base) = (spec.worktree.clone(), spec.branch.clone(), spec.base.clone());
         let tracking_ref = spec.remote.as_ref().map(|remote| remote.tracking_ref(&base));
         let (project, is_stacked) = (project.clone(), spec.on.is_some());
-        Self { project, id: spec.id, path, branch, base, tracking_ref, is_stacked, env }
+        Self {
+            project,
+            id: spec.id,
+            path,
+            branch,
+            base,
+            tracking_ref,
+            is_stacked,
+            env,
+            change_log: None,
+        }
+    }
+
+    pub fn repo(&self) -> Repo<'_> {
+        Repo { git_dir: &self.project.git_dir, env: &self.env }
+    }
+
+    pub fn dir(&self) -> SessionDir {
+        self.project.session_dir(self.id)
+    }
+
+    pub fn provided(&self) -> Result<Provided> {
+        Ok(self.dir().read()?.unwrap_or_default())
+    }
+
+    pub(crate) fn ref_prefix(&self) -> String {
+        format!("refs/spinney/{}/", self.id)
     }
 
     /// What the session's change is on top of.

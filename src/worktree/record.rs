@@ -5,27 +5,17 @@ use std::ffi::OsString;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
-use serde::de::DeserializeOwned;
+use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use super::Worktree;
 use crate::files;
 use crate::git::CommitId;
+use crate::project::Record;
+use crate::project::SessionDir;
 
-const VERSION: u32 = 1;
 /// In git's own folder for the worktree, so that it ends with the worktree. Holds a claim's token.
 pub(super) const MARKER: &str = "spinney-owner";
-
-pub(crate) trait Record: Serialize + DeserializeOwned {
-    const FILE: &str;
-}
-
-#[derive(Serialize, Deserialize)]
-struct Versioned<T> {
-    version: u32,
-    record: T,
-}
 
 /// Written before the branch or the folder is made.
 #[derive(Serialize, Deserialize)]
@@ -39,7 +29,7 @@ pub(super) struct Claim {
 }
 
 impl Record for Claim {
-    const FILE: &str = "worktree.json";
+    const FILE: fn(&SessionDir) -> PathBuf = SessionDir::claim;
 }
 
 /// What spinney put in a worktree, as relative paths. None of it is part of the changes.
@@ -52,60 +42,35 @@ pub struct Provided {
 }
 
 impl Record for Provided {
-    const FILE: &str = "provided.json";
+    const FILE: fn(&SessionDir) -> PathBuf = SessionDir::provided;
 }
 
-impl Worktree {
-    /// Whether this session made the worktree, and nothing else has taken its place since.
-    pub fn is_ours(&self) -> bool {
-        let Ok(Some(claim)) = self.recall::<Claim>() else { return false };
-        let is_gone = matches!(files::unless_missing(self.path.symlink_metadata()), Ok(None));
-        is_gone || own_git_dir(&self.path).is_some_and(|dir| holds(&dir.join(MARKER), &claim.token))
-    }
+/// Whether this session made the worktree, and nothing else has taken its place since.
+pub fn is_ours(worktree: &Worktree) -> bool {
+    let Ok(Some(claim)) = worktree.dir().read::<Claim>() else { return false };
+    let is_gone = matches!(files::unless_missing(worktree.path.symlink_metadata()), Ok(None));
+    is_gone || own_git_dir(&worktree.path).is_some_and(|dir| holds(&dir.join(MARKER), &claim.token))
+}
 
-    /// Whether this session made the branch, as opposed to taking an existing one.
-    pub fn made_branch(&self) -> bool {
-        let claim = self.recall::<Claim>().ok().flatten();
-        claim.is_some_and(|claim| claim.made_branch && claim.branch == self.branch)
-    }
+/// Whether this session made the branch, as opposed to taking an existing one.
+pub fn made_branch(worktree: &Worktree) -> bool {
+    let claim = worktree.dir().read::<Claim>().ok().flatten();
+    claim.is_some_and(|claim| claim.made_branch && claim.branch == worktree.branch)
+}
 
-    pub fn provided(&self) -> Result<Provided> {
-        Ok(self.recall()?.unwrap_or_default())
+/// Records paths before they are placed, so that no crash makes them part of the changes.
+pub(crate) fn provide(worktree: &Worktree, more: &Provided) -> Result<Provided> {
+    let before = worktree.provided()?;
+    let mut all = before.clone();
+    for (paths, more) in [(&mut all.cloned, &more.cloned), (&mut all.linked, &more.linked)] {
+        paths.extend_from_slice(more);
+        paths.sort();
+        paths.dedup();
     }
-
-    /// Records paths before they are placed, so that no crash makes them part of the changes.
-    pub(crate) fn provide(&self, more: &Provided) -> Result<Provided> {
-        let before = self.provided()?;
-        let mut all = before.clone();
-        for (paths, more) in [(&mut all.cloned, &more.cloned), (&mut all.linked, &more.linked)] {
-            paths.extend_from_slice(more);
-            paths.sort();
-            paths.dedup();
-        }
-        if all != before {
-            self.remember(&all)?;
-        }
-        Ok(all)
+    if all != before {
+        worktree.dir().write(&all)?;
     }
-
-    pub(crate) fn recall<R: Record>(&self) -> Result<Option<R>> {
-        let path = self.record_path::<R>();
-        let Some(text) = files::read_text(&path, 64 << 20)? else { return Ok(None) };
-        let damaged = || format!("{} is damaged", path.display());
-        let stored: Versioned<serde_json::Value> =
-            serde_json::from_str(&text).with_context(damaged)?;
-        ensure!(stored.version <= VERSION, "{} needs a newer spinney", path.display());
-        serde_json::from_value(stored.record).with_context(damaged)
-    }
-
-    pub(crate) fn remember<R: Record>(&self, record: &R) -> Result<()> {
-        let text = serde_json::to_vec(&Versioned { version: VERSION, record })?;
-        files::write_durable(&self.record_path::<R>(), text)
-    }
-
-    pub(super) fn record_path<R: Record>(&self) -> PathBuf {
-        self.project.session_dir(self.id).join(R::FILE)
-    }
+    Ok(all)
 }
 
 /// The folder where git keeps the `HEAD` and index of the linked worktree at `path`.

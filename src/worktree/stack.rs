@@ -10,19 +10,19 @@ use crate::session::changes::Snapshot;
 pub fn on_files(worktree: &Worktree, work: &Snapshot) -> Result<()> {
     let earlier = git::tip(&worktree.project.git_dir, &worktree.base_ref())?;
     let mut parents = Vec::from_iter(earlier);
-    if !parents.iter().any(|earlier| worktree.is_ancestor(&work.from, earlier)) {
+    if !parents.iter().any(|earlier| worktree.repo().is_ancestor(&work.from, earlier)) {
         parents.push(work.from.clone());
     }
     match &parents[..] {
-        [only] if worktree.tree_of(only)? == work.tree => on_commit(worktree, only),
+        [only] if worktree.repo().tree_of(only)? == work.tree => on_commit(worktree, only),
         parents => {
             let message = "Take the work that this session builds on";
-            on_commit(worktree, &worktree.record_commit(&work.tree, parents, message)?)
+            on_commit(worktree, &worktree.repo().record_commit(&work.tree, parents, message)?)
         }
     }
 }
 
 pub fn on_commit(worktree: &Worktree, commit: &CommitId) -> Result<()> {
     worktree.keep_commit("from", commit)?;
-    worktree.shared_git().args(["update-ref", &worktree.base_ref()]).arg(commit).run()
+    worktree.repo().git().args(["update-ref", &worktree.base_ref()]).arg(commit).run()
 }

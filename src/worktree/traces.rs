@@ -18,6 +18,8 @@ use crate::git::{self, Git};
 use crate::process::Env;
 use crate::project::Project;
 use crate::session::{Origin, Remains, SessionName, Spec};
+use crate::worktree::record;
+use crate::worktree::snapshot::rules;
 use crate::{files, text};
 
 /// In the session's folder, and in git's record of the worktree.
@@ -43,29 +45,27 @@ pub struct Traces<'a> {
     records: HashMap<String, PathBuf>,
 }
 
-impl Worktree {
-    /// Not flushed, since it is only a second copy, and less will do without it.
-    pub fn write_spec_copy(&self, spec: &Spec) {
-        let write = || -> Result<()> {
-            let (state, provided) = (self.project.state.clone(), self.provided()?);
-            let copy = serde_json::to_vec(&SpecCopy { state, spec: spec.clone(), provided })?;
-            let record = own_git_dir(&self.path).filter(|_| self.is_ours());
-            let mut dirs = [self.project.session_dir(self.id)].into_iter().chain(record);
-            dirs.try_for_each(|dir| files::write_atomic(&dir.join(SPEC_COPY), &copy))
-        };
-        write().unwrap_or_else(|error| tracing::warn!("{error:#}"));
-    }
+/// Not flushed, since it is only a second copy, and less will do without it.
+pub fn write_spec_copy(worktree: &Worktree, spec: &Spec) {
+    let write = || -> Result<()> {
+        let (state, provided) = (worktree.project.state.clone(), worktree.provided()?);
+        let copy = serde_json::to_vec(&SpecCopy { state, spec: spec.clone(), provided })?;
+        let record = own_git_dir(&worktree.path).filter(|_| record::is_ours(worktree));
+        let mut dirs = [worktree.dir().root().to_owned()].into_iter().chain(record);
+        dirs.try_for_each(|dir| files::write_atomic(&dir.join(SPEC_COPY), &copy))
+    };
+    write().unwrap_or_else(|error| tracing::warn!("{error:#}"));
+}
 
-    pub fn remains(&self) -> Remains {
-        match self.recall::<Removal>() {
-            Ok(Some(removal)) if removal.step == Step::Removed => {
-                let written = self.record_path::<Removal>().metadata().and_then(|it| it.modified());
-                let time = written.ok().and_then(|time| Timestamp::try_from(time).ok());
-                Remains::Removed(time.unwrap_or(Timestamp::UNIX_EPOCH))
-            }
-            _ if self.has_git_rules() => Remains::Worktree,
-            _ => Remains::Unstarted,
+pub fn remains(worktree: &Worktree) -> Remains {
+    match worktree.dir().read::<Removal>() {
+        Ok(Some(removal)) if removal.step == Step::Removed => {
+            let written = worktree.dir().removal().metadata().and_then(|it| it.modified());
+            let time = written.ok().and_then(|time| Timestamp::try_from(time).ok());
+            Remains::Removed(time.unwrap_or(Timestamp::UNIX_EPOCH))
         }
+        _ if rules::are_remembered(worktree) => Remains::Worktree,
+        _ => Remains::Unstarted,
     }
 }
 
@@ -93,7 +93,7 @@ impl<'a> Traces<'a> {
     pub fn ids(&self) -> BTreeSet<u64> {
         let folders = entries(&self.project.state.join("sessions"));
         let ids = folders.filter_map(|dir| paths::name(&dir).parse().ok());
-        ids.filter(|&id| self.project.task_file(id).exists()).collect()
+        ids.filter(|&id| self.project.session_dir(id).task().exists()).collect()
     }
 
     pub fn ids_in_refs(&self) -> Result<BTreeSet<u64>> {
@@ -136,13 +136,18 @@ impl<'a> Traces<'a> {
             let made_branch = copy.as_ref().is_none_or(|it| it.spec.origin == Origin::NewBranch);
             let worktree = self.worktree(id, path.clone(), branch.clone());
             let title = copy.as_ref().map_or(paths::name(&path), |copy| &copy.spec.title);
-            files::write_durable(&self.project.task_file(id), title)?;
-            worktree.accept_git_rules()?;
+            files::write_durable(&self.project.session_dir(id).task(), title)?;
+            rules::accept(&worktree)?;
             if let Some(copy) = &copy {
-                worktree.remember(&copy.provided)?;
-                worktree.write_spec_copy(&Spec { worktree: path.clone(), ..copy.spec.clone() });
+                worktree.dir().write(&copy.provided)?;
+                write_spec_copy(&worktree, &Spec { worktree: path.clone(), ..copy.spec.clone() });
             }
-            worktree.remember(&Claim { from: None, token: token.clone(), branch, made_branch })?;
+            worktree.dir().write(&Claim {
+                from: None,
+                token: token.clone(),
+                branch,
+                made_branch,
+            })?;
             renewed.push(path);
         }
         Ok(renewed)
@@ -150,14 +155,14 @@ impl<'a> Traces<'a> {
 
     /// From the session's copy, or else from its claim, for which `root` and `agent` fill in.
     pub fn spec(&self, id: u64, root: &Path, agent: &str) -> Option<Spec> {
-        if let Some(copy) = SpecCopy::read(&self.project.session_dir(id)) {
+        if let Some(copy) = SpecCopy::read(self.project.session_dir(id).root()) {
             return Some(copy.spec);
         }
         let claim = self.claim(id)?;
         let usual = || root.join(paths::name(claim.branch.as_ref()));
         let worktree = self.record(&claim).and_then(|dir| worktree_of(dir)).unwrap_or_else(usual);
         let name = paths::name(&worktree);
-        let task = fs::read_to_string(self.project.task_file(id)).unwrap_or_default();
+        let task = fs::read_to_string(self.project.session_dir(id).task()).unwrap_or_default();
         let base = self.base_of(&claim.branch, &claim.token);
         Some(Spec {
             id,
@@ -181,7 +186,8 @@ impl<'a> Traces<'a> {
     /// Another session has its number, or it is alive under another `SPINNEY_HOME`.
     fn is_taken(&self, copy: &SpecCopy) -> bool {
         let theirs = Project { state: copy.state.clone(), ..self.project.clone() };
-        let is_elsewhere = theirs != *self.project && theirs.task_file(copy.spec.id).exists();
+        let is_elsewhere =
+            theirs != *self.project && theirs.session_dir(copy.spec.id).task().exists();
         is_elsewhere || self.claim(copy.spec.id).is_some()
     }
 
@@ -201,7 +207,7 @@ impl<'a> Traces<'a> {
     }
 
     fn claim(&self, id: u64) -> Option<Claim> {
-        self.worktree(id, PathBuf::new(), String::new()).recall().ok()?
+        self.worktree(id, PathBuf::new(), String::new()).dir().read().ok()?
     }
 
     fn record(&self, claim: &Claim) -> Option<&PathBuf> {
@@ -218,6 +224,7 @@ impl<'a> Traces<'a> {
             base: String::new(),
             tracking_ref: None,
             is_stacked: false,
+            change_log: None,
             env,
         }
     }

@@ -6,8 +6,8 @@ use std::path::Path;
 
 use anyhow::Result;
 
-use super::plumbing::as_path;
 use crate::git::Git;
+use crate::git::listing::as_path;
 
 #[derive(Default)]
 pub struct Tracked {

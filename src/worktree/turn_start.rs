@@ -16,7 +16,7 @@ pub struct TurnStart(PathBuf);
 
 impl TurnStart {
     pub fn of(project: &Project, id: u64) -> Self {
-        Self(project.session_dir(id).join("turn-start"))
+        Self(project.session_dir(id).turn_start())
     }
 
     /// An earlier start that was never cleared stands.

@@ -9,9 +9,10 @@ use anyhow::Result;
 use super::secrets;
 use crate::files;
 use crate::git::TreeId;
+use crate::git::listing::{as_path, records};
+use crate::project::Exclusive;
 use crate::session::changes::Snapshot;
 use crate::worktree::Worktree;
-use crate::worktree::plumbing::{as_path, records};
 
 /// Files and folders, at any depth, that instruct an agent or hide files from its searches.
 const HARNESS: &str = ".agents .claude .codex .cursor .gemini .opencode .mcp.json .ignore .rgignore
@@ -26,8 +27,8 @@ pub struct Export {
 impl Export {
     pub fn of(worktree: &Worktree, snapshot: &Snapshot) -> Result<Self> {
         // One place per session, so that the next review clears what a crash left.
-        let root = worktree.project.session_dir(worktree.id).join("review");
-        let export = Self { root, _turn: worktree.wait_for_turn("review.lock")? };
+        let root = worktree.dir().reviewer_copy();
+        let export = Self { root, _turn: worktree.dir().lock(Exclusive::Review)? };
         files::unless_missing(fs::remove_dir_all(&export.root))?;
         files::create_private_dir(&export.path())?;
         let git = |index| worktree.git_on_index(&export.root.join(index), &snapshot.from);
@@ -63,7 +64,7 @@ impl Drop for Export {
 
 /// The entries of `tree` that `keep` accepts, in the form that `update-index --index-info` reads.
 fn entries(worktree: &Worktree, tree: &TreeId, keep: impl Fn(&Path) -> bool) -> Result<Vec<u8>> {
-    let listing = worktree.plumbing().args(["ls-tree", "-r", "-z"]).arg(tree).bytes()?;
+    let listing = worktree.git().args(["ls-tree", "-r", "-z"]).arg(tree).bytes()?;
     let is_kept = |entry: &&[u8]| {
         let path = entry.splitn(2, |byte| *byte == b'\t').nth(1).map(as_path);
         path.is_some_and(|path| keep(path) && !secrets::is_env_file(path))

@@ -10,6 +10,7 @@ use crate::agent::{memory, prompt};
 use crate::session::changes::{ChangeKind, Content, FileChange, Line, Snapshot};
 use crate::session::texts::Role;
 use crate::worktree::Worktree;
+use crate::worktree::unlinked;
 use crate::{files, text};
 
 /// The most bytes of input: about 100,000 tokens, which leaves a model room to read files.
@@ -39,8 +40,8 @@ impl Input {
     /// The inner error says why a human must review instead.
     pub fn gather(worktree: &Worktree, snapshot: &Snapshot) -> Result<Result<Self, String>> {
         let (project, id) = (&worktree.project, worktree.id);
-        let mut changes = worktree.changes(snapshot)?;
-        let never_land = worktree.unlinked_edits_outside(&snapshot.tree)?;
+        let mut changes = unlinked::changes_with_edits(worktree, snapshot)?;
+        let never_land = unlinked::edits_outside(worktree, &snapshot.tree)?;
         changes.retain(|change| !never_land.iter().any(|path| path == Path::new(&change.path)));
         if let Some(large) =
             changes.iter().find(|it| matches!(it.content, Content::TooLarge { .. }))
@@ -50,9 +51,9 @@ impl Input {
                 large.path
             )));
         }
-        let task = std::fs::read_to_string(project.task_file(id))?;
+        let task = std::fs::read_to_string(project.session_dir(id).task())?;
         let criteria = criteria::listed_in(&task);
-        let plan = files::read_text(&project.plan_file(id), LONGEST_FILE)?;
+        let plan = files::read_text(&project.session_dir(id).plan(), LONGEST_FILE)?;
         let mut sections = vec![
             ("The task".to_owned(), task.clone()),
             ("The acceptance criteria".into(), criteria.join("\n")),

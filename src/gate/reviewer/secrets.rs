@@ -8,10 +8,10 @@ use anyhow::Result;
 use regex::{Captures, Regex};
 
 use crate::git::Git;
+use crate::git::listing::{as_path, records};
 use crate::worktree::Worktree;
 pub use crate::worktree::deps::layout::is_env_file;
 use crate::worktree::dotenv::{self, Setting};
-use crate::worktree::plumbing::{as_path, records};
 use crate::worktree::secrets::stand_in;
 
 /// The shortest value that is masked. Shorter ones, such as `true` or `3000`, are all over any

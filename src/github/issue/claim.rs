@@ -77,7 +77,7 @@ impl Claim {
         let thread = match super::find(gh, &self.repository, number) {
             Ok(Found::Issue(thread)) => thread,
             Ok(_) => return Ok(vec![format!("it is no longer in {}", self.repository)]),
-            Err(error) if error.is_passing() => return Err(error.into()),
+            Err(error) if error.is_transient() => return Err(error.into()),
             Err(refusal) => return Ok(vec![format!("it was not updated: {refusal}")]),
         };
         let mut update = Update { claim: self, thread: &thread, gh, store, remarks: Vec::new() };
@@ -226,7 +226,7 @@ impl Update<'_> {
     fn step(&mut self, otherwise: &str, take: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
         let is_final = |error: &anyhow::Error| {
             error.is::<ProjectMismatch>()
-                || error.downcast_ref().is_some_and(|it| !GithubError::is_passing(it))
+                || error.downcast_ref().is_some_and(|it| !GithubError::is_transient(it))
         };
         match take(self) {
             Err(error) if is_final(&error) => self.remarks.push(format!("{otherwise}: {error}")),

@@ -88,7 +88,7 @@ pub fn end(worktree: &Worktree) -> Result<Option<String>> {
 }
 
 /// Fails while there is a change that blocks landing.
-pub fn require_none_that_holds(project: &Project) -> Result<()> {
+pub fn require_no_blocking_change(project: &Project) -> Result<()> {
     let mut all = Changes::of(project)?;
     let list = if all.record.is_closed { Vec::new() } else { all.list()? };
     let held: Vec<_> = list.iter().filter(|it| it.holds_landings).map(|it| &it.text).collect();

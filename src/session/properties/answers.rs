@@ -23,7 +23,9 @@ impl World {
     }
 
     pub(super) fn host_says(&mut self, event: HostEvent) {
-        let Some(last) = self.host.filter(|_| self.session.marker().is_some()) else { return };
+        let Some(last) = self.host.filter(|_| self.session.agent().marker().is_some()) else {
+            return;
+        };
         self.host = (!matches!(event, HostEvent::Exited(_))).then_some(last + 1);
         self.for_host.retain(|effect| *effect == Effect::StopAgent && self.host.is_some());
         self.step(Event::Agent(AgentEvent::Host(Numbered { number: last + 1, moment: 0, event })));
@@ -43,7 +45,7 @@ impl World {
             self.step(Event::SnapshotEnded(SnapshotResult {
                 snapshot: Ok(snapshot),
                 edited: vec![Edited { path: "file".into(), bytes: 1 }],
-                is_quick: self.saw_quickly,
+                is_provisional: self.saw_quickly,
             }));
         } else if std::mem::take(&mut self.scanning) {
             self.step(Event::Scanned(Ok(Inspection::default())));
@@ -136,8 +138,10 @@ impl World {
         match &mut self.approval {
             _ if luck < 25 => return Merged::Conflict(vec!["file".into()]),
             // No approval covers what a sync makes.
-            _ if self.session.is_syncing() && approved != tree(self.disk) => return Merged::Edited,
-            _ if self.session.is_syncing() => self.disk = 7 + luck % 2,
+            _ if self.session.phase().is_syncing() && approved != tree(self.disk) => {
+                return Merged::Edited;
+            }
+            _ if self.session.phase().is_syncing() => self.disk = 7 + luck % 2,
             Some((trees, _)) if trees.contains(&tree(self.disk)) => {
                 self.disk = if luck > 128 { self.disk } else { 5 + luck % 2 };
                 trees.push(tree(self.disk));

@@ -211,11 +211,11 @@ impl World {
     }
 
     fn is_open(&self) -> bool {
-        self.session.phase == Phase::Pull(PullStage::Open)
+        *self.session.phase() == Phase::Pull(PullStage::Open)
     }
 
     fn is_between_turns(&self) -> bool {
-        !self.session.phase.is_in_turn() && !matches!(self.session.phase, Phase::Landing(_))
+        !self.session.phase().is_in_turn() && !matches!(self.session.phase(), Phase::Landing(_))
     }
 
     /// A program that writes a new tree after every `pace` things that end.
@@ -240,7 +240,7 @@ impl World {
                 let standing = (self.approval.clone(), self.is_draft);
                 if let Command::Approve { force, .. } | Command::Publish { force, .. } = command {
                     self.is_draft = matches!(command, Command::Publish { .. });
-                    let trees = self.session.tree().cloned().into_iter().collect();
+                    let trees = self.session.files.tree().cloned().into_iter().collect();
                     self.approval = Some((trees, force || self.is_draft));
                 }
                 // Only an approval may change the text.
@@ -260,10 +260,10 @@ impl World {
                 self.step(if noticed { Event::FilesChanged } else { Event::Reconsider });
             }
             Move::Rewrite(to) => {
-                let from = self.session.tree().cloned().unwrap_or(tree(0));
+                let from = self.session.files.tree().cloned().unwrap_or(tree(0));
                 let rewrite =
                     Rewrite { from, to: tree(to), label: "l".into(), note: format!("now {to}") };
-                let is_busy = self.session.phase.is_in_turn()
+                let is_busy = self.session.phase().is_in_turn()
                     || (self.session.state() == State::Landing && !self.is_open());
                 let is_taken = self.step(Event::Command(Command::Rewrite(rewrite)));
                 assert!(!(is_taken && is_busy), "files change under a turn or an approval");

@@ -7,9 +7,12 @@ use jiff::Timestamp;
 use super::{World, tree};
 use crate::git::TreeId;
 use crate::session::checks::reruns::{MOST_REVIEWS, MOST_ROUNDS_IN_A_ROW};
-use crate::session::event::{AgentEvent, Command, Effect, Event, InboxMessage, Job, Rules};
+use crate::session::event::{
+    Accuracy, AgentEvent, Command, Effect, Event, InboxMessage, Job, Rules,
+};
 use crate::session::pull::PullJob;
 use crate::session::texts::DraftKind;
+use crate::session::transitions::gates;
 use crate::session::view::{GateStatus, State};
 
 impl World {
@@ -48,16 +51,16 @@ impl World {
             assert_eq!(self.session, before, "a refusal changes nothing");
             return false;
         };
-        if starts_afresh || before.phase.is_in_turn() || self.session.phase.is_in_turn() {
+        if starts_afresh || before.phase().is_in_turn() || self.session.phase().is_in_turn() {
             (self.rounds, self.reviews) = (Vec::new(), 0);
         }
         effects.into_iter().for_each(|effect| self.begin(effect));
         self.assert_reruns_are_bounded();
         if let Some(Job::Gate { name, snapshot, .. }) = &self.job {
-            let checked = self.session.tree_being_checked(&rules);
+            let checked = crate::session::tree_being_checked(&self.session, &rules);
             assert!(name == "review" || checked == Some(&snapshot.tree), "a checkout goes early");
         }
-        let view = self.session.view(&rules);
+        let view = crate::session::view(&self.session, &rules);
         assert!(!(self.awaits_plan && matches!(view.state, State::Ready | State::Landing)));
         if let Some(approved) = &self.approved_comment {
             assert_eq!(
@@ -74,20 +77,25 @@ impl World {
                 || judged.map(|it| it.head.as_str()) == view.tree.as_ref().map(TreeId::as_str),
             "a green from another commit"
         );
-        let messages = self.session.outbox.iter().filter(|it| it.id > before.last_message);
+        let messages = self
+            .session
+            .agent()
+            .unsent()
+            .iter()
+            .filter(|it| it.id > before.agent.last_message_id());
         self.comments_sent += messages.filter(|it| it.text.contains("Rename it")).count();
         self.comments_sent *= usize::from(self.session.pull_request.is_some());
         assert!(self.comments_sent <= 1, "a comment is sent twice");
         let became_ready = view.state == State::Ready && before.state() != State::Ready;
         assert!(!(became_ready && self.saw_quickly), "ready on the watcher's word");
         let is_green = view.gates[0].status == GateStatus::Passed;
-        let judged = self.session.current(&rules).snapshot.map(|it| it.tree);
+        let judged = gates::current(&self.session, &rules).snapshot.map(|it| it.tree);
         assert!(!is_green || self.has_passed(&judged.unwrap()), "a false green");
         assert!(
             view.state != State::Ready || (is_green && view.tree != Some(tree(0))),
             "ready too soon"
         );
-        let places = Vec::from_iter(self.session.place_in_queue(&rules));
+        let places = Vec::from_iter(crate::session::place_in_queue(&self.session, &rules));
         for (_, order) in crate::session::queue::MergeQueue::default().orders(&places, 1) {
             self.step(Event::Queue(order));
         }
@@ -139,10 +147,11 @@ impl World {
                 assert!(!needs_quiet || self.host.is_none(), "the agent still runs");
                 assert!(self.job.replace(job).is_none(), "two jobs at once");
             }
-            Effect::Snapshot { quick_from } => {
+            Effect::Snapshot(accuracy) => {
                 assert!(!std::mem::replace(&mut self.looking, true));
                 let noticed = self.noticed.take();
-                self.quick = quick_from.map(|last| noticed.unwrap_or(last.tree));
+                let last = self.session.files.tree().filter(|_| accuracy == Accuracy::Provisional);
+                self.quick = last.map(|last| noticed.unwrap_or(last.clone()));
             }
             Effect::Scan { .. } => assert!(!std::mem::replace(&mut self.scanning, true)),
             Effect::Checkpoint { .. } => assert!(!std::mem::replace(&mut self.saving, true)),

@@ -1,10 +1,8 @@
 //! Landing through a pull request.
 
-mod following;
-mod jobs;
 mod news;
 mod outage;
 mod state;
 
 pub(super) use outage::Outage;
-pub(super) use state::PullRequest;
+pub(super) use state::{Behind, Ending, Handover, PullRequest};

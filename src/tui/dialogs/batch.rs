@@ -154,7 +154,7 @@ impl Batch {
 fn ask_all(project: &Project, action: Action, requests: Vec<Act>) -> Vec<Result<SessionView>> {
     let count = requests.len();
     let answers = client::ask(project, daemon::ActTogether(requests))
-        .unwrap_or_else(|error| vec![Err(format!("{error:#}")); count]);
+        .unwrap_or_else(|error| vec![Err(error.into()); count]);
     let read = |answer: daemon::Answer<SessionView>| {
         let session = answer.map_err(|why| anyhow!(why))?;
         if action == Action::Approve {

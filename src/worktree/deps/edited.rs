@@ -13,26 +13,24 @@ use super::rename::Rename;
 use crate::worktree::kept::entries;
 use crate::worktree::{Worktree, disk, paths};
 
-impl Worktree {
-    pub fn clone_records(&self) -> Records {
-        Records(self.project.session_dir(self.id).join("clones"))
-    }
+pub fn clone_records(worktree: &Worktree) -> Records {
+    Records(worktree.dir().clone_listings())
+}
 
-    /// The files in cloned folders that were written since cloning and now differ from those in
-    /// `other`, or else from their source. A folder that the other side lacks counts as one.
-    pub fn edits_in_clones(&self, other: Option<&Source>) -> Result<Vec<PathBuf>> {
-        let (records, mut edits) = (self.clone_records(), Vec::new());
-        for place in self.provided()?.cloned {
-            let is_folder = disk::entry_at(&self.path, &place)?.is_some_and(|it| it.is_dir());
-            if is_folder && kind(&self.path, &place) != Kind::BuildOutput {
-                let source = other.cloned().or_else(|| Some(records.get(&place)?.item.source));
-                let source = &source.unwrap_or_else(|| Source::checkout(&self.project.main));
-                let changes = records.changes(&self.path, &place).into_par_iter();
-                edits.par_extend(changes.flat_map(|path| differences(&self.path, source, path)));
-            }
+/// The files in cloned folders that were written since cloning and now differ from those in
+/// `other`, or else from their source. A folder that the other side lacks counts as one.
+pub fn edits_in_clones(worktree: &Worktree, other: Option<&Source>) -> Result<Vec<PathBuf>> {
+    let (records, mut edits) = (clone_records(worktree), Vec::new());
+    for place in worktree.provided()?.cloned {
+        let is_folder = disk::entry_at(&worktree.path, &place)?.is_some_and(|it| it.is_dir());
+        if is_folder && kind(&worktree.path, &place) != Kind::BuildOutput {
+            let source = other.cloned().or_else(|| Some(records.get(&place)?.item.source));
+            let source = &source.unwrap_or_else(|| Source::checkout(&worktree.project.main));
+            let changes = records.changes(&worktree.path, &place).into_par_iter();
+            edits.par_extend(changes.flat_map(|path| differences(&worktree.path, source, path)));
         }
-        Ok(paths::outermost(edits))
     }
+    Ok(paths::outermost(edits))
 }
 
 fn differences(worktree: &Path, source: &Source, path: PathBuf) -> Vec<PathBuf> {

@@ -3,16 +3,16 @@
 
 mod cloner;
 mod copy;
-mod edited;
+pub mod edited;
 mod find;
 pub mod layout;
 mod listing;
 mod lockfiles;
 mod outcome;
-mod outside;
+pub mod outside;
 mod records;
 mod relocate;
-mod rename;
+pub mod rename;
 
 pub use cloner::{Cloner, STAGING};
 pub use copy::obstacle_to_sharing;

@@ -32,14 +32,12 @@ const CODE_VARS: [&str; 13] = [
 /// Larger files are libraries, not lists of paths, and are not searched for other spellings.
 const LARGEST_PATH_LIST: usize = 64 << 10;
 
-impl Worktree {
-    /// Points the search paths in `env` that lead into the main checkout at this worktree.
-    pub fn relocate_env(&self, env: &mut Env) {
-        let rename = Rename { main: &self.project.main, worktree: &self.path };
-        for name in CODE_VARS {
-            if let Some(value) = env.get(name).and_then(|value| rename.text(value.as_bytes())) {
-                env.set(name, OsString::from_vec(value));
-            }
+/// Points the search paths in `env` that lead into the main checkout at this worktree.
+pub fn relocate_env(worktree: &Worktree, env: &mut Env) {
+    let rename = Rename { main: &worktree.project.main, worktree: &worktree.path };
+    for name in CODE_VARS {
+        if let Some(value) = env.get(name).and_then(|value| rename.text(value.as_bytes())) {
+            env.set(name, OsString::from_vec(value));
         }
     }
 }

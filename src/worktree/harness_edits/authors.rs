@@ -18,9 +18,9 @@ use serde::{Deserialize, Serialize};
 use super::Edit;
 use super::contents::Change;
 use crate::files;
+use crate::git::listing::{as_path, path_list, records};
 use crate::project::Project;
 use crate::worktree::kept;
-use crate::worktree::plumbing::{as_path, path_list, records};
 use crate::worktree::turn_start::{MILLISECOND, SECOND, Time, TurnStart, changed_at, now, time};
 
 /// From opening a file to writing it. More would take a reader for the writer.
@@ -152,7 +152,7 @@ pub struct Write {
 
 pub fn reported_writes(project: &Project, sessions: impl Iterator<Item = u64>) -> Vec<Write> {
     let of = |session| {
-        let files = kept::entries(&project.inbox(session));
+        let files = kept::entries(&project.session_dir(session).inbox());
         files.filter(|file| file.extension().is_some_and(|it| it == WRITES)).map(move |file| {
             let listed = fs::read(&file).unwrap_or_default();
             let paths = records(&listed).map(|path| as_path(path).to_owned()).collect();

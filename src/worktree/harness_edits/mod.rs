@@ -184,7 +184,7 @@ impl Ledger {
         let mut kept: Vec<Edit> = Vec::new();
         for edit in std::mem::take(&mut self.edits) {
             let mut sessions = edit.authors.union(&edit.suspects);
-            if edit.at < settled && !sessions.any(|id| project.session_dir(*id).exists()) {
+            if edit.at < settled && !sessions.any(|id| project.session_dir(*id).root().exists()) {
                 continue;
             }
             let continues = |last: &&mut Edit| {

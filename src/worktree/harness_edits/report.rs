@@ -1,14 +1,11 @@
 //! Words for the review: the shared files that a session has edited, or may have.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
-
-use similar::{ChangeTag, TextDiff};
 
 use super::contents::Version;
 use super::{Edit, History};
 use crate::session::view::{Flag, FlagKind};
-use crate::text;
+use crate::{diff, text};
 
 #[derive(Default)]
 pub struct Report {
@@ -60,7 +57,8 @@ pub(super) fn earlier_content(history: &History, edit: &Edit) -> String {
 fn size(history: &History, before: &Version, after: &Version) -> Option<String> {
     let read = |version| std::fs::read_to_string(history.contents.copy_of(version)?).ok();
     let (before, after) = (read(before)?, read(after)?);
-    let diff = TextDiff::configure().timeout(Duration::from_millis(20)).diff_lines(&before, &after);
-    let count = |tag| diff.iter_all_changes().filter(|change| change.tag() == tag).count();
-    Some(format!(" (+{} -{})", count(ChangeTag::Insert), count(ChangeTag::Delete)))
+    let edits = diff::lines(&before, &after).ok()?;
+    let added: usize = edits.iter().map(|it| it.new.len()).sum();
+    let removed: usize = edits.iter().map(|it| it.old.len()).sum();
+    Some(format!(" (+{added} -{removed})"))
 }

@@ -62,7 +62,10 @@ fn a_plan_is_sent_back_and_approved_before_any_gate_runs() {
     next_turn(&repo, "echo 19 > tax.txt; spinney report done Added");
     repo.ok(&["approve", "tax", "--revision", &seen]);
     assert_eq!(settle(&repo, "ready")["plan"]["text"], "1. Look it up");
-    assert_eq!(std::fs::read_to_string(repo.project().plan_file(1)).unwrap(), "1. Look it up");
+    assert_eq!(
+        std::fs::read_to_string(repo.project().session_dir(1).plan()).unwrap(),
+        "1. Look it up"
+    );
     assert_contains(&repo.refused(&["approve", "tax", "--revision", &seen]), "Look again");
     assert_contains(&repo.ok(&["approve", "tax"]), "landed");
 }

@@ -165,6 +165,6 @@ fn only_a_sessions_latest_messages_stay_on_disk() {
         repo.ok(&["send", "one", &format!("/message {number}.")]);
         eventually("it arrives", || repo.agent_log("one").contains(&format!(" {number}.")));
     }
-    let kept = repo.project().session_dir(1).join("messages").read_dir().unwrap().count();
+    let kept = repo.project().session_dir(1).messages().read_dir().unwrap().count();
     assert!((1..=101).contains(&kept), "{kept}");
 }

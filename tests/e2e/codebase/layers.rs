@@ -131,7 +131,7 @@ const ALLOWED_IN_TUI: [&[&str]; 4] = [
 
 #[test]
 fn the_tui_reaches_the_repository_only_through_the_protocol() {
-    let file_access = r"\bfs::|\bFile::|git2|Presence|\.(exists|metadata|is_file|is_dir)\(";
+    let file_access = r"\bfs::|\bFile::|git2|ServerLock|\.(exists|metadata|is_file|is_dir)\(";
     let state_path = r"project\s*\.\w*(_dir|_file|_log|inbox)\b";
     let forbidden = Regex::new(&format!("{file_access}|{state_path}")).unwrap();
     let is_allowed = |path: &str| {

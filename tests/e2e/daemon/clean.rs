@@ -75,7 +75,10 @@ fn clean_shows_what_is_kept_and_frees_only_what_it_is_told_to() {
     }
     assert_eq!(repo.git(&["for-each-ref", "refs/spinney/1", "refs/spinney/2"]), "");
     assert_ne!(repo.git(&["for-each-ref", "refs/spinney/3"]), "");
-    assert_eq!([1, 2, 3].map(|id| repo.project().session_dir(id).exists()), [false, false, true]);
+    assert_eq!(
+        [1, 2, 3].map(|id| repo.project().session_dir(id).root().exists()),
+        [false, false, true]
+    );
     assert_eq!(repo.read("b.txt"), "one\n");
 }
 

@@ -4,7 +4,11 @@ use std::fs;
 
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
+use spinney::repo::diff;
+use spinney::repo::dropping::tree_without;
 use spinney::session::changes::{Content, Part, Snapshot};
+use spinney::worktree::create::create;
+use spinney::worktree::snapshot;
 
 use crate::support::sessions::{ONE_SHOT, RESIDENT, held_until};
 use crate::support::terminal::Terminal;
@@ -172,9 +176,9 @@ fn text(edits: &[u8], ending: &str, is_terminated: bool) -> String {
 fn dropping_a_hunk_leaves_the_others_and_dropping_all_gives_the_base() {
     let repo = Repo::new();
     let worktree = crate::worktrees::planned(&repo, 1);
-    worktree.create(false, None, |_| {}).unwrap();
-    fs::create_dir_all(worktree.project.session_dir(1)).unwrap();
-    let start = worktree.snapshot().unwrap();
+    create(&worktree, false, None, |_| {}).unwrap();
+    fs::create_dir_all(worktree.project.session_dir(1).root()).unwrap();
+    let start = snapshot::take(&worktree).unwrap();
     let tree_of = |text: String| {
         repo.write("file", &text);
         repo.git(&["add", "file"]);
@@ -198,13 +202,13 @@ fn dropping_a_hunk_leaves_the_others_and_dropping_all_gives_the_base() {
             let tree = tree_of(text(&edits, ending, new_end));
             let mut snapshot = Snapshot { tree, base_tree, ..start.clone() };
             for (_, choice) in steps {
-                let changes = worktree.changes(&snapshot).unwrap();
+                let changes = diff::changes(worktree.repo(), &snapshot).unwrap().0;
                 let Content::Text(hunks) = &changes[0].content else { panic!("it is text") };
                 let left: Vec<_> = (0..edits.len()).filter(|at| edits[*at] != 0).collect();
                 prop_assert_eq!(hunks.len(), left.len());
                 let at = choice.index(left.len());
                 let part = Part { path: "file".into(), line: Some(hunks[at].new_start.max(1)) };
-                snapshot.tree = worktree.tree_without(&snapshot, &[part]).unwrap();
+                snapshot.tree = tree_without(worktree.repo(), &snapshot, &[part]).unwrap();
                 edits[left[at]] = 0;
                 let end = if edits.last() == Some(&0) { old_end } else { new_end };
                 prop_assert_eq!(&snapshot.tree, &tree_of(text(&edits, ending, end)));

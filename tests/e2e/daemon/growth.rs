@@ -139,7 +139,7 @@ mod reading {
         }
         eventually("the sweep has run", || {
             repo.ok(&["list"]);
-            !project.session_dir(2).exists()
+            !project.session_dir(2).root().exists()
         });
 
         for read in [read_by_daemon(&repo), completing] {

@@ -55,7 +55,7 @@ fn another_user_reads_no_log_and_is_not_greeted() {
 
     let shown = repo.show("one");
     let (log, id) = (shown["gates"][0]["log"].as_str().unwrap(), shown["id"].as_u64().unwrap());
-    let history = project.history_dir(id).join("lines.v1");
+    let history = project.session_dir(id).pane().join("lines.v1");
     let files = [log.into(), history, project.daemon_log(), project.store_file()];
     let sockets = [project.daemon_socket(), project.host_socket(id)];
     for output in files.iter().map(|it| read(it)).chain(sockets.iter().map(|it| hear(it))) {

@@ -116,7 +116,7 @@ fn only_the_comments_of_trusted_people_reach_the_task() {
         ]);
     });
     repo.ok(&["new", "42"]);
-    let task = std::fs::read_to_string(repo.project().task_file(1)).unwrap();
+    let task = std::fs::read_to_string(repo.project().session_dir(1).task()).unwrap();
     assert_contains(&task, "owner\n\nKeep the cookie\n\n## Comment by friend\n\nOnly in Safari");
     assert!(!task.contains("Outside") && !task.contains('\r'), "{task}");
 }

@@ -291,7 +291,12 @@ fn a_closed_pull_request_goes_to_the_user_and_a_conflict_to_the_agent() {
     eventually("the agent is told", || {
         let folder = repo.project().session_dir(1);
         let mut search = repo.command("grep");
-        search.args(["-rq", "These files have conflicts"]).arg(folder).status().unwrap().success()
+        search
+            .args(["-rq", "These files have conflicts"])
+            .arg(folder.root())
+            .status()
+            .unwrap()
+            .success()
     });
     // It runs its first script again, so the files are once more those that were pushed.
     repo.wait("cart", "ready");

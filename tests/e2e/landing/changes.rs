@@ -3,8 +3,10 @@
 use std::fs;
 use std::os::unix::fs::{PermissionsExt, symlink};
 
+use spinney::repo::diff;
 use spinney::session::changes::{ChangeKind, Content, Line};
 use spinney::worktree;
+use spinney::worktree::snapshot;
 
 use super::Scene;
 use crate::support::assert_contains;
@@ -26,7 +28,11 @@ fn nothing_done_to_the_index_or_attributes_hides_a_change() {
         scene.git(&["add", "src/c.txt"]);
         let status = scene.git(&["status", "--porcelain"]);
         assert_eq!(scene.changed(), [".gitattributes", "a.txt", "b.txt", "src/c.txt"]);
-        assert_eq!(scene.tree.changes(&scene.tree.snapshot().unwrap()).unwrap()[3].added, 1);
+        assert_eq!(
+            diff::changes(scene.tree.repo(), &snapshot::take(&scene.tree).unwrap()).unwrap().0[3]
+                .added,
+            1
+        );
         assert_eq!(scene.git(&["status", "--porcelain"]), status);
     }
 }
@@ -51,9 +57,9 @@ fn a_replaced_link_is_shown_and_kept_but_does_not_land_by_itself() {
     let scene = Scene::new();
     fs::remove_file(scene.tree.path.join(".claude/settings.json")).unwrap();
     scene.write(".claude/settings.json", "edited\n");
-    let snapshot = scene.tree.snapshot().unwrap();
+    let snapshot = snapshot::take(&scene.tree).unwrap();
     assert!(!snapshot.has_changes());
-    let shown = scene.tree.changes(&snapshot).unwrap();
+    let shown = spinney::worktree::unlinked::changes_with_edits(&scene.tree, &snapshot).unwrap();
     assert_eq!((&*shown[0].path, shown[0].added), (".claude/settings.json", 1));
     scene.remove_and_restore();
     assert_eq!(scene.read(".claude/settings.json"), "edited\n");
@@ -64,7 +70,8 @@ fn a_diff_of_many_files_keeps_their_order_and_contents() {
     let scene = Scene::new();
     let expected: Vec<_> = (100..400).map(|n| (format!("many/{n}"), n)).collect();
     expected.iter().for_each(|(path, lines)| scene.write(path, &"line\n".repeat(*lines)));
-    let changes = scene.tree.changes(&scene.tree.snapshot().unwrap()).unwrap();
+    let changes =
+        diff::changes(scene.tree.repo(), &snapshot::take(&scene.tree).unwrap()).unwrap().0;
     assert!(changes.iter().all(|change| matches!(change.content, Content::Text(_))));
     assert_eq!(Vec::from_iter(changes.into_iter().map(|it| (it.path, it.added))), expected);
 }
@@ -73,9 +80,9 @@ fn a_diff_of_many_files_keeps_their_order_and_contents() {
 fn the_first_changes_are_how_the_whole_diff_begins() {
     let scene = Scene::new();
     let compare = || {
-        let snapshot = scene.tree.snapshot().unwrap();
-        let first = scene.tree.first_changes(&snapshot).unwrap();
-        assert_eq!(first, scene.tree.changes(&snapshot).unwrap()[..first.len()]);
+        let snapshot = snapshot::take(&scene.tree).unwrap();
+        let first = diff::first_changes(scene.tree.repo(), &snapshot).unwrap();
+        assert_eq!(first, diff::changes(scene.tree.repo(), &snapshot).unwrap().0[..first.len()]);
         first.len()
     };
     assert_eq!(compare(), 0);
@@ -101,8 +108,8 @@ fn the_diff_has_renames_modes_and_summaries_and_the_patch_applies() {
     scene.write("a.txt", "new\r\n");
     scene.write("image", "\0\x01");
     scene.write("long", &"x".repeat(1 << 20));
-    let snapshot = scene.tree.snapshot().unwrap();
-    let changes = scene.tree.changes(&snapshot).unwrap();
+    let snapshot = snapshot::take(&scene.tree).unwrap();
+    let changes = diff::changes(scene.tree.repo(), &snapshot).unwrap().0;
     let [edited, mode, _link, image, long, moved] = &changes[..] else { panic!("{changes:?}") };
     let Content::Text(hunks) = &edited.content else { panic!("{edited:?}") };
     assert_eq!(hunks[0].lines, [Line::Removed("a.txt".into()), Line::Added("new".into())]);
@@ -110,7 +117,8 @@ fn the_diff_has_renames_modes_and_summaries_and_the_patch_applies() {
     assert_eq!(image.content, Content::Binary { bytes: 2 });
     assert_eq!(long.content, Content::TooLarge { bytes: 1 << 20 });
     assert_eq!(moved.kind, ChangeKind::Renamed { from: "docs/d.txt".into() });
-    fs::write(scene.repo.root.join("patch"), scene.tree.patch(&snapshot).unwrap()).unwrap();
+    fs::write(scene.repo.root.join("patch"), diff::patch(scene.tree.repo(), &snapshot).unwrap())
+        .unwrap();
     scene.repo.git(&["apply", "--cached", "../patch"]);
     assert_eq!(scene.repo.git(&["write-tree"]), snapshot.tree.as_str());
 }
@@ -121,14 +129,17 @@ fn what_a_snapshot_refuses_is_named_and_survives_removal() {
     scene.write("a.txt", "edited\n");
     scene.write("tool/main.c", "int main;\n");
     scene.git(&["init", "-q", "tool"]);
-    assert_contains(&scene.tree.snapshot().unwrap_err().to_string(), "tool is a git repository");
+    assert_contains(
+        &snapshot::take(&scene.tree).unwrap_err().to_string(),
+        "tool is a git repository",
+    );
     scene.remove_and_restore();
     assert_eq!([scene.read("a.txt"), scene.read("tool/main.c")], ["edited\n", "int main;\n"]);
     fs::remove_dir_all(scene.tree.path.join("tool/.git")).unwrap();
 
     let dump = fs::File::create(scene.tree.path.join("tool/dump")).unwrap();
     dump.set_len(worktree::MAX_UNTRACKED_BYTES + 1).unwrap();
-    assert_contains(&scene.tree.snapshot().unwrap_err().to_string(), "is in tool.");
+    assert_contains(&snapshot::take(&scene.tree).unwrap_err().to_string(), "is in tool.");
     dump.set_len(0).unwrap();
     assert_eq!(scene.changed(), ["a.txt", "tool/dump", "tool/main.c"]);
 }
@@ -140,7 +151,7 @@ fn too_many_new_files_are_refused_until_they_are_ignored() {
     for number in 0..worktree::MAX_UNTRACKED_FILES {
         fs::File::create(scene.tree.path.join(format!("out/cache/{number}"))).unwrap();
     }
-    assert_contains(&scene.tree.snapshot().unwrap_err().to_string(), "is in out/cache.");
+    assert_contains(&snapshot::take(&scene.tree).unwrap_err().to_string(), "is in out/cache.");
     scene.write("out/.gitignore", "cache\n");
     std::thread::scope(|scope| {
         for _ in 0..4 {

@@ -20,6 +20,11 @@ use spinney::session::changes::Snapshot;
 use spinney::session::outcome::Assembled;
 use spinney::session::queue::{Batch, Member};
 use spinney::workspace::{Task, Workspace};
+use spinney::worktree::create::create;
+use spinney::worktree::record;
+use spinney::worktree::remove::remove;
+use spinney::worktree::restore::restore;
+use spinney::worktree::snapshot;
 use spinney::worktree::{self, Worktree};
 
 use crate::support::{Repo, write};
@@ -37,7 +42,7 @@ impl Scene {
 
     fn of(repo: Repo) -> Self {
         let scene = Self::unmade(repo);
-        scene.tree.create(false, None, |_| {}).unwrap();
+        create(&scene.tree, false, None, |_| {}).unwrap();
         scene.provision();
         scene
     }
@@ -56,6 +61,7 @@ impl Scene {
                 base,
                 tracking_ref: None,
                 is_stacked: false,
+                change_log: None,
                 env,
             },
             repo,
@@ -95,19 +101,19 @@ impl Scene {
 
     #[track_caller]
     fn changed(&self) -> Vec<String> {
-        let snapshot = self.tree.snapshot().unwrap();
-        let paths = self.tree.changed_paths(&snapshot.base_tree, &snapshot.tree).unwrap();
+        let snapshot = snapshot::take(&self.tree).unwrap();
+        let paths = self.tree.repo().changed_paths(&snapshot.base_tree, &snapshot.tree).unwrap();
         paths.iter().map(|path| path.display().to_string()).collect()
     }
 
     #[track_caller]
     fn combine(&self) -> Combined {
-        landing::combine(&self.tree, &self.tree.snapshot().unwrap().tree, &[]).unwrap()
+        landing::combine(&self.tree, &snapshot::take(&self.tree).unwrap().tree, &[]).unwrap()
     }
 
     /// The worktree's files as an approved change, on the base's tip.
     fn assemble(&self) -> Result<Batch> {
-        let Snapshot { tree, base_tree, .. } = self.tree.snapshot()?;
+        let Snapshot { tree, base_tree, .. } = snapshot::take(&self.tree)?;
         let (name, message) =
             (SessionName::parse("one").unwrap(), "feat: land it\n\n#42 stays".into());
         let member =
@@ -149,7 +155,7 @@ impl Scene {
     #[track_caller]
     fn remove_and_restore(&self) {
         for _ in 0..2 {
-            self.tree.remove().unwrap();
+            remove(&self.tree).unwrap();
         }
         worktree::empty_trash(&self.tree.project, |_, _| {}).unwrap();
         assert_eq!(fs::read_dir(self.tree.path.parent().unwrap()).unwrap().count(), 0);
@@ -157,9 +163,9 @@ impl Scene {
         assert_eq!(self.repo.git(&["worktree", "list"]).lines().count(), 1);
         self.repo.git(&["gc", "-q", "--prune=now"]);
         for _ in 0..2 {
-            self.tree.restore().unwrap();
+            restore(&self.tree, |_| {}).unwrap();
         }
-        assert!(self.tree.is_ours());
+        assert!(record::is_ours(&self.tree));
     }
 }
 

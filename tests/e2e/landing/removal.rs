@@ -4,6 +4,9 @@ use std::fs;
 use std::os::unix::fs::{PermissionsExt, symlink};
 
 use spinney::worktree::Worktree;
+use spinney::worktree::create::create;
+use spinney::worktree::remove::remove;
+use spinney::worktree::snapshot;
 
 use super::{Scene, shop};
 use crate::support::assert_contains;
@@ -43,16 +46,16 @@ fn removal_keeps_every_byte_and_no_secret_reaches_git() {
 #[test]
 fn removal_takes_only_what_spinney_made() {
     let scene = Scene::unmade(shop(&[]));
-    scene.tree.remove().unwrap();
+    remove(&scene.tree).unwrap();
     scene.repo.git(&["branch", "spinney/one"]);
-    scene.tree.create(true, None, |_| {}).unwrap();
+    create(&scene.tree, true, None, |_| {}).unwrap();
     scene.repo.git(&["worktree", "add", "-q", "../theirs"]);
     for path in [scene.repo.main.clone(), scene.repo.root.join("theirs")] {
-        let error = Worktree { path: path.clone(), ..scene.tree.clone() }.remove().unwrap_err();
+        let error = remove(&Worktree { path: path.clone(), ..scene.tree.clone() }).unwrap_err();
         assert_contains(&error.to_string(), "left alone");
         assert!(path.join("a.txt").exists());
     }
-    scene.tree.remove().unwrap();
+    remove(&scene.tree).unwrap();
     assert_eq!(scene.repo.git(&["branch", "--list", "spinney/*"]), "  spinney/one");
 }
 
@@ -73,7 +76,7 @@ fn files_are_kept_when_the_state_is_on_another_filesystem() {
     let state = tempfile::tempdir_in("/dev/shm").unwrap();
     let mut scene = Scene::unmade(shop(&[]));
     scene.tree.project.state = state.path().into();
-    scene.tree.create(false, None, |_| {}).unwrap();
+    create(&scene.tree, false, None, |_| {}).unwrap();
     scene.write("logs/old.log", "kept\n");
     symlink("old.log", scene.tree.path.join("logs/new.log")).unwrap();
     scene.remove_and_restore();
@@ -84,13 +87,13 @@ fn files_are_kept_when_the_state_is_on_another_filesystem() {
 #[test]
 fn a_worktree_deleted_by_hand_keeps_commits_that_are_on_no_branch() {
     let scene = Scene::new();
-    scene.tree.add_to_trail(&scene.tree.snapshot().unwrap()).unwrap();
+    snapshot::history::add(&scene.tree, &snapshot::take(&scene.tree).unwrap()).unwrap();
     scene.commit_on_main("b.txt", "later\n");
     scene.git(&["switch", "-q", "--detach", "main"]);
     scene.write("a.txt", "committed\n");
     scene.git(&["commit", "-qam", "Step"]);
     let commit = scene.git(&["rev-parse", "HEAD"]);
     fs::remove_dir_all(&scene.tree.path).unwrap();
-    scene.tree.remove().unwrap();
+    remove(&scene.tree).unwrap();
     assert_contains(&scene.repo.git(&["for-each-ref", "--contains", &commit]), "refs/spinney/1/");
 }

@@ -4,6 +4,8 @@ use std::fs;
 
 use spinney::landing::{self, BaseMove, Combined};
 use spinney::process::Cancel;
+use spinney::repo::diff;
+use spinney::worktree::snapshot;
 
 use super::{Scene, shop};
 use crate::support::{Repo, assert_contains, eventually};
@@ -16,8 +18,8 @@ fn a_squash_keeps_newer_commits_and_the_users_uncommitted_work() {
         scene.write("a.txt", "committed\n");
         scene.git(&["commit", "-qam", "Step"]);
         scene.write("new.txt", "uncommitted\n");
-        let snapshot = scene.tree.snapshot().unwrap();
-        assert_eq!(scene.tree.changes(&snapshot).unwrap().len(), 2);
+        let snapshot = snapshot::take(&scene.tree).unwrap();
+        assert_eq!(diff::changes(scene.tree.repo(), &snapshot).unwrap().0.len(), 2);
         scene.commit_on_main("b.txt", "first\n");
         let first = scene.assemble().unwrap();
         scene.commit_on_main("docs/d.txt", "second\n");
@@ -29,7 +31,7 @@ fn a_squash_keeps_newer_commits_and_the_users_uncommitted_work() {
         assert_eq!(landing::landed(&scene.tree).unwrap(), None);
         scene.land();
         assert_contains(&scene.refusal(), "already landed");
-        assert_eq!(scene.tree.snapshot().unwrap(), snapshot);
+        assert_eq!(snapshot::take(&scene.tree).unwrap(), snapshot);
         assert_eq!(repo.git(&["rev-list", "--count", "main"]), "4");
         assert_eq!(repo.git(&["log", "-1", "--format=%an %B"]), "Test feat: land it\n\n#42 stays");
         let files =
@@ -46,7 +48,8 @@ fn an_edit_after_approval_stops_the_landing() {
     let scene = Scene::new();
     assert_contains(&scene.refusal(), "nothing to land");
     scene.write("a.txt", "approved\n");
-    let (approved, combined) = (scene.tree.snapshot().unwrap().tree, scene.assemble().unwrap());
+    let (approved, combined) =
+        (snapshot::take(&scene.tree).unwrap().tree, scene.assemble().unwrap());
     scene.write("a.txt", "edited\n");
     assert_eq!(landing::combine(&scene.tree, &approved, &[]).unwrap(), Combined::Edited);
     assert_eq!(scene.publish(&combined, &Cancel::default()).unwrap(), BaseMove::Outdated);
@@ -64,7 +67,7 @@ fn a_conflict_is_resolved_by_editing_alone_and_markers_never_land() {
     }
     assert_contains(&scene.read("a.txt"), "<<<<<<<");
     assert_eq!(scene.changed(), ["a.txt"]);
-    let mut displaced = fs::read_dir(scene.tree.project.session_dir(1).join("displaced")).unwrap();
+    let mut displaced = fs::read_dir(scene.tree.project.session_dir(1).displaced()).unwrap();
     let displaced = displaced.next().unwrap().unwrap().path().join("notes.log");
     assert_eq!(fs::read_to_string(displaced).unwrap(), "private\n");
     scene.write("a.txt", "both\n");
@@ -185,7 +188,7 @@ fn a_merge_that_dies_on_its_way_to_the_disk_is_finished() {
     scene.write("new.txt", "agent\n");
     scene.commit_on_main("a.txt", "user a\n");
     scene.commit_on_main("b.txt", "user b\n");
-    let approved = scene.tree.snapshot().unwrap().tree;
+    let approved = snapshot::take(&scene.tree).unwrap().tree;
     scene.script(".git/smudge", "rm \"$0\"; kill -9 $PPID");
     scene.repo.write(".git/info/attributes", "b.txt filter=die\n");
     scene.git(&[
@@ -212,7 +215,11 @@ fn a_sparse_partial_clone_lands_without_losing_what_is_not_checked_out() {
     assert!(!scene.tree.path.join("docs").exists());
     assert!(scene.changed().is_empty());
     scene.write("docs/d.txt", "outside\n");
-    assert_eq!(scene.tree.changes(&scene.tree.snapshot().unwrap()).unwrap()[0].removed, 1);
+    assert_eq!(
+        diff::changes(scene.tree.repo(), &snapshot::take(&scene.tree).unwrap()).unwrap().0[0]
+            .removed,
+        1
+    );
     scene.git(&["add", "--sparse", "docs"]);
     scene.git(&["commit", "-qm", "Outside"]);
     scene.git(&["sparse-checkout", "reapply"]);
@@ -245,9 +252,9 @@ fn a_submodule_follows_the_base_and_keeps_its_unpushed_commits() {
     );
 
     scene.write("lib/new.txt", "edited\n");
-    assert_contains(&scene.tree.snapshot().unwrap_err().to_string(), "lib has uncommitted");
+    assert_contains(&snapshot::take(&scene.tree).unwrap_err().to_string(), "lib has uncommitted");
     scene.git(&["-C", "lib", "commit", "-qam", "Unpushed"]);
-    assert_contains(&scene.tree.snapshot().unwrap_err().to_string(), "not been pushed");
+    assert_contains(&snapshot::take(&scene.tree).unwrap_err().to_string(), "not been pushed");
     scene.remove_and_restore();
     assert_eq!(scene.git(&["-C", "lib", "log", "-1", "--format=%s"]), "Unpushed");
     scene.git(&["-C", "lib", "push", "-q", "origin", "HEAD:refs/heads/fix"]);
@@ -273,7 +280,7 @@ fn an_undo_that_had_nothing_to_revert_leaves_the_users_new_branch_alone_after_a_
             "checkout": repo.main,
         },
     }});
-    fs::write(scene.tree.project.session_dir(1).join("landing.json"), journal.to_string()).unwrap();
+    fs::write(scene.tree.project.session_dir(1).landing_journal(), journal.to_string()).unwrap();
     repo.git(&["update-ref", "ORIG_HEAD", "main~"]);
     repo.git(&["switch", "-qc", "mine"]);
     assert_eq!(landing::landed(&scene.tree).unwrap(), None);

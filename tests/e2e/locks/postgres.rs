@@ -272,7 +272,7 @@ fn prove(machines: usize) {
             command.current_dir(repo.worktree(name)).env("SPINNEY_SESSION", name);
             let mut run = command.process_group(0).stderr(Stdio::null()).spawn().unwrap();
             let project = repo.project();
-            let config = spinney::config::in_force(&project).unwrap();
+            let config = spinney::config::effective(&project).unwrap();
             while choice < 10 && run.try_wait().unwrap().is_none() {
                 std::thread::sleep(Duration::from_millis(u64::from(random.next_u32() % 40)));
                 let db = spinney::lock::status(&project, &config).unwrap().remove(0);

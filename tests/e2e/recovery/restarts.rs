@@ -152,7 +152,9 @@ fn a_turn_typed_and_finished_while_no_daemon_ran_is_over() {
     repo.kill_daemon();
     terminal.type_text("do: touch two; spinney report done second; echo $((6 * 7))!\r");
     terminal.wait_for("42!");
-    eventually("both reports wait", || repo.project().inbox(1).read_dir().unwrap().count() >= 2);
+    eventually("both reports wait", || {
+        repo.project().session_dir(1).inbox().read_dir().unwrap().count() >= 2
+    });
     assert_eq!(repo.wait("a", "ready")["summary"], "second");
 }
 

@@ -20,7 +20,8 @@ fn set_aside(repo: &Repo) -> PathBuf {
 
 /// As versions before the cards left things.
 fn remove_cards(repo: &Repo) {
-    for dir in [repo.project().session_dir(1), repo.main.join(".git/worktrees/a")] {
+    for dir in [repo.project().session_dir(1).root().to_owned(), repo.main.join(".git/worktrees/a")]
+    {
         fs::remove_file(dir.join("spinney-session.json")).unwrap();
     }
 }

@@ -106,7 +106,8 @@ fn busy_repository() -> Repo {
             "preparing" => {
                 let new = ["new", "--name", name, "-p", &format!("do: {edit}")];
                 let mut waiting = repo.spinney(&new).spawn().unwrap();
-                let log = repo.project().session_dir(STATES.len() as u64).join("on_create.log");
+                let log =
+                    repo.project().session_dir(STATES.len() as u64).root().join("on_create.log");
                 eventually("it is being set up", || log.exists());
                 waiting.kill().and_then(|()| waiting.wait()).unwrap();
             }
@@ -141,7 +142,7 @@ fn bring_to_its_state(repo: &Repo, name: &str) {
         }
         "paused" | "working" => {
             let id = repo.show(name)["id"].as_u64().unwrap();
-            let pane = repo.project().history_dir(id);
+            let pane = repo.project().session_dir(id).pane();
             eventually("it has edited", || {
                 holds("first\n") && spinney::host::history::read_screen(&pane).is_some()
             });

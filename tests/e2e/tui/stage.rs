@@ -7,6 +7,7 @@ use std::sync::{Arc, Mutex};
 use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
 use serde_json::{Value, json};
+use spinney::error::Error;
 use spinney::git;
 use spinney::project::Project;
 use spinney::protocol::daemon::{Answer, IssueList, Request, Review, VERSION};
@@ -135,7 +136,9 @@ fn serve(mut client: UnixStream, project: &Project, shared: &Mutex<Shared>) -> a
                 SetupStatus { needs_config: true, base_problem: None, agent_problem },
             )
         }
-        Request::GetDefaultAgent(_) => wire::send(&mut client, &Answer::<()>::Err(NO_AGENT.into())),
+        Request::GetDefaultAgent(_) => {
+            wire::send(&mut client, &Answer::<()>::Err(Error::refused(NO_AGENT)))
+        }
         Request::GetUndecidedDatabases(_) => answer(&mut client, None::<()>),
         Request::NoteLook(_) => answer(&mut client, false),
         Request::GetIssueBody(wanted) => {
@@ -158,7 +161,7 @@ fn serve(mut client: UnixStream, project: &Project, shared: &Mutex<Shared>) -> a
         }
         other => {
             shared.refused.push(other);
-            wire::send(&mut client, &Answer::<()>::Err(REFUSAL.into()))
+            wire::send(&mut client, &Answer::<()>::Err(Error::refused(REFUSAL)))
         }
     }
 }

@@ -6,6 +6,7 @@ use std::time::{Duration, SystemTime};
 
 use super::*;
 use crate::support::{assert_contains, stdout_of};
+use spinney::worktree::create::create;
 
 fn cloned(worktree: &Worktree) -> Vec<PathBuf> {
     let provided = worktree.provided().unwrap().cloned.into_iter();
@@ -95,7 +96,7 @@ fn build_output_is_older_than_the_sources_even_if_built_after_the_checkout() {
     repo.write("Cargo.toml", "");
     repo.commit("Add a crate");
     let worktree = planned(&repo, 1);
-    worktree.create(false, None, |_| {}).unwrap();
+    create(&worktree, false, None, |_| {}).unwrap();
     repo.write("target/debug/deps/shop-1", "built from main");
     repo.write("target/debug/shop", "built from main");
     prepare(&worktree, &Default::default());
@@ -124,7 +125,7 @@ fn provisioning_again_fills_gaps_and_overwrites_nothing() {
     repo.write("node_modules/a", "a");
     repo.write(".env", "A=1");
     let worktree = planned(&repo, 1);
-    worktree.create(false, None, |_| {}).unwrap();
+    create(&worktree, false, None, |_| {}).unwrap();
     let cancel = Cancel::default();
     let stop = |step| {
         if matches!(step, Progress::Doing(what) if what.contains("node_modules")) {

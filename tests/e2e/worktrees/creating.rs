@@ -2,9 +2,11 @@
 
 use super::*;
 use crate::support::assert_contains;
+use spinney::worktree::create::create;
+use spinney::worktree::record;
 
 fn failure(worktree: &Worktree, existing_branch: bool) -> String {
-    format!("{:#}", worktree.create(existing_branch, None, |_| {}).unwrap_err())
+    format!("{:#}", create(worktree, existing_branch, None, |_| {}).unwrap_err())
 }
 
 #[test]
@@ -19,7 +21,7 @@ fn ten_at_once_all_succeed_and_leave_the_config_alone() {
         }
     });
     for worktree in &worktrees {
-        assert!(worktree.is_ours() && worktree.made_branch());
+        assert!(record::is_ours(worktree) && record::made_branch(worktree));
         assert_eq!(read(worktree, "node_modules/a/index.js"), "a");
         assert_eq!(status(&repo, &worktree.path), "");
     }
@@ -35,12 +37,12 @@ fn an_existing_folder_or_branch_is_never_taken_over() {
     repo.git(&["branch", &branch.branch]);
     for worktree in [&folder, &branch, &folder, &branch] {
         assert_contains(&failure(worktree, false), "already exists");
-        assert!(!worktree.is_ours() && !worktree.made_branch());
+        assert!(!record::is_ours(worktree) && !record::made_branch(worktree));
     }
     assert_eq!(read(&folder, "mine"), "kept");
 
-    branch.create(true, None, |_| {}).unwrap();
-    assert!(branch.is_ours() && !branch.made_branch());
+    create(&branch, true, None, |_| {}).unwrap();
+    assert!(record::is_ours(&branch) && !record::made_branch(&branch));
 }
 
 #[test]
@@ -50,7 +52,7 @@ fn a_worktree_made_by_hand_in_the_same_place_is_not_ours() {
     let path = worktree.path.to_str().unwrap();
     repo.git(&["worktree", "remove", path]);
     repo.git(&["worktree", "add", path, &worktree.branch]);
-    assert!(!worktree.is_ours());
+    assert!(!record::is_ours(&worktree));
     assert_contains(&failure(&worktree, true), "already exists");
 }
 
@@ -73,16 +75,16 @@ fn creating_again_finishes_an_interrupted_checkout_and_keeps_a_finished_one() {
     fs::rename(record.join("spinney-owner"), record.join("locked")).unwrap();
     write(&record.join("index.lock"), "");
     fs::remove_file(worktree.path.join("README.md")).unwrap();
-    worktree.create(false, None, |_| {}).unwrap();
+    create(&worktree, false, None, |_| {}).unwrap();
     assert_eq!(read(&worktree, "README.md"), "# shop\n");
 
     write(&worktree.path.join("README.md"), "work");
-    worktree.create(false, None, |_| {}).unwrap();
+    create(&worktree, false, None, |_| {}).unwrap();
     assert_eq!(read(&worktree, "README.md"), "work");
 
     fs::remove_dir_all(&worktree.path).unwrap();
-    worktree.create(true, None, |_| {}).unwrap();
-    assert!(worktree.is_ours() && worktree.made_branch());
+    create(&worktree, true, None, |_| {}).unwrap();
+    assert!(record::is_ours(&worktree) && record::made_branch(&worktree));
 }
 
 #[test]

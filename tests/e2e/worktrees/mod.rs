@@ -24,6 +24,8 @@ use spinney::config;
 use spinney::process::{Cancel, Env};
 use spinney::session::event::Progress;
 use spinney::workspace::{Provisioner, Task, Workspace};
+use spinney::worktree::create::create;
+use spinney::worktree::snapshot;
 use spinney::worktree::{self, Worktree};
 
 use crate::support::{Repo, write};
@@ -36,6 +38,7 @@ pub fn planned(repo: &Repo, id: u64) -> Worktree {
     Worktree {
         tracking_ref: None,
         is_stacked: false,
+        change_log: None,
         path: worktree::root(&project, &Default::default()).join(format!("task-{id}")),
         branch: format!("spinney/task-{id}"),
         base: "main".into(),
@@ -47,7 +50,7 @@ pub fn planned(repo: &Repo, id: u64) -> Worktree {
 
 /// Makes the worktree ready for an agent, and returns the notes for the user.
 fn prepare(worktree: &Worktree, config: &config::Worktree) -> String {
-    worktree.create(false, None, |_| {}).unwrap();
+    create(worktree, false, None, |_| {}).unwrap();
     provision(worktree, config, &Cancel::default(), &drop).unwrap().join("\n")
 }
 
@@ -61,7 +64,8 @@ pub fn provision(
     let workspace =
         &Workspace { project: worktree.project.clone(), config, env: worktree.env.clone() };
     let task = Task { cancel, report, logs: &worktree.project.state };
-    Provisioner { workspace, worktree, task }.provision(&worktree.staged_snapshot(false)?)
+    Provisioner { workspace, worktree, task }
+        .provision(&snapshot::of_new_checkout(worktree, false)?)
 }
 
 fn new_session(repo: &Repo) -> (Worktree, String) {

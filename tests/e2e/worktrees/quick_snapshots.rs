@@ -1,17 +1,19 @@
 //! Snapshots that read only the paths that the watcher named.
 
-use std::collections::BTreeSet;
 use std::fs::{self, Permissions};
-use std::os::unix::fs::{PermissionsExt, symlink};
-use std::path::{Path, PathBuf};
+use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
+use std::path::Path;
 
 use proptest::prelude::*;
 use proptest::strategy::ValueTree;
 use proptest::test_runner::TestRunner;
 
 use crate::support::sessions::{ONE_SHOT, held_until};
-use crate::support::{Repo, eventually, write};
+use crate::support::{Repo, assert_contains, eventually, write};
 use crate::worktrees::planned;
+use spinney::worktree::create::create;
+use spinney::worktree::snapshot;
+use spinney::worktree::{Worktree, watcher::Watcher};
 
 const NO_LOGS: &str = "[[gates]]\nname = 'no-logs'\nforbid = 'log'";
 
@@ -69,25 +71,27 @@ const PATHS: [&str; 12] = [
     "src/.gitignore",
 ];
 
-/// Returns the paths that a watcher names for the edit: of new folders, only the topmost.
-fn edit(root: &Path, kind: u8, name: &str, other: &str, round: usize) -> Vec<PathBuf> {
+const KINDS_OF_EDIT: u8 = 10;
+
+fn edit(repo: &Repo, root: &Path, kind: u8, (name, other): (&str, &str), round: usize) {
     let path = root.join(name);
-    let is_new = |above: &&Path| root.join(above).symlink_metadata().is_err();
-    let top = Path::new(name).ancestors().filter(is_new).last().unwrap_or(Path::new(name));
+    let git = |args: &[&str]| repo.command("git").current_dir(root).args(args).output().map(drop);
     // An edit that the disk refuses, such as a file below a file, is a case too.
     let _ = fs::create_dir_all(path.parent().unwrap());
     let _ = match kind {
         0 => fs::remove_file(&path).or_else(|_| fs::remove_dir_all(&path)),
-        1 => fs::rename(root.join(other), &path),
-        2 => fs::set_permissions(&path, Permissions::from_mode(0o755)),
-        3 => fs::remove_file(&path).and_then(|()| symlink("/missing/target", &path)),
+        1 | 2 => fs::rename(root.join(other), &path),
+        3 => fs::set_permissions(&path, Permissions::from_mode(0o755)),
+        4 => fs::remove_file(&path).and_then(|()| symlink("/missing/target", &path)),
+        5 => git(&["--literal-pathspecs", "add", "--force", "--", name]),
+        6 if round.is_multiple_of(2) => git(&["commit", "-qm", "Work"]),
+        6 => git(&["reset", "-q"]),
         _ => fs::write(&path, format!("one\r\n{round}\r\n")),
     };
-    [top].into_iter().chain((kind == 1).then_some(Path::new(other))).map(Into::into).collect()
 }
 
 #[test]
-fn quick_and_full_snapshots_agree_over_random_edits() {
+fn watched_snapshots_equal_full_scans_under_random_edits_renames_and_lost_events() {
     let repo = Repo::new();
     for path in ["top", "src/one", "src/two.txt", "src/deep/three", "src/tracked.log"] {
         repo.write(path, "first\n");
@@ -96,30 +100,47 @@ fn quick_and_full_snapshots_agree_over_random_edits() {
     repo.write(".gitignore", "*.log\nout/\n");
     repo.write(".gitattributes", "*.txt text\n");
     repo.commit("Add rules");
-    let worktree = planned(&repo, 1);
-    worktree.create(false, None, |_| {}).unwrap();
+    let mut watched = planned(&repo, 1);
+    create(&watched, false, None, |_| {}).unwrap();
+    // With a folder of its own, its scans leave the other one's records alone.
+    let unwatched = Worktree { id: 2, ..watched.clone() };
+    let watcher = Watcher::start(&watched.project, &[], drop);
+    watched.change_log = Some(watcher.watch(1, &watched.path));
+    let last_scan =
+        || watched.dir().base_began().metadata().map(|it| (it.ino(), it.ctime_nsec())).ok();
 
     let path = || prop::sample::select(&PATHS[..]);
-    let rounds = prop::collection::vec(prop::collection::vec((0..7u8, path(), path()), 1..3), 100);
+    let edits = prop::collection::vec((0..KINDS_OF_EDIT, path(), path()), 1..4);
+    let rounds = prop::collection::vec((edits, prop::bool::weighted(0.1)), 200);
     let rounds = rounds.new_tree(&mut TestRunner::deterministic()).unwrap().current();
-    let (mut last, mut quick_changes) = (worktree.snapshot().unwrap(), 0);
-    for (round, edits) in rounds.into_iter().enumerate() {
-        let make = |&(kind, name, other)| edit(&worktree.path, kind, name, other, round);
-        let named: BTreeSet<_> = edits.iter().flat_map(make).collect();
-        let quick = worktree.quick_snapshot(&last, &named).unwrap();
-        let full = worktree.snapshot().unwrap();
-        if let Some(quick) = quick {
-            assert_eq!(quick, full, "round {round}: {edits:?}");
-            quick_changes += usize::from(quick != last);
+    let (mut last, mut read_without_scan) = (snapshot::take(&watched).unwrap(), 0);
+    for (round, (edits, loses_events)) in rounds.into_iter().enumerate() {
+        for &(kind, name, other) in &edits {
+            edit(&repo, &watched.path, kind, (name, other), round);
         }
-        last = full;
+        if loses_events {
+            // No watcher of the worktree hears of a write through a link from outside it.
+            let link = repo.root.join(format!("link-{round}"));
+            if watched.path.join("top").is_file()
+                && fs::hard_link(watched.path.join("top"), &link).is_ok()
+            {
+                snapshot::take(&watched).unwrap();
+                write(&link, &format!("unheard {round}"));
+            }
+            watcher.lose_events();
+        }
+        let (scan, now) = (last_scan(), snapshot::take(&watched).unwrap());
+        assert_eq!(now, snapshot::take(&unwatched).unwrap(), "round {round}: {edits:?}");
+        read_without_scan += usize::from(now != last && scan == last_scan());
+        last = now;
     }
-    assert!(quick_changes >= 20, "only {quick_changes} changes were read quickly");
+    if cfg!(target_os = "linux") {
+        assert!(
+            read_without_scan >= 50,
+            "only {read_without_scan} changes were read without a scan"
+        );
+    }
 
-    let named = BTreeSet::from(["tool".into()]);
-    repo.git_in(&worktree.path, &["init", "-q", "tool"]);
-    assert_eq!(worktree.quick_snapshot(&last, &named).unwrap(), None, "a repository inside");
-    repo.git(&["commit", "-q", "--allow-empty", "-m", "Move on"]);
-    repo.git_in(&worktree.path, &["reset", "-q", "--soft", "main"]);
-    assert_eq!(worktree.quick_snapshot(&last, &BTreeSet::new()).unwrap(), None, "another base");
+    repo.git_in(&watched.path, &["init", "-q", "tool"]);
+    assert_contains(&snapshot::take(&watched).unwrap_err().to_string(), "tool is a git repository");
 }

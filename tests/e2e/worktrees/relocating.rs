@@ -4,6 +4,7 @@ use std::os::unix::fs::symlink;
 
 use super::*;
 use crate::support::assert_contains;
+use spinney::worktree::deps::rename::relocate_env;
 
 const SITE: &str = ".venv/lib/python3.13/site-packages";
 
@@ -102,6 +103,6 @@ fn an_activated_virtualenv_becomes_the_worktrees() {
     let path = |checkout: &Path| format!("{}/.venv/bin:/usr/bin", checkout.display());
     let mut env = Env::default();
     env.set("PATH", path(&repo.main));
-    worktree.relocate_env(&mut env);
+    relocate_env(&worktree, &mut env);
     assert_eq!(env.get("PATH").unwrap(), &*path(&worktree.path));
 }

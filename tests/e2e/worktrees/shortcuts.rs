@@ -1,12 +1,14 @@
 //! What spinney reads or remembers instead of asking git is what git would have said.
 
 use std::fs::{self, File};
-use std::path::Path;
 
 use spinney::git;
+use spinney::worktree::create::create;
+use spinney::worktree::snapshot;
+use spinney::worktree::{Worktree, watcher::Watcher};
 
 use crate::support::sessions::ONE_SHOT;
-use crate::support::{Repo, eventually, write};
+use crate::support::{Repo, write};
 use crate::worktrees::planned;
 
 #[test]
@@ -35,33 +37,22 @@ fn a_branch_is_found_wherever_git_keeps_it() {
 fn a_repeated_snapshot_misses_no_edit_and_outlasts_pruning() {
     let repo = Repo::new();
     let worktree = planned(&repo, 1);
-    worktree.create(false, None, |_| {}).unwrap();
+    create(&worktree, false, None, |_| {}).unwrap();
+    let watcher = Watcher::start(&worktree.project, &[], drop);
+    let worktree = Worktree { change_log: Some(watcher.watch(1, &worktree.path)), ..worktree };
     let file = worktree.path.join("new");
-    let index = worktree.project.session_dir(worktree.id).join("snapshot.index");
-    let changed = |file: &Path| {
-        use std::os::unix::fs::MetadataExt;
-        file.metadata().map(|it| (it.ino(), it.ctime(), it.ctime_nsec())).ok()
-    };
-    let stored = || repo.git(&["show", &format!("{}:new", worktree.snapshot().unwrap().tree)]);
-    let settle = || {
-        eventually("a snapshot stores nothing again", || {
-            let before = changed(&index);
-            worktree.snapshot().unwrap();
-            changed(&index) == before
-        })
-    };
+    let stored =
+        || repo.git(&["show", &format!("{}:new", snapshot::take(&worktree).unwrap().tree)]);
     write(&file, "one");
-    settle();
+    assert_eq!(stored(), "one");
     let modified = file.metadata().unwrap().modified().unwrap();
     write(&file, "two");
     File::open(&file).unwrap().set_modified(modified).unwrap();
     assert_eq!(stored(), "two");
-    settle();
     repo.git(&["prune", "--expire=now"]);
     assert_eq!(stored(), "two");
-    settle();
     fs::remove_file(&file).unwrap();
-    assert!(!worktree.snapshot().unwrap().has_changes());
+    assert!(!snapshot::take(&worktree).unwrap().has_changes());
 }
 
 #[test]

@@ -5,6 +5,8 @@ use std::fs;
 use crate::support::sessions::ONE_SHOT;
 use crate::support::{Repo, assert_contains, write};
 use crate::worktrees::planned;
+use spinney::worktree::create::create;
+use spinney::worktree::snapshot;
 
 const INFO: &str = "$(git rev-parse --git-common-dir)/info";
 
@@ -68,15 +70,15 @@ fn an_edit_of_the_same_size_during_a_slow_snapshot_shows_in_the_next() {
     repo.write("slow", "slow\n");
     repo.commit("Add a filter");
     let worktree = planned(&repo, 1);
-    worktree.create(false, None, |_| {}).unwrap();
-    worktree.snapshot().unwrap();
+    create(&worktree, false, None, |_| {}).unwrap();
+    snapshot::take(&worktree).unwrap();
     for (path, content) in [("code", "bad\n"), ("slow", "slow\n")] {
         fs::remove_file(worktree.path.join(path)).unwrap();
         write(&worktree.path.join(path), content);
     }
     repo.release("go");
-    worktree.snapshot().unwrap();
-    let tree = worktree.snapshot().unwrap().tree;
+    snapshot::take(&worktree).unwrap();
+    let tree = snapshot::take(&worktree).unwrap().tree;
     assert_eq!(repo.git(&["show", &format!("{tree}:code")]), "top");
 }
 

@@ -37,7 +37,7 @@ fn take_old_snapshot(repo: &Repo, name: &str) {
     let (id, tree): (u32, String) = store
         .query_row(update, [name, &shared, &base_tree], |row| Ok((row.get(0)?, row.get(1)?)))
         .unwrap();
-    let trail = repo.project().session_dir(id.into()).join("trail");
+    let trail = repo.project().session_dir(id.into()).snapshot_history();
     let mut trail = std::fs::File::options().append(true).open(trail).unwrap();
     writeln!(trail, "{tree} {shared} {head}").unwrap();
 }
