@@ -45,3 +45,29 @@ pub fn measure(stage: &mut Stage, cell: &mut Cell) {
     }
     stage.has_landed_last = true;
 }
+
+/// The commands that check a worktree out, each with a full pool.
+pub fn measure_with_pool(stage: &mut Stage, cell: &mut Cell) {
+    let issue = stage.next_issue();
+    stage.set_pool(true);
+    for (command, state) in [
+        ("new", "ready"),
+        ("discard", "discarded"),
+        ("restore", "paused"),
+        ("resume", "ready"),
+        ("approve", "landed"),
+        ("undo", "paused"),
+        ("discard", "discarded"),
+    ] {
+        let checks_out = matches!(command, "new" | "restore" | "undo");
+        if checks_out {
+            stage.wait_for_pool();
+        }
+        let took = time(|| stage.sandbox.spinney(&[command, &issue]));
+        if checks_out {
+            cell.add(&format!("`{command}`"), took);
+        }
+        stage.wait(&issue, state);
+    }
+    stage.set_pool(false);
+}

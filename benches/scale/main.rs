@@ -16,7 +16,7 @@ use support::figures::Table;
 
 const SESSIONS: [(&str, usize); 3] = [("one", 1), ("some", 30), ("many", 300)];
 const FILES: [(&str, usize); 3] = [("small", 100), ("medium", 7_000), ("large", 70_000)];
-const PARTS: [&str; 4] = ["changes", "queries", "keys", "cold"];
+const PARTS: [&str; 5] = ["changes", "queries", "keys", "cold", "pool"];
 /// A probe that has used this much time in one cell sits out the remaining rounds.
 const TIME_PER_PROBE: Duration = Duration::from_millis(500);
 
@@ -42,6 +42,8 @@ fn main() {
                     "changes" => changes::measure(&mut stage, cell),
                     "queries" => queries::measure(&stage, cell),
                     "keys" => keys::measure(&stage, cell),
+                    "pool" if stage.may_have_pool() => changes::measure_with_pool(&mut stage, cell),
+                    "pool" => {}
                     _ => queries::measure_cold(&stage, cell),
                 }
             }
@@ -55,6 +57,7 @@ fn title(part: &str) -> &'static str {
         "changes" => "Changes, ms",
         "queries" => "Queries and hooks, ms",
         "keys" => "Keys, ms",
+        "pool" => "From the pool, ms",
         _ => "With no daemon running, ms",
     }
 }

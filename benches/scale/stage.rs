@@ -18,7 +18,7 @@ pub const GREETING: &str = "Hello from";
 pub const ADDED: &str = "the-new-line";
 
 /// The agent adds a file and stays. It ends each turn at once, unless turns are held.
-fn config() -> String {
+fn config(has_pool: bool) -> String {
     format!(
         r#"agent = "script"
         max_running = {BATCH}
@@ -27,7 +27,7 @@ fn config() -> String {
             echo {ADDED} > "$SPINNEY_SESSION.txt"; echo {GREETING} $SPINNEY_SESSION
             while test -e "$HOME/hold" || spinney report done; read -r line; do :; done''', "{{prompt}}"]
         [worktree]
-        spare = false
+        spare = {has_pool}
         [resources.db]
         slots = 1
         [[gates]]
@@ -74,7 +74,7 @@ impl Stage {
         let folder = tempfile::tempdir().unwrap();
         let root = folder.path().canonicalize().unwrap();
         let (sandbox, files) = (Sandbox::new(&root.join("shop"), &root.join("home")), FILES[0].1);
-        sandbox.configure(&config());
+        sandbox.configure(&config(false));
         monorepo::start(&sandbox, files);
         let mut stage = Self {
             project: Project::discover_with_home(&sandbox.repo, sandbox.home.join("state"))
@@ -149,6 +149,32 @@ impl Stage {
         while self.usage.cpu_ms() - before > 1.0 {
             before = self.usage.cpu_ms();
             std::thread::sleep(Duration::from_millis(100));
+        }
+    }
+
+    pub fn may_have_pool(&self) -> bool {
+        self.files >= FILES[1].1
+    }
+
+    pub fn set_pool(&self, is_on: bool) {
+        self.sandbox.configure(&config(is_on));
+        self.settle();
+    }
+
+    /// Waits until the pool has folders, and no more are being made.
+    pub fn wait_for_pool(&self) {
+        let inside =
+            |dir: PathBuf| dir.read_dir().into_iter().flatten().flatten().map(|it| it.path());
+        let root = spinney::worktree::root(&self.project, &Default::default());
+        loop {
+            self.settle();
+            let folders: Vec<_> = inside(root.clone())
+                .flat_map(|it| inside(it.join("node_modules/pool")))
+                .filter(|it| it.is_dir())
+                .collect();
+            if !folders.is_empty() && folders.iter().all(|it| it.join("ready").exists()) {
+                return;
+            }
         }
     }
 

@@ -97,7 +97,7 @@ async fn prepare(daemon: &Handle, Act { target, mut action, wait }: Act) -> Resu
             })
             .await?;
     }
-    if let Action::Approve { .. } | Action::Publish { .. } | Action::Rewrite { .. } = action {
+    if let Action::Approve { .. } | Action::Publish { .. } = action {
         fresh_snapshot(daemon, id).await?;
     }
     if let Action::Reject { .. } = action {

@@ -5,6 +5,7 @@ mod changes;
 mod conflicts;
 mod merge_queue;
 mod removal;
+mod slow_removal;
 mod squash;
 mod strategies;
 mod undo;

@@ -208,3 +208,21 @@ fn the_spare_of_the_last_release_is_deleted_and_a_folder_with_its_name_is_not() 
         assert_eq!(spare.exists(), !is_ours);
     }
 }
+
+#[test]
+fn a_restored_session_takes_a_folder_and_gets_its_own_work_back() {
+    let (repo, folder) = with_pool();
+    let (worktree, untouched) = (repo.worktree("first"), inode(&folder.join("src/kept.txt")));
+    for path in ["src/edited.txt", "src/new.txt", ".env", "node_modules/p0/lib/0.js"] {
+        write(&worktree.join(path), "mine\n");
+    }
+    fs::remove_file(worktree.join("src/gone.txt")).unwrap();
+    let status = || repo.git_in(&worktree, &["status", "--porcelain"]);
+    let before = (contents(&worktree), status());
+    repo.ok(&["discard", "first"]);
+    eventually("the pool is ready again", || folder.with_file_name("ready").exists());
+    pool_of(&repo, 1);
+    repo.ok(&["restore", "first"]);
+    assert_eq!((contents(&worktree), status()), before);
+    assert_eq!(inode(&worktree.join("src/kept.txt")), untouched);
+}
