@@ -129,7 +129,7 @@ async fn serve(project: Project, detached: bool) -> Result<()> {
     drop(listener);
     let has_closed_down = daemon.borrow().has_closed_down();
     if has_closed_down || daemon.borrow().is_idle() {
-        crash::sign_off(&project);
+        crash::record_clean_exit(&project);
     }
     drop((daemon, messages));
     if has_closed_down {

@@ -62,7 +62,11 @@ pub fn combine(worktree: &Worktree, approved: &TreeId, gates: &[Gate]) -> Result
 }
 
 /// As [`combine`], for a session that has landed `approved`, or a part of it, and may land again.
-pub fn go_on(worktree: &Worktree, approved: &TreeId, gates: &[Gate]) -> Result<Combined> {
+pub fn continue_after_landing(
+    worktree: &Worktree,
+    approved: &TreeId,
+    gates: &[Gate],
+) -> Result<Combined> {
     let turn = worktree.exclusive()?;
     if Journal::recover(worktree)?.landed.is_some() {
         unresolved::forget_conflicts(worktree)?;

@@ -34,7 +34,7 @@ use std::path::PathBuf;
 
 pub use afterwards::{displaced, follow_up, notes};
 pub use batch::assemble;
-pub use combine::{combine, commits_between, go_on};
+pub use combine::{combine, commits_between, continue_after_landing};
 pub(crate) use combine::{merge_commits, obstacles, update_submodules, write_tree};
 pub use commit::{Committer, Rewritten};
 pub use land::land;

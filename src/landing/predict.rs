@@ -82,7 +82,7 @@ impl Predictor {
         let paths = self.paths(repository, old.iter().flat_map(both_sides).collect())?;
         let (mut behind, mut merges) = (Vec::new(), Vec::new());
         for (at, [ours, theirs]) in old.into_iter().zip(paths.as_chunks().0) {
-            if let Some(shared) = ours.meet(theirs) {
+            if let Some(shared) = ours.overlapping_paths(theirs) {
                 behind.push((at, shared));
                 // As a change to `from`, the tip meets the session there, whatever its history is.
                 let theirs = (tip_tree.clone(), sides[at].1.clone());
@@ -100,7 +100,7 @@ impl Predictor {
         let paths = self.paths(repository, changes.collect())?;
         let (mut pairs, mut merges) = (Vec::new(), Vec::new());
         for (a, b) in (0..works.len()).flat_map(|b| (0..b).map(move |a| (a, b))) {
-            if let Some(shared) = paths[a].meet(&paths[b]) {
+            if let Some(shared) = paths[a].overlapping_paths(&paths[b]) {
                 pairs.push((a, b, shared));
                 merges.push([self.commit(&sides[a])?, self.commit(&sides[b])?]);
             }
@@ -226,7 +226,7 @@ impl Paths {
 
     /// The files that both change, or `None` if they cannot conflict. They can without sharing a
     /// file, when one replaces or moves a folder in which the other works.
-    fn meet(&self, other: &Self) -> Option<Vec<String>> {
+    fn overlapping_paths(&self, other: &Self) -> Option<Vec<String>> {
         let shared: Vec<_> = self.files.intersection(&other.files).cloned().collect();
         let undermines = |a: &Self, b: &Self| {
             !a.files.is_disjoint(&b.folders) || !a.removed_folders.is_disjoint(&b.folders)

@@ -97,7 +97,7 @@ impl Upstream<'_> {
         journal.branch.name = Some(name.clone());
         journal.branch.made = Some(Made { commit: commit.clone(), from });
         journal.save(worktree)?;
-        self.stand_on(&commit, tree)?;
+        self.record_as_ancestor(&commit, tree)?;
 
         let (remote, refspec) =
             (self.remote_of(&journal.branch), format!("{commit}:refs/heads/{name}"));
@@ -152,7 +152,7 @@ impl Upstream<'_> {
     }
 
     /// Puts `commit` in the worktree's history, so that later merges start from it.
-    fn stand_on(&self, commit: &CommitId, tree: &TreeId) -> Result<()> {
+    fn record_as_ancestor(&self, commit: &CommitId, tree: &TreeId) -> Result<()> {
         let worktree = self.worktree;
         let head = worktree.head()?;
         if start::has_taken_in(worktree, &head, commit) {

@@ -49,7 +49,7 @@ pub use agent::{Conversation, GO_ON, Reporting};
 pub use commit_message::SubjectStyle;
 pub use describe::{detail, view};
 pub use name::SessionName;
-pub use rebuilt::{Remains, rebuilt};
+pub use rebuilt::{RecoveredState, rebuilt};
 pub use retention::Retention;
 pub use spec::{Origin, Spec};
 pub use transitions::gates::tree_being_checked;

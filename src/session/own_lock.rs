@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::alarm::Alarm;
 
 /// A command that the agent left behind gets this long to finish before anyone is told.
-const PATIENCE: Duration = Duration::from_secs(5);
+const GRACE_PERIOD: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(super) struct OwnLock {
@@ -20,7 +20,7 @@ pub(super) struct OwnLock {
 
 impl OwnLock {
     pub fn follow(&mut self, is_in_the_way: bool, now: Duration) {
-        self.alarm.keep_while(is_in_the_way, now, PATIENCE);
+        self.alarm.keep_while(is_in_the_way, now, GRACE_PERIOD);
     }
 
     /// Says whether this is the first report since a lock was last freed.

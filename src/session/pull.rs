@@ -12,12 +12,12 @@ use crate::git::{CommitId, TreeId};
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Remote {
     pub repository: Repository,
-    pub taken_up: Option<TakenUp>,
+    pub taken_up: Option<ExistingPull>,
 }
 
 /// A pull request that was there before the session.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct TakenUp {
+pub struct ExistingPull {
     pub pull: PullRef,
     pub head: Pushed,
     /// Without one, no agent starts until there is something to tell it.

@@ -10,7 +10,7 @@ use crate::git::CommitId;
 
 /// How far a session had come, by what it left on disk.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Remains {
+pub enum RecoveredState {
     Unstarted,
     Worktree,
     /// At this time, which puts the rebuilt landings in order.
@@ -20,7 +20,7 @@ pub enum Remains {
 /// It has no results and no approval, and nothing runs for it until the user or its agent acts.
 pub fn rebuilt(
     spec: Spec,
-    remains: &Remains,
+    remains: &RecoveredState,
     landed: Option<CommitId>,
     conversation: String,
     now: Timestamp,
@@ -32,19 +32,21 @@ pub fn rebuilt(
     );
     let end = landed.map(|commit| End::Landed { commit, forced: false });
     let phase = match (remains, end) {
-        (Remains::Removed(_), end) => Phase::Closed(end.unwrap_or(End::Discarded)),
+        (RecoveredState::Removed(_), end) => Phase::Closed(end.unwrap_or(End::Discarded)),
         (_, Some(end)) => Phase::Closing(end),
-        (Remains::Worktree, None) => Phase::needs_you(Reason::Blocked, detail, Next::TurnOrCheck),
-        (Remains::Unstarted, None) => Phase::Paused(Next::Queue),
+        (RecoveredState::Worktree, None) => {
+            Phase::needs_you(Reason::Blocked, detail, Next::TurnOrCheck)
+        }
+        (RecoveredState::Unstarted, None) => Phase::Paused(Next::Queue),
     };
     let mut session = Session::new(spec, String::new(), now);
     // A host that outlived the record ignores the ids that it has delivered before.
     session.agent = Agent::new(conversation, now.as_millisecond().unsigned_abs());
     session.lifecycle = Lifecycle::new(phase, now);
-    if *remains != Remains::Unstarted {
+    if *remains != RecoveredState::Unstarted {
         session.files.on_prepared();
     }
-    if let Remains::Removed(time) = *remains {
+    if let RecoveredState::Removed(time) = *remains {
         (session.lifecycle.since, session.retention) = (time, Retention::starting(now));
     }
     session

@@ -68,7 +68,7 @@ impl CleanCheckout {
             Some(owner) => outside::planned_overrides(&owner.worktree)?,
             None => outside::find_overrides(&slot.worktree),
         };
-        let others = slot.keep_apart(&main_files, &overrides)?;
+        let others = slot.isolate_env_paths(&main_files, &overrides)?;
         owner.inspect(|it| slot.worktree.env.set(vars::CHECKED_SESSION, &it.name));
         let planner = Planner::new(workspace, &snapshot.tree, (&survey, &git, &main_files), task)?;
         let plan = planner.plan(&mut |order| slot.install(order, like, task))?;

@@ -192,13 +192,14 @@ impl Folder {
         self.set_ready(false)?;
         self.state.sources = None;
         self.save()?;
+        // First, since a clone without its record would be taken for the user's own folder.
+        for cloned in self.records().all() {
+            self.records().hand_over(&cloned.item.path, records)?;
+        }
         for entry in entries(&self.files).filter(|it| !it.ends_with(".git")).collect::<Vec<_>>() {
             paths::rename(&entry, &to.join(entry.strip_prefix(&self.files)?))?;
         }
-        self.records()
-            .all()
-            .iter()
-            .try_for_each(|it| self.records().hand_over(&it.item.path, records))
+        Ok(())
     }
 
     /// Leaves only the tree as it was checked out, the clones as they were made, and the caches.
@@ -230,7 +231,7 @@ impl Folder {
 
     pub fn reset_sources(&self) -> Result<()> {
         self.tree().map_or(Ok(()), |tree| self.sources().reset(tree))?;
-        self.sources().lend_index()
+        self.sources().link_index()
     }
 
     /// Takes the tracked files as they now are for its tree.

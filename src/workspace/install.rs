@@ -8,7 +8,7 @@ use std::time::{Duration, SystemTime};
 use anyhow::{Context, Result};
 
 use super::environment::is_particular;
-use super::plan::{Command, Order, note_run};
+use super::plan::{Command, PendingInstall, note_run};
 use super::reads::{Observed, ReadWatch, Reads};
 use super::slot::Slot;
 use super::store::{Entry, Install, Rerun, Store};
@@ -32,7 +32,7 @@ struct Attempt {
 
 impl Slot {
     /// The slot holds the tree, and afterwards holds only that again. `like` has the submodules.
-    pub fn install(&self, order: &Order, like: &Path, task: Task) -> Result<Entry> {
+    pub fn install(&self, order: &PendingInstall, like: &Path, task: Task) -> Result<Entry> {
         let (workspace, checkout) = (&self.folder.workspace, &self.folder.files);
         let command = match order.command {
             Command::Setup(setup) => setup.to_owned(),
@@ -70,7 +70,7 @@ impl Slot {
     fn attempt(
         &self,
         command: &str,
-        order: &Order,
+        order: &PendingInstall,
         is_seeded: bool,
         like: &Path,
         task: Task,
@@ -109,7 +109,7 @@ impl Slot {
             copies.contains(path)
                 || (is_given && folder.records().changes(&folder.files, path).is_empty())
         };
-        outputs.retain(|path| !is_copy(path) && !layout::is_litter(path));
+        outputs.retain(|path| !is_copy(path) && !layout::is_tool_artifact(path));
         let is_new = |file: fs::Metadata| {
             (file.ctime(), file.ctime_nsec()) >= (started.ctime(), started.ctime_nsec())
         };
@@ -190,12 +190,13 @@ fn all_in(path: &Path) -> impl Iterator<Item = ignore::DirEntry> + use<> {
     walk.standard_filters(false).build().flatten().take_while(move |_| !is_link)
 }
 
-/// Relocation rewrites text, but cannot mend a build folder's binary state.
+/// Relocation rewrites text, but cannot repair a build folder's binary state.
 fn names_checkout_in_binary(checkout: &Path, path: &Path) -> bool {
     let name = memchr::memmem::Finder::new(checkout.as_os_str().as_encoded_bytes());
     let files =
         all_in(&checkout.join(path)).filter(|it| it.file_type().is_some_and(|it| it.is_file()));
-    let mut contents =
-        files.filter(|it| !layout::is_litter(it.path())).filter_map(|it| fs::read(it.path()).ok());
+    let mut contents = files
+        .filter(|it| !layout::is_tool_artifact(it.path()))
+        .filter_map(|it| fs::read(it.path()).ok());
     contents.any(|content| content.contains(&0) && name.find(&content).is_some())
 }

@@ -36,7 +36,7 @@ pub struct Plan {
 }
 
 /// An install for which the store has no entry yet.
-pub struct Order<'a> {
+pub struct PendingInstall<'a> {
     pub command: Command<'a>,
     pub key: String,
     /// The files that `key` covers.
@@ -52,7 +52,7 @@ pub enum Command<'a> {
 }
 
 /// Runs an order in a slot, and stores what it made.
-pub type Installer<'a> = &'a mut dyn FnMut(&Order) -> Result<Entry>;
+pub type Installer<'a> = &'a mut dyn FnMut(&PendingInstall) -> Result<Entry>;
 
 impl MainFiles {
     pub fn read(workspace: &Workspace) -> Result<Self> {
@@ -195,7 +195,7 @@ impl<'a> Planner<'a> {
         let _turn = wait_for_lock(&lock, self.task.cancel)?.context("it was cancelled")?;
         match store.find(&key, self.tree)? {
             Some(entry) => Ok(entry),
-            None => install(&Order { command, key, inputs, of_main: &self.of_main }),
+            None => install(&PendingInstall { command, key, inputs, of_main: &self.of_main }),
         }
     }
 }

@@ -22,7 +22,7 @@ pub const POOL: &str = "pool";
 /// With fewer files, a worktree is made from nothing about as fast.
 pub const FEWEST_FILES: usize = 2000;
 /// Git reads a file again and again while it is as new as the index, to the second.
-const GITS_TICK: Duration = Duration::from_millis(1100);
+const RACY_GIT_WINDOW: Duration = Duration::from_millis(1100);
 /// Sessions that start within this time of each other are one burst, which the pool should cover.
 const BURST: SignedDuration = SignedDuration::from_mins(1);
 const DEMAND_LASTS: SignedDuration = SignedDuration::from_hours(7 * 24);
@@ -88,7 +88,7 @@ impl Pool<'_> {
 
     /// Takes the packages out of a worktree that is about to be deleted. Nothing else of it is used.
     /// Says whether it took any.
-    pub fn salvage(&self, worktree: &Path, records: &Records) -> Result<bool> {
+    pub fn reclaim_packages(&self, worktree: &Path, records: &Records) -> Result<bool> {
         let mut clones = records.all();
         clones.retain(|it| {
             it.item.kind == Kind::Packages
@@ -109,7 +109,7 @@ impl Pool<'_> {
     }
 
     /// Makes `count` folders hold `commit` and `items`, and deletes the rest.
-    pub(super) fn stock(&self, count: usize, stock: &Stock, task: Task) -> Result<()> {
+    pub(super) fn refill(&self, count: usize, stock: &PoolContents, task: Task) -> Result<()> {
         // Those that need the least work come first.
         let mut known = numbers(&self.0.kept(POOL));
         known.sort_by_key(|number| {
@@ -195,14 +195,14 @@ impl Pool<'_> {
 }
 
 /// What the pool's folders are to hold.
-pub(super) struct Stock {
+pub(super) struct PoolContents {
     pub commit: CommitId,
     pub tree: TreeId,
     pub git: GitSettings,
     pub items: Vec<Item>,
 }
 
-impl Stock {
+impl PoolContents {
     fn put_in(&self, mut folder: Folder, task: Task) -> Result<()> {
         if !folder.is_ready() {
             folder.clean(&|_| false, task)?;
@@ -217,7 +217,7 @@ impl Stock {
         folder.workspace.keep_only(&self.items, &folder.files, &folder.records())?;
         folder.with_cloner(task, |cloner| cloner.provide(&self.items))?;
         if !is_current {
-            std::thread::sleep(GITS_TICK.saturating_sub(written.elapsed()));
+            std::thread::sleep(RACY_GIT_WINDOW.saturating_sub(written.elapsed()));
             folder.sources().settle()?;
         }
         folder.set_ready(true)

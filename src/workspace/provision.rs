@@ -7,7 +7,7 @@ use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
 
 use super::git_settings::GitSettings;
-use super::plan::{MainFiles, Order, Plan, Planner};
+use super::plan::{MainFiles, PendingInstall, Plan, Planner};
 use super::slot::Slot;
 use super::store::Entry;
 use super::{Task, Workspace, env_files, unseen};
@@ -30,12 +30,12 @@ use crate::worktree::{Provided, Worktree, allowed, harness, paths, submodules};
 
 /// Provided paths that were not there when provisioning ended, such as those that cannot be cloned.
 #[derive(Default, PartialEq, Serialize, Deserialize)]
-struct Stock {
+struct AbsentPaths {
     #[serde(with = "any_paths")]
     absent: Vec<PathBuf>,
 }
 
-impl Record for Stock {
+impl Record for AbsentPaths {
     const FILE: fn(&SessionDir) -> PathBuf = SessionDir::absent_paths;
 }
 
@@ -79,7 +79,7 @@ impl Provisioner<'_> {
                 .try_for_each(|it| records.accept_changes(&survey.worktree, &it.path))?;
         }
         restore::restore_edits_in_clones(worktree)?;
-        self.take_stock()?;
+        self.record_absent_paths()?;
         notes.extend([plan.notes, plan.caveats, empty_submodules].concat());
         if survey.worktree.starts_with(main) {
             notes.push(
@@ -125,7 +125,7 @@ impl Provisioner<'_> {
             return Ok(Vec::new());
         }
         let (provided, stock) =
-            (worktree.provided()?, worktree.dir().read::<Stock>()?.unwrap_or_default());
+            (worktree.provided()?, worktree.dir().read::<AbsentPaths>()?.unwrap_or_default());
         let mut lost = [provided.cloned, provided.linked].concat();
         lost.retain(|path| {
             path != STAGING
@@ -147,7 +147,7 @@ impl Provisioner<'_> {
         });
         let outcome = self.clone_items(&survey, &items)?;
         self.link_harness(&survey, |path| lost.contains(path))?;
-        self.take_stock()?;
+        self.record_absent_paths()?;
         lost.retain(|path| paths::exists(&worktree.path.join(path)));
         let back: Vec<_> = lost.iter().map(|path| path.to_string_lossy()).collect();
         let summary = (!back.is_empty())
@@ -195,8 +195,8 @@ impl Provisioner<'_> {
         let (survey, git) = (survey?, git?);
         let main_files = main_files?;
         let planner = Planner::new(workspace, &snapshot.tree, (&survey, &git, &main_files), task)?;
-        let mut install = |order: &Order| {
-            workspace.install_apart(order, snapshot, (&git, &worktree.path, &main_files), task)
+        let mut install = |order: &PendingInstall| {
+            workspace.install_in_slot(order, snapshot, (&git, &worktree.path, &main_files), task)
         };
         Ok((survey, planner.plan_leniently(&mut install)?))
     }
@@ -226,11 +226,11 @@ impl Provisioner<'_> {
         harness::link_harness(self.worktree, survey, &plan)
     }
 
-    fn take_stock(&self) -> Result<()> {
+    fn record_absent_paths(&self) -> Result<()> {
         let (worktree, provided) = (self.worktree, self.worktree.provided()?);
         let mut absent = [provided.cloned, provided.linked].concat();
         absent.retain(|path| !paths::exists(&worktree.path.join(path)) && path != STAGING);
-        let now = Stock { absent };
+        let now = AbsentPaths { absent };
         if now == worktree.dir().read()?.unwrap_or_default() {
             Ok(())
         } else {
@@ -241,16 +241,16 @@ impl Provisioner<'_> {
 
 impl Workspace {
     /// Fills an entry of the store in a slot of its own. `like` is the checkout that `git` is of.
-    pub(super) fn install_apart(
+    pub(super) fn install_in_slot(
         &self,
-        order: &Order,
+        order: &PendingInstall,
         snapshot: &Snapshot,
         (git, like, main_files): (&GitSettings, &Path, &MainFiles),
         task: Task,
     ) -> Result<Entry> {
         let mut slot = Slot::claim(self, task.cancel)?;
         slot.check_out(snapshot, git, like)?;
-        slot.keep_apart(main_files, &outside::find_overrides(&slot.worktree))?;
+        slot.isolate_env_paths(main_files, &outside::find_overrides(&slot.worktree))?;
         slot.install(order, like, task)
     }
 }

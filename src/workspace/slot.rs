@@ -33,7 +33,7 @@ const FIRST_ID: u64 = 1 << 62;
 const CREATED: &str = "created";
 const CLEANING: &str = "cleaning";
 /// Waiting this long for a slot that is being cleaned costs less than filling another.
-const PATIENCE: Duration = Duration::from_secs(3);
+const CLEANING_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// Dropping it runs `on_remove` and cleans it, which can take a while.
 pub struct Slot {
@@ -85,7 +85,7 @@ impl Slot {
             ensure!(!cancel.is_cancelled(), "it was cancelled");
             let known = numbers(&parent);
             let is_cleaning = |number: &u32| workspace.slot_dir(*number).join(CLEANING).exists();
-            let may_wait = started.elapsed() < PATIENCE && known.iter().any(is_cleaning);
+            let may_wait = started.elapsed() < CLEANING_TIMEOUT && known.iter().any(is_cleaning);
             let new = (1..).filter(|it| !known.contains(it)).take_while(|_| !may_wait);
             for number in known.iter().copied().chain(new) {
                 if let Some(mut slot) = Self::lock(workspace, number)? {
@@ -114,9 +114,9 @@ impl Slot {
             folder,
             is_deleted: false,
         };
-        if slot.parking().exists() {
+        if slot.idle_path().exists() {
             paths::remove_all(&slot.folder.files)?;
-            fs::rename(slot.parking(), &slot.folder.files)?;
+            fs::rename(slot.idle_path(), &slot.folder.files)?;
         }
         slot.set_environment(workspace, &EnvOverrides::default())?;
         Ok(Some(slot))
@@ -137,7 +137,7 @@ impl Slot {
     }
 
     /// Leads the paths in the inherited environment away from other checkouts.
-    pub fn keep_apart(
+    pub fn isolate_env_paths(
         &mut self,
         main_files: &MainFiles,
         overrides: &EnvOverrides,
@@ -167,7 +167,7 @@ impl Slot {
     }
 
     pub fn add_submodules(&self, like: &Path) -> Result<()> {
-        self.folder.sources().lend_index()?;
+        self.folder.sources().link_index()?;
         let main = self.folder.workspace.main();
         submodules::check_out(like, &self.folder.files, &main.env).map(drop)
     }
@@ -255,7 +255,7 @@ impl Slot {
     }
 
     /// Where it waits when the main checkout's test runner would find it in its place.
-    fn parking(&self) -> PathBuf {
+    fn idle_path(&self) -> PathBuf {
         self.folder.dir.join("parked")
     }
 
@@ -265,7 +265,7 @@ impl Slot {
             self.folder.set_ready(true)?;
         }
         if self.folder.files.starts_with(&self.worktree.project.main) {
-            fs::rename(&self.folder.files, self.parking())?;
+            fs::rename(&self.folder.files, self.idle_path())?;
         }
         Ok(())
     }

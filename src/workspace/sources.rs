@@ -87,7 +87,7 @@ impl Sources<'_> {
 
     /// Gives the commands that run here an index of their own. Git replaces an index and never
     /// edits it, so a link is as good as a copy.
-    pub fn lend_index(&self) -> Result<()> {
+    pub fn link_index(&self) -> Result<()> {
         let lent = self.git_dir.join("index");
         unless_missing(fs::remove_file(&lent))?;
         Ok(fs::hard_link(&self.index, &lent).or_else(|_| fs::copy(&self.index, &lent).map(drop))?)

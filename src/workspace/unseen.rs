@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
-use crate::worktree::deps::layout::is_litter;
+use crate::worktree::deps::layout::is_tool_artifact;
 use crate::worktree::deps::{self, Kind};
 use crate::worktree::kept::entries;
 use crate::worktree::{Worktree, harness, paths};
@@ -25,7 +25,7 @@ pub fn ignored_files(worktree: &Worktree, other: &dyn Fn(&Path) -> bool) -> Resu
     let (mut lacked, mut compared) = (Vec::new(), 0);
     while let Some(path) = pending.pop() {
         let full = worktree.path.join(&path);
-        if is_placed(&path) || is_litter(&path) {
+        if is_placed(&path) || is_tool_artifact(&path) {
             continue;
         } else if !other(&path) {
             lacked.push(path);

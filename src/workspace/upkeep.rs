@@ -8,8 +8,8 @@ use anyhow::{Context, Result, bail};
 
 use super::folder::{numbers, ready_since};
 use super::git_settings::GitSettings;
-use super::plan::{Command, MainFiles, Order, Planner};
-use super::pool::{FEWEST_FILES, POOL, Stock};
+use super::plan::{Command, MainFiles, PendingInstall, Planner};
+use super::pool::{FEWEST_FILES, POOL, PoolContents};
 use super::slot::{SLOTS, Slot, slot_prefix};
 use super::store::Store;
 use super::usage::{Size, free_bytes};
@@ -31,7 +31,7 @@ const MOST_ENTRIES: usize = 8;
 const UNUSED_FOR: Duration = Duration::from_secs(7 * 24 * 3600);
 /// Checkouts past the first few were made for a rush, and go sooner.
 const LASTING_SLOTS: usize = 2;
-const RUSH_ENDS_AFTER: Duration = Duration::from_secs(3600);
+const EXTRA_SLOT_IDLE_TIME: Duration = Duration::from_secs(3600);
 
 pub struct Upkeep<'a> {
     pub workspace: &'a Workspace,
@@ -60,7 +60,7 @@ impl Upkeep<'_> {
     }
 
     /// Installs the base's dependencies, and makes the pool hold what the next sessions need.
-    pub fn stock(&self) -> Result<()> {
+    pub fn refill(&self) -> Result<()> {
         let workspace = self.workspace;
         let task = Task { cancel: self.cancel, report: &drop, logs: &workspace.project.state };
         let Workspace { project, config, .. } = workspace;
@@ -73,10 +73,13 @@ impl Upkeep<'_> {
         let main_files = MainFiles::read(workspace)?;
         let snapshot =
             Snapshot { tree: tree.clone(), base_tree: tree.clone(), from: commit.clone() };
-        let mut install = |order: &Order| match order.command {
-            Command::Setup(_) => {
-                workspace.install_apart(order, &snapshot, (&git, &project.main, &main_files), task)
-            }
+        let mut install = |order: &PendingInstall| match order.command {
+            Command::Setup(_) => workspace.install_in_slot(
+                order,
+                &snapshot,
+                (&git, &project.main, &main_files),
+                task,
+            ),
             // Opening a repository must not run a command that nobody has trusted.
             Command::InferredFor(_) => bail!("it waits for a session"),
         };
@@ -95,7 +98,7 @@ impl Upkeep<'_> {
             let room = (free_bytes(workspace)? + held) / SHARE_OF_FREE_SPACE / size.bytes.max(1);
             let count =
                 if size.files < FEWEST_FILES { 0 } else { pool.demand().min(room as usize) };
-            pool.stock(count, &Stock { commit, tree, git, items }, task)
+            pool.refill(count, &PoolContents { commit, tree, git, items }, task)
         })
     }
 
@@ -125,7 +128,7 @@ impl Upkeep<'_> {
             let Some(used) = ready_since(&workspace.slot_dir(number)) else { continue };
             let places = [workspace.slot_dir(number), workspace.slot_path(number)];
             taken += if rank > 0 { places.iter().map(|it| disk_bytes(it)).sum() } else { 0 };
-            if is_older(used, if rank < LASTING_SLOTS { UNUSED_FOR } else { RUSH_ENDS_AFTER })
+            if is_older(used, if rank < LASTING_SLOTS { UNUSED_FOR } else { EXTRA_SLOT_IDLE_TIME })
                 || taken > room
             {
                 self.delete_slot(number)?;

@@ -14,7 +14,7 @@ use super::slot::SLOTS;
 use crate::config;
 use crate::process::Env;
 use crate::script::isolation::{self, View};
-use crate::worktree::deps::layout::is_litter;
+use crate::worktree::deps::layout::is_tool_artifact;
 use crate::worktree::deps::{Kind, Rename, kind};
 use crate::worktree::paths;
 use crate::worktree::survey::linked_worktrees;
@@ -46,7 +46,7 @@ impl OtherCheckouts {
         // Only the name counts: `config/lib/key` is no build output.
         let is_data = |path: &&PathBuf| {
             !HIDDEN.is_match(paths::name(path))
-                && !is_litter(path)
+                && !is_tool_artifact(path)
                 && kind(&project.main, path) == Kind::Other
         };
         let is_in_root =

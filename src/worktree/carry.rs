@@ -27,7 +27,7 @@ impl Record for Carried {
 }
 
 /// Takes the edits as they are now, for a worktree that will start at `start`.
-pub fn pick_up_changes(
+pub fn save_carried_changes(
     worktree: &Worktree,
     start: &CommitId,
     config: &config::Worktree,
@@ -69,7 +69,7 @@ pub fn pick_up_changes(
 }
 
 /// Puts what was picked up, if anything, into the fresh checkout. Returns a note for the user.
-pub fn put_down_changes(worktree: &Worktree) -> Result<Option<String>> {
+pub fn apply_carried_changes(worktree: &Worktree) -> Result<Option<String>> {
     let Some(Carried { commit, is_placed }) = worktree.dir().read()? else { return Ok(None) };
     if !is_placed {
         let tree = carried_onto(worktree, &commit, &worktree.head()?.commit)?;

@@ -102,7 +102,7 @@ fn claim(
     let is_there = git::branch_tip(git_dir, branch)?.is_some();
     ensure!(is_there || !existing, "there is no local branch `{branch}`");
     ensure!(
-        existing || !is_there || branch_bears(worktree, &token)?,
+        existing || !is_there || branch_has_token(worktree, &token)?,
         "the branch `{branch}` already exists. It is untouched; choose another name"
     );
     let from = match is_there {
@@ -116,7 +116,7 @@ fn claim(
     Ok((claim, (!is_there).then(|| commit.cloned().unwrap_or(base_tip))))
 }
 
-fn branch_bears(worktree: &Worktree, token: &str) -> Result<bool> {
+fn branch_has_token(worktree: &Worktree, token: &str) -> Result<bool> {
     Ok(created_from(in_main(worktree), &worktree.branch, token)?.is_some())
 }
 
@@ -227,7 +227,7 @@ fn roll_back(
     let Some(tip) = git::branch_tip(&worktree.project.git_dir, &worktree.branch)? else {
         return put_back(worktree, earlier);
     };
-    if start == Some(&tip) && branch_bears(worktree, token)? {
+    if start == Some(&tip) && branch_has_token(worktree, token)? {
         in_main(worktree).args(["update-ref", "-d"]).arg(full_branch(worktree)).arg(&tip).run()?;
     }
     put_back(worktree, earlier)

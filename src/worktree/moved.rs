@@ -11,7 +11,7 @@ use super::deps::{Relocation, Rename};
 use super::record::{Claim, own_git_dir};
 use super::remove::{Removal, Step};
 use super::traces::worktree_of;
-use super::{Worktree, disk, mend, normalize, paths};
+use super::{Worktree, disk, normalize, paths, repair};
 use crate::files::unless_missing;
 use crate::project::Project;
 use crate::worktree::remove;
@@ -27,7 +27,7 @@ pub fn follow_move(worktree: &mut Worktree, before: &Project, root: &Path) -> Re
     let Some((admin, path)) = found else { return Ok(false) };
     worktree.path = path;
     settle_in(worktree, before, &old)?;
-    mend::link(&worktree.path, &admin)?;
+    repair::link(&worktree.path, &admin)?;
     Ok(true)
 }
 

@@ -28,8 +28,8 @@ use crate::project::SessionDir;
 use crate::session::event::Accuracy;
 use crate::worktree::create;
 use crate::worktree::deps::edited;
-use crate::worktree::mend;
 use crate::worktree::record;
+use crate::worktree::repair;
 use crate::worktree::restore;
 use crate::worktree::unlinked;
 
@@ -174,7 +174,7 @@ fn save_all(worktree: &Worktree, claim: &Claim, exists: bool) -> Result<Removal>
             commit,
             merging: Vec::new(),
         });
-        mend::files_from_history(worktree, &mut removal)?;
+        repair::files_from_history(worktree, &mut removal)?;
         commit_work(worktree, &mut removal, exists)?;
     }
     Ok(removal)

@@ -13,9 +13,9 @@ use super::{Worktree, disk, git_crypt, paths};
 use crate::files;
 use crate::git::{self, CommitId, TreeId};
 use crate::worktree::create;
-use crate::worktree::mend;
 use crate::worktree::record;
 use crate::worktree::remove;
+use crate::worktree::repair;
 
 /// The parts of git's record of a worktree that no commit holds.
 const KEPT_GIT_FILES: [&str; 3] = ["modules", "config.worktree", "info"];
@@ -25,7 +25,7 @@ pub fn restore(worktree: &Worktree, prefill: impl FnOnce(&TreeId)) -> Result<()>
     let _turn = worktree.exclusive()?;
     let step = worktree.dir().read::<Removal>()?.map(|removal| removal.step);
     if step.is_none() {
-        mend::mend(worktree)?;
+        repair::repair(worktree)?;
     }
     let is_in_place = worktree.path.exists() && record::is_ours(worktree);
     match step {
@@ -39,7 +39,7 @@ pub fn restore(worktree: &Worktree, prefill: impl FnOnce(&TreeId)) -> Result<()>
     let removal = worktree.dir().read::<Removal>()?.filter(|removal| removal.head.is_some());
     let mut removal = removal.context("this session never had a worktree to restore")?;
     if removal.step != Step::Restoring {
-        check_room(worktree, &removal)?;
+        require_path_and_branch_free(worktree, &removal)?;
         removal.step = Step::Restoring;
         worktree.dir().write(&removal)?;
     }
@@ -87,7 +87,7 @@ fn obstruction(worktree: &Worktree) -> String {
     format!("{path} is in the way. The session's work is safe; move that folder and try again")
 }
 
-fn check_room(worktree: &Worktree, removal: &Removal) -> Result<()> {
+fn require_path_and_branch_free(worktree: &Worktree, removal: &Removal) -> Result<()> {
     ensure!(disk::entry(&worktree.path)?.is_none(), obstruction(worktree));
     let tip = git::branch_tip(&worktree.project.git_dir, &worktree.branch)?;
     ensure!(

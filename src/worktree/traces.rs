@@ -17,7 +17,7 @@ use super::{Provided, Worktree, normalize, paths};
 use crate::git::{self, Git};
 use crate::process::Env;
 use crate::project::Project;
-use crate::session::{Origin, Remains, SessionName, Spec};
+use crate::session::{Origin, RecoveredState, SessionName, Spec};
 use crate::worktree::record;
 use crate::worktree::snapshot::rules;
 use crate::{files, text};
@@ -57,15 +57,15 @@ pub fn write_spec_copy(worktree: &Worktree, spec: &Spec) {
     write().unwrap_or_else(|error| tracing::warn!("{error:#}"));
 }
 
-pub fn remains(worktree: &Worktree) -> Remains {
+pub fn remains(worktree: &Worktree) -> RecoveredState {
     match worktree.dir().read::<Removal>() {
         Ok(Some(removal)) if removal.step == Step::Removed => {
             let written = worktree.dir().removal().metadata().and_then(|it| it.modified());
             let time = written.ok().and_then(|time| Timestamp::try_from(time).ok());
-            Remains::Removed(time.unwrap_or(Timestamp::UNIX_EPOCH))
+            RecoveredState::Removed(time.unwrap_or(Timestamp::UNIX_EPOCH))
         }
-        _ if rules::are_remembered(worktree) => Remains::Worktree,
-        _ => Remains::Unstarted,
+        _ if rules::are_remembered(worktree) => RecoveredState::Worktree,
+        _ => RecoveredState::Unstarted,
     }
 }
 

@@ -84,10 +84,10 @@ impl JobRunner<'_> {
         })
     }
 
-    pub(super) fn go_on(&self, approved: &TreeId) -> Result<Merged> {
+    pub(super) fn continue_after_landing(&self, approved: &TreeId) -> Result<Merged> {
         landing::notes(self.worktree)?.into_iter().map(Progress::Note).for_each(self.report);
         self.merge_base_in(approved, || {
-            landing::go_on(self.worktree, approved, &self.config().gates)
+            landing::continue_after_landing(self.worktree, approved, &self.config().gates)
         })
     }
 

@@ -79,7 +79,7 @@ impl JobRunner<'_> {
             Job::Commit(batch) => Outcome::Commit(Ok(self.commit(&batch)?)),
             Job::GoOn { approved } => {
                 harness_edits::accept(worktree)?;
-                Outcome::GoOn(Ok(self.go_on(&approved)?))
+                Outcome::GoOn(Ok(self.continue_after_landing(&approved)?))
             }
             Job::Rewrite { rewrite, asked } => {
                 let is_done = crate::checkpoint::rewrite(worktree, &rewrite, asked)?;

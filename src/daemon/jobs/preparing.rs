@@ -14,8 +14,8 @@ use crate::workspace::{Pool, Provisioner, PythonLayer};
 use crate::worktree::carry;
 use crate::worktree::create;
 use crate::worktree::deps::outside;
-use crate::worktree::mend;
 use crate::worktree::moved;
+use crate::worktree::repair;
 use crate::worktree::restore;
 use crate::worktree::snapshot;
 use crate::worktree::snapshot::rules;
@@ -40,7 +40,7 @@ impl JobRunner<'_> {
             taken_up.map(|it| &it.head.commit),
             |tree| is_from_pool = self.fill_from_pool(tree, |_| true),
         )?;
-        let carried = carry::put_down_changes(worktree)?;
+        let carried = carry::apply_carried_changes(worktree)?;
         let set_up = || {
             self.set_up(|it| it.provision(&snapshot::of_new_checkout(worktree, carried.is_some())?))
         };
@@ -85,7 +85,7 @@ impl JobRunner<'_> {
         let worktree = self.worktree;
         if self.spec.is_adopted() {
             return Ok(Restored::Ready {
-                notes: mend::mend(worktree).and_then(|()| self.adopt())?,
+                notes: repair::repair(worktree).and_then(|()| self.adopt())?,
             });
         }
         (self.report)(Progress::Doing("restoring".into()));
@@ -96,20 +96,20 @@ impl JobRunner<'_> {
         if reopens {
             landing::remember_landed_files(worktree)?;
         }
-        // Any other folder may be among the files that were kept, and the two must not mix.
+        // Only clones that the session had before: any other could collide with its kept ignored files.
         let cloned = worktree.provided()?.cloned;
         restore::restore(worktree, |tree| {
             self.fill_from_pool(tree, |place| cloned.iter().any(|it| it == place));
         })?;
         landing::reopen(worktree)?;
-        let carried = carry::put_down_changes(worktree)?;
+        let carried = carry::apply_carried_changes(worktree)?;
         rules::remember(worktree)?;
         let mut outage = None;
         if reopens {
             outage = self.fetch_base()?;
             landing::restart_on_base(worktree, &self.config().gates)?;
         }
-        // Files that make no snapshot are for the user to mend, in a worktree that has its packages.
+        // Files that make no snapshot are for the user to fix, in a worktree that has its packages.
         let snapshot =
             snapshot::take(worktree).or_else(|_| snapshot::of_new_checkout(worktree, false))?;
         // First, so that a file which comes back gets its link.

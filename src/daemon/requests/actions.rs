@@ -27,7 +27,7 @@ use crate::worktree::snapshot::rules;
 use crate::worktree::unresolved;
 
 /// How long a command waits for GitHub before it goes on with what is known.
-const GITHUB_PATIENCE: Duration = Duration::from_secs(20);
+const GITHUB_TIMEOUT: Duration = Duration::from_secs(20);
 
 /// An action, once all that it needs has been read.
 struct Prepared {
@@ -71,15 +71,23 @@ async fn conclude(
     Prepared { id, action, wait, .. }: Prepared,
 ) -> Result<SessionView> {
     let Some(action) = action.filter(|_| wait) else { return view(daemon, id) };
-    let removes = matches!(action, Action::Approve { .. } | Action::Discard);
-    let answers_early = removes && daemon.with(|it| slow_removal::is_expected(it, id))?;
-    let is_removing = |entry: &Entry| entry.is_stored() && slow_removal::is_under_way(entry);
-    let view = daemon.until(move |it| match it.core.entry(id) {
-        Some(entry) if answers_early && is_removing(entry) => overview::view_of(it, id).map(Some),
-        _ => outcome(it, id, &action),
+    let lands = matches!(action, Action::Approve { .. });
+    let removes = lands || matches!(action, Action::Discard);
+    let answers_early = removes && slow_removal::is_expected(daemon, id).await.unwrap_or(false);
+    let is_removing = move |entry: &Entry| {
+        answers_early
+            && entry.is_stored()
+            && slow_removal::is_under_way(entry)
+            && entry.session.phase().has_just_landed() == lands
+    };
+    let view = daemon.until(move |it| match it.core.entry(id).is_some_and(is_removing) {
+        true => Ok(Some(None)),
+        false => Ok(outcome(it, id, &action)?.map(Some)),
     });
-    let view = view.await?;
-    if answers_early { slow_removal::answer(daemon, view).await } else { Ok(view) }
+    match view.await? {
+        Some(view) => Ok(view),
+        None => slow_removal::answer(daemon, id).await,
+    }
 }
 
 async fn prepare(daemon: &Handle, Act { target, mut action, wait }: Act) -> Result<Prepared> {
@@ -143,7 +151,7 @@ async fn refresh_pull_request(daemon: &Handle, id: u64) -> Result<bool> {
     let stamp = daemon.with(|it| Ok(it.services.pull_poller.refresh(&it.bus, id)))?;
     let Some(stamp) = stamp else { return Ok(false) };
     let polled = daemon.until(move |it| Ok(it.services.pull_poller.covers(stamp).then_some(())));
-    tokio::time::timeout(GITHUB_PATIENCE, polled).await.unwrap_or(Ok(()))?;
+    tokio::time::timeout(GITHUB_TIMEOUT, polled).await.unwrap_or(Ok(()))?;
     Ok(true)
 }
 

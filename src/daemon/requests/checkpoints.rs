@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, ensure};
 use serde_bytes::ByteBuf;
 
-use super::queries::{PATIENCE, changes_of, resolve};
+use super::queries::{ANSWER_TIMEOUT, changes_of, resolve};
 use crate::checkpoint::{self, Checkpoint, TURNS};
 use crate::daemon::bus::blocking;
 use crate::daemon::handle::Handle;
@@ -21,7 +21,7 @@ async fn saved(daemon: &Handle, target: Target) -> Result<u64> {
     let id = resolve(daemon, target).await?;
     let is_saved = daemon
         .until(move |daemon| Ok((!daemon.core.session(id)?.is_checkpoint_due()).then_some(())));
-    let _ = tokio::time::timeout(PATIENCE * 5, is_saved).await;
+    let _ = tokio::time::timeout(ANSWER_TIMEOUT * 5, is_saved).await;
     Ok(id)
 }
 

@@ -11,7 +11,7 @@ use crate::protocol::daemon::{Cached, GetIssueBody, GetIssues, GetNotice, IssueL
 use crate::tracker::{self, Cache, Issue, Listing};
 
 /// A command waits this long for what it caused to be posted.
-const PATIENCE: Duration = Duration::from_secs(10);
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub async fn list(daemon: &Handle, request: GetIssues) -> Result<IssueList> {
     let GetIssues { env, is_fresh, with_bodies } = request;
@@ -75,5 +75,5 @@ pub async fn notice(daemon: &Handle, GetNotice { wait }: GetNotice) -> Result<Op
         Ok(is_over.then(|| services.fault_notice(core).or(services.issue_sync.notice())))
     });
     let slow = || Some("The issues on GitHub are being updated in the background".to_owned());
-    tokio::time::timeout(PATIENCE, notice).await.unwrap_or_else(|_| Ok(slow()))
+    tokio::time::timeout(ANSWER_TIMEOUT, notice).await.unwrap_or_else(|_| Ok(slow()))
 }

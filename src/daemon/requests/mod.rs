@@ -43,12 +43,12 @@ const SMALL_REQUEST: usize = 256 << 10;
 static LARGE_REQUESTS: Semaphore = Semaphore::const_new(4);
 
 pub async fn serve(stream: UnixStream, daemon: Handle) {
-    if let Err(error) = converse(stream, &daemon).await {
+    if let Err(error) = handle_connection(stream, &daemon).await {
         tracing::debug!("dropped a client: {error:#}");
     }
 }
 
-async fn converse(stream: UnixStream, daemon: &Handle) -> Result<()> {
+async fn handle_connection(stream: UnixStream, daemon: &Handle) -> Result<()> {
     let stream = stream.into_std()?;
     wire::check_peer(&stream)?;
     let (mut reader, mut writer) = UnixStream::from_std(stream)?.into_split();
@@ -192,7 +192,7 @@ impl Client {
 
 async fn watch(client: &mut Client, daemon: &Handle) -> Result<()> {
     let subscribe = |daemon: &mut Daemon| {
-        daemon.services.pools.request(&daemon.bus, Upkeep::Stock);
+        daemon.services.pools.request(&daemon.bus, Upkeep::Refill);
         daemon.overview.send_replace(overview::describe(daemon));
         Ok(daemon.overview.subscribe())
     };

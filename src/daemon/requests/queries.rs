@@ -23,7 +23,7 @@ use crate::worktree::Worktree;
 use crate::worktree::snapshot;
 
 /// A host that is stuck, or files that keep changing, delay an answer no longer than this.
-pub const PATIENCE: Duration = Duration::from_secs(2);
+pub const ANSWER_TIMEOUT: Duration = Duration::from_secs(2);
 /// So many added and removed lines take a noticeable time to read.
 const MANY_LINES: usize = 5_000;
 
@@ -33,7 +33,7 @@ type Seen = (Session, SessionView, Worktree, Snapshot);
 pub async fn caught_up(daemon: &Handle) {
     let all =
         daemon.until(|it| Ok(it.core.entries().all(|entry| !entry.catching_up).then_some(())));
-    let _ = tokio::time::timeout(PATIENCE, all).await;
+    let _ = tokio::time::timeout(ANSWER_TIMEOUT, all).await;
 }
 
 pub async fn resolve(daemon: &Handle, target: Target) -> Result<u64> {
@@ -60,7 +60,7 @@ async fn settled(daemon: &Handle, is_wanted: impl Fn(&Session) -> bool + 'static
         let conflicts = &services.conflicts;
         Ok((is_settled && conflicts.covers(*mark.get_or_insert(conflicts.mark()))).then_some(()))
     });
-    let _ = tokio::time::timeout(PATIENCE, settled).await;
+    let _ = tokio::time::timeout(ANSWER_TIMEOUT, settled).await;
 }
 
 /// Returns when the session's snapshot is newer than this call.

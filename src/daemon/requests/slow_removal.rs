@@ -1,38 +1,49 @@
 //! A worktree is scanned in full before it is removed. Where that takes long, `approve` and `discard`
 //! answer first, and the next request that depends on the removal waits for it.
 
+use std::time::Duration;
+
 use anyhow::Result;
 
-use crate::daemon::Daemon;
 use crate::daemon::bus::blocking;
 use crate::daemon::core::Entry;
 use crate::daemon::handle::Handle;
+use crate::daemon::overview;
 use crate::landing;
 use crate::session::view::{SessionView, State};
 use crate::worktree::deps::edited;
 use crate::worktree::snapshot;
 
 const MANY_CLONED_FILES: usize = 5_000;
+/// Past this, as with a slow `on_remove`, a request goes on and finds the session still closing.
+const LONGEST_WAIT: Duration = Duration::from_secs(10);
 
-pub fn is_expected(daemon: &Daemon, id: u64) -> Result<bool> {
-    let worktree = daemon.core.worktree_of(id)?;
-    let cloned =
-        || edited::clone_records(&worktree).all().iter().map(|it| it.entries).sum::<usize>();
-    Ok(snapshot::has_many_files(&worktree) || cloned() >= MANY_CLONED_FILES)
+/// False too if a git lock would keep the worktree from going, which the user must hear of.
+pub async fn is_expected(daemon: &Handle, id: u64) -> Result<bool> {
+    let worktree = daemon.with(|it| it.core.worktree_of(id))?;
+    blocking(move || {
+        let cloned =
+            || edited::clone_records(&worktree).all().iter().map(|it| it.entries).sum::<usize>();
+        let is_large = snapshot::has_many_files(&worktree) || cloned() >= MANY_CLONED_FILES;
+        Ok(is_large && !worktree.own_locks().iter().any(|lock| lock.exists()))
+    })
+    .await
 }
 
-/// The answer for a session whose removal may have only begun.
-pub async fn answer(daemon: &Handle, mut view: SessionView) -> Result<SessionView> {
-    let worktree = daemon.with(|it| match it.core.entry_mut(view.id) {
-        Some(entry) if is_under_way(entry) => {
-            entry.was_answered_early = true;
-            it.core.worktree_of(view.id).map(Some)
-        }
-        _ => Ok(None),
+/// The session as it is about to be.
+pub async fn answer(daemon: &Handle, id: u64) -> Result<SessionView> {
+    let (mut view, worktree) = daemon.with(|it| {
+        let entry = it.core.entry_mut(id).filter(|entry| is_under_way(entry));
+        let is_early = entry.map(|entry| entry.was_answered_early = true).is_some();
+        Ok((overview::view_of(it, id)?, is_early.then(|| it.core.worktree_of(id)).transpose()?))
     })?;
     let Some(worktree) = worktree else { return Ok(view) };
+    let notes = move || {
+        let notes = landing::notes(&worktree).unwrap_or_default().into_iter();
+        Ok(notes.chain(landing::displaced(&worktree)).collect())
+    };
     view.state = if view.commit.is_some() { State::Landed } else { State::Discarded };
-    (view.detail, view.notes) = (None, blocking(move || landing::notes(&worktree)).await?);
+    (view.detail, view.notes) = (None, blocking(notes).await?);
     Ok(view)
 }
 
@@ -41,7 +52,8 @@ pub async fn finished(daemon: &Handle, is_wanted: impl Fn(u64) -> bool + 'static
     let is_awaited = move |it: &Entry| {
         it.was_answered_early && is_under_way(it) && is_wanted(it.session.spec.id)
     };
-    daemon.until(move |it| Ok((!it.core.entries().any(&is_awaited)).then_some(()))).await
+    let all = daemon.until(move |it| Ok((!it.core.entries().any(&is_awaited)).then_some(())));
+    tokio::time::timeout(LONGEST_WAIT, all).await.unwrap_or(Ok(()))
 }
 
 /// Its agent has ended, and no git of the user's holds the removal up.

@@ -57,7 +57,7 @@ impl Disk {
     }
 
     /// A gate that failed on a full disk says nothing about the code, so the agent is not told.
-    pub fn excuse_gate(
+    pub fn mark_disk_full_failure(
         &mut self,
         core: &Core,
         bus: &Bus,

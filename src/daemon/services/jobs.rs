@@ -118,9 +118,9 @@ impl Jobs {
             self.checks_ending -= 1;
             return bus.then(pools::Message::Request(Upkeep::Tidy));
         };
-        let restock = pools::Message::Request(Upkeep::Stock);
+        let restock = pools::Message::Request(Upkeep::Refill);
         match &mut *outcome {
-            Outcome::Gate { result, .. } => disk.excuse_gate(core, bus, id, result),
+            Outcome::Gate { result, .. } => disk.mark_disk_full_failure(core, bus, id, result),
             Outcome::Commit(Ok(Committed::Landed { others, .. })) => {
                 bus.then(restock);
                 // They are stored first, since only this job's outcome can tell them.

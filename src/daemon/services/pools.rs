@@ -17,7 +17,7 @@ pub enum Upkeep {
     /// Delete what is left over, has expired or is turned off.
     Tidy,
     /// That, and fill the store and the pool for the base.
-    Stock,
+    Refill,
 }
 
 pub enum Message {
@@ -58,12 +58,12 @@ impl Pools {
             self.is_under_way = false;
             return;
         }
-        let stocks = self.due.take() == Some(Upkeep::Stock) && core.settings.hold.is_none();
+        let stocks = self.due.take() == Some(Upkeep::Refill) && core.settings.hold.is_none();
         let newest = core.entries().next_back().map(|entry| entry.user_env.clone());
         let workspace = core.workspace(newest.unwrap_or_else(Env::of_user));
         let work = move || {
             let upkeep = workspace::Upkeep { workspace: &workspace, cancel: &Cancel::default() };
-            let stocked = if stocks { upkeep.stock() } else { Ok(()) };
+            let stocked = if stocks { upkeep.refill() } else { Ok(()) };
             upkeep.tidy().and(stocked)
         };
         let mailbox = bus.mailbox.clone();
@@ -82,12 +82,15 @@ pub fn empty_trash(core: &Core, bus: &Bus) {
     let empty = move || {
         let took = std::cell::Cell::new(false);
         worktree::empty_trash(&workspace.project, |worktree, records| {
-            took.set(Pool(&workspace).salvage(worktree, &records).unwrap_or(false) || took.get());
+            took.set(
+                Pool(&workspace).reclaim_packages(worktree, &records).unwrap_or(false)
+                    || took.get(),
+            );
         })?;
         Ok(took.get())
     };
     bus.spawn(empty, |took| match took.inspect_err(|error| tracing::warn!("{error:#}")) {
-        Ok(true) => Message::Request(Upkeep::Stock).into(),
+        Ok(true) => Message::Request(Upkeep::Refill).into(),
         _ => bus::Message::Wake,
     });
 }

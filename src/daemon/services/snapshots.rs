@@ -13,7 +13,7 @@ use crate::process::{Cancel, Scope};
 use crate::session::changes::Snapshot;
 use crate::session::event::{Accuracy, Edited, Event, SnapshotResult};
 use crate::worktree::snapshot::{self, history};
-use crate::worktree::{Worktree, allowed, mend, moved};
+use crate::worktree::{Worktree, allowed, moved, repair};
 
 pub enum Message {
     Taken(u64, Result<SnapshotResult>),
@@ -112,7 +112,7 @@ fn take(
         tracing::warn!("cannot tell direnv and mise of a change: {error:#}");
     }
     let taken = snapshot::take_with(worktree, accuracy);
-    if let Some(what) = mend::loss(worktree, taken.as_ref().ok().map(|it| &it.0)) {
+    if let Some(what) = repair::loss(worktree, taken.as_ref().ok().map(|it| &it.0)) {
         bail!(match moved::moved_to(worktree) {
             Some(to) => Loss::Moved { to, name },
             None => Loss::Deleted { what, name },

@@ -6,7 +6,7 @@ use super::hosts;
 use crate::daemon::bus::{Bus, Mailbox};
 use crate::daemon::core::Core;
 use crate::session::event::Event;
-use crate::worktree::watcher::{News, Watcher};
+use crate::worktree::watcher::{EventBatch, Watcher};
 
 const POLL_NOTICE: &str = "The system's limit on watched folders is used up, so changes show within \
     2 s instead of at once";
@@ -16,7 +16,7 @@ const WATCH_LIMIT: &str = if cfg!(target_os = "macos") {
     "fs.inotify.max_user_watches and max_user_instances"
 };
 
-pub struct Message(News);
+pub struct Message(EventBatch);
 
 pub struct Watching {
     watcher: Watcher,

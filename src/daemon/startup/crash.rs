@@ -24,7 +24,7 @@ fn running_mark(project: &Project) -> PathBuf {
     project.state.join("on-duty")
 }
 
-pub fn sign_off(project: &Project) {
+pub fn record_clean_exit(project: &Project) {
     // If it stays, the next daemon looks and finds nothing.
     let _ = fs::remove_file(running_mark(project));
 }

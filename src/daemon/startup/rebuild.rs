@@ -10,7 +10,7 @@ use crate::config::Config;
 use crate::process::{Env, tree, vars};
 use crate::project::Project;
 use crate::protocol::daemon::TimelineEntry;
-use crate::session::{Remains, Session, SessionName, Spec};
+use crate::session::{RecoveredState, Session, SessionName, Spec};
 use crate::store::Store;
 use crate::worktree::traces;
 use crate::worktree::{self, Traces, Worktree};
@@ -98,7 +98,7 @@ fn lost_ending(store: &Store, session: &Session) -> Result<Option<TimelineEntry>
 fn session_from(project: &Project, mut spec: Spec) -> Result<Session> {
     let worktree = Worktree::of(project, &spec, Env::of_user());
     let (remains, landed) = (traces::remains(&worktree), landing::landed(&worktree).ok().flatten());
-    if !matches!(remains, Remains::Removed(_)) {
+    if !matches!(remains, RecoveredState::Removed(_)) {
         spec.port = lock::ports::claim(project, spec.id)?;
     }
     let conversation = uuid::Uuid::new_v4().to_string();

@@ -191,8 +191,8 @@ impl Agent {
     }
 
     /// Has `text` added to the next message. No message may be on its way at this moment.
-    pub(super) fn add_postscript(&mut self, text: String) {
-        self.outbox.add_postscript(text);
+    pub(super) fn append_to_next_message(&mut self, text: String) {
+        self.outbox.append_to_next_message(text);
     }
 
     pub(super) fn on_user_stepped_in(&mut self) {

@@ -54,7 +54,7 @@ impl Outbox {
         self.messages.push(Message { id: self.last_id, text });
     }
 
-    pub fn add_postscript(&mut self, text: String) {
+    pub fn append_to_next_message(&mut self, text: String) {
         self.postscripts.push(text);
     }
 

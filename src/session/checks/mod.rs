@@ -241,8 +241,8 @@ impl Checks {
     }
 
     /// Failures that say nothing about the code are not held against another try.
-    pub fn forget_accidents(&mut self) {
-        self.results.forget_accidents();
+    pub fn forget_infra_failures(&mut self) {
+        self.results.forget_infra_failures();
         self.failed_setup = None;
     }
 

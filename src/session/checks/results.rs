@@ -47,12 +47,12 @@ impl GateResult {
     }
 
     /// It failed in a way that says nothing about the code.
-    fn is_accident(&self) -> bool {
+    fn is_infra_failure(&self) -> bool {
         matches!(self.cause(), Some(Cause::Timeout | Cause::Infra))
     }
 
     pub fn is_final(&self) -> bool {
-        !self.is_accident() || self.attempts >= MOST_ATTEMPTS
+        !self.is_infra_failure() || self.attempts >= MOST_ATTEMPTS
     }
 
     pub fn lets_through(&self) -> bool {
@@ -118,7 +118,7 @@ impl Results {
         self.0.retain(|result| result.name != name);
     }
 
-    pub fn forget_accidents(&mut self) {
-        self.0.retain(|result| !result.is_accident());
+    pub fn forget_infra_failures(&mut self) {
+        self.0.retain(|result| !result.is_infra_failure());
     }
 }

@@ -51,7 +51,7 @@ enum Stage {
     Carried,
     /// It has landed, and the base is being merged into its worktree.
     GoOn,
-    /// Merging the base into the worktree: for a pull request, or for the agent to mend.
+    /// Merging the base into the worktree: for a pull request, or for the agent to fix.
     Combine,
     /// Running the gates on what is to be pushed.
     Verify(Candidate),
@@ -79,7 +79,7 @@ pub enum Withdrawal {
     Stopped,
     /// The user has to look at the change again.
     ForUser(String),
-    /// The agent has to mend it. `news` lists the commits that were merged in for that.
+    /// The agent has to fix it. `news` lists the commits that were merged in for that.
     ForAgent {
         why: String,
         news: Option<String>,

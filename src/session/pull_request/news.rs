@@ -4,7 +4,7 @@ use crate::session::pull::{Check, Remark};
 use crate::session::view::Reason;
 use crate::text::{count, listed};
 
-/// What the agent has yet to mend or answer.
+/// What the agent has yet to fix or answer.
 pub struct News {
     pub failures: Vec<Check>,
     pub comments: Vec<Remark>,

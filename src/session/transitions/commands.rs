@@ -101,7 +101,7 @@ pub(super) fn send(session: &mut Session, text: String, rules: &Rules) -> Result
     }
     let was_approved = matches!(*session.phase(), Phase::Landing(_));
     turn::on_user_stepped_in(session);
-    session.checks.forget_accidents();
+    session.checks.forget_infra_failures();
     session.plan.iter_mut().for_each(|plan| plan.expect_another());
     turn::post(session, text);
     session.landing.failure = was_approved.then(|| "it was sent back to the agent".into());
@@ -131,7 +131,7 @@ fn check(session: &mut Session, again: bool) -> Result<(), Error> {
     if session.is_planning() {
         return Err(session.refusal("is planning; no gate runs until the plan is approved"));
     }
-    session.checks.forget_accidents();
+    session.checks.forget_infra_failures();
     if again {
         session.checks.forget_results();
     }
@@ -290,7 +290,7 @@ fn resume(session: &mut Session, rules: &Rules) -> Result<(), Error> {
         }
     }
     turn::on_user_stepped_in(session);
-    session.checks.forget_accidents();
+    session.checks.forget_infra_failures();
     session.lifecycle.is_stop_requested = false;
     Ok(())
 }

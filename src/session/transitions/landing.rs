@@ -37,7 +37,7 @@ pub(super) fn withdraw(session: &mut Session, withdrawal: Withdrawal, rules: &Ru
         Withdrawal::ForAgent { why, news } => {
             if let Some(news) = news {
                 session.files.freshness.on_changed();
-                session.agent.add_postscript(crate::session::conflict::failed_combination(
+                session.agent.append_to_next_message(crate::session::conflict::failed_combination(
                     &session.spec.base,
                     &news,
                 ));
@@ -204,7 +204,9 @@ pub(super) fn finish_going_on(session: &mut Session, result: JobResult<Merged>, 
     }
     session.files.freshness.on_changed();
     let base = &session.spec.base;
-    session.agent.add_postscript(format!("What the developer approved has landed on {base}."));
+    session
+        .agent
+        .append_to_next_message(format!("What the developer approved has landed on {base}."));
     match result {
         Ok(Merged::Clean { snapshot, .. }) if !snapshot.has_changes() => {
             session.lifecycle.enter(Phase::Paused(Next::Turn))

@@ -43,7 +43,7 @@ pub(super) fn reopen(session: &mut Session, text: String, rules: &Rules) -> Resu
     require_no_hold(rules)?;
     commands::send(session, text, rules)?;
     let base = &session.spec.base;
-    session.agent.add_postscript(format!(
+    session.agent.append_to_next_message(format!(
         "Your earlier work has landed. The worktree now has {base} as it is today."
     ));
     session.landing.undone = Some(landing::revert_note(session, &commit));

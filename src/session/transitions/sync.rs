@@ -84,7 +84,7 @@ pub(super) fn finish_rewrite(
     result: JobResult<Rewritten>,
 ) {
     if let Ok(Rewritten::Done) = result {
-        session.agent.add_postscript(rewrite.note);
+        session.agent.append_to_next_message(rewrite.note);
     }
     let Phase::Rewriting { before, .. } = session.phase().clone() else { return };
     match result {

@@ -36,7 +36,7 @@ pub fn edits_in_clones(worktree: &Worktree, other: Option<&Source>) -> Result<Ve
 fn differences(worktree: &Path, source: &Source, path: PathBuf) -> Vec<PathBuf> {
     let (here, there) = (worktree.join(&path), source.root.join(&path));
     let Ok(found) = here.symlink_metadata() else { return Vec::new() };
-    if Omit::Caches.covers(&path, found.is_dir()) || layout::is_litter(&path) {
+    if Omit::Caches.covers(&path, found.is_dir()) || layout::is_tool_artifact(&path) {
         return Vec::new();
     }
     if found.is_dir() && there.is_dir() {

@@ -41,7 +41,7 @@ impl Omit {
 }
 
 /// Whether tools leave `path` behind wherever they run, so that it is nobody's work.
-pub fn is_litter(path: &Path) -> bool {
+pub fn is_tool_artifact(path: &Path) -> bool {
     const NAMES: [&str; 5] =
         ["__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".DS_Store"];
     path.iter().any(|part| NAMES.iter().any(|name| part == *name))

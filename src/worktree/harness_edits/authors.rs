@@ -26,7 +26,7 @@ use crate::worktree::turn_start::{MILLISECOND, SECOND, Time, TurnStart, changed_
 /// From opening a file to writing it. More would take a reader for the writer.
 const WRITE_TIME: Time = 25 * MILLISECOND;
 /// Writes this close together may be seen as one.
-const BLUR: Time = 250 * MILLISECOND;
+const WRITE_MERGE_WINDOW: Time = 250 * MILLISECOND;
 /// A session that followed its link this long before an edit could have made it.
 const SLOW_WRITE_TIME: Time = 5 * SECOND;
 /// From a tool's write to its hook.
@@ -36,7 +36,7 @@ const AHEAD: Time = 30 * 24 * 3600 * SECOND;
 const WRITES: &str = "written";
 
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Party {
+pub struct Participant {
     pub worktree: PathBuf,
     pub links: BTreeSet<String>,
     pub has_hooks: bool,
@@ -49,7 +49,7 @@ enum Followed {
     Unknown,
 }
 
-impl Party {
+impl Participant {
     /// Under `relatime`, an access is noted only while the last one is older than the modification.
     pub fn prepare_links(&self) {
         for link in self.links.iter().map(|link| self.worktree.join(link)) {
@@ -85,7 +85,7 @@ impl Party {
 /// Without `was_watching`, any number of edits may lie behind each change.
 pub fn edits(
     project: &Project,
-    parties: &BTreeMap<u64, Party>,
+    parties: &BTreeMap<u64, Participant>,
     changes: Vec<Change>,
     was_watching: bool,
 ) -> Vec<Edit> {
@@ -106,13 +106,13 @@ pub fn edits(
                 // Of several files that were written in a row, the link tells only of the last.
                 let is_written = |last: &Change| {
                     last.links.contains(link)
-                        && (change.at..=change.at + BLUR).contains(&last.at)
+                        && (change.at..=change.at + WRITE_MERGE_WINDOW).contains(&last.at)
                         && (last.at - WRITE_TIME..=last.at).contains(&followed)
                 };
                 if !party.has_hooks && changes.iter().any(is_written) {
                     authors.insert(id);
                 } else if followed > change.earlier_at
-                    && (change.at - BLUR..change.at).contains(&followed)
+                    && (change.at - WRITE_MERGE_WINDOW..change.at).contains(&followed)
                 {
                     readers.insert(id);
                 }

@@ -20,7 +20,7 @@ use super::Worktree;
 use super::turn_start::{SECOND, Time, now};
 use crate::files;
 use crate::project::Project;
-use authors::Party;
+use authors::Participant;
 use contents::{Contents, Known, Version};
 
 pub use authors::report_writes;
@@ -37,7 +37,7 @@ struct Ledger {
     /// The pid of the daemon that looked last.
     observer: u32,
     /// The sessions that have links.
-    parties: BTreeMap<u64, Party>,
+    parties: BTreeMap<u64, Participant>,
     /// The links behind which every file is among `files`.
     links: BTreeSet<String>,
     /// By real path, which is relative if it is in the main checkout.
@@ -104,7 +104,7 @@ pub fn join(worktree: &Worktree, has_hooks: bool) -> Result<()> {
         return Ok(());
     }
     let mut history = History::open(&worktree.project)?;
-    let party = Party { worktree: worktree.path.clone(), links, has_hooks };
+    let party = Participant { worktree: worktree.path.clone(), links, has_hooks };
     history.ledger.parties.insert(worktree.id, party);
     history.update().map(drop)
 }
@@ -157,8 +157,8 @@ impl<'a> History<'a> {
         writes.iter().for_each(|write| write.credit(project, &mut ledger.edits));
         (ledger.files, ledger.links) = (scan.files, scan.links);
         ledger.observer = std::process::id();
-        ledger.parties.values().for_each(Party::prepare_links);
-        ledger.forget_the_needless(project);
+        ledger.parties.values().for_each(Participant::prepare_links);
+        ledger.prune(project);
         let text = serde_json::to_vec(ledger)?;
         let file = folder(project).join(LEDGER);
         if fs::read(&file).ok().as_ref() != Some(&text) {
@@ -179,7 +179,7 @@ impl<'a> History<'a> {
 
 impl Ledger {
     /// Drops the edits of no kept session, and joins like ones in a row, as of a log that grows.
-    fn forget_the_needless(&mut self, project: &Project) {
+    fn prune(&mut self, project: &Project) {
         let settled = now() - SETTLED_AFTER;
         let mut kept: Vec<Edit> = Vec::new();
         for edit in std::mem::take(&mut self.edits) {

@@ -13,7 +13,7 @@ use crate::git::listing::{as_path, path_list, records};
 use crate::repo::oid;
 use crate::worktree::disk::entry_at;
 use crate::worktree::watcher::{Changes, MOST_PATHS};
-use crate::worktree::{Worktree, paths};
+use crate::worktree::{Worktree, kept, paths};
 
 /// These decide how other files are read.
 const RULE_FILES: [&str; 3] = [".gitignore", ".gitattributes", ".gitmodules"];
@@ -46,6 +46,12 @@ pub(super) fn of_changes(
     last: &mut LastRead,
     Changes { mut paths, skipped }: Changes,
 ) -> Result<Option<Candidates>> {
+    // `.gitmodules` may still name a folder that has become an ordinary one.
+    let is_ordinary =
+        |dir: PathBuf| !paths::exists(&dir.join(".git")) && kept::entries(&dir).next().is_some();
+    if inputs.submodules.iter().any(|it| is_ordinary(worktree.path.join(it))) {
+        return Ok(None);
+    }
     // What happens inside a submodule, as in its git folder, need not show in the worktree.
     let is_outside = |path: &PathBuf| !inputs.submodules.iter().any(|it| path.starts_with(it));
     paths.retain(is_outside);

@@ -8,7 +8,7 @@ use anyhow::{Result, bail, ensure};
 use super::base_index::BaseIndex;
 use super::candidates::Candidates;
 use super::limits::check_limits;
-use super::rules::{Drift, WAY_OUT};
+use super::rules::{ACCEPT_RULES_HINT, Drift};
 use super::spelling::{self, Spelling};
 use super::{Inputs, on_empty_index};
 use crate::git::Git;
@@ -141,7 +141,7 @@ fn require_same(then: &Updates, now: &Updates, drift: &Drift) -> Result<()> {
     ensure!(
         differing.is_empty(),
         "git would store {} differently than when the session began, after a change to {}. \
-         Nothing is lost: undo that change. {WAY_OUT}",
+         Nothing is lost: undo that change. {ACCEPT_RULES_HINT}",
         text::listed(&differing),
         text::listed(&drift.in_storing())
     );

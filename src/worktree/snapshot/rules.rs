@@ -30,7 +30,7 @@ const CORE: [(&str, &str); 5] = [
 ];
 
 /// Ends each message about a changed rule.
-pub(super) const WAY_OUT: &str =
+pub(super) const ACCEPT_RULES_HINT: &str =
     "The developer can accept the new rules with `spinney check --accept-git-rules`";
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -206,7 +206,7 @@ impl<'a> Drift<'a> {
         ensure!(
             exposed.is_empty(),
             "{} would land, but .git/info/exclude or core.excludesFile ignored it when the \
-             session began. Put the rule back, or `git add` it. {WAY_OUT}",
+             session began. Put the rule back, or `git add` it. {ACCEPT_RULES_HINT}",
             text::listed(&exposed)
         );
         // Agents add rules for their own settings as they write them.
@@ -240,7 +240,7 @@ impl<'a> Drift<'a> {
         bail!(
             "gates would see {}, which would not land: it is ignored by {}, unlike when the \
              session began. Nothing is lost: `git add -f` it, add it to .gitignore, or delete it. \
-             {WAY_OUT}",
+             {ACCEPT_RULES_HINT}",
             text::listed(&hidden),
             text::listed(&Vec::from_iter(rules))
         )

@@ -55,15 +55,22 @@ impl Staged<'_> {
         let (worktree, repo, now) = (self.worktree, self.worktree.repo(), &self.snapshot.tree);
         let (old, new) = both(|| repo.updates_between(to, now), || repo.updates_between(now, to));
         let (old, new) = (old?, new?);
-        let git = super::on_empty_index(worktree, base)?;
-        self.update_index(git(), &old)?;
-        git().args(["update-index", "-q", "--refresh"]).output()?;
-        let trees = [with_updates(repo, None, &old)?, with_updates(repo, None, &new)?];
-        git().args(["read-tree", "-m", "-u"]).args(trees).run()?;
+        let switch = |index: &Path, trees: [&TreeId; 2]| {
+            let refresh = ["update-index", "-q", "--refresh"];
+            worktree.git_on_index(index, &self.snapshot.from).args(refresh).output()?;
+            let git = || worktree.git_on_index(index, base);
+            git().args(["read-tree", "-m", "-u"]).args(trees).run()?;
+            git().args(["ls-files", "-t", "-z"]).bytes()
+        };
+        self.update_index(super::on_empty_index(worktree, base)?(), &old)?;
+        let parts = [&with_updates(repo, None, &old)?, &with_updates(repo, None, &new)?];
+        // A file that was committed against its own attributes counts as unchanged only by the times
+        // that the whole index has for it.
+        let listing = switch(&worktree.dir().hashing_index(), parts)
+            .or_else(|_| switch(self.index()?, [now, to]))?;
         self.update_index(worktree.git_on_index(index, base), &new)?;
 
         // Without its mark, a file that a sparse checkout leaves off the disk counts as deleted.
-        let listing = git().args(["ls-files", "-t", "-z"]).bytes()?;
         let left_off =
             path_list(records(&listing).filter_map(|it| it.strip_prefix(b"S ")).map(as_path));
         if !left_off.is_empty() {

@@ -11,11 +11,11 @@ use crate::worktree::snapshot::LastRead;
 /// With more, a full scan is no slower.
 pub const MOST_PATHS: usize = 1000;
 /// The watcher may be busy with another worktree. A full scan is quicker than a longer wait.
-const BARRIER_PATIENCE: Duration = Duration::from_millis(200);
+const BARRIER_TIMEOUT: Duration = Duration::from_millis(200);
 
 #[derive(Debug)]
 pub struct ChangeLog {
-    /// As the session names it.
+    /// The worktree's path as the session stores it, with links unresolved.
     pub(in crate::worktree) root: PathBuf,
     /// The start of each barrier's path. `None` where events may come out of order or not at all.
     barrier: Option<PathBuf>,
@@ -77,7 +77,7 @@ impl ChangeLog {
         let file = stem.with_extension(number.to_string());
         let is_waiting = |state: &mut State| state.passed_barrier < number;
         File::create_new(&file).and_then(|_| fs::remove_file(&file)).is_ok()
-            && (self.barrier_passed.wait_timeout_while(self.state(), BARRIER_PATIENCE, is_waiting))
+            && (self.barrier_passed.wait_timeout_while(self.state(), BARRIER_TIMEOUT, is_waiting))
                 .is_ok_and(|(_, wait)| !wait.timed_out())
     }
 

@@ -33,7 +33,7 @@ pub struct Watcher {
 
 /// What one burst of events came to, by session.
 #[derive(Default)]
-pub struct News {
+pub struct EventBatch {
     /// Those in which a file that may be a part of the changes has changed.
     pub worktrees: HashSet<u64>,
     pub inboxes: HashSet<u64>,
@@ -57,7 +57,7 @@ impl Watcher {
     pub fn start(
         project: &Project,
         config_files: &[PathBuf],
-        on_news: impl Fn(News) + Send + 'static,
+        on_news: impl Fn(EventBatch) + Send + 'static,
     ) -> Self {
         let (requests, received) = mpsc::channel();
         let (events, own_project, config_files) =
@@ -154,7 +154,7 @@ impl Watched {
 }
 
 impl Watches {
-    fn run(mut self, requests: &Receiver<Request>, on_news: impl Fn(News)) {
+    fn run(mut self, requests: &Receiver<Request>, on_news: impl Fn(EventBatch)) {
         let (barriers, config_files) = (self.barriers.clone(), self.config_files.clone());
         for folder in config_files.iter().filter_map(|file| file.parent()).chain([&*barriers]) {
             self.watch(folder);
@@ -165,7 +165,7 @@ impl Watches {
                 Err(RecvTimeoutError::Disconnected) => return,
                 received => received.ok(),
             };
-            let mut news = News::default();
+            let mut news = EventBatch::default();
             for request in first.into_iter().chain(requests.try_iter().take(4096)) {
                 match request {
                     Request::Watch(id, log) => self.add(id, log, &mut news),
@@ -177,22 +177,22 @@ impl Watches {
                         Vec::from_iter(self.sessions.keys().copied())
                             .into_iter()
                             .for_each(|id| self.watch_all(id));
-                        self.suspect_everything(&mut news);
+                        self.mark_all_changed(&mut news);
                     }
                     Request::Quit => return,
                 }
             }
             if self.next_poll.is_some_and(|at| at <= Instant::now()) {
                 self.next_poll = Some(Instant::now() + POLL);
-                self.suspect_everything(&mut news);
+                self.mark_all_changed(&mut news);
             }
             if news.config || !news.worktrees.is_empty() || !news.inboxes.is_empty() {
-                on_news(News { is_polling: self.next_poll.is_some(), ..news });
+                on_news(EventBatch { is_polling: self.next_poll.is_some(), ..news });
             }
         }
     }
 
-    fn add(&mut self, id: u64, log: Arc<ChangeLog>, news: &mut News) {
+    fn add(&mut self, id: u64, log: Arc<ChangeLog>, news: &mut EventBatch) {
         let inbox = self.project.session_dir(id).inbox();
         let _ = files::create_private_dir(&inbox);
         let [worktree, inbox] = [log.root.clone(), inbox].map(|it| it.canonicalize().unwrap_or(it));
@@ -207,18 +207,20 @@ impl Watches {
     fn forget(&mut self, id: u64) {
         let Some(watched) = self.sessions.remove(&id) else { return };
         watched.log.set_watched(false);
-        for folder in watched.folders.iter().chain([&watched.inbox]) {
+        let is_own =
+            |folder: &&PathBuf| self.sessions.values().all(|it| !it.folders.contains(*folder));
+        for folder in watched.folders.iter().filter(is_own).chain([&watched.inbox]) {
             let _ = self.notify.as_mut().map(|notify| notify.unwatch(folder));
         }
     }
 
-    fn suspect_everything(&self, news: &mut News) {
+    fn mark_all_changed(&self, news: &mut EventBatch) {
         news.worktrees.extend(self.sessions.keys());
         news.inboxes.extend(self.sessions.keys());
         news.config = true;
     }
 
-    fn on_event(&mut self, path: &Path, kind: &EventKind, news: &mut News) {
+    fn on_event(&mut self, path: &Path, kind: &EventKind, news: &mut EventBatch) {
         if path.parent() == Some(&self.barriers) {
             let barrier = paths::name(path).split_once('.');
             let barrier =
@@ -230,9 +232,14 @@ impl Watches {
         }
         news.config |= self.config_files.iter().any(|file| file.file_name() == path.file_name());
         let holds = |it: &Watched| path.starts_with(&it.worktree) || path.starts_with(&it.inbox);
-        let Some((&id, watched)) = self.sessions.iter_mut().find(|(_, it)| holds(it)) else {
-            return;
-        };
+        // An adopted worktree may lie inside another.
+        let holders =
+            Vec::from_iter(self.sessions.iter().filter(|(_, it)| holds(it)).map(|(id, _)| *id));
+        holders.into_iter().for_each(|id| self.on_session_event(id, path, kind, news));
+    }
+
+    fn on_session_event(&mut self, id: u64, path: &Path, kind: &EventKind, news: &mut EventBatch) {
+        let Some(watched) = self.sessions.get_mut(&id) else { return };
         let Ok(inside) = path.strip_prefix(&watched.worktree) else {
             news.inboxes.insert(id);
             return;
@@ -244,23 +251,22 @@ impl Watches {
         let is_folder = path.symlink_metadata().is_ok_and(|entry| entry.is_dir());
         let is_visible = watched.visible.contains(path, is_folder);
         // A recursive watch also reports what happens in ignored folders.
-        if is_visible || !IS_RECURSIVE {
-            watched.log.on_changed(inside);
-            watched.set_skipped(path, is_folder && !is_visible);
-        }
+        let log = (is_visible || !IS_RECURSIVE).then(|| watched.log.clone());
+        log.iter().for_each(|log| log.set_skipped(inside, is_folder && !is_visible));
         let may_be_new =
             matches!(kind, EventKind::Create(_) | EventKind::Modify(ModifyKind::Name(_)));
-        if path.ends_with(".gitignore") {
+        let is_rule = path.ends_with(".gitignore");
+        if is_rule {
             watched.visible = Visible::of(&watched.worktree);
             self.watch_below(id, paths::parent(path));
-        } else if !is_visible {
-            return;
-        } else if !is_folder {
+        } else if is_visible && !is_folder {
             watched.folders.remove(path);
-        } else if may_be_new || !watched.folders.contains(path) {
+        } else if is_visible && (may_be_new || !watched.folders.contains(path)) {
             self.watch_below(id, path);
         }
-        news.worktrees.insert(id);
+        // Last, so that whatever is written after a snapshot has read the path raises an event.
+        log.iter().for_each(|log| log.on_changed(inside));
+        news.worktrees.extend((is_visible || is_rule).then_some(id));
     }
 
     fn watch_all(&mut self, id: u64) {
@@ -286,8 +292,13 @@ impl Watches {
                 watched.folders.remove(&folder);
                 continue;
             }
-            let entries = folder.read_dir().into_iter().flatten().flatten();
-            for entry in entries.filter(|it| it.file_type().is_ok_and(|kind| kind.is_dir())) {
+            let entries = folder.read_dir().and_then(Iterator::collect::<std::io::Result<Vec<_>>>);
+            watched.set_skipped(&folder, entries.is_err());
+            for entry in entries
+                .into_iter()
+                .flatten()
+                .filter(|it| it.file_type().is_ok_and(|kind| kind.is_dir()))
+            {
                 match watched.visible.contains(&entry.path(), true) {
                     true => pending.push(entry.path()),
                     false => watched.set_skipped(&entry.path(), true),

@@ -144,3 +144,25 @@ fn watched_snapshots_equal_full_scans_under_random_edits_renames_and_lost_events
     repo.git_in(&watched.path, &["init", "-q", "tool"]);
     assert_contains(&snapshot::take(&watched).unwrap_err().to_string(), "tool is a git repository");
 }
+
+#[test]
+fn files_are_seen_in_a_former_submodule_and_in_a_worktree_inside_another() {
+    let repo = Repo::new();
+    repo.write(".gitignore", "inner\n");
+    repo.commit("Ignore");
+    let outer = planned(&repo, 1);
+    let inner = Worktree { path: outer.path.join("inner"), ..planned(&repo, 2) };
+    let watcher = Watcher::start(&outer.project, &[], drop);
+    let [outer, inner] = [outer, inner].map(|it| {
+        create(&it, false, None, |_| {}).unwrap();
+        Worktree { change_log: Some(watcher.watch(it.id, &it.path)), ..it }
+    });
+    write(&outer.path.join(".gitmodules"), "[submodule \"lib\"]\npath = lib\n");
+    for round in 0..3 {
+        for worktree in [&outer, &inner] {
+            write(&worktree.path.join(format!("lib/{round}")), "");
+            let tree = snapshot::take(worktree).unwrap().tree;
+            assert_eq!(repo.git(&["ls-tree", &format!("{tree}:lib")]).lines().count(), round + 1);
+        }
+    }
+}

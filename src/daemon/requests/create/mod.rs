@@ -230,7 +230,7 @@ impl Planner {
                     Origin::NewBranch => Some(worktree.base_tip()?),
                     _ => git::branch_tip(git_dir, &spec.branch)?.or(remote_tip.clone()),
                 };
-                carry::pick_up_changes(
+                carry::save_carried_changes(
                     &worktree,
                     &start.context("the branch has gone")?,
                     &self.config.worktree,

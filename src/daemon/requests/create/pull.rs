@@ -10,7 +10,7 @@ use crate::github::pull::{self, Pull, Stage};
 use crate::landing::Upstream;
 use crate::process::Cancel;
 use crate::session::Spec;
-use crate::session::pull::{Remote, TakenUp};
+use crate::session::pull::{ExistingPull, Remote};
 use crate::worktree::Worktree;
 
 impl Planner {
@@ -75,7 +75,8 @@ impl Planner {
             Upstream { worktree, repository, is_branch_older: false, is_wary: false, cancel }
                 .take_up(fork, &pull.branch)?;
         let has_task = self.request.prompt.is_some();
-        *taken_up = Some(TakenUp { pull: pull.reference.clone(), head, has_task, is_strangers });
+        *taken_up =
+            Some(ExistingPull { pull: pull.reference.clone(), head, has_task, is_strangers });
         Ok(())
     }
 

@@ -37,7 +37,7 @@ pub fn loss(worktree: &Worktree, snapshot: Option<&Snapshot>) -> Option<String> 
 }
 
 /// Repairs a worktree whose folder is still there. No file in it is lost.
-pub fn mend(worktree: &Worktree) -> Result<()> {
+pub fn repair(worktree: &Worktree) -> Result<()> {
     // This only works on an empty folder.
     let _ = fs::remove_dir(&worktree.path);
     if is_unrecorded(worktree) {
