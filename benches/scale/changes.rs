@@ -48,8 +48,12 @@ pub fn measure(stage: &mut Stage, cell: &mut Cell) {
 
 /// The commands that check a worktree out, each with a full pool.
 pub fn measure_with_pool(stage: &mut Stage, cell: &mut Cell) {
-    let issue = stage.next_issue();
+    // The pool fills once a session has been made.
+    let (first, issue) = (stage.next_issue(), stage.next_issue());
     stage.set_pool(true);
+    stage.sandbox.spinney(&["new", &first]);
+    stage.wait(&first, "ready");
+    stage.sandbox.spinney(&["discard", &first]);
     for (command, state) in [
         ("new", "ready"),
         ("discard", "discarded"),

@@ -166,7 +166,9 @@ impl Stage {
         let inside =
             |dir: PathBuf| dir.read_dir().into_iter().flatten().flatten().map(|it| it.path());
         let root = spinney::worktree::root(&self.project, &Default::default());
+        let started = std::time::Instant::now();
         loop {
+            assert!(started.elapsed() < Duration::from_mins(3), "the pool does not fill");
             self.settle();
             let folders: Vec<_> = inside(root.clone())
                 .flat_map(|it| inside(it.join("node_modules/pool")))

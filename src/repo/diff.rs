@@ -6,9 +6,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use git2::{Delta, Diff, DiffFile, DiffFindOptions, DiffOptions, FileMode, Oid, Patch, Repository};
 
-use super::Repo;
-use super::first_paths::first_paths;
-use super::oid;
+use super::{Repo, changed_paths, oid};
 use crate::exec::Limits;
 use crate::git::TreeId;
 use crate::process::both;
@@ -42,15 +40,7 @@ pub fn changes(repo: Repo, snapshot: &Snapshot) -> Result<(Vec<FileChange>, usiz
 /// other name comes later counts as added or deleted here.
 pub fn first_changes(repo: Repo, snapshot: &Snapshot) -> Result<Vec<FileChange>> {
     let objects = repo.objects()?;
-    let paths = first_paths(&objects, snapshot)?;
-    if paths.is_empty() {
-        return Ok(Vec::new());
-    }
-    let mut options = DiffOptions::new();
-    for path in paths {
-        options.pathspec(path)?;
-    }
-    let diff = paired(repo, &objects, snapshot, options.disable_pathspec_match(true))?;
+    let diff = paired(repo, &objects, snapshot, changed_paths::first(&objects, snapshot)?)?;
     let mut budget = listing_budget(&diff)?;
     read_diff(repo, &diff, &mut budget)
 }
@@ -110,16 +100,16 @@ pub(super) fn with_renames<'r>(
     objects: &'r Repository,
     snapshot: &Snapshot,
 ) -> Result<Diff<'r>> {
-    paired(repo, objects, snapshot, &mut DiffOptions::new())
+    paired(repo, objects, snapshot, changed_paths::all(objects, snapshot)?)
 }
 
 fn paired<'r>(
     repo: Repo,
     objects: &'r Repository,
     snapshot: &Snapshot,
-    options: &mut DiffOptions,
+    paths: Vec<Vec<u8>>,
 ) -> Result<Diff<'r>> {
-    let mut diff = diff_trees(objects, snapshot, options)?;
+    let mut diff = diff_trees(objects, snapshot, paths)?;
     listing_budget(&diff)?;
     let files = diff.deltas().flat_map(|delta| [delta.old_file(), delta.new_file()]);
     repo.fetch_missing_blobs(objects, files.filter(is_blob).map(|file| file.id()))?;
@@ -167,13 +157,26 @@ pub fn lacked_by(repo: Repo, tree: &TreeId, mut paths: Vec<PathBuf>) -> Result<V
     Ok(paths)
 }
 
+/// A diff that holds at least `paths`, which are all changed.
 fn diff_trees<'r>(
     repo: &'r Repository,
     Snapshot { base_tree: from, tree: to, .. }: &Snapshot,
-    options: &mut DiffOptions,
+    paths: Vec<Vec<u8>>,
 ) -> Result<Diff<'r>> {
+    if paths.is_empty() {
+        return Ok(repo.diff_tree_to_tree(None, None, None)?);
+    }
     let (from, to) = (repo.find_tree(oid(from.as_str())?)?, repo.find_tree(oid(to.as_str())?)?);
-    Ok(repo.diff_tree_to_tree(Some(&from), Some(&to), Some(options.include_typechange(true)))?)
+    let diff = |options: &mut DiffOptions| {
+        repo.diff_tree_to_tree(Some(&from), Some(&to), Some(options.include_typechange(true)))
+    };
+    let (count, mut only_those) = (paths.len(), DiffOptions::new());
+    for path in paths {
+        only_those.pathspec(path)?;
+    }
+    let narrow = diff(only_those.disable_pathspec_match(true))?;
+    // git2 reads a submodule's path as a pattern even so, and a review must leave nothing out.
+    Ok(if narrow.deltas().len() == count { narrow } else { diff(&mut DiffOptions::new())? })
 }
 
 /// The bytes that are left for content once every file is listed.

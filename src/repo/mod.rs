@@ -1,9 +1,9 @@
 //! The repository's objects: commits, trees and their differences. Nothing here needs a checkout.
 
+mod changed_paths;
 pub mod diff;
 pub mod dropping;
 pub mod edits;
-mod first_paths;
 pub mod packs;
 pub mod tree;
 
