@@ -16,18 +16,21 @@ use crate::files;
 const ROOM: u64 = 10;
 
 static OWN_PATH: OnceLock<PathBuf> = OnceLock::new();
+static NAMED_PATH: OnceLock<PathBuf> = OnceLock::new();
 /// The copy, and the [`identity`] of the file that it was made from.
 static KEPT: OnceLock<(PathBuf, String)> = OnceLock::new();
 
 /// The path of this program, as it was when first asked: on Linux a replaced binary
 /// reports a name that no longer exists.
 pub fn own_path() -> &'static Path {
-    OWN_PATH.get_or_init(|| std::env::current_exe().unwrap_or_else(|_| "spinney".into()))
+    let find = || std::env::current_exe().unwrap_or_else(|_| "spinney".into());
+    NAMED_PATH.get().unwrap_or_else(|| OWN_PATH.get_or_init(find))
 }
 
-/// Names the binary for another program that uses this library, such as a test.
+/// Names the binary for another program that uses this library, such as a test, even if
+/// [`own_path`] has been asked before.
 pub fn set_own_path(path: impl Into<PathBuf>) {
-    OWN_PATH.get_or_init(|| path.into());
+    NAMED_PATH.get_or_init(|| path.into());
 }
 
 /// This program in one of its other roles, such as `host`. After [`keep_own_copy`] it is this
