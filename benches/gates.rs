@@ -163,15 +163,9 @@ fn large_diff(sandbox: &Sandbox, rounds: usize, record: &mut impl FnMut(&str, f6
     let (project, path, env) = (project(sandbox), sandbox.repo.clone(), Env::of_user());
     fs::create_dir_all(project.session_dir(1).root()).unwrap();
     let worktree = Worktree {
-        project,
-        id: 1,
-        path,
         branch: "work".into(),
         base: "main".into(),
-        tracking_ref: None,
-        is_stacked: false,
-        change_log: None,
-        env,
+        ..Worktree::at(project, 1, path, env)
     };
     let config: Config = toml::from_str(&scans()).unwrap();
     let names: Vec<_> = config.gates.iter().map(|gate| gate.name.clone()).collect();

@@ -33,8 +33,8 @@ impl Init {
         output::line(&format!("Wrote {}", config::repository_file(project).display()))?;
         let untrusted = Untrusted::find(project)?;
         untrusted.iter().try_for_each(trust::show)?;
-        let lacks = MissingSetup::of(project, &env);
-        let notes = proposal.notes.iter().chain(&lacks.base).chain(&lacks.agent);
+        let missing = MissingSetup::of(project, &env);
+        let notes = proposal.notes.iter().chain(&missing.base).chain(&missing.agent);
         for note in notes {
             output::line(&format!("\n{}", output::hanging(&format!("! {note}"), 2)))?;
         }
@@ -57,7 +57,7 @@ impl Init {
         }
         if proposal.has_gates {
             if next.is_empty()
-                && lacks.base.is_none()
+                && missing.base.is_none()
                 && agrees("Run the gates in a clean checkout, to prove that they work?")?
             {
                 prove_gates()?;

@@ -49,11 +49,14 @@ pub fn trusted_file(project: &Project) -> PathBuf {
 /// The config in force: the user's file under the trusted copy of the repository's.
 pub fn effective(project: &Project) -> Result<Config> {
     let copy = trusted_file(project);
-    let config = Source::read(&copy).and_then(|trusted| combine(&trusted));
     // An earlier version may have trusted what this one refuses.
-    config.map_err(|error| match error.to_string().starts_with(&*copy.to_string_lossy()) {
-        true => anyhow!("{error:#}\nThat is a copy. Correct {FILE_NAME}, then run `spinney trust`"),
-        false => error,
+    let in_copy = |error: anyhow::Error| {
+        anyhow!("{error:#}\nThat is a copy. Correct {FILE_NAME}, then run `spinney trust`")
+    };
+    combine(&Source::read(&copy).map_err(in_copy)?).map_err(|error| {
+        let is_in_copy =
+            error.downcast_ref::<source::LineError>().is_some_and(|it| it.path == copy);
+        if is_in_copy { in_copy(error) } else { error }
     })
 }
 

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Error, Result, anyhow, ensure};
+use anyhow::{Error, Result, ensure};
 use toml::de::{DeTable, DeValue};
 
 use super::Config;
@@ -16,6 +16,14 @@ pub fn read_file(path: &Path) -> Result<String> {
     let text = files::read_text(path, LARGEST_FILE)?.unwrap_or_default();
     ensure!(!text.contains('\0'), "{} holds NUL bytes; save it as UTF-8", path.display());
     Ok(text)
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("{}, line {line}: {text}", path.display())]
+pub struct LineError {
+    pub path: PathBuf,
+    line: usize,
+    text: String,
 }
 
 /// A file whose keys and values are each valid. A missing file is an empty one.
@@ -60,7 +68,8 @@ impl Source {
             [('\u{a0}', "a no-break space"), ('\r', "a carriage return without a line feed")];
         let unseen = unseen.iter().find(|(character, _)| line.contains(*character));
         let hint = unseen.map(|(_, name)| format!(" (the line has {name})")).unwrap_or_default();
-        anyhow!("{}, line {}: {message}{hint}\n    {quoted}", self.path.display(), number + 1)
+        let text = format!("{message}{hint}\n    {quoted}");
+        LineError { path: self.path.clone(), line: number + 1, text }.into()
     }
 }
 

@@ -102,12 +102,12 @@ impl Entry {
         &mut self,
         store: &mut Store,
         session: &Session,
-        news: TimelineEntry,
+        news: Option<TimelineEntry>,
     ) -> Result<Option<State>> {
         let (text, state) = (serde_json::to_string(session)?, (session.state(), session.reason()));
         let left = (self.stored_state != state).then_some(self.stored_state.0);
         if self.stored != text {
-            store.save(&[(session, left.map(|_| news))]).context("cannot store the session")?;
+            store.save(&[(session, news)]).context("cannot store the session")?;
             (self.stored, self.stored_state) = (text, state);
         }
         Ok(left)
@@ -143,7 +143,7 @@ impl Core {
     pub fn tell(&mut self, id: u64, event: Event) -> Option<Step> {
         let mut session = self.entry(id)?.session.clone();
         let effects = session.step(event, &self.rules(&session)).unwrap_or_default();
-        let news = self.timeline_entry(&session);
+        let news = self.news_of(&session, self.entry(id)?.stored_state);
         let entry = self.sessions.get_mut(&id)?;
         let (saved, effects) =
             (entry.save(&mut self.store, &session, news), entry.release(effects));
@@ -167,7 +167,8 @@ impl Core {
             // It gave up its ports with its worktree.
             session.spec.port = lock::ports::claim(&self.project, id)?;
         }
-        let (news, had_process) = (self.timeline_entry(&session), before.agent().has_process());
+        let stored = self.entry(id).map_or((before.state(), before.reason()), |it| it.stored_state);
+        let (news, had_process) = (self.news_of(&session, stored), before.agent().has_process());
         let entry = self.sessions.entry(id).or_insert_with(|| Entry::new(before, Env::of_user()));
         let left = match entry.save(&mut self.store, &session, news) {
             Ok(left) => left,
@@ -187,6 +188,11 @@ impl Core {
     pub fn forget_if_closed(&mut self, id: u64) -> bool {
         let is_done = self.entry(id).is_some_and(|it| it.session.is_closed() && it.is_stored());
         is_done && self.sessions.remove(&id).is_some()
+    }
+
+    /// A line for the timeline, if the session is no longer in the `stored` state.
+    fn news_of(&self, session: &Session, stored: (State, Option<Reason>)) -> Option<TimelineEntry> {
+        (stored != (session.state(), session.reason())).then(|| self.timeline_entry(session))
     }
 
     fn timeline_entry(&self, session: &Session) -> TimelineEntry {

@@ -1,6 +1,7 @@
 //! How the tasks that answer requests reach the daemon, whose thread they share.
 
 use std::cell::RefCell;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::rc::{Rc, Weak};
 
 use anyhow::Result;
@@ -8,6 +9,9 @@ use tokio::sync::oneshot;
 
 use super::Daemon;
 use crate::error::{Error, ErrorKind};
+
+/// The status of a Rust program whose main thread panics.
+const EXIT_PANIC: i32 = 101;
 
 /// Asked after every change, until it says that it is finished.
 pub type Waiter = Box<dyn FnMut(&Daemon) -> bool>;
@@ -27,7 +31,11 @@ impl Handle {
     /// Runs `work` as one step of the daemon, under the config as it is now.
     pub fn with<T>(&self, work: impl FnOnce(&mut Daemon) -> Result<T>) -> Result<T> {
         let daemon = self.0.upgrade().ok_or_else(shut_down)?;
-        daemon.borrow_mut().perform(work).ok_or_else(shut_down)?
+        let step = AssertUnwindSafe(|| daemon.borrow_mut().perform(work));
+        // Tokio would end only this task, and leave a step stored whose effects never ran. The
+        // next daemon recovers from the store.
+        let result = catch_unwind(step).unwrap_or_else(|_| std::process::exit(EXIT_PANIC));
+        result.ok_or_else(shut_down)?
     }
 
     /// The first thing that `probe` finds. It sees every state that a session passes through.

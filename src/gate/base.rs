@@ -11,7 +11,7 @@ use crate::project::Project;
 use crate::workspace::wait_for_lock;
 use crate::{files, text};
 
-const ANSWERS_KEPT: usize = 200;
+const RESULTS_KEPT: usize = 200;
 
 pub struct BaseResult {
     dir: PathBuf,
@@ -37,8 +37,8 @@ impl BaseResult {
     pub fn keep(&self, fails: bool) -> Result<()> {
         files::write_atomic(&self.dir.join("fails"), fails.to_string())?;
         let mut all: Vec<_> = fs::read_dir(self.dir.with_file_name(""))?.flatten().collect();
-        all.sort_by_cached_key(|answer| answer.metadata().and_then(|it| it.modified()).ok());
-        for old in all.iter().rev().skip(ANSWERS_KEPT) {
+        all.sort_by_cached_key(|result| result.metadata().and_then(|it| it.modified()).ok());
+        for old in all.iter().rev().skip(RESULTS_KEPT) {
             files::unless_missing(fs::remove_dir_all(old.path()))?;
         }
         Ok(())

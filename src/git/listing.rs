@@ -25,8 +25,3 @@ pub(crate) fn path_list(paths: impl IntoIterator<Item = impl AsRef<Path>>) -> Ve
         .flat_map(|path| [path.as_ref().as_os_str().as_bytes(), b"\0"].concat())
         .collect()
 }
-
-/// A record for `--index-info` or `mktree`. `entry` is `MODE [TYPE] ID`, and mode 0 removes.
-pub(crate) fn index_entry(entry: &str, path: &Path) -> Vec<u8> {
-    [entry.as_bytes(), b"\t", path.as_os_str().as_encoded_bytes(), b"\0"].concat()
-}

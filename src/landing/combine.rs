@@ -9,8 +9,10 @@ use serde::{Deserialize, Serialize};
 use super::{Combined, Journal};
 use crate::config::Gate;
 use crate::gate;
-use crate::git::listing::{as_path, path_list, records};
+use crate::git::listing::path_list;
 use crate::git::{CommitId, Git, TreeId};
+use crate::repo::oid;
+use crate::repo::tree::Entry;
 use crate::worktree::Head;
 use crate::worktree::record;
 use crate::worktree::snapshot;
@@ -254,11 +256,11 @@ pub(crate) fn obstacles(
     to: &TreeId,
 ) -> Result<BTreeSet<PathBuf>> {
     let from = &staged.snapshot.tree;
-    let diff = ["diff-tree", "-r", "-z", "--name-only", "--diff-filter=A"];
-    let added = worktree.git().args(diff).args([from, to]).bytes()?;
-    let changed: HashSet<PathBuf> = worktree.repo().changed_paths(from, to)?.into_iter().collect();
+    let changed = BTreeSet::from_iter(worktree.repo().changed_paths(from, to)?);
+    let objects = worktree.repo().objects()?;
+    let before = objects.find_tree(oid(from.as_str())?)?;
     let (mut obstacles, mut on_disk) = (BTreeSet::new(), OnDisk::new(&worktree.path));
-    for path in records(&added).map(as_path) {
+    for path in changed.iter().filter(|path| Entry::at(&before, path).is_none()) {
         // A changed path above an added one is a tracked file that becomes a folder.
         for above in path.ancestors().filter(|above| *above == path || !changed.contains(*above)) {
             if disk::entry_at(&worktree.path, above)?

@@ -33,17 +33,13 @@ pub(crate) fn note_taken_back(worktree: &Worktree, staged: &Staged, to: &TreeId)
     let moved = names().arg("--diff-filter=D").arg(&head.commit).arg(from).bytes()?;
     let taken = worktree.repo().changed_paths(from, to)?;
     if taken.iter().map(PathBuf::as_path).chain(paths_in(&moved)).any(|it| committed.contains(it)) {
-        files::write_durable(&mark(worktree), "")?;
+        files::write_durable(&worktree.dir().taken_back(), "")?;
     }
     Ok(())
 }
 
 /// Fails if the session's own commits must not land.
 pub(super) fn require_none(worktree: &Worktree) -> Result<()> {
-    ensure!(!mark(worktree).try_exists()?, "they may hold changes that you took back");
+    ensure!(!worktree.dir().taken_back().try_exists()?, "they may hold changes that you took back");
     Ok(())
-}
-
-fn mark(worktree: &Worktree) -> PathBuf {
-    worktree.dir().taken_back()
 }

@@ -1,8 +1,6 @@
 //! Takes a landing back, by moving the base back or by a revert, and readies the session to land
 //! again.
 
-use std::path::PathBuf;
-
 use anyhow::{Context, Result, ensure};
 
 use super::Journal;
@@ -34,7 +32,7 @@ pub fn undo(worktree: &Worktree, commit: impl Fn(&Revert) -> Result<CommitId>) -
     let (before, landed) = landing.context("the record of its landing is gone")?;
     let (base, short) = (&worktree.base, landed.short());
     let from = journal.files.as_ref().map_or(&before, |files| &files.from);
-    files::write_durable(&start_file(worktree), from.as_str())?;
+    files::write_durable(&worktree.dir().landed_on(), from.as_str())?;
     // Another pass is needed only if the base moves meanwhile.
     loop {
         if let Some(to) = &journal.undone {
@@ -133,7 +131,7 @@ impl Revert {
 /// Makes the changes of an undone landing show again in its restored worktree. Does nothing for
 /// any other session.
 pub fn reopen(worktree: &Worktree) -> Result<()> {
-    let file = start_file(worktree);
+    let file = worktree.dir().landed_on();
     let Some(before) = files::read_text(&file, 1 << 10)?.map(CommitId::new) else { return Ok(()) };
     let _turn = worktree.exclusive()?;
     // After a revert the base may still have the session's own commits, which then count as landed.
@@ -148,9 +146,4 @@ pub fn reopen(worktree: &Worktree) -> Result<()> {
     }
     Journal::default().save(worktree)?;
     disk::delete(&file)
-}
-
-/// Holds the `from` of the change that landed. It outlasts the journal, which a restore clears.
-fn start_file(worktree: &Worktree) -> PathBuf {
-    worktree.dir().landed_on()
 }

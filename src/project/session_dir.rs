@@ -1,4 +1,4 @@
-//! A session's folder, and the one list of all that is kept in it. The rest of its state is in SQLite.
+//! A session's folder, and the names of what is kept in it. The rest of its state is in SQLite.
 
 use std::fs::File;
 use std::path::{Path, PathBuf};
@@ -81,6 +81,7 @@ entries! {
     /// Ignored files that were in the way of a merge.
     displaced = "displaced",
     landed_tree = "landed-tree",
+    /// The `from` of the change that landed. It outlasts the journal, which a restore clears.
     landed_on = "landed-on",
     taken_back = "taken-back",
     /// Names the rewrite that has begun to change the files.

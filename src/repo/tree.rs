@@ -9,7 +9,7 @@ use git2::{ObjectType, Oid, Repository};
 
 use super::{Repo, oid};
 use crate::git::TreeId;
-use crate::git::listing::{as_path, index_entry, records};
+use crate::git::listing::{as_path, records};
 
 const FOLDER: u32 = 0o40000;
 
@@ -62,7 +62,8 @@ pub fn staged_in(listing: &[u8]) -> Result<Updates> {
 pub fn index_info(updates: &Updates, like: &str) -> Vec<u8> {
     let removal = format!("0 {}", "0".repeat(like.len()));
     let line = |(path, entry): (&PathBuf, &Option<Entry>)| {
-        index_entry(&entry.map_or(removal.clone(), |it| format!("{:o} {}", it.mode, it.id)), path)
+        let entry = entry.map_or(removal.clone(), |it| format!("{:o} {}", it.mode, it.id));
+        [entry.as_bytes(), b"\t", path.as_os_str().as_encoded_bytes(), b"\0"].concat()
     };
     updates.iter().flat_map(line).collect()
 }

@@ -195,13 +195,13 @@ impl Session {
     }
 
     /// A job is changing the worktree, so a snapshot would show a state that means nothing.
-    fn is_rewriting_files(&self) -> bool {
+    fn is_job_changing_files(&self) -> bool {
         self.job.as_ref().is_some_and(|running| !running.is_gate())
     }
 
     /// Its files have changed, or may have while no daemon ran, and no snapshot has covered that.
     fn is_unverified(&self) -> bool {
-        self.has_worktree() && self.files.freshness.is_stale() && !self.is_rewriting_files()
+        self.has_worktree() && self.files.freshness.is_stale() && !self.is_job_changing_files()
     }
 
     /// This daemon has taken a snapshot of it.
@@ -226,7 +226,7 @@ impl Session {
         let is_final = !self.checks.is_scanning() && !self.files.freshness.is_provisional();
         (self.files.freshness.covers(stamp) && (is_final || self.phase().is_in_turn()))
             || !self.has_worktree()
-            || self.is_rewriting_files()
+            || self.is_job_changing_files()
     }
 
     pub fn has_job(&self) -> bool {

@@ -180,7 +180,8 @@ impl Lifecycle {
         &self.phase
     }
 
-    /// The one place where the phase changes.
+    /// The one place where the phase changes. An approval's stage changes in place, through
+    /// [`Self::approval_mut`].
     pub fn enter(&mut self, phase: Phase) {
         self.phase = phase;
     }

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 
 use super::agent::Agent;
-use super::phase::{End, Lifecycle, Next, Phase};
+use super::phase::{End, Next, Phase};
 use super::view::Reason;
 use super::{Retention, Session, Spec};
 use crate::git::CommitId;
@@ -20,7 +20,7 @@ pub enum RecoveredState {
 /// It has no results and no approval, and nothing runs for it until the user or its agent acts.
 pub fn rebuilt(
     spec: Spec,
-    remains: &RecoveredState,
+    state: &RecoveredState,
     landed: Option<CommitId>,
     conversation: String,
     now: Timestamp,
@@ -31,7 +31,7 @@ pub fn rebuilt(
              {name}` goes on with the task. If that is done, approve it once `spinney check` passes"
     );
     let end = landed.map(|commit| End::Landed { commit, forced: false });
-    let phase = match (remains, end) {
+    let phase = match (state, end) {
         (RecoveredState::Removed(_), end) => Phase::Closed(end.unwrap_or(End::Discarded)),
         (_, Some(end)) => Phase::Closing(end),
         (RecoveredState::Worktree, None) => {
@@ -42,11 +42,11 @@ pub fn rebuilt(
     let mut session = Session::new(spec, String::new(), now);
     // A host that outlived the record ignores the ids that it has delivered before.
     session.agent = Agent::new(conversation, now.as_millisecond().unsigned_abs());
-    session.lifecycle = Lifecycle::new(phase, now);
-    if *remains != RecoveredState::Unstarted {
+    session.lifecycle.enter(phase);
+    if *state != RecoveredState::Unstarted {
         session.files.on_prepared();
     }
-    if let RecoveredState::Removed(time) = *remains {
+    if let RecoveredState::Removed(time) = *state {
         (session.lifecycle.since, session.retention) = (time, Retention::starting(now));
     }
     session

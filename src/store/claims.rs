@@ -14,7 +14,7 @@ use crate::session::view::State;
 pub struct DueClaim {
     pub session: u64,
     pub claim: Claim,
-    pub standing: ClaimState,
+    pub state: ClaimState,
 }
 
 /// Records what the session's issue should show, in the transaction that stores `session`.
@@ -43,8 +43,8 @@ impl Store {
         self.execute(update, params![session as i64, serde_json::to_string(claim)?])
     }
 
-    pub fn note_posted(&self, session: u64, standing: &ClaimState) -> Result<()> {
-        let word = match standing {
+    pub fn note_posted(&self, session: u64, state: &ClaimState) -> Result<()> {
+        let word = match state {
             ClaimState::Held => "held",
             ClaimState::Released => "released",
             ClaimState::Landed(_) | ClaimState::AwaitingClose | ClaimState::Merged(_) => "finished",
@@ -79,7 +79,7 @@ impl Store {
              ORDER BY wanted != 'held', session LIMIT 1";
         let next: Option<(u64, Claim, String)> = self.documents(query, [])?.pop();
         let Some((session, claim, wanted)) = next else { return Ok(None) };
-        let standing = match &*wanted {
+        let state = match &*wanted {
             "held" => ClaimState::Held,
             "released" => ClaimState::Released,
             "lingering" => ClaimState::AwaitingClose,
@@ -92,7 +92,7 @@ impl Store {
                 }
             }
         };
-        Ok(Some(DueClaim { session, claim, standing }))
+        Ok(Some(DueClaim { session, claim, state }))
     }
 
     /// Whether the issue's claim label was set from here and has not been taken off.

@@ -10,7 +10,7 @@ use serde_json::json;
 use super::{Issue, local};
 use crate::config::Config;
 use crate::gate::{Question, last_object, strict_object};
-use crate::git::{self, Git, TreeId};
+use crate::git;
 use crate::process::{Cancel, Env};
 use crate::project::Project;
 use crate::script::{self, Ending};
@@ -20,8 +20,6 @@ use crate::worktree::Worktree;
 
 const TIMEOUT: Duration = Duration::from_secs(15 * 60);
 const COMPLAINT_LINES: usize = 10;
-/// No session has this id, so its folder is free for the copy that the agent reads.
-const NO_SESSION: u64 = 0;
 
 const INSTRUCTIONS: &str = "\
 Turn the developer's request below into one issue for this project's tracker. The project's files \
@@ -80,21 +78,8 @@ pub fn write(
     let base = config.base.clone().map_or_else(|| project.default_branch(), Ok)?;
     let tip = git::branch_tip(&project.git_dir, &base)?
         .with_context(|| format!("there is no branch {base}"))?;
-    let tree = TreeId::new(
-        Git::new(&project.git_dir).args(["rev-parse", &format!("{tip}^{{tree}}")]).text()?,
-    );
-    let (path, branch) = (project.main.clone(), base.clone());
-    let checkout = Worktree {
-        project: project.clone(),
-        id: NO_SESSION,
-        path,
-        branch,
-        base,
-        tracking_ref: None,
-        is_stacked: false,
-        change_log: None,
-        env,
-    };
+    let checkout = Worktree { branch: base.clone(), base, ..Worktree::of_main(project, env) };
+    let tree = checkout.repo().tree_of(&tip)?;
     let prompt = format!("{INSTRUCTIONS}\n\n{request}\n");
     let dir = crate::files::private_temp_dir("spinney-draft")?;
     let words = json!({"type": "string"});

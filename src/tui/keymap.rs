@@ -10,22 +10,22 @@ use super::key_names::{label, pressed};
 use super::rebinding::Keymap;
 use super::scope::Scope;
 
-struct InForce {
+struct Effective {
     keymap: Keymap,
     /// The scopes of the open layers, topmost first.
     scopes: Vec<Scope>,
 }
 
 /// The keymap is global, since messages that name a key are also written on other threads.
-static IN_FORCE: RwLock<InForce> =
-    RwLock::new(InForce { keymap: Keymap::BUILT_IN, scopes: Vec::new() });
+static EFFECTIVE: RwLock<Effective> =
+    RwLock::new(Effective { keymap: Keymap::BUILT_IN, scopes: Vec::new() });
 
-fn read() -> RwLockReadGuard<'static, InForce> {
-    IN_FORCE.read().unwrap_or_else(PoisonError::into_inner)
+fn read() -> RwLockReadGuard<'static, Effective> {
+    EFFECTIVE.read().unwrap_or_else(PoisonError::into_inner)
 }
 
-fn write() -> RwLockWriteGuard<'static, InForce> {
-    IN_FORCE.write().unwrap_or_else(PoisonError::into_inner)
+fn write() -> RwLockWriteGuard<'static, Effective> {
+    EFFECTIVE.write().unwrap_or_else(PoisonError::into_inner)
 }
 
 pub fn set(keymap: Keymap) {

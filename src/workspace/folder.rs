@@ -145,13 +145,13 @@ impl Folder {
         let is_rule =
             |path: &PathBuf| path.ends_with(".gitattributes") || path.ends_with(".lfsconfig");
         // `git gc` may have taken the old tree.
-        let changed = self.workspace.main().repo().changed_paths(old, tree);
+        let changed = self.workspace.repo().changed_paths(old, tree);
         Ok(changed.is_ok_and(|changed| !changed.iter().any(is_rule)))
     }
 
     /// The clones in whose place `tree` has files of its own.
     pub fn clones_in_the_way_of(&self, tree: &TreeId) -> Result<Vec<PathBuf>> {
-        let repo = self.workspace.main().repo().objects()?;
+        let repo = self.workspace.repo().objects()?;
         let tree = repo.find_tree(oid(tree.as_str())?)?;
         let places = self.records().all().into_iter().map(|it| it.item.path);
         Ok(places.filter(|place| tree.get_path(place).is_ok()).collect())

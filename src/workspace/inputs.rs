@@ -43,7 +43,7 @@ pub fn of(workspace: &Workspace, tree: &TreeId) -> Result<Inputs> {
     });
     static MEMORY: LazyLock<Mutex<Memory>> = LazyLock::new(Mutex::default);
     let (repo, configured) =
-        (&workspace.main().repo().objects()?, &workspace.config.worktree.setup_inputs);
+        (&workspace.repo().objects()?, &workspace.config.worktree.setup_inputs);
     let memory = &mut *MEMORY.lock().unwrap_or_else(PoisonError::into_inner);
     if memory.len() > MOST_REMEMBERED {
         memory.clear();

@@ -32,9 +32,9 @@ struct Attempt {
 
 impl Slot {
     /// The slot holds the tree, and afterwards holds only that again. `like` has the submodules.
-    pub fn install(&self, order: &PendingInstall, like: &Path, task: Task) -> Result<Entry> {
+    pub fn install(&self, pending: &PendingInstall, like: &Path, task: Task) -> Result<Entry> {
         let (workspace, checkout) = (&self.folder.workspace, &self.folder.files);
-        let command = match order.command {
+        let command = match pending.command {
             Command::Setup(setup) => setup.to_owned(),
             Command::InferredFor(projects) => {
                 inferred::command(projects, checkout, &workspace.env)?
@@ -45,14 +45,14 @@ impl Slot {
             Attempt { outputs: Vec::new(), reads: Some(Observed::default()), wrote_beside: false };
         let attempt = match command.is_empty() {
             true => nothing,
-            false => self.attempt(&command, order, false, like, task).or_else(|why| {
+            false => self.attempt(&command, pending, false, like, task).or_else(|why| {
                 is_seeded = !task.cancel.is_cancelled()
-                    && order.of_main.iter().any(|it| it.kind == Kind::Packages && it.is_folder());
-                if is_seeded { self.attempt(&command, order, true, like, task) } else { Err(why) }
+                    && pending.of_main.iter().any(|it| it.kind == Kind::Packages && it.is_folder());
+                if is_seeded { self.attempt(&command, pending, true, like, task) } else { Err(why) }
             })?,
         };
         let entry =
-            Store(workspace).add(&order.key, self.describe(command, attempt, is_seeded)?)?;
+            Store(workspace).add(&pending.key, self.describe(command, attempt, is_seeded)?)?;
         if !entry.install.command.is_empty() {
             note_run(&self.folder.records(), &entry.dir)?;
             self.empty(like)?;
@@ -70,7 +70,7 @@ impl Slot {
     fn attempt(
         &self,
         command: &str,
-        order: &PendingInstall,
+        pending: &PendingInstall,
         is_seeded: bool,
         like: &Path,
         task: Task,
@@ -78,12 +78,12 @@ impl Slot {
         let (folder, sources, mut place) =
             (&self.folder, self.folder.sources(), self.worktree.clone());
         self.empty(like)?;
-        let mut given = order.of_main.to_vec();
+        let mut given = pending.of_main.to_vec();
         given.retain(|it| !self.caches().has(&it.path) && (it.kind == Kind::Other || is_seeded));
         folder.with_cloner(task, |cloner| cloner.provide(&given))?;
         allowed::settle(&place)?;
         if !is_seeded
-            && order.of_main.iter().any(|it| is_virtualenv(&it.source.root.join(&it.path)))
+            && pending.of_main.iter().any(|it| is_virtualenv(&it.source.root.join(&it.path)))
         {
             // A bare `pip install` is meant for that virtualenv, and must not fall to the system's Python.
             place.env.set("PIP_REQUIRE_VIRTUALENV", "1");
@@ -101,7 +101,7 @@ impl Slot {
         let before = contents();
         let watch = ReadWatch::begin(&folder.files, &tracked, &copies);
         folder.workspace.run_step("setup", command, &place, task)?;
-        let reads = watch.map(|watch| watch.end(&order.inputs));
+        let reads = watch.map(|watch| watch.end(&pending.inputs));
         let (caches, mut outputs): (Vec<_>, Vec<_>) =
             sources.untracked()?.into_iter().partition(|path| self.caches().has(path));
         let is_copy = |path: &PathBuf| {

@@ -33,6 +33,7 @@ use anyhow::Result;
 use crate::config::Config;
 use crate::process::{Cancel, Env};
 use crate::project::Project;
+use crate::repo::Repo;
 use crate::script::{self, Ending, Script};
 use crate::session::event::Progress;
 use crate::worktree::{self, Worktree, create, paths};
@@ -82,19 +83,12 @@ impl Workspace {
         worktree::root(&self.project, &self.config.worktree)
     }
 
-    /// The main checkout, for reading git's objects where there is no session.
     pub fn main(&self) -> Worktree {
-        Worktree {
-            project: self.project.clone(),
-            id: 0,
-            path: self.project.main.clone(),
-            branch: String::new(),
-            base: String::new(),
-            tracking_ref: None,
-            is_stacked: false,
-            change_log: None,
-            env: self.env.clone(),
-        }
+        Worktree::of_main(&self.project, self.env.clone())
+    }
+
+    pub fn repo(&self) -> Repo<'_> {
+        Repo { git_dir: &self.project.git_dir, env: &self.env }
     }
 
     /// Runs one of the config's commands, and fails with the end of its output if it does.

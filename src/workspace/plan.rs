@@ -51,7 +51,7 @@ pub enum Command<'a> {
     InferredFor(&'a BTreeSet<Outdated>),
 }
 
-/// Runs an order in a slot, and stores what it made.
+/// Runs an install in a slot, and stores what it made.
 pub type Installer<'a> = &'a mut dyn FnMut(&PendingInstall) -> Result<Entry>;
 
 impl MainFiles {
@@ -135,7 +135,7 @@ impl<'a> Planner<'a> {
             |it| git::branch_tip(&project.git_dir, &it),
         )?;
         let of_head = head
-            .map(|it| inputs::of(self.workspace, &self.workspace.main().repo().tree_of(&it)?))
+            .map(|it| inputs::of(self.workspace, &self.workspace.repo().tree_of(&it)?))
             .transpose()?;
         let outdated =
             main.outdated(&plan.items, &of_head.unwrap_or_default(), !plan.entries.is_empty());
@@ -173,7 +173,7 @@ impl<'a> Planner<'a> {
         let Workspace { config, env, project } = self.workspace;
         let mut inputs = inputs.clone();
         if let Command::Setup(setup) = command {
-            let repo = self.workspace.main().repo().objects()?;
+            let repo = self.workspace.repo().objects()?;
             let tree = repo.find_tree(oid(self.tree.as_str())?)?;
             inputs.extend(inputs::among(&tree, shell::files_named_by(setup)));
         }

@@ -109,7 +109,7 @@ impl Pool<'_> {
     }
 
     /// Makes `count` folders hold `commit` and `items`, and deletes the rest.
-    pub(super) fn refill(&self, count: usize, stock: &PoolContents, task: Task) -> Result<()> {
+    pub(super) fn refill(&self, count: usize, contents: &PoolContents, task: Task) -> Result<()> {
         // Those that need the least work come first.
         let mut known = numbers(&self.0.kept(POOL));
         known.sort_by_key(|number| {
@@ -119,13 +119,13 @@ impl Pool<'_> {
         let mut made = 0;
         for number in known {
             match self.lock(number)? {
-                Some(folder) if made < count => stock.put_in(folder, task)?,
+                Some(folder) if made < count => contents.put_in(folder, task)?,
                 Some(folder) => folder.delete()?,
                 None => continue,
             }
             made += 1;
         }
-        (made..count).try_for_each(|_| stock.put_in(self.vacant_folder()?, task))
+        (made..count).try_for_each(|_| contents.put_in(self.vacant_folder()?, task))
     }
 
     pub(super) fn delete_all(&self) -> Result<()> {

@@ -124,13 +124,13 @@ impl Provisioner<'_> {
         if !paths::exists(&worktree.path.join(".git")) {
             return Ok(Vec::new());
         }
-        let (provided, stock) =
+        let (provided, recorded) =
             (worktree.provided()?, worktree.dir().read::<AbsentPaths>()?.unwrap_or_default());
         let mut lost = [provided.cloned, provided.linked].concat();
         lost.retain(|path| {
             path != STAGING
                 && paths::is_vacant(&worktree.path, path)
-                && !stock.absent.contains(path)
+                && !recorded.absent.contains(path)
         });
         if lost.is_empty() {
             return Ok(Vec::new());
@@ -195,8 +195,8 @@ impl Provisioner<'_> {
         let (survey, git) = (survey?, git?);
         let main_files = main_files?;
         let planner = Planner::new(workspace, &snapshot.tree, (&survey, &git, &main_files), task)?;
-        let mut install = |order: &PendingInstall| {
-            workspace.install_in_slot(order, snapshot, (&git, &worktree.path, &main_files), task)
+        let mut install = |pending: &PendingInstall| {
+            workspace.install_in_slot(pending, snapshot, (&git, &worktree.path, &main_files), task)
         };
         Ok((survey, planner.plan_leniently(&mut install)?))
     }
@@ -243,7 +243,7 @@ impl Workspace {
     /// Fills an entry of the store in a slot of its own. `like` is the checkout that `git` is of.
     pub(super) fn install_in_slot(
         &self,
-        order: &PendingInstall,
+        pending: &PendingInstall,
         snapshot: &Snapshot,
         (git, like, main_files): (&GitSettings, &Path, &MainFiles),
         task: Task,
@@ -251,6 +251,6 @@ impl Workspace {
         let mut slot = Slot::claim(self, task.cancel)?;
         slot.check_out(snapshot, git, like)?;
         slot.isolate_env_paths(main_files, &outside::find_overrides(&slot.worktree))?;
-        slot.install(order, like, task)
+        slot.install(pending, like, task)
     }
 }

@@ -33,7 +33,7 @@ pub struct Sources<'a> {
 
 impl Sources<'_> {
     fn git(&self) -> Git {
-        let git = self.workspace.main().repo().git_in(self.files).env("GIT_DIR", &self.git_dir);
+        let git = self.workspace.repo().git_in(self.files).env("GIT_DIR", &self.git_dir);
         git.env("GIT_WORK_TREE", self.files).env("GIT_INDEX_FILE", &self.index).args(IN_PARALLEL)
     }
 
@@ -120,7 +120,7 @@ impl Sources<'_> {
             return Ok(Default::default());
         }
         self.git().args(["update-index", "-q", "--refresh"]).output()?;
-        let repo = self.workspace.main().repo().objects()?;
+        let repo = self.workspace.repo().objects()?;
         let tree = repo.find_tree(oid(tree.as_str())?)?;
         // A file that was committed against its own attributes always seems changed to git.
         let is_as_stored = |path: &Path, entry: &Option<Entry>| {

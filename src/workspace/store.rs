@@ -89,7 +89,7 @@ pub struct Store<'a>(pub &'a Workspace);
 impl Store<'_> {
     /// The entry for `key` that holds for `tree`.
     pub fn find(&self, key: &str, tree: &TreeId) -> Result<Option<Entry>> {
-        let repo = self.0.main().repo().objects()?;
+        let repo = self.0.repo().objects()?;
         let tree = repo.find_tree(oid(tree.as_str())?)?;
         let dirs = self.dirs().into_iter().filter(|(dir, _)| paths::name(dir).starts_with(key));
         for entry in dirs.filter_map(|(dir, _)| Entry::open(dir)) {

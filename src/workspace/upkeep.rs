@@ -67,15 +67,15 @@ impl Upkeep<'_> {
         let base = config.base.clone().map_or_else(|| project.default_branch(), Ok)?;
         let commit = git::branch_tip(&project.git_dir, &base)?.context("the base has gone")?;
         let (tree, git) =
-            (workspace.main().repo().tree_of(&commit)?, GitSettings::of(workspace, &project.main)?);
+            (workspace.repo().tree_of(&commit)?, GitSettings::of(workspace, &project.main)?);
         let tracked = Tracked::by(Git::new(&project.main))?;
         let survey = Survey::of(project, &workspace.root(), &project.main, Tracked::default())?;
         let main_files = MainFiles::read(workspace)?;
         let snapshot =
             Snapshot { tree: tree.clone(), base_tree: tree.clone(), from: commit.clone() };
-        let mut install = |order: &PendingInstall| match order.command {
+        let mut install = |pending: &PendingInstall| match pending.command {
             Command::Setup(_) => workspace.install_in_slot(
-                order,
+                pending,
                 &snapshot,
                 (&git, &project.main, &main_files),
                 task,

@@ -72,7 +72,7 @@ fn sum_from(commits: Vec<Oid>, sizes: &HashMap<Oid, u64>, repo: &Repository) -> 
     Ok(sum)
 }
 
-/// Git's locks on the refs under [`ref_prefix`].
+/// Git's locks on the refs under [`Worktree::ref_prefix`].
 pub fn ref_locks(worktree: &Worktree) -> Vec<PathBuf> {
     let mut refs = ignore::WalkBuilder::new(worktree.project.git_dir.join(worktree.ref_prefix()));
     let paths = refs.standard_filters(false).build().flatten().map(ignore::DirEntry::into_path);

@@ -55,6 +55,9 @@ pub use traces::Traces;
 pub use turn_start::TurnStart;
 pub use watcher::ChangeLog;
 
+/// Sessions count from 1.
+const NO_SESSION: u64 = 0;
+
 #[derive(Clone, Debug)]
 pub struct Worktree {
     pub project: Project,
@@ -74,20 +77,24 @@ pub struct Worktree {
 }
 
 impl Worktree {
+    /// With no branch or base, and unwatched.
+    pub fn at(project: Project, id: u64, path: PathBuf, env: Env) -> Self {
+        let (branch, base, tracking_ref, is_stacked, change_log) = Default::default();
+        Self { project, id, path, branch, base, tracking_ref, is_stacked, env, change_log }
+    }
+
+    /// The main checkout, where there is no session.
+    pub fn of_main(project: &Project, env: Env) -> Self {
+        Self::at(project.clone(), NO_SESSION, project.main.clone(), env)
+    }
+
     pub fn of(project: &Project, spec: &crate::session::Spec, env: Env) -> Self {
-        let (path, branch, base) = (spec.worktree.clone(), spec.branch.clone(), spec.base.clone());
-        let tracking_ref = spec.remote.as_ref().map(|remote| remote.tracking_ref(&base));
-        let (project, is_stacked) = (project.clone(), spec.on.is_some());
         Self {
-            project,
-            id: spec.id,
-            path,
-            branch,
-            base,
-            tracking_ref,
-            is_stacked,
-            env,
-            change_log: None,
+            branch: spec.branch.clone(),
+            base: spec.base.clone(),
+            tracking_ref: spec.remote.as_ref().map(|remote| remote.tracking_ref(&spec.base)),
+            is_stacked: spec.on.is_some(),
+            ..Self::at(project.clone(), spec.id, spec.worktree.clone(), env)
         }
     }
 

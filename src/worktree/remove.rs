@@ -370,7 +370,7 @@ fn trash_notes(project: &Project) -> PathBuf {
     project.state.join("trash")
 }
 
-/// Deletes what [`Worktree::remove`] renamed away. One folder that resists does not stop the rest.
+/// Deletes what [`remove`] renamed away. One folder that resists does not stop the rest.
 /// `salvage` may first take clones out of each.
 pub fn empty_trash(project: &Project, salvage: impl Fn(&Path, Records)) -> Result<()> {
     let notes = trash_notes(project);

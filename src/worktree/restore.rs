@@ -1,7 +1,6 @@
 //! Brings back a worktree that was removed: its branch, its index and its files.
 
 use std::fs;
-use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
 
@@ -151,7 +150,7 @@ pub(super) fn finish_restoring(
         worktree.git().args(["sparse-checkout", "reapply"]).output()?;
     }
     for name in ["edits", "edits-list"] {
-        disk::transfer(&kept.join(name), &waiting_edits(worktree).join(name))?;
+        disk::transfer(&kept.join(name), &worktree.dir().restored_edits().join(name))?;
     }
     // The session starts over, and may land again.
     disk::delete(&worktree.dir().landing_journal())?;
@@ -161,7 +160,7 @@ pub(super) fn finish_restoring(
 
 /// Puts the edits that were made in cloned folders back, once those have been cloned again.
 pub fn restore_edits_in_clones(worktree: &Worktree) -> Result<()> {
-    let waiting = waiting_edits(worktree);
+    let waiting = worktree.dir().restored_edits();
     for path in listed_in(&waiting.join("edits-list"))? {
         let (from, to) = (waiting.join("edits").join(&path), worktree.path.join(&path));
         if disk::entry(&from)?.is_none() {
@@ -177,10 +176,6 @@ pub fn restore_edits_in_clones(worktree: &Worktree) -> Result<()> {
         disk::transfer(&from, &to)?;
     }
     Ok(paths::remove_all(&waiting)?)
-}
-
-fn waiting_edits(worktree: &Worktree) -> PathBuf {
-    worktree.dir().restored_edits()
 }
 
 /// Goes back on the branch if it is free and has not moved; otherwise `HEAD` is detached.

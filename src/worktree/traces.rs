@@ -207,7 +207,7 @@ impl<'a> Traces<'a> {
     }
 
     fn claim(&self, id: u64) -> Option<Claim> {
-        self.worktree(id, PathBuf::new(), String::new()).dir().read().ok()?
+        self.project.session_dir(id).read().ok()?
     }
 
     fn record(&self, claim: &Claim) -> Option<&PathBuf> {
@@ -215,18 +215,7 @@ impl<'a> Traces<'a> {
     }
 
     fn worktree(&self, id: u64, path: PathBuf, branch: String) -> Worktree {
-        let (project, env) = (self.project.clone(), Env::of_user());
-        Worktree {
-            project,
-            id,
-            path,
-            branch,
-            base: String::new(),
-            tracking_ref: None,
-            is_stacked: false,
-            change_log: None,
-            env,
-        }
+        Worktree { branch, ..Worktree::at(self.project.clone(), id, path, Env::of_user()) }
     }
 }
 

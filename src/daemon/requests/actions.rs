@@ -5,6 +5,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 
 use super::queries::{caught_up, fresh_snapshot, resolve, view};
+use super::repository::in_worktree;
 use super::slow_removal;
 use crate::config::Untrusted;
 use crate::daemon::bus::Message;
@@ -12,7 +13,7 @@ use crate::daemon::bus::blocking;
 use crate::daemon::core::Entry;
 use crate::daemon::handle::Handle;
 use crate::daemon::{Daemon, overview};
-use crate::error::Error;
+use crate::error::{Error, ErrorKind};
 use crate::gate::BaseResult;
 use crate::git::TreeId;
 use crate::protocol::daemon::{
@@ -36,6 +37,8 @@ struct Prepared {
     action: Option<Action>,
     part: Option<TreeId>,
     wait: bool,
+    /// The answer does not wait for the worktree's removal.
+    answers_early: bool,
 }
 
 pub async fn act(daemon: &Handle, request: Act) -> Result<SessionView> {
@@ -68,12 +71,10 @@ pub async fn act_together(
 
 async fn conclude(
     daemon: &Handle,
-    Prepared { id, action, wait, .. }: Prepared,
+    Prepared { id, action, wait, answers_early, .. }: Prepared,
 ) -> Result<SessionView> {
     let Some(action) = action.filter(|_| wait) else { return view(daemon, id) };
     let lands = matches!(action, Action::Approve { .. });
-    let removes = lands || matches!(action, Action::Discard);
-    let answers_early = removes && slow_removal::is_expected(daemon, id).await.unwrap_or(false);
     let is_removing = move |entry: &Entry| {
         answers_early
             && entry.is_stored()
@@ -92,7 +93,12 @@ async fn conclude(
 
 async fn prepare(daemon: &Handle, Act { target, mut action, wait }: Act) -> Result<Prepared> {
     let id = match (resolve(daemon, target.clone()).await, target) {
-        (Err(unknown), Target::Named(name)) if matches!(action, Action::Restore { .. }) => {
+        (Err(unknown), Target::Named(name))
+            if matches!(action, Action::Restore { .. })
+                && unknown
+                    .downcast_ref::<Error>()
+                    .is_some_and(|it| it.kind == ErrorKind::NotFound) =>
+        {
             return Err(point_to_saved_work(daemon, name).await.unwrap_or(unknown));
         }
         (resolved, _) => resolved?,
@@ -112,14 +118,15 @@ async fn prepare(daemon: &Handle, Act { target, mut action, wait }: Act) -> Resu
         // Files that cannot be read are no reason to hold back comments, which quote their lines.
         _ = super::comments::comments(daemon, GetComments(Target::Id(id))).await;
     }
+    let nothing_to_do = Prepared { id, action: None, part: None, wait, answers_early: false };
     if matches!(action, Action::Sync { .. }) && has_all_of_base(daemon, id).await? {
-        return Ok(Prepared { id, action: None, part: None, wait });
+        return Ok(nothing_to_do);
     }
     if matches!(action, Action::Check { .. }) && refresh_pull_request(daemon, id).await? {
         let session = view(daemon, id)?;
         // What is approved and pushed has only GitHub's checks left.
         if matches!(session.state, State::Landing | State::Landed) {
-            return Ok(Prepared { id, action: None, part: None, wait });
+            return Ok(nothing_to_do);
         }
     }
     let mut part = None;
@@ -133,13 +140,14 @@ async fn prepare(daemon: &Handle, Act { target, mut action, wait }: Act) -> Resu
         })
         .await?;
     }
-    Ok(Prepared { id, action: Some(action), part, wait })
+    let may_remove = wait && matches!(action, Action::Approve { .. } | Action::Discard);
+    let answers_early = may_remove && slow_removal::is_expected(daemon, id).await.unwrap_or(false);
+    Ok(Prepared { id, action: Some(action), part, wait, answers_early })
 }
 
 pub async fn resolve_conflicts(daemon: &Handle, Resolve { target, paths }: Resolve) -> Result<()> {
     let id = resolve(daemon, target).await?;
-    let worktree = daemon.with(move |daemon| daemon.core.worktree_of(id))?;
-    blocking(move || unresolved::resolve(&worktree, &paths)).await?;
+    in_worktree(daemon, id, move |worktree| unresolved::resolve(worktree, &paths)).await?;
     daemon.with(move |daemon| {
         daemon.tell(id, Event::Resolved);
         Ok(())

@@ -4,6 +4,7 @@ use anyhow::{Context, Result, ensure};
 use serde_bytes::ByteBuf;
 
 use super::queries::{ANSWER_TIMEOUT, changes_of, resolve};
+use super::repository::in_worktree;
 use crate::checkpoint::{self, Checkpoint, TURNS};
 use crate::daemon::bus::blocking;
 use crate::daemon::handle::Handle;
@@ -13,7 +14,6 @@ use crate::protocol::daemon::{
 };
 use crate::repo::diff;
 use crate::session::changes::FileChange;
-use crate::worktree::Worktree;
 use crate::worktree::unlinked;
 
 /// The session, once its last turn has its checkpoint.
@@ -23,15 +23,6 @@ async fn saved(daemon: &Handle, target: Target) -> Result<u64> {
         .until(move |daemon| Ok((!daemon.core.session(id)?.is_checkpoint_due()).then_some(())));
     let _ = tokio::time::timeout(ANSWER_TIMEOUT * 5, is_saved).await;
     Ok(id)
-}
-
-async fn in_worktree<T: Send + 'static>(
-    daemon: &Handle,
-    id: u64,
-    work: impl FnOnce(&Worktree) -> Result<T> + Send + 'static,
-) -> Result<T> {
-    let worktree = daemon.with(move |daemon| daemon.core.worktree_of(id))?;
-    blocking(move || work(&worktree)).await
 }
 
 pub async fn list(

@@ -78,14 +78,14 @@ pub async fn fresh_snapshot(daemon: &Handle, id: u64) -> Result<()> {
 pub async fn list(daemon: &Handle, List { finished_too }: List) -> Result<Vec<SessionView>> {
     caught_up(daemon).await;
     // A new daemon has to scan every worktree. Until then it shows them as being checked.
-    let is_warm = daemon.with(|it| {
+    let scanned_before = daemon.with(|it| {
         let with_files = it.core.open_sessions().filter(|session| session.has_worktree());
         Ok(with_files
             .filter(|session| session.was_ever_verified())
             .map(|it| it.spec.id)
             .collect::<Vec<_>>())
     })?;
-    settled(daemon, move |session| is_warm.contains(&session.spec.id)).await;
+    settled(daemon, move |session| scanned_before.contains(&session.spec.id)).await;
     daemon.with(|it| {
         if !finished_too {
             return Ok(overview::open_views(it));

@@ -12,6 +12,7 @@ use crate::protocol::repository::{
 };
 use crate::setup::databases::Undecided;
 use crate::setup::{self, MissingSetup};
+use crate::worktree::Worktree;
 use crate::{agent, git, lock};
 
 /// Runs blocking work that needs only the repository's paths, off the daemon's thread.
@@ -21,6 +22,15 @@ pub async fn with_project<T: Send + 'static>(
 ) -> Result<T> {
     let project = daemon.with(|it| Ok(it.core.project.clone()))?;
     blocking(move || work(&project)).await
+}
+
+pub async fn in_worktree<T: Send + 'static>(
+    daemon: &Handle,
+    id: u64,
+    work: impl FnOnce(&Worktree) -> Result<T> + Send + 'static,
+) -> Result<T> {
+    let worktree = daemon.with(move |daemon| daemon.core.worktree_of(id))?;
+    blocking(move || work(&worktree)).await
 }
 
 pub async fn setup_status(

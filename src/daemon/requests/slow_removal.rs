@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 
+use super::repository::in_worktree;
 use crate::daemon::bus::blocking;
 use crate::daemon::core::Entry;
 use crate::daemon::handle::Handle;
@@ -20,11 +21,10 @@ const LONGEST_WAIT: Duration = Duration::from_secs(10);
 
 /// False too if a git lock would keep the worktree from going, which the user must hear of.
 pub async fn is_expected(daemon: &Handle, id: u64) -> Result<bool> {
-    let worktree = daemon.with(|it| it.core.worktree_of(id))?;
-    blocking(move || {
+    in_worktree(daemon, id, |worktree| {
         let cloned =
-            || edited::clone_records(&worktree).all().iter().map(|it| it.entries).sum::<usize>();
-        let is_large = snapshot::has_many_files(&worktree) || cloned() >= MANY_CLONED_FILES;
+            || edited::clone_records(worktree).all().iter().map(|it| it.entries).sum::<usize>();
+        let is_large = snapshot::has_many_files(worktree) || cloned() >= MANY_CLONED_FILES;
         Ok(is_large && !worktree.own_locks().iter().any(|lock| lock.exists()))
     })
     .await

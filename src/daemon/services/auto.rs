@@ -77,7 +77,7 @@ pub async fn serve(daemon: Handle, project: Project) -> Result<()> {
             services.auto.notice = None;
             Ok(core.settings.config.clone())
         });
-        let mut watch = Watch {
+        let mut watch = LabelPoller {
             daemon: &daemon,
             project: &project,
             config: config?,
@@ -95,7 +95,7 @@ pub async fn serve(daemon: Handle, project: Project) -> Result<()> {
     }
 }
 
-struct Watch<'a> {
+struct LabelPoller<'a> {
     daemon: &'a Handle,
     project: &'a Project,
     config: Arc<Config>,
@@ -114,7 +114,7 @@ struct Failure {
 /// The folder of a local tracker, and its stamp.
 type Folder = (PathBuf, u64);
 
-impl Watch<'_> {
+impl LabelPoller<'_> {
     /// False if the config changes first.
     async fn until(&self, holds: fn(&Core) -> bool) -> Result<bool> {
         let config = self.config.clone();

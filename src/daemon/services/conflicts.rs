@@ -72,7 +72,6 @@ fn watch_branches(git_dir: &Path, mailbox: Mailbox) -> notify::Result<Recommende
                 && stores.iter().any(|store| path.starts_with(store))
         };
         if event.map_or(true, |event| event.need_rescan() || event.paths.iter().any(is_branch)) {
-            mailbox.send(upstream::Message::BranchMoved);
             mailbox.send(Message::BranchMoved);
         }
     };
@@ -132,9 +131,12 @@ impl Conflicts {
         bus.spawn(predict, move |found| Message::Predicted(mark, found.unwrap_or_default()));
     }
 
-    pub fn handle(&mut self, core: &Core, bus: &Bus, message: Message) {
+    pub fn handle(&mut self, core: &Core, bus: &mut Bus, message: Message) {
         match message {
-            Message::BranchMoved => self.latest += 1,
+            Message::BranchMoved => {
+                self.latest += 1;
+                bus.then(upstream::Message::BranchMoved);
+            }
             Message::Predicted(mark, found) => {
                 (self.predictors, self.predictions) = found;
                 (self.is_running, self.covered) = (false, mark);

@@ -123,8 +123,8 @@ impl IssueSync {
             }
             Message::Posted { session, issue, result } => {
                 self.is_posting = false;
-                let noted = result.and_then(|(remarks, standing)| {
-                    core.store.note_posted(session, &standing).map(|()| remarks)
+                let noted = result.and_then(|(remarks, state)| {
+                    core.store.note_posted(session, &state).map(|()| remarks)
                 });
                 match noted {
                     Ok(remarks) => {
@@ -155,7 +155,7 @@ impl IssueSync {
         }
     }
 
-    fn post(&mut self, bus: &Bus, DueClaim { session, claim, standing }: DueClaim) {
+    fn post(&mut self, bus: &Bus, DueClaim { session, claim, state }: DueClaim) {
         self.is_posting = true;
         let gh = claim.repository.gh(self.env.get_or_insert_with(Env::of_user));
         let (mailbox, issue) = (bus.mailbox.clone(), claim.number);
@@ -165,7 +165,7 @@ impl IssueSync {
                 mailbox.send(Message::Store(session, claim.clone().into(), reply));
                 stored.blocking_recv()?
             };
-            Ok((claim.post(&standing, &gh, &store)?, standing))
+            Ok((claim.post(&state, &gh, &store)?, state))
         };
         bus.spawn(post, move |result| Message::Posted { session, issue, result });
     }

@@ -48,7 +48,9 @@ impl Jobs {
         let lessons =
             if has_landed { entry.session.review().approved_lessons() } else { Vec::new() };
         let check = match job {
-            Job::Gate { .. } => self.checks.entry(id).or_default().clone(),
+            Job::Gate { .. } if is_checking(core, &entry.session) => {
+                self.checks.entry(id).or_default().clone()
+            }
             _ => HeldCheck::default(),
         };
         let (cancel, mailbox, started) = (Cancel::default(), bus.mailbox.clone(), job.clone());
@@ -93,8 +95,8 @@ impl Jobs {
 
     /// Gives up the session's clean checkout once no gate is left to run in it.
     pub fn follow(&mut self, core: &Core, bus: &Bus, id: u64) {
-        let is_checking = |it: &Session| session::tree_being_checked(it, &core.rules(it)).is_some();
-        let is_needed = !core.closing_down && core.open_session(id).is_some_and(is_checking);
+        let is_needed =
+            !core.closing_down && core.open_session(id).is_some_and(|it| is_checking(core, it));
         if !is_needed && let Some(held) = self.checks.remove(&id) {
             self.checks_ending += 1;
             let end = move || {
@@ -142,4 +144,9 @@ fn parent_work(core: &Core, child: &Session) -> Option<ParentWork> {
     let parent = core.session(child.spec.on.as_ref()?.id).ok()?;
     let worktree = core.worktree_of(parent.spec.id).ok()?;
     Some(ParentWork { worktree, pushed: session::builds_on_pushed(child, &parent) })
+}
+
+/// Whether it has a command gate to run, which needs a clean checkout.
+fn is_checking(core: &Core, session: &Session) -> bool {
+    session::tree_being_checked(session, &core.rules(session)).is_some()
 }

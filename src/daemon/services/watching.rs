@@ -1,7 +1,5 @@
 //! Has each session's worktree and inbox watched, and passes on what changes there.
 
-use std::collections::HashSet;
-
 use super::hosts;
 use crate::daemon::bus::{Bus, Mailbox};
 use crate::daemon::core::Core;
@@ -20,7 +18,6 @@ pub struct Message(EventBatch);
 
 pub struct Watching {
     watcher: Watcher,
-    watched: HashSet<u64>,
     is_polling: bool,
 }
 
@@ -29,7 +26,7 @@ impl Watching {
         // A change of the config needs no handler, since it is read again before every message.
         let on_news = move |news| mailbox.send(Message(news));
         let watcher = Watcher::start(&core.project, &core.settings.files, on_news);
-        Self { watcher, watched: HashSet::new(), is_polling: false }
+        Self { watcher, is_polling: false }
     }
 
     pub fn notice(&self) -> Option<String> {
@@ -39,10 +36,9 @@ impl Watching {
     /// Watches a session while it has a worktree.
     pub fn follow(&mut self, core: &mut Core, id: u64) {
         let Some(entry) = core.entry_mut(id) else { return };
-        if !entry.session.has_worktree() && self.watched.remove(&id) {
-            entry.change_log = None;
+        if !entry.session.has_worktree() && entry.change_log.take().is_some() {
             self.watcher.forget(id);
-        } else if entry.session.has_worktree() && self.watched.insert(id) {
+        } else if entry.session.has_worktree() && entry.change_log.is_none() {
             entry.change_log = Some(self.watcher.watch(id, &entry.session.spec.worktree));
         }
     }

@@ -119,10 +119,10 @@ fn passed_by_node(root: Node, cases: u64) -> Option<u64> {
         // Stopping at an ancestor that was seen before keeps deep nesting cheap.
         case.ancestors().all(|above| above_a_pass.insert(above.id()));
     }
-    let is_hollow =
+    let is_all_skipped =
         |suite: &Node| suite.has_tag_name("testsuite") && !above_a_pass.contains(&suite.id());
     let (files, all_skipped) =
-        (files.count() as u64, root.descendants().filter(is_hollow).count() as u64);
+        (files.count() as u64, root.descendants().filter(is_all_skipped).count() as u64);
     Some(
         node::Results::of_tree(comment("suites ").unwrap_or(0), files, cases, all_skipped)
             .passed(claimed),

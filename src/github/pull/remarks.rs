@@ -50,18 +50,18 @@ pub fn for_agent(
     threads: Vec<Thread>,
     is_listed: IsListed,
 ) -> Vec<Remark> {
-    let mut all: Vec<_> = general.map(|words| (words, None, None)).collect();
+    let mut all: Vec<_> = general.map(|comment| (comment, None, None)).collect();
     for Thread { path, line, comments, .. } in threads.into_iter().filter(|it| !it.is_resolved) {
         all.extend(
-            comments.nodes.into_iter().map(|words| (words, Some(text::one_line(&path)), line)),
+            comments.nodes.into_iter().map(|comment| (comment, Some(text::one_line(&path)), line)),
         );
     }
-    all.retain(|(words, ..)| words.is_for_agent(is_listed));
-    all.sort_by_key(|(words, ..)| words.created_at);
-    let remark = |(words, path, line): (Comment, _, _)| Remark {
-        author: words.by.login().to_owned(),
-        text: text::printable(&words.body.trim().replace("\r\n", "\n")).into_owned(),
-        id: words.id,
+    all.retain(|(comment, ..)| comment.is_for_agent(is_listed));
+    all.sort_by_key(|(comment, ..)| comment.created_at);
+    let remark = |(comment, path, line): (Comment, _, _)| Remark {
+        author: comment.by.login().to_owned(),
+        text: text::printable(&comment.body.trim().replace("\r\n", "\n")).into_owned(),
+        id: comment.id,
         path,
         line,
     };

@@ -80,7 +80,7 @@ pub fn answer(program: &Command, words: &[OsString], project: &Project) -> Resul
 }
 
 enum Where<'a> {
-    SessionGit(&'a SessionGit, Place),
+    Own(&'a SessionGit, Place),
     /// The main checkout, another session's worktree, or one of their submodules.
     Elsewhere,
     /// Another repository, one of the session's submodules, or none.
@@ -91,7 +91,7 @@ impl<'a> Where<'a> {
     fn of(git: &RealGit, own: Option<&'a SessionGit>, project: &Project) -> Result<Self> {
         let Some(place) = git.place()? else { return Ok(Self::Unrelated) };
         Ok(match own.filter(|it| it.has(&place, project)) {
-            Some(own) if place.shared_dir == project.git_dir => Self::SessionGit(own, place),
+            Some(own) if place.shared_dir == project.git_dir => Self::Own(own, place),
             None if place.shared_dir.starts_with(&project.git_dir) => Self::Elsewhere,
             _ => Self::Unrelated,
         })
@@ -121,11 +121,11 @@ fn permit<'a>(
     match (Where::of(git, own, project)?, effect) {
         (Where::Unrelated, _) | (Where::Elsewhere, Effect::Reads) => Ok(None),
         (Where::Elsewhere, _) => bail!(elsewhere(own)),
-        (Where::SessionGit(own, _), Effect::Reads) => Ok(Some(own)),
-        (Where::SessionGit(own, place), Effect::Changes(claims)) => {
+        (Where::Own(own, _), Effect::Reads) => Ok(Some(own)),
+        (Where::Own(own, place), Effect::Changes(claims)) => {
             own.require(claims, &place, git).map(|()| Some(own))
         }
-        (Where::SessionGit(..), Effect::Shared(advice)) => bail!(
+        (Where::Own(..), Effect::Shared(advice)) => bail!(
             "git was not run: this `git {}` would change what the developer and all sessions \
              share. {advice}",
             git.line.name()

@@ -119,7 +119,7 @@ pub fn config(git: &RealGit, own: Option<&SessionGit>, project: &Project) -> Res
             words
         }
         (Scope::Repository, true) => match (Where::of(git, own, project)?, options.has("file")) {
-            (Where::SessionGit(own, _), _) => {
+            (Where::Own(own, _), _) => {
                 let words = on(&own.git_dir.join(LOCAL));
                 if request.is("unset unset-all rename-section remove-section") {
                     require_own(git, own, options.operand(0).unwrap_or_default())?;
@@ -133,7 +133,7 @@ pub fn config(git: &RealGit, own: Option<&SessionGit>, project: &Project) -> Res
             let file = own.map(|it| it.git_dir.join(LOCAL)).filter(|it| it.exists());
             match file.map(|it| on(&it)) {
                 Some(words)
-                    if matches!(Where::of(git, own, project)?, Where::SessionGit(..))
+                    if matches!(Where::of(git, own, project)?, Where::Own(..))
                         && git.ask(&words)?.is_some() =>
                 {
                     words

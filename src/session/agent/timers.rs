@@ -54,8 +54,8 @@ impl Timers {
             self.worked = Duration::ZERO;
         }
         self.working_since = is_busy.then_some(now);
-        self.stall = Alarm::default();
-        self.stall.keep_while(is_busy, now, rules.turn_timeout.saturating_sub(self.worked));
+        let left = rules.turn_timeout.saturating_sub(self.worked);
+        self.stall = if is_busy { Alarm::at(now.saturating_add(left)) } else { Alarm::default() };
     }
 }
 

@@ -127,7 +127,7 @@ pub(super) fn finish_job(session: &mut Session, outcome: Outcome, rules: &Rules)
     if let Outcome::Gate { .. } | Outcome::GateOnBase { .. } = outcome {
         session.files.freshness.demand_confirmation();
     } else if !matches!(outcome, Outcome::Assemble(_, Ok(Assembled::Ready(_)))) {
-        // Assembling has just compared a full snapshot with the approval.
+        // Assembling has just compared an exact snapshot with the approval.
         session.files.freshness.demand();
     }
     match outcome {

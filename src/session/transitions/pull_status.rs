@@ -41,7 +41,7 @@ pub(super) fn judge_pull(session: &mut Session, rules: &Rules) {
             | Phase::Pull(PullStage::Open)
     );
     let is_seen = session.files.freshness.is_current() && !session.files.freshness.is_stale();
-    if !(is_free && is_seen) || session.is_rewriting_files() {
+    if !(is_free && is_seen) || session.is_job_changing_files() {
         return;
     }
     let tree = session.files.tree().cloned();

@@ -11,8 +11,7 @@ use crate::session::{Origin, Session};
 
 pub(super) fn restore(session: &mut Session, rules: &Rules) -> Result<(), Error> {
     match *session.phase() {
-        Phase::Closed(End::Discarded) => require_no_hold(rules)?,
-        _ if matches!(session.phase(), Phase::NeedsYou { next: Next::Restore, .. }) => {
+        Phase::Closed(End::Discarded) | Phase::NeedsYou { next: Next::Restore, .. } => {
             require_no_hold(rules)?
         }
         Phase::Closing(End::Discarded) => return Err(session.busy("is still being discarded")),
@@ -58,7 +57,7 @@ pub(super) fn reopen(session: &mut Session, text: String, rules: &Rules) -> Resu
 /// Stops the agent and waits for `restore`. A job that is changing the files fails by itself.
 pub(super) fn lose_worktree(session: &mut Session, why: String) {
     match session.phase() {
-        _ if !session.has_worktree() || session.is_rewriting_files() => return,
+        _ if !session.has_worktree() || session.is_job_changing_files() => return,
         Phase::Landing(approval) if approval.is_queued() || approval.is_being_checked() => {
             session.landing.failure = Some(why.clone());
         }

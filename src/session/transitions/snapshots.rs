@@ -13,7 +13,7 @@ pub(super) fn snapshot_effect(session: &mut Session, rules: &Rules) -> Option<Ef
     let is_held = session.files.churn.held_until().is_some() && !freshness.is_demanded();
     let is_wanted = (!freshness.covers(freshness.stamp()) || must_confirm) && !is_held;
     let is_due = !freshness.is_under_way() && is_wanted;
-    if !is_due || !session.has_worktree() || session.is_rewriting_files() || rules.closing_down {
+    if !is_due || !session.has_worktree() || session.is_job_changing_files() || rules.closing_down {
         return None;
     }
     let accuracy = if freshness.is_demanded() && session.turns.awaits_files() {

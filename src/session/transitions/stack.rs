@@ -18,7 +18,7 @@ pub fn as_parent(session: &Session) -> ParentState {
         phase => {
             let is_still = session.has_worktree()
                 && !phase.is_in_turn()
-                && !session.is_rewriting_files()
+                && !session.is_job_changing_files()
                 && !session.is_unverified()
                 && session.landing.conflict.is_none();
             let snapshot = session.files.snapshot().filter(|_| is_still);
@@ -107,7 +107,7 @@ fn leave_parent(session: &mut Session) {
 }
 
 pub(super) fn follow_parent(session: &mut Session, rules: &Rules) {
-    if session.phase().is_over() || session.is_rewriting_files() {
+    if session.phase().is_over() || session.is_job_changing_files() {
         return;
     }
     let waits_to_land = session.phase().approval().is_some_and(|it| it.is_queued());

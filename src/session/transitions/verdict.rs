@@ -51,7 +51,7 @@ pub(super) fn judge(session: &mut Session, rules: &Rules) {
         let detail = changing_files_detail(session);
         session.lifecycle.enter(Phase::needs_you(Reason::FilesChanging, detail, Next::Check));
     }
-    if !session.files.freshness.is_current() || session.is_rewriting_files() {
+    if !session.files.freshness.is_current() || session.is_job_changing_files() {
         return;
     }
     landing::judge_landing(session, rules);

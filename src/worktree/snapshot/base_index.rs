@@ -22,7 +22,7 @@ const LARGE_INDEX: u64 = 512 << 10;
 pub(super) struct BaseIndex<'a> {
     worktree: &'a Worktree,
     pub from: &'a CommitId,
-    drift: &'a Drift<'a>,
+    pub drift: &'a Drift<'a>,
     pub file: PathBuf,
     /// Says what `file` was made for. Absent while it is being made.
     stamp: PathBuf,
@@ -154,6 +154,8 @@ pub fn has_many_files(worktree: &Worktree) -> bool {
 pub(super) fn borrow_index(worktree: &Worktree) -> Result<()> {
     let dir = worktree.dir();
     files::unless_missing(fs::remove_file(dir.base_stamp()))?;
+    // Dated by the last comparison of the old index, this one would have git read every newer file.
+    files::unless_missing(fs::remove_file(dir.base_began()))?;
     let own = worktree.admin_dir()?.join("index");
     if own.exists() { copy_index(&own, &dir.base_index()) } else { Ok(()) }
 }

@@ -2,7 +2,6 @@
 
 use std::fs::File;
 use std::io::Write;
-use std::path::PathBuf;
 
 use anyhow::Result;
 
@@ -31,25 +30,32 @@ impl Seen {
 
 pub fn add(worktree: &Worktree, snapshot: &Snapshot) -> Result<()> {
     let line = format!("{} {} {}\n", snapshot.tree, snapshot.from, worktree.head()?.commit);
-    let trail = read(worktree);
-    let lines: Vec<_> = trail.split_inclusive('\n').collect();
+    let history = read(worktree);
+    let lines: Vec<_> = history.split_inclusive('\n').collect();
     if lines.last() == Some(&&*line) {
         return Ok(());
     }
     if lines.len() >= 2 * KEPT_LINES {
-        return files::write_atomic(&file(worktree), lines[KEPT_LINES..].concat() + &line);
+        return files::write_atomic(
+            &worktree.dir().snapshot_history(),
+            lines[KEPT_LINES..].concat() + &line,
+        );
     }
-    let mut file = File::options().create(true).append(true).open(file(worktree))?;
+    let mut file =
+        File::options().create(true).append(true).open(worktree.dir().snapshot_history())?;
     Ok(file.write_all(line.as_bytes())?)
 }
 
 /// The last snapshot, or else the last checkpoint. Deleting a folder takes a while, so final
 /// snapshots that only lack files are passed over.
 pub(in crate::worktree) fn last_seen(worktree: &Worktree) -> Result<Option<Seen>> {
-    let trail = read(worktree);
+    let history = read(worktree);
     // `git gc` drops old trees that no ref keeps.
-    let mut newest_first =
-        trail.lines().rev().filter_map(Seen::parse).filter(|seen| has_all_of(worktree, &seen.tree));
+    let mut newest_first = history
+        .lines()
+        .rev()
+        .filter_map(Seen::parse)
+        .filter(|seen| has_all_of(worktree, &seen.tree));
     let Some(mut last) = newest_first.next() else { return last_checkpoint_seen(worktree) };
     for earlier in newest_first {
         if !only_lacks_files(worktree, &earlier.tree, &last.tree)? {
@@ -82,9 +88,5 @@ fn only_lacks_files(worktree: &Worktree, earlier: &TreeId, later: &TreeId) -> Re
 }
 
 fn read(worktree: &Worktree) -> String {
-    std::fs::read_to_string(file(worktree)).unwrap_or_default()
-}
-
-fn file(worktree: &Worktree) -> PathBuf {
-    worktree.dir().snapshot_history()
+    std::fs::read_to_string(worktree.dir().snapshot_history()).unwrap_or_default()
 }

@@ -81,7 +81,7 @@ impl Inputs {
     /// Asks git only about what has changed since `last`.
     fn read(
         worktree: &Worktree,
-        (base, drift): (&BaseIndex, &Drift),
+        base: &BaseIndex,
         head: &CommitId,
         last: Option<&Self>,
     ) -> Result<Self> {
@@ -105,7 +105,7 @@ impl Inputs {
             in_index,
             provided: worktree.provided()?,
             submodules: worktree.submodules()?,
-            rules: drift.now().clone(),
+            rules: base.drift.now().clone(),
             sparse: base.sparse.clone(),
         })
     }
@@ -166,7 +166,7 @@ pub(super) fn stage_with(worktree: &Worktree, accuracy: Accuracy) -> Result<(Sta
         let ((from, head, base_tip), drift) = (place?, drift?);
         let base = BaseIndex::new(worktree, &from, &drift)?;
         let (read, is_incremental) =
-            read(worktree, (&base, &drift), &head.commit, last.take(), changes.take())?;
+            read(worktree, &base, &head.commit, last.take(), changes.take())?;
         Ok((read, is_incremental, head, base_tip))
     })?;
     let snapshot = read.snapshot.clone();
@@ -183,13 +183,13 @@ pub(super) fn stage_with(worktree: &Worktree, accuracy: Accuracy) -> Result<(Sta
 /// Also says whether it went by the `changes`.
 fn read(
     worktree: &Worktree,
-    (base, drift): (&BaseIndex, &Drift),
+    base: &BaseIndex,
     head: &CommitId,
     last: Option<LastRead>,
     changes: Option<Changes>,
 ) -> Result<(LastRead, bool)> {
     let (repo, from) = (worktree.repo(), base.from.clone());
-    let inputs = Inputs::read(worktree, (base, drift), head, last.as_ref().map(|it| &it.inputs))?;
+    let inputs = Inputs::read(worktree, base, head, last.as_ref().map(|it| &it.inputs))?;
     // No ref keeps the last tree from `git gc`.
     let is_usable = |last: &LastRead| {
         inputs.reads_files_like(&last.inputs)
@@ -199,15 +199,14 @@ fn read(
     if let Some((mut last, changes)) = last.filter(is_usable).zip(changes)
         && let Some(candidates) = candidates::of_changes(worktree, &inputs, &mut last, changes)?
     {
-        let updates =
-            read::updates(worktree, (&inputs, base, drift), &candidates, &mut last.untracked)?;
+        let updates = read::updates(worktree, &inputs, base, &candidates, &mut last.untracked)?;
         if !updates.is_empty() {
             last.snapshot.tree = tree::with_updates(repo, Some(&last.snapshot.tree), &updates)?;
         }
         return Ok((LastRead { inputs, ..last }, true));
     }
     let (candidates, mut untracked) = (candidates::of_full_scan(base, &inputs)?, BTreeMap::new());
-    let updates = read::updates(worktree, (&inputs, base, drift), &candidates, &mut untracked)?;
+    let updates = read::updates(worktree, &inputs, base, &candidates, &mut untracked)?;
     let base_tree = repo.tree_of(&from)?;
     let tree = match updates.is_empty() {
         true => base_tree.clone(),

@@ -23,11 +23,12 @@ use crate::worktree::{Worktree, git_crypt};
 /// given to `git add`, and is brought up to date.
 pub(super) fn updates(
     worktree: &Worktree,
-    (inputs, base, drift): (&Inputs, &BaseIndex, &Drift),
+    inputs: &Inputs,
+    base: &BaseIndex,
     Candidates { known, unignored, scope }: &Candidates,
     untracked: &mut BTreeMap<PathBuf, u64>,
 ) -> Result<Updates> {
-    let objects = worktree.repo().objects()?;
+    let (objects, drift) = (worktree.repo().objects()?, base.drift);
     let base_tree = objects.find_commit(oid(inputs.from.as_str())?)?.tree()?;
     let in_base = |path: &Path| Entry::at(&base_tree, path);
     let Inputs { provided, in_index, submodules, .. } = inputs;

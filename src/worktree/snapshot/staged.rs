@@ -10,7 +10,8 @@ use super::base_index::copy_index;
 use crate::files;
 use crate::git::listing::{as_path, path_list, records};
 use crate::git::{CommitId, Git, TreeId};
-use crate::process::both;
+use crate::repo::oid;
+use crate::repo::tree::Entry;
 use crate::repo::tree::{Updates, index_info, with_updates};
 use crate::session::changes::Snapshot;
 use crate::worktree::{Head, Worktree};
@@ -53,8 +54,9 @@ impl Staged<'_> {
     /// `index`. Git is shown only those paths, so it does not look at any other file.
     pub fn check_out(&self, to: &TreeId, base: &CommitId, index: &Path) -> Result<()> {
         let (worktree, repo, now) = (self.worktree, self.worktree.repo(), &self.snapshot.tree);
-        let (old, new) = both(|| repo.updates_between(to, now), || repo.updates_between(now, to));
-        let (old, new) = (old?, new?);
+        let (new, objects) = (repo.updates_between(now, to)?, repo.objects()?);
+        let tree = objects.find_tree(oid(now.as_str())?)?;
+        let old: Updates = new.keys().map(|path| (path.clone(), Entry::at(&tree, path))).collect();
         let switch = |index: &Path, trees: [&TreeId; 2]| {
             let refresh = ["update-index", "-q", "--refresh"];
             worktree.git_on_index(index, &self.snapshot.from).args(refresh).output()?;

@@ -65,7 +65,7 @@ pub(crate) fn current(worktree: &Worktree, base_tip: &CommitId, head: &Head) -> 
     Ok(from)
 }
 
-/// As [`start`] for a `head` that the worktree is not at, so nothing is recorded.
+/// As [`current`] for a `head` that the worktree is not at, so nothing is recorded.
 pub(crate) fn if_at(worktree: &Worktree, base_tip: &CommitId, head: &Head) -> Result<CommitId> {
     current(worktree, base_tip, &Head { branch: None, ..head.clone() })
 }

@@ -53,20 +53,7 @@ impl Scene {
         repo.env().into_iter().for_each(|(name, value)| env.set(name, value));
         let path = repo.root.join("work trees/one");
         let (branch, base) = ("spinney/one".into(), "main".into());
-        Self {
-            tree: Worktree {
-                project: repo.project(),
-                id: 1,
-                path,
-                branch,
-                base,
-                tracking_ref: None,
-                is_stacked: false,
-                change_log: None,
-                env,
-            },
-            repo,
-        }
+        Self { tree: Worktree { branch, base, ..Worktree::at(repo.project(), 1, path, env) }, repo }
     }
 
     fn provision(&self) {

@@ -155,15 +155,16 @@ fn ascii_mode_changes_spinneys_glyphs_and_not_the_users_text() {
     ui.wait_for(TITLE);
     await_snapshot!("ascii_80x24", trimmed(&ui));
     let screens = [
-        ("2d", "The agent says"),
-        ("]", "1/2 src/login.js"),
-        ("a", "Land 51"),
-        ("\x03qn", "Receipts show only"),
-        ("\x03?", "Keys"),
+        ("review", "2d", "The agent says"),
+        ("diff", "]", "1/2 src/login.js"),
+        ("approve", "a", "Land 51"),
+        ("issues", "\x03qn", "Receipts show only"),
+        ("help", "\x03?", "Keys"),
     ];
     stage.change(|day| day.sessions[3].title = "Search".into());
-    for (keys, sign) in screens {
+    for (name, keys, sign) in screens {
         press(&ui, keys, sign);
+        await_snapshot!(format!("ascii_{name}_80x24"), trimmed(&ui));
         assert!(ui.screen().is_ascii(), "{}", ui.screen());
     }
 }

@@ -35,17 +35,9 @@ pub fn planned(repo: &Repo, id: u64) -> Worktree {
     let project = repo.project();
     let mut env = Env::default();
     repo.env().into_iter().for_each(|(name, value)| env.set(name, value));
-    Worktree {
-        tracking_ref: None,
-        is_stacked: false,
-        change_log: None,
-        path: worktree::root(&project, &Default::default()).join(format!("task-{id}")),
-        branch: format!("spinney/task-{id}"),
-        base: "main".into(),
-        project,
-        id,
-        env,
-    }
+    let path = worktree::root(&project, &Default::default()).join(format!("task-{id}"));
+    let (branch, base) = (format!("spinney/task-{id}"), "main".into());
+    Worktree { branch, base, ..Worktree::at(project, id, path, env) }
 }
 
 /// Makes the worktree ready for an agent, and returns the notes for the user.
