@@ -8,37 +8,32 @@ use jiff::Timestamp;
 use super::TURNS;
 use crate::git::TreeId;
 use crate::session::event::Rewrite;
+use crate::worktree::replace::{self, Replacement};
 use crate::worktree::snapshot;
 use crate::worktree::{Staged, Worktree};
-use crate::{files, landing, text};
+use crate::{landing, text};
 
 /// False if the files are no longer `from`. A call with the same `asked` finishes one that was cut
 /// short. Nothing may be running in the worktree.
 pub fn rewrite(worktree: &Worktree, rewrite: &Rewrite, asked: Timestamp) -> Result<bool> {
     let _turn = worktree.exclusive()?;
     worktree.clear_own_locks()?;
+    let request = asked.to_string();
+    if replace::finish(worktree, &request)?.is_some() {
+        return Ok(true);
+    }
     let staged = snapshot::stage(worktree)?;
-    let begun = worktree.dir().begun_rewrite();
-    let to = if files::read_text(&begun, 1 << 10)? == Some(asked.to_string()) {
-        // It may have been edited while no daemon ran.
-        staged.save("checkpoints")?;
-        rest_of(worktree, &staged, rewrite)?
-    } else if staged.snapshot.tree == rewrite.from {
-        refuse_obstacles(worktree, &staged, &rewrite.to)?;
-        TURNS.add(worktree, &staged.snapshot, &rewrite.label)?;
-        let (from, label) = (&staged.snapshot.from, &rewrite.label);
-        let target =
-            worktree.repo().record_commit(&rewrite.to, [from], &super::shortened(label))?;
-        worktree.keep_commit("checkpoints", &target)?;
-        landing::note_taken_back(worktree, &staged, &rewrite.to)?;
-        files::write_durable(&begun, asked.to_string())?;
-        rewrite.to.clone()
-    } else {
+    if staged.snapshot.tree != rewrite.from {
         return Ok(false);
-    };
-    let index = worktree.admin_dir()?.join("index");
-    landing::write_tree(worktree, &staged, (&to, &staged.snapshot.from), &index)?;
-    landing::update_submodules(worktree)?;
+    }
+    let (tree, onto) = (rewrite.to.clone(), staged.snapshot.from.clone());
+    refuse_obstacles(worktree, &staged, &tree)?;
+    TURNS.add(worktree, &staged.snapshot, &rewrite.label)?;
+    let target =
+        worktree.repo().record_commit(&tree, [&onto], &super::shortened(&rewrite.label))?;
+    worktree.keep_commit("checkpoints", &target)?;
+    landing::note_taken_back(worktree, &staged, &tree)?;
+    replace::apply(staged, &request, &Replacement { tree, onto, head: None, shown: Vec::new() })?;
     Ok(true)
 }
 
@@ -66,7 +61,7 @@ fn refuse_obstacles(worktree: &Worktree, staged: &Staged, to: &TreeId) -> Result
     let is_file = |path: &&PathBuf| {
         worktree.path.join(path).symlink_metadata().is_ok_and(|found| !found.is_dir())
     };
-    let obstacles = landing::obstacles(worktree, staged, to)?;
+    let obstacles = replace::obstacles(staged, to)?;
     let names: Vec<_> = obstacles.iter().filter(is_file).map(|it| it.to_string_lossy()).collect();
     ensure!(
         names.is_empty(),
@@ -75,10 +70,4 @@ fn refuse_obstacles(worktree: &Worktree, staged: &Staged, to: &TreeId) -> Result
         text::listed(&names)
     );
     Ok(())
-}
-
-/// What is on disk, with every path that the rewrite changes as it is to be.
-fn rest_of(worktree: &Worktree, staged: &Staged, rewrite: &Rewrite) -> Result<TreeId> {
-    let updates = worktree.repo().updates_between(&rewrite.from, &rewrite.to)?;
-    crate::repo::tree::with_updates(worktree.repo(), Some(&staged.snapshot.tree), &updates)
 }

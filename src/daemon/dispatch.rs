@@ -151,6 +151,7 @@ impl Daemon {
     /// Gives a session a user's command. If it is refused or cannot be stored, nothing changes.
     pub fn command(&mut self, id: u64, command: Command, env: Option<Env>) -> Result<()> {
         let step = self.core.command(id, command, env)?;
+        tracing::debug!(id, "took a command");
         self.services.disk.forget_repairs();
         self.carry_out(id, step);
         Ok(())

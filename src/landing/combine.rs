@@ -1,39 +1,14 @@
 //! Merges the base's tip into a session's worktree.
 
-use std::collections::{BTreeSet, HashSet};
-use std::path::{Path, PathBuf};
-
-use anyhow::{Result, ensure};
-use serde::{Deserialize, Serialize};
+use anyhow::Result;
 
 use super::{Combined, Journal};
 use crate::config::Gate;
 use crate::gate;
-use crate::git::listing::path_list;
 use crate::git::{CommitId, Git, TreeId};
-use crate::repo::oid;
-use crate::repo::tree::Entry;
-use crate::worktree::Head;
-use crate::worktree::record;
-use crate::worktree::snapshot;
-use crate::worktree::snapshot::spelling::OnDisk;
-use crate::worktree::snapshot::start;
-use crate::worktree::unresolved;
-use crate::worktree::{Staged, Worktree, disk};
-
-/// A merge that was worked out in git's objects, and how far it has reached the disk.
-#[derive(Clone, Serialize, Deserialize)]
-pub(super) struct Merge {
-    approved: TreeId,
-    /// The disk before and after.
-    from: TreeId,
-    to: TreeId,
-    onto: CommitId,
-    /// Where `HEAD` goes. Conflict markers are never committed, so with conflicts it is mid-merge.
-    head: Head,
-    conflicts: Vec<String>,
-    on_disk: bool,
-}
+use crate::worktree::replace::{self, Replacement};
+use crate::worktree::snapshot::{self, start};
+use crate::worktree::{Head, Staged, Worktree, record, unresolved};
 
 /// What to merge in. By default that is the base's tip.
 #[derive(Default)]
@@ -72,6 +47,7 @@ pub fn continue_after_landing(
     let turn = worktree.exclusive()?;
     if Journal::recover(worktree)?.landed.is_some() {
         unresolved::forget_conflicts(worktree)?;
+        replace::forget(worktree)?;
         Journal::default().save(worktree)?;
     }
     drop(turn);
@@ -96,62 +72,43 @@ pub(super) fn combine_with(
     sources: &Sources,
 ) -> Result<Combined> {
     let _turn = worktree.exclusive()?;
-    let mut journal = Journal::recover(worktree)?;
-    journal.require_unlanded()?;
+    Journal::recover(worktree)?.require_unlanded()?;
     worktree.clear_own_locks()?;
+    let mut merged = replace::finish(worktree, approved.as_str())?;
     // Each pass puts one merge on disk, and the next one checks what that left.
     loop {
         let staged = snapshot::stage(worktree)?;
         let snapshot = &staged.snapshot;
-        let missing = sources.missing(worktree, &staged);
-        let earlier = journal.merge.clone().filter(|merge| merge.approved == *approved);
-        match earlier {
-            Some(merge) if !merge.on_disk => {
-                if !is_part_way(worktree, &merge, &snapshot.tree)? {
-                    return Ok(Combined::Edited);
-                }
-                staged.save("checkpoints")?;
-                check_out(worktree, &staged, merge, &mut journal)?;
-                continue;
-            }
-            // With another `from`, the same tree would stand for other changes.
-            Some(merge) if merge.to == snapshot.tree && merge.onto == snapshot.from => {
-                let files = gate::files_in_conflict(worktree, snapshot, gates)?;
-                if !files.is_empty() {
-                    return Ok(Combined::Conflict { files });
-                }
-                if missing.is_none() {
-                    return Ok(Combined::Ready { tree: merge.to, onto: merge.onto });
-                }
-            }
-            _ if snapshot.tree == *approved => {
-                let files = gate::files_in_conflict(worktree, snapshot, gates)?;
-                if !files.is_empty() {
-                    return Ok(Combined::Conflict { files });
-                }
-            }
-            _ => return Ok(Combined::Edited),
+        // With another `from`, the same tree would stand for other changes.
+        let is_merged =
+            merged.is_some_and(|it| it.tree == snapshot.tree && it.onto == snapshot.from);
+        if !is_merged && snapshot.tree != *approved {
+            return Ok(Combined::Edited);
         }
-        let Some(theirs) = missing else {
-            staged.keep("checkpoints")?;
+        let files = gate::files_in_conflict(worktree, snapshot, gates)?;
+        if !files.is_empty() {
+            return Ok(Combined::Conflict { files });
+        }
+        let Some(theirs) = sources.missing(worktree, &staged) else {
+            if !is_merged {
+                staged.keep("checkpoints")?;
+            }
             let (tree, onto) = (snapshot.tree.clone(), snapshot.from.clone());
             return Ok(Combined::Ready { tree, onto });
         };
-        let checkpoint = staged.save("checkpoints")?;
-        let merge = plan(worktree, &staged, [checkpoint, theirs], sources, approved)?;
-        journal.merge = Some(merge.clone());
-        journal.save(worktree)?;
-        check_out(worktree, &staged, merge, &mut journal)?;
+        let merge = plan(worktree, &staged, [staged.save("checkpoints")?, theirs], sources)?;
+        replace::apply(staged, approved.as_str(), &merge)?;
+        merged = Some(merge);
     }
 }
 
+/// Works the merge out in git's objects.
 fn plan(
     worktree: &Worktree,
     staged: &Staged,
     [ours, theirs]: [CommitId; 2],
     sources: &Sources,
-    approved: &TreeId,
-) -> Result<Merge> {
+) -> Result<Replacement> {
     let is_base = theirs == staged.base_tip;
     let from = is_base.then(|| sources.base_from.as_ref().unwrap_or(&staged.snapshot.from));
     let (to, conflicts) = merge_commits(worktree.git(), &ours, &theirs, from)?;
@@ -177,6 +134,7 @@ fn plan(
             && (record::made_branch(worktree) || !(drops_commits || sources.restarts))
     };
     let branch = staged.head.branch.clone().filter(may_move);
+    // Conflict markers are never committed, so with conflicts `HEAD` is mid-merge.
     let head = match conflicts.is_empty() {
         true if sources.restarts => Head { branch, commit: theirs.clone(), merging: Vec::new() },
         true => Head { branch, commit: merged, merging: Vec::new() },
@@ -184,8 +142,7 @@ fn plan(
     };
     unresolved::note_conflicts(worktree, &theirs, &to, &conflicts)?;
     let onto = if is_base { theirs } else { start::if_at(worktree, &staged.base_tip, &head)? };
-    let (approved, from) = (approved.clone(), staged.snapshot.tree.clone());
-    Ok(Merge { approved, from, to, onto, head, conflicts, on_disk: false })
+    Ok(Replacement { tree: to, onto, head: Some(head), shown: conflicts })
 }
 
 /// The merge of `ours` and the base's commit `onto`, and the files that conflict in it.
@@ -196,101 +153,4 @@ pub(crate) fn merge_commits(
     from: Option<&CommitId>,
 ) -> Result<(TreeId, Vec<String>)> {
     git.env("GIT_ATTR_SOURCE", onto).merge_tree([ours, onto], from)
-}
-
-/// Whether the disk differs from before the merge only in files that the merge writes.
-fn is_part_way(worktree: &Worktree, merge: &Merge, disk: &TreeId) -> Result<bool> {
-    let written: HashSet<_> =
-        worktree.repo().changed_paths(&merge.from, &merge.to)?.into_iter().collect();
-    Ok(worktree.repo().changed_paths(&merge.from, disk)?.iter().all(|path| written.contains(path)))
-}
-
-fn check_out(
-    worktree: &Worktree,
-    staged: &Staged,
-    merge: Merge,
-    journal: &mut Journal,
-) -> Result<()> {
-    write_tree(worktree, staged, (&merge.to, &merge.onto), staged.index()?)?;
-    // A sparse checkout would leave some of the files to be resolved off the disk.
-    let hidden = merge.conflicts.iter().filter(|path| !worktree.path.join(path).exists());
-    let hidden = path_list(hidden);
-    if !hidden.is_empty() {
-        let write = ["checkout-index", "-q", "--ignore-skip-worktree-bits", "-z", "--stdin"];
-        worktree.git_on_index(staged.index()?, &merge.onto).args(write).input(hidden).output()?;
-    }
-    staged.install_index()?;
-    worktree.set_head(&merge.head)?;
-    if start::has_taken_in(worktree, &merge.head, &merge.onto) {
-        start::move_to(worktree, &merge.onto)?;
-    }
-    update_submodules(worktree)?;
-    journal.merge = Some(Merge { on_disk: true, ..merge });
-    journal.save(worktree)
-}
-
-/// Takes the disk to `to`, under the attributes of `base`, and notes the changed paths in `index`.
-pub(crate) fn write_tree(
-    worktree: &Worktree,
-    staged: &Staged,
-    (to, base): (&TreeId, &CommitId),
-    index: &Path,
-) -> Result<()> {
-    set_aside_obstacles(worktree, staged, to)?;
-    staged.check_out(to, base, index)
-}
-
-pub(crate) fn update_submodules(worktree: &Worktree) -> Result<()> {
-    if !worktree.submodules()?.is_empty() {
-        let update = ["submodule", "update", "--quiet", "--checkout", "--recursive"];
-        Git::with_env(&worktree.path, &worktree.env).args(update).run()?;
-    }
-    Ok(())
-}
-
-/// Git overwrites an ignored file or a link where the merge adds a path, and no checkpoint holds
-/// those.
-pub(crate) fn obstacles(
-    worktree: &Worktree,
-    staged: &Staged,
-    to: &TreeId,
-) -> Result<BTreeSet<PathBuf>> {
-    let from = &staged.snapshot.tree;
-    let changed = BTreeSet::from_iter(worktree.repo().changed_paths(from, to)?);
-    let objects = worktree.repo().objects()?;
-    let before = objects.find_tree(oid(from.as_str())?)?;
-    let (mut obstacles, mut on_disk) = (BTreeSet::new(), OnDisk::new(&worktree.path));
-    for path in changed.iter().filter(|path| Entry::at(&before, path).is_none()) {
-        // A changed path above an added one is a tracked file that becomes a folder.
-        for above in path.ancestors().filter(|above| *above == path || !changed.contains(*above)) {
-            if disk::entry_at(&worktree.path, above)?
-                .is_some_and(|it| above == path || !it.is_dir())
-            {
-                // Git itself replaces a tracked file whose name changes only in case.
-                let found = on_disk.path(above);
-                if found == above || !changed.contains(&found) {
-                    obstacles.insert(above.to_owned());
-                }
-            }
-        }
-    }
-    Ok(obstacles)
-}
-
-/// Moves them to the session's `displaced` folder.
-fn set_aside_obstacles(worktree: &Worktree, staged: &Staged, to: &TreeId) -> Result<()> {
-    let displaced = worktree.dir().displaced();
-    let displaced = displaced.join(uuid::Uuid::new_v4().simple().to_string());
-    for path in &obstacles(worktree, staged, to)? {
-        let obstacle = worktree.path.join(path);
-        ensure!(
-            !obstacle.join(".git").exists() || obstacle.is_symlink(),
-            "{} now has {}, where the worktree has a repository. Move that away and approve again",
-            worktree.base,
-            path.display()
-        );
-        disk::transfer(&obstacle, &displaced.join(path))?;
-        disk::delete(&obstacle)?;
-    }
-    Ok(())
 }

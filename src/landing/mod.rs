@@ -34,8 +34,8 @@ use std::path::PathBuf;
 
 pub use afterwards::{displaced, follow_up, notes};
 pub use batch::assemble;
+pub(crate) use combine::merge_commits;
 pub use combine::{combine, commits_between, continue_after_landing};
-pub(crate) use combine::{merge_commits, obstacles, update_submodules, write_tree};
 pub use commit::{Committer, Rewritten};
 pub use land::land;
 pub use push::Sent;
@@ -65,8 +65,6 @@ pub enum BaseMove {
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 struct Journal {
-    /// The latest merge of the base into the worktree.
-    merge: Option<combine::Merge>,
     /// Its commits are being made.
     committing: Option<commit::Committing>,
     /// The base is being moved.

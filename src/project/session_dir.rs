@@ -84,8 +84,6 @@ entries! {
     /// The `from` of the change that landed. It outlasts the journal, which a restore clears.
     landed_on = "landed-on",
     taken_back = "taken-back",
-    /// Names the rewrite that has begun to change the files.
-    begun_rewrite = "rewrite",
 }
 
 // The files of each [`Record`].
@@ -102,6 +100,7 @@ entries! {
     git_rules = "git-rules.json",
     conflicts = "conflicts.json",
     landing_journal = "landing.json",
+    replacement = "replacement.json",
     removal = "removal.json",
 }
 

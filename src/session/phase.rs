@@ -151,6 +151,11 @@ impl Phase {
         matches!(self, Self::Pull(PullStage::Following { .. } | PullStage::Merged { .. }))
     }
 
+    /// Only its job ends it, since the files or the base may be half-way to their next state.
+    pub fn is_ended_by_job(&self) -> bool {
+        self.is_committing() || self.is_syncing() || self.is_rewriting() || self.is_catching_up()
+    }
+
     /// It is too late to take the approval back at once.
     pub fn is_committing(&self) -> bool {
         matches!(self, Self::Landing(approval) if approval.is_committing())
@@ -166,6 +171,9 @@ pub(super) struct Lifecycle {
     /// The user has stopped it, and its agent or its commit has yet to end.
     #[serde(skip)]
     pub is_stop_requested: bool,
+    /// A `stop` waits for the end of a phase that it may not leave.
+    #[serde(skip)]
+    pub is_stop_due: bool,
     /// Why a queued session waits.
     #[serde(skip)]
     pub queued_for: Option<String>,
@@ -173,7 +181,7 @@ pub(super) struct Lifecycle {
 
 impl Lifecycle {
     pub fn new(phase: Phase, since: Timestamp) -> Self {
-        Self { phase, since, is_stop_requested: false, queued_for: None }
+        Self { phase, since, is_stop_requested: false, is_stop_due: false, queued_for: None }
     }
 
     pub fn phase(&self) -> &Phase {

@@ -19,6 +19,7 @@ pub(crate) mod paths;
 pub mod record;
 pub mod remove;
 pub mod repair;
+pub(crate) mod replace;
 pub mod restore;
 pub mod secrets;
 pub(crate) mod skills;

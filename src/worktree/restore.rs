@@ -154,6 +154,7 @@ pub(super) fn finish_restoring(
     }
     // The session starts over, and may land again.
     disk::delete(&worktree.dir().landing_journal())?;
+    super::replace::forget(worktree)?;
     disk::delete(&worktree.dir().removal())?;
     disk::delete(&kept)
 }

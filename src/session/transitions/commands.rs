@@ -48,6 +48,7 @@ fn carry_out(session: &mut Session, command: Command, rules: &Rules) -> Result<(
         }
         Command::Resume if session.landing.outage.is_some() => {
             session.landing.outage.iter_mut().for_each(|outage| outage.retry_at = None);
+            session.lifecycle.is_stop_due = false;
             Ok(())
         }
         _ if session.phase().is_catching_up() && !gives_up => {
@@ -234,9 +235,10 @@ pub(super) fn begin_landing(session: &mut Session, approval: Approval) {
 fn stop(session: &mut Session) {
     session.lifecycle.is_stop_requested = true;
     session.checks.end_request();
+    session.lifecycle.is_stop_due =
+        session.phase().is_ended_by_job() && !pull_jobs::waits_to_push(session);
     let next = match session.phase() {
-        // The job's outcome says whether it was too late.
-        phase if phase.is_committing() && !pull_jobs::waits_to_push(session) => return,
+        _ if session.lifecycle.is_stop_due => return,
         phase if phase.is_in_turn() => Next::Turn,
         Phase::Queued => Next::Queue,
         Phase::Preparing => Next::Prepare,
@@ -246,6 +248,12 @@ fn stop(session: &mut Session) {
         _ => return,
     };
     session.lifecycle.enter(Phase::Paused(next));
+}
+
+pub(super) fn stop_when_due(session: &mut Session) {
+    if session.lifecycle.is_stop_due && !session.phase().is_ended_by_job() {
+        stop(session);
+    }
 }
 
 pub(super) fn stop_landing(session: &mut Session) {

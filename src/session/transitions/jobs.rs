@@ -57,14 +57,11 @@ fn still_wants(session: &Session, running: &RunningJob, rules: &Rules) -> bool {
         Job::Commit(_) | Job::Pull(PullJob::Push(_)) => {
             !session.lifecycle.is_stop_requested && !running.is_interrupted
         }
-        Job::Restore { .. }
-        | Job::Pull(_)
-        | Job::Combine { .. }
-        | Job::Assemble(_)
-        | Job::GoOn { .. }
-        | Job::Rewrite { .. }
-        | Job::Remove
-        | Job::Undo { .. } => true,
+        Job::Assemble(_) => session.phase().approval().is_some(),
+        Job::Restore { .. } | Job::Pull(_) | Job::Combine { .. } | Job::Rewrite { .. } => {
+            !session.phase().is_closing()
+        }
+        Job::GoOn { .. } | Job::Remove | Job::Undo { .. } => true,
     }
 }
 

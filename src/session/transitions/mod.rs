@@ -51,6 +51,7 @@ pub(super) fn record(session: &mut Session, event: Event, rules: &Rules) -> Resu
 /// Compares what the state calls for with what is under way, and returns the difference.
 pub(super) fn advance(session: &mut Session, rules: &Rules) -> Vec<Effect> {
     on_clock(session, rules);
+    commands::stop_when_due(session);
     own_lock::notice_freed_lock(session, rules);
     if *session.phase() == Phase::Working
         && session.agent.has_gone_quiet()

@@ -18,7 +18,7 @@ use crate::worktree::{Head, Worktree};
 
 /// No other snapshot is taken while this lives.
 pub(crate) struct Staged<'a> {
-    pub(super) worktree: &'a Worktree,
+    pub worktree: &'a Worktree,
     pub snapshot: Snapshot,
     pub head: Head,
     pub base_tip: CommitId,

@@ -1,7 +1,9 @@
 //! Only the approved change lands, and approvals share their gate runs.
 
+mod batch_commands;
 mod changes;
-mod commands;
+mod job_commands;
+
 mod random;
 mod stacks;
 

@@ -120,6 +120,52 @@ fn discard_keeps_the_files_that_a_clean_filter_does_not_store() {
     assert_eq!(fs::read_to_string(repo.worktree("one").join("work.bin")).unwrap(), "work\n");
 }
 
+/// `one` is ready, and main has since changed a plain file and one that needs the smudge filter.
+fn behind_the_base(tables: &str, filter: &str) -> Repo {
+    let repo = repo_with(tables);
+    repo.write("data.bin", "old\n");
+    repo.commit("Add data");
+    repo.start("one", "touch one");
+    repo.wait("one", "ready");
+    repo.write("README.md", "# newer\n");
+    repo.write("data.bin", "new\n");
+    repo.commit("Change data");
+    // As with Git LFS, only new content needs the server.
+    let smudge = format!("read -r it; [ $it = old ] || {filter}; echo $it");
+    for (key, value) in [("smudge", &*smudge), ("clean", "cat"), ("required", "true")] {
+        repo.git(&["config", &format!("filter.stall.{key}"), value]);
+    }
+    repo
+}
+
+#[track_caller]
+fn assert_unmerged(repo: &Repo) {
+    let read = |file| fs::read_to_string(repo.worktree("one").join(file)).unwrap();
+    assert_eq!([read("README.md"), read("data.bin"), read("one")], ["# shop\n", "old\n", ""]);
+}
+
+#[test]
+fn a_sync_whose_filter_fails_or_times_out_leaves_the_files_as_they_were() {
+    for filter in ["exit 1", "stall"] {
+        let repo = behind_the_base("[worktree]\ntimeout = '2s'", filter);
+        repo.refused(&["sync", "one"]);
+        assert_unmerged(&repo);
+        repo.git(&["config", "filter.stall.smudge", "cat"]);
+        repo.ok(&["sync", "one"]);
+        assert_eq!(fs::read_to_string(repo.worktree("one").join("data.bin")).unwrap(), "new\n");
+    }
+}
+
+#[test]
+fn discard_ends_a_sync_and_restore_brings_back_the_files_from_before_it() {
+    let repo = behind_the_base("", "stall");
+    let mut sync = begin(&repo, &["sync", "one"]);
+    cut_short(&repo, &["discard", "one"]);
+    sync.wait().unwrap();
+    repo.ok(&["restore", "one"]);
+    assert_unmerged(&repo);
+}
+
 /// Approves `one`, which needs the smudge filter to be combined with the base.
 fn stall_a_landing(tables: &str) -> (Repo, Child) {
     let repo = repo_with(&format!("{tables}\n[[gates]]\nname = 'test'\nrun = 'true'"));
