@@ -82,10 +82,11 @@ pub(super) fn of_changes(
         path.ancestors().any(|it| scope.binary_search_by(|top| top.as_path().cmp(it)).is_ok())
     };
     known.extend(inputs.added().filter(is_in_scope).cloned());
+    // It follows no link, whose time of access shows who has edited the harness.
     let has_repository = |dir: &Path| {
         dir.file_name().is_some()
             && !inputs.submodules.contains(dir)
-            && paths::exists(&worktree.path.join(dir).join(".git"))
+            && matches!(entry_at(&worktree.path, &dir.join(".git")), Ok(Some(_)))
     };
     let is_in_repository =
         |path: &PathBuf| path.iter().any(|it| it == ".git") || path.ancestors().any(has_repository);

@@ -152,6 +152,24 @@ fn the_developers_edit_during_a_turn_is_never_taken_back() {
     }
 }
 
+/// Its time of access is the evidence of who wrote through it.
+#[test]
+#[cfg(target_os = "linux")]
+fn a_snapshot_follows_no_link_of_the_harness() {
+    use std::os::unix::fs::{MetadataExt, lchown};
+
+    let repo = with_harness(ONE_SHOT);
+    start_held(&repo, "cart", "true");
+    repo.ok(&["diff", "cart"]);
+    for link in [NOTES, ".claude/skills"].map(|it| repo.worktree("cart").join(it)) {
+        let before = link.symlink_metadata().unwrap();
+        // The watcher then names the link.
+        lchown(&link, Some(before.uid()), None).unwrap();
+        repo.ok(&["diff", "cart"]);
+        assert_eq!([before.atime(), link.symlink_metadata().unwrap().atime()], [1, 1], "{link:?}");
+    }
+}
+
 #[test]
 #[cfg(target_os = "linux")]
 fn of_turns_at_the_same_time_each_takes_back_only_its_own_edit() {
