@@ -67,9 +67,9 @@ impl Staged<'_> {
         self.update_index(super::on_empty_index(worktree, base)?(), &old)?;
         let parts = [&with_updates(repo, None, &old)?, &with_updates(repo, None, &new)?];
         // A file that was committed against its own attributes counts as unchanged only by the times
-        // that the whole index has for it.
+        // that the whole index has for it. The second try also fails on what the first has written.
         let listing = switch(&worktree.dir().hashing_index(), parts)
-            .or_else(|_| switch(self.index()?, [now, to]))?;
+            .or_else(|why| switch(self.index()?, [now, to]).or(Err(why)))?;
         self.update_index(worktree.git_on_index(index, base), &new)?;
 
         // Without its mark, a file that a sparse checkout leaves off the disk counts as deleted.

@@ -146,9 +146,9 @@ fn assert_unmerged(repo: &Repo) {
 
 #[test]
 fn a_sync_whose_filter_fails_or_times_out_leaves_the_files_as_they_were() {
-    for filter in ["exit 1", "stall"] {
+    for (filter, cause) in [("exit 1", "smudge filter stall failed"), ("stall", "did not finish")] {
         let repo = behind_the_base("[worktree]\ntimeout = '2s'", filter);
-        repo.refused(&["sync", "one"]);
+        assert_contains(&repo.refused(&["sync", "one"]), cause);
         assert_unmerged(&repo);
         repo.git(&["config", "filter.stall.smudge", "cat"]);
         repo.ok(&["sync", "one"]);
