@@ -68,7 +68,8 @@ pub fn save_carried_changes(
     worktree.dir().write(&Carried { commit, is_placed: false })
 }
 
-/// Puts what [`save_carried_changes`] saved, if anything, into the fresh checkout. Returns a note for the user.
+/// Puts what [`save_carried_changes`] saved, if anything, into the fresh checkout. Returns a
+/// note for the user.
 pub fn apply_carried_changes(worktree: &Worktree) -> Result<Option<String>> {
     let Some(Carried { commit, is_placed }) = worktree.dir().read()? else { return Ok(None) };
     if !is_placed {

@@ -3,7 +3,6 @@
 mod batch_commands;
 mod changes;
 mod job_commands;
-
 mod random;
 mod stacks;
 
