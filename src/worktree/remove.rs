@@ -36,7 +36,7 @@ use crate::worktree::unlinked;
 const TRASH_PREFIX: &str = ".spinney-trash-";
 /// Where a worktree in the trash has the records of its clones.
 const CLONE_RECORDS: &str = ".spinney-clones";
-/// For each git command that stores the files. Past it they are kept as they are, which needs no filter.
+/// For each git command that may run a filter. Files that are not stored by then are kept as they are.
 const STORING_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Serialize, Deserialize)]
@@ -80,6 +80,7 @@ pub(super) fn remove_now(worktree: &Worktree) -> Result<()> {
     let exists = disk::entry(&worktree.path)?.is_some();
     match worktree.dir().read::<Removal>()? {
         Some(removal) if removal.step == Step::Restoring => {
+            let _brief = Scope::within(STORING_TIMEOUT);
             restore::finish_restoring(worktree, removal, |_| {})?
         }
         Some(removal)

@@ -54,14 +54,14 @@ fn still_wants(session: &Session, running: &RunningJob, rules: &Rules) -> bool {
             gate.is_some_and(|gate| gates::still_wants_gate(session, gate, &snapshot.tree, running))
         }
         Job::GateOnBase { .. } => *session.phase() == Phase::Checking,
-        Job::Commit(_) | Job::Pull(PullJob::Push(_)) => {
+        Job::Commit(_) | Job::GoOn { .. } | Job::Pull(PullJob::Push(_)) => {
             !session.lifecycle.is_stop_requested && !running.is_interrupted
         }
         Job::Assemble(_) => session.phase().approval().is_some(),
         Job::Restore { .. } | Job::Pull(_) | Job::Combine { .. } | Job::Rewrite { .. } => {
             !session.phase().is_closing()
         }
-        Job::GoOn { .. } | Job::Remove | Job::Undo { .. } => true,
+        Job::Remove | Job::Undo { .. } => true,
     }
 }
 

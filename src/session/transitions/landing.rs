@@ -196,8 +196,14 @@ pub(super) fn note_carried(session: &mut Session, commit: CommitId) {
 
 /// After a landing that keeps the session.
 pub(super) fn finish_going_on(session: &mut Session, result: JobResult<Merged>, rules: &Rules) {
-    let Some(result) = result.map_or_else(|it| it.failure().map(Err), |it| Some(Ok(it))) else {
-        return;
+    let result = match result.map_err(JobError::failure) {
+        Ok(merged) => Ok(merged),
+        Err(Some(why)) => Err(why),
+        Err(None) if session.lifecycle.is_stop_requested && !rules.closing_down => {
+            Err("it has landed, and was stopped before it had caught up; `spinney sync` does that"
+                .into())
+        }
+        Err(None) => return,
     };
     if !session.phase().approval().is_some_and(Approval::has_landed) {
         return;

@@ -166,6 +166,39 @@ fn discard_ends_a_sync_and_restore_brings_back_the_files_from_before_it() {
     assert_unmerged(&repo);
 }
 
+#[test]
+fn stop_ends_the_merge_after_a_kept_landing_and_the_session_lands_again() {
+    let repo = behind_the_base("", r#"case "$PWD" in */one) stall;; esac"#);
+    let mut approve = begin(&repo, &["approve", "one", "--keep"]);
+    cut_short(&repo, &["stop", "one"]);
+    approve.wait().unwrap();
+    assert_unmerged(&repo);
+    assert_contains(&repo.show("one").to_string(), "`spinney sync` does that");
+
+    repo.release("go");
+    repo.ok(&["sync", "one"]);
+    repo.ok(&["send", "one", "do: touch two"]);
+    repo.wait("one", "ready");
+    repo.ok(&["approve", "one"]);
+    assert_eq!(repo.git(&["diff", "--name-only", "main~", "main"]), "two");
+}
+
+#[test]
+fn discard_answers_while_a_restore_stalls_and_nothing_is_lost() {
+    let repo = repo_with("");
+    repo.start("one", "echo work > work.bin");
+    repo.wait("one", "ready");
+    repo.ok(&["discard", "one"]);
+    repo.git(&["config", "filter.stall.smudge", "stall"]);
+    let mut restore = begin(&repo, &["restore", "one"]);
+    assert_contains(&repo.refused(&["discard", "one"]), "nothing is lost");
+    restore.wait().unwrap();
+
+    repo.release("go");
+    repo.ok(&["restore", "one"]);
+    assert_eq!(fs::read_to_string(repo.worktree("one").join("work.bin")).unwrap(), "work\n");
+}
+
 /// Approves `one`, which needs the smudge filter to be combined with the base.
 fn stall_a_landing(tables: &str) -> (Repo, Child) {
     let repo = repo_with(&format!("{tables}\n[[gates]]\nname = 'test'\nrun = 'true'"));
