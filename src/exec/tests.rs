@@ -69,3 +69,14 @@ fn cancelling_ends_a_program_and_starts_no_further_one() {
     assert_eq!(run("touch second"), Stop::Cancelled);
     assert!(!folder.path().join("second").exists());
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_program_is_stopped_where_the_session_and_the_group_have_the_id_0() {
+    let mut command = Command::new("unshare");
+    command.args(["-Urpf", "--mount-proc"]).arg(std::env::current_exe().unwrap());
+    command.args(["--exact", "exec::tests::endless_output_is_stopped"]);
+    let printed = Launcher::new(&mut command).capture(&[]).unwrap().stdout;
+    let printed = String::from_utf8(printed).unwrap();
+    assert!(printed.contains(" 1 passed"), "{printed}");
+}

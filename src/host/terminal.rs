@@ -33,10 +33,11 @@ pub fn run_in(terminal: OwnedFd, command: &mut Command) -> io::Result<()> {
     Ok(())
 }
 
-/// Only the group in the foreground may read a terminal or change its settings.
+/// Only the group in the foreground may read a terminal or change its settings. This process must
+/// lead its group.
 pub fn come_to_front(terminal: impl AsFd) -> io::Result<()> {
     block(&[libc::SIGTTOU]);
-    Ok(rustix::termios::tcsetpgrp(terminal, process::getpgrp())?)
+    Ok(rustix::termios::tcsetpgrp(terminal, process::getpid())?)
 }
 
 /// Blocks these signals in this thread, and no others.

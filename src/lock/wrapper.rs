@@ -20,6 +20,7 @@ use signal_hook::iterator::Signals;
 use super::signal_probe::SignalProbe;
 use super::{EXIT_NOT_LOCKED, Ticket, keeper};
 use crate::exec::Launcher;
+use crate::process::ids;
 use crate::process::tree;
 
 const PASSED_ON: [i32; 6] = [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2];
@@ -175,7 +176,7 @@ fn pass_on(mut signals: Signals, mut signal_probe: Option<SignalProbe>, command:
         // The terminal's keys go to the whole group, so they reach the command directly.
         let has_arrived = matches!(signal, SIGINT | SIGQUIT)
             && signal_probe.as_mut().is_some_and(|signal_probe| signal_probe.has_seen(signal))
-            && rustix::process::getpgid(Some(command)) == Ok(rustix::process::getpgrp());
+            && ids::group_of(command.as_raw_pid() as u32) == Some(ids::own_group());
         if let Some(signal) = Signal::from_named_raw(signal).filter(|_| !has_arrived) {
             let _ = rustix::process::kill_process(command, signal);
         }

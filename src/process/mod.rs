@@ -5,6 +5,7 @@ mod cancel;
 pub mod editor;
 mod env;
 pub mod heap;
+pub mod ids;
 mod own;
 mod parent_agent;
 mod scope;

@@ -17,7 +17,7 @@ use rustix::process::{Pid, Signal};
 use serde::{Deserialize, Serialize};
 use sysinfo::{ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, System, UpdateKind};
 
-use super::{Env, vars};
+use super::{Env, ids, vars};
 
 /// How long processes get between TERM and KILL.
 pub const GRACE: Duration = Duration::from_secs(3);
@@ -64,14 +64,12 @@ pub fn end_run(
     };
     let since = leader.and_then(start_of);
     // A marked run starts in a session of its own. macOS starts every application in session 1.
-    let own = rustix::process::getsid(None).ok().map(|it| it.as_raw_pid() as u32);
+    let own = ids::own_session();
     let sessions = RefCell::new(HashSet::new());
     let note_sessions = |system: &System| {
         let marked = system.processes().values().filter(|it| is_marked(it));
         let found = marked.filter_map(sysinfo::Process::session_id);
-        sessions
-            .borrow_mut()
-            .extend(found.filter(|it| it.as_u32() > 1 && Some(it.as_u32()) != own));
+        sessions.borrow_mut().extend(found.filter(|it| it.as_u32() > 1 && it.as_u32() != own));
     };
     let is_beside_marked = |process: &sysinfo::Process| {
         process.environ().is_empty()
@@ -86,10 +84,8 @@ pub fn end_run(
 
 fn is_led_by(process: &sysinfo::Process, leader: u32) -> bool {
     let pid = process.pid().as_u32();
-    // SAFETY: it takes no pointer. rustix cannot represent the group 0 of the kernel's own threads.
-    let group = unsafe { libc::getpgid(pid as i32) };
     pid == leader
-        || group == leader as i32
+        || ids::group_of(pid) == Some(leader)
         || process.session_id() == Some(sysinfo::Pid::from_u32(leader))
 }
 

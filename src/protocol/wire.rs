@@ -4,6 +4,7 @@
 //! MessagePack value with named fields, so that optional fields can be added. Numbers are big-endian.
 
 use std::io::{self, Read, Write};
+use std::os::fd::AsRawFd;
 use std::os::unix::fs::MetadataExt;
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::Path;
@@ -118,12 +119,11 @@ fn own_uid() -> u32 {
 
 #[cfg(target_os = "linux")]
 fn peer_uid(stream: &UnixStream) -> io::Result<u32> {
-    Ok(rustix::net::sockopt::socket_peercred(stream)?.uid.as_raw())
+    socket_option(stream, libc::SOL_SOCKET, libc::SO_PEERCRED).map(|[_pid, uid]| uid)
 }
 
 #[cfg(not(target_os = "linux"))]
 fn peer_uid(stream: &UnixStream) -> io::Result<u32> {
-    use std::os::fd::AsRawFd;
     let (mut uid, mut gid) = (0, 0);
     // SAFETY: the descriptor is open and both pointers are to live integers.
     match unsafe { libc::getpeereid(stream.as_raw_fd(), &mut uid, &mut gid) } {
@@ -134,17 +134,27 @@ fn peer_uid(stream: &UnixStream) -> io::Result<u32> {
 
 /// `None` from a sandbox that hides the other process.
 pub fn peer_pid(stream: &UnixStream) -> Option<u32> {
-    use std::os::fd::AsRawFd;
     #[cfg(target_os = "linux")]
     let (level, option) = (libc::SOL_SOCKET, libc::SO_PEERCRED);
     #[cfg(not(target_os = "linux"))]
     let (level, option) = (libc::SOL_LOCAL, libc::LOCAL_PEERPID);
-    // Both answers start with the id, and Linux cuts its own to the size that is asked for.
-    let (mut pid, mut size) = (0u32, 4);
-    let (fd, place) = (stream.as_raw_fd(), (&raw mut pid).cast());
-    // SAFETY: the descriptor is open, and `size` is that of `pid`.
-    let status = unsafe { libc::getsockopt(fd, level, option, place, &mut size) };
-    (status == 0 && pid > 0).then_some(pid)
+    socket_option(stream, level, option).ok().map(|[pid]| pid).filter(|pid| *pid > 0)
+}
+
+/// The first `N` numbers of an option's value. Linux cuts the credentials to the size asked for.
+fn socket_option<const N: usize>(
+    stream: &UnixStream,
+    level: i32,
+    option: i32,
+) -> io::Result<[u32; N]> {
+    let mut value = [0; N];
+    let mut size = size_of_val(&value) as libc::socklen_t;
+    let (fd, place) = (stream.as_raw_fd(), value.as_mut_ptr().cast());
+    // SAFETY: the descriptor is open, and `size` is that of `value`.
+    match unsafe { libc::getsockopt(fd, level, option, place, &mut size) } {
+        0 => Ok(value),
+        _ => Err(io::Error::last_os_error()),
+    }
 }
 
 /// A whole frame.

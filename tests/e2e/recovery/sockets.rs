@@ -38,6 +38,15 @@ fn the_daemon_and_the_hosts_put_back_sockets_that_were_removed() {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
+fn a_client_that_cannot_see_the_daemons_process_is_answered() {
+    let repo = ready();
+    let mut list = repo.command("unshare");
+    list.args(["-Urpf", crate::support::SPINNEY, "list"]);
+    crate::support::assert_contains(&crate::support::stdout_of(&mut list), "ready");
+}
+
+#[test]
 fn ten_commands_at_once_share_one_daemon() {
     let repo = Repo::with_agent(RESIDENT, "", GATE);
     let start = |number| {
