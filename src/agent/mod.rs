@@ -4,12 +4,14 @@ pub mod codex;
 mod edits;
 pub mod hook;
 pub mod inbox;
+mod json_lines;
 pub mod literal;
 pub mod memory;
 pub mod prompt;
 pub mod pushing;
 mod refusal;
 pub mod settings;
+pub mod transcript;
 pub mod usage;
 
 use std::path::{Path, PathBuf};

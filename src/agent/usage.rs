@@ -1,17 +1,14 @@
 //! Reads what a conversation has used from the transcript that the agent keeps, in JSON Lines.
 
 use std::collections::HashMap;
-use std::fs::File;
-use std::io::{BufRead, BufReader, Read};
+use std::io::BufRead;
 use std::path::Path;
 
 use anyhow::Result;
 use serde::Deserialize;
 
+use super::json_lines;
 use crate::session::view::Usage;
-
-/// A longer line is read in pieces, none of which counts.
-const LONGEST_LINE: u64 = 16 << 20;
 
 /// The parts of a line that tell of usage, in Claude Code's form and in Codex's.
 #[derive(Deserialize)]
@@ -48,23 +45,18 @@ struct Tokens {
 }
 
 pub fn read(transcript: &Path) -> Result<Usage> {
-    total(BufReader::new(File::open(transcript)?))
+    total(json_lines::open(transcript)?)
 }
 
-fn total(mut transcript: impl BufRead) -> Result<Usage> {
+fn total(transcript: impl BufRead) -> Result<Usage> {
     // A message takes several lines, each with its usage so far.
     let mut counted: HashMap<String, Tokens> = HashMap::new();
     let mut cost_usd = None;
-    loop {
-        let mut line = Vec::new();
-        if transcript.by_ref().take(LONGEST_LINE).read_until(b'\n', &mut line)? == 0 {
-            break;
-        }
-        let Ok(line) = serde_json::from_slice::<Line>(&line) else { continue };
+    json_lines::for_each(transcript, |line: Line| {
         counted.extend(line.message.map(|message| (message.id, message.usage)));
         counted.extend(line.payload.map(|payload| (String::new(), payload.info.total_token_usage)));
         cost_usd = line.total_cost.or(cost_usd);
-    }
+    })?;
     let usage = |tokens: Tokens| {
         let input = [
             tokens.input_tokens,
