@@ -5,8 +5,8 @@ use std::path::{Component, Path, PathBuf};
 use serde_json::Value;
 
 use crate::process::vars;
-use crate::shell;
 use crate::worktree::record::own_git_dir;
+use crate::{shell, text};
 
 /// The lines of Codex's patches that name a file.
 const PATCH_HEADERS: [&str; 4] =
@@ -56,6 +56,20 @@ impl ToolCall<'_> {
             !real.starts_with(&worktree) && (is_in_main || named.starts_with(self.dir))
         };
         paths.filter_map(|named| Some(real(&named)).filter(|it| is_shared(&named, it))).collect()
+    }
+
+    /// The call in a few words.
+    pub fn headline(&self) -> String {
+        let relative = |path: &String| self.relative(path).to_owned();
+        text::title(&match &self.edited().iter().map(relative).collect::<Vec<_>>()[..] {
+            [] => self.input["command"].as_str().unwrap_or(self.name).into(),
+            paths => format!("editing {}", text::listed(paths)),
+        })
+    }
+
+    /// `path` from the agent's folder, if it lies in there.
+    pub fn relative<'p>(&self, path: &'p str) -> &'p str {
+        Path::new(path).strip_prefix(self.dir).ok().and_then(Path::to_str).unwrap_or(path)
     }
 
     fn script(&self) -> Option<&str> {

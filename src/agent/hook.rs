@@ -86,6 +86,7 @@ impl Payload {
 pub fn parse(payload: Payload) -> Option<InboxMessage> {
     let last_words = payload.last_assistant_message.as_deref().and_then(truncated);
     let tool = payload.tool_name.as_deref().unwrap_or("a tool");
+    let headline = |event| payload.tool_call(event).map_or(text::title(tool), |it| it.headline());
     let event = match payload.hook_event_name.as_str() {
         "SessionStart" => HookEvent::Opened {
             switched: matches!(payload.source.as_deref(), Some("clear" | "resume" | "fork")),
@@ -94,14 +95,16 @@ pub fn parse(payload: Payload) -> Option<InboxMessage> {
         "PermissionRequest" if tool == "AskUserQuestion" => {
             HookEvent::AsksQuestion { detail: "the agent asks a question".into() }
         }
-        "PermissionRequest" => {
-            HookEvent::AsksPermission { detail: text::title(payload.command().unwrap_or(tool)) }
-        }
+        "PermissionRequest" => HookEvent::AsksPermission { detail: headline("PermissionRequest") },
+        "PreToolUse" => HookEvent::UsesTool { what: headline("PreToolUse") },
         "Interrupt" => HookEvent::Interrupted,
         "PostToolUse" => HookEvent::UsedTool,
         "Stop" => HookEvent::Stopped {
             summary: last_words,
-            has_background_work: payload.background_tasks.is_some_and(|tasks| !tasks.is_empty()),
+            has_background_work: payload
+                .background_tasks
+                .as_ref()
+                .is_some_and(|tasks| !tasks.is_empty()),
         },
         "StopFailure" => {
             let kind = payload.error.as_ref().and_then(|error| truncated(error.as_str()?));

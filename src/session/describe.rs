@@ -37,6 +37,7 @@ pub fn view(session: &Session, rules: &Rules) -> SessionView {
         state,
         reason: session.phase().reason(),
         detail: detail(session, rules),
+        doing: session.agent.doing().filter(|_| state == State::Working).map(Into::into),
         branch: spec.branch.clone(),
         base: spec.base.clone(),
         on: spec.on.as_ref().map(|parent| parent.name.clone()),

@@ -154,6 +154,8 @@ pub enum AgentEvent {
         conversation: String,
         usage: Usage,
     },
+    /// A hook holds back the agent's dialog for this permission, or no longer does.
+    Held(Option<String>),
     /// The host has gone without a word, and so have the agent's processes.
     Lost,
 }
@@ -191,6 +193,10 @@ pub enum HookEvent {
     },
     AsksQuestion {
         detail: String,
+    },
+    /// In a few words, such as `npm test`.
+    UsesTool {
+        what: String,
     },
     UsedTool,
     Interrupted,

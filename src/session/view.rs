@@ -24,6 +24,9 @@ pub struct SessionView {
     pub reason: Option<Reason>,
     /// What the session is doing or waiting for. It may have several lines.
     pub detail: Option<String>,
+    /// The tool that the agent used last, while it works.
+    #[serde(default)]
+    pub doing: Option<String>,
     pub branch: String,
     pub base: String,
     /// The session on whose work it builds, until that has landed.

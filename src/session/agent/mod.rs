@@ -133,6 +133,24 @@ impl Agent {
         self.summary.as_deref()
     }
 
+    pub fn is_in_dialog(&self) -> bool {
+        self.process.running().is_some_and(Running::is_in_dialog)
+    }
+
+    /// The permission whose dialog a hook holds back.
+    pub fn held(&self) -> Option<&str> {
+        self.process.running()?.held.as_deref()
+    }
+
+    pub(super) fn doing(&self) -> Option<&str> {
+        self.process.running()?.doing.as_deref()
+    }
+
+    /// What it said that it cannot go on without.
+    pub(super) fn question(&self) -> Option<&str> {
+        self.blocked_on.as_deref()
+    }
+
     pub fn usage(&self) -> Option<Usage> {
         self.usage.values().copied().reduce(Usage::plus)
     }
@@ -327,6 +345,10 @@ impl Agent {
                 Vec::new()
             }
             AgentEvent::Inbox(message) => self.on_inbox_message(message, cx),
+            AgentEvent::Held(held) => {
+                let activity = self.process.running_mut().and_then(|it| it.after_hold(held));
+                Vec::from_iter(activity.and_then(|activity| self.on_activity(activity, cx)))
+            }
             AgentEvent::Lost => {
                 let is_unexpected = self.has_process() && !self.is_stopping;
                 self.drop_process(self.reports_status());
@@ -489,6 +511,10 @@ impl Agent {
         }
         self.usage.extend(hook.usage.map(|usage| (hook.conversation, usage)));
         let mut reports = Vec::new();
+        if let HookEvent::UsesTool { what } = hook.event {
+            self.process.running_mut().into_iter().for_each(|it| it.doing = Some(what.clone()));
+            return reports;
+        }
         if let HookEvent::Stopped { summary, .. } = &hook.event {
             reports.extend(summary.clone().map(|it| self.on_summary(it)));
             self.is_usage_due = true;

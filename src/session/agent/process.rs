@@ -8,6 +8,7 @@ use super::outbox::Message;
 use super::signals::{Activity, Signals};
 use crate::process::tree::Marker;
 use crate::session::event::{Hook, HookEvent};
+use crate::session::view::Reason;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Conversation {
@@ -92,6 +93,12 @@ pub struct Running {
     pub hook_sender: Option<u32>,
     /// Handed over, with no sign yet that the agent took them up.
     pub unconfirmed: Vec<Message>,
+    /// The tool that it used last in this turn.
+    #[serde(skip)]
+    pub doing: Option<String>,
+    /// The permission whose dialog a hook holds back. The agent says meanwhile that it works.
+    #[serde(skip)]
+    pub held: Option<String>,
 }
 
 impl Running {
@@ -106,6 +113,19 @@ impl Running {
             was_typed_to: false,
             hook_sender: None,
             unconfirmed,
+            doing: None,
+            held: None,
+        }
+    }
+
+    /// The activity once a hook holds back this permission's dialog, or no longer does.
+    pub fn after_hold(&mut self, held: Option<String>) -> Option<Activity> {
+        self.held = held.clone();
+        match held {
+            Some(detail) => Some(Activity::Blocked { reason: Reason::Permission, detail }),
+            None => {
+                self.is_in_dialog().then(|| self.signals.recorded().unwrap_or(Activity::Working))
+            }
         }
     }
 
@@ -141,6 +161,9 @@ impl Running {
 
     /// Returns the new activity, unless `activity` changes nothing.
     pub fn change_activity(&mut self, mut activity: Activity) -> Option<Activity> {
+        if activity == Activity::Working && self.held.is_some() {
+            return None;
+        }
         let before = &self.signals.activity;
         match (before, &activity) {
             (Activity::Blocked { .. }, Activity::Idle) if self.signals.dialog_follows_turn => {
@@ -155,8 +178,10 @@ impl Running {
         if *before == activity || is_leftover {
             return None;
         }
-        if activity == Activity::Working {
-            self.unconfirmed.clear();
+        match activity {
+            Activity::Working => self.unconfirmed.clear(),
+            Activity::Blocked { .. } => {}
+            _ => self.doing = None,
         }
         self.signals.activity = activity.clone();
         Some(activity)

@@ -127,15 +127,21 @@ impl Signals {
             None if id.is_empty() => records.clear(),
             None => records.retain(|key, _| key != id && !key.starts_with(&format!("{id}/"))),
         }
-        let blocked = records.values().find(|record| matches!(record, Activity::Blocked { .. }));
-        let working = records.values().find(|record| **record == Activity::Working);
-        let activity = blocked.or(working).or(records.get("")).cloned();
+        let activity = self.recorded();
         self.has_worked |= activity == Some(Activity::Working);
         match activity {
             // Agents are idle for a moment before they read the prompt on their command line.
             Some(Activity::Idle) | None if !self.has_worked => Some(Activity::Starting),
             activity => self.settled().or(activity),
         }
+    }
+
+    /// What the status sequences so far add up to.
+    pub fn recorded(&self) -> Option<Activity> {
+        let records = self.records.as_ref()?;
+        let blocked = records.values().find(|record| matches!(record, Activity::Blocked { .. }));
+        let working = records.values().find(|record| **record == Activity::Working);
+        blocked.or(working).or(records.get("")).cloned()
     }
 
     /// The hook may come before or after the status sequence that it explains.
@@ -164,7 +170,7 @@ impl Signals {
         let blocked =
             |reason, detail: &String| Activity::Blocked { reason, detail: detail.clone() };
         Some(match event {
-            HookEvent::Opened { .. } => return None,
+            HookEvent::Opened { .. } | HookEvent::UsesTool { .. } => return None,
             HookEvent::Prompted | HookEvent::UsedTool => Activity::Working,
             HookEvent::AsksPermission { detail } => blocked(Reason::Permission, detail),
             HookEvent::AsksQuestion { detail } => blocked(Reason::Question, detail),
