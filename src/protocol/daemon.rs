@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::finished::{FinishedPage, GetFinished};
 use super::host::PaneSize;
 use super::output::{
     GetLog, GetPaneHistory, GetSavedScreen, LogTail, RestorePaneSocket, SetTerminalColor,
@@ -56,6 +57,7 @@ pub type Answer<T> = Result<T, crate::error::Error>;
 requests! {
     Watch -> Overview,
     List -> Vec<SessionView>,
+    GetFinished -> FinishedPage,
     Show -> SessionView,
     Find -> SessionView,
     New -> Vec<SessionView>,

@@ -2,6 +2,7 @@
 
 pub mod client;
 pub mod daemon;
+pub mod finished;
 pub mod host;
 pub mod output;
 pub mod overview;

@@ -56,6 +56,7 @@ actions! {
     ResumeAll: Daemon;
     Discard: Daemon, Session;
     Restore: Daemon;
+    Finished: Daemon;
     Trust: Daemon;
     Init: Developer;
     Locks: Daemon;
@@ -175,7 +176,8 @@ pub const BINDINGS: &[Binding] = table! {
         [key!(m)] Sync, "", "Merge the base into the session";
         [key!(s)] Stop, "stop", "Stop the agent and keep its work";
         [key!(x)] Discard, "discard", "Discard the session";
-        [key!(u)] Restore, "", "Restore the last discard or undo the last landing";
+        [key!(u)] Restore, "undo", "Bring back the selected or the last finished session";
+        [key!(f)] Finished, "finished", "Show or hide the landed and discarded sessions";
         [key!(t)] Trust, "trust", "Read the repository's config and trust it";
         [key!(shift-i)] Init, "", "Write a spinney.toml for this project";
         [key!(i)] Details, "details", "Show all about the session";

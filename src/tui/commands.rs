@@ -36,17 +36,12 @@ pub fn perform(action: Action, cx: &mut Context) -> Flow {
         Action::MarkAll => cx.model.mark_all(),
         Action::ClearFilter if cx.model.filter.is_empty() => cx.model.marked.clear(),
         Action::ClearFilter => cx.model.set_filter(String::new()),
-        Action::Jump(number) => cx.model.select_row(number - 1),
+        Action::Jump(number) => cx.go_to(cx.numbered(number)),
+        Action::Finished => cx.model.toggle_finished(),
         Action::NextForYou => cx.go_to(cx.next_for_you()),
         Action::AllRepositories => cx.jobs.find_repositories(),
         Action::ResumeAll => resume_all(cx),
-        Action::Restore => cx.jobs.run(take_back_last, |model, last| match last {
-            Ok(session) if session.state == State::Landed => model.undo_offer = Some(session),
-            restored => {
-                restored.iter().for_each(|session| model.select_when_listed(session.id));
-                report(model, restored.map(|session| format!("Restored {}", session.name)));
-            }
-        }),
+        Action::Restore => restore(cx),
         _ => {
             if let Some(session) = cx.model.selected().cloned() {
                 return perform_on(&session, action, cx);
@@ -124,14 +119,29 @@ fn resume_all(cx: &mut Context) {
     );
 }
 
-/// Restores the session that finished last. The daemon knows which one, even after a restart.
-/// A landed session is returned as it is, for the user to confirm.
-fn take_back_last(project: &Project) -> Result<SessionView> {
-    match client::ask(project, Find(Target::LastFinished))? {
-        last if last.state == State::Landed => Ok(last),
-        last => client::ask(
+/// Brings back the selected session if it has finished, and otherwise the one that finished last.
+fn restore(cx: &mut Context) {
+    let selected = cx.model.selected().filter(|session| session.state.is_finished());
+    let target = selected.map_or(Target::LastFinished, |session| Target::Id(session.id));
+    cx.jobs.run(
+        |project| take_back(project, target),
+        |model, taken| match taken {
+            Ok(session) if session.state == State::Landed => model.undo_offer = Some(session),
+            restored => {
+                restored.iter().for_each(|session| model.select_when_listed(session.id));
+                report(model, restored.map(|session| format!("Restored {}", session.name)));
+            }
+        },
+    );
+}
+
+/// Restores a discarded session. A landed one is returned as it is, for the user to confirm.
+fn take_back(project: &Project, target: Target) -> Result<SessionView> {
+    match client::ask(project, Find(target))? {
+        found if found.state == State::Landed => Ok(found),
+        found => client::ask(
             project,
-            act(last.id, daemon::Action::Restore { env: user_env::of(project) }),
+            act(found.id, daemon::Action::Restore { env: user_env::of(project) }),
         ),
     }
 }

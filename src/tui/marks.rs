@@ -21,7 +21,8 @@ impl Model {
 
     /// Marks all that the filter shows, or unmarks them if they all are marked.
     pub fn mark_all(&mut self) {
-        let listed: Vec<_> = self.listed().iter().map(|session| session.id).collect();
+        let open = self.listed().into_iter().filter(|session| !session.state.is_finished());
+        let listed: Vec<_> = open.map(|session| session.id).collect();
         if listed.iter().all(|id| self.marked.contains(id)) {
             self.marked.retain(|id| !listed.contains(id));
         } else {

@@ -4,6 +4,8 @@ use std::collections::{HashMap, HashSet};
 use std::process::Command;
 
 use super::Options;
+use super::finished::Finished;
+use super::numbers::Numbers;
 use crate::protocol::overview::Overview;
 use crate::protocol::repository::SetupStatus;
 use crate::session::view::{GateStatus, SessionView, State};
@@ -20,6 +22,8 @@ pub struct Model {
     /// What is left for the user to do after this UI has written `spinney.toml`.
     pub setup_notes: Vec<String>,
     pub filter: String,
+    pub numbers: Numbers,
+    pub finished: Finished,
     /// The marked sessions, to which an action in the list applies in place of the selected one.
     pub marked: HashSet<u64>,
     pub toast: Option<Toast>,
@@ -100,8 +104,17 @@ impl Model {
             self.viewed.extend(state.viewed.iter().map(|mark| (*id, *mark)));
         }
         self.marked.retain(|id| overview.sessions.iter().any(|session| session.id == *id));
+        let ids = |it: &Overview| it.sessions.iter().map(|it| it.id).collect::<Vec<_>>();
+        if ids(&overview) != ids(&self.overview) || !self.is_online() {
+            self.finished.on_change(&overview.sessions);
+        }
         (self.overview, self.connection) = (overview, Connection::Up);
+        let gone = self.selected.filter(|id| self.session(*id).is_none());
         self.keep_selection_near(row);
+        // Otherwise the key that brings back what has just finished would take an older session.
+        if gone.is_some() && self.selected().is_some_and(|it| it.state.is_finished()) {
+            self.awaited = self.awaited.or(gone);
+        }
     }
 
     /// Marks all gate results as stale, since without a daemon nobody watches the files.
@@ -113,7 +126,7 @@ impl Model {
 
     pub fn close(&mut self, reason: String) {
         (self.overview, self.selected) = (Overview::default(), None);
-        self.connection = Connection::Closed(reason);
+        (self.connection, self.finished) = (Connection::Closed(reason), Finished::default());
     }
 
     pub fn is_online(&self) -> bool {
@@ -135,7 +148,20 @@ impl Model {
     }
 
     pub fn session(&self, id: u64) -> Option<&SessionView> {
-        self.overview.sessions.iter().find(|session| session.id == id)
+        let mut all = self.overview.sessions.iter().chain(self.finished.sessions());
+        all.find(|session| session.id == id)
+    }
+
+    /// Whether the list has nothing to show, whatever the filter.
+    pub fn has_no_sessions(&self) -> bool {
+        let hides_finished = self.finished.is_shown() && !self.filter.is_empty();
+        self.overview.sessions.is_empty() && self.finished.sessions().is_empty() && !hides_finished
+    }
+
+    pub fn toggle_finished(&mut self) {
+        let row = self.row();
+        self.finished.toggle();
+        self.keep_selection_near(row);
     }
 
     pub fn selected(&self) -> Option<&SessionView> {
@@ -152,11 +178,12 @@ impl Model {
         let shown = |session: &&SessionView| {
             Some(session.id) == self.selected || matches(session, &self.filter)
         };
-        self.overview.sessions.iter().filter(shown).collect()
+        self.overview.sessions.iter().filter(shown).chain(self.finished.sessions()).collect()
     }
 
     pub fn matching(&self) -> Vec<&SessionView> {
-        self.overview.sessions.iter().filter(|session| matches(session, &self.filter)).collect()
+        let open = self.overview.sessions.iter().filter(|session| matches(session, &self.filter));
+        open.chain(self.finished.sessions()).collect()
     }
 
     pub fn row(&self) -> usize {
@@ -189,11 +216,14 @@ impl Model {
 
     pub fn set_filter(&mut self, filter: String) {
         self.selected = self.selected().filter(|s| matches(s, &filter)).map(|session| session.id);
+        if filter != self.filter {
+            self.finished.on_new_filter(&filter);
+        }
         self.filter = filter;
         self.keep_selection_near(0);
     }
 
-    fn keep_selection_near(&mut self, row: usize) {
+    pub fn keep_selection_near(&mut self, row: usize) {
         if self.selected().is_none() {
             let listed = self.listed();
             self.selected = listed.get(row).or(listed.last()).map(|session| session.id);
@@ -219,7 +249,7 @@ pub fn outdate_gates(session: &mut SessionView) {
     }
 }
 
-fn matches(session: &SessionView, filter: &str) -> bool {
+pub fn matches(session: &SessionView, filter: &str) -> bool {
     if filter.is_empty() {
         return true;
     }

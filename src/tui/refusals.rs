@@ -41,7 +41,7 @@ pub fn general_refusal(action: Action, model: &Model) -> Option<String> {
                 ));
             }
         },
-        Grid if model.overview.sessions.is_empty() => "There are no sessions to show",
+        Grid if model.has_no_sessions() => "There are no sessions to show",
         Init if !model.setup.needs_config => "This repository already has a spinney.toml",
         Trust if !matches!(hold, Some(Hold::Untrusted { .. })) => "There is nothing new to trust",
         Locks if model.overview.locks.is_empty() => {
@@ -49,7 +49,7 @@ pub fn general_refusal(action: Action, model: &Model) -> Option<String> {
         }
         ResumeAll if model.cut_short() == 0 => "No session was cut short",
         NextForYou if model.next(is_for_you).is_none() => "No other session needs you",
-        Filter if model.overview.sessions.is_empty() => "There are no sessions to filter",
+        Filter if model.has_no_sessions() => "There are no sessions to filter",
         _ => return None,
     };
     Some(reason.to_owned())

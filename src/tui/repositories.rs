@@ -146,10 +146,8 @@ impl Context {
         self.go_to(positions.get(row).map(|(position, _)| *position));
     }
 
-    /// The session that the list shows with this number.
-    pub fn numbered(&self, number: usize) -> Option<ListPosition> {
-        let positions = self.positions().into_iter().map(|(position, _)| position);
-        positions.filter(|position| position.session.is_some()).nth(number.checked_sub(1)?)
+    fn first_session(&self) -> Option<ListPosition> {
+        self.positions().into_iter().map(|(position, _)| position).find(|it| it.session.is_some())
     }
 
     /// The next session after the cursor that needs the user, wrapping at the end of the list.
@@ -186,7 +184,7 @@ impl Context {
             (model.undo_offer, model.editor) = (None, None);
         }
         if has_new_filter && !self.model.filter.is_empty() && self.model.selected().is_none() {
-            self.go_to(self.numbered(1));
+            self.go_to(self.first_session());
         }
     }
 }

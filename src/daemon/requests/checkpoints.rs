@@ -33,6 +33,9 @@ pub async fn list(
 }
 
 pub async fn note_look(daemon: &Handle, NoteLook { id, snapshot }: NoteLook) -> Result<bool> {
+    if daemon.with(|it| Ok(it.core.session(id)?.state().is_finished()))? {
+        return Ok(false);
+    }
     in_worktree(daemon, id, move |worktree| checkpoint::note_look(worktree, &snapshot)).await
 }
 

@@ -6,6 +6,7 @@ mod checkpoints;
 mod comments;
 pub mod create;
 mod dropping;
+mod finished;
 mod issues;
 pub mod kept;
 mod lookup;
@@ -100,6 +101,7 @@ async fn answer(request: Request, mut client: Client, daemon: &Handle) -> Result
         Request::Watch(_) => watch(&mut client, daemon).await,
         Request::GetEvents(request) => events(request, &mut client, daemon).await,
         Request::List(request) => client.reply(queries::list, daemon, request).await,
+        Request::GetFinished(request) => client.reply(finished::page, daemon, request).await,
         Request::Show(request) => client.reply(queries::show, daemon, request).await,
         Request::Find(request) => client.reply(queries::find, daemon, request).await,
         Request::Wait(request) => client.reply(queries::wait, daemon, request).await,

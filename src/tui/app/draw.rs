@@ -9,8 +9,9 @@ use ratatui::Frame;
 use super::{App, regions};
 use crate::tui::layer::{Layer, Shape};
 use crate::tui::mouse::Targets;
+use crate::tui::scope::Scope;
 use crate::tui::ui::{Ui, padded};
-use crate::tui::{actions, chrome};
+use crate::tui::{actions, chrome, home};
 
 impl App {
     /// Returns how soon the frame must be redrawn even if nothing happens, as for a clock.
@@ -19,8 +20,12 @@ impl App {
         let offered = |binding: &&actions::Binding| {
             !binding.hint.is_empty() && binding.has_key() && self.refusal(binding.action).is_none()
         };
+        let mut hints = actions::bindings(self.scopes()).filter(offered).collect();
+        if self.scopes().contains(&Scope::Sessions) {
+            home::hints::rank(&mut hints, &self.cx.model);
+        }
         let ui = Ui {
-            hints: actions::bindings(self.scopes()).filter(offered).collect(),
+            hints,
             targets: &self.targets.0,
             typing: self.is_typing(),
             model: &self.cx.model,

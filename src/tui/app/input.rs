@@ -12,7 +12,7 @@ use crate::tui::layer::Flow;
 use crate::tui::model::Tone;
 use crate::tui::scope::Scope;
 use crate::tui::scroll::Motion;
-use crate::tui::{commands, marks, refusals};
+use crate::tui::{commands, finished, marks, refusals};
 
 const ROWS_PER_NOTCH: usize = 3;
 
@@ -83,7 +83,8 @@ impl App {
         let model = &self.cx.model;
         let reason = match self.means_marked(action) {
             true => marks::refusal(action, model),
-            false => refusals::refusal(action, model),
+            false => finished::refusal(action, self.top().scopes()[0], model)
+                .or_else(|| refusals::refusal(action, model)),
         };
         let reason = reason
             .filter(|_| !self.cx.is_possible_elsewhere(action))

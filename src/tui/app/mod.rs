@@ -19,7 +19,7 @@ use super::mouse::Targets;
 use super::preferences::Preferences;
 use super::scope::Scope;
 use super::ui::padded;
-use super::{chrome, keymap, notify};
+use super::{chrome, finished, keymap, notify};
 use crate::pane::Viewer;
 use crate::process::Env;
 use crate::protocol::host::PaneSize;
@@ -151,6 +151,8 @@ impl App {
 
     fn refresh(&mut self) {
         self.cx.sync_others();
+        self.cx.assign_numbers();
+        finished::refresh(&mut self.cx);
         if std::mem::replace(&mut self.repo_index, self.cx.jobs.repo_index) != self.repo_index {
             // Moving the cursor through a repository must not open its trust dialog.
             self.offered.clone_from(&self.cx.model.overview.hold);

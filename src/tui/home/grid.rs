@@ -8,6 +8,7 @@ use ratatui::layout::Constraint::Fill;
 use ratatui::layout::{Layout, Position, Rect};
 use ratatui::text::Line;
 
+use super::label::Labels;
 use super::{Typing, session, welcome};
 use crate::tui::actions::Action;
 use crate::tui::layer::{Context, Flow, Layer, Shape};
@@ -115,14 +116,19 @@ impl Layer for Grid {
     fn draw(&mut self, frame: &mut Frame, area: Rect, ui: &Ui) {
         self.area = area;
         let (listed, page) = (ui.model.listed(), Page::of(area, ui.model));
-        if ui.model.overview.sessions.is_empty() {
+        if ui.model.has_no_sessions() {
             return welcome::draw(frame, area, ui);
         }
         if listed.is_empty() {
             return frame.render_widget(ui.muted("Nothing matches."), padded(area));
         }
+        // The unfinished sessions come first, and are told apart from those on other pages too.
+        let open = listed.partition_point(|session| !session.state.is_finished());
+        let on_page = &listed[page.shown.clone()];
+        let elsewhere = (0..open).filter(|at| !page.shown.contains(at)).map(|at| listed[at]);
+        let labels = Labels::of(on_page.iter().copied().chain(elsewhere));
         for (at, tile) in page.tiles(area) {
-            session::draw_tile(frame, tile, listed[at], at, ui);
+            session::draw_tile(frame, tile, listed[at], &labels, at - page.shown.start, ui);
         }
         if page.shown.len() < listed.len() {
             let Range { start, end } = page.shown;

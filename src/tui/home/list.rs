@@ -1,28 +1,24 @@
 //! The list of sessions, two rows each, under a heading for each repository if there are several.
 
-use std::collections::BTreeSet;
-
 use ratatui::Frame;
 use ratatui::layout::{Position, Rect};
-use ratatui::style::Style;
 use ratatui::text::{Line, Span};
-use unicode_width::UnicodeWidthStr;
 
-use crate::glyph::{ELLIPSIS, FLAG, MARKED, MINUS, PENCIL, RULE};
+use super::label::Labels;
+use super::row::{self, Row};
+use crate::glyph::{ELLIPSIS, MARKED, RULE};
 use crate::protocol::overview::Hold;
-use crate::session::view::{Conflict, GateStatus, SessionView};
-use crate::text::listed;
+use crate::session::view::SessionView;
 use crate::tui::actions::Action;
+use crate::tui::chrome;
 use crate::tui::lines::{self, plain, spread};
 use crate::tui::model::Model;
 use crate::tui::repositories::{self, ListPosition};
 use crate::tui::ui::{Ui, padded, padded_right};
-use crate::tui::{chrome, gates, pulls};
 
 const ROWS_EACH: usize = 2;
-const MOST_GLYPHS: usize = 6;
-/// So many columns of a name are enough to tell which session it is.
-const TELLING_WIDTH: usize = 6;
+/// A longer reason is read below the pane.
+const MOST_REASON_ROWS: usize = 3;
 
 #[derive(Default)]
 pub struct SessionList {
@@ -38,11 +34,18 @@ struct Entry<'a> {
     position: ListPosition,
     session: Option<&'a SessionView>,
     has_heading: bool,
+    is_first_finished: bool,
+    reason: Vec<Line<'static>>,
 }
 
 impl Entry<'_> {
     fn height(&self) -> usize {
-        usize::from(self.has_heading) + if self.session.is_some() { ROWS_EACH } else { 1 }
+        let headings = usize::from(self.has_heading) + usize::from(self.is_first_finished);
+        headings + self.reason.len() + if self.session.is_some() { ROWS_EACH } else { 1 }
+    }
+
+    fn is_finished(&self) -> bool {
+        self.session.is_some_and(|session| session.state.is_finished())
     }
 }
 
@@ -61,43 +64,52 @@ impl SessionList {
         let repo_index =
             ui.models.iter().position(|other| std::ptr::eq(*other, model)).unwrap_or(0);
         let here = ListPosition { repo_index, session: model.selected().map(|session| session.id) };
-        let entries = entries(repo_index, ui);
-        let sessions_in = |some: &[Entry]| some.iter().filter(|it| it.session.is_some()).count();
-        let mut title = Line::from(ui.strong("Sessions"));
-        if !model.filter.is_empty() {
-            let all: usize = ui.models.iter().map(|it| it.overview.sessions.len()).sum();
-            title.push_span(ui.muted(format!(" {}/{all}", sessions_in(&entries))));
-            title.push_span(plain(format!(" /{}", model.filter), theme.attention));
-        }
-        if let count @ 1.. = model.marked.len() {
-            title.spans.insert(1, plain(format!(" {MARKED} {count} marked"), theme.accent));
-        }
+        let mut entries = entries(repo_index, ui);
         let border = if ui.typing { theme.border } else { theme.accent };
-        self.inside = ui.panel(frame, area, title, border);
+        self.inside = ui.panel(frame, area, title(&entries, ui), border);
         self.drawn.clear();
-        if !model.filter.is_empty() && sessions_in(&entries) == 0 {
-            let advice =
-                [ui.muted("Nothing matches.").into(), ui.offer(Action::ClearFilter, "shows all")];
+        if !model.filter.is_empty() && entries.iter().all(|entry| entry.session.is_none()) {
+            let outcome = match model.finished.is_partial() {
+                true => format!("Searching{ELLIPSIS}"),
+                false => "Nothing matches.".into(),
+            };
+            let advice = [ui.muted(outcome).into(), ui.offer(Action::ClearFilter, "shows all")];
             return lines::draw(frame, padded(self.inside), advice);
         }
+        let (width, rows) = (padded_right(self.inside).width.into(), self.inside.height.into());
+        add_reasons(&mut entries, width, rows, ui);
         let cursor = entries.iter().position(|entry| entry.position == here).unwrap_or(0);
         self.scroll_to(cursor, &entries);
-        let width = usize::from(padded_right(self.inside).width);
-        let (mut shown, mut at) = (Vec::new(), sessions_in(&entries[..self.top]));
-        for entry in entries.iter().skip(self.top).take(self.inside.height.into()) {
-            let (model, is_selected) =
-                (ui.models[entry.position.repo_index], entry.position == here);
-            shown.extend(entry.has_heading.then(|| heading(model, width, ui)));
+        let on_view = self.top..entries.len().min(self.top + rows);
+        // Finished sessions may be thousands, so only those on view are told apart.
+        let labelled: Vec<_> = (entries.iter().enumerate())
+            .filter(|(at, entry)| on_view.contains(at) || !entry.is_finished())
+            .filter_map(|(at, entry)| Some((at, entry.session?)))
+            .collect();
+        let labels = Labels::of(labelled.iter().map(|(_, session)| *session));
+        let mut shown = Vec::new();
+        for (at, entry) in on_view.clone().zip(&entries[on_view]) {
+            let (model, is_selected) = (ui.models[entry.position.repo_index], at == cursor);
+            shown.extend(entry.has_heading.then(|| repository_heading(model, width, ui)));
+            let finished = || heading(ui.strong(" Finished "), Line::default(), width, ui);
+            shown.extend(entry.is_first_finished.then(finished));
             match entry.session {
-                Some(session) => shown.extend(rows(model, session, at, is_selected, width, ui)),
+                Some(session) => {
+                    let row = Row { model, session, is_selected, reason: &entry.reason };
+                    let label = labelled.partition_point(|(other, _)| *other < at);
+                    shown.extend(row.lines(&labels, label, width, ui));
+                }
                 None => shown.push(empty_row(model, is_selected, ui)),
             }
-            at += usize::from(entry.session.is_some());
             self.drawn.resize(shown.len(), entry.position);
         }
         lines::draw(frame, self.inside, shown);
-        let height = |some: &[Entry]| some.iter().map(Entry::height).sum::<usize>();
         ui.scrollbar(frame, self.inside, height(&entries[..self.top]), height(&entries));
+        let place = (height(&entries) > rows).then(|| {
+            let more = if model.finished.is_partial() { "+" } else { "" };
+            format!("{} of {}{more}", cursor + 1, entries.len())
+        });
+        draw_footer(frame, area, place, ui);
     }
 
     /// Scrolls as little as is needed to show the cursor's whole entry and fill the area.
@@ -115,25 +127,74 @@ impl SessionList {
     }
 }
 
+fn height(entries: &[Entry]) -> usize {
+    entries.iter().map(Entry::height).sum()
+}
+
 fn entries<'a>(repo_index: usize, ui: &Ui<'a>) -> Vec<Entry<'a>> {
-    let mut last_repo = None;
-    let entry = |(position, session): (ListPosition, _)| {
-        let is_first = last_repo.replace(position.repo_index) != Some(position.repo_index);
-        Entry { position, session, has_heading: is_first && ui.models.len() > 1 }
+    let (mut last_repo, mut last_finished_in) = (None, None);
+    let entry = |(position, session): (ListPosition, Option<&'a SessionView>)| {
+        let repo = position.repo_index;
+        let has_heading = last_repo.replace(repo) != Some(repo) && ui.models.len() > 1;
+        let is_first_finished = session.is_some_and(|it| it.state.is_finished())
+            && last_finished_in.replace(repo) != Some(repo);
+        Entry { position, session, has_heading, is_first_finished, reason: Vec::new() }
     };
     repositories::positions(&ui.models, repo_index).into_iter().map(entry).collect()
 }
 
-fn heading(model: &Model, width: usize, ui: &Ui) -> Line<'static> {
+/// Spends the rows that are left over on why sessions need the user.
+fn add_reasons(entries: &mut [Entry], width: usize, rows: usize, ui: &Ui) {
+    let mut spare = rows.saturating_sub(height(entries));
+    for entry in entries {
+        let Some(session) = entry.session.filter(|_| spare > 0) else { continue };
+        let reason = row::reason(ui.models[entry.position.repo_index], session, width, ui);
+        if reason.len() <= spare.min(MOST_REASON_ROWS) {
+            spare -= reason.len();
+            entry.reason = reason;
+        }
+    }
+}
+
+fn title(entries: &[Entry], ui: &Ui) -> Line<'static> {
+    let mut title = Line::from(ui.strong("Sessions"));
+    if let count @ 1.. = ui.model.marked.len() {
+        title.push_span(plain(format!(" {MARKED} {count} marked"), ui.theme.accent));
+    }
+    if !ui.model.filter.is_empty() {
+        let all: usize = ui.models.iter().map(|it| it.overview.sessions.len()).sum();
+        let shown = entries.iter().filter(|it| it.session.is_some() && !it.is_finished()).count();
+        title.extend((all > 0).then(|| ui.muted(format!(" {shown}/{all}"))));
+        title.push_span(plain(format!(" /{}", ui.model.filter), ui.theme.attention));
+    }
+    title
+}
+
+/// The key for finished sessions, and the cursor's `place` in a list that does not fit.
+fn draw_footer(frame: &mut Frame, area: Rect, place: Option<String>, ui: &Ui) {
+    if ui.model.toast.is_some() {
+        return;
+    }
+    let outcome = if ui.model.finished.is_shown() { "hides finished" } else { "finished" };
+    let offer = ui.offer(Action::Finished, outcome);
+    let taken = offer.width() + 1;
+    ui.inset(frame, area, offer);
+    ui.inset_right(frame, area, place.map(|place| ui.muted(place)).into_iter().collect(), taken);
+}
+
+fn repository_heading(model: &Model, width: usize, ui: &Ui) -> Line<'static> {
     let trouble = chrome::connection_state(model, ui).or(match model.overview.hold {
         Some(Hold::Untrusted { .. }) => Some(plain("not trusted", ui.theme.attention)),
         Some(Hold::BrokenConfig(_)) => Some(plain("broken config", ui.theme.bad)),
         None => model.overview.notice.as_ref().map(|_| plain("notice", ui.theme.attention)),
     });
-    let trouble: Line = trouble.into_iter().collect();
     let name = plain(format!(" {} ", model.repository), ui.theme.strong.patch(ui.theme.label));
-    let rule = width.saturating_sub(name.width() + trouble.width() + trouble.width().min(1));
-    spread(vec![name, plain(RULE.text().repeat(rule), ui.theme.border)], trouble, width)
+    heading(name, trouble.into_iter().collect(), width, ui)
+}
+
+fn heading(name: Span<'static>, remark: Line<'static>, width: usize, ui: &Ui) -> Line<'static> {
+    let rule = width.saturating_sub(name.width() + remark.width() + remark.width().min(1));
+    spread(vec![name, plain(RULE.text().repeat(rule), ui.theme.border)], remark, width)
 }
 
 fn empty_row(model: &Model, is_selected: bool, ui: &Ui) -> Line<'static> {
@@ -144,70 +205,4 @@ fn empty_row(model: &Model, is_selected: bool, ui: &Ui) -> Line<'static> {
     };
     let style = if is_selected { ui.theme.selected } else { ui.theme.muted };
     Line::from(vec![ui.cursor(is_selected), plain(text, style)])
-}
-
-/// The end of a session's second row, in `room` columns. With whom it conflicts or overlaps
-/// matters more than its line counts, and those more than the files.
-fn size_and_remark(session: &SessionView, room: usize, ui: &Ui) -> Vec<Span<'static>> {
-    let mut spans = Vec::new();
-    if let Some((added, removed)) = session.lines.filter(|lines| *lines != (0, 0)) {
-        spans.push(plain(format!("+{added} "), ui.theme.added));
-        spans.push(plain(format!("{MINUS}{removed} "), ui.theme.removed));
-    }
-    let (word, short, others, style): (_, _, &[Conflict], _) =
-        match (&session.conflicts[..], &session.overlaps[..]) {
-            (all @ [_, ..], _) => ("conflicts", "vs", all, ui.theme.attention),
-            (_, all @ [_, ..]) => ("overlaps", "near", all, ui.theme.muted),
-            _ => return [spans, vec![ui.muted(&session.title)]].concat(),
-        };
-    let whom = listed(&others.iter().map(|other| &other.with).collect::<Vec<_>>());
-    let files: BTreeSet<_> = others.iter().flat_map(|other| &other.files).collect();
-    // A space goes before the name, and an ellipsis after it.
-    let needed = word.len() + whom.width().min(TELLING_WIDTH) + 2;
-    if spans.iter().map(Span::width).sum::<usize>() + needed > room {
-        spans.clear();
-    }
-    let word = if needed > room { short } else { word };
-    spans.push(plain(format!("{word} {whom}: {}", listed(&Vec::from_iter(files))), style));
-    spans
-}
-
-fn rows(
-    model: &Model,
-    session: &SessionView,
-    at: usize,
-    is_selected: bool,
-    width: usize,
-    ui: &Ui,
-) -> [Line<'static>; ROWS_EACH] {
-    let (glyph, word, style) = ui.status_in(model, session);
-    let (word, judged) =
-        super::queue::queue_status(model, session).unwrap_or((word.into(), session));
-    let emphasis = if is_selected { ui.theme.selected } else { Style::new() };
-    let first = vec![
-        ui.cursor(is_selected),
-        ui.muted(if at < 9 { format!("{} ", at + 1) } else { "  ".into() }),
-        plain(format!("{glyph} "), style),
-        plain(session.name.as_str(), emphasis),
-    ];
-    let mark = if model.marked.contains(&session.id) { MARKED.text() } else { "" };
-    let mut second = vec![ui.cursor(is_selected), plain(format!("{mark:4}"), ui.theme.accent)];
-    second.extend(pulls::badge(session, ui).into_iter().flat_map(|it| [it, ui.text(" ")]));
-    second.extend(judged.gates.iter().take(MOST_GLYPHS).map(|gate| gates::glyph(gate, ui)));
-    second.extend((judged.gates.len() > MOST_GLYPHS).then(|| ui.muted(format!("{ELLIPSIS} "))));
-    let hidden_failure =
-        judged.gates.iter().skip(MOST_GLYPHS).find(|gate| gate.status == GateStatus::Failed);
-    second.extend(hidden_failure.map(|gate| gates::glyph(gate, ui)));
-    second
-        .extend((!session.flags.is_empty()).then(|| plain(format!("{FLAG} "), ui.theme.attention)));
-    second.extend(session.on.iter().map(|parent| ui.muted(format!("on {parent} "))));
-    let caveats = format!("{} ", crate::text::count(session.caveats.len(), "caveat"));
-    second.extend((!session.caveats.is_empty()).then(|| plain(caveats, ui.theme.attention)));
-    let comments = plain(format!("{PENCIL}{} ", session.comments), ui.theme.accent);
-    second.extend((session.comments > 0).then_some(comments));
-    let age = ui.muted(ui.age(session.since));
-    let taken = second.iter().chain([&age]).map(Span::width).sum::<usize>() + 1;
-    second.extend(size_and_remark(session, width.saturating_sub(taken), ui));
-    let band = Style { bg: emphasis.bg, ..Style::new() };
-    [spread(first, plain(word, style), width).style(band), spread(second, age, width).style(band)]
 }

@@ -1,10 +1,14 @@
 //! The main screen: sessions, notices and locks on the left; the agent and its gates on the right.
 
 mod grid;
+pub mod hints;
+mod label;
 mod list;
 mod queue;
+mod row;
 mod session;
 mod side;
+mod status;
 mod typing;
 mod welcome;
 
@@ -28,6 +32,10 @@ use list::SessionList;
 pub use typing::Typing;
 
 const SETUP_LINES: usize = 100;
+/// Up to this width of the terminal, every further column goes to the agent.
+const WIDE_FROM: u16 = 120;
+/// A long reason leaves the pane this many rows, with its border.
+const LEAST_PANE_HEIGHT: u16 = 6;
 
 #[derive(Default)]
 pub struct Regions {
@@ -38,11 +46,19 @@ pub struct Regions {
 
 impl Regions {
     pub fn of(body: Rect) -> Self {
-        let side = (body.width / 4).clamp(34, 44).min(body.width / 2);
+        let side = (34 + body.width.saturating_sub(WIDE_FROM) / 3).min(80).min(body.width / 2);
         let gates = (body.height / 8 + 3).clamp(5, 9);
         let [side, main] = body.layout(&Layout::horizontal([Length(side), Fill(1)]));
         let [pane, gates] = main.layout(&Layout::vertical([Fill(1), Length(gates)]));
         Self { side, pane, gates }
+    }
+
+    /// Takes rows from the pane's area. The agent keeps its size, and its newest rows are shown.
+    fn grow_gates(&mut self, height: usize) {
+        let spare = self.pane.height.saturating_sub(LEAST_PANE_HEIGHT);
+        let rows = height.saturating_sub(self.gates.height.into()).min(spare.into()) as u16;
+        self.pane.height -= rows;
+        (self.gates.y, self.gates.height) = (self.gates.y - rows, self.gates.height + rows);
     }
 
     /// Where the agent's screen goes.
@@ -77,7 +93,6 @@ impl Layer for Home {
     fn act(&mut self, action: Action, cx: &mut Context) -> Option<Flow> {
         match action {
             Action::Move(motion) => cx.move_cursor(motion, self.list.page()),
-            Action::Jump(number) => cx.go_to(cx.numbered(number)),
             _ => return None,
         }
         Some(Flow::Stay)
@@ -111,7 +126,8 @@ impl Layer for Home {
     }
 
     fn refresh(&mut self, cx: &mut Context) {
-        let shown = cx.model.selected().filter(|session| session::has_no_screen(session));
+        let shown = cx.model.selected();
+        let shown = shown.filter(|it| session::has_no_screen(it) && !it.state.is_finished());
         let growing = shown.is_some_and(|session| session.state == State::Preparing);
         self.setup.follow(shown, &LogName::Setup, growing, SETUP_LINES, &cx.jobs);
     }
@@ -122,24 +138,31 @@ impl Layer for Home {
         if is_alone && ui.model.connection == Connection::Connecting {
             return;
         }
-        if is_alone && ui.model.overview.sessions.is_empty() {
+        if is_alone && ui.model.has_no_sessions() {
             return welcome::draw(frame, area, ui);
         }
         let rest = side::draw(frame, self.regions.side, ui);
         self.list.draw(frame, rest, ui);
         match ui.model.selected() {
             Some(selected) => {
+                if !ui.typing {
+                    self.regions.grow_gates(status::wanted_height(
+                        self.regions.gates,
+                        selected,
+                        ui,
+                    ));
+                }
                 session::draw_pane(frame, self.regions.pane, selected, &self.setup.text, ui);
                 if self.gates_moved.0 != selected.id {
                     self.gates_moved = (selected.id, 0);
                 }
                 let moved = &mut self.gates_moved.1;
-                session::draw_gates(frame, self.regions.gates, selected, moved, ui);
+                status::draw(frame, self.regions.gates, selected, moved, ui);
             }
             None => {
                 let main = self.regions.pane.union(self.regions.gates);
                 let inside = ui.panel(frame, main, "".into(), ui.theme.border);
-                if ui.model.is_online() && ui.model.overview.sessions.is_empty() {
+                if ui.model.is_online() && ui.model.has_no_sessions() {
                     let outcome = format!("starts a session in {}", ui.model.repository);
                     lines::draw(frame, padded(inside), [ui.offer(Action::New, &outcome)]);
                 }

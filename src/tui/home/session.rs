@@ -1,38 +1,53 @@
-//! The selected session: its agent's screen, or how preparing goes; and its gates.
+//! A session's pane or tile: its agent's screen, how preparing goes, or how it ended.
 
+use jiff::tz::TimeZone;
 use ratatui::Frame;
 use ratatui::layout::Rect;
 use ratatui::style::Style;
 use ratatui::text::Line;
 
-use crate::glyph::{CURSOR, DOT, FLAG, MARKED};
-use crate::session::view::{GateStatus, Reason, SessionView, State};
+use super::label::Labels;
+use super::{row, status};
+use crate::glyph::{CURSOR, DOT, MARKED};
+use crate::session::view::{Reason, SessionView, State};
 use crate::text;
 use crate::tui::actions::Action;
-use crate::tui::lines::{self, first_rows, keep_end, plain, wrap};
-use crate::tui::scroll::scrolled_to;
+use crate::tui::lines::{self, first_rows, plain, wrap};
 use crate::tui::ui::{Ui, padded};
-use crate::tui::{gates, open_session, pulls, refusals};
+use crate::tui::{open_session, pulls, refusals};
+
+/// The state beside a name leaves it at least this many columns.
+const LEAST_NAME_WIDTH: usize = 12;
 
 pub fn has_no_screen(session: &SessionView) -> bool {
     matches!(session.state, State::Queued | State::Preparing)
+        || session.state.is_finished()
         || session.reason == Some(Reason::SetupFailed)
 }
 
 pub fn draw_pane(frame: &mut Frame, area: Rect, session: &SessionView, setup: &str, ui: &Ui) {
     let (_, word, style) = ui.status(session);
-    let mut title = vec![ui.strong(session.name.as_str()), plain(word, style)];
+    let mut title = vec![plain(word, style)];
     title.extend(ui.pane.shows_shell().then(|| plain("shell", ui.theme.label)));
     title.extend(pulls::badge(session, ui));
     title.extend(open_session::badge(session, ui));
     if session.fix_round > 0 {
         title.push(ui.text(format!("round {}/{}", session.fix_round, session.max_fix_rounds)));
     }
+    let beside_name = ui.dotted(title.clone()).width() + 3;
+    let room = usize::from(area.width).saturating_sub(beside_name + 4).max(LEAST_NAME_WIDTH);
+    let name = lines::cut(ui.strong(session.name.as_str()).into(), room);
+    title.splice(..0, name);
     let with_agent = ui.dotted(title.iter().cloned().chain([ui.muted(&session.agent)]));
     let fits = with_agent.width() + 4 <= usize::from(area.width);
     let title = if fits { with_agent } else { ui.dotted(title) };
     let border = if ui.typing { ui.theme.accent } else { ui.theme.border };
+    let taken = title.width() + 2;
     let inside = ui.panel(frame, area, title, border);
+    if !has_no_screen(session) {
+        let top = Rect { height: area.height.min(1), ..area };
+        ui.inset_right(frame, top, ui.muted(&session.title).into(), taken);
+    }
     let footer = footer(session, ui);
     if let Some(usage) = session.usage {
         ui.inset_right(frame, area, ui.muted(usage.to_string()).into(), footer.width() + 2);
@@ -41,35 +56,52 @@ pub fn draw_pane(frame: &mut Frame, area: Rect, session: &SessionView, setup: &s
     draw_inside(frame, inside, session, setup, ui);
 }
 
-/// Draws the session at position `at` in the list as a tile of the grid.
-pub fn draw_tile(frame: &mut Frame, area: Rect, session: &SessionView, at: usize, ui: &Ui) {
+/// Draws the session at position `at` among `labels` as a tile of the grid.
+pub fn draw_tile(
+    frame: &mut Frame,
+    area: Rect,
+    session: &SessionView,
+    labels: &Labels,
+    at: usize,
+    ui: &Ui,
+) {
     let is_marked = ui.model.marked.contains(&session.id);
-    let is_selected = at == ui.model.row();
+    let is_selected = ui.model.selected().is_some_and(|it| it.id == session.id);
     let (glyph, word, style) = ui.status(session);
     let mut state =
         Line::from(vec![ui.muted(format!(" {DOT} ")), plain(format!("{glyph} {word}"), style)]);
     if is_selected && ui.pane.shows_shell() {
         state.extend([ui.muted(format!(" {DOT} ")), plain("shell", ui.theme.label)]);
     }
-    let name = Line::from(vec![
+    let mut title = Line::from(vec![
         plain(if is_selected { CURSOR.text() } else { "" }, ui.theme.accent),
-        ui.muted(if at < 9 { format!("{} ", at + 1) } else { String::new() }),
+        ui.muted(ui.model.numbers.of(session.id).map(|it| format!("{it} ")).unwrap_or_default()),
         plain(if is_marked { format!("{MARKED} ") } else { String::new() }, ui.theme.accent),
-        ui.strong(session.name.as_str()),
     ]);
-    let mut title = lines::cut(name, usize::from(area.width).saturating_sub(state.width() + 4));
+    let room = usize::from(area.width).saturating_sub(title.width() + state.width() + 4);
+    title.push_span(ui.strong(labels.fitted(at, room)));
     title.extend(state);
     let border = if is_selected { ui.theme.accent } else { ui.theme.border };
-    let inside = ui.panel(frame, area, title, border);
-    if is_selected {
-        ui.inset(frame, area, footer(session, ui));
+    let mut inside = ui.panel(frame, area, title, border);
+    let footer = Some(footer(session, ui)).filter(|line| is_selected && line.width() > 0);
+    let activity = row::activity(ui.model, session)
+        .filter(|_| session.state != State::NeedsYou && !has_no_screen(session));
+    ui.inset(frame, area, footer.unwrap_or(activity.map(|it| ui.muted(it)).into_iter().collect()));
+    let is_in_use = is_selected && ui.typing;
+    if status::why_needed(ui.model, session).is_some() && !has_no_screen(session) && !is_in_use {
+        let reason = status::detail(session, padded(inside).width.into(), inside.height.into(), ui);
+        let rows = reason.len() as u16;
+        lines::draw(frame, padded(inside), reason);
+        (inside.y, inside.height) = (inside.y + rows, inside.height - rows);
     }
     draw_inside(frame, inside, session, "", ui);
 }
 
 fn draw_inside(frame: &mut Frame, area: Rect, session: &SessionView, setup: &str, ui: &Ui) {
     let is_shell = ui.model.shell().is_some_and(|shell| shell.session == session.id);
-    if has_no_screen(session) && !is_shell {
+    if session.state.is_finished() && !ui.pane.is_in_history() {
+        draw_ending(frame, padded(area), session, ui);
+    } else if has_no_screen(session) && !is_shell && !session.state.is_finished() {
         draw_preparation(frame, padded(area), session, setup, ui);
     } else {
         ui.pane.draw(frame, area, session, ui);
@@ -103,59 +135,37 @@ fn draw_preparation(frame: &mut Frame, area: Rect, session: &SessionView, setup:
     let (_, word, style) = ui.status(session);
     let mut rows = first_rows(wrap(&session.title, width, ui.theme.strong), 2);
     rows.extend(wrap(session.detail.as_deref().unwrap_or(word), width, style));
+    let essential = rows.len();
     rows.extend(session.notes.iter().flat_map(|note| wrap(note, width, ui.theme.muted)));
     let log = wrap(setup, width, Style::new());
-    let mut rows = first_rows(rows, height.saturating_sub(log.len() + 1).max(height / 2));
+    let mut rows =
+        first_rows(rows, height.saturating_sub(log.len() + 1).max(height / 2).max(essential));
     rows.push(Line::default());
     let hidden = log.len().saturating_sub(height.saturating_sub(rows.len()));
     lines::draw(frame, area, rows.into_iter().chain(log.into_iter().skip(hidden)));
 }
 
-pub fn draw_gates(
-    frame: &mut Frame,
-    area: Rect,
-    session: &SessionView,
-    moved: &mut isize,
-    ui: &Ui,
-) {
-    let inside = ui.panel(frame, area, ui.strong("Gates").into(), ui.theme.border);
-    let (width, height) = (usize::from(padded(inside).width), usize::from(inside.height));
-    let gates = gates::lines(session, ui, width);
-    let mut rows = Vec::new();
-    if !has_no_screen(session) && ui.model.is_online() {
-        let (.., style) = ui.status(session);
-        let detail = wrap(session.detail.as_deref().unwrap_or_default(), width, style);
-        rows = first_rows(detail, height.saturating_sub(gates.len()).max(1));
-        // What follows a colon is the reason, which the details show.
-        let note = session.notes.first().and_then(|note| note.split(": ").next());
-        let note = note.map(|note| keep_end(ui.muted(note), width));
-        ui.footer(frame, area, note.into_iter().collect());
-    }
-    // With more gates than rows, the one that matters most must be among those shown.
-    let urgency = |status| match status {
-        GateStatus::Failed | GateStatus::NeedsHuman => 0,
-        GateStatus::Running | GateStatus::Waiting => 1,
-        _ => 2,
+fn draw_ending(frame: &mut Frame, area: Rect, session: &SessionView, ui: &Ui) {
+    let (width, (.., style)) = (usize::from(area.width), ui.status(session));
+    let time = TimeZone::system().to_datetime(session.since).strftime("%b %d %H:%M");
+    let (outcome, way_back) = match &session.commit {
+        Some(commit) => (
+            format!("Landed on {} as {}, {time}", session.base, commit.short()),
+            "undoes the landing",
+        ),
+        None => (format!("Discarded {time}"), "restores it"),
     };
-    let urgent = (0..session.gates.len()).min_by_key(|at| urgency(session.gates[*at].status));
-    let room = height.saturating_sub(rows.len());
-    let unmoved = scrolled_to(urgent.unwrap_or(0), 0, room, gates.len());
-    let mut list = gates;
-    if !session.flags.is_empty() {
-        let paths: Vec<_> = session.flags.iter().map(|flag| &flag.path).collect();
-        let flags =
-            format!("{FLAG} {}: {}", text::count(paths.len(), "flag"), text::listed(&paths));
-        list.push(plain(flags, ui.theme.attention).into());
+    let mut rows = wrap(&session.title, width, ui.theme.strong);
+    rows.extend(wrap(&outcome, width, style));
+    for remark in session.detail.iter().chain(&session.notes) {
+        rows.extend(wrap(remark, width, ui.theme.muted));
     }
-    list.extend(gates::findings(session, ui));
-    list.extend(gates::caveats(session, ui, width));
-    list.extend(pulls::lines(session, ui, width));
-    let top = unmoved.saturating_add_signed(*moved).min(list.len().saturating_sub(room));
-    *moved = top as isize - unmoved as isize;
-    ui.scrollbar(frame, inside, top, list.len() + rows.len());
-    for (gate, row) in (top..session.gates.len()).zip(inside.rows().skip(rows.len())) {
-        ui.targets.add(row, Action::ShowLog(gate));
-    }
-    rows.extend(list.into_iter().skip(top));
-    lines::draw(frame, padded(inside), rows);
+    rows.extend([
+        Line::default(),
+        ui.offer(Action::Review, "shows its changes"),
+        ui.offer(Action::Restore, way_back),
+        Line::default(),
+    ]);
+    rows.extend(wrap(session.summary.as_deref().unwrap_or_default(), width, Style::new()));
+    lines::draw(frame, area, first_rows(rows, area.height.into()));
 }

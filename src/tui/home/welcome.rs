@@ -24,11 +24,9 @@ pub fn draw(frame: &mut Frame, area: Rect, ui: &Ui) {
     if setup.needs_config && overview.hold.is_none() {
         rows.push(ui.offer(Action::Init, " find this project's tests and write spinney.toml"));
     }
-    rows.extend([
-        ui.offer(Action::New, " start a session from an issue or a prompt"),
-        ui.offer(Action::Help, " see all keys"),
-        Line::default(),
-    ]);
+    rows.push(ui.offer(Action::New, " start a session from an issue or a prompt"));
+    rows.push(ui.offer(Action::Finished, " show the sessions that have finished"));
+    rows.extend([ui.offer(Action::Help, " see all keys"), Line::default()]);
     let mut notices = side::notices(width, ui);
     let base = setup.base_problem.as_ref().filter(|_| overview.base.is_none());
     for lack in base.into_iter().chain(&setup.agent_problem).chain(&ui.model.setup_notes) {

@@ -2,7 +2,9 @@
 
 mod comments;
 mod expected;
+mod finished;
 mod keys;
+mod list;
 mod looks;
 mod marks;
 mod mouse;

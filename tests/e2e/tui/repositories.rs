@@ -100,10 +100,10 @@ fn keys_clicks_and_the_filter_cross_groups() {
         ("\t", "▌1 ! 57-csv-export"),
         ("\t\t", "▌4 ! 7-paginate"),
         ("k", "42-fix-login · checking"),
-        ("\x1b[<0;10;13M", "▌5 ✔ 9-webhooks"),
+        ("\x1b[<0;10;15M", "▌5 ✔ 9-webhooks"),
         ("G/ready", "Sessions 2/5"),
-        ("", "▌1 ✔ 51-rate-limit"),
-        ("\x1b[B", "▌2 ✔ 9-webhooks"),
+        ("", "▌2 ✔ 51-rate-limit"),
+        ("\x1b[B", "▌5 ✔ 9-webhooks"),
         (" nowhere", "Nothing matches."),
         ("\x031", "▌1 ! 57-csv-export"),
         ("G", "blog · main"),
@@ -250,7 +250,7 @@ fn a_narrow_row_still_says_with_whom_it_conflicts() {
         let session = &mut overview.sessions[2];
         session.gates = vec![session.gates[0].clone(); 6];
     });
-    ui.wait_for("✔ vs 57");
+    ui.wait_for("vs 57 ✔");
     ui.resize(200, 50);
     stage.change(|overview| overview.sessions[2].gates.truncate(2));
     ui.wait_for("+120 −45 conflicts 57");

@@ -161,10 +161,10 @@ fn the_selection_follows_its_session_the_mouse_and_the_filter() {
     let ui = stage.open(80, 24);
     press(&ui, "\t", "▌2 ✔ 51-rate-limit");
     stage.change(|overview| drop(overview.sessions.remove(0)));
-    ui.wait_for("▌1 ✔ 51-rate-limit");
-    press(&ui, "\x1b[<0;9;7M\x1b[<0;9;7m", "▌3 ● 60-search");
-    press(&ui, "\x1b[<65;9;7M", "▌4 ‖ 61-invoices");
-    press(&ui, "/payment\r", "▌1 · 64-upgrade");
+    ui.wait_for("╮\n│▌2 ✔ 51-rate-limit");
+    press(&ui, "\x1b[<0;9;7M\x1b[<0;9;7m", "▌4 ● 60-search");
+    press(&ui, "\x1b[<65;9;7M", "▌5 ‖ 61-invoices");
+    press(&ui, "/payment\r", "▌6 · 64-upgrade");
     ui.wait_for("Sessions 1/5");
 }
 

@@ -15,6 +15,7 @@ use spinney::protocol::output::LogTail;
 use spinney::protocol::overview::Overview;
 use spinney::protocol::repository::SetupStatus;
 use spinney::protocol::wire;
+use spinney::session::SessionName;
 use spinney::session::view::SessionView;
 
 use crate::support::terminal::Terminal;
@@ -256,6 +257,71 @@ pub fn busy_day() -> Overview {
     let (agents, locks) =
         (vec!["claude".into(), "codex".into()], vec![serde_json::from_value(lock).unwrap()]);
     Overview { sessions, agents, locks, ..quiet_day() }
+}
+
+/// Fourteen sessions whose names were made from their issues and titles.
+pub fn crowded_day() -> Overview {
+    let passed = [lint(), gate("test", "passed", json!({"duration_ms": 8200}))];
+    let failed = [lint(), gate("test", "failed", json!({"duration_ms": 7900}))];
+    let running = [lint(), gate("test", "running", json!({"since": soon()}))];
+    let needs = |reason, detail| json!({"state": "needs-you", "reason": reason, "detail": detail});
+    let doing = |what| json!({"doing": what, "lines": [48, 3]});
+    let command = "Bash: npm install --save-exact csv-stringify@6.5.2 && npm run build -- --force";
+    let all = [
+        (None, "On the admin page of orders, add a CSV export", needs("permission", command)),
+        (None, "On the admin page of orders, add a CSV import", doing("editing src/orders/csv.ts")),
+        (
+            Some("51"),
+            "Limit login attempts",
+            json!({"state": "ready", "gates": passed, "lines": [120, 45]}),
+        ),
+        (
+            Some("57"),
+            "Show tax on receipts",
+            json!({
+                "state": "needs-you", "reason": "gates-failed", "detail": "test failed after 3 fix rounds",
+                "gates": failed, "lines": [31, 8],
+            }),
+        ),
+        (Some("60"), "Search by product code", doing("npm test")),
+        (Some("61"), "Number invoices by year", json!({"state": "checking", "gates": running})),
+        (
+            Some("64"),
+            "Upgrade the payment library to version 9",
+            needs("question", "Keep the old webhooks?"),
+        ),
+        (
+            Some("70"),
+            "The cart forgets items after a day",
+            json!({
+                "doing": "reading src/cart.ts", "conflicts": [{"with": "main", "files": ["src/cart.ts"]}],
+            }),
+        ),
+        (Some("71"), "Send a mail when an order ships", json!({})),
+        (None, "Translate the checkout into German", json!({"state": "ready", "gates": passed})),
+        (None, "Translate the checkout into French", doing("npm run lint")),
+        (
+            Some("80"),
+            "Remove the old theme",
+            needs("no-changes", "the turn ended without changing any file"),
+        ),
+        (
+            Some("81"),
+            "Cache the product images",
+            json!({"state": "preparing", "detail": "running setup"}),
+        ),
+        (
+            Some("82"),
+            "Resize the product images",
+            json!({"state": "queued", "detail": "waits for 81 to land"}),
+        ),
+    ];
+    let sessions = (1..).zip(all).map(|(id, (issue, title, particular))| {
+        let name = SessionName::candidates(issue, title).nth(usize::from(id == 2 || id == 11));
+        let session = session(id, name.unwrap().as_str(), title, particular);
+        SessionView { issue: issue.map(Into::into), ..session }
+    });
+    Overview { sessions: sessions.collect(), ..quiet_day() }
 }
 
 pub fn quiet_day() -> Overview {

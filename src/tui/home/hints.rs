@@ -1,0 +1,36 @@
+//! Which keys the hint bar offers first for the selected session.
+
+use crate::session::view::{Reason, SessionView, State};
+use crate::tui::actions::{Action, Binding};
+use crate::tui::model::Model;
+
+/// Moves the hints that fit the selected session to the front.
+pub fn rank(hints: &mut Vec<&'static Binding>, model: &Model) {
+    let session = model.selected().filter(|_| model.marked.is_empty());
+    let first = session.map_or(&[][..], fitting_actions);
+    let place = |action| first.iter().position(|it| *it == action);
+    // For any other session this key is not about the selected one, so its hint would mislead.
+    hints.retain(|hint| hint.action != Action::Restore || place(hint.action).is_some());
+    hints.sort_by_key(|hint| place(hint.action).unwrap_or(usize::MAX));
+}
+
+fn fitting_actions(session: &SessionView) -> &'static [Action] {
+    use Action::*;
+    match (session.state, session.reason) {
+        (_, Some(Reason::Permission | Reason::Question)) => &[Type],
+        (_, Some(Reason::GatesFailed)) => &[Log, Reply, Review],
+        (_, Some(Reason::NeedsHuman)) => &[Review, Log, Reply],
+        (_, Some(Reason::NoChanges)) => &[Reply, Type, Discard],
+        (_, Some(Reason::Conflict)) => &[Resume, Review, Shell],
+        (_, Some(Reason::Blocked)) => &[Reply, Resume],
+        (_, Some(Reason::Stalled | Reason::AgentFailed)) => &[Resume, Reply, History],
+        (_, Some(Reason::FilesChanging)) => &[Resume, Shell],
+        (_, Some(Reason::SetupFailed)) => &[Log, Resume, Discard],
+        (State::Ready | State::NeedsYou, _) => &[Review, Approve, Reply],
+        (State::Working, _) => &[Type, Review, Reply],
+        (State::Checking | State::Landing, _) => &[Log, Review],
+        (State::Paused, _) => &[Resume, Review],
+        (State::Queued | State::Preparing, _) => &[],
+        (State::Landed | State::Discarded, _) => &[Review, Restore, Finished],
+    }
+}
