@@ -7,9 +7,11 @@ use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
+use super::dialog;
 use super::edits::ToolCall;
 use super::inbox::truncated;
 use crate::process::vars;
+use crate::session::dialog::{Decision, Dialog};
 use crate::session::event::{Hook, HookEvent, InboxMessage};
 use crate::text;
 use crate::worktree::harness_edits;
@@ -69,6 +71,15 @@ impl Payload {
         }
     }
 
+    /// What the agent asks the user, if the inbox can show that.
+    pub fn dialog(&self) -> Option<Dialog> {
+        dialog::of(&self.tool_call("PermissionRequest")?)
+    }
+
+    pub fn hook_output(&self, decision: Decision) -> Option<serde_json::Value> {
+        Some(dialog::hook_output(&self.tool_call("PermissionRequest")?, decision))
+    }
+
     fn tool_call(&self, event: &str) -> Option<ToolCall<'_>> {
         (self.hook_event_name == event).then_some(ToolCall {
             name: self.tool_name.as_deref()?,
@@ -83,7 +94,7 @@ impl Payload {
 }
 
 /// `None` for an event that says nothing about the agent's state.
-pub fn parse(payload: Payload) -> Option<InboxMessage> {
+pub fn parse(payload: &Payload) -> Option<InboxMessage> {
     let last_words = payload.last_assistant_message.as_deref().and_then(truncated);
     let tool = payload.tool_name.as_deref().unwrap_or("a tool");
     let headline = |event| payload.tool_call(event).map_or(text::title(tool), |it| it.headline());
@@ -115,10 +126,10 @@ pub fn parse(payload: Payload) -> Option<InboxMessage> {
         _ => return None,
     };
     Some(InboxMessage::Hook(Hook {
-        conversation: payload.session_id,
-        transcript: payload.transcript_path,
+        conversation: payload.session_id.clone(),
+        transcript: payload.transcript_path.clone(),
         sender: crate::process::tree::caller(),
-        usage: payload.usage.and_then(|usage| serde_json::from_value(usage).ok()),
+        usage: payload.usage.clone().and_then(|usage| serde_json::from_value(usage).ok()),
         event,
     }))
 }

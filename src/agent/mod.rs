@@ -1,6 +1,7 @@
 //! Turns an agent's profile into a command line, and reads what agents leave for the daemon.
 
 pub mod codex;
+mod dialog;
 mod edits;
 pub mod hook;
 pub mod inbox;

@@ -1,10 +1,10 @@
-//! Commands that agents and their hooks run. They need neither the daemon nor a socket.
+//! Commands that agents run. They need neither the daemon nor a socket.
 
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 
-use crate::agent::{hook, inbox};
+use crate::agent::inbox;
 use crate::session::event::InboxMessage;
 use crate::session::texts::Role;
 
@@ -72,13 +72,4 @@ pub fn whole(text: &str, what: &str) -> Result<String> {
     ensure!(!text.is_empty(), "the {what} is empty");
     ensure!(text.len() <= LONGEST_TEXT, "the {what} is over the limit of {limit} KiB; shorten it");
     Ok(text.into())
-}
-
-pub fn hook() -> Result<()> {
-    let payload = hook::Payload::read(std::io::stdin().lock())?;
-    if let Some(refusal) = payload.refusal()? {
-        return super::output::json(&refusal);
-    }
-    let reported = payload.report_writes();
-    hook::parse(payload).map_or(Ok(()), |said| inbox::post(&said)).and(reported)
 }

@@ -16,6 +16,8 @@ mod for_agents;
 mod guard;
 mod heartbeat;
 mod help;
+mod hook;
+mod inbox;
 mod init;
 mod inspect;
 mod issues;
@@ -87,6 +89,10 @@ enum Command {
     New(new::New),
     /// Take in a worktree that you made yourself
     Adopt(adopt::Adopt),
+    /// List all that waits for your decision, in every repository
+    Inbox(inbox::Inbox),
+    /// Answer an item of the inbox, or hide it
+    Answer(inbox::Answer),
     /// List the sessions
     List(inspect::List),
     /// Show a session and its gates
@@ -169,7 +175,7 @@ enum Command {
         detached: bool,
     },
     #[command(hide = true)]
-    Hook,
+    Hook(hook::Hook),
     #[command(hide = true)]
     Host,
     #[command(name = process::SUPERVISOR_ROLE, hide = true)]
@@ -216,6 +222,8 @@ fn run(Cli { repositories, command }: Cli) -> Result<ExitCode> {
         Command::Trust(command) => command.run(&project()?),
         Command::New(command) => posting(|project| command.run(project)),
         Command::Adopt(command) => posting(|project| command.run(project)),
+        Command::Inbox(command) => command.run(),
+        Command::Answer(command) => command.run(),
         Command::List(command) => command.run(&project()?),
         Command::Show(command) => command.run(&project()?),
         Command::Issues(command) => command.run(&project()?),
@@ -255,7 +263,7 @@ fn run(Cli { repositories, command }: Cli) -> Result<ExitCode> {
         Command::Report(command) => command.run(),
         Command::Note(command) => command.run(),
         Command::Daemon { detached } => daemon::run(project()?, detached),
-        Command::Hook => for_agents::hook(),
+        Command::Hook(command) => command.run(),
         Command::Host => host::serve(),
         Command::Supervise => script::supervisor::main(),
         Command::DemoAgent => demo::play_agent(),

@@ -29,6 +29,7 @@ impl Attach {
                 session.name
             );
         }
+        let _presence = (!self.history).then(|| pane::Presence::begin(project, session.id));
         pane::attach(Arc::new(agent_pane(project, session.id)), self.history)
     }
 }

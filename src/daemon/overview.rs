@@ -1,8 +1,10 @@
 //! What clients see of the sessions, and of the daemon itself.
 
 use super::Daemon;
+use super::services::dialogs::Open;
 use crate::agent::prompt;
 use crate::protocol::overview::Overview;
+use crate::session::inbox::{self, Item};
 use crate::session::texts::DraftKind;
 use crate::session::view::SessionView;
 use crate::session::{self, Session};
@@ -33,15 +35,36 @@ pub fn open_views(daemon: &Daemon) -> Vec<SessionView> {
     views.filter(|view| !view.state.is_finished()).collect()
 }
 
+/// What these sessions need decided, the most pressing first.
+pub fn inbox(daemon: &Daemon, views: &[SessionView], hidden_too: bool) -> Vec<Item> {
+    let Daemon { core, services, .. } = daemon;
+    let item = |view: &SessionView| {
+        if let Some(Open { ask, answers, .. }) = services.dialogs.first(view.id) {
+            return Some(inbox::of_dialog(view, &ask.id, &ask.dialog, answers.len()));
+        }
+        let session = core.open_session(view.id)?;
+        let item = inbox::of_state(session, view, &core.rules(session))?;
+        (!item.only_in_pane || !services.dialogs.is_settling(view.id)).then_some(item)
+    };
+    let mut items: Vec<_> = views.iter().filter_map(item).collect();
+    items.retain(|it| {
+        !services.inbox.is_being_answered(it) && (hidden_too || !services.inbox.is_hidden(it))
+    });
+    items.sort_by_key(Item::rank);
+    items
+}
+
 pub fn describe(daemon: &Daemon) -> Overview {
     let Daemon { core, services, .. } = daemon;
     let config = &core.settings.config;
     let mut agents: Vec<_> = config.agents.keys().cloned().collect();
     agents.sort_by_key(|name| Some(name) != config.agent.as_ref());
+    let sessions = open_views(daemon);
     Overview {
         base: services.upstream.base(core),
         behind: services.upstream.behind.clone(),
-        sessions: open_views(daemon),
+        inbox: inbox(daemon, &sessions, false),
+        sessions,
         reviews: core.open_sessions().map(|it| (it.spec.id, it.review().clone())).collect(),
         locks: core.locks.clone(),
         agents,

@@ -5,6 +5,7 @@ mod history;
 mod input;
 mod keys;
 mod outgoing;
+mod presence;
 mod screen;
 mod source;
 mod terminal;
@@ -16,6 +17,7 @@ use anyhow::Result;
 
 pub use attach::attach;
 pub use keys::{is_leave_key, true_code};
+pub use presence::Presence;
 pub use source::{PaneSource, SessionPane, report_color};
 pub use terminal::Terminal;
 pub use viewer::Viewer;

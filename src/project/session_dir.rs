@@ -102,6 +102,7 @@ entries! {
     landing_journal = "landing.json",
     replacement = "replacement.json",
     removal = "removal.json",
+    hidden_item = "hidden-item.json",
 }
 
 /// What is stored as versioned JSON, and flushed to the disk.

@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 use rustix::io::Errno;
+use rustix::net::{RecvFlags, recv};
 use rustix::process::{Pid, Signal};
 use serde::de::DeserializeOwned;
 
@@ -31,11 +32,15 @@ pub fn ask<A: Ask>(project: &Project, request: A) -> Result<A::Reply> {
 /// [`ask`] for work in the background, which must not start a daemon that was just shut down.
 /// `None` if no daemon runs, or it stops before it answers.
 pub fn ask_if_running<A: Ask>(project: &Project, request: A) -> Result<Option<A::Reply>> {
+    open_if_running(project, request)?.and_then(|mut answers| answers.next()).transpose()
+}
+
+/// [`open`] that starts no daemon.
+pub fn open_if_running<A: Ask>(project: &Project, request: A) -> Result<Option<Answers<A::Reply>>> {
     let socket = project.daemon_socket();
     ServerLock::in_dir(&project.state).restore_socket(&socket);
     // Sending fails only if the daemon has just gone.
-    let answers = wire::connect(&socket, VERSION)?.and_then(|stream| send(stream, request).ok());
-    answers.and_then(|mut answers| answers.next()).transpose()
+    Ok(wire::connect(&socket, VERSION)?.and_then(|stream| send(stream, request).ok()))
 }
 
 /// For a request that is safe to repeat: asks the next daemon if one dies before it answers.
@@ -65,6 +70,14 @@ fn send<A: Ask>(mut stream: UnixStream, request: A) -> Result<Answers<A::Reply>>
 pub struct Answers<T> {
     stream: BufReader<UnixStream>,
     reply: PhantomData<T>,
+}
+
+impl<T> Answers<T> {
+    /// The daemon has neither answered nor hung up.
+    pub fn is_pending(&self) -> bool {
+        let peeked = recv(self.stream.get_ref(), &mut [0], RecvFlags::PEEK | RecvFlags::DONTWAIT);
+        peeked == Err(Errno::WOULDBLOCK)
+    }
 }
 
 impl<T: DeserializeOwned> Iterator for Answers<T> {

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::finished::{FinishedPage, GetFinished};
 use super::host::PaneSize;
+use super::inbox::{AnswerItem, AskUser, EnterPane, GetInbox};
 use super::output::{
     GetLog, GetPaneHistory, GetSavedScreen, LogTail, RestorePaneSocket, SetTerminalColor,
 };
@@ -23,6 +24,8 @@ use crate::session::SessionName;
 use crate::session::changes::{FileChange, Part, Snapshot};
 use crate::session::checkpoints::{Checkpoint, Since};
 use crate::session::comment::{Comment, Version};
+use crate::session::dialog::Decision;
+use crate::session::inbox::Item;
 use crate::session::review::{ReviewChange, ReviewState};
 use crate::session::view::{Reason, ServerView, SessionView, State};
 
@@ -64,6 +67,10 @@ requests! {
     Act -> SessionView,
     ActOnAll -> Vec<SessionView>,
     ActTogether -> Vec<Answer<SessionView>>,
+    GetInbox -> Vec<Item>,
+    AnswerItem -> String,
+    AskUser -> Option<Decision>,
+    EnterPane -> (),
     Resolve -> (),
     Wait -> SessionView,
     GetReview -> Review,

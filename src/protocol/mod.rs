@@ -4,6 +4,7 @@ pub mod client;
 pub mod daemon;
 pub mod finished;
 pub mod host;
+pub mod inbox;
 pub mod output;
 pub mod overview;
 pub mod pane;

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::git::Behind;
 use crate::lock::status::LockStatus;
+use crate::session::inbox::Item;
 use crate::session::review::ReviewState;
 use crate::session::view::SessionView;
 
@@ -17,6 +18,8 @@ pub struct Overview {
     pub behind: Option<Behind>,
     /// The unfinished ones, oldest first.
     pub sessions: Vec<SessionView>,
+    /// What waits for the user's decision, the most pressing first.
+    pub inbox: Vec<Item>,
     /// By session.
     pub reviews: BTreeMap<u64, ReviewState>,
     pub locks: Vec<LockStatus>,

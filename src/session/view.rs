@@ -463,6 +463,11 @@ impl SessionView {
         self.state == State::Preparing || is_launching
     }
 
+    /// Its agent may have a dialog open, behind which a message waits.
+    pub fn is_in_dialog(&self) -> bool {
+        matches!(self.reason, Some(Reason::Permission | Reason::Question))
+    }
+
     pub fn is_planning(&self) -> bool {
         self.plan.as_ref().is_some_and(|plan| !plan.approved)
     }

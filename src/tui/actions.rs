@@ -62,6 +62,13 @@ actions! {
     Locks: Daemon;
     EndHolder: Developer;
     PutFirst: Developer;
+    Inbox;
+    Yes: Developer;
+    No: Developer;
+    /// Carries the number that was pressed.
+    Choose(usize): Developer;
+    Dismiss: Developer;
+    Snooze: Developer;
     NextForYou;
     /// Carries the number that was pressed.
     Jump(usize);
@@ -159,12 +166,13 @@ macro_rules! table {
 
 pub const BINDINGS: &[Binding] = table! {
     Sessions {
+        [key!('0')] Inbox, "inbox", "Open the inbox: all that waits for your decision";
         [key!(n)] New, "new", "Start sessions from issues or a prompt";
         [key!(enter)] Type, "type", "Type in the agent's pane";
         [key!(d)] Review, "review", "Review the changes";
         [key!(a)] Approve, "approve", "Approve the changes, and land or push them";
         [key!(r)] Reply, "reply", "Reply to the agent, or send its work back";
-        [key!(tab)] NextForYou, "next for you", "Go to the next that needs you or is ready";
+        [key!(tab)] NextForYou, "next for you", "Go to the next session in the order of the inbox";
         [key!(z)] Zoom, "zoom", "Type in the pane, with the whole terminal for it";
         [key!(v)] Grid, "grid", "Switch between the list and a grid of panes";
         [key!('!')] Shell, "shell", "Switch between the agent and a shell in its worktree";
@@ -207,6 +215,21 @@ pub const BINDINGS: &[Binding] = table! {
         [key!(right)] Right, "", "Next pane";
         [key!(left)] Left, "", "Previous pane";
         [key!(esc)] Close, "list", "Go back to the list";
+    }
+    Inbox {
+        [key!(y)] Yes, "", "Allow the call, accept the plan, or try again";
+        [key!(n)] No, "", "Deny it";
+        [key!('1'), key!('2'), key!('3'), key!('4'), key!('5'), key!('6'), key!('7'), key!('8'), key!('9')]
+            Choose(1), "", "Answer a question with that choice";
+        [key!(r)] Reply, "", "Answer in your own words";
+        [key!(a)] Approve, "", "Approve the changes, and land or push them";
+        [key!(tab)] Next, "skip", "Next item";
+        [key!(shift-backtab)] Previous, "", "Previous item";
+        [key!(s)] Snooze, "snooze", "Hide the item for an hour";
+        [key!(x)] Dismiss, "dismiss", "Hide the item until its session has something new";
+        [key!(enter)] Type, "pane", "Type in the agent's pane";
+        [key!(d)] Review, "diff", "Review the changes";
+        [key!(l)] Log, "log", "Read the logs of the gates";
     }
     Review {
         [key!(shift-r)] Reload, "reload", "Show the changes as they are now";

@@ -1,5 +1,7 @@
 //! What surrounds every screen: the header, the banner and the outcome of the last action.
 
+use std::collections::HashSet;
+
 use ratatui::Frame;
 use ratatui::layout::Rect;
 use ratatui::style::Style;
@@ -38,25 +40,38 @@ pub fn connection_state(model: &Model, ui: &Ui) -> Option<Span<'static>> {
 /// The counts cover all repositories whose state is known.
 fn counts(ui: &Ui) -> Line<'static> {
     let online = ui.models.iter().filter(|model| model.is_online());
-    let sessions: Vec<_> = online.flat_map(|model| &model.overview.sessions).collect();
+    let sessions: Vec<_> = online.flat_map(grouped).collect();
     let is_offline =
         |model: &Model| matches!(model.connection, Connection::Lost(_) | Connection::Closed(_));
     let offline = ui.models.iter().filter(|model| is_offline(model)).count();
     let offline = (offline > 0).then(|| plain(format!("{offline} offline"), ui.theme.attention));
-    let group = |session: &SessionView| match session.state {
-        State::NeedsYou => "needs you",
-        state if state.is_running() => "working",
-        _ => session.word(),
-    };
-    let groups = ["needs you", "ready", "unchecked", "landing", "working", "paused", "queued"];
+    let groups =
+        ["needs you", "ready", "unchecked", "landing", "working", "idle", "paused", "queued"];
     let counts = groups.into_iter().filter_map(|name| {
-        let mut members = sessions.iter().filter(|s| group(s) == name);
-        let style = ui.theme.of_session(members.next()?);
+        let mut members = sessions.iter().filter(|(group, _)| *group == name);
+        let style = ui.theme.of_session(members.next()?.1);
+        let style = if name == "idle" { ui.theme.muted } else { style };
         let count = members.count() + 1;
         let name = if count > 1 && name == "needs you" { "need you" } else { name };
         Some(plain(format!("{count} {name}"), style))
     });
     ui.dotted(offline.into_iter().chain(counts))
+}
+
+/// Each session with the name under which it is counted. Only what is in the inbox counts as waiting.
+fn grouped<'a>(
+    model: &&'a Model,
+) -> impl Iterator<Item = (&'static str, &'a SessionView)> + use<'a> {
+    let in_inbox: HashSet<_> = model.overview.inbox.iter().map(|item| item.session_id).collect();
+    model.overview.sessions.iter().map(move |session| {
+        let group = match session.state {
+            State::NeedsYou | State::Ready if !in_inbox.contains(&session.id) => "idle",
+            State::NeedsYou => "needs you",
+            state if state.is_running() => "working",
+            _ => session.word(),
+        };
+        (group, session)
+    })
 }
 
 pub fn banner(frame: &mut Frame, area: Rect, ui: &Ui) {

@@ -5,6 +5,7 @@ use anyhow::Result;
 use super::actions::Action;
 use super::dialogs::{Approval, Filter, Locks, NewSessions, Reply, Timeline, questions, reference};
 use super::home::{Grid, Typing};
+use super::inbox::Inbox;
 use super::jobs::{Jobs, Message, Task};
 use super::keymap::key_for;
 use super::layer::{Context, Flow};
@@ -38,7 +39,8 @@ pub fn perform(action: Action, cx: &mut Context) -> Flow {
         Action::ClearFilter => cx.model.set_filter(String::new()),
         Action::Jump(number) => cx.go_to(cx.numbered(number)),
         Action::Finished => cx.model.toggle_finished(),
-        Action::NextForYou => cx.go_to(cx.next_for_you()),
+        Action::NextForYou => cx.go_to_next_for_you(),
+        Action::Inbox => return Inbox::open(cx),
         Action::AllRepositories => cx.jobs.find_repositories(),
         Action::ResumeAll => resume_all(cx),
         Action::Restore => restore(cx),
@@ -58,6 +60,7 @@ fn perform_on(session: &SessionView, action: Action, cx: &mut Context) -> Flow {
         Action::Shell => return switch_shell(id, cx),
         Action::Type if cx.pane.is_running() => return Flow::open(Typing::new(id)),
         Action::Type if can_resume(session) => return perform_on(session, Action::Resume, cx),
+        Action::Reply if let Some(inbox) = Inbox::at_open_dialog(cx) => return inbox,
         Action::Type | Action::Reply => return Flow::open(Reply::new(session, &cx.model)),
         Action::Review => return Flow::open(ReviewScreen::new(id, &cx.jobs)),
         Action::Approve if session.is_planning() => return Flow::open(questions::plan(session)),

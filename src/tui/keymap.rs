@@ -43,6 +43,7 @@ pub fn for_key(scopes: &'static [Scope], event: KeyEvent) -> Option<Action> {
         let place = effective.keymap.keys(binding).iter().position(|bound| *bound == key)?;
         Some(match binding.action {
             Action::Jump(_) => Action::Jump(place + 1),
+            Action::Choose(_) => Action::Choose(place + 1),
             action => action,
         })
     })
@@ -83,7 +84,9 @@ impl Binding {
 
 fn labels(action: Action, keys: &[KeyCombination]) -> Vec<String> {
     match (action, keys) {
-        (Action::Jump(_), [first, .., last]) => vec![format!("{}-{}", label(*first), label(*last))],
+        (Action::Jump(_) | Action::Choose(_), [first, .., last]) => {
+            vec![format!("{}-{}", label(*first), label(*last))]
+        }
         _ => keys.iter().copied().map(label).collect(),
     }
 }

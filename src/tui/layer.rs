@@ -19,6 +19,7 @@ pub struct Context {
     pub pane: LivePane,
     /// The repositories that do not have the cursor, in the order of the list.
     pub others: Vec<Repository>,
+    pub last_tab: Option<super::inbox::LastTab>,
 }
 
 #[derive(Clone, Copy, PartialEq)]

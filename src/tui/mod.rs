@@ -10,6 +10,7 @@ mod finished;
 mod first_run;
 mod gates;
 mod home;
+mod inbox;
 mod jobs;
 pub mod key_names;
 mod keymap;

@@ -48,7 +48,8 @@ pub fn general_refusal(action: Action, model: &Model) -> Option<String> {
             "There are no resources; declare one in spinney.toml, as [resources.db]"
         }
         ResumeAll if model.cut_short() == 0 => "No session was cut short",
-        NextForYou if model.next(is_for_you).is_none() => "No other session needs you",
+        Inbox if model.overview.inbox.is_empty() => "Nothing waits for you",
+        NextForYou if !has_other_item(model) => "No other session needs you",
         Filter if model.has_no_sessions() => "There are no sessions to filter",
         _ => return None,
     };
@@ -95,8 +96,10 @@ pub fn session_refusal(action: Action, session: &SessionView) -> Option<&'static
     })
 }
 
-pub fn is_for_you(state: State) -> bool {
-    matches!(state, State::NeedsYou | State::Ready)
+fn has_other_item(model: &Model) -> bool {
+    let selected = model.selected().map(|session| session.id);
+    let has_item = |id| model.overview.inbox.iter().any(|item| item.session_id == id);
+    model.matching().iter().any(|session| Some(session.id) != selected && has_item(session.id))
 }
 
 pub fn can_resume(session: &SessionView) -> bool {

@@ -6,7 +6,6 @@ use super::jobs::Jobs;
 use super::keymap::key_for;
 use super::layer::Context;
 use super::model::{Connection, Model, Tone};
-use super::refusals::is_for_you;
 use super::scroll::Motion;
 use crate::known::Known;
 use crate::project::Project;
@@ -111,15 +110,17 @@ impl Context {
         }
     }
 
-    fn positions(&self) -> Vec<(ListPosition, Option<&SessionView>)> {
+    pub fn positions(&self) -> Vec<(ListPosition, Option<&SessionView>)> {
         positions(&self.models(), self.jobs.repo_index)
     }
 
+    pub fn position(&self) -> ListPosition {
+        let session = self.model.selected().map(|it| it.id);
+        ListPosition { repo_index: self.jobs.repo_index, session }
+    }
+
     fn row(&self, positions: &[(ListPosition, Option<&SessionView>)]) -> usize {
-        let here = ListPosition {
-            repo_index: self.jobs.repo_index,
-            session: self.model.selected().map(|it| it.id),
-        };
+        let here = self.position();
         positions.iter().position(|(position, _)| *position == here).unwrap_or(0)
     }
 
@@ -150,20 +151,11 @@ impl Context {
         self.positions().into_iter().map(|(position, _)| position).find(|it| it.session.is_some())
     }
 
-    /// The next session after the cursor that needs the user, wrapping at the end of the list.
-    pub fn next_for_you(&self) -> Option<ListPosition> {
-        let positions = self.positions();
-        let others = positions.iter().cycle().skip(self.row(&positions) + 1);
-        let mut others = others.take(positions.len().saturating_sub(1));
-        others
-            .find(|(_, session)| session.is_some_and(|it| is_for_you(it.state)))
-            .map(|(position, _)| *position)
-    }
-
     /// Whether another repository gives `action` a meaning, whatever this one has.
     pub fn is_possible_elsewhere(&self, action: Action) -> bool {
         match action {
-            Action::NextForYou => !self.others.is_empty() && self.next_for_you().is_some(),
+            Action::NextForYou => self.next_for_you().is_some(),
+            Action::Inbox => !super::inbox::items(&self.models()).is_empty(),
             Action::Filter => self.others.iter().any(|it| !it.model.overview.sessions.is_empty()),
             _ => false,
         }

@@ -7,6 +7,7 @@ mod comments;
 pub mod create;
 mod dropping;
 mod finished;
+mod inbox;
 mod issues;
 pub mod kept;
 mod lookup;
@@ -62,6 +63,7 @@ async fn handle_connection(stream: UnixStream, daemon: &Handle) -> Result<()> {
             | Request::Act(_)
             | Request::ActOnAll(_)
             | Request::ActTogether(_)
+            | Request::AnswerItem(_)
             | Request::Resolve(_)
             | Request::ChangeReview(_)
             | Request::AddComment(_)
@@ -145,6 +147,10 @@ async fn answer(request: Request, mut client: Client, daemon: &Handle) -> Result
         Request::SetPaneSize(request) => {
             client.reply(actions::set_pane_size, daemon, request).await
         }
+        Request::GetInbox(it) => client.reply(inbox::list, daemon, it).await,
+        Request::AnswerItem(it) => client.reply(inbox::answer, daemon, it).await,
+        Request::AskUser(it) => client.reply(inbox::ask_user, daemon, it).await,
+        Request::EnterPane(it) => client.reply(inbox::enter_pane, daemon, it).await,
         Request::GetLog(it) => client.reply(output::log, daemon, it).await,
         Request::GetSavedScreen(it) => client.reply(output::saved_screen, daemon, it).await,
         Request::GetPaneHistory(it) => client.reply(output::pane_history, daemon, it).await,

@@ -4,9 +4,11 @@ mod admission;
 mod alarms;
 pub mod auto;
 mod conflicts;
+pub mod dialogs;
 mod disk;
 mod harness_watcher;
 pub mod hosts;
+pub mod inbox;
 mod issue_sync;
 mod jobs;
 mod launch;
@@ -42,8 +44,10 @@ macro_rules! messages {
 messages! {
     Admission(admission),
     Conflicts(conflicts),
+    Dialogs(dialogs),
     Disk(disk),
     Hosts(hosts),
+    Inbox(inbox),
     IssueSync(issue_sync),
     Jobs(jobs),
     MergeQueue(merge_queue),
@@ -62,8 +66,10 @@ pub struct Services {
     alarms: alarms::Alarms,
     pub auto: auto::AutoStart,
     pub conflicts: conflicts::Conflicts,
+    pub dialogs: dialogs::Dialogs,
     pub disk: disk::Disk,
     pub hosts: hosts::Hosts,
+    pub inbox: inbox::Inbox,
     pub issue_sync: issue_sync::IssueSync,
     pub jobs: jobs::Jobs,
     merge_queues: merge_queue::MergeQueues,
@@ -87,7 +93,9 @@ impl Services {
             watching: watching::Watching::start(core, bus.mailbox.clone()),
             alarms: Default::default(),
             auto: Default::default(),
+            dialogs: Default::default(),
             hosts: Default::default(),
+            inbox: Default::default(),
             issue_sync: Default::default(),
             jobs: Default::default(),
             merge_queues: Default::default(),
@@ -107,6 +115,7 @@ impl Services {
         self.disk.announce_repairs(bus);
         for id in core.ids() {
             self.hosts.adopt(core, bus, id);
+            self.inbox.recover(core, bus, id);
             self.pull_poller.follow(core, bus, id);
         }
         self.issue_sync.wake();
@@ -120,8 +129,15 @@ impl Services {
         match message {
             Message::Admission(it) => admission::handle(core, bus, it),
             Message::Conflicts(it) => self.conflicts.handle(core, bus, it),
+            Message::Dialogs(it) => self.dialogs.handle(core, bus, it),
             Message::Disk(it) => self.disk.handle(core, bus, it),
-            Message::Hosts(it) => self.hosts.handle(core, bus, it),
+            Message::Hosts(it) => {
+                if let hosts::Message::Event(id, event) = &it {
+                    self.dialogs.on_host_event(*id, event.moment);
+                }
+                self.hosts.handle(core, bus, it)
+            }
+            Message::Inbox(it) => self.inbox.handle(bus, it),
             Message::IssueSync(it) => self.issue_sync.handle(core, bus, it),
             Message::Jobs(it) => self.jobs.handle(core, bus, &mut self.disk, it),
             Message::MergeQueue(it) => self.merge_queues.handle(core, bus, it),
@@ -149,6 +165,7 @@ impl Services {
         self.outside_edits.follow(core, bus, id);
         step.effects.into_iter().for_each(|effect| self.apply(core, bus, id, effect));
         self.alarms.follow(core, bus, id);
+        self.dialogs.follow(core, bus, id);
         self.snapshots.follow(core, id);
         self.jobs.follow(core, bus, id);
         self.conflicts.follow(core, bus, id);
@@ -194,7 +211,9 @@ impl Services {
     /// For a session that has closed.
     pub fn forget(&mut self, core: &Core, bus: &mut Bus, id: u64) {
         self.alarms.forget(id);
+        self.dialogs.forget(id);
         self.hosts.forget(id);
+        self.inbox.forget(id);
         self.jobs.forget(id);
         self.servers.forget(id);
         self.snapshots.forget(id);

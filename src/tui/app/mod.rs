@@ -17,10 +17,11 @@ use super::live::LivePane;
 use super::model::{Connection, Model, Tone};
 use super::mouse::Targets;
 use super::preferences::Preferences;
+use super::repositories::ListPosition;
 use super::scope::Scope;
 use super::ui::padded;
 use super::{chrome, finished, keymap, notify};
-use crate::pane::Viewer;
+use crate::pane::{Presence, Viewer};
 use crate::process::Env;
 use crate::protocol::host::PaneSize;
 use crate::protocol::overview::{Alert, Hold, Overview};
@@ -42,6 +43,8 @@ pub struct App {
     targets: (Targets, &'static [Scope]),
     /// Alerts that are not yet sent to the terminal, each with the name of its repository.
     alerts: Vec<(String, Alert)>,
+    /// The agent's pane that has the keyboard.
+    entered: Option<(ListPosition, Presence)>,
 }
 
 impl App {
@@ -55,6 +58,7 @@ impl App {
                 model,
                 jobs,
                 others: Vec::new(),
+                last_tab: None,
             },
             home: Home::default(),
             layers: Vec::new(),
@@ -63,6 +67,7 @@ impl App {
             has_focus: true,
             targets: Default::default(),
             alerts: Vec::new(),
+            entered: None,
         }
     }
 
@@ -189,6 +194,19 @@ impl App {
         keymap::set_open_scopes(open.copied().collect());
         self.home.refresh(cx);
         layers.iter_mut().for_each(|layer| layer.refresh(cx));
+        self.follow_keyboard();
+    }
+
+    /// A pane that was left open in a window without focus holds no dialog away from the inbox.
+    fn follow_keyboard(&mut self) {
+        let is_in_pane =
+            self.has_focus && self.typed_pane().is_some() && !self.cx.pane.shows_shell();
+        let position = Some(self.cx.position()).filter(|_| is_in_pane);
+        if self.entered.as_ref().map(|(entered, _)| *entered) != position {
+            let begin =
+                |at: ListPosition| Some((at, Presence::begin(&self.cx.jobs.project, at.session?)));
+            self.entered = position.and_then(begin);
+        }
     }
 
     fn top(&self) -> &dyn Layer {

@@ -75,7 +75,11 @@ impl Reply {
         };
         cx.model.drafts.remove(&draft);
         cx.jobs.ask_in_order(commands::act(self.id, action), move |model, answer| {
-            report_or_keep(model, answer.map(|_| done), draft, text);
+            let words = |after: SessionView| match after.is_in_dialog() && after.unsent > 0 {
+                true => format!("The message waits until {}'s dialog is answered", after.name),
+                false => done,
+            };
+            report_or_keep(model, answer.map(words), draft, text);
         });
     }
 }

@@ -55,7 +55,8 @@ impl Stage {
         Self::serving(Project::discover_with_home(&main, home).unwrap(), repo, overview)
     }
 
-    fn serving(project: Project, repo: Repo, overview: Overview) -> Self {
+    fn serving(project: Project, repo: Repo, mut overview: Overview) -> Self {
+        fill_inbox(&mut overview);
         let listener = wire::listen(&project.daemon_socket()).unwrap();
         let shared = Shared {
             overview,
@@ -82,6 +83,7 @@ impl Stage {
     pub fn change(&self, change: impl FnOnce(&mut Overview)) {
         let shared = &mut *self.shared.lock().unwrap();
         change(&mut shared.overview);
+        fill_inbox(&mut shared.overview);
         shared.watchers.iter_mut().for_each(|watcher| _ = answer(watcher, &shared.overview));
     }
 
@@ -110,6 +112,26 @@ impl Stage {
     pub fn take_refused(&self) -> Vec<Request> {
         std::mem::take(&mut self.shared.lock().unwrap().refused)
     }
+}
+
+/// Gives each session that waits an item, as the daemon would.
+fn fill_inbox(overview: &mut Overview) {
+    let item = |session: &SessionView| {
+        let (kind, choices) = match session.word() {
+            "permission" => ("permission", vec!["allow", "deny"]),
+            "ready" | "unchecked" => ("ready", vec!["approve"]),
+            _ => session.reason.map(|_| ("failed", vec!["retry"]))?,
+        };
+        let text = session.detail.as_ref().unwrap_or(&session.title);
+        let item = json!({
+            "id": format!("{} {kind} {text}", session.id), "session": session.name,
+            "session_id": session.id, "kind": kind, "headline": text, "text": text,
+            "choices": choices, "only_in_pane": false, "questions_left": 0,
+            "blocks_agent": kind == "permission", "since": session.since,
+        });
+        Some(serde_json::from_value(item).unwrap())
+    };
+    overview.inbox = overview.sessions.iter().filter_map(item).collect();
 }
 
 fn serve(mut client: UnixStream, project: &Project, shared: &Mutex<Shared>) -> anyhow::Result<()> {

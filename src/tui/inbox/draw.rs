@@ -1,0 +1,169 @@
+//! Draws the inbox: its list, and the whole of one item with the keys that answer it.
+
+use ratatui::Frame;
+use ratatui::layout::Constraint::{Fill, Length};
+use ratatui::layout::{Layout, Rect};
+use ratatui::style::Style;
+use ratatui::text::Line;
+
+use super::Inbox;
+use crate::glyph::DOWNWARD;
+use crate::session::inbox::{Item, Kind};
+use crate::text;
+use crate::tui::actions::Action;
+use crate::tui::lines::{self, plain, spread, wrap};
+use crate::tui::scroll::Motion;
+use crate::tui::ui::{Ui, padded, padded_right};
+
+/// From this width on, the list is beside the item and not above it.
+const WIDE: u16 = 140;
+const FIELD_ROWS: u16 = 5;
+const LONGEST_NAME: usize = 24;
+
+/// How far the item's text is scrolled.
+#[derive(Default)]
+pub struct Scroll {
+    top: usize,
+    height: usize,
+    last_top: usize,
+}
+
+impl Scroll {
+    /// False if there is no further to go.
+    pub fn go(&mut self, motion: Motion) -> bool {
+        let top = motion.apply(self.top, self.height, self.last_top);
+        std::mem::replace(&mut self.top, top) != top
+    }
+}
+
+pub fn inbox(inbox: &mut Inbox, frame: &mut Frame, area: Rect, ui: &Ui) {
+    let rows = inbox.waiting(&ui.models).len().clamp(1, usize::from(area.height / 4).max(1));
+    let [list, item] = area.layout(&match area.width {
+        WIDE.. => Layout::horizontal([Length(area.width * 2 / 5), Fill(1)]),
+        _ => Layout::vertical([Length(rows as u16 + 2), Fill(1)]),
+    });
+    draw_list(inbox, frame, list, ui);
+    let field_rows = if inbox.field.is_some() { FIELD_ROWS } else { 0 };
+    let [item, words] = item.layout(&Layout::vertical([Fill(1), Length(field_rows)]));
+    draw_item(inbox, frame, item, ui);
+    if let Some(field) = &mut inbox.field {
+        let title = ui.strong(format!("To {}", inbox.shown.1.session));
+        let inside = ui.panel(frame, words, title.into(), ui.theme.accent);
+        field.draw(frame, padded(inside), ui);
+    }
+}
+
+fn style_of(kind: Kind, ui: &Ui) -> Style {
+    match kind {
+        Kind::Failed => ui.theme.bad,
+        Kind::Ready => ui.theme.accent,
+        _ => ui.theme.attention,
+    }
+}
+
+fn draw_list(inbox: &mut Inbox, frame: &mut Frame, area: Rect, ui: &Ui) {
+    let waiting = inbox.waiting(&ui.models);
+    let title = ui.dotted([ui.strong("Inbox"), ui.muted(text::count(waiting.len(), "item"))]);
+    let inside = ui.panel(frame, area, title, ui.theme.border);
+    let here = waiting.iter().position(|(_, item)| item.id == inbox.shown.1.id);
+    inbox.list.pick(here.unwrap_or(inbox.list.at), waiting.len());
+    let name = |repo_index: usize, item: &Item| match ui.models.len() {
+        1 => item.session.to_string(),
+        _ => format!("{}/{}", ui.models[repo_index].repository, item.session),
+    };
+    let names: Vec<_> = waiting.iter().map(|(at, item)| name(at.repo_index, item)).collect();
+    let name_width = names.iter().map(String::len).max().unwrap_or(0).min(LONGEST_NAME);
+    let row = |at: usize| {
+        let (item, is_here) = (waiting[at].1, here == Some(at));
+        let kind = plain(format!("{:11}", item.kind.word()), style_of(item.kind, ui));
+        let emphasis = if is_here { ui.theme.selected } else { Style::new() };
+        let name = lines::keep_end(plain(&names[at], emphasis), name_width);
+        let mut left = vec![ui.cursor(is_here), kind];
+        left.extend(spread(name, "", name_width + 2));
+        left.push(ui.muted(&item.headline));
+        spread(left, ui.muted(ui.age(item.since)), padded_right(inside).width.into())
+    };
+    let shown = inbox.list.show(inside, waiting.len(), 1, ui);
+    ui.scrollbar(frame, inside, shown.start, waiting.len());
+    lines::draw(frame, inside, shown.map(row));
+}
+
+fn draw_item(inbox: &mut Inbox, frame: &mut Frame, area: Rect, ui: &Ui) {
+    let (item, is_current) = (&inbox.shown.1, inbox.is_current(ui.model));
+    let session = ui.model.session(item.session_id);
+    let mut title = vec![ui.strong(item.session.as_str())];
+    title.push(plain(item.kind.word(), style_of(item.kind, ui)));
+    title.extend(session.map(|session| ui.muted(&session.title)));
+    let inside = ui.panel(frame, area, ui.dotted(title), ui.theme.accent);
+    let [body, keys] = inside.layout(&Layout::vertical([Fill(1), Length(1)]));
+    if inbox.field.is_none() {
+        lines::draw(frame, padded(keys), [answer_keys(inbox, is_current, padded(keys), ui)]);
+    }
+    if let Some(session) = session.filter(|_| item.only_in_pane && is_current) {
+        return ui.pane.draw(frame, body, session, ui);
+    }
+    let width = usize::from(padded(body).width);
+    let has_patch = item.kind == Kind::Permission;
+    let style = |line: &str| match line.as_bytes() {
+        _ if !is_current => ui.theme.muted,
+        [b'+', ..] if has_patch => ui.theme.added,
+        [b'-', ..] if has_patch => ui.theme.removed,
+        [b'$', ..] if has_patch => ui.theme.strong,
+        _ => Style::new(),
+    };
+    let wrapped = |line: &str| match line {
+        "" => vec![Line::default()],
+        line => wrap(line, width, style(line)),
+    };
+    let rows: Vec<_> = item.text.lines().flat_map(wrapped).collect();
+    let scroll = &mut inbox.text;
+    scroll.height = body.height.into();
+    scroll.last_top = rows.len().saturating_sub(scroll.height);
+    scroll.top = scroll.top.min(scroll.last_top);
+    if let below @ 1.. = scroll.last_top - scroll.top {
+        let more = format!("{DOWNWARD} {}", text::count(below, "more line"));
+        frame
+            .render_widget(plain(more, ui.theme.attention).into_right_aligned_line(), padded(keys));
+    }
+    ui.scrollbar(frame, body, scroll.top, rows.len());
+    lines::draw(frame, padded(body), rows.into_iter().skip(scroll.top));
+}
+
+fn answer_keys(inbox: &Inbox, is_current: bool, row: Rect, ui: &Ui) -> Line<'static> {
+    let item = &inbox.shown.1;
+    if inbox.is_sent(item) {
+        return Line::default();
+    }
+    let chooses = item.kind == Kind::Question && !item.choices.is_empty();
+    let offers = match item.kind {
+        _ if !is_current => vec![(Action::Next, "goes on: this was answered or has changed")],
+        _ if item.only_in_pane => vec![(Action::Type, "opens the pane, to answer there")],
+        Kind::Question if chooses => {
+            vec![(Action::Choose(1), "choose"), (Action::Reply, "own words")]
+        }
+        Kind::Question => vec![(Action::Reply, "answer")],
+        Kind::Permission => vec![(Action::Reply, "deny with a reason")],
+        Kind::Plan => vec![(Action::Reply, "ask for changes")],
+        Kind::Failed => vec![(Action::Reply, "tell the agent")],
+        Kind::Ready => {
+            vec![
+                (Action::Approve, "approve and land"),
+                (Action::Review, "review"),
+                (Action::Reply, "send back"),
+            ]
+        }
+    };
+    let choices = [(Action::Yes, item.yes()), (Action::No, item.no())];
+    let choices = choices.into_iter().filter_map(|(action, word)| Some((action, word?)));
+    let mut line = Line::default();
+    for (action, outcome) in choices.filter(|_| is_current).chain(offers) {
+        let offer = ui.offer(action, outcome);
+        let place = Rect { x: row.x + line.width() as u16, width: offer.width() as u16, ..row };
+        // A click could not say which choice.
+        if action != Action::Choose(1) {
+            ui.targets.add(place.intersection(row), action);
+        }
+        line.extend(offer.into_iter().chain([ui.text("   ")]));
+    }
+    line
+}
