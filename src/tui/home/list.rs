@@ -27,6 +27,8 @@ pub struct SessionList {
     top: usize,
     /// What each row on view belongs to.
     drawn: Vec<ListPosition>,
+    /// The last frame had finished sessions.
+    had_finished: bool,
 }
 
 /// One position of the cursor. The first of a repository also draws its heading.
@@ -79,6 +81,12 @@ impl SessionList {
         let (width, rows) = (padded_right(self.inside).width.into(), self.inside.height.into());
         add_reasons(&mut entries, width, rows, ui);
         let cursor = entries.iter().position(|entry| entry.position == here).unwrap_or(0);
+        let has_finished = entries.iter().any(Entry::is_finished);
+        if !std::mem::replace(&mut self.had_finished, has_finished) && entries[cursor].is_finished()
+        {
+            // The user has just asked for them, so they get as much of the list as they fill.
+            self.top = cursor;
+        }
         self.scroll_to(cursor, &entries);
         let on_view = self.top..entries.len().min(self.top + rows);
         // Finished sessions may be thousands, so only those on view are told apart.
@@ -179,6 +187,8 @@ fn draw_footer(frame: &mut Frame, area: Rect, place: Option<String>, ui: &Ui) {
     let offer = ui.offer(Action::Finished, outcome);
     let taken = offer.width() + 1;
     ui.inset(frame, area, offer);
+    let last_row = padded(area).rows().next_back().unwrap_or_default();
+    ui.targets.add(Rect { width: taken as u16, ..last_row }.intersection(area), Action::Finished);
     ui.inset_right(frame, area, place.map(|place| ui.muted(place)).into_iter().collect(), taken);
 }
 

@@ -39,9 +39,9 @@ pub fn reason(model: &Model, session: &SessionView, width: usize, ui: &Ui) -> Ve
 
 /// What the agent or spinney is doing, in one line.
 pub fn activity<'a>(model: &Model, session: &'a SessionView) -> Option<&'a str> {
-    let is_told = model.is_online() && !session.state.is_finished();
-    let activity = session.detail.as_deref().filter(|_| is_told && session.state != State::Paused);
-    activity?.lines().next()
+    let is_active = !session.state.is_finished() && session.state != State::Paused;
+    let activity = session.detail.as_deref().or(session.doing.as_deref());
+    activity.filter(|_| model.is_online() && is_active)?.lines().next()
 }
 
 impl Row<'_> {

@@ -68,14 +68,14 @@ pub fn draw_tile(
     let is_marked = ui.model.marked.contains(&session.id);
     let is_selected = ui.model.selected().is_some_and(|it| it.id == session.id);
     let (glyph, word, style) = ui.status(session);
-    let mut state =
-        Line::from(vec![ui.muted(format!(" {DOT} ")), plain(format!("{glyph} {word}"), style)]);
+    let mut state = Line::from(vec![ui.muted(format!(" {DOT} ")), plain(word, style)]);
     if is_selected && ui.pane.shows_shell() {
         state.extend([ui.muted(format!(" {DOT} ")), plain("shell", ui.theme.label)]);
     }
     let mut title = Line::from(vec![
         plain(if is_selected { CURSOR.text() } else { "" }, ui.theme.accent),
         ui.muted(ui.model.numbers.of(session.id).map(|it| format!("{it} ")).unwrap_or_default()),
+        plain(format!("{glyph} "), style),
         plain(if is_marked { format!("{MARKED} ") } else { String::new() }, ui.theme.accent),
     ]);
     let room = usize::from(area.width).saturating_sub(title.width() + state.width() + 4);

@@ -62,10 +62,13 @@ pub fn notices(width: usize, ui: &Ui) -> Vec<Line<'static>> {
         None => {}
     }
     if let count @ 1.. = model.cut_short() {
-        lines.push(ui.strong(format!("{} cut short", text::count(count, "session"))).into());
-        lines.push(
-            ui.offer(Action::ResumeAll, if count == 1 { "resumes it" } else { "resumes them all" }),
-        );
+        let sessions = format!("{} cut short", text::count(count, "session"));
+        let offer = ui.offer(Action::ResumeAll, &format!("resumes {sessions}"));
+        match offer.width() <= width {
+            true => lines.push(offer),
+            false => lines
+                .extend([ui.text(sessions).into(), ui.offer(Action::ResumeAll, "resumes them")]),
+        }
     }
     lines.extend(wrap(model.overview.notice.as_deref().unwrap_or_default(), width, theme.text));
     lines

@@ -45,12 +45,15 @@ pub fn wanted_height(area: Rect, session: &SessionView, ui: &Ui) -> usize {
 }
 
 pub fn draw(frame: &mut Frame, area: Rect, session: &SessionView, moved: &mut isize, ui: &Ui) {
-    let inside = ui.panel(frame, area, ui.strong("Gates").into(), ui.theme.border);
+    let reason = why_needed(ui.model, session).filter(|_| !has_no_screen(session));
+    let call = reason.map(|_| plain("Needs you", ui.theme.attention));
+    let title = ui.dotted(call.into_iter().chain([ui.strong("Gates")]));
+    let inside = ui.panel(frame, area, title, ui.theme.border);
     let (width, height) = (usize::from(padded(inside).width), usize::from(inside.height));
     let gates = gates::lines(session, ui, width);
     let mut rows = Vec::new();
     if !has_no_screen(session) && ui.model.is_online() {
-        let kept_for_gates = why_needed(ui.model, session).map_or(gates.len(), |_| 0);
+        let kept_for_gates = if reason.is_some() { 0 } else { gates.len() };
         rows = detail(session, width, height.saturating_sub(kept_for_gates).max(1), ui);
         // One note always says what was cloned. Only further ones can need care.
         if let count @ 2.. = session.notes.len() {

@@ -33,7 +33,8 @@ fn hints_help_palette_and_sentences_follow_the_users_keys() {
          details = []\njump = ['f1', 'f2']\n[keys.review]\nfold = 'é'",
     );
     let ui = stage.open(200, 50);
-    ui.wait_for("N new  Enter type  x review");
+    ui.wait_for("r reply  x review");
+    ui.wait_for("N new  Enter type");
     assert!(!ui.screen().contains("details"));
     press(&ui, "n\x1bOQd", "Discard 51-rate-limit?");
     ui.wait_for("Alt+u brings it back");

@@ -32,7 +32,18 @@ fn titles_that_differ_only_at_the_end_look_different() {
     {
         assert_contains(&ui.screen(), label);
     }
-    press(&ui, "v", "…import · ○ unchecked");
+    press(&ui, "v", "…import · unchecked");
+}
+
+#[test]
+fn a_row_and_a_tile_say_what_the_agent_is_doing() {
+    let stage = Stage::new(busy_day());
+    let ui = stage.open(80, 24);
+    stage.change(|overview| overview.sessions[3].doing = Some("editing \x1b[2Jsrc/a.rs".into()));
+    ui.wait_for("│     editing ␛[2Jsrc/a.rs");
+    stage.change(|overview| overview.sessions[3].doing = Some("npm test".into()));
+    ui.wait_for("│     npm test");
+    press(&ui, "v", "╰ npm test ─");
 }
 
 #[test]
@@ -45,7 +56,7 @@ fn a_number_stays_with_its_session_in_the_list_and_the_grid() {
     press(&ui, "4", "▌4 ● 60-search");
     press(&ui, "/invoices\r", "▌5 ‖ 61-invoices");
     press(&ui, "3", "▌3 ◐ 42-fix-login");
-    press(&ui, "v5", "▌5 61-invoices");
+    press(&ui, "v5", "▌5 ‖ 61-invoices");
     press(&ui, "v/\x03", "57-csv-export");
     let mut newcomer = busy_day().sessions.remove(1);
     newcomer.id = 7;

@@ -148,7 +148,7 @@ fn text_is_readable_on_every_background_of_its_theme() {
 fn ascii_mode_changes_spinneys_glyphs_and_not_the_users_text() {
     const TITLE: &str = "é ✔ → │ …";
     let mut day = busy_day();
-    day.sessions[3].title = TITLE.into();
+    day.sessions[3].doing = Some(TITLE.into());
     day.sessions[2].title = "Fix login".into();
     let stage = Stage::new(day);
     let ui = open(&stage, "ascii = true", &[]);
@@ -161,7 +161,7 @@ fn ascii_mode_changes_spinneys_glyphs_and_not_the_users_text() {
         ("issues", "\x03qn", "Receipts show only"),
         ("help", "\x03?", "Keys"),
     ];
-    stage.change(|day| day.sessions[3].title = "Search".into());
+    stage.change(|day| day.sessions[3].doing = None);
     for (name, keys, sign) in screens {
         press(&ui, keys, sign);
         await_snapshot!(format!("ascii_{name}_80x24"), trimmed(&ui));

@@ -100,7 +100,7 @@ fn keys_clicks_and_the_filter_cross_groups() {
         ("\t", "▌1 ! 57-csv-export"),
         ("\t\t", "▌4 ! 7-paginate"),
         ("k", "42-fix-login · checking"),
-        ("\x1b[<0;10;15M", "▌5 ✔ 9-webhooks"),
+        ("\x1b[<0;10;17M", "▌5 ✔ 9-webhooks"),
         ("G/ready", "Sessions 2/5"),
         ("", "▌2 ✔ 51-rate-limit"),
         ("\x1b[B", "▌5 ✔ 9-webhooks"),
