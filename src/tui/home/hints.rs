@@ -11,13 +11,18 @@ pub fn rank(hints: &mut Vec<&'static Binding>, model: &Model) {
     let place = |action| first.iter().position(|it| *it == action);
     // For any other session this key is not about the selected one, so its hint would mislead.
     hints.retain(|hint| hint.action != Action::Restore || place(hint.action).is_some());
+    // A plan is accepted, and only changes are approved.
+    hints.retain(|hint| {
+        hint.action != Action::Approve || !session.is_some_and(|it| it.is_planning())
+    });
     hints.sort_by_key(|hint| place(hint.action).unwrap_or(usize::MAX));
 }
 
 fn fitting_actions(session: &SessionView) -> &'static [Action] {
     use Action::*;
     match (session.state, session.reason) {
-        (_, Some(Reason::Permission | Reason::Question)) => &[Type],
+        (_, Some(Reason::Permission | Reason::Question)) => &[Inbox, Type],
+        (_, Some(Reason::Plan)) => &[Inbox, Reply],
         (_, Some(Reason::GatesFailed)) => &[Log, Reply, Review],
         (_, Some(Reason::NeedsHuman)) => &[Review, Log, Reply],
         (_, Some(Reason::NoChanges)) => &[Reply, Type, Discard],

@@ -203,7 +203,7 @@ fn hook_input() {
         if let Ok(Some(answer)) = payload.refusal() {
             assert_eq!(answer["hookSpecificOutput"]["permissionDecision"], "deny");
         }
-        hook::parse(payload);
+        hook::parse(&payload);
     });
 }
 

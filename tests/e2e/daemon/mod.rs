@@ -5,6 +5,7 @@ mod clean;
 mod dropping;
 mod frames;
 mod growth;
+mod inbox;
 mod privacy;
 mod sessions;
 mod trying;

@@ -1,6 +1,7 @@
 //! What the tests share: a repository in a throw-away home, and ways to wait for things.
 
 pub mod github;
+mod inbox;
 pub mod model;
 pub mod postgres;
 pub mod real_agents;

@@ -3,6 +3,7 @@
 mod comments;
 mod expected;
 mod finished;
+mod inbox;
 mod keys;
 mod list;
 mod looks;

@@ -1,0 +1,97 @@
+//! The inbox on screen.
+
+use super::expected::await_snapshot;
+use super::stage::{Stage, crowded_day};
+use super::{ENTER, open, press};
+use crate::support::{Repo, assert_contains, eventually};
+
+const GATE: &str = "[[gates]]\nname = 'test'\nrun = 'true'";
+
+#[test]
+fn one_key_answers_each_kind_and_moves_on() {
+    let repo = Repo::with_asker(GATE);
+    repo.start("fine", "touch x");
+    repo.item_with("Add fine");
+    repo.start("a", "run 'make all'");
+    repo.item_with("make all");
+    repo.start("b", "run 'rm -r dist'");
+    repo.item_with("rm -r dist");
+    let questions = r#"{"questions":[{"question":"Which tax?","options":[{"label":"VAT"},{"label":"None"}]},{"question":"Which rate?"}]}"#;
+    repo.start("c", &format!("ask AskUserQuestion '{questions}'"));
+    repo.item_with("Which tax?");
+
+    let ui = open(&repo);
+    ui.wait_for("3 need you · 1 ready");
+    press(&ui, "0", "$ make all");
+    press(&ui, "a", "a has nothing to land yet");
+    press(&ui, "y", "$ rm -r dist");
+    press(&ui, "n", "2. None");
+    press(&ui, "2", "Which rate?");
+    press(&ui, "r", "Your answer");
+    press(&ui, &format!("7 percent{ENTER}"), "a approve and land");
+    press(&ui, "y", "That is no answer here");
+    assert_eq!(repo.show("fine")["state"], "ready");
+    ui.type_text("a");
+    repo.wait("fine", "landed");
+    for (name, decision) in
+        [("a", "allow"), ("b", "deny"), ("c", r#""Which tax?": "None""#), ("c", "7 percent")]
+    {
+        eventually(decision, || repo.agent_log(name).contains(decision));
+    }
+}
+
+#[test]
+fn a_key_answers_nothing_that_took_the_place_of_what_was_shown() {
+    let repo = Repo::with_asker("");
+    repo.start("a", "run harmless; run 'rm -r .'");
+    let first = repo.item_with("harmless");
+    let ui = open(&repo);
+    ui.wait_for("1 needs you");
+    press(&ui, "0", "$ harmless");
+    repo.answer(&first, "deny");
+    ui.wait_for("rm -r .");
+    press(&ui, "y", "That was answered or has changed");
+    press(&ui, "\t", "$ rm -r .");
+    assert!(!repo.agent_log("a").contains("allow"));
+    press(&ui, "x", "Dismissed a");
+    ui.wait_for("1 idle");
+}
+
+#[test]
+fn a_reply_to_a_question_answers_it() {
+    let repo = Repo::with_asker("");
+    repo.start("a", r#"ask AskUserQuestion '{"questions":[{"question":"Which tax?"}]}'"#);
+    repo.item_with("Which tax?");
+    let ui = open(&repo);
+    ui.wait_for("1 needs you");
+    press(&ui, "r", "Your answer");
+    press(&ui, &format!("VAT{ENTER}"), "Answered a");
+    eventually("the hook has it", || repo.agent_log("a").contains(r#""Which tax?": "VAT""#));
+}
+
+#[test]
+fn tab_goes_to_the_blocked_agent_first_and_then_round() {
+    let repo = Repo::with_asker(GATE);
+    for name in ["one", "two"] {
+        repo.start(name, "touch x");
+        repo.item_with(&format!("Add {name}"));
+    }
+    repo.start("asks", "run make");
+    repo.item_with("make");
+    let ui = open(&repo);
+    ui.wait_for("1 needs you");
+    for title in ["asks · permission", "one · ready", "two · ready", "asks · permission"] {
+        press(&ui, "\t", title);
+    }
+    assert_contains(&ui.screen(), "0 inbox");
+}
+
+#[test]
+fn it_fits_a_small_and_a_large_terminal() {
+    for (columns, rows) in [(80, 24), (200, 50)] {
+        let stage = Stage::new(crowded_day());
+        let ui = stage.open(columns, rows);
+        press(&ui, "0", "y allow");
+        await_snapshot!(format!("inbox_{columns}x{rows}"), super::expected::trimmed(&ui));
+    }
+}
