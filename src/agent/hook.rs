@@ -73,7 +73,8 @@ impl Payload {
 
     /// What the agent asks the user, if the inbox can show that.
     pub fn dialog(&self) -> Option<Dialog> {
-        dialog::of(&self.tool_call("PermissionRequest")?)
+        let is_for_user = !self.transcript_path.as_deref().is_some_and(dialog::has_own_reviewer);
+        dialog::of(&self.tool_call("PermissionRequest").filter(|_| is_for_user)?)
     }
 
     pub fn hook_output(&self, decision: Decision) -> Option<serde_json::Value> {

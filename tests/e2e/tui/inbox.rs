@@ -29,6 +29,7 @@ fn one_key_answers_each_kind_and_moves_on() {
     press(&ui, "2", "Which rate?");
     press(&ui, "r", "Your answer");
     press(&ui, &format!("7 percent{ENTER}"), "a approve and land");
+    ui.wait_for("3 idle");
     press(&ui, "y", "That is no answer here");
     assert_eq!(repo.show("fine")["state"], "ready");
     ui.type_text("a");

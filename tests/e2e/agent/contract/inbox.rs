@@ -55,6 +55,22 @@ fn an_item_that_was_answered_in_the_pane_cannot_allow_the_next(program: Program)
     agent.refused_answer(&first, "allow");
     assert_eq!(agent.show("cart")["reason"], "permission");
     assert!(!agent.worktree("cart").join("y").exists());
+    if program == Program::Claude {
+        agent.answer(&agent.item_with("$ cp README.md y"), "allow");
+        eventually("the second copy is made", || agent.worktree("cart").join("y").exists());
+    }
+}
+
+#[test]
+#[ignore = "needs the agent's program in $SPINNEY_TEST_AGENTS"]
+fn what_codex_has_its_own_reviewer_decide_does_not_wait_for_the_user() {
+    let variant =
+        "[agents.auto]\nextends = 'tested'\nargs = ['-c', 'approvals_reviewer=\"auto_review\"']";
+    let agent = RealAgent::new(Program::Codex, variant);
+    agent.model.script([copying(Program::Codex, "x"), Step::Hang]);
+    agent.ok(&["new", "--name", "cart", "--agent", "auto", "--prompt", "Add cart"]);
+    agent.wait_for_requests(2);
+    assert_eq!(agent.inbox(), [] as [Value; 0]);
 }
 
 fn a_dialog_outlasts_the_daemon(program: Program) {
