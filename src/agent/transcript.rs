@@ -1,5 +1,7 @@
 //! Turns the JSON Lines in which Claude Code and Codex keep a conversation into text for people.
 
+pub mod copy;
+
 use std::io::BufRead;
 use std::path::Path;
 

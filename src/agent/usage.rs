@@ -1,4 +1,4 @@
-//! Reads what a conversation has used from the transcript that the agent keeps, in JSON Lines.
+//! Reads what a conversation has used from the agent's transcript, or from its headless output.
 
 use std::collections::HashMap;
 use std::io::BufRead;
@@ -6,6 +6,7 @@ use std::path::Path;
 
 use anyhow::Result;
 use serde::Deserialize;
+use serde_json::Value;
 
 use super::json_lines;
 use crate::session::view::Usage;
@@ -57,19 +58,30 @@ fn total(transcript: impl BufRead) -> Result<Usage> {
         counted.extend(line.payload.map(|payload| (String::new(), payload.info.total_token_usage)));
         cost_usd = line.total_cost.or(cost_usd);
     })?;
-    let usage = |tokens: Tokens| {
+    let tokens = counted.into_values().map(Usage::from).fold(Usage::default(), Usage::plus);
+    Ok(Usage { cost_usd, ..tokens })
+}
+
+/// What a headless run used, from the last message that Claude Code or Codex prints as JSON.
+pub fn of_run(last_message: &Value) -> Option<Usage> {
+    let is_last = matches!(last_message["type"].as_str()?, "result" | "turn.completed");
+    let tokens = Tokens::deserialize(&last_message["usage"]).ok().filter(|_| is_last)?;
+    Some(Usage { cost_usd: last_message["total_cost_usd"].as_f64(), ..tokens.into() })
+}
+
+impl From<Tokens> for Usage {
+    fn from(tokens: Tokens) -> Self {
         let input = [
             tokens.input_tokens,
             tokens.cache_creation_input_tokens,
             tokens.cache_read_input_tokens,
         ];
-        Usage {
+        Self {
             input_tokens: input.into_iter().fold(0, u64::saturating_add),
             output_tokens: tokens.output_tokens,
             cost_usd: None,
         }
-    };
-    Ok(Usage { cost_usd, ..counted.into_values().map(usage).fold(Usage::default(), Usage::plus) })
+    }
 }
 
 #[cfg(test)]

@@ -9,6 +9,7 @@ mod completions;
 mod database;
 mod describe;
 mod diff;
+mod digest;
 mod doctor;
 mod draft;
 mod drop;
@@ -33,6 +34,7 @@ mod serve;
 mod shell;
 mod shim;
 mod steer;
+mod transcript;
 mod trust;
 mod undo;
 mod wait;
@@ -99,6 +101,10 @@ enum Command {
     Show(inspect::Show),
     /// List the open issues and who has each, or draft a new one
     Issues(issues::Issues),
+    /// Say what landed, failed and waited lately, and what it cost
+    Digest(digest::Digest),
+    /// Print a session's conversations with its agent
+    Transcript(transcript::Transcript),
     /// Print every change of state as JSON Lines
     Events(inspect::Events),
     /// Open a session's pane full-screen; Ctrl+Q leaves it
@@ -227,6 +233,8 @@ fn run(Cli { repositories, command }: Cli) -> Result<ExitCode> {
         Command::List(command) => command.run(&project()?),
         Command::Show(command) => command.run(&project()?),
         Command::Issues(command) => command.run(&project()?),
+        Command::Digest(command) => command.run(&project()?),
+        Command::Transcript(command) => command.run(&project()?),
         Command::Events(command) => command.run(&project()?),
         Command::Attach(command) => command.run(&project()?),
         Command::Shell(command) => command.run(&project()?),

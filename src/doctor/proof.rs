@@ -36,7 +36,7 @@ pub fn prove(
         let report = &|news| match news {
             Progress::Doing(what) | Progress::SettingUp { what, .. } => progress(what),
             Progress::GateWaiting { resource, .. } => progress(format!("Waiting for {resource}")),
-            Progress::Note(_) | Progress::GateRunning { .. } => {}
+            Progress::Note(_) | Progress::ReviewerUsed(_) | Progress::GateRunning { .. } => {}
         };
         progress("Making a clean checkout".into());
         files::create_private_dir(&project.state)?;

@@ -36,6 +36,8 @@ entries! {
     /// The history and the last screen of the agent's pane.
     pane = "pane",
     shell_pane = "shell",
+    /// A readable copy of each of the agent's conversations.
+    transcripts = "transcripts",
     gate_runs = "runs",
     /// The logs of a clean checkout's set-up.
     check_logs = "check",

@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::finished::{FinishedPage, GetFinished};
+use super::history::{GetDigest, GetTranscript, NoteActivity, Transcript};
 use super::host::PaneSize;
 use super::inbox::{AnswerItem, AskUser, EnterPane, GetInbox};
 use super::output::{
@@ -25,6 +26,7 @@ use crate::session::changes::{FileChange, Part, Snapshot};
 use crate::session::checkpoints::{Checkpoint, Since};
 use crate::session::comment::{Comment, Version};
 use crate::session::dialog::Decision;
+use crate::session::digest::Digest;
 use crate::session::inbox::Item;
 use crate::session::review::{ReviewChange, ReviewState};
 use crate::session::view::{Reason, ServerView, SessionView, State};
@@ -88,6 +90,9 @@ requests! {
     GetIssues -> IssueList,
     GetIssueBody -> String,
     GetEvents -> Vec<TimelineEntry>,
+    GetTranscript -> Transcript,
+    GetDigest -> Digest,
+    NoteActivity -> Option<Digest>,
     GetNotice -> Option<String>,
     GetShell -> Shell,
     OpenShell -> u32,

@@ -3,6 +3,7 @@
 pub mod client;
 pub mod daemon;
 pub mod finished;
+pub mod history;
 pub mod host;
 pub mod inbox;
 pub mod output;

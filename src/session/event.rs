@@ -150,6 +150,7 @@ pub enum AgentEvent {
     FailedToStart(String),
     Host(Numbered),
     Inbox(InboxMessage),
+    /// The transcript has been read. The usage is zero if it told of none.
     Used {
         conversation: String,
         usage: Usage,
@@ -248,7 +249,8 @@ pub enum Effect {
     /// Whether the agent has a dialog open.
     Dialog(bool),
     StopAgent,
-    ReadUsage {
+    /// Answered with [`AgentEvent::Used`].
+    ReadTranscript {
         conversation: String,
         transcript: PathBuf,
     },
@@ -334,6 +336,7 @@ pub enum Progress {
         what: String,
         log: PathBuf,
     },
+    ReviewerUsed(Usage),
     GateWaiting {
         resource: String,
         log: PathBuf,

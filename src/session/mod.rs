@@ -15,6 +15,7 @@ pub mod conflict;
 pub mod credit;
 mod describe;
 pub mod dialog;
+pub mod digest;
 pub mod event;
 mod files;
 pub mod flags;
@@ -40,6 +41,7 @@ mod spec;
 pub mod stack;
 pub mod texts;
 mod transitions;
+pub mod usage_by;
 pub mod view;
 
 use std::time::Duration;
@@ -74,6 +76,7 @@ use pull::PullRef;
 use pull_request::PullRequest;
 use review::ReviewState;
 use texts::DraftKind;
+use usage_by::UsageBy;
 use view::{PlanView, PullView, Reason, State};
 
 /// The flattened parts share one JSON object, which is the stored form.
@@ -173,6 +176,10 @@ impl Session {
 
     pub fn agent(&self) -> &Agent {
         &self.agent
+    }
+
+    pub fn usage(&self) -> UsageBy {
+        UsageBy { agent: self.agent.usage(), reviewers: self.checks.reviewer_usage() }
     }
 
     pub fn review(&self) -> &ReviewState {

@@ -85,8 +85,10 @@ pub struct SessionView {
     /// Review comments that have not been sent.
     #[serde(default)]
     pub comments: usize,
-    /// Over all of its conversations, where the agent reports it.
+    /// Of its agent and its reviewers, where they report it.
     pub usage: Option<Usage>,
+    #[serde(default)]
+    pub usage_by: super::usage_by::UsageBy,
     /// When it entered its state.
     pub since: Timestamp,
     pub commit: Option<CommitId>,
@@ -183,6 +185,19 @@ pub struct Usage {
 }
 
 impl Usage {
+    /// `None` if no part is known.
+    pub fn sum(parts: impl IntoIterator<Item = Option<Self>>) -> Option<Self> {
+        parts.into_iter().flatten().reduce(Self::plus)
+    }
+
+    /// `$0.42`.
+    pub fn cost(self) -> Option<String> {
+        Some(match self.cost_usd? {
+            cost if cost > 0.0 && cost < 0.005 => "<$0.01".into(),
+            cost => format!("${cost:.2}"),
+        })
+    }
+
     pub fn plus(self, other: Self) -> Self {
         Self {
             input_tokens: self.input_tokens.saturating_add(other.input_tokens),
@@ -201,11 +216,7 @@ impl fmt::Display for Usage {
             _ => format!("{:.1}M", tokens as f64 / 1e6),
         };
         write!(f, "{} in, {} out", short(self.input_tokens), short(self.output_tokens))?;
-        match self.cost_usd {
-            Some(cost) if cost > 0.0 && cost < 0.005 => write!(f, ", <$0.01"),
-            Some(cost) => write!(f, ", ${cost:.2}"),
-            None => Ok(()),
-        }
+        self.cost().map_or(Ok(()), |cost| write!(f, ", {cost}"))
     }
 }
 

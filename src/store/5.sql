@@ -4,3 +4,7 @@
 UPDATE sessions SET data = json_set(data, '$.is_worktree_left', json('true'))
 WHERE CASE WHEN closed AND json_valid(data)
     THEN json_extract(data, '$.notes[0]') LIKE 'The worktree is left%' END;
+
+-- For the digest. A damaged entry has no time.
+CREATE INDEX timeline_by_time
+ON timeline (CASE WHEN json_valid(entry) THEN unixepoch(entry ->> '$.time') END);

@@ -2,6 +2,7 @@
 
 mod claims;
 mod damage;
+mod digest;
 mod finished;
 mod past;
 mod peek;

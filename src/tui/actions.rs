@@ -46,6 +46,7 @@ actions! {
     Log: Session;
     Details: Session;
     Timeline: Daemon, Session;
+    Digest;
     MarkAll;
     /// A click on this item of a list.
     Pick(usize);
@@ -190,6 +191,7 @@ pub const BINDINGS: &[Binding] = table! {
         [key!(shift-i)] Init, "", "Write a spinney.toml for this project";
         [key!(i)] Details, "details", "Show all about the session";
         [key!(e)] Timeline, "", "Show the session's timeline";
+        [key!(shift-w)] Digest, "", "Show the digest: what landed, failed and waited";
         [key!(space)] Mark, "mark", "Mark the session, to act on several, or unmark it";
         [key!('*')] MarkAll, "", "Mark all that the filter shows, or unmark them";
         [key!(shift-l)] Locks, "", "Show the locks, end a holder or reorder a queue";
@@ -264,6 +266,9 @@ pub const BINDINGS: &[Binding] = table! {
         [key!(esc)] EndFind, "", "End the search, or go back";
         [key!(right), key!(l)] Right, "", "Scroll right";
         [key!(left), key!(h)] Left, "", "Scroll left";
+    }
+    Digest {
+        [key!(tab)] Next, "period", "Look back over another period";
     }
     Turns {
         [key!(enter)] Confirm, "compare", "Show only what changed since the checkpoint";

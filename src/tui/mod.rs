@@ -5,6 +5,7 @@ mod app;
 mod chrome;
 mod commands;
 mod dialogs;
+mod digest;
 mod field;
 mod finished;
 mod first_run;

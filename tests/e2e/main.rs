@@ -6,6 +6,7 @@ mod codebase;
 mod daemon;
 mod gate;
 mod github;
+mod history;
 mod landing;
 mod locks;
 mod pane;

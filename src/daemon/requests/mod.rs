@@ -7,6 +7,7 @@ mod comments;
 pub mod create;
 mod dropping;
 mod finished;
+mod history;
 mod inbox;
 mod issues;
 pub mod kept;
@@ -151,6 +152,9 @@ async fn answer(request: Request, mut client: Client, daemon: &Handle) -> Result
         Request::AnswerItem(it) => client.reply(inbox::answer, daemon, it).await,
         Request::AskUser(it) => client.reply(inbox::ask_user, daemon, it).await,
         Request::EnterPane(it) => client.reply(inbox::enter_pane, daemon, it).await,
+        Request::GetTranscript(it) => client.reply(history::transcript, daemon, it).await,
+        Request::GetDigest(it) => client.reply(history::digest, daemon, it).await,
+        Request::NoteActivity(it) => client.reply(history::note_activity, daemon, it).await,
         Request::GetLog(it) => client.reply(output::log, daemon, it).await,
         Request::GetSavedScreen(it) => client.reply(output::saved_screen, daemon, it).await,
         Request::GetPaneHistory(it) => client.reply(output::pane_history, daemon, it).await,

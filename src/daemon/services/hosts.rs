@@ -12,8 +12,8 @@ use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
 
 use super::{launch, outside_edits};
-use crate::agent::{self, inbox, literal, prompt, usage};
-use crate::daemon::bus::{self, Bus, Mailbox, blocking};
+use crate::agent::{self, inbox, literal, prompt};
+use crate::daemon::bus::{Bus, Mailbox, blocking};
 use crate::daemon::core::{Core, Entry};
 use crate::daemon::requests::read_frame;
 use crate::process::server_lock::ServerLock;
@@ -354,20 +354,6 @@ pub fn end_unrecorded(project: &Project, id: u64) {
     let host = server_lock(project, id);
     host.signal(Signal::TERM);
     host.signal(Signal::CONT);
-}
-
-pub fn read_usage(bus: &Bus, id: u64, conversation: String, transcript: PathBuf) {
-    let read = move || {
-        // Agents write their transcript a moment after they act.
-        std::thread::sleep(Duration::from_millis(300));
-        usage::read(&transcript)
-    };
-    bus.spawn(read, move |usage| match usage.ok().filter(|usage| usage.output_tokens > 0) {
-        Some(usage) => {
-            bus::Message::Session(id, Event::Agent(AgentEvent::Used { conversation, usage }))
-        }
-        None => bus::Message::Wake,
-    });
 }
 
 async fn relay(

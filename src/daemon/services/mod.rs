@@ -20,6 +20,7 @@ pub mod pools;
 mod pull_poller;
 mod servers;
 mod snapshots;
+mod transcripts;
 mod upstream;
 mod watching;
 
@@ -182,8 +183,8 @@ impl Services {
             }
             Effect::Dialog(is_open) => self.hosts.send(id, ToHost::Dialog(is_open)),
             Effect::StopAgent => self.hosts.stop_agent(core, bus, id),
-            Effect::ReadUsage { conversation, transcript } => {
-                hosts::read_usage(bus, id, conversation, transcript)
+            Effect::ReadTranscript { conversation, transcript } => {
+                transcripts::read(core, bus, id, conversation, transcript)
             }
             Effect::Snapshot(accuracy) => self.snapshots.take(core, bus, id, accuracy),
             Effect::Scan { snapshot, names } => snapshots::scan(core, bus, id, snapshot, names),

@@ -4,8 +4,9 @@ use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use crate::agent::usage;
 use crate::session::event::{Failure, GateRun, Verdict};
-use crate::session::view::{Cause, Criterion, Finding};
+use crate::session::view::{Cause, Criterion, Finding, Usage};
 use crate::text;
 
 /// How many lines that open an object are tried, from the last one back.
@@ -93,21 +94,14 @@ pub fn read_verdict(output: &str, prompt: &str, listed: usize) -> Result<GateRun
     Ok(GateRun { findings, criteria, ..GateRun::of(verdict) })
 }
 
-/// Only an object that starts a line and ends the output counts, so a quoted one does not.
+/// The object that the agent answered with. Only one that starts a line and ends the output counts,
+/// so a quoted one does not.
 pub fn last_object(output: &str, prompt: &str) -> Result<Value> {
-    let output = output.trim().trim_end_matches("```").trim_end();
-    // With its `verbose` setting, Claude Code prints all its messages, of which the result is the last.
-    let messages = serde_json::from_str::<Vec<Value>>(output).ok();
-    let result = messages.and_then(|mut all| all.pop_if(|last| last["type"] == "result"));
-    let result = result.map(|result| result.to_string());
-    let output = result.as_deref().unwrap_or(output);
-    let starts = output.rmatch_indices("\n{").map(|(at, _)| at + 1).take(MOST_STARTS).chain([0]);
-    let (source, mut value) = starts
-        .map(|at| &output[at..])
-        .find_map(|source| Some((source, serde_json::from_str::<Value>(source).ok()?)))
-        .filter(|(_, value)| value.is_object())
-        .context("its output does not end with a JSON object")?;
-    ensure!(!prompt.contains(source), "it only repeated a part of its input");
+    let (mut source, mut value) = final_object(output)?;
+    if value["type"] == "turn.completed" {
+        (source, value) = final_object(&last_codex_message(output).context("it gave no answer")?)?;
+    }
+    ensure!(!prompt.contains(&source), "it only repeated a part of its input");
     // Claude Code wraps the answer, and reports success even when there is none.
     if value["type"] == "result" {
         ensure!(value["is_error"] != true, "it reported an error");
@@ -115,4 +109,33 @@ pub fn last_object(output: &str, prompt: &str) -> Result<Value> {
         ensure!(value.is_object(), "it answered in words only");
     }
     Ok(value)
+}
+
+/// What the run has used, if its output says.
+pub fn read_usage(output: &str) -> Option<Usage> {
+    usage::of_run(&final_object(output).ok()?.1)
+}
+
+/// The object that ends `output`, and its text.
+fn final_object(output: &str) -> Result<(String, Value)> {
+    let output = output.trim().trim_end_matches("```").trim_end();
+    // With its `verbose` setting, Claude Code prints all its messages, of which the result is the last.
+    let messages = serde_json::from_str::<Vec<Value>>(output).ok();
+    if let Some(result) = messages.and_then(|mut all| all.pop_if(|last| last["type"] == "result")) {
+        return Ok((result.to_string(), result));
+    }
+    let starts = output.rmatch_indices("\n{").map(|(at, _)| at + 1).take(MOST_STARTS).chain([0]);
+    let (source, value) = starts
+        .map(|at| &output[at..])
+        .find_map(|source| Some((source, serde_json::from_str::<Value>(source).ok()?)))
+        .filter(|(_, value)| value.is_object())
+        .context("its output does not end with a JSON object")?;
+    Ok((source.into(), value))
+}
+
+/// With `--json`, Codex prints a line for each event. Its answer is the last of its messages.
+fn last_codex_message(output: &str) -> Option<String> {
+    let mut events = output.lines().rev().filter_map(|it| serde_json::from_str::<Value>(it).ok());
+    let event = events.find(|event| event["item"]["type"] == "agent_message")?;
+    event["item"]["text"].as_str().map(Into::into)
 }

@@ -12,7 +12,7 @@ use anyhow::Result;
 use super::Run;
 use super::watch::explain_ending;
 use crate::script::{self, Ending, Script};
-use crate::session::event::{Failure, GateRun, Verdict};
+use crate::session::event::{Failure, GateRun, Progress, Verdict};
 use crate::session::view::Cause;
 use crate::text;
 
@@ -43,14 +43,18 @@ pub fn run(run: &Run) -> Result<Option<GateRun>> {
     let script = Script { locks: gate.locks.clone(), timeout: Some(gate.timeout), ..script };
     let log = script.log.clone();
     let (ending, duration) = run.watch(&script)?;
+    let output = question.output();
+    // A review costs the same whether or not its verdict is of any use.
+    if let Some(usage) = output.as_deref().ok().and_then(answer::read_usage) {
+        (run.report)(Progress::ReviewerUsed(usage));
+    }
     let failed = |cause, detail| {
         let excerpt = script::tail(&log, EXCERPT_LINES);
         GateRun::of(Verdict::Failed(Failure { cause, detail, excerpt }))
     };
     let result = match ending {
         Ending::Cancelled => return Ok(None),
-        Ending::Code(0) => question
-            .output()
+        Ending::Code(0) => output
             .and_then(|output| read_verdict(&output, &input.prompt, input.criteria))
             .unwrap_or_else(|error| {
                 failed(

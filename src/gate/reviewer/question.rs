@@ -13,7 +13,8 @@ use crate::session::changes::Snapshot;
 use crate::worktree::Worktree;
 use crate::{agent, files, text};
 
-const LONGEST_OUTPUT: u64 = 4 << 20;
+/// Codex prints all that its commands print.
+const LONGEST_OUTPUT: u64 = 32 << 20;
 
 pub struct Question<'a> {
     pub config: &'a Config,

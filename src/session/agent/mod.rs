@@ -5,8 +5,10 @@ mod outbox;
 mod process;
 mod signals;
 mod timers;
+mod transcripts;
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -24,6 +26,7 @@ use outbox::{Outbox, joined};
 use process::{Process, Running};
 use signals::Activity;
 use timers::{Backoff, Timers};
+use transcripts::Transcripts;
 
 pub const GO_ON: &str = "Carry on with the task from where you stopped.";
 
@@ -40,14 +43,13 @@ pub struct Agent {
     backoff: Backoff,
     /// By conversation.
     usage: BTreeMap<String, Usage>,
+    #[serde(default)]
+    transcripts: Transcripts,
     summary: Option<String>,
     /// What the agent said it cannot go on without, in this turn.
     blocked_on: Option<String>,
     #[serde(skip)]
     timers: Timers,
-    /// The transcript has grown since its usage was read.
-    #[serde(skip)]
-    is_usage_due: bool,
     #[serde(skip)]
     is_stopping: bool,
     /// Whether a dialog is open, as the host was last told.
@@ -129,6 +131,10 @@ impl Agent {
         self.outbox.last_id()
     }
 
+    pub fn conversation(&self) -> &Conversation {
+        &self.conversation
+    }
+
     pub fn summary(&self) -> Option<&str> {
         self.summary.as_deref()
     }
@@ -153,6 +159,16 @@ impl Agent {
 
     pub fn usage(&self) -> Option<Usage> {
         self.usage.values().copied().reduce(Usage::plus)
+    }
+
+    /// Each conversation's id and the agent's file of it, the oldest first.
+    pub fn transcripts(&self) -> Vec<(String, PathBuf)> {
+        self.transcripts.all(&self.conversation)
+    }
+
+    /// Its usage and the copies of its conversations are up to date.
+    pub(super) fn are_transcripts_read(&self) -> bool {
+        self.transcripts.are_read()
     }
 
     /// It has had its first prompt, so a new turn needs a message.
@@ -196,7 +212,7 @@ impl Agent {
             summary: None,
             blocked_on: None,
             timers: Timers::default(),
-            is_usage_due: false,
+            transcripts: Transcripts::default(),
             is_stopping: false,
             dialog_told: None,
         }
@@ -285,10 +301,9 @@ impl Agent {
         is_open.filter(|_| told != is_open).map(Effect::Dialog)
     }
 
-    pub(super) fn usage_effect(&mut self) -> Option<Effect> {
-        let Conversation { id, transcript, .. } = &self.conversation;
-        let transcript = transcript.clone().filter(|_| std::mem::take(&mut self.is_usage_due))?;
-        Some(Effect::ReadUsage { conversation: id.clone(), transcript })
+    pub(super) fn transcript_effect(&mut self) -> Option<Effect> {
+        self.transcripts.follow(&self.conversation);
+        self.transcripts.effect()
     }
 
     pub(super) fn set_alarms(&mut self, phase: &Phase, rules: &Rules) {
@@ -341,7 +356,8 @@ impl Agent {
             }
             AgentEvent::Host(event) => self.on_host_event(event, cx),
             AgentEvent::Used { conversation, usage } => {
-                self.usage.insert(conversation, usage);
+                self.transcripts.on_read(&conversation);
+                self.usage.extend((usage.output_tokens > 0).then_some((conversation, usage)));
                 Vec::new()
             }
             AgentEvent::Inbox(message) => self.on_inbox_message(message, cx),
@@ -465,6 +481,10 @@ impl Agent {
     }
 
     fn drop_process(&mut self, take_back_unconfirmed: bool) {
+        // Claude Code writes its cost only as it exits.
+        if self.has_process() {
+            self.transcripts.on_grown();
+        }
         self.outbox.put_back(match std::mem::take(&mut self.process) {
             Process::Starting(messages) => messages,
             Process::Running(running) if take_back_unconfirmed => running.unconfirmed,
@@ -517,7 +537,7 @@ impl Agent {
         }
         if let HookEvent::Stopped { summary, .. } = &hook.event {
             reports.extend(summary.clone().map(|it| self.on_summary(it)));
-            self.is_usage_due = true;
+            self.transcripts.on_grown();
         }
         let activity = self.process.running_mut().and_then(|it| it.signals.after_hook(&hook.event));
         reports.extend(activity.and_then(|activity| self.on_activity(activity, cx)));
@@ -533,7 +553,9 @@ impl Agent {
         let is_working = activity == Activity::Working;
         // Only hooks can tell that there is nothing to resume, and some agents have none.
         self.conversation.opened |= is_working && self.conversation.transcript.is_none();
-        self.is_usage_due |= !is_working;
+        if !is_working {
+            self.transcripts.on_grown();
+        }
         if !cx.is_followed || self.is_stopping {
             return None;
         }

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::changes::Snapshot;
 use super::event::{Effect, GateRule, GateRun, Inspection, Rules};
-use super::view::{Cause, Flag, FlagKind, Reason};
+use super::view::{Cause, Flag, FlagKind, Reason, Usage};
 use crate::config::{GateKind, When};
 use crate::git::TreeId;
 use crate::text::{self, listed};
@@ -43,6 +43,8 @@ pub struct Checks {
     is_for_user: bool,
     #[serde(default)]
     reruns: Reruns,
+    #[serde(default)]
+    reviewer_usage: Option<Usage>,
     #[serde(skip)]
     request: Option<Request>,
     #[serde(skip)]
@@ -97,6 +99,14 @@ impl Checks {
     pub fn result(&self, gate: &GateRule, subject: &Subject) -> Option<&GateResult> {
         let snapshot = subject.snapshot.as_ref()?;
         self.results.find(gate, &snapshot.tree, &snapshot.base_tree)
+    }
+
+    pub fn reviewer_usage(&self) -> Option<Usage> {
+        self.reviewer_usage
+    }
+
+    pub fn add_reviewer_usage(&mut self, usage: Usage) {
+        self.reviewer_usage = Usage::sum([self.reviewer_usage, Some(usage)]);
     }
 
     /// The gate's last result, for whichever tree.

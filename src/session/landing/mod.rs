@@ -2,6 +2,7 @@
 
 mod approval;
 
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 pub(super) use approval::{Approval, Results, Route, Withdrawal};
@@ -10,6 +11,7 @@ use super::pull_request::Outage;
 use super::queue::QueueView;
 use super::stack::Stack;
 use super::view::Conflict;
+use crate::git::CommitId;
 use crate::git::locks::Locked;
 
 /// What outlasts an [`Approval`], which is a part of the phase. Its stored fields are flattened
@@ -30,6 +32,9 @@ pub(super) struct LandingRecord {
     pub undo_is_forced: bool,
     #[serde(default)]
     pub stack: Stack,
+    /// Those that were not undone. A session that is kept or reopened may land several times.
+    #[serde(default)]
+    pub landings: Vec<Landing>,
     #[serde(skip)]
     pub place_in_queue: Option<QueueView>,
     /// Why the last `sync` or rewrite did not happen.
@@ -43,6 +48,12 @@ pub(super) struct LandingRecord {
     /// The git that keeps the worktree of the landed session from going.
     #[serde(skip)]
     pub awaited_git: Option<Locked>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) struct Landing {
+    pub commit: CommitId,
+    pub time: Timestamp,
 }
 
 impl LandingRecord {

@@ -160,7 +160,7 @@ impl World {
                 self.for_host = vec![effect];
             }
             Effect::Deliver { .. } | Effect::StopAgent => self.for_host.push(effect),
-            Effect::Dialog(_) | Effect::ReadUsage { .. } => {}
+            Effect::Dialog(_) | Effect::ReadTranscript { .. } => {}
             Effect::CancelJob => assert!(self.job.is_some()),
         }
     }

@@ -78,7 +78,10 @@ fn next_job(session: &Session, rules: &Rules) -> Option<Job> {
         Phase::Rewriting { rewrite, asked, .. } => (is_undisturbed && !session.turns.is_saving())
             .then(|| Job::Rewrite { rewrite: rewrite.clone(), asked: *asked }),
         Phase::Undoing(_) => Some(Job::Undo { force: session.landing.undo_is_forced }),
-        Phase::Closing(_) => is_undisturbed.then_some(Job::Remove),
+        // A closed session takes no more events, so its cost has to be known before.
+        Phase::Closing(_) => {
+            (is_undisturbed && session.agent.are_transcripts_read()).then_some(Job::Remove)
+        }
         phase
             if phase.is_catching_up()
                 || (phase.is_committing() && session.spec.remote.is_some()) =>
@@ -99,6 +102,7 @@ pub(super) fn note_progress(session: &mut Session, progress: Progress, now: Time
     match progress {
         Progress::Doing(what) => running.step = Step::Doing(what),
         Progress::Note(note) => session.add_note(note),
+        Progress::ReviewerUsed(usage) => session.checks.add_reviewer_usage(usage),
         Progress::SettingUp { what, log } => {
             running.step = Step::Doing(what);
             session.files.setup_log = Some(log);

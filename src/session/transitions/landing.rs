@@ -4,7 +4,7 @@ use super::{commands, gates, jobs, stack, verdict};
 use crate::git::CommitId;
 use crate::session::Session;
 use crate::session::event::{Job, Rules};
-use crate::session::landing::{Approval, Results, Route, Withdrawal};
+use crate::session::landing::{Approval, Landing, Results, Route, Withdrawal};
 use crate::session::outcome::{Assembled, Committed, JobError, JobResult, Merged};
 use crate::session::phase::{End, Next, Phase};
 use crate::session::queue::{Member, Order, Place, QueueView};
@@ -150,7 +150,7 @@ pub(super) fn finish_commit(
     rules: &Rules,
 ) {
     match result {
-        Ok(Committed::Landed { commit, .. }) => note_landed(session, commit),
+        Ok(Committed::Landed { commit, .. }) => note_landed(session, commit, rules),
         // The next daemon commits it again.
         _ if is_cancelled && rules.closing_down => {}
         _ if is_cancelled && session.lifecycle.is_stop_requested => commands::stop_landing(session),
@@ -167,7 +167,8 @@ pub(super) fn start_landing_over(session: &mut Session) {
 }
 
 /// The base has moved, whatever was asked for meanwhile.
-pub(super) fn note_landed(session: &mut Session, commit: CommitId) {
+pub(super) fn note_landed(session: &mut Session, commit: CommitId, rules: &Rules) {
+    session.landing.landings.push(Landing { commit: commit.clone(), time: rules.now });
     session.landing.conflict = None;
     if session.lifecycle.approval_mut().is_some_and(Approval::on_landed) {
         session.notes = vec![revert_note(session, &commit)];
@@ -188,9 +189,9 @@ pub(super) fn revert_note(session: &Session, commit: &CommitId) -> String {
     format!("Landed on {base} as {commit}; `git revert {commit}` takes that back")
 }
 
-pub(super) fn note_carried(session: &mut Session, commit: CommitId) {
+pub(super) fn note_carried(session: &mut Session, commit: CommitId, rules: &Rules) {
     if session.phase().approval().is_some_and(Approval::is_carried) {
-        note_landed(session, commit);
+        note_landed(session, commit, rules);
     }
 }
 

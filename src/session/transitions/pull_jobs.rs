@@ -149,7 +149,7 @@ pub(super) fn finish_concluding(
 ) {
     if let Ok(Concluded::Landed(commit)) = &result {
         // Even if it was discarded meanwhile.
-        landing::note_landed(session, commit.clone());
+        landing::note_landed(session, commit.clone(), rules);
     }
     match unless_failed(session, result, rules) {
         Some(Concluded::LeftOver) => keep_left_over(session),

@@ -98,6 +98,7 @@ pub(super) fn finish_undo(session: &mut Session, result: JobResult<String>) {
         Ok(what) => {
             session.files.on_worktree_gone();
             session.landing.undone = Some(what);
+            session.landing.landings.pop();
             session.lifecycle.enter(Phase::Restoring);
         }
         Err(Some(why)) => {

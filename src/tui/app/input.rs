@@ -7,6 +7,7 @@ use super::{App, pane_area};
 use crate::pane;
 use crate::tui::actions::{self, Action};
 use crate::tui::dialogs::{Batch, Palette, reference};
+use crate::tui::digest::DigestDialog;
 use crate::tui::keymap;
 use crate::tui::layer::Flow;
 use crate::tui::model::Tone;
@@ -18,6 +19,9 @@ const ROWS_PER_NOTCH: usize = 3;
 
 impl App {
     pub(super) fn input(&mut self, event: Event) -> Flow {
+        if !matches!(event, Event::Resize(..) | Event::FocusLost) {
+            self.digest_offer.on_input(&self.cx);
+        }
         let scopes = self.scopes();
         let scrolls = !self.layers.is_empty() && !self.is_typing() && scopes[0] != Scope::Grid;
         match event {
@@ -109,6 +113,7 @@ impl App {
             }
             _ if self.means_marked(action) => Flow::open(Batch::new(action, &self.cx.model)),
             Action::Help => Flow::open(reference::help(scopes[0])),
+            Action::Digest => Flow::open(DigestDialog::new(&self.cx, self.digest_offer.left_at())),
             Action::Palette => {
                 let entry =
                     |binding: &'static actions::Binding| (binding, self.refusal(binding.action));

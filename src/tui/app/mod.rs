@@ -10,6 +10,7 @@ use ratatui::layout::{Constraint, Layout, Rect};
 use ratatui::style::Style;
 
 use super::dialogs::questions;
+use super::digest::DigestOffer;
 use super::home::{self, Home};
 use super::jobs::{Exit, Jobs, Message};
 use super::layer::{Context, Layer, Shape};
@@ -29,6 +30,7 @@ use crate::protocol::overview::{Alert, Hold, Overview};
 pub struct App {
     pub cx: Context,
     preferences: Preferences,
+    digest_offer: DigestOffer,
     home: Home,
     layers: Vec<Box<dyn Layer>>,
     /// Sends pane sizes to each repository's daemon, by the repository's index.
@@ -52,6 +54,7 @@ impl App {
         Self {
             preferences: Preferences::read(&jobs, &mut model),
             pane_sizes: HashMap::new(),
+            digest_offer: DigestOffer::default(),
             repo_index: jobs.repo_index,
             cx: Context {
                 pane: LivePane::new(pane_area(screen, &model)),
@@ -156,6 +159,7 @@ impl App {
 
     fn refresh(&mut self) {
         self.cx.sync_others();
+        self.digest_offer.refresh(&mut self.cx);
         self.cx.assign_numbers();
         finished::refresh(&mut self.cx);
         if std::mem::replace(&mut self.repo_index, self.cx.jobs.repo_index) != self.repo_index {

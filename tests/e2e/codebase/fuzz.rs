@@ -9,7 +9,7 @@ use std::fs::{self, File};
 use std::path::Path;
 use std::time::UNIX_EPOCH;
 
-use spinney::agent::{hook, usage};
+use spinney::agent::{hook, transcript, usage};
 use spinney::config::{self, Gate, Untrusted};
 use spinney::host::line;
 use spinney::lock::{self, shim::Rules};
@@ -214,10 +214,14 @@ fn transcripts() {
         r#"{"message":{"id":"a","usage":{"input_tokens":5,"cache_read_input_tokens":10,"output_tokens":1}}}
         {"message":{"id":"b","usage":{"input_tokens":5,"output_tokens":3}},"totalCostUSD":0.5}
         {"payload":{"info":{"total_token_usage":{"input_tokens":9,"output_tokens":4}}}}"#,
+        r#"{"type":"assistant","message":{"content":[{"type":"tool_use","id":"a","name":"Bash","input":{"command":"é\u001b[2J"}}]}}
+        {"type":"user","message":{"content":[{"type":"tool_result","tool_use_id":"a","content":"1\n2\n3\n4\n5\n6\n7\r8\u0007"}]}}
+        {"payload":{"type":"function_call_output","output":"Wall time: 1\nOutput:\n\u009b"}}"#,
     ];
     fuzz_after(&[flood("{\"a\":")], &samples, |bytes| {
         fs::write(file.path(), bytes).unwrap();
         assert!(usage::read(file.path()).unwrap().cost_usd.is_none_or(f64::is_finite));
+        assert!(!transcript::render(file.path()).unwrap().contains(spinney::text::is_unprintable));
     });
 }
 

@@ -162,7 +162,9 @@ fn serve(mut client: UnixStream, project: &Project, shared: &Mutex<Shared>) -> a
         Request::GetDefaultAgent(_) => {
             wire::send(&mut client, &Answer::<()>::Err(Error::refused(NO_AGENT)))
         }
-        Request::GetUndecidedDatabases(_) => answer(&mut client, None::<()>),
+        Request::GetUndecidedDatabases(_) | Request::NoteActivity(_) => {
+            answer(&mut client, None::<()>)
+        }
         Request::NoteLook(_) => answer(&mut client, false),
         Request::GetIssueBody(wanted) => {
             let issue = issues().issues.into_iter().find(|issue| issue.id == wanted.id);

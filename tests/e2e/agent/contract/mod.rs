@@ -1,6 +1,7 @@
 //! What spinney relies on in the real Claude Code and Codex programs. Each scenario runs with both.
 
 mod conversations;
+mod history;
 mod inbox;
 mod locks;
 mod messages;
