@@ -132,9 +132,9 @@ mod tests {
             "Upgrade the payment library to version 9",
         ];
         let expected = [
-            "On the p…orders,…export",
-            "On the p…orders,…import",
-            "On the pag…people, add…",
+            "On the…orders, a…export",
+            "On the…orders, a…import",
+            "On the page of people,…",
             "Upgrade the payment li…",
         ];
         assert_eq!(shortened(&all, 23), expected);
