@@ -9,11 +9,15 @@ pub fn rank(hints: &mut Vec<&'static Binding>, model: &Model) {
     let session = model.selected().filter(|_| model.marked.is_empty());
     let first = session.map_or(&[][..], fitting_actions);
     let place = |action| first.iter().position(|it| *it == action);
-    // For any other session this key is not about the selected one, so its hint would mislead.
-    hints.retain(|hint| hint.action != Action::Restore || place(hint.action).is_some());
-    // A plan is accepted, and only changes are approved.
-    hints.retain(|hint| {
-        hint.action != Action::Approve || !session.is_some_and(|it| it.is_planning())
+    let is_asking = |it: &SessionView| {
+        it.is_planning() || matches!(it.reason, Some(Reason::Permission | Reason::Question))
+    };
+    hints.retain(|hint| match hint.action {
+        // Otherwise the first is not about the selected session, and the list offers the second.
+        Action::Restore | Action::Finished => place(hint.action).is_some(),
+        // Only changes are approved, so this must not look like the answer to what an agent asks.
+        Action::Approve => !session.is_some_and(is_asking),
+        _ => true,
     });
     hints.sort_by_key(|hint| place(hint.action).unwrap_or(usize::MAX));
 }

@@ -91,6 +91,9 @@ fn the_first_hints_fit_the_selected_session() {
         (session.state, session.reason) = (State::NeedsYou, Some(Reason::NoChanges));
     });
     ui.wait_for("\n r reply  Enter type  x discard");
+    stage.change(|overview| overview.sessions[4].reason = Some(Reason::Permission));
+    ui.wait_until("the inbox comes first", |screen| screen.contains(" inbox  Enter type"));
+    assert!(!ui.screen().contains("a approve"));
 }
 
 #[test]
