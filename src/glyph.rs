@@ -92,6 +92,7 @@ pub const UP_DOWN: Glyph = Glyph("↑↓", "up/down");
 pub const RULE: Glyph = Glyph("─", "-");
 pub const DASHED: Glyph = Glyph("┄", ".");
 pub const BAR: Glyph = Glyph("│", "|");
+pub const UPPER_HALF: Glyph = Glyph("▀", " ");
 pub const THUMB: Glyph = Glyph("┃", "#");
 pub const TOP_CORNER: Glyph = Glyph("╭", "+");
 pub const BOTTOM_CORNER: Glyph = Glyph("╰", "+");

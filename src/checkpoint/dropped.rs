@@ -3,9 +3,10 @@
 //! A drop is kept as the change that takes it back: a commit of the files before it, whose parent
 //! has those after it.
 
-use anyhow::Result;
+use anyhow::{Result, bail, ensure};
 
 use super::{Checkpoint, Series};
+use crate::error::Error;
 use crate::git::TreeId;
 use crate::landing;
 use crate::repo::diff;
@@ -29,6 +30,27 @@ pub fn forget(worktree: &Worktree, now: &Snapshot, to: &TreeId) -> Result<()> {
         }
         _ => Ok(()),
     }
+}
+
+/// The latest drop that `files` still lack, and what they become with it taken back.
+pub fn plan_undo(worktree: &Worktree, files: &TreeId, name: &str) -> Result<(Checkpoint, TreeId)> {
+    for drop in DROPS.list(worktree)?.into_iter().rev() {
+        let (tree, unfit) = put_back(worktree, files, vec![drop.clone()])?;
+        ensure!(
+            unfit.is_empty(),
+            Error::refused("the lines of the last drop have changed since, so it stays dropped")
+                .hint(format!("`spinney diff {name} --dropped` prints it"))
+        );
+        if tree != *files {
+            return Ok((drop, tree));
+        }
+    }
+    bail!(Error::refused(format!("nothing was dropped from {name} that could be brought back")))
+}
+
+/// Forgets a drop that was undone.
+pub fn remove(worktree: &Worktree, drop: &Checkpoint) -> Result<()> {
+    DROPS.remove(worktree, drop)
 }
 
 /// The patch that puts back what `now` still lacks. A drop whose lines have changed since follows

@@ -18,6 +18,7 @@ use super::repository::{
     EndLockHolder, GetBranches, GetDefaultAgent, GetSetupStatus, GetTheme, GetUndecidedDatabases,
     InitConfig, PutWaitersFirst, SetupStatus, ShareDatabases, UndecidedDatabases,
 };
+use super::review::{BroughtBack, GetFile, UndoDrop};
 use crate::git::{CommitId, TreeId};
 use crate::glyph::ARROW;
 use crate::process::Env;
@@ -104,6 +105,8 @@ requests! {
     Serve -> ServerView,
     StopServing -> SessionView,
     DropParts -> String,
+    UndoDrop -> BroughtBack,
+    GetFile -> serde_bytes::ByteBuf,
     Trust -> (),
     SetPaneSize -> (),
     GetLog -> Option<LogTail>,

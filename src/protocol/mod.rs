@@ -10,4 +10,5 @@ pub mod output;
 pub mod overview;
 pub mod pane;
 pub mod repository;
+pub mod review;
 pub mod wire;

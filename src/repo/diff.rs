@@ -135,6 +135,12 @@ pub fn patch(repo: Repo, snapshot: &Snapshot) -> Result<Vec<u8>> {
 
 /// A file's text, unless it is missing, binary or too large to show.
 pub fn text_in(repo: Repo, tree: &TreeId, path: &str) -> Result<Option<String>> {
+    let text = bytes_in(repo, tree, path)?.filter(|bytes| !is_binary(bytes));
+    Ok(text.map(|bytes| String::from_utf8_lossy(&bytes).into()))
+}
+
+/// A file's content, unless it is missing or too large to show.
+pub fn bytes_in(repo: Repo, tree: &TreeId, path: &str) -> Result<Option<Vec<u8>>> {
     let objects = repo.objects()?;
     let entry = objects.find_tree(oid(tree.as_str())?)?.get_path(Path::new(path)).ok();
     let Some(entry) = entry.filter(|it| it.kind() == Some(git2::ObjectType::Blob)) else {
@@ -143,8 +149,7 @@ pub fn text_in(repo: Repo, tree: &TreeId, path: &str) -> Result<Option<String>> 
     if objects.odb()?.read_header(entry.id())?.0 as u64 > MAX_FILE_BYTES {
         return Ok(None);
     }
-    let blob = objects.find_blob(entry.id())?;
-    Ok((!is_binary(blob.content())).then(|| String::from_utf8_lossy(blob.content()).into()))
+    Ok(Some(objects.find_blob(entry.id())?.content().to_vec()))
 }
 
 /// Those of `paths` at which `tree` has neither a file nor a folder.

@@ -92,6 +92,15 @@ pub struct Part {
     pub line: Option<u32>,
 }
 
+impl Part {
+    pub fn describe(&self) -> String {
+        match self.line {
+            Some(_) => format!("the hunk at {self}"),
+            None => self.path.clone(),
+        }
+    }
+}
+
 impl std::fmt::Display for Part {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.write_str(&self.path)?;

@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::alarm::Alarm;
 use super::changes::Snapshot;
 use super::event::{Effect, Rules};
+use super::summaries::Summaries;
 use crate::git::{CommitId, TreeId};
 
 const LONGEST_LABEL: usize = 200;
@@ -75,6 +76,8 @@ pub(super) struct Turns {
     unsaved: Option<(Snapshot, String)>,
     #[serde(default)]
     later: VecDeque<(Snapshot, String)>,
+    #[serde(default)]
+    pub summaries: Summaries,
     #[serde(skip)]
     is_saving: bool,
     /// Tries in a row to write `unsaved` that failed.
@@ -85,11 +88,12 @@ pub(super) struct Turns {
 }
 
 impl Turns {
-    /// Notes that a turn is under way that found the files as `tree`, and says whether that is news.
-    pub fn open(&mut self, tree: Option<&TreeId>) -> bool {
+    /// Notes that a turn is under way that began with the files `found`, and says whether that is news.
+    pub fn open(&mut self, found: Option<&Snapshot>) -> bool {
         let is_new = !std::mem::replace(&mut self.is_open, true);
         if is_new {
-            self.from = tree.cloned();
+            self.from = found.map(|it| it.tree.clone());
+            self.summaries.open(found);
         }
         is_new
     }
@@ -122,6 +126,7 @@ impl Turns {
         if let Some(((label, from), snapshot)) = self.ended.take().zip(snapshot) {
             let has_changed = *from.as_ref().unwrap_or(&snapshot.base_tree) != snapshot.tree;
             self.later.extend(has_changed.then(|| (snapshot.clone(), label)));
+            self.summaries.on_files(&snapshot.tree, has_changed, self.is_open);
             self.from = Some(snapshot.tree.clone());
         }
     }

@@ -64,6 +64,7 @@ pub fn view(session: &Session, rules: &Rules) -> SessionView {
         fix_round: session.checks.fix_rounds(),
         max_fix_rounds: rules.max_fix_rounds,
         summary: session.agent.summary().map(Into::into),
+        summaries: session.turns.summaries.of(session.files.tree()),
         plan: session.plan(),
         texts: Default::default(),
         revision: session.review.revision,

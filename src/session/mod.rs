@@ -39,6 +39,7 @@ mod retention;
 pub mod review;
 mod spec;
 pub mod stack;
+mod summaries;
 pub mod texts;
 mod transitions;
 pub mod usage_by;

@@ -64,6 +64,9 @@ pub struct SessionView {
     pub max_fix_rounds: u32,
     /// The agent's last words on its work.
     pub summary: Option<String>,
+    /// What it said of each turn that is part of the change, oldest first.
+    #[serde(default)]
+    pub summaries: Vec<String>,
     /// For a session that was started with `--plan`.
     #[serde(default)]
     pub plan: Option<PlanView>,

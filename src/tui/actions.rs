@@ -109,6 +109,9 @@ actions! {
     OpenPull: Session;
     DropHunk: Daemon, Developer;
     DropFile: Daemon, Developer;
+    UndoDrop: Daemon, Developer;
+    MoreContext: Daemon;
+    LessContext: Daemon;
     Fold;
     NextFinding;
     PreviousFinding;
@@ -263,6 +266,10 @@ pub const BINDINGS: &[Binding] = table! {
         [key!(w)] OpenPull, "", "Open the pull request in your browser";
         [key!(shift-d)] Publish, "", "Publish the changes as a draft pull request";
         [key!(shift-x)] DropFile, "drop file", "Drop the file from the changes";
+        [key!(u)] UndoDrop, "undo", "Bring back what was dropped last";
+        [key!('+'), key!('=')] MoreContext, "expand", "Show more lines around the hunk, or the whole file";
+        [key!('-')] LessContext, "", "Hide the file's extra lines again";
+        [key!(shift-l)] Log, "", "Read the logs of the gates";
         [key!(esc)] EndFind, "", "End the search, or go back";
         [key!(right), key!(l)] Right, "", "Scroll right";
         [key!(left), key!(h)] Left, "", "Scroll left";
@@ -371,6 +378,9 @@ pub const BINDINGS: &[Binding] = table! {
     Database {
         [key!(ctrl-y)] Confirm, "let them use it", "Let agents and gates use the database in .env";
     }
+    Help {
+        [key!('/')] Find, "search", "Search the keys and glyphs";
+    }
     Search {
         [key!(enter)] Confirm, "choose", "Choose";
     }
@@ -396,7 +406,7 @@ pub const BINDINGS: &[Binding] = table! {
     }
     Screen {
         [key!(':')] Palette, "commands", "Search the commands";
-        [key!('?')] Help, "help", "Show the keys";
+        [key!('?')] Help, "help", "Show the keys and glyphs";
     }
 };
 

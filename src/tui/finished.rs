@@ -155,7 +155,7 @@ pub fn refusal(action: Action, scope: Scope, model: &Model) -> Option<String> {
     let changes_it = match action {
         Review | Log | History | Details | Timeline | OpenPull => false,
         Mark | Comment | Range | Comments | EditMessage | Viewed | OpenEditor => true,
-        DropHunk | DropFile | Turns | SinceLook => true,
+        DropHunk | DropFile | UndoDrop | Turns | SinceLook => true,
         _ => action.needs(Need::Session),
     };
     changes_it.then(|| {

@@ -6,6 +6,7 @@ mod checkpoints;
 mod comments;
 pub mod create;
 mod dropping;
+mod files;
 mod finished;
 mod history;
 mod inbox;
@@ -74,6 +75,7 @@ async fn handle_connection(stream: UnixStream, daemon: &Handle) -> Result<()> {
             | Request::Serve(_)
             | Request::StopServing(_)
             | Request::DropParts(_)
+            | Request::UndoDrop(_)
             | Request::Rewind(_)
             | Request::InitConfig(_)
             | Request::EndLockHolder(_)
@@ -144,6 +146,8 @@ async fn answer(request: Request, mut client: Client, daemon: &Handle) -> Result
         Request::StopServing(request) => client.reply(serving::stop, daemon, request).await,
         Request::GetDropped(request) => client.reply(dropping::patch, daemon, request).await,
         Request::DropParts(request) => client.reply(dropping::drop_parts, daemon, request).await,
+        Request::UndoDrop(request) => client.reply(dropping::undo, daemon, request).await,
+        Request::GetFile(request) => client.reply(files::read, daemon, request).await,
         Request::Trust(request) => client.reply(actions::trust, daemon, request).await,
         Request::SetPaneSize(request) => {
             client.reply(actions::set_pane_size, daemon, request).await

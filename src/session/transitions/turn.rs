@@ -43,6 +43,7 @@ pub(super) fn on_report(session: &mut Session, report: Report, rules: &Rules) {
         Report::UserSteppedIn => on_user_stepped_in(session),
         Report::Summary(text) => {
             session.turns.label(&text, session.phase().is_in_turn());
+            session.turns.summaries.set(&text);
             take_plan(session, text, false);
         }
         Report::Plan(text) => take_plan(session, text, true),
@@ -95,7 +96,7 @@ pub(super) fn on_user_stepped_in(session: &mut Session) {
 pub(super) fn follow_turn(session: &mut Session) {
     if !session.phase().is_in_turn() {
         close_turn(session);
-    } else if session.turns.open(session.files.tree()) {
+    } else if session.turns.open(session.files.snapshot()) {
         session.files.churn.reset();
     }
 }

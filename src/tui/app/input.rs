@@ -6,7 +6,7 @@ use ratatui::layout::Rect;
 use super::{App, pane_area};
 use crate::pane;
 use crate::tui::actions::{self, Action};
-use crate::tui::dialogs::{Batch, Palette, reference};
+use crate::tui::dialogs::{Batch, Help, Palette};
 use crate::tui::digest::DigestDialog;
 use crate::tui::keymap;
 use crate::tui::layer::Flow;
@@ -112,7 +112,7 @@ impl App {
                 Flow::Stay
             }
             _ if self.means_marked(action) => Flow::open(Batch::new(action, &self.cx.model)),
-            Action::Help => Flow::open(reference::help(scopes[0])),
+            Action::Help => Flow::open(Help::new(scopes[0])),
             Action::Digest => Flow::open(DigestDialog::new(&self.cx, self.digest_offer.left_at())),
             Action::Palette => {
                 let entry =

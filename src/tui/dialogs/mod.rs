@@ -3,8 +3,10 @@
 mod approval;
 mod batch;
 mod database;
+mod help;
 mod issues;
 mod locks;
+mod matching;
 mod new;
 pub mod questions;
 pub mod reference;
@@ -17,6 +19,7 @@ mod timeline;
 pub use approval::Approval;
 pub use batch::Batch;
 pub use database::DatabaseQuestion;
+pub use help::Help;
 pub use locks::Locks;
 pub use new::NewSessions;
 pub use reply::Reply;

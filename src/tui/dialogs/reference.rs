@@ -1,44 +1,16 @@
-//! Dialogs that are only read: the keys, and all about a session.
+//! The dialog that shows all about a session.
 
 use ratatui::style::Style;
 use ratatui::text::Line;
 
 use super::text_dialog::TextDialog;
 use crate::session::view::{Conflict, SessionView};
-use crate::tui::actions::{self, Action};
 use crate::tui::gates;
-use crate::tui::lines::{labelled, plain, spread, wrap};
-use crate::tui::scope::Scope;
+use crate::tui::lines::{labelled, wrap};
 use crate::tui::ui::Ui;
 
 const WIDTH: u16 = 76;
-/// The width of the column of keys, unless a group's keys need more.
-const KEY_COLUMNS: usize = 10;
 const LABEL_COLUMNS: usize = 10;
-
-/// All keys, those of `first` first.
-pub fn help(first: Scope) -> TextDialog {
-    TextDialog::new("Keys".into(), WIDTH, move |ui, _| {
-        let mut groups: Vec<_> = actions::groups().collect();
-        groups.sort_by_key(|(_, group)| group[0].scope != first);
-        let mut rows = Vec::new();
-        for (heading, group) in groups {
-            rows.extend([Line::default(), ui.strong(heading).into()]);
-            let keys = group.iter().map(|it| plain(it.all_keys().join(" "), ui.theme.key));
-            let columns = keys.clone().map(|keys| keys.width() + 2).fold(KEY_COLUMNS, usize::max);
-            for (binding, keys) in group.iter().zip(keys) {
-                let mut row = spread(keys, "", columns);
-                row.push_span(binding.help);
-                if binding.action == Action::Quit {
-                    let hint = ui.model.options.quit_hint.as_deref().unwrap_or("agents go on");
-                    row.push_span(ui.text(format!("; {hint}")));
-                }
-                rows.push(row);
-            }
-        }
-        rows.split_off(1)
-    })
-}
 
 pub fn details(session: &SessionView) -> TextDialog {
     let id = session.id;

@@ -5,13 +5,15 @@ use ratatui::Frame;
 use ratatui::layout::Rect;
 use ratatui::style::Style;
 
+use super::matching::{Fit, fit};
+use crate::glyph::DOWN;
 use crate::tui::actions::{Action, Binding};
 use crate::tui::field::Field;
 use crate::tui::layer::{Context, Flow, Layer, Shape};
 use crate::tui::lines::{self, plain, spread};
 use crate::tui::model::Model;
 use crate::tui::scope::Scope;
-use crate::tui::scroll::Cursor;
+use crate::tui::scroll::{Cursor, Motion};
 use crate::tui::ui::{Ui, padded};
 
 const SCOPES: &[Scope] = &[Scope::Search, Scope::Choosing, Scope::Dialog];
@@ -73,6 +75,8 @@ pub struct Palette {
     entries: Vec<Entry>,
     found: Vec<usize>,
     cursor: Cursor,
+    /// False while the text fits only loosely, so that Enter runs nothing that was not picked.
+    has_choice: bool,
 }
 
 impl Palette {
@@ -83,11 +87,23 @@ impl Palette {
         let mut entries: Vec<_> = entries.filter(is_command).collect();
         entries.sort_by_key(|(_, refusal)| refusal.is_some());
         let found = (0..entries.len()).collect();
-        Self { query: Field::line("", "Search"), entries, found, cursor: Cursor::default() }
+        let query = Field::line("", "Search");
+        Self { query, entries, found, cursor: Cursor::default(), has_choice: true }
+    }
+
+    fn search(&mut self) {
+        let typed = self.query.text();
+        let fit =
+            |binding| if self.query.is_blank() { Some(Fit::Name) } else { fit(&typed, binding) };
+        let entries = self.entries.iter().enumerate();
+        let mut fits: Vec<_> = entries.filter_map(|(at, it)| Some((fit(it.0)?, at))).collect();
+        fits.sort_unstable();
+        self.has_choice = fits.first().is_some_and(|(best, _)| *best != Fit::Loose);
+        (self.found, self.cursor.at) = (fits.into_iter().map(|(_, at)| at).collect(), 0);
     }
 
     fn chosen(&self) -> Option<&Entry> {
-        self.entries.get(*self.found.get(self.cursor.at)?)
+        self.entries.get(*self.found.get(self.cursor.at)?).filter(|_| self.has_choice)
     }
 }
 
@@ -99,11 +115,15 @@ impl Layer for Palette {
     fn act(&mut self, action: Action, _: &mut Context) -> Option<Flow> {
         match action {
             Action::Move(motion) => {
+                let motion = if self.has_choice { motion } else { Motion::First };
                 self.cursor.go(motion, self.found.len());
+                self.has_choice = true;
                 Some(Flow::Stay)
             }
             Action::Pick(at) => Some(Flow::CloseThen(self.entries[*self.found.get(at)?].0.action)),
-            Action::Confirm => self.chosen().map(|(binding, _)| Flow::CloseThen(binding.action)),
+            Action::Confirm => {
+                Some(self.chosen().map_or(Flow::Stay, |it| Flow::CloseThen(it.0.action)))
+            }
             _ => None,
         }
     }
@@ -111,32 +131,33 @@ impl Layer for Palette {
     fn input(&mut self, event: Event, _: &mut Context) -> Flow {
         if let Event::Key(_) | Event::Paste(_) = event {
             self.query.input(event);
-            let words = |(binding, _): &Entry| {
-                format!("{} {} {}", binding.hint, binding.help, binding.name())
-            };
-            (self.found, self.cursor.at) = (self.query.rank(self.entries.iter().map(words)), 0);
+            self.search();
         }
         Flow::Stay
     }
 
     fn draw(&mut self, frame: &mut Frame, area: Rect, ui: &Ui) {
         let title = ui.strong("Commands").into();
-        let inside = ui.dialog(frame, area, title, (60, self.entries.len() + 2));
+        let inside = ui.dialog(frame, area, title, (70, self.entries.len() + 2));
         let below = self.query.draw_after(":", frame, inside, ui);
         let list = Rect { height: below.height.saturating_sub(1), ..below };
         let rows = self.cursor.show(list, self.found.len(), 1, ui).map(|at| {
             let (binding, refusal) = &self.entries[self.found[at]];
+            let is_chosen = self.has_choice && at == self.cursor.at;
             let (style, key) = match refusal {
                 Some(_) => (ui.theme.muted, ui.theme.muted),
-                None if at == self.cursor.at => (ui.theme.selected, ui.theme.key),
+                None if is_chosen => (ui.theme.selected, ui.theme.key),
                 None => (Style::new(), ui.theme.key),
             };
-            let name =
-                vec![ui.cursor(at == self.cursor.at), ui.text(" "), plain(binding.help, style)];
+            let name = vec![ui.cursor(is_chosen), ui.text(" "), plain(binding.help, style)];
             spread(name, plain(binding.first_key(), key), list.width.into())
         });
         lines::draw(frame, list, rows);
-        let why = self.chosen().map_or(Some("No command matches"), |(_, why)| why.as_deref());
+        let why = match self.chosen() {
+            Some((_, refusal)) => refusal.clone(),
+            None if self.found.is_empty() => Some("No command matches".into()),
+            None => Some(format!("No command has that name; {DOWN} picks one of these")),
+        };
         let last = Rect { y: list.bottom(), height: below.height.min(1), ..below };
         lines::draw(frame, last, why.map(|why| plain(why, ui.theme.attention).into()));
     }

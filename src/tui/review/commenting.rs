@@ -125,16 +125,6 @@ impl Reader {
         if comment_rows.comments == comments && comment_rows.width == width {
             return;
         }
-        let is_remark = |at| matches!(self.document.get(at), Some((_, Row::Comment(_))));
-        let row = self.cursor.checked_sub(self.header_rows);
-        let row = row.and_then(|row| (0..=row).rfind(|at| !is_remark(*at)));
-        let held = row.and_then(|at| Some((at, self.document.get(at)?)));
-        self.document.set_comments(comments.into(), width);
-        if let Some((before, (file, row))) = held
-            && let Some(now) = self.document.find(file, |other| other == row)
-        {
-            self.cursor = self.header_rows + now;
-            self.top = (self.top + now).saturating_sub(before);
-        }
+        self.keeping_place(|document| document.set_comments(comments.into(), width));
     }
 }

@@ -11,18 +11,20 @@ use regex::Regex;
 use super::document::Document;
 use super::files;
 use super::highlight::Highlighter;
-use super::outline::{Row, Side, code, hunks};
+use super::images::Images;
+use super::outline::{Row, Side, code, hunks, new_lines};
 use crate::columns;
 use crate::glyph::{ARROW, BAR, CUT, DASHED, DOT, FLAG, GAP, RULE, TICK};
 use crate::session::changes::{self, ChangeKind, Content, FileChange, Hunk};
 use crate::tui::actions::Action;
 use crate::tui::keymap::key_for;
-use crate::tui::lines::{cut, keep_end, plain};
+use crate::tui::lines::{cut, keep_end, plain, spread};
 use crate::tui::ui::Ui;
 
 pub struct RowRenderer<'a> {
     pub document: &'a Document,
     pub highlighter: &'a mut Highlighter,
+    pub images: &'a Images,
     pub search: Option<&'a Regex>,
     /// The files and lines that have a finding.
     pub noted: HashSet<(usize, u32)>,
@@ -42,11 +44,12 @@ impl RowRenderer<'_> {
         match row {
             Row::Title => self.title(index, file),
             Row::Comment(part) => self.document.comment_rows.line(part, ui),
+            Row::Image(row) => self.images.line(index, row, ui),
             Row::Gap => Line::default(),
             Row::Hunk(hunk) => {
                 let gutter =
                     format!("{:>digits$} ", GAP.text()).repeat(if is_split { 1 } else { 2 });
-                vec![ui.muted(gutter), plain(&hunks(file)[hunk].heading, ui.theme.hunk)].into()
+                self.hunk_heading(hunks(file), hunk, gutter)
             }
             Row::Code { hunk, old, new } => {
                 let is_noted = new.is_some_and(|side| self.noted.contains(&(index, side.number)));
@@ -78,6 +81,19 @@ impl RowRenderer<'_> {
                 filled(line, start, self.width, tint(side))
             }
         }
+    }
+
+    /// The row above a hunk: what it is in, and how many lines before it are left out.
+    fn hunk_heading(&self, hunks: &[Hunk], hunk: usize, gutter: String) -> Line<'static> {
+        let ui = self.ui;
+        let shown = hunks[..hunk].last().map_or(0, |previous| new_lines(previous).end);
+        let hidden = (hunks[hunk].new_start as usize).saturating_sub(shown + 1);
+        if hidden == 0 {
+            return plain(DASHED.text().repeat(self.width), ui.theme.border).into();
+        }
+        let (lines, key) = (crate::text::count(hidden, "line"), key_for(Action::MoreContext));
+        let heading = vec![ui.muted(gutter), plain(&hunks[hunk].heading, ui.theme.hunk)];
+        spread(heading, ui.muted(format!("{lines} hidden, {key} expands")), self.width)
     }
 
     fn title(&self, index: usize, file: &FileChange) -> Line<'static> {

@@ -1,5 +1,6 @@
 //! All files' rows as one list, with some files folded.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::Loaded;
@@ -10,6 +11,10 @@ use crate::session::comment::Comment;
 pub struct Document {
     pub loaded: Arc<Loaded>,
     pub comment_rows: CommentRows,
+    /// How many rows each image takes that has arrived.
+    image_heights: HashMap<usize, usize>,
+    /// All rows of the files of those images.
+    image_rows: HashMap<usize, Vec<Row>>,
     split: bool,
     folded: Vec<bool>,
     /// The index of each file's first row, followed by the number of all rows.
@@ -24,6 +29,8 @@ impl Document {
             folded,
             starts: Vec::new(),
             comment_rows: CommentRows::default(),
+            image_heights: HashMap::new(),
+            image_rows: HashMap::new(),
         };
         document.count_rows();
         document
@@ -42,6 +49,10 @@ impl Document {
     }
 
     fn unfolded_rows(&self, file: usize) -> &[Row] {
+        self.image_rows.get(&file).map_or_else(|| self.text_rows(file), |rows| rows)
+    }
+
+    fn text_rows(&self, file: usize) -> &[Row] {
         self.comment_rows
             .rows
             .get(&file)
@@ -50,7 +61,25 @@ impl Document {
 
     pub fn set_comments(&mut self, comments: Vec<Comment>, width: usize) {
         self.comment_rows = CommentRows::new(comments, width, &self.loaded, self.split);
+        self.set_image_heights(self.image_heights.clone());
+    }
+
+    pub fn set_image_heights(&mut self, heights: HashMap<usize, usize>) {
+        let with_image = |(file, height): (&usize, &usize)| {
+            let mut rows = self.text_rows(*file).to_vec();
+            let gap = rows.len() - 1;
+            rows.splice(gap..gap, (0..*height).map(Row::Image));
+            (*file, rows)
+        };
+        self.image_rows = heights.iter().map(with_image).collect();
+        self.image_heights = heights;
         self.count_rows();
+    }
+
+    /// Shows the same files with other context, and keeps the folds and comments.
+    pub fn set_loaded(&mut self, loaded: Arc<Loaded>) {
+        self.loaded = loaded;
+        self.set_split(self.split);
     }
 
     /// The first wanted row of `file` that is not folded away.
@@ -93,7 +122,7 @@ impl Document {
     pub fn spot(&self, at: usize) -> Option<DiffPosition> {
         let (file, row) = self.get(at)?;
         let line = match row {
-            Row::Title => None,
+            Row::Title | Row::Image(_) => None,
             Row::Hunk(hunk) => Some((hunk, 0)),
             Row::Code { hunk, old, new } => Some((hunk, new.or(old)?.index)),
             Row::Gap | Row::Comment(_) => {

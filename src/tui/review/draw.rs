@@ -4,10 +4,11 @@ use ratatui::Frame;
 use ratatui::layout::Constraint::{Fill, Length};
 use ratatui::layout::{Layout, Rect};
 use ratatui::style::Style;
-use ratatui::text::Line;
+use ratatui::text::{Line, Span};
 
 use super::diff::RowRenderer;
 use super::reader::{self, Reader};
+use super::summary::Room;
 use super::{Loaded, ReviewScreen, Source, preview};
 use crate::session::view::SessionView;
 use crate::tui::lines::{self, plain};
@@ -17,8 +18,9 @@ use crate::tui::ui::{Ui, padded, padded_right};
 
 const SIDEBAR_FROM: u16 = 120;
 const PROSE_WIDTH: usize = 100;
-/// The first screen keeps a third of its rows for the diff.
-const DIFF_SHARE: usize = 3;
+/// The first screen keeps half of its rows for the diff, and a third however many warnings there are.
+const DIFF_SHARE: usize = 2;
+const LEAST_DIFF_SHARE: usize = 3;
 
 impl ReviewScreen {
     pub(super) fn draw_screen(&mut self, frame: &mut Frame, area: Rect, ui: &Ui) {
@@ -52,6 +54,7 @@ impl ReviewScreen {
         }
         (reader.header_rows, reader.listed, reader.page) = (header_rows, listed, page);
         reader.show_comments(ui.model.comments(session.id), width);
+        reader.show_images(width);
         if let Some(file) = self.resume_at.take().and_then(|path| loaded.file_at(&path)) {
             reader.go_to_file(file);
         }
@@ -63,6 +66,7 @@ impl ReviewScreen {
         let mut renderer = RowRenderer {
             document: &reader.document,
             highlighter: &mut reader.highlighter,
+            images: &reader.images,
             search: reader.search.as_ref().map(|search| &search.pattern),
             noted: notes.filter_map(|(file, line, _)| Some((file, line?))).collect(),
             shift: reader.shift,
@@ -83,6 +87,7 @@ impl ReviewScreen {
         });
         lines::draw(frame, padded_right(inside), rows);
         reader.highlighter.request_missing();
+        reader.request_images();
         self.body = inside;
         ui.scrollbar(frame, inside, top, length);
         self.draw_sidebar(frame, sidebar, &loaded, ui);
@@ -101,16 +106,19 @@ impl ReviewScreen {
         let mut summary = self.history_rows(loaded, ui, width);
         // Without a sidebar, the files are listed between the summary and the diff.
         let mut listed = if lists_files { loaded.tree.entries.len() + 1 } else { 0 };
-        let totals = (listed > 0 || loaded.review.files.is_empty()).then(|| loaded.totals(ui));
-        let room =
-            (page - loaded.rows_up_to(page / DIFF_SHARE)).saturating_sub(totals.iter().len());
-        let size = (width.min(PROSE_WIDTH), room.saturating_sub(summary.len() + listed));
-        summary.extend(self.summary.rows(&loaded.review, session, size, ui));
-        if self.summary.is_folded && summary.len() + listed > room {
+        let mut totals = (listed > 0 || loaded.review.files.is_empty()).then(|| loaded.totals(ui));
+        let taken = summary.len() + totals.iter().len();
+        let beside = |share| (page - loaded.rows_up_to(page / share)).saturating_sub(taken);
+        let room = Room { usual: beside(DIFF_SHARE), most: beside(LEAST_DIFF_SHARE) };
+        let size = (width.min(PROSE_WIDTH), room, listed);
+        let rows = self.summary.rows(&loaded.review, session, size, ui);
+        if self.summary.is_folded && rows.len() + listed > room.usual {
             listed = 0;
+            totals.iter_mut().for_each(|line| line.push_span(file_names(loaded, width, ui)));
         }
+        summary.extend(rows);
+        summary.extend((self.summary.is_folded && totals.is_none()).then(Line::default));
         summary.extend(totals);
-        summary.extend((self.summary.is_folded && listed == 0).then(Line::default));
         (summary, listed)
     }
 
@@ -155,6 +163,13 @@ impl ReviewScreen {
             ui.footer(frame, area, ui.dotted([search, place, viewed].into_iter().flatten()));
         }
     }
+}
+
+/// The names of the first files, in place of a list for which there is no room.
+fn file_names(loaded: &Loaded, width: usize, ui: &Ui) -> Span<'static> {
+    let files = loaded.review.files.iter().take(width);
+    let names: Vec<_> = files.filter_map(|file| file.path.rsplit('/').next()).collect();
+    ui.muted(format!("  {}", names.join(", ")))
 }
 
 fn tree_line(loaded: &Loaded, at: usize, style: Style, ui: &Ui, width: usize) -> Line<'static> {

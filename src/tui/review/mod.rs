@@ -4,6 +4,7 @@ mod comment_list;
 mod comment_rows;
 mod commenting;
 mod compose;
+mod context;
 mod diff;
 mod document;
 mod draw;
@@ -11,7 +12,9 @@ mod dropping;
 pub mod files;
 mod highlight;
 mod history;
+mod images;
 mod outline;
+mod picture;
 mod preview;
 mod reader;
 mod search;
@@ -150,7 +153,11 @@ impl Layer for ReviewScreen {
                 return self.act_on_history(action, cx);
             }
             Action::DropHunk | Action::DropFile => {
-                self.dropping.start(action, self.reader.as_ref()?, cx)
+                self.dropping.start(action, self.reader.as_ref()?, self.source.loaded()?, cx)
+            }
+            Action::UndoDrop => self.dropping.undo(self.source.id, &cx.jobs),
+            Action::MoreContext | Action::LessContext => {
+                self.reader.as_mut()?.change_context(action, self.source.loaded()?, cx)
             }
             Action::Fold if self.reader.as_ref().is_some_and(Reader::is_in_summary) => {
                 self.summary.switch();
@@ -195,7 +202,7 @@ impl Layer for ReviewScreen {
 
     fn refresh(&mut self, cx: &mut Context) {
         super::review_state::save_marks(cx);
-        if let Some(dropping) = self.dropping.finish() {
+        if let Some(dropping) = self.dropping.finish(self.source.id, &cx.jobs) {
             *self = Self { dropping, ..self.reloaded(&cx.jobs) };
         }
         self.source.refresh();
@@ -210,6 +217,7 @@ impl Layer for ReviewScreen {
             }
         }
         let reader = self.reader.get_or_insert_with(|| Reader::new(loaded, cx));
+        reader.refresh_context(cx);
         if reader.search.as_mut().is_some_and(Search::refresh) {
             reader.go_to_match(true);
         }

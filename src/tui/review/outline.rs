@@ -37,6 +37,8 @@ pub enum Row {
     Gap,
     /// A part of a comment.
     Comment(usize),
+    /// A row of an image.
+    Image(usize),
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -58,6 +60,19 @@ impl Row {
     pub fn shows(self, (wanted, index): (usize, usize)) -> bool {
         matches!(self, Self::Code { hunk, old, new }
             if hunk == wanted && old.into_iter().chain(new).any(|side| side.index == index))
+    }
+
+    pub fn hunk(self) -> Option<usize> {
+        if let Self::Hunk(hunk) | Self::Code { hunk, .. } = self { Some(hunk) } else { None }
+    }
+
+    /// Whether both rows of a file show the same, however much context their hunks have.
+    pub fn is_same_line(self, other: Self) -> bool {
+        let numbers = |row| match row {
+            Self::Code { old, new, .. } => Some([old, new].map(|side| Some(side?.number))),
+            _ => None,
+        };
+        self == other || numbers(self).is_some() && numbers(self) == numbers(other)
     }
 
     /// The number of the row's line in the new file.
@@ -93,6 +108,12 @@ pub fn hunks(file: &FileChange) -> &[Hunk] {
 pub fn code(line: &Line) -> &str {
     let (Line::Context(code) | Line::Added(code) | Line::Removed(code)) = line;
     code
+}
+
+/// The lines of the new file that a hunk shows, counted from 0.
+pub fn new_lines(hunk: &Hunk) -> Range<usize> {
+    let start = hunk.new_start.saturating_sub(1) as usize;
+    start..start + hunk.lines.iter().filter(|line| !matches!(line, Line::Removed(_))).count()
 }
 
 /// Each run of removed lines with the added ones that follow it. An unchanged line is both.

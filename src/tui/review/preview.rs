@@ -30,6 +30,8 @@ impl ReviewScreen {
                 Approve
                     | DropHunk
                     | DropFile
+                    | MoreContext
+                    | LessContext
                     | NextFinding
                     | PreviousFinding
                     | Comments

@@ -3,14 +3,17 @@
 use std::sync::Arc;
 
 use super::Loaded;
+use super::context::Expansion;
 use super::document::Document;
 use super::highlight::Highlighter;
+use super::images::Images;
 use super::outline::{DiffPosition, LOCKFILE, Row};
 use super::search::Search;
 use crate::process::editor;
 use crate::protocol::daemon::{GetComments, Target};
 use crate::session::view::{GateStatus, SessionView};
 use crate::tui::actions::Action;
+use crate::tui::jobs::Jobs;
 use crate::tui::layer::Context;
 use crate::tui::model::{Model, Tone};
 use crate::tui::scroll::Motion;
@@ -21,6 +24,8 @@ const SHIFT_STEP: usize = 16;
 pub struct Reader {
     pub document: Document,
     pub highlighter: Highlighter,
+    pub images: Images,
+    pub expansion: Expansion,
     pub search: Option<Search>,
     /// How many rows come before the document.
     pub header_rows: usize,
@@ -63,6 +68,8 @@ impl Reader {
         }
         Self {
             highlighter: Highlighter::start(loaded.clone(), &cx.jobs),
+            images: Images::start(loaded.clone(), &cx.jobs),
+            expansion: Expansion::default(),
             document: Document::new(loaded, cx.model.side_by_side, folded),
             search: None,
             header_rows: 0,
@@ -113,6 +120,49 @@ impl Reader {
         if !(self.top..self.top + self.page).contains(&self.cursor) {
             self.top = self.cursor.saturating_sub(self.page / 3);
         }
+    }
+
+    /// Lets `change` add or remove rows, while the cursor's row stays where it is on screen.
+    /// A row that goes away leaves the cursor on its hunk, or else on its file.
+    pub fn keeping_place(&mut self, change: impl FnOnce(&mut Document)) {
+        let is_comment = |at| matches!(self.document.get(at), Some((_, Row::Comment(_))));
+        let row = self.row().and_then(|row| (0..=row).rfind(|at| !is_comment(*at)));
+        let held = row.and_then(|at| Some((at, self.document.get(at)?)));
+        change(&mut self.document);
+        let Some((before, (file, row))) = held else { return };
+        let same = self.document.find(file, |other| other.is_same_line(row));
+        let hunk = || self.document.find(file, |it| it.hunk().is_some() && it.hunk() == row.hunk());
+        let now = same.or_else(hunk).unwrap_or(self.document.start(file));
+        self.cursor = self.header_rows + now;
+        self.top = (self.top + now).saturating_sub(before);
+    }
+
+    /// Shows the same files with other context.
+    pub fn replace_lines(&mut self, loaded: Arc<Loaded>, jobs: &Jobs) {
+        let (old, new) = (&self.document.loaded.review.files, &loaded.review.files);
+        let same: Vec<_> = old.iter().zip(new).map(|(old, new)| old == new).collect();
+        let highlighter = Highlighter::start(loaded.clone(), jobs);
+        highlighter.inherit(&self.highlighter, |file| same[file].then_some(file));
+        self.highlighter = highlighter;
+        self.search = self.search.take().and_then(|search| search.again(loaded.clone(), jobs));
+        self.range_start = None;
+        self.keeping_place(|document| document.set_loaded(loaded));
+    }
+
+    /// Makes room for the images that have arrived, in a diff of `width` columns.
+    pub fn show_images(&mut self, width: usize) {
+        if let Some(heights) = self.images.lay_out((width, self.page)) {
+            self.keeping_place(|document| document.set_image_heights(heights));
+        }
+    }
+
+    /// Asks for the images among the rows on screen.
+    pub fn request_images(&self) {
+        let rows =
+            (self.top..self.top + self.page).filter_map(|at| at.checked_sub(self.header_rows));
+        let files = rows.filter_map(|row| Some(self.document.get(row)?.0));
+        self.images
+            .request(files.filter(|it| !self.document.is_folded(*it)), &self.document.loaded);
     }
 
     /// Carries out an action that moves or folds. False for any other action.

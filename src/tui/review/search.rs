@@ -19,6 +19,8 @@ pub struct Search {
     /// The match that was last gone to, and its row.
     pub current: Option<(usize, usize)>,
     task: Option<Task<Vec<DiffPosition>>>,
+    /// The user has not just asked for it, so its matches do not move the cursor.
+    is_repeated: bool,
 }
 
 impl Search {
@@ -28,16 +30,21 @@ impl Search {
         // A preview has only some of the matches, so the search waits for the whole diff.
         let task =
             (!loaded.is_preview).then(|| jobs.spawn(move |_| find(&wanted.0, &wanted.1, &loaded)));
-        Ok(Self { text, pattern, matches: None, current: None, task })
+        Ok(Self { text, pattern, matches: None, current: None, task, is_repeated: false })
     }
 
-    /// True when the matches have just arrived.
+    /// The same search in other lines.
+    pub fn again(self, loaded: Arc<Loaded>, jobs: &Jobs) -> Option<Self> {
+        Some(Self { is_repeated: true, ..Self::start(self.text, loaded, jobs).ok()? })
+    }
+
+    /// True when the matches have just arrived, and the cursor should go to one.
     pub fn refresh(&mut self) -> bool {
         self.task
             .as_ref()
             .and_then(Task::take)
             .map(|matches| self.matches = Some(matches))
-            .is_some()
+            .is_some_and(|()| !self.is_repeated)
     }
 
     /// The match after or before the cursor's row and spot, going round at the ends.
@@ -63,7 +70,8 @@ impl Search {
         let outcome = match (&self.matches, self.current) {
             (None, _) => format!("searching{ELLIPSIS}"),
             (Some(all), Some((index, _))) => format!("{} of {}", index + 1, all.len()),
-            (Some(_), None) => "no match".to_owned(),
+            (Some(all), None) if all.is_empty() => "no match".to_owned(),
+            (Some(all), None) => format!("{} found", all.len()),
         };
         format!("/{} {DOT} {outcome}", self.text)
     }

@@ -8,13 +8,17 @@ use anyhow::Result;
 use ratatui::text::Line;
 use rayon::prelude::*;
 
+use super::images::is_image;
 use super::outline::Outline;
 use super::search::Index;
 use super::tree::Tree;
 use crate::glyph::ELLIPSIS;
 use crate::protocol::client;
 use crate::protocol::daemon::{GetChangesSince, GetOpening, GetReview, Review, Target};
+use crate::protocol::review::GetFile;
+use crate::session::changes::ChangeKind;
 use crate::session::checkpoints::Since;
+use crate::session::comment::Version;
 use crate::session::view::{SessionView, State};
 use crate::tui::actions::Action;
 use crate::tui::jobs::{Jobs, Task};
@@ -50,6 +54,8 @@ pub struct Loaded {
     pub(super) index: Index,
     /// These are only the first files. Only [`Source::preview`] gives such changes.
     pub(super) is_preview: bool,
+    /// Where these changes begin, if not at the base.
+    since: Option<Since>,
     by_path: HashMap<String, usize>,
 }
 
@@ -87,7 +93,10 @@ impl Source {
         let request = GetChangesSince { id: self.id, snapshot: whole.review.snapshot(), since };
         let task = jobs.spawn(move |jobs| {
             let files = client::ask(&jobs.project, request)?;
-            Ok(Loaded::new(Review { files, ..whole.review.clone() }))
+            Ok(Loaded {
+                since: Some(since),
+                ..Loaded::new(Review { files, ..whole.review.clone() })
+            })
         });
         self.stage = Stage::Loading(task, None);
     }
@@ -163,14 +172,38 @@ impl Loaded {
             tree: Tree::of(files),
             index: Index::of(files),
             is_preview: false,
+            since: None,
             by_path: files.iter().map(|file| file.path.clone()).zip(0..).collect(),
             review,
         }
     }
 
+    /// The same changes with more context in `review`, which must not cost a file its viewed mark.
+    pub(super) fn with_context(&self, review: Review) -> Self {
+        let mut wider = Self { since: self.since, ..Self::new(review) };
+        for (wide, plain) in wider.outlines.iter_mut().zip(&self.outlines) {
+            (wide.fingerprint, wide.fold_reason) = (plain.fingerprint, plain.fold_reason);
+        }
+        wider
+    }
+
+    /// The whole of a file on one side. It waits for the daemon.
+    pub(super) fn fetch_file(&self, file: usize, side: Version, jobs: &Jobs) -> Result<Vec<u8>> {
+        let (review, since) = (&self.review, self.since);
+        let path = match (&review.files[file].kind, side) {
+            (ChangeKind::Renamed { from }, Version::Old) => from.clone(),
+            _ => review.files[file].path.clone(),
+        };
+        let request =
+            GetFile { id: review.session.id, snapshot: review.snapshot(), since, side, path };
+        Ok(client::ask(&jobs.project, request)?.into_vec())
+    }
+
     /// How many rows the unfolded diff takes, counting no further than `most`.
     pub fn rows_up_to(&self, most: usize) -> usize {
-        let rows = self.outlines.iter().take(most).map(|file| file.rows(false).len() + 1);
+        let files = self.review.files.iter().zip(&self.outlines).take(most);
+        let rows =
+            files.map(|(file, it)| if is_image(file) { most } else { it.rows(false).len() + 1 });
         if self.is_preview { most } else { rows.sum::<usize>().min(most) }
     }
 

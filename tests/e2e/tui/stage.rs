@@ -172,6 +172,7 @@ fn serve(mut client: UnixStream, project: &Project, shared: &Mutex<Shared>) -> a
         }
         Request::GetIssues(_) => answer(&mut client, issues()),
         Request::GetEvents(_) => answer(&mut client, timeline()),
+        Request::GetFile(_) => answer(&mut client, serde_bytes::ByteBuf::from(picture())),
         Request::GetOpening(_) => answer(&mut client, &shared.opening),
         Request::GetReview(_) if shared.opening.is_some() => {
             shared.reviewers.push(client);
@@ -379,6 +380,14 @@ fn issues() -> IssueList {
         {"id": "71", "title": "The cart forgets items", "labels": ["bug", "cart"], "body": "After a day."},
     ]);
     IssueList { issues: serde_json::from_value(issues).unwrap(), ..IssueList::default() }
+}
+
+/// A small white PNG.
+fn picture() -> Vec<u8> {
+    let mut file = std::io::Cursor::new(Vec::new());
+    let white = image::RgbImage::from_pixel(8, 4, image::Rgb([255; 3]));
+    white.write_to(&mut file, image::ImageFormat::Png).unwrap();
+    file.into_inner()
 }
 
 fn review() -> Review {
