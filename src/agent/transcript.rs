@@ -67,13 +67,25 @@ fn claude_entries(line: &Value) -> Vec<Entry> {
         }
         _ => return Vec::new(),
     };
-    let Some(blocks) = content.as_array() else { return vec![said(text_of(content))] };
+    let Some(blocks) = content.as_array() else { return vec![said(as_typed(text_of(content)))] };
     let entry = |block: &Value| match string(&block["type"]) {
         "tool_use" => call(&block["id"], string(&block["name"]), &block["input"]),
         "tool_result" => result(&block["tool_use_id"], &text_of(&block["content"])),
         _ => said(text_of(block)),
     };
     blocks.iter().map(entry).collect()
+}
+
+/// Claude Code records a command such as `/model opus` in tags.
+fn as_typed(message: String) -> String {
+    let inside = |tag: &str| {
+        let (_, rest) = message.split_once(&format!("<{tag}>"))?;
+        Some(rest.split_once(&format!("</{tag}>"))?.0)
+    };
+    match inside("command-name").filter(|_| message.starts_with("<command-")) {
+        Some(name) => format!("{name} {}", inside("command-args").unwrap_or_default()),
+        None => message,
+    }
 }
 
 fn codex_entry(payload: &Value) -> Option<Entry> {

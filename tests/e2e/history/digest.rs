@@ -166,7 +166,6 @@ fn the_ui_offers_it_after_an_absence_and_covers_every_open_repository() {
     {
         ui.wait_for(part);
     }
-    println!("{}", ui.screen());
     ui.type_text("\t");
     ui.wait_for("Digest · last 12h");
     ui.wait_for("gates-failed: test failed");

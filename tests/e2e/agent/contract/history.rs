@@ -57,7 +57,6 @@ fn the_conversation_and_the_cost_outlast_the_landing(program: Program) {
 
     delete_the_agents_files(&agent);
     let text = agent.ok(&["transcript", "cart"]);
-    println!("{text}");
     assert!(text.starts_with("User:\n  Add cart\n") && text.ends_with("\n\n  Made x\n"), "{text}");
     assert_eq!(text.matches("User:").count(), 1);
     for part in [
@@ -89,15 +88,14 @@ fn a_cleared_conversation_is_kept_and_counted(program: Program) {
     assert_eq!(usage["output_tokens"], 4 * OUTPUT_TOKENS);
     if program == Program::Claude {
         let noted = costs_noted(&agent);
-        println!("{noted:?}");
         assert_eq!(noted.len(), 2);
         assert!((usage["cost_usd"].as_f64().unwrap() - noted.iter().sum::<f64>()).abs() < 1e-9);
     }
     delete_the_agents_files(&agent);
     let text = agent.ok(&["transcript", "cart"]);
-    println!("{text}");
     let (first, second) = text.split_once("# Conversation 2 of 2").expect(&text);
     assert_contains(first, "Made x");
     assert_contains(second, "  Start afresh\n");
     assert_contains(second, "Made y");
+    assert_eq!(second.contains("User:\n  /clear\n"), program == Program::Claude, "{second}");
 }
