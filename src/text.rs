@@ -115,6 +115,24 @@ pub fn ago(time: jiff::Timestamp) -> String {
     format!("{} ago", count(number as usize, unit))
 }
 
+/// `now`, `5m`, `2h`, `3d`.
+pub fn age(seconds: i64) -> String {
+    let (unit, suffix) = age_unit(seconds);
+    match seconds.max(0) as u64 / unit {
+        0 => "now".to_owned(),
+        count => format!("{count}{suffix}"),
+    }
+}
+
+/// The seconds in the unit that [`age`] counts, and its letter.
+pub fn age_unit(seconds: i64) -> (u64, char) {
+    match seconds {
+        ..3600 => (60, 'm'),
+        3600..86400 => (3600, 'h'),
+        _ => (86400, 'd'),
+    }
+}
+
 /// The valid name that `wrong` is most likely a slip for.
 pub fn nearest<'a>(wrong: &str, valid: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let wrong = wrong.to_lowercase();

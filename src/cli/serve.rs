@@ -28,8 +28,13 @@ impl Serve {
             return output::line(&format!("{}: its server is stopped", session.name));
         }
         let server = client::ask(project, daemon::Serve { target, env: user_env::of(project) })?;
-        output::line(&server.url)?;
-        output::say(&format!("its log is {}; `--stop` ends it", server.log.display()));
+        if server.parts.is_empty() {
+            output::line(&server.url)?;
+            output::say(&format!("its log is {}; `--stop` ends it", server.log.display()));
+        } else {
+            output::line(&output::table(server.parts.into_iter().map(|it| [it.name, it.url])))?;
+            output::say("`spinney log SESSION NAME` prints a server's log; `--stop` ends them all");
+        }
         if self.open
             && let Err(error) = browser::open(&server.url)
         {

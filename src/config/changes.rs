@@ -70,7 +70,8 @@ fn runs(keys: &[&str]) -> bool {
         ["agent"]
         | ["env", _]
         | ["resources", _, "env", _]
-        | ["worktree", "setup" | "on_create" | "on_remove" | "serve"]
+        | ["worktree", "setup" | "on_create" | "on_remove"]
+        | ["worktree", "serve", ..]
         | ["gates", _, "matrix", ..]
         | ["landing", "on_land"]
         | ["issues", "command"] => true,
@@ -125,6 +126,11 @@ fn settings(table: &Table) -> Settings {
 }
 
 fn flatten(path: Vec<String>, value: &Value, settings: &mut Settings) {
+    // As one value, the servers' commands would be shown with TOML's escapes.
+    if let Some(servers) = value.as_array().filter(|_| path == ["worktree", "serve"]) {
+        let numbered = servers.iter().enumerate().map(|(at, it)| (at.to_string(), it.clone()));
+        return flatten(path, &Value::Table(numbered.collect()), settings);
+    }
     match value.as_table().filter(|table| !table.is_empty()) {
         Some(table) => {
             for (key, value) in table {

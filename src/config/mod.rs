@@ -6,8 +6,10 @@ mod gate;
 mod globs;
 mod json_schema;
 mod keys;
+pub mod ports;
 mod postgres_url;
 mod schema;
+mod serve;
 mod source;
 mod validate;
 
@@ -25,6 +27,7 @@ pub use json_schema::json_schema;
 pub use keys::{KeyTables, user_keys};
 pub use postgres_url::{PostgresUrl, hide_passwords};
 pub use schema::*;
+pub use serve::{Serve, Server};
 use source::Source;
 pub use source::read_file;
 pub use validate::Fault;

@@ -38,7 +38,7 @@ pub struct Config {
     pub keys: super::KeyTables,
     /// How a session's worktree is made.
     pub worktree: Worktree,
-    /// Variables for a session. Values may use `{name}`, `{port}` and `{worktree}`.
+    /// Variables for a session. Values may use `{name}`, `{worktree}`, `{port}`, and `{port+1}` to `{port+9}`.
     pub env: BTreeMap<String, String>,
     /// Agents' profiles, by name.
     pub agents: BTreeMap<String, Agent>,
@@ -98,8 +98,8 @@ pub struct Worktree {
     pub on_create: Option<String>,
     /// Runs once before a worktree is removed, and after each check.
     pub on_remove: Option<String>,
-    /// Serves the project on `$SPINNEY_PORT`.
-    pub serve: Option<String>,
+    /// Serves the project with one command or with several servers.
+    pub serve: Option<super::Serve>,
     /// For each of `setup`, `on_create` and `on_remove`, and each git command that can run a hook or a filter.
     #[serde(with = "humantime_serde")]
     #[schemars(with = "String")]

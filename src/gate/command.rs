@@ -11,7 +11,7 @@ use super::artifacts::Artifacts;
 use super::inputs::{self, Input};
 use super::watch::explain_ending;
 use super::{Run, counts};
-use crate::config::{Config, Gate};
+use crate::config::{Config, Gate, Server};
 use crate::files;
 use crate::lock::shim;
 use crate::script::server::{self, StartFailure};
@@ -70,16 +70,13 @@ fn run_once(run: &Run, input: &Input, dir: &Path) -> Result<Option<GateRun>> {
     let mut worktree = run.worktree.clone();
     input.variables.iter().for_each(|(name, value)| worktree.env.set(name, value));
 
-    let serve_log = dir.join("serve.log");
     let start = || {
-        let on_progress = |progress| run.report_progress(progress, &serve_log);
-        server::start(&worktree, config, run.view, &serve_log, gate.timeout, cancel, on_progress)
+        let on_progress = |progress, log: &Path| run.report_progress(progress, log);
+        server::start(&worktree, config, run.view, dir, gate.timeout, cancel, on_progress)
     };
-    let server = match gate.serve.then(start).transpose()?.transpose() {
-        Ok(server) => server,
-        Err(why) => {
-            return server_fault(why, gate).map(|it| failed(gate, it, &serve_log)).transpose();
-        }
+    let servers = match gate.serve.then(start).transpose()?.transpose() {
+        Ok(servers) => servers,
+        Err(why) => return server_fault(why, gate, dir),
     };
 
     let log = dir.join("log");
@@ -97,15 +94,16 @@ fn run_once(run: &Run, input: &Input, dir: &Path) -> Result<Option<GateRun>> {
     };
     let started = SystemTime::now();
     let (ending, duration) = run.watch(&script)?;
-    let server_ending = server.map(server::Server::stop).transpose()?.flatten();
+    let server_ending = servers.map(server::Running::stop).transpose()?.flatten();
     if ending == Ending::Cancelled {
         return Ok(None);
     }
 
     let judged = counts::judge(gate, &worktree.path, &log, started, ending == Ending::Code(0));
-    let outcome = if let Some(ending) = server_ending {
+    let outcome = if let Some((server, ending)) = server_ending {
         let (cause, how) = explain_ending(ending, gate);
-        failed(gate, (cause, format!("lost its server, which {how}")), &serve_log)?
+        let detail = format!("lost {}, which {how}", its(&server));
+        failed(gate, (cause, detail), &server::log_of(&server, dir))?
     } else if ending != Ending::Code(0) {
         failed(gate, explain_ending(ending, gate), &log)?
     } else if let Some(fault) = judged.fault {
@@ -116,19 +114,27 @@ fn run_once(run: &Run, input: &Input, dir: &Path) -> Result<Option<GateRun>> {
     Ok(Some(GateRun { duration, tests: judged.tests, ..outcome }))
 }
 
-/// The cause and the description of a server that did not come up. `None` if it was cancelled.
-fn server_fault(why: StartFailure, gate: &Gate) -> Option<(Cause, String)> {
-    match why {
-        StartFailure::Ended(Ending::Cancelled) => None,
-        StartFailure::Ended(ending) => {
+/// The result of a gate whose server did not come up. `None` if it was cancelled.
+fn server_fault(why: StartFailure, gate: &Gate, dir: &Path) -> Result<Option<GateRun>> {
+    let (fault, server) = match why {
+        StartFailure::Cancelled => return Ok(None),
+        StartFailure::Ended(server, ending) => {
             let (cause, how) = explain_ending(ending, gate);
-            Some((cause, format!("got no answer from its server, which {how}")))
+            ((cause, format!("got no answer from {}, which {how}", its(&server))), server)
         }
-        StartFailure::PortTaken(port) => Some((
-            Cause::Infra,
-            format!("needs port {port}, where another server answers. Stop it, then check again"),
-        )),
-    }
+        StartFailure::PortTaken(server) => {
+            let port = server.port;
+            let detail = format!(
+                "needs port {port}, where another server answers. Stop it, then check again"
+            );
+            ((Cause::Infra, detail), server)
+        }
+    };
+    failed(gate, fault, &server::log_of(&server, dir)).map(Some)
+}
+
+fn its(server: &Server) -> String {
+    server.name.as_ref().map_or("its server".into(), |name| format!("its server `{name}`"))
 }
 
 fn failed(gate: &Gate, (mut cause, mut detail): (Cause, String), log: &Path) -> Result<GateRun> {

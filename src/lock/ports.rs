@@ -11,10 +11,10 @@ use rustix::net::{AddressFamily, SocketType};
 use serde::{Deserialize, Serialize};
 
 use super::table::lock_dir;
+use crate::config::ports::COUNT as BLOCK;
 use crate::project::Project;
 use crate::{files, text};
 
-const BLOCK: u16 = 10;
 /// Above the usual ports of servers, and below those that systems pick for outgoing connections.
 const PORTS: Range<u16> = 20_000..30_000;
 

@@ -45,7 +45,6 @@ entries! {
     revert_runs = "revert",
     /// The copy of the checked tree that a reviewer reads.
     reviewer_copy = "review",
-    server_log = "serve.log",
     pull_request_logs = "checks",
 }
 
@@ -95,6 +94,7 @@ entries! {
     absent_paths = "stock.json",
     env_overrides = "detours.json",
     env_on_create = "env-on-create.json",
+    env_as_created = "env-as-created.json",
     allowed_files = "allowed.json",
     started_from = "started-from.json",
     carried = "carried.json",

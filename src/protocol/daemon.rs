@@ -5,12 +5,14 @@ use std::path::PathBuf;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::database::{DatabaseReset, ResetDatabase};
 use super::finished::{FinishedPage, GetFinished};
 use super::history::{GetDigest, GetTranscript, NoteActivity, Transcript};
 use super::host::PaneSize;
 use super::inbox::{AnswerItem, AskUser, EnterPane, GetInbox};
 use super::output::{
-    GetLog, GetPaneHistory, GetSavedScreen, LogTail, RestorePaneSocket, SetTerminalColor,
+    GetLog, GetPaneHistory, GetSavedScreen, GetWholeLog, LogTail, RestorePaneSocket,
+    SetTerminalColor,
 };
 use super::overview::Overview;
 use super::pane::Frame;
@@ -104,12 +106,14 @@ requests! {
     AcceptGitRules -> (),
     Serve -> ServerView,
     StopServing -> SessionView,
+    ResetDatabase -> DatabaseReset,
     DropParts -> String,
     UndoDrop -> BroughtBack,
     GetFile -> serde_bytes::ByteBuf,
     Trust -> (),
     SetPaneSize -> (),
     GetLog -> Option<LogTail>,
+    GetWholeLog -> String,
     GetSavedScreen -> Option<Frame>,
     GetPaneHistory -> String,
     RestorePaneSocket -> (),
@@ -318,8 +322,9 @@ pub struct Review {
     pub default_message: String,
 }
 
+/// Of these files and folders, or of all if none is named.
 #[derive(Debug, Serialize, Deserialize)]
-pub struct GetPatch(pub Target);
+pub struct GetPatch(pub Target, pub Vec<PathBuf>);
 
 /// Answered once the change is stored.
 #[derive(Debug, Serialize, Deserialize)]
@@ -363,7 +368,7 @@ pub struct GetChangesSince {
 }
 
 #[derive(Debug, Serialize, Deserialize)]
-pub struct GetPatchSince(pub Target, pub Since);
+pub struct GetPatchSince(pub Target, pub Since, pub Vec<PathBuf>);
 
 /// Answered with the patch that puts back what was dropped.
 #[derive(Debug, Serialize, Deserialize)]

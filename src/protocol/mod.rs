@@ -2,6 +2,7 @@
 
 pub mod client;
 pub mod daemon;
+pub mod database;
 pub mod finished;
 pub mod history;
 pub mod host;

@@ -15,15 +15,41 @@ pub enum LogName {
     Gate(String),
     Setup,
     Server,
+    /// One of several servers.
+    NamedServer(String),
 }
 
 impl LogName {
+    /// Each of the session's gates, then the other logs that it has.
+    pub fn all_of(session: &SessionView) -> Vec<Self> {
+        let gates = session.gates.iter().map(|gate| Self::Gate(gate.name.clone()));
+        let parts = session.server.iter().flat_map(|server| &server.parts);
+        let mut servers: Vec<_> = parts.map(|it| Self::NamedServer(it.name.clone())).collect();
+        if servers.is_empty() {
+            servers.push(Self::Server);
+        }
+        let others = [Self::Setup].into_iter().chain(servers);
+        gates.chain(others.filter(|log| log.path_in(session).is_some())).collect()
+    }
+
+    /// What users call it.
+    pub fn title(&self) -> &str {
+        match self {
+            Self::Gate(name) | Self::NamedServer(name) => name,
+            Self::Setup => "setup",
+            Self::Server => "serve",
+        }
+    }
+
     /// The file on the daemon's machine, if the session has this log.
     pub fn path_in<'a>(&self, session: &'a SessionView) -> Option<&'a Path> {
         match self {
             Self::Gate(name) => session.gates.iter().find(|it| it.name == *name)?.log.as_deref(),
             Self::Setup => session.setup_log.as_deref(),
             Self::Server => session.server.as_ref().map(|server| &*server.log),
+            Self::NamedServer(name) => {
+                Some(&session.server.as_ref()?.parts.iter().find(|it| it.name == *name)?.log)
+            }
         }
     }
 }
@@ -45,6 +71,13 @@ impl GetLog {
     pub fn excerpt(session: u64, log: LogName, lines: usize) -> Self {
         Self { session, log, lines, is_excerpt: true, known: None }
     }
+}
+
+/// Asks for all of a log as plain text, which is empty if there is none.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct GetWholeLog {
+    pub session: u64,
+    pub log: LogName,
 }
 
 /// The text is empty if the log does not exist.

@@ -126,10 +126,15 @@ fn paired<'r>(
 
 /// The changes as a patch that `git apply` takes.
 pub fn patch(repo: Repo, snapshot: &Snapshot) -> Result<Vec<u8>> {
-    let git = repo.git().env("GIT_ATTR_SOURCE", &snapshot.from);
+    patch_of(repo, snapshot, &[])
+}
+
+/// [`patch`] for only these files and folders, unless there are none.
+pub fn patch_of(repo: Repo, snapshot: &Snapshot, paths: &[PathBuf]) -> Result<Vec<u8>> {
+    let git = repo.git().env("GIT_ATTR_SOURCE", &snapshot.from).env("GIT_LITERAL_PATHSPECS", "1");
     let diff = ["diff-tree", "-p", "--binary", "-M", "--ignore-submodules=none"];
     let (from, to) = (snapshot.base_tree.as_str(), snapshot.tree.as_str());
-    let patch = git.args(diff).args([from, to]).bytes_within(PATCH_LIMITS);
+    let patch = git.args(diff).args([from, to, "--"]).args(paths).bytes_within(PATCH_LIMITS);
     patch.with_context(|| format!("cannot show the patch; `git diff {from} {to}` prints it"))
 }
 

@@ -1,7 +1,7 @@
-//! Starts a worktree's `serve` command, and waits until it answers on the worktree's port.
+//! Starts the servers of `serve` in a worktree, and waits until each answers on its port.
 
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, TcpStream};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
@@ -10,24 +10,30 @@ use anyhow::{Context, Result, anyhow};
 
 use super::isolation::View;
 use super::{Ending, Progress, Script};
-use crate::config::Config;
+use crate::config::{Config, Server};
 use crate::process::{Cancel, vars};
 use crate::worktree::Worktree;
 
 const BETWEEN_TRIES: Duration = Duration::from_millis(20);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(1);
 
-/// A running `serve` command. Dropping it ends all of its processes.
-pub struct Server {
+/// Running servers. When one ends, all do. Dropping this ends all of their processes.
+pub struct Running {
     stop: Cancel,
-    run: Option<JoinHandle<Result<Ending>>>,
+    runs: Vec<(Server, JoinHandle<Result<Ending>>)>,
 }
 
 #[derive(Debug)]
 pub enum StartFailure {
-    /// Something else answers there, so the command was not started.
-    PortTaken(u16),
-    Ended(Ending),
+    /// Something else answers on this one's port, so none was started.
+    PortTaken(Server),
+    Ended(Server, Ending),
+    Cancelled,
+}
+
+/// Where a server's output goes, among the logs in `dir`.
+pub fn log_of(server: &Server, dir: &Path) -> PathBuf {
+    dir.join(server.name.as_ref().map_or("serve.log".into(), |name| format!("serve-{name}.log")))
 }
 
 /// Waiting for a lock does not count toward `timeout`. `cancel` only concerns the start.
@@ -35,83 +41,107 @@ pub fn start(
     worktree: &Worktree,
     config: &Config,
     view: Option<&View>,
-    log: &Path,
+    logs: &Path,
     timeout: Duration,
     cancel: &Cancel,
-    mut on_progress: impl FnMut(Progress),
-) -> Result<Result<Server, StartFailure>> {
-    let command = config.worktree.serve.clone();
+    mut on_progress: impl FnMut(Progress, &Path),
+) -> Result<Result<Running, StartFailure>> {
     let port = worktree.env.get(vars::PORT).and_then(|port| port.to_str()?.parse().ok());
-    let port = port.context("the session has no port")?;
-    let script = Script {
-        command: command.context("there is no `serve` command under [worktree]")?,
-        is_strict: false,
-        args: Vec::new(),
-        dir: worktree.path.clone(),
-        env: worktree.env.clone(),
-        locks: Vec::new(),
-        timeout: None,
-        log: log.to_owned(),
-        view: view.cloned(),
-    };
-    if answers(port) {
-        return Ok(Err(StartFailure::PortTaken(port)));
+    let serve = config.worktree.serve.as_ref().context("there is no `serve` under [worktree]")?;
+    let servers = serve.servers(port.context("the session has no port")?);
+    if let Some(taken) = servers.iter().find(|server| answers(server.port)) {
+        return Ok(Err(StartFailure::PortTaken(taken.clone())));
     }
-    let (stop, (sender, reports)) = (Cancel::default(), mpsc::channel());
-    let (project, config, stopped) = (worktree.project.clone(), config.clone(), stop.clone());
-    let run = thread::spawn(move || {
-        super::run(&project, &config, &script, &stopped, |progress| drop(sender.send(progress)))
-    });
-    let mut server = Server { stop, run: Some(run) };
-    let (mut spent, mut is_running) = (Duration::ZERO, false);
+    let (mut running, (sender, reports)) =
+        (Running { stop: Cancel::default(), runs: Vec::new() }, mpsc::channel());
+    for (at, server) in servers.iter().enumerate() {
+        let script = script(server, worktree, view, logs);
+        let (project, config) = (worktree.project.clone(), config.clone());
+        let (stop, sender) = (running.stop.clone(), sender.clone());
+        let run = thread::spawn(move || {
+            let report = |progress| drop(sender.send((at, progress)));
+            let ending = super::run(&project, &config, &script, &stop, report);
+            stop.cancel();
+            ending
+        });
+        running.runs.push((server.clone(), run));
+    }
+    drop(sender);
+    let (mut spent, mut has_begun) = (Duration::ZERO, vec![false; servers.len()]);
+    let mut silent = servers.iter().peekable();
     while !cancel.is_cancelled() {
         let since = Instant::now();
         match reports.recv_timeout(BETWEEN_TRIES) {
-            Ok(progress) => {
-                is_running = progress == Progress::Running;
-                on_progress(progress);
+            Ok((at, progress)) => {
+                has_begun[at] = progress == Progress::Running;
+                on_progress(progress, &log_of(&servers[at], logs));
             }
             Err(RecvTimeoutError::Disconnected) => {
-                return Ok(Err(StartFailure::Ended(server.end()?)));
+                let ended = |(server, ending)| StartFailure::Ended(server, ending);
+                return Ok(Err(running.stop()?.map_or(StartFailure::Cancelled, ended)));
             }
-            Err(RecvTimeoutError::Timeout) if !is_running => {}
-            Err(RecvTimeoutError::Timeout) if answers(port) => return Ok(Ok(server)),
-            Err(RecvTimeoutError::Timeout) => spent += since.elapsed(),
-        }
-        if spent > timeout {
-            return Ok(Err(StartFailure::Ended(Ending::TimedOut)));
+            Err(RecvTimeoutError::Timeout)
+                if has_begun.contains(&false) || running.stop.is_cancelled() => {}
+            Err(RecvTimeoutError::Timeout) => {
+                while silent.next_if(|server| answers(server.port)).is_some() {}
+                let Some(&late) = silent.peek() else { return Ok(Ok(running)) };
+                spent += since.elapsed();
+                if spent > timeout {
+                    return Ok(Err(StartFailure::Ended(late.clone(), Ending::TimedOut)));
+                }
+            }
         }
     }
-    Ok(Err(StartFailure::Ended(Ending::Cancelled)))
+    Ok(Err(StartFailure::Cancelled))
 }
 
-impl Server {
-    /// Returns when its processes are gone, with how it ended if it had done so by itself.
-    pub fn stop(mut self) -> Result<Option<Ending>> {
-        Ok(Some(self.end()?).filter(|ending| *ending != Ending::Cancelled))
+fn script(server: &Server, worktree: &Worktree, view: Option<&View>, logs: &Path) -> Script {
+    let mut env = worktree.env.clone();
+    env.set(server.port_variable(), server.port.to_string());
+    Script {
+        command: server.command.clone(),
+        is_strict: false,
+        args: Vec::new(),
+        dir: worktree.path.clone(),
+        env,
+        locks: Vec::new(),
+        timeout: None,
+        log: log_of(server, logs),
+        view: view.cloned(),
+    }
+}
+
+impl Running {
+    /// Returns when all processes are gone, with the server that had ended by itself, if one had.
+    pub fn stop(mut self) -> Result<Option<(Server, Ending)>> {
+        self.stop.cancel();
+        self.join()
     }
 
-    /// Returns when it has ended, by itself or on `cancel`.
-    pub fn wait(mut self, cancel: &Cancel) -> Result<Ending> {
+    /// Returns when a server has ended by itself, or with `None` on `cancel`.
+    pub fn wait(mut self, cancel: &Cancel) -> Result<Option<(Server, Ending)>> {
         let stop = self.stop.clone();
         cancel.on_cancel(move || stop.cancel());
         self.join()
     }
 
-    fn end(&mut self) -> Result<Ending> {
-        self.stop.cancel();
-        self.join()
-    }
-
-    fn join(&mut self) -> Result<Ending> {
-        let Some(run) = self.run.take() else { return Ok(Ending::Cancelled) };
-        run.join().map_err(|_| anyhow!("the server could not be followed"))?
+    fn join(&mut self) -> Result<Option<(Server, Ending)>> {
+        let joined: Vec<_> =
+            self.runs.drain(..).map(|(server, run)| (server, run.join())).collect();
+        for (server, ending) in joined {
+            let ending = ending.map_err(|_| anyhow!("the server could not be followed"))??;
+            if ending != Ending::Cancelled {
+                return Ok(Some((server, ending)));
+            }
+        }
+        Ok(None)
     }
 }
 
-impl Drop for Server {
+impl Drop for Running {
     fn drop(&mut self) {
-        let _ = self.end();
+        self.stop.cancel();
+        let _ = self.join();
     }
 }
 

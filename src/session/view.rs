@@ -171,11 +171,28 @@ pub struct ServerView {
     pub log: PathBuf,
     /// Why it failed.
     pub detail: Option<String>,
+    /// Each server, if there are several. `url` is then the first's, and so is `log` unless
+    /// another has failed.
+    #[serde(default)]
+    pub parts: Vec<ServerPart>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ServerPart {
+    pub name: String,
+    pub url: String,
+    pub log: PathBuf,
 }
 
 impl fmt::Display for ServerView {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}, {}", self.status, self.detail.as_ref().unwrap_or(&self.url))
+        write!(f, "{}", self.status)?;
+        match &self.detail {
+            None if !self.parts.is_empty() => {
+                self.parts.iter().try_for_each(|part| write!(f, ", {} {}", part.name, part.url))
+            }
+            detail => write!(f, ", {}", detail.as_ref().unwrap_or(&self.url)),
+        }
     }
 }
 

@@ -1,6 +1,6 @@
 //! The database servers that `.env` files would hand to agents, and the user's decision on them.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
@@ -140,6 +140,39 @@ pub fn require_decision(project: &Project, config: &Config, env: &Env) -> Result
     match Undecided::find(project, config, env)? {
         Some(undecided) => bail!("{undecided}"),
         None => Ok(()),
+    }
+}
+
+/// Fails if a session's `.env` files and `[env]` name database servers, and only ones that the main
+/// checkout or every session has too.
+pub fn require_own(
+    project: &Project,
+    config: &Config,
+    files: &BTreeMap<PathBuf, String>,
+) -> Result<()> {
+    let addresses = |mut settings: Vec<Setting>, variables: &BTreeMap<String, String>| {
+        let set = |(name, value): (&String, &String)| Setting {
+            name: name.clone(),
+            value: value.clone(),
+        };
+        settings.extend(variables.iter().map(set));
+        servers(Path::new(TOP_FILE), &settings).into_iter().map(|it| it.address)
+    };
+    let (mut named, mut of_others) =
+        (Vec::from_iter(addresses(Vec::new(), &config.env)), Vec::new());
+    of_others.clone_from(&named);
+    for (path, content) in files {
+        named.extend(addresses(dotenv::parse(content), &config.env));
+        of_others.extend(addresses(dotenv::read(&project.main.join(path)), &config.env));
+    }
+    let varies = |it: &str| it.contains("{name}") || config::ports::are_named_in(it);
+    let is_own = |address: &String| varies(address) || !of_others.contains(address);
+    match named.first() {
+        Some(shared) if !named.iter().any(is_own) => bail!(
+            "{shared} is not its own, so nothing was run. To give each session a database, put \
+             {{port}} in its name under [env], and $SPINNEY_PORT in `on_create` and `on_remove`"
+        ),
+        _ => Ok(()),
     }
 }
 

@@ -31,23 +31,22 @@ pub struct Logs {
 
 struct Log<'a> {
     name: LogName,
-    title: &'a str,
     gate: Option<&'a GateView>,
     growing: bool,
 }
 
 fn logs(session: &SessionView) -> Vec<Log<'_>> {
-    let gates = session.gates.iter().map(|gate| Log {
-        name: LogName::Gate(gate.name.clone()),
-        title: &gate.name,
-        gate: Some(gate),
-        growing: matches!(gate.status, GateStatus::Running | GateStatus::Waiting),
-    });
-    let growing = matches!(session.state, State::Preparing | State::Landing);
-    let setup = Log { name: LogName::Setup, title: "setup", gate: None, growing };
-    let server = Log { name: LogName::Server, title: "serve", gate: None, growing: true };
-    let others = [setup, server].into_iter().filter(|log| log.name.path_in(session).is_some());
-    gates.chain(others).collect()
+    // The gates come first, in the session's order.
+    let log = |(place, name): (usize, LogName)| {
+        let gate = session.gates.get(place);
+        let growing = match (gate, &name) {
+            (Some(gate), _) => matches!(gate.status, GateStatus::Running | GateStatus::Waiting),
+            (_, LogName::Setup) => matches!(session.state, State::Preparing | State::Landing),
+            _ => true,
+        };
+        Log { name, gate, growing }
+    };
+    LogName::all_of(session).into_iter().enumerate().map(log).collect()
 }
 
 impl Logs {
@@ -138,7 +137,7 @@ impl Layer for Logs {
             title.push_span("  ");
             let start = title.width();
             title.extend(log.gate.map(|gate| gates::glyph(gate, ui)));
-            title.push_span(plain(log.title, style));
+            title.push_span(plain(log.name.title(), style));
             let tab =
                 Rect::new(area.x + 2 + start as u16, area.y, (title.width() - start) as u16, 1);
             ui.targets.add(tab, Action::ShowLog(place));

@@ -48,15 +48,10 @@ impl Ui<'_> {
 
     /// The time since then in one unit, such as `now`, `9m`, `3h` or `2d`.
     pub fn age(&self, since: Timestamp) -> String {
-        let (unit, suffix) = match self.now.duration_since(since).as_secs() {
-            ..3600 => (60, 'm'),
-            3600..86400 => (3600, 'h'),
-            _ => (86400, 'd'),
-        };
-        match self.elapsed(since, unit) {
-            0 => "now".to_owned(),
-            count => format!("{count}{suffix}"),
-        }
+        let seconds = self.now.duration_since(since).as_secs();
+        // Only for the redraw that it asks for.
+        self.elapsed(since, crate::text::age_unit(seconds).0);
+        crate::text::age(seconds)
     }
 
     /// Whole units of `seconds` since then. Asks for a redraw when there is one more.

@@ -6,9 +6,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
 
 use super::Owner;
@@ -29,22 +29,78 @@ impl Record for WrittenOnCreate {
     const FILE: fn(&SessionDir) -> PathBuf = SessionDir::env_on_create;
 }
 
+/// For each file, the lines of those settings when `on_create` last succeeded.
+#[derive(Default, Serialize, Deserialize)]
+struct AsCreated(BTreeMap<String, BTreeMap<String, String>>);
+
+impl Record for AsCreated {
+    const FILE: fn(&SessionDir) -> PathBuf = SessionDir::env_as_created;
+}
+
 /// Runs `on_create` for a session, and notes what it does to the `.env` files.
 pub fn around(worktree: &Worktree, on_create: impl FnOnce() -> Result<()>) -> Result<()> {
     let before = read_all(worktree)?;
     let created = on_create();
     let mut written: WrittenOnCreate = worktree.dir().read()?.unwrap_or_default();
-    for (path, after) in read_all(worktree)? {
-        let before = before.get(&path).map_or("", String::as_str);
+    let files = read_all(worktree)?;
+    for (path, after) in &files {
+        let before = before.get(path).map_or("", String::as_str);
         for line in after.lines().filter(|line| !before.lines().any(|old| old == *line)) {
             let Some(name) = key(line) else { continue };
-            let earlier = before.lines().rfind(|old| key(old) == Some(name)).unwrap_or_default();
+            let earlier = last_line(before, name).unwrap_or_default();
             let of_file = written.0.entry(path.to_string_lossy().into()).or_default();
             of_file.entry(name.into()).or_insert(earlier.into());
         }
     }
     worktree.dir().write(&written)?;
-    created
+    created?;
+    let lines = |(path, names): (String, BTreeMap<String, String>)| {
+        let content = files.get(Path::new(&path))?;
+        let line = |name: String| Some((name.clone(), last_line(content, &name)?.to_owned()));
+        Some((path, names.into_keys().filter_map(line).collect()))
+    };
+    worktree.dir().write(&AsCreated(written.0.into_iter().filter_map(lines).collect()))
+}
+
+/// Whether `on_create` was seen to succeed for this session.
+pub fn was_created(worktree: &Worktree) -> Result<bool> {
+    Ok(worktree.dir().read::<AsCreated>()?.is_some())
+}
+
+/// The session's files, with each setting that `on_create` wrote as it wrote it.
+pub fn as_created(worktree: &Worktree) -> Result<BTreeMap<PathBuf, String>> {
+    let mut files = read_all(worktree)?;
+    for (path, mut lines) in worktree.dir().read::<AsCreated>()?.unwrap_or_default().0 {
+        let content = files.entry(path.into()).or_default();
+        lines.retain(|name, line| last_line(content, name) != Some(line));
+        let mut text = taken_back(content, Some(&lines));
+        for (_, line) in lines.iter().filter(|(name, _)| last_line(content, name).is_none()) {
+            let gap = if text.is_empty() || text.ends_with('\n') { "" } else { "\n" };
+            text += &format!("{gap}{line}\n");
+        }
+        *content = text;
+    }
+    Ok(files)
+}
+
+/// Writes the files of [`as_created`] that differ, and returns their paths.
+pub fn put_back(worktree: &Worktree) -> Result<Vec<PathBuf>> {
+    let (present, mut files) = (read_all(worktree)?, as_created(worktree)?);
+    files.retain(|path, content| present.get(path) != Some(content));
+    for (path, content) in &files {
+        let file = worktree.path.join(path);
+        ensure!(
+            present.contains_key(path) || !paths::exists(&file),
+            "cannot read {}, in which `on_create` wrote",
+            file.display()
+        );
+        crate::files::write_atomic(&file, content)?;
+    }
+    Ok(files.into_keys().collect())
+}
+
+fn last_line<'a>(content: &'a str, name: &str) -> Option<&'a str> {
+    content.lines().rfind(|line| key(line) == Some(name))
 }
 
 /// Writes the session's files over those that the checkout of `survey` was given.

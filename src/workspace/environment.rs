@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::Result;
 
 use super::PythonLayer;
-use crate::config::Config;
+use crate::config::{Config, ports};
 use crate::lock::shim;
 use crate::process::vars;
 use crate::text;
@@ -31,8 +31,9 @@ pub fn with_environment(
         env.add_git_settings(encryption);
     }
     overrides.apply(&worktree.path, &mut env)?;
-    let (port, path) = (port.to_string(), worktree.path.to_string_lossy());
-    let values = [("name", name), ("port", &port), ("worktree", &path)];
+    let (ports, path) = (ports::values(port), worktree.path.to_string_lossy());
+    let mut values = vec![("name", name), ("worktree", &path)];
+    values.extend(ports.iter().map(|(name, port)| (name.as_str(), port.as_str())));
     for (name, value) in &config.env {
         env.set(name, text::fill(value, &values));
     }
@@ -46,7 +47,7 @@ pub fn with_environment(
     env.set(vars::SESSION, name);
     env.set(vars::WORKTREE, &worktree.path);
     env.set(vars::MAIN, &project.main);
-    env.set(vars::PORT, &port);
+    env.set(vars::PORT, port.to_string());
     env.set(vars::BIN, project.binary());
     env.set(vars::SHIMS, shim::dir(project));
     crate::guard::set_variables(&worktree, &mut env);
@@ -59,7 +60,7 @@ pub fn with_environment(
 /// Whether `command` names a variable that differs from one session to the next.
 pub fn is_particular(command: &str, config: &Config) -> bool {
     let varies =
-        |(_, value): &(&String, &String)| value.contains("{name}") || value.contains("{port}");
+        |(_, value): &(&String, &String)| value.contains("{name}") || ports::are_named_in(value);
     let configured = config.env.iter().filter(varies).map(|(name, _)| name.as_str());
     let mut names = configured.chain([vars::SESSION, vars::PORT]);
     names.any(|name| {

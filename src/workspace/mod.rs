@@ -15,6 +15,7 @@ mod priority;
 mod provision;
 mod python;
 mod reads;
+mod recreation;
 mod slot;
 mod sources;
 mod store;
@@ -44,6 +45,7 @@ pub use environment::with_environment;
 pub use pool::Pool;
 pub use provision::Provisioner;
 pub use python::PythonLayer;
+pub use recreation::Recreation;
 pub use upkeep::Upkeep;
 pub use usage::{Usage, session_cost};
 

@@ -2,7 +2,7 @@
 
 mod gates;
 
-use super::{Config, globs};
+use super::{Config, Serve, globs, ports};
 use crate::shell::{self, Pattern};
 use crate::{process, text};
 
@@ -77,11 +77,39 @@ pub fn validate(config: &Config) -> Result<(), Fault> {
         "the time-out is zero".into()
     })?;
     require_variables(config.env.keys(), &["env"])?;
+    for (name, value) in &config.env {
+        if let Some(wrong) = ports::misspelt_in(value) {
+            require(false, &["env", name], || {
+                format!(
+                    "`{wrong}` is none of the session's ports; use `{{port}}`, or `{{port+1}}` to `{{port+{}}}`",
+                    ports::COUNT - 1
+                )
+            })?;
+        }
+    }
+    validate_servers(config.worktree.serve.as_ref())?;
     validate_issues(&config.issues)?;
     require_globs(&config.landing.protected, &["landing", "protected"])?;
     require_globs(&config.worktree.setup_inputs, &["worktree", "setup_inputs"])?;
     require_globs(config.worktree.cache.as_deref().unwrap_or_default(), &["worktree", "cache"])?;
     gates::validate(config)
+}
+
+fn validate_servers(serve: Option<&Serve>) -> Result<(), Fault> {
+    let Some(Serve::Several(servers)) = serve else { return Ok(()) };
+    require((1..=ports::COUNT.into()).contains(&servers.len()), &["worktree", "serve"], || {
+        format!("`serve` takes 1 to {} servers, one for each port", ports::COUNT)
+    })?;
+    for (at, server) in servers.iter().enumerate() {
+        let (name, place) = (&server.name, at.to_string());
+        let keys = |key| ["worktree", "serve", place.as_str(), key];
+        require_name(name, &keys("name"))?;
+        // Their logs would be one file on a disk that ignores case.
+        let is_new = !servers[..at].iter().any(|other| other.name.eq_ignore_ascii_case(name));
+        require(is_new, &keys("name"), || format!("two servers are named `{name}`"))?;
+        require(!server.run.trim().is_empty(), &keys("run"), || "`run` is empty".into())?;
+    }
+    Ok(())
 }
 
 fn validate_issues(issues: &super::Issues) -> Result<(), Fault> {

@@ -49,12 +49,14 @@ pub async fn changes(daemon: &Handle, request: GetChangesSince) -> Result<Vec<Fi
 
 pub async fn patch(
     daemon: &Handle,
-    GetPatchSince(target, since): GetPatchSince,
+    GetPatchSince(target, since, paths): GetPatchSince,
 ) -> Result<ByteBuf> {
     let target = Target::Id(saved(daemon, target).await?);
     let (_, _, worktree, snapshot) = changes_of(daemon, target).await?;
-    blocking(move || Ok(diff::patch(worktree.repo(), &since.narrow(&worktree, &snapshot)?)?.into()))
-        .await
+    blocking(move || {
+        Ok(diff::patch_of(worktree.repo(), &since.narrow(&worktree, &snapshot)?, &paths)?.into())
+    })
+    .await
 }
 
 pub async fn rewind(

@@ -5,6 +5,7 @@ mod caches;
 mod checkpoints;
 mod comments;
 pub mod create;
+mod database;
 mod dropping;
 mod files;
 mod finished;
@@ -74,6 +75,7 @@ async fn handle_connection(stream: UnixStream, daemon: &Handle) -> Result<()> {
             | Request::OpenShell(_)
             | Request::Serve(_)
             | Request::StopServing(_)
+            | Request::ResetDatabase(_)
             | Request::DropParts(_)
             | Request::UndoDrop(_)
             | Request::Rewind(_)
@@ -144,6 +146,7 @@ async fn answer(request: Request, mut client: Client, daemon: &Handle) -> Result
         }
         Request::Serve(request) => client.reply(serving::start, daemon, request).await,
         Request::StopServing(request) => client.reply(serving::stop, daemon, request).await,
+        Request::ResetDatabase(it) => client.reply(database::reset, daemon, it).await,
         Request::GetDropped(request) => client.reply(dropping::patch, daemon, request).await,
         Request::DropParts(request) => client.reply(dropping::drop_parts, daemon, request).await,
         Request::UndoDrop(request) => client.reply(dropping::undo, daemon, request).await,
@@ -160,6 +163,7 @@ async fn answer(request: Request, mut client: Client, daemon: &Handle) -> Result
         Request::GetDigest(it) => client.reply(history::digest, daemon, it).await,
         Request::NoteActivity(it) => client.reply(history::note_activity, daemon, it).await,
         Request::GetLog(it) => client.reply(output::log, daemon, it).await,
+        Request::GetWholeLog(it) => client.reply(output::whole_log, daemon, it).await,
         Request::GetSavedScreen(it) => client.reply(output::saved_screen, daemon, it).await,
         Request::GetPaneHistory(it) => client.reply(output::pane_history, daemon, it).await,
         Request::RestorePaneSocket(it) => client.reply(output::restore_socket, daemon, it).await,

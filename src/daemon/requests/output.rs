@@ -13,8 +13,8 @@ use crate::daemon::handle::Handle;
 use crate::host::{self, colors, history};
 use crate::project::Project;
 use crate::protocol::output::{
-    GetLog, GetPaneHistory, GetSavedScreen, LogTail, LogVersion, PaneId, RestorePaneSocket,
-    SetTerminalColor,
+    GetLog, GetPaneHistory, GetSavedScreen, GetWholeLog, LogTail, LogVersion, PaneId,
+    RestorePaneSocket, SetTerminalColor,
 };
 use crate::protocol::pane::Frame;
 use crate::script;
@@ -40,6 +40,12 @@ pub async fn log(daemon: &Handle, request: GetLog) -> Result<Option<LogTail>> {
     // The version is taken first, so that a write during the read shows as a change next time.
     let version = version_of(&path);
     blocking(move || Ok(Some(LogTail { text: read(&path, lines), version }))).await
+}
+
+pub async fn whole_log(daemon: &Handle, request: GetWholeLog) -> Result<String> {
+    let session = queries::view(daemon, request.session)?;
+    blocking(move || Ok(request.log.path_in(&session).map(script::plain_text).unwrap_or_default()))
+        .await
 }
 
 fn version_of(log: &Path) -> LogVersion {

@@ -179,7 +179,7 @@ async fn read_review(
     .await
 }
 
-pub async fn patch(daemon: &Handle, GetPatch(target): GetPatch) -> Result<ByteBuf> {
+pub async fn patch(daemon: &Handle, GetPatch(target, paths): GetPatch) -> Result<ByteBuf> {
     let (_, _, worktree, snapshot) = changes_of(daemon, target).await?;
-    blocking(move || Ok(diff::patch(worktree.repo(), &snapshot)?.into())).await
+    blocking(move || Ok(diff::patch_of(worktree.repo(), &snapshot, &paths)?.into())).await
 }

@@ -1,22 +1,31 @@
-//! The server with which the user tries a session.
+//! The servers with which the user tries a session.
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 
+use crate::config;
 use crate::daemon::bus::Bus;
 use crate::daemon::core::Core;
+use crate::error::Error;
 use crate::process::{Cancel, Env};
 use crate::script::Ending;
 use crate::script::server::{self, StartFailure};
-use crate::session::view::{ServerStatus, ServerView};
+use crate::session::view::{ServerPart, ServerStatus, ServerView};
 
 /// From one run of a session's server, which is known by its cancellation.
 pub enum Message {
     Up(u64, Cancel),
-    Ended(u64, Cancel, String),
+    Ended(u64, Cancel, Failure),
+}
+
+pub struct Failure {
+    why: String,
+    /// That of the server at fault.
+    log: Option<PathBuf>,
 }
 
 /// By session.
@@ -32,6 +41,8 @@ struct Server {
     /// Those whose processes may still be there.
     runs: usize,
     port: Port,
+    /// The session's database is being made anew, so no server may start.
+    is_reserved: bool,
 }
 
 /// Held by whoever may have a server on the session's port.
@@ -47,6 +58,11 @@ impl Port {
 impl Server {
     fn is_on(&self) -> bool {
         self.view.as_ref().is_some_and(|view| view.status != ServerStatus::Failed)
+    }
+
+    fn require_free(&self) -> Result<()> {
+        ensure!(!self.is_reserved, Error::busy("the session's database is being made anew"));
+        Ok(())
     }
 }
 
@@ -67,6 +83,20 @@ impl Servers {
         Some(server.port.clone())
     }
 
+    /// Stops the servers until [`Self::release`]. Returns the port, and whether they were on.
+    pub fn reserve(&mut self, id: u64) -> Result<(Port, bool)> {
+        let server = self.0.entry(id).or_default();
+        server.require_free()?;
+        server.is_reserved = true;
+        let reserved = (server.port.clone(), server.is_on());
+        self.stop(id);
+        Ok(reserved)
+    }
+
+    pub fn release(&mut self, id: u64) {
+        self.0.entry(id).and_modify(|server| server.is_reserved = false);
+    }
+
     /// A stop has taken effect, or has been overtaken.
     pub fn has_stopped(&self, id: u64) -> bool {
         self.0.get(&id).is_none_or(|server| server.is_on() || server.runs == 0)
@@ -80,21 +110,34 @@ impl Servers {
     pub fn start(&mut self, core: &Core, bus: &Bus, id: u64, env: Env) -> Result<()> {
         core.require_no_hold()?;
         let config = core.settings.config.clone();
-        ensure!(
-            config.worktree.serve.is_some(),
+        let serve = config.worktree.serve.as_ref().context(
             "there is nothing to start. Set `serve` under [worktree] in spinney.toml to a command \
-             that listens on $SPINNEY_PORT"
-        );
+             that listens on $SPINNEY_PORT",
+        )?;
         let session = core.session(id)?;
         ensure!(session.has_worktree(), "{} has no worktree to serve", session.spec.name);
         let server = self.0.entry(id).or_default();
+        server.require_free()?;
         if server.is_on() {
             return Ok(());
         }
-        let log = core.project.session_dir(id).server_log();
-        let (status, url) =
-            (ServerStatus::Starting, format!("http://localhost:{}", session.spec.port));
-        server.view = Some(ServerView { status, url, log: log.clone(), detail: None });
+        let (planned, logs) =
+            (serve.servers(session.spec.port), core.project.session_dir(id).root().to_owned());
+        let first = planned.first().context("`serve` has no server")?;
+        let part = |it: &config::Server| {
+            Some(ServerPart {
+                name: it.name.clone()?,
+                url: it.url(),
+                log: server::log_of(it, &logs),
+            })
+        };
+        server.view = Some(ServerView {
+            status: ServerStatus::Starting,
+            url: first.url(),
+            log: server::log_of(first, &logs),
+            detail: None,
+            parts: planned.iter().filter_map(part).collect(),
+        });
         std::mem::take(&mut server.cancel).cancel();
         server.runs += 1;
         let (port, cancel, this_run) =
@@ -102,45 +145,71 @@ impl Servers {
         let (worktree, mailbox) = (core.worktree_for(id, env), bus.mailbox.clone());
         let run = move || {
             let _held = port.hold();
-            crate::files::unless_missing(std::fs::remove_file(&log))?;
+            for planned in &planned {
+                crate::files::unless_missing(std::fs::remove_file(server::log_of(planned, &logs)))?;
+            }
             let timeout = config.worktree.timeout;
-            let server =
-                match server::start(&worktree?, &config, None, &log, timeout, &cancel, drop)? {
-                    Ok(server) => server,
-                    Err(why) => return Ok(explain(why, timeout)),
-                };
-            mailbox.send(Message::Up(id, cancel.clone()));
-            Ok(format!("`serve` {}", server.wait(&cancel)?))
+            let started =
+                server::start(&worktree?, &config, None, &logs, timeout, &cancel, |_, _| ())?;
+            let fault = match started {
+                Ok(running) => {
+                    mailbox.send(Message::Up(id, cancel.clone()));
+                    running
+                        .wait(&cancel)?
+                        .map(|(it, ending)| (format!("{} {ending}", title(&it)), it))
+                }
+                Err(why) => explain(why, timeout),
+            };
+            let (why, at_fault) = fault.context("it was stopped")?;
+            Ok(Failure { why, log: Some(server::log_of(&at_fault, &logs)) })
         };
-        bus.spawn(run, move |why| {
-            Message::Ended(id, this_run, why.unwrap_or_else(|error| format!("{error:#}")))
+        bus.spawn(run, move |ended| {
+            let unexplained =
+                |error: anyhow::Error| Failure { why: format!("{error:#}"), log: None };
+            Message::Ended(id, this_run, ended.unwrap_or_else(unexplained))
         });
         Ok(())
     }
 
     pub fn handle(&mut self, message: Message) {
-        let (id, run, status, detail) = match message {
-            Message::Up(id, run) => (id, run, ServerStatus::Up, None),
-            Message::Ended(id, run, why) => (id, run, ServerStatus::Failed, Some(why)),
+        let (id, run, failure) = match message {
+            Message::Up(id, run) => (id, run, None),
+            Message::Ended(id, run, failure) => (id, run, Some(failure)),
         };
         let Some(server) = self.0.get_mut(&id) else { return };
-        server.runs = server.runs.saturating_sub(usize::from(status == ServerStatus::Failed));
+        server.runs = server.runs.saturating_sub(usize::from(failure.is_some()));
         // A run that was cancelled has nothing more to say.
-        if let Some(view) = server.view.as_mut().filter(|_| !run.is_cancelled()) {
-            (view.status, view.detail) = (status, detail);
+        let Some(view) = server.view.as_mut().filter(|_| !run.is_cancelled()) else { return };
+        view.status = ServerStatus::Up;
+        if let Some(Failure { why, log }) = failure {
+            (view.status, view.detail) = (ServerStatus::Failed, Some(why));
+            view.log = log.unwrap_or(view.log.clone());
         }
     }
 }
 
-fn explain(why: StartFailure, timeout: Duration) -> String {
-    match why {
-        StartFailure::PortTaken(port) => {
-            format!("another server answers on port {port}. Stop it, then try again")
+fn title(server: &config::Server) -> String {
+    server.name.as_ref().map_or("`serve`".into(), |name| format!("the server `{name}`"))
+}
+
+/// With the server at fault. `None` if the start was cancelled.
+fn explain(why: StartFailure, timeout: Duration) -> Option<(String, config::Server)> {
+    Some(match why {
+        StartFailure::Cancelled => return None,
+        StartFailure::PortTaken(server) => {
+            let port = server.port;
+            (format!("another server answers on port {port}. Stop it, then try again"), server)
         }
-        StartFailure::Ended(Ending::TimedOut) => format!(
-            "`serve` did not answer within {}. Make it listen on $SPINNEY_PORT",
-            humantime::format_duration(timeout)
-        ),
-        StartFailure::Ended(ending) => format!("`serve` {ending} before it answered"),
-    }
+        StartFailure::Ended(server, Ending::TimedOut) => {
+            let (title, variable) = (title(&server), server.port_variable());
+            let timeout = humantime::format_duration(timeout);
+            (
+                format!("{title} did not answer within {timeout}. Make it listen on ${variable}"),
+                server,
+            )
+        }
+        StartFailure::Ended(server, ending) => {
+            (format!("{} {ending} before it answered", title(&server)), server)
+        }
+    })
 }
