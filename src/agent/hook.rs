@@ -71,6 +71,10 @@ impl Payload {
         }
     }
 
+    pub fn precedes_tool(&self) -> bool {
+        self.hook_event_name == "PreToolUse"
+    }
+
     /// What the agent asks the user, if the inbox can show that.
     pub fn dialog(&self) -> Option<Dialog> {
         let is_for_user = !self.transcript_path.as_deref().is_some_and(dialog::has_own_reviewer);

@@ -37,7 +37,10 @@ impl Hook {
             return output::json(&refusal);
         }
         let reported = payload.report_writes();
-        hook::parse(&payload).map_or(Ok(()), |said| inbox::post(&said)).and(reported)?;
+        let posted = hook::parse(&payload).map_or(Ok(()), |said| inbox::post(&said));
+        // What the agent is about to do is only for display, and no reason to disturb it.
+        posted.or_else(|error| if payload.precedes_tool() { Ok(()) } else { Err(error) })?;
+        reported?;
         let Some((own, dialog)) = self.wait.and_then(|own| Some((own, payload.dialog()?))) else {
             return Ok(());
         };

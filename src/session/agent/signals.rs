@@ -104,7 +104,9 @@ impl Signals {
             "blocked" => {
                 let asks_leave = field("kind=") == Some("permission");
                 let reason = if asks_leave { Reason::Permission } else { Reason::Question };
-                let detail = message.unwrap_or("the agent waits for an answer".into());
+                let detail = message.as_deref().unwrap_or("the agent waits for an answer");
+                // Claude Code's word for it is the one that here means landing.
+                let detail = detail.strip_prefix("approve ").unwrap_or(detail).into();
                 Some(Activity::Blocked { reason, detail })
             }
             "clear" => None,

@@ -20,7 +20,7 @@ use super::field::Field;
 use super::jobs::{Message, Task};
 use super::keymap::key_for;
 use super::layer::{Context, Flow, Layer, Shape};
-use super::model::{DraftKey, Model};
+use super::model::{DraftKey, Model, Tone};
 use super::repositories::ListPosition;
 use super::scope::Scope;
 use super::scroll::{Cursor, Motion};
@@ -221,7 +221,11 @@ impl Layer for Inbox {
         // What is less than plain gets the dialog that says so.
         let response = self.response_to(action).filter(|_| action != Action::Approve || is_plain);
         if let Some(response) = response {
-            return Some(if self.is_drawn { self.respond(response, cx) } else { Flow::Stay });
+            if self.is_drawn {
+                return Some(self.respond(response, cx));
+            }
+            cx.model.say(Tone::Plain, "That key came before this item was shown, and did nothing");
+            return Some(Flow::Stay);
         }
         Some(match action {
             Action::Reply => {

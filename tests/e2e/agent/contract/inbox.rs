@@ -170,7 +170,7 @@ fn ten_blocked_agents_are_answered_in_eleven_keys() {
     ui.wait_for("10 need you");
     ui.type_text("0");
     for name in &names {
-        ui.wait_for(&format!("$ cp README.md {name}"));
+        ui.wait_for(&format!("{name} · permission · Add {name}"));
         ui.type_text("y");
     }
     for name in &names {
