@@ -11,6 +11,7 @@ pub mod memory;
 pub mod prompt;
 pub mod pushing;
 mod refusal;
+mod services;
 pub mod settings;
 pub mod transcript;
 pub mod usage;

@@ -73,6 +73,7 @@ pub fn first(
             role(project, &spec.base, "engineer")?.unwrap_or_else(|| worktree_rules(spec)),
             gates(config),
             locks(config),
+            super::services::describe(config, spec.port),
             protected(config),
             lessons(project),
             reporting_rules(spec, profile),

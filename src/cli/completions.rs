@@ -73,11 +73,14 @@ fn with_candidates(command: Command) -> Command {
 
 fn source(command: &str, arg: &Arg) -> Option<Source> {
     let source: Source = match (command, arg.get_id().as_str()) {
-        ("restore", "session") => |it| sessions(it, |state| state == State::Discarded),
+        ("restore", "sessions") => |it| sessions(it, |state| state == State::Discarded),
         ("undo", "session") => |it| sessions(it, |state| state == State::Landed),
         ("clean", "sessions") => |it| sessions(it, State::is_finished),
         (_, "session" | "sessions" | "after" | "who") => {
             |it| sessions(it, |state| !state.is_finished())
+        }
+        ("log", "gate") => {
+            |it| Ok(bare(config::effective(it)?.gates.into_iter().map(|it| it.name)))
         }
         (_, "issue" | "issues") => issues,
         (_, "base" | "branch") => branches,

@@ -15,7 +15,7 @@ const UNGROUPED: &str = "Other";
 pub fn parse() -> Cli {
     Cli::try_parse().unwrap_or_else(|error| match error.kind() {
         ErrorKind::DisplayHelp => definition().try_get_matches().err().unwrap_or(error).exit(),
-        _ => error.exit(),
+        _ => super::guesses::explain(&error).unwrap_or(error).exit(),
     })
 }
 

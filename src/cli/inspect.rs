@@ -3,11 +3,11 @@
 use anyhow::{Result, bail};
 use serde_json::json;
 
-use super::{Which, describe, output};
+use super::several::Several;
+use super::{Which, describe, log, output};
 use crate::project::Project;
 use crate::protocol::{client, daemon};
 use crate::session::view::SessionView;
-use crate::text;
 
 impl Which {
     pub(super) fn show(self, project: &Project) -> Result<SessionView> {
@@ -20,55 +20,9 @@ impl Which {
 }
 
 #[derive(clap::Args)]
-pub struct List {
-    /// Landed and discarded sessions too
-    #[arg(long)]
-    all: bool,
-    /// Print JSON
-    #[arg(long)]
-    json: bool,
-}
-
-impl List {
-    pub fn run(self, project: &Project) -> Result<()> {
-        let sessions = client::ask(project, daemon::List { finished_too: self.all })?;
-        if self.json {
-            return output::json(&sessions);
-        }
-        super::say_post_notice(project, false);
-        if sessions.is_empty() {
-            return output::line("No sessions. Start one with `spinney new --prompt \"...\"`.");
-        }
-        let row = |session: &SessionView| {
-            let gates =
-                session.gates.iter().map(|gate| format!("{} {}", gate.status.glyph(), gate.name));
-            let state = match session.reason {
-                Some(reason) => format!("{}: {reason}", session.state),
-                None => session.word().to_owned(),
-            };
-            let state = match session.comments {
-                0 => state,
-                count => format!("{state}, {}", text::count(count, "comment")),
-            };
-            let state = match session.caveats.len() {
-                0 => state,
-                count => format!("{state}, {}", text::count(count, "caveat")),
-            };
-            let state = match &session.pull_request {
-                Some(pull) => format!("{state}, {}", pull.label()),
-                None => state,
-            };
-            let name = format!("{} {}", session.glyph(), session.name);
-            [name, state, gates.collect::<Vec<_>>().join(" "), session.title.clone()]
-        };
-        output::line(&output::table(sessions.iter().map(row)))
-    }
-}
-
-#[derive(clap::Args)]
 pub struct Show {
     #[command(flatten)]
-    which: Which,
+    sessions: Several,
     /// Print JSON
     #[arg(long)]
     json: bool,
@@ -76,41 +30,50 @@ pub struct Show {
 
 impl Show {
     pub fn run(self, project: &Project) -> Result<()> {
-        let session = self.which.show(project)?;
+        let answers = self.sessions.ask(|target| client::ask(project, daemon::Show(target)))?;
         if self.json {
-            return output::json(&session);
+            self.sessions.json(&answers)?;
+            return self.sessions.report(answers, |_| Ok(()));
         }
-        let pid = session.pid.map_or("not running".into(), |pid| format!("pid {pid}"));
-        let facts = [
-            ("title", Some(session.title.clone())),
-            ("issue", session.issue.clone()),
-            ("agent", Some(format!("{} ({pid})", session.agent))),
-            ("tokens", session.usage.map(|usage| usage.to_string())),
-            ("branch", Some(session.describe_branch())),
-            ("pull request", session.pull_request.as_ref().map(|pull| pull.describe())),
-            ("worktree", Some(session.worktree.display().to_string())),
-            ("port", Some(session.port.to_string())),
-            ("server", session.server.as_ref().map(|it| format!("{it} ({})", it.log.display()))),
-            ("tree", session.tree.as_ref().map(ToString::to_string)),
-            ("revision", (session.revision > 0).then(|| session.revision.to_string())),
-            ("prompt", session.prompt.as_ref().map(|file| file.display().to_string())),
-            ("comments", (session.comments > 0).then(|| format!("{} unsent", session.comments))),
-            ("commit", session.commit.as_ref().map(ToString::to_string)),
-        ];
-        let facts =
-            facts.into_iter().filter_map(|(name, value)| Some([format!("  {name}"), value?]));
-        let parts = [
-            format!("{}\n{}", describe::status(&session), output::table(facts)),
-            describe::checks(&session),
-            describe::conflicts(&session),
-            session.notes.join("\n"),
-            session.summary.clone().unwrap_or_default(),
-            texts(&session),
-        ];
-        let parts: Vec<_> =
-            parts.iter().map(|part| part.trim_end()).filter(|part| !part.is_empty()).collect();
-        output::line(&parts.join("\n\n"))
+        let mut gap = "";
+        self.sessions.report(answers, |session| {
+            let gap = std::mem::replace(&mut gap, "\n");
+            output::line(&format!("{gap}{}", in_full(project, &session)?))
+        })
     }
+}
+
+fn in_full(project: &Project, session: &SessionView) -> Result<String> {
+    let pid = session.pid.map_or("not running".into(), |pid| format!("pid {pid}"));
+    let facts = [
+        ("title", Some(session.title.clone())),
+        ("issue", session.issue.clone()),
+        ("agent", Some(format!("{} ({pid})", session.agent))),
+        ("tokens", session.usage.map(|usage| usage.to_string())),
+        ("branch", Some(session.describe_branch())),
+        ("pull request", session.pull_request.as_ref().map(|pull| pull.describe())),
+        ("worktree", Some(session.worktree.display().to_string())),
+        ("port", Some(session.port.to_string())),
+        ("server", session.server.as_ref().map(|it| format!("{it} ({})", it.log.display()))),
+        ("tree", session.tree.as_ref().map(ToString::to_string)),
+        ("revision", (session.revision > 0).then(|| session.revision.to_string())),
+        ("prompt", session.prompt.as_ref().map(|file| file.display().to_string())),
+        ("comments", (session.comments > 0).then(|| format!("{} unsent", session.comments))),
+        ("commit", session.commit.as_ref().map(ToString::to_string)),
+    ];
+    let facts = facts.into_iter().filter_map(|(name, value)| Some([format!("  {name}"), value?]));
+    let parts = [
+        format!("{}\n{}", describe::status(session), output::table(facts)),
+        describe::checks(session),
+        log::failures(project, session)?,
+        describe::conflicts(session),
+        session.notes.join("\n"),
+        session.summary.clone().unwrap_or_default(),
+        texts(session),
+    ];
+    let parts: Vec<_> =
+        parts.iter().map(|part| part.trim_end()).filter(|part| !part.is_empty()).collect();
+    Ok(parts.join("\n\n"))
 }
 
 /// The plan, then what an approval of the work would post or keep.

@@ -2,6 +2,7 @@
 
 mod adopt;
 mod approve;
+mod check;
 mod checkpoints;
 mod clean;
 mod comments;
@@ -15,6 +16,7 @@ mod draft;
 mod drop;
 mod for_agents;
 mod guard;
+mod guesses;
 mod heartbeat;
 mod help;
 mod hook;
@@ -22,15 +24,19 @@ mod inbox;
 mod init;
 mod inspect;
 mod issues;
+mod list;
 mod lock;
 mod locks;
+mod log;
 mod man;
 mod new;
 mod output;
 mod panes;
 mod publish;
 mod repositories;
+mod reset_db;
 mod serve;
+mod several;
 mod shell;
 mod shim;
 mod steer;
@@ -96,9 +102,11 @@ enum Command {
     /// Answer an item of the inbox, or hide it
     Answer(inbox::Answer),
     /// List the sessions
-    List(inspect::List),
-    /// Show a session and its gates
+    List(list::List),
+    /// Show sessions, with their gates and what failed
     Show(inspect::Show),
+    /// Print the whole output of a session's gates
+    Log(log::Log),
     /// List the open issues and who has each, or draft a new one
     Issues(issues::Issues),
     /// Say what landed, failed and waited lately, and what it cost
@@ -111,8 +119,10 @@ enum Command {
     Attach(panes::Attach),
     /// Open a shell in a session's worktree, or run a command there
     Shell(shell::Shell),
-    /// Start a session's server and print its address
+    /// Start a session's servers and print their addresses
     Serve(serve::Serve),
+    /// Make a session's database anew, with on_remove and on_create
+    ResetDb(reset_db::ResetDb),
     /// Take files or hunks out of a session's changes
     Drop(drop::Drop),
     /// Print a session's pane as plain text
@@ -130,7 +140,7 @@ enum Command {
     /// Send a message to a session's agent
     Send(steer::Send),
     /// Run the gates that have no result for a session's files
-    Check(steer::Check),
+    Check(check::Check),
     /// Land a session, open its pull request, or approve its plan
     Approve(approve::Approve),
     /// Push a draft pull request, to get CI before you approve
@@ -232,6 +242,7 @@ fn run(Cli { repositories, command }: Cli) -> Result<ExitCode> {
         Command::Answer(command) => command.run(),
         Command::List(command) => command.run(&project()?),
         Command::Show(command) => command.run(&project()?),
+        Command::Log(command) => command.run(&project()?),
         Command::Issues(command) => command.run(&project()?),
         Command::Digest(command) => command.run(&project()?),
         Command::Transcript(command) => command.run(&project()?),
@@ -239,6 +250,7 @@ fn run(Cli { repositories, command }: Cli) -> Result<ExitCode> {
         Command::Attach(command) => command.run(&project()?),
         Command::Shell(command) => command.run(&project()?),
         Command::Serve(command) => command.run(&project()?),
+        Command::ResetDb(command) => command.run(&project()?),
         Command::Drop(command) => command.run(&project()?),
         Command::Path(command) => command.run(&project()?),
         Command::Screen(command) => command.run(&project()?),

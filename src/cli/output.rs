@@ -11,6 +11,9 @@ use unicode_width::UnicodeWidthStr;
 use crate::glyph::SPINNER;
 use crate::{columns, text};
 
+/// The spaces between two columns of a [`table`].
+pub const GAP: usize = 2;
+
 /// The reader has what it wanted, as with `| head`.
 #[derive(Debug, thiserror::Error)]
 #[error("stdout is closed")]
@@ -28,11 +31,17 @@ pub fn line(line: &str) -> Result<()> {
     bytes(format!("{}\n", text::printable(line.trim_end())).as_bytes())
 }
 
+/// The columns of the terminal, if stdout is one.
+pub fn width() -> Option<usize> {
+    let (columns, _) = io::stdout().is_terminal().then(crossterm::terminal::size)?.ok()?;
+    (columns > 0).then_some(columns.into())
+}
+
 /// Indents all but the first line of `text`. On a terminal, long lines break between words.
 pub fn hanging(text: &str, indent: usize) -> String {
-    match io::stdout().is_terminal().then(crossterm::terminal::size) {
-        Some(Ok((width @ 1.., _))) => columns::wrap_hanging(text, width.into(), indent).join("\n"),
-        _ => text.replace('\n', &format!("\n{:indent$}", "")),
+    match width() {
+        Some(width) => columns::wrap_hanging(text, width, indent).join("\n"),
+        None => text.replace('\n', &format!("\n{:indent$}", "")),
     }
 }
 
@@ -115,13 +124,17 @@ pub fn diff(lines: &str) -> Result<()> {
     bytes(lines.lines().map(paint).collect::<String>().as_bytes())
 }
 
+/// What each column of a [`table`] takes.
+pub fn widths<const N: usize>(rows: &[[String; N]]) -> [usize; N] {
+    std::array::from_fn(|column| rows.iter().map(|row| row[column].width()).max().unwrap_or(0))
+}
+
 /// Rows with their columns aligned.
 pub fn table<const N: usize>(rows: impl IntoIterator<Item = [String; N]>) -> String {
     let rows: Vec<_> = rows.into_iter().collect();
-    let widths: [usize; N] =
-        std::array::from_fn(|column| rows.iter().map(|row| row[column].width()).max().unwrap_or(0));
+    let widths = widths(&rows);
     let pad =
-        |(cell, width): (&String, usize)| format!("{cell}{:1$}", "", width - cell.width() + 2);
+        |(cell, width): (&String, usize)| format!("{cell}{:1$}", "", width - cell.width() + GAP);
     let line = |row: &[String; N]| {
         row.iter().zip(widths).map(pad).collect::<String>().trim_end().to_owned() + "\n"
     };

@@ -12,7 +12,7 @@ use crate::tui;
 #[derive(clap::Args)]
 pub struct Repositories {
     /// Run in this repository; repeat it to open several
-    #[arg(long, value_name = "PATH", value_hint = clap::ValueHint::DirPath)]
+    #[arg(long, global = true, value_name = "PATH", value_hint = clap::ValueHint::DirPath)]
     repo: Vec<PathBuf>,
     /// Also open every repository that has unfinished sessions
     #[arg(long)]
@@ -40,7 +40,7 @@ impl Repositories {
     pub fn enter(self) -> Result<()> {
         if self.all || self.repo.len() > 1 {
             let advice =
-                "a command runs in one repository. Before it, give one --repo and no --all\n";
+                "a command runs in one repository. Give one --repo, and no --all before it\n";
             clap::Error::raw(ErrorKind::ArgumentConflict, advice).exit();
         }
         let Some(folder) = self.repo.first() else { return Ok(()) };

@@ -1,25 +1,19 @@
 //! Commands that tell a session what to do.
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, ensure};
 
+use super::several::Several;
 use super::{Which, describe, output};
-use crate::glyph::RULE;
 use crate::project::Project;
 use crate::protocol::client;
-use crate::protocol::daemon::{AcceptGitRules, Act, ActOnAll, Action};
-use crate::protocol::output::{GetLog, LogName};
-use crate::session::view::{GateStatus, GateView, Reason, SessionView};
+use crate::protocol::daemon::{Act, ActOnAll, Action, Find, Target};
+use crate::session::view::{Reason, SessionView};
 use crate::user_env;
 
-const FAILURE_LINES: usize = 20;
-
 impl Which {
-    fn act(self, project: &Project, action: Action) -> Result<SessionView> {
-        client::ask(project, Act { target: self.target()?, action, wait: true })
-    }
-
     fn act_and_report(self, project: &Project, action: Action) -> Result<()> {
-        report_start(&[self.act(project, action)?], false)
+        let session = client::ask(project, Act { target: self.target()?, action, wait: true })?;
+        report_start(&[session], false)
     }
 }
 
@@ -70,166 +64,120 @@ pub struct Reject {
     #[command(flatten)]
     which: Which,
     /// What has to change; needed unless there are comments
-    #[arg(short, long, allow_hyphen_values = true)]
+    #[arg(allow_hyphen_values = true)]
+    text: Option<String>,
+    /// The same as TEXT
+    #[arg(short, long, allow_hyphen_values = true, conflicts_with = "text")]
     message: Option<String>,
 }
 
 impl Reject {
     pub fn run(self, project: &Project) -> Result<()> {
-        self.which.act_and_report(
-            project,
-            Action::Reject { text: self.message.unwrap_or_default(), env: user_env::of(project) },
-        )
-    }
-}
-
-#[derive(clap::Args)]
-pub struct Check {
-    #[command(flatten)]
-    which: Which,
-    /// Run every gate, also those that have a result
-    #[arg(long)]
-    again: bool,
-    /// First accept git's ignore rules, attributes and filters as they now are
-    #[arg(long)]
-    accept_git_rules: bool,
-    /// Print the session as JSON
-    #[arg(long)]
-    json: bool,
-}
-
-impl Check {
-    pub fn run(self, project: &Project) -> Result<()> {
-        if self.accept_git_rules {
-            super::refuse_agents("check --accept-git-rules")?;
-            client::ask(project, AcceptGitRules(self.which.clone().target()?))?;
+        // Other commands take `42 57` for two sessions.
+        if let Some(word) = self.text.as_ref().filter(|text| !text.contains(char::is_whitespace))
+            && let Ok(other) = client::ask(project, Find(Target::Named(word.clone())))
+        {
+            ensure!(
+                other.name.as_str() != word && other.issue.as_ref() != Some(word),
+                "`{word}` is a session, and `reject` takes one at a time. To send it as the \
+                 text, use --message"
+            );
         }
-        let heartbeat = super::heartbeat::Heartbeat::start("the gates");
-        let session = self.which.act(project, Action::Check { again: self.again })?;
-        drop(heartbeat);
-        let mut report = String::new();
-        let has_failed = |gate: &&GateView| {
-            gate.earlier_status.unwrap_or(gate.status) == GateStatus::Failed
-                && gate.findings.is_empty()
-        };
-        for gate in session.gates.iter().filter(has_failed) {
-            let log = GetLog::excerpt(session.id, LogName::Gate(gate.name.clone()), FAILURE_LINES);
-            let tail = client::ask(project, log)?.unwrap_or_default().text;
-            report += &format!("{RULE}{RULE} {} {RULE}{RULE}\n{}\n\n", gate.name, tail.trim_end());
-        }
-        report += &describe::checks(&session);
-        if session.unchecked {
-            report += "unchecked: no required gate is configured";
-        }
-        // The exit status is the verdict, whether or not anyone reads on.
-        output::even_if_unread(if self.json {
-            output::json(&session)
-        } else {
-            output::line(&report)
-        })?;
-        let blocked = session.gates.iter().find(|gate| gate.blocks()).map(|gate| {
-            match gate.earlier_status.is_some_and(GateStatus::lets_through) {
-                true => "not every required gate passed on the files as they are now",
-                false => "not every required gate passed",
-            }
-        });
-        if let Some(why) = blocked.or(session.awaited_on_github()) {
-            bail!("{why}; {}", describe::status(&session));
-        }
-        Ok(())
+        let text = self.text.or(self.message).unwrap_or_default();
+        self.which.act_and_report(project, Action::Reject { text, env: user_env::of(project) })
     }
 }
 
 #[derive(clap::Args)]
 pub struct Sync {
     #[command(flatten)]
-    which: Which,
+    sessions: Several,
 }
 
 impl Sync {
     pub fn run(self, project: &Project) -> Result<()> {
-        output::line(
-            &self.which.act(project, Action::Sync { env: user_env::of(project) })?.sync_report(),
-        )
+        let answers = self.sessions.act(project, Action::Sync { env: user_env::of(project) })?;
+        self.sessions.report(answers, |session| output::line(&session.sync_report()))
     }
 }
 
 #[derive(clap::Args)]
-struct OneOrAll {
+struct SeveralOrAll {
     #[command(flatten)]
-    which: Which,
+    named: Several,
     /// Every session that it applies to
-    #[arg(long, conflicts_with = "session")]
+    #[arg(long, conflicts_with = "sessions")]
     all: bool,
 }
 
-impl OneOrAll {
-    fn act(self, project: &Project, action: Action) -> Result<Vec<SessionView>> {
+impl SeveralOrAll {
+    fn act_and_report(self, project: &Project, action: Action, report: Report) -> Result<()> {
         if !self.all {
-            return Ok(vec![self.which.act(project, action)?]);
+            return self.named.report(self.named.act(project, action)?, |it| report(&[it]));
         }
         let sessions = client::ask(project, ActOnAll(action))?;
         if sessions.is_empty() {
             output::line("No session needed it.")?;
         }
-        Ok(sessions)
+        report(&sessions)
     }
 }
+
+type Report = fn(&[SessionView]) -> Result<()>;
 
 #[derive(clap::Args)]
 pub struct Stop {
     #[command(flatten)]
-    sessions: OneOrAll,
+    sessions: SeveralOrAll,
 }
 
 impl Stop {
     pub fn run(self, project: &Project) -> Result<()> {
-        let sessions = self.sessions.act(project, Action::Stop)?;
-        sessions.iter().try_for_each(|session| output::line(&describe::status(session)))
+        self.sessions.act_and_report(project, Action::Stop, |sessions| {
+            sessions.iter().try_for_each(|session| output::line(&describe::status(session)))
+        })
     }
 }
 
 #[derive(clap::Args)]
 pub struct Resume {
     #[command(flatten)]
-    sessions: OneOrAll,
+    sessions: SeveralOrAll,
 }
 
 impl Resume {
     pub fn run(self, project: &Project) -> Result<()> {
-        report_start(
-            &self.sessions.act(project, Action::Resume { env: user_env::of(project) })?,
-            false,
-        )
+        let action = Action::Resume { env: user_env::of(project) };
+        self.sessions.act_and_report(project, action, |sessions| report_start(sessions, false))
     }
 }
 
 #[derive(clap::Args)]
 pub struct Discard {
     #[command(flatten)]
-    which: Which,
+    sessions: Several,
 }
 
 impl Discard {
     pub fn run(self, project: &Project) -> Result<()> {
-        let session = self.which.act(project, Action::Discard)?;
-        session.notes.iter().for_each(|note| output::say(note));
-        output::line(&format!("{0}: discarded. `spinney restore {0}` brings it back", session.name))
+        self.sessions.report(self.sessions.act(project, Action::Discard)?, |session| {
+            session.notes.iter().for_each(|note| output::say(note));
+            let name = session.name;
+            output::line(&format!("{name}: discarded. `spinney restore {name}` brings it back"))
+        })
     }
 }
 
 #[derive(clap::Args)]
 pub struct Restore {
     #[command(flatten)]
-    which: Which,
+    sessions: Several,
 }
 
 impl Restore {
     pub fn run(self, project: &Project) -> Result<()> {
-        report_start(
-            &[self.which.act(project, Action::Restore { env: user_env::of(project) })?],
-            true,
-        )
+        let answers = self.sessions.act(project, Action::Restore { env: user_env::of(project) })?;
+        self.sessions.report(answers, |session| report_start(&[session], true))
     }
 }
 

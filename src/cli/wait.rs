@@ -6,7 +6,8 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 
-use super::{Which, describe, output};
+use super::several::Several;
+use super::{describe, output};
 use crate::project::Project;
 use crate::protocol::{client, daemon};
 use crate::session::view::{SessionView, State};
@@ -14,7 +15,7 @@ use crate::session::view::{SessionView, State};
 #[derive(clap::Args)]
 pub struct Wait {
     #[command(flatten)]
-    which: Which,
+    sessions: Several,
     /// States, separated by commas
     #[arg(long, required = true, value_name = "STATE", value_delimiter = ',', value_parser = state_parser())]
     until: Vec<State>,
@@ -35,27 +36,26 @@ fn state_parser() -> impl TypedValueParser<Value = State> {
 
 impl Wait {
     pub fn run(self, project: &Project) -> Result<()> {
-        let json = self.json;
-        let print = |session: &SessionView| {
-            if json { output::json(session) } else { output::line(&describe::status(session)) }
-        };
-        let first = self.which.show(project)?;
+        let answers = self.sessions.ask(|target| self.wait_for(project, target))?;
+        if self.json {
+            self.sessions.json(&answers)?;
+            return self.sessions.report(answers, |_| Ok(()));
+        }
+        self.sessions.report(answers, |session| output::line(&describe::status(&session)))
+    }
+
+    fn wait_for(&self, project: &Project, target: daemon::Target) -> Result<SessionView> {
+        let first = client::ask(project, daemon::Show(target))?;
         if self.until.contains(&first.state) && !first.state.is_finished() {
-            return print(&first);
+            return Ok(first);
         }
         let target = daemon::Target::Id(first.id);
-        let request = daemon::Wait { target: target.clone(), until: self.until };
+        let request = daemon::Wait { target: target.clone(), until: self.until.clone() };
         let (sender, reached) = mpsc::channel();
         let asked = project.clone();
         std::thread::spawn(move || drop(sender.send(client::ask_until_answered(&asked, request))));
-        match reached.recv_timeout(self.timeout.unwrap_or(Duration::MAX)) {
-            Ok(session) => print(&session?),
-            Err(_) => {
-                bail!(
-                    "timed out; {}",
-                    describe::status(&client::ask(project, daemon::Show(target))?)
-                )
-            }
-        }
+        reached.recv_timeout(self.timeout.unwrap_or(Duration::MAX)).unwrap_or_else(|_| {
+            bail!("timed out; {}", describe::status(&client::ask(project, daemon::Show(target))?))
+        })
     }
 }

@@ -21,6 +21,8 @@ impl Recreation {
             "sessions have no database of their own. Set `on_create` and `on_remove` under \
              [worktree] in spinney.toml to commands that make and drop one"
         );
+        // Without the mark, nothing would drop the database when the session ends.
+        ensure!(worktree.dir().created_mark().exists(), "the session was given no database");
         Ok(Self { workspace, worktree })
     }
 

@@ -8,9 +8,10 @@ use serde_json::{Value, json};
 use crate::support::sessions::ONE_SHOT;
 use crate::support::{Repo, assert_contains};
 
-const READERS: [&[&str]; 14] = [
+const READERS: [&[&str]; 15] = [
     &["list"],
     &["show", "tax"],
+    &["log", "tax"],
     &["issues"],
     &["events"],
     &["screen", "tax"],

@@ -4,6 +4,7 @@ mod command_line;
 mod completions;
 mod demo;
 mod doctor;
+mod everyday;
 mod init;
 mod limits;
 mod refusals;

@@ -7,5 +7,7 @@ mod frames;
 mod growth;
 mod inbox;
 mod privacy;
+mod reset_db;
+mod servers;
 mod sessions;
 mod trying;

@@ -8,7 +8,7 @@ use crate::support::{Repo, assert_contains, eventually, stdout_of};
 
 const BROWSER: &str = r#"no-such-browser:sh -c 'echo "$0" > "$TEST_ROOT/opened"' %s"#;
 
-fn peer() -> String {
+pub(super) fn peer() -> String {
     let program = std::env::current_exe().unwrap();
     format!("'{}' --ignored --exact gate::command_gates::peer", program.display())
 }
