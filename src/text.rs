@@ -54,6 +54,12 @@ pub fn title(text: &str) -> String {
     }
 }
 
+/// Whether `text` holds every word of `query`, in either case.
+pub fn has_words(text: &str, query: &str) -> bool {
+    let text = text.to_lowercase();
+    query.to_lowercase().split_whitespace().all(|word| text.contains(word))
+}
+
 /// For a pattern that is written in the source.
 pub fn regex(pattern: &'static str) -> regex::Regex {
     regex::Regex::new(pattern).expect("the pattern is valid")

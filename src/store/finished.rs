@@ -3,13 +3,22 @@
 use anyhow::Result;
 
 use super::Store;
-use crate::session::Session;
+
+/// A finished session, as far as a search needs it.
+#[derive(serde::Deserialize)]
+pub struct FinishedRow {
+    /// The number of its last entry in the timeline.
+    pub number: u64,
+    pub id: u64,
+    /// Its name, title, agent and state.
+    pub words: String,
+}
 
 impl Store {
-    /// At most `most` finished sessions, the latest first, each with the number of its last entry
-    /// in the timeline. All those numbers are less than `before`.
-    pub fn finished_before(&self, before: Option<u64>, most: usize) -> Result<Vec<(u64, Session)>> {
-        let query = "SELECT '[' || number || ',' || data || ']'
+    /// At most `most` sessions whose numbers are less than `before`, the latest first.
+    pub fn finished_before(&self, before: Option<u64>, most: usize) -> Result<Vec<FinishedRow>> {
+        let query = "SELECT json_array(number, id,
+                 concat_ws(' ', name, data ->> '$.spec.title', data ->> '$.spec.agent', state))
              FROM timeline AS last CROSS JOIN sessions ON id = session
              WHERE number < ?1 AND state IN ('landed', 'discarded')
                  AND number = (SELECT max(number) FROM timeline WHERE session = last.session)

@@ -103,9 +103,10 @@ fn read_pages(
 ) -> Result<FinishedPage> {
     let mut all = FinishedPage { sessions: Vec::new(), older: before };
     loop {
-        let page = client::ask_if_running(project, GetFinished { before: all.older })?;
+        let request = GetFinished { before: all.older, filter: filter.into() };
+        let page = client::ask_if_running(project, request)?;
         let FinishedPage { sessions, older } = page.unwrap_or_default();
-        all.sessions.extend(sessions.into_iter().filter(|session| matches(session, filter)));
+        all.sessions.extend(sessions);
         all.older = older;
         if older.is_none_or(|older| older <= back_to) {
             return Ok(all);

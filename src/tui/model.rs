@@ -9,6 +9,7 @@ use super::numbers::Numbers;
 use crate::protocol::overview::Overview;
 use crate::protocol::repository::SetupStatus;
 use crate::session::view::{GateStatus, SessionView, State};
+use crate::text;
 
 #[derive(Default)]
 pub struct Model {
@@ -254,6 +255,5 @@ pub fn matches(session: &SessionView, filter: &str) -> bool {
         return true;
     }
     let SessionView { name, title, agent, state, .. } = session;
-    let about = format!("{name} {title} {agent} {state} {}", session.word()).to_lowercase();
-    filter.to_lowercase().split_whitespace().all(|word| about.contains(word))
+    text::has_words(&format!("{name} {title} {agent} {state} {}", session.word()), filter)
 }

@@ -6,10 +6,14 @@ use super::queries::ANSWER_TIMEOUT;
 use crate::daemon::handle::Handle;
 use crate::daemon::overview;
 use crate::protocol::finished::{FinishedPage, GetFinished};
+use crate::text;
 
 const PAGE: usize = 100;
+/// A page with a filter ends after this many sessions, however few of them pass.
+const MOST_SEARCHED: usize = 500;
 
-pub async fn page(daemon: &Handle, GetFinished { before }: GetFinished) -> Result<FinishedPage> {
+pub async fn page(daemon: &Handle, request: GetFinished) -> Result<FinishedPage> {
+    let GetFinished { before, filter } = request;
     if before.is_none() {
         // Nobody follows a finished session, so one that is still closing would stay so on screen.
         let are_closed = daemon.until(|it| {
@@ -18,10 +22,15 @@ pub async fn page(daemon: &Handle, GetFinished { before }: GetFinished) -> Resul
         let _ = tokio::time::timeout(ANSWER_TIMEOUT, are_closed).await;
     }
     daemon.with(|it| {
-        let found = it.core.store.finished_before(before, PAGE)?;
+        let most = if filter.is_empty() { PAGE } else { MOST_SEARCHED };
+        let rows = it.core.store.finished_before(before, most)?;
+        let passing = rows.iter().filter(|row| text::has_words(&row.words, &filter));
+        let found: Vec<_> = passing.take(PAGE).collect();
+        let last = found.get(PAGE - 1).copied().or(rows.get(most - 1));
+        let sessions = found.iter().map(|row| overview::view_of(it, row.id));
         Ok(FinishedPage {
-            sessions: found.iter().map(|(_, session)| overview::view(it, session)).collect(),
-            older: found.get(PAGE - 1).map(|(number, _)| *number),
+            sessions: sessions.collect::<Result<_>>()?,
+            older: last.map(|row| row.number),
         })
     })
 }

@@ -15,6 +15,8 @@ pub fn rank(hints: &mut Vec<&'static Binding>, model: &Model) {
     hints.retain(|hint| match hint.action {
         // Otherwise the first is not about the selected session, and the list offers the second.
         Action::Restore | Action::Finished => place(hint.action).is_some(),
+        // The notice below the list offers it.
+        Action::ResumeAll => false,
         // Only changes are approved, so this must not look like the answer to what an agent asks.
         Action::Approve => !session.is_some_and(is_asking),
         _ => true,

@@ -89,6 +89,7 @@ fn thousands_are_read_as_the_cursor_or_the_filter_asks_for_them() {
     ui.wait_for("1 of 100+");
     press(&ui, "G", "100 of 200+");
     press(&ui, "j", "▌  - old-4900");
-    press(&ui, "/landed\r", "▌  ✔ tax");
+    press(&ui, "/OLD-42 discarded", "▌  - old-4299");
+    press(&ui, "\x03/add landed\r", "▌  ✔ tax");
     press(&ui, "d", "+ first try");
 }

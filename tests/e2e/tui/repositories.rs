@@ -97,7 +97,8 @@ fn keys_clicks_and_the_filter_cross_groups() {
     for (keys, sign) in [
         ("jjj", "▌4 ! 7-paginate"),
         ("jj", "▌  no sessions"),
-        ("\t", "▌1 ! 57-csv-export"),
+        ("\t", "▌2 ✔ 51-rate-limit"),
+        ("\t", "▌5 ✔ 9-webhooks"),
         ("\t\t", "▌4 ! 7-paginate"),
         ("k", "42-fix-login · checking"),
         ("\x1b[<0;10;17M", "▌5 ✔ 9-webhooks"),
