@@ -127,10 +127,11 @@ fn in_columns(group: &[&Binding], width: usize, ui: &Ui) -> Vec<Line<'static>> {
     let count = (width / COLUMN_WIDTH).max(1 + usize::from(width >= TWO_COLUMNS_FROM));
     let column_width = (width + COLUMN_GAP) / count - COLUMN_GAP;
     let keys = |binding: &Binding| plain(binding.all_keys().join(" "), ui.theme.key);
-    // A few long keys push their own descriptions aside, rather than everybody's.
-    let mut widths: Vec<_> = group.iter().map(|binding| keys(binding).width()).collect();
-    widths.sort_unstable();
-    let usual = widths[widths.len() * 9 / 10];
+    // Keys that would leave too little room push only their own description aside.
+    let longest_text = group.iter().map(|binding| binding.help.len()).max().unwrap_or(0);
+    let most = (column_width / 5).max(column_width.saturating_sub(longest_text + 1));
+    let widths = group.iter().map(|binding| keys(binding).width());
+    let usual = widths.filter(|width| *width <= most).max().unwrap_or(0);
     let entry = |binding: &&Binding| entry(binding, keys(binding), (usual, column_width), ui);
     let entries: Vec<_> = group.iter().map(entry).collect();
 

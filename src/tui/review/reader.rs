@@ -134,7 +134,9 @@ impl Reader {
         let hunk = || self.document.find(file, |it| it.hunk().is_some() && it.hunk() == row.hunk());
         let now = same.or_else(hunk).unwrap_or(self.document.start(file));
         self.cursor = self.header_rows + now;
-        self.top = (self.top + now).saturating_sub(before);
+        // It does not scroll rows away only to show blank ones.
+        let furthest = (self.last() + 1).saturating_sub(self.page).max(self.top);
+        self.top = (self.top + now).saturating_sub(before).min(furthest);
     }
 
     /// Shows the same files with other context.

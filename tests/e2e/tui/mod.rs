@@ -3,6 +3,7 @@
 mod comments;
 mod expected;
 mod finished;
+mod help;
 mod inbox;
 mod keys;
 mod list;
@@ -16,6 +17,7 @@ mod review;
 mod screens;
 mod stage;
 mod starting;
+mod whole_change;
 
 use spinney::protocol::client;
 use spinney::protocol::daemon::{Find, Target};
