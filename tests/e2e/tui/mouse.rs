@@ -49,7 +49,7 @@ fn the_wheel_scrolls_the_gates_and_the_help() {
     ui.wait_for("1 of 212 failing");
     assert!(!ui.screen().contains("types"));
     point(&ui, WHEEL_DOWN, "Gates", "types");
-    press(&ui, "?", "Start sessions from");
-    point(&ui, WHEEL_DOWN, "Start sessions from", "Keys");
-    ui.wait_until("it has moved", |screen| !screen.contains("Start sessions from"));
+    press(&ui, "?", "Open the inbox");
+    point(&ui, WHEEL_DOWN, "Open the inbox", "Keys");
+    ui.wait_until("it has moved", |screen| !screen.contains("Open the inbox"));
 }
