@@ -15,7 +15,7 @@ const HEADER: [&str; 6] = ["  NAME", "STATE", "AGE", "SIZE", "GATES", "TITLE"];
 const STATE: usize = 1;
 const GATES: usize = 4;
 const TITLE: usize = 5;
-/// The gates lose their names before a title is cut to less than this.
+/// States and gates take their brief forms before a title is cut to less than this.
 const GOOD_TITLE: usize = 24;
 /// The columns that are cut, in this order, and how far. A name stays whole, since it is typed.
 const CUTS: [(usize, usize); 4] = [(TITLE, 12), (GATES, 8), (TITLE, 0), (STATE, 9)];
@@ -42,25 +42,26 @@ impl List {
         if sessions.is_empty() {
             return output::line("No sessions. Start one with `spinney new --prompt \"...\"`.");
         }
-        let rows = |gates: fn(&[GateView]) -> String| -> Vec<Row> {
-            let rows = sessions.iter().map(|session| row(session, gates(&session.gates)));
+        let rows = |is_brief| -> Vec<Row> {
+            let rows = sessions.iter().map(|session| row(session, is_brief));
             [HEADER.map(String::from)].into_iter().chain(rows).collect()
         };
-        let whole = rows(named_gates);
+        let whole = rows(false);
         output::line(&match output::width() {
             None => output::table(whole),
             Some(width) if leaves_title(&whole, width) => fitted(whole, width),
-            Some(width) => fitted(rows(brief_gates), width),
+            Some(width) => fitted(rows(true), width),
         })
     }
 }
 
-fn row(session: &SessionView, gates: String) -> Row {
+fn row(session: &SessionView, is_brief: bool) -> Row {
+    let gates = if is_brief { brief_gates(&session.gates) } else { named_gates(&session.gates) };
     let counted = |count, noun| (count > 0).then(|| text::count(count, noun));
     let state = [
         Some(match session.reason {
-            Some(reason) => format!("{}: {reason}", session.state),
-            None => session.word().to_owned(),
+            Some(reason) if !is_brief => format!("{}: {reason}", session.state),
+            _ => session.word().to_owned(),
         }),
         counted(session.comments, "comment"),
         counted(session.caveats.len(), "caveat"),

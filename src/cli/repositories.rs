@@ -11,7 +11,7 @@ use crate::tui;
 
 #[derive(clap::Args)]
 pub struct Repositories {
-    /// Run in this repository; repeat it to open several
+    /// Run in this repository; without a command, repeat it to open several
     #[arg(long, global = true, value_name = "PATH", value_hint = clap::ValueHint::DirPath)]
     repo: Vec<PathBuf>,
     /// Also open every repository that has unfinished sessions
