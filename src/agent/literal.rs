@@ -1,22 +1,26 @@
 //! Escapes what an agent's input box would act on by itself, with no permission asked: a `!` at the
 //! start runs a shell command, and Claude Code attaches whichever file an `@` names. Issues,
 //! comments and logs are written by others, so neither may happen by accident.
+//!
+//! An `@` that the user typed is left alone. Their `!` is not, since the shell would also get the
+//! rules or logs that follow their words.
 
 use std::path::Path;
 
+use crate::session::AgentText;
 use crate::worktree::deps::layout::is_env_file;
 
 /// The most characters of a mention that are examined. A longer one is always escaped, which keeps
 /// the search linear.
 const LONGEST_PATH: usize = 256;
 
-pub fn escaped(text: &str, worktree: &Path) -> String {
+pub fn escaped(text: &AgentText, worktree: &Path) -> String {
     let start = text.len() - text.trim_start().len();
     let mut escaped = String::with_capacity(text.len());
     for (at, c) in text.char_indices() {
         let begins_word = || !text[..at].ends_with(|before: char| before.is_ascii_graphic());
         let mentions_private = || begins_word() && leads_out(&text[at + 1..], worktree);
-        if (c == '!' && at == start) || (c == '@' && mentions_private()) {
+        if (c == '!' && at == start) || (c == '@' && !text.is_typed_at(at) && mentions_private()) {
             escaped.push('\\');
         }
         escaped.push(c);
@@ -66,6 +70,20 @@ fn climbs_out(path: &str) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    fn escaped(text: &str, worktree: &Path) -> String {
+        super::escaped(&text.into(), worktree)
+    }
+
+    #[test]
+    fn only_the_mentions_that_the_user_typed_stay() {
+        let task = AgentText::ending_in_typed("见 @~/a/key\n\n见 @~/a".into(), "见 @~/a");
+        let text = AgentText::paragraphs([AgentText::typed("!@ @/b"), task, "@/c".into()]);
+        assert_eq!(
+            super::escaped(&text, Path::new("/nonexistent")),
+            "\\!@ @/b\n\n见 \\@~/a/key\n\n见 @~/a\n\n\\@/c"
+        );
+    }
 
     #[test]
     fn only_a_leading_bang_and_mentions_that_lead_out_are_escaped() {

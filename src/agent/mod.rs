@@ -1,13 +1,16 @@
 //! Turns an agent's profile into a command line, and reads what agents leave for the daemon.
 
+pub mod attachments;
 pub mod codex;
 mod dialog;
 mod edits;
+pub mod handoff;
 pub mod hook;
 pub mod inbox;
 mod json_lines;
 pub mod literal;
 pub mod memory;
+mod model;
 pub mod prompt;
 pub mod pushing;
 mod refusal;
@@ -22,7 +25,7 @@ use anyhow::{Context, Result, bail};
 
 use crate::config::{Agent, Config};
 use crate::process::{Env, vars};
-use crate::session::{Conversation, GO_ON, Reporting};
+use crate::session::{AgentText, Conversation, GO_ON, Reporting};
 use crate::{files, text};
 
 /// Linux allows 128 KiB for one argument.
@@ -38,9 +41,7 @@ pub fn default_name(config: &Config, env: &Env, dir: &Path) -> Result<String> {
     if let Some(name) = &config.agent {
         return Ok(name.clone());
     }
-    let built_in = crate::built_in::agents().map(|(name, _)| name);
-    let mut names = built_in.chain(config.agents.keys().map(String::as_str));
-    match names.find(|name| check_installed(config, name, env, dir).is_ok()) {
+    match installed(config, env, dir).next() {
         Some(name) => Ok(name.to_owned()),
         None => bail!(
             "no coding agent is installed (looked on PATH for {}). Install one, or describe yours \
@@ -53,6 +54,26 @@ pub fn default_name(config: &Config, env: &Env, dir: &Path) -> Result<String> {
                 .join(", ")
         ),
     }
+}
+
+/// The agents whose program is there: the configured one, the built-in ones, then the others.
+pub fn installed<'a>(config: &'a Config, env: &Env, dir: &Path) -> impl Iterator<Item = &'a str> {
+    let is_built_in = |name: &str| crate::built_in::agents().any(|(built_in, _)| built_in == name);
+    let mut names: Vec<_> = config.agents.keys().map(String::as_str).collect();
+    names.sort_by_key(|name| (config.agent.as_deref() != Some(*name), !is_built_in(name)));
+    names.into_iter().filter(move |name| check_installed(config, name, env, dir).is_ok())
+}
+
+/// Fails unless the agent `name` can be started, with `model` if there is one.
+pub fn check_choice(
+    config: &Config,
+    name: &str,
+    model: Option<&str>,
+    env: &Env,
+    dir: &Path,
+) -> Result<()> {
+    check_installed(config, name, env, dir)?;
+    model.map_or(Ok(()), |model| model::check(name, profile(config, name)?, model))
 }
 
 pub fn check_installed(config: &Config, name: &str, env: &Env, dir: &Path) -> Result<()> {
@@ -87,8 +108,10 @@ pub struct Start<'a> {
     pub profile: &'a Agent,
     pub conversation: &'a Conversation,
     /// The whole first prompt.
-    pub task: &'a str,
-    pub message: Option<&'a str>,
+    pub task: &'a AgentText,
+    pub message: Option<&'a AgentText>,
+    pub model: Option<&'a str>,
+    pub attachments: &'a [PathBuf],
     /// The session's own folder.
     pub dir: &'a Path,
     pub inbox: &'a Path,
@@ -112,14 +135,14 @@ impl Start<'_> {
             && resume.as_ref().is_some_and(takes_id);
         let can_resume =
             !lacks_id && transcript.as_ref().map_or(*opened, |transcript| transcript.exists());
-        let (template, prompt) =
-            match (self.profile.resume.as_ref().filter(|_| can_resume), self.message) {
-                (Some(resume), message) => (resume, message.unwrap_or(GO_ON).to_owned()),
-                (None, Some(message)) => {
-                    (&self.profile.command, format!("{}\n\n---\n\n{message}", self.task))
-                }
-                (None, None) => (&self.profile.command, self.task.to_owned()),
-            };
+        let resume = resume.as_ref().filter(|_| can_resume);
+        let (template, prompt) = match (resume, self.message.cloned()) {
+            (Some(resume), message) => (resume, message.unwrap_or(GO_ON.into())),
+            (None, Some(message)) => {
+                (command, AgentText::paragraphs([self.task.clone(), "---".into(), message]))
+            }
+            (None, None) => (command, self.task.clone()),
+        };
         let prompt = literal::escaped(&prompt, self.worktree);
         let (prompt_file, files_dir) = (self.dir.join("prompt.md"), self.dir.join("agent"));
         files::write_atomic(&prompt_file, &prompt)?;
@@ -143,7 +166,13 @@ impl Start<'_> {
 
         let fill = |word: &String| text::fill(word, &values);
         let merged = files_dir.join("merged-settings.json");
-        let args = settings::merge(args.iter().map(fill).collect(), dirs, &merged)?;
+        let mut args = settings::merge(args.iter().map(fill).collect(), dirs, &merged)?;
+        if let Some(model) = self.model {
+            args = model::choose(args, self.profile, model);
+        }
+        if resume.is_none() {
+            args.extend(attachments::image_args(self.attachments, self.profile));
+        }
         let words = with_args(template, fill, &args);
         Ok((find_program(template, env, dirs)?, words.into_iter().skip(1).collect()))
     }
@@ -153,17 +182,11 @@ impl Start<'_> {
 pub fn review_command(profile: &Agent) -> Option<Vec<String>> {
     let mut words = profile.review.clone()?;
     if let Some(at) = words.iter().position(|word| word == "{model}") {
-        let model = model_in(&profile.args).filter(|_| model_in(&profile.review_args).is_none());
+        let model = model::chosen_in(&profile.args)
+            .filter(|_| model::chosen_in(&profile.review_args).is_none());
         words.splice(at..=at, model.map(|model| format!("--model={model}")));
     }
     Some(with_args(&words, String::clone, &profile.review_args))
-}
-
-fn model_in(args: &[String]) -> Option<&str> {
-    args.iter().enumerate().rev().find_map(|(at, word)| match word.as_str() {
-        "--model" | "-m" => args.get(at + 1).map(String::as_str),
-        word => word.strip_prefix("--model="),
-    })
 }
 
 /// `args` take the place of `{args}`, or else follow the program. `fill` is for the other words.

@@ -4,13 +4,13 @@ use std::path::Path;
 
 use anyhow::Result;
 
-use super::memory;
+use super::{attachments, handoff, memory};
 use crate::config::{Agent, Config};
 use crate::git::Git;
 use crate::project::Project;
 use crate::session::texts::{DraftKind, Role};
 use crate::session::view::PlanView;
-use crate::session::{Reporting, Spec};
+use crate::session::{AgentText, Reporting, Spec};
 use crate::{files, text};
 
 /// Stands in for text that is too long to hand over directly.
@@ -52,38 +52,50 @@ pub fn first(
     plan: Option<&PlanView>,
     config: &Config,
     profile: &Agent,
-) -> Result<String> {
-    let task = std::fs::read_to_string(project.session_dir(spec.id).task())?;
+) -> Result<AgentText> {
+    let dir = project.session_dir(spec.id);
+    let task = std::fs::read_to_string(dir.task())?;
+    let typed = files::unless_missing(std::fs::read_to_string(dir.typed_prompt()))?;
+    let with_typed = |task| AgentText::ending_in_typed(task, typed.as_deref().unwrap_or_default());
     // A template that is written for issues is not used for a typed request, which it would leave
-    // out.
-    let fits = |template: &&String| spec.issue.is_some() || template.contains("{task}");
-    let mut parts = match config.prompt.as_ref().filter(fits) {
+    // out. Nor does one fit a question.
+    let fits = |template: &&String| {
+        !spec.is_question && (spec.issue.is_some() || template.contains("{task}"))
+    };
+    let (opening, mut rules) = match config.prompt.as_ref().filter(fits) {
         Some(template) => {
             let values = [
                 ("issue", spec.issue.as_deref().unwrap_or_default()),
                 ("title", &spec.title),
                 ("name", spec.name.as_str()),
-                ("task", &task),
             ];
-            vec![text::fill(template, &values)]
+            let pieces = template.split("{task}").map(|piece| text::fill(piece, &values).into());
+            (AgentText::join(pieces, &with_typed(task)), Vec::new())
         }
-        None => vec![
-            fenced_task(&task, spec),
-            "---".into(),
-            role(project, &spec.base, "engineer")?.unwrap_or_else(|| worktree_rules(spec)),
-            gates(config),
-            locks(config),
-            super::services::describe(config, spec.port),
-            protected(config),
-            lessons(project),
-            reporting_rules(spec, profile),
-        ],
+        None if spec.is_question => {
+            (with_typed(task), vec!["---".into(), question_rules(profile), lessons(project)])
+        }
+        None => {
+            let rules = vec![
+                "---".into(),
+                role(project, &spec.base, "engineer")?.unwrap_or_else(|| worktree_rules(spec)),
+                gates(config),
+                locks(config),
+                super::services::describe(config, spec.port),
+                protected(config),
+                lessons(project),
+                reporting_rules(spec, profile),
+            ];
+            (with_typed(fenced_task(&task, spec)), rules)
+        }
     };
-    parts.extend(plan.map(planning));
-    parts.retain(|part| !part.is_empty());
-    let (prompt, evidence) = (parts.join("\n\n"), project.session_dir(spec.id).first_prompt());
-    if !evidence.exists() {
-        files::write_atomic(&evidence, &prompt)?;
+    rules.extend(plan.map(planning));
+    rules.push(handoff::section(&dir)?);
+    let attached = attachments::section(&attachments::list(&dir), profile);
+    let parts = [opening, attached].into_iter().chain(rules.into_iter().map(Into::into));
+    let prompt = AgentText::paragraphs(parts);
+    if !dir.first_prompt().exists() {
+        files::write_atomic(&dir.first_prompt(), &*prompt)?;
     }
     Ok(prompt)
 }
@@ -106,6 +118,19 @@ fn worktree_rules(spec: &Spec) -> String {
         "You are in a git worktree of your own, on the branch {}. Change files only here. You need \
          not commit, and you must not push or merge: the developer reviews and lands what is on disk.",
         spec.branch
+    )
+}
+
+fn question_rules(profile: &Agent) -> String {
+    // Only hooks and plugins pass on an agent's last words.
+    let finish = match profile.reports_status {
+        true => "End your turn with the whole answer",
+        false => "Hand in the whole answer with `spinney report done \"ANSWER\"`",
+    };
+    format!(
+        "This is a question. Read what you need, and change no file unless the developer asks for \
+         that later. You are in a git worktree of your own, which has no dependencies or database. \
+         You must not push or merge. {finish}."
     )
 }
 

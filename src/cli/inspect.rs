@@ -48,7 +48,7 @@ fn in_full(project: &Project, session: &SessionView) -> Result<String> {
     let facts = [
         ("title", Some(session.title.clone())),
         ("issue", session.issue.clone()),
-        ("agent", Some(format!("{} ({pid})", session.agent))),
+        ("agent", Some(format!("{} ({pid})", session.describe_agent()))),
         ("tokens", session.usage.map(|usage| usage.to_string())),
         ("branch", Some(session.describe_branch())),
         ("pull request", session.pull_request.as_ref().map(|pull| pull.describe())),

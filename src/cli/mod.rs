@@ -17,6 +17,7 @@ mod drop;
 mod for_agents;
 mod guard;
 mod guesses;
+mod handoff;
 mod heartbeat;
 mod help;
 mod hook;
@@ -161,6 +162,8 @@ enum Command {
     Stop(steer::Stop),
     /// Continue a paused session, or try again after a failure
     Resume(steer::Resume),
+    /// Have another agent go on with a session, with its history
+    Handoff(handoff::Handoff),
     /// Remove a session's worktree and branch; `restore` undoes it
     Discard(steer::Discard),
     /// Bring a discarded session back
@@ -269,6 +272,7 @@ fn run(Cli { repositories, command }: Cli) -> Result<ExitCode> {
         Command::Resolve(command) => command.run(&project()?),
         Command::Sync(command) => command.run(&project()?),
         Command::Stop(command) => command.run(&project()?),
+        Command::Handoff(command) => command.run(&project()?),
         Command::Resume(command) => command.run(&project()?),
         Command::Discard(command) => posting(|project| command.run(project)),
         Command::Restore(command) => posting(|project| command.run(project)),

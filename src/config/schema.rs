@@ -141,6 +141,12 @@ pub struct Agent {
     pub args: Vec<String>,
     /// Added to `review` in the same way.
     pub review_args: Vec<String>,
+    /// Added to `args` when a session has a `{model}` of its own.
+    pub model_args: Vec<String>,
+    /// Added to `command` for each attached image, with `{file}`.
+    pub image_args: Vec<String>,
+    /// The agent attaches a file that a prompt names as `@"PATH"`.
+    pub takes_mentions: bool,
     /// Variables for the agent.
     pub env: BTreeMap<String, String>,
     /// Like `env`, for variables that the user has not set.

@@ -13,6 +13,9 @@ use crate::session::{self, Session};
 pub fn view(Daemon { core, services, .. }: &Daemon, session: &Session) -> SessionView {
     let id = session.spec.id;
     let text = |kind: DraftKind| {
+        if session.is_only_asking() {
+            return None;
+        }
         let is_posted = prompt::is_posted(kind, &session.spec);
         let text = session.draft_to_approve(kind).filter(|_| is_posted || kind.is_lessons());
         Some((kind, text.or(is_posted.then(String::new))?))
@@ -56,9 +59,6 @@ pub fn inbox(daemon: &Daemon, views: &[SessionView], hidden_too: bool) -> Vec<It
 
 pub fn describe(daemon: &Daemon) -> Overview {
     let Daemon { core, services, .. } = daemon;
-    let config = &core.settings.config;
-    let mut agents: Vec<_> = config.agents.keys().cloned().collect();
-    agents.sort_by_key(|name| Some(name) != config.agent.as_ref());
     let sessions = open_views(daemon);
     Overview {
         base: services.upstream.base(core),
@@ -67,7 +67,6 @@ pub fn describe(daemon: &Daemon) -> Overview {
         sessions,
         reviews: core.open_sessions().map(|it| (it.spec.id, it.review().clone())).collect(),
         locks: core.locks.clone(),
-        agents,
         hold: core.settings.hold.clone(),
         config_mark: core.settings.mark.clone(),
         notice: services.notice(core),

@@ -27,6 +27,11 @@ macro_rules! entries {
 entries! {
     /// The issue or request, as it was when the session was made.
     task = "task.md",
+    /// The end of the task, if the user typed it and it has a mention.
+    typed_prompt = "typed-prompt.md",
+    attachments = "attachments",
+    /// What the agents did that had the session before its present one.
+    handoff = "handoff.md",
     first_prompt = "first-prompt.md",
     plan = "plan.md",
     /// The messages to the agent, by number.

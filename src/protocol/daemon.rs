@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::agents::{AreFiles, GetAgents, HandOff, InstalledAgent};
 use super::database::{DatabaseReset, ResetDatabase};
 use super::finished::{FinishedPage, GetFinished};
 use super::history::{GetDigest, GetTranscript, NoteActivity, Transcript};
@@ -17,8 +18,8 @@ use super::output::{
 use super::overview::Overview;
 use super::pane::Frame;
 use super::repository::{
-    EndLockHolder, GetBranches, GetDefaultAgent, GetSetupStatus, GetTheme, GetUndecidedDatabases,
-    InitConfig, PutWaitersFirst, SetupStatus, ShareDatabases, UndecidedDatabases,
+    EndLockHolder, GetBranches, GetSetupStatus, GetTheme, GetUndecidedDatabases, InitConfig,
+    PutWaitersFirst, SetupStatus, ShareDatabases, UndecidedDatabases,
 };
 use super::review::{BroughtBack, GetFile, UndoDrop};
 use crate::git::{CommitId, TreeId};
@@ -122,7 +123,9 @@ requests! {
     InitConfig -> Vec<String>,
     GetTheme -> Option<String>,
     GetBranches -> Vec<String>,
-    GetDefaultAgent -> String,
+    GetAgents -> Vec<InstalledAgent>,
+    AreFiles -> bool,
+    HandOff -> SessionView,
     GetUndecidedDatabases -> Option<UndecidedDatabases>,
     ShareDatabases -> (),
     EndLockHolder -> (),
@@ -173,8 +176,15 @@ pub struct Find(pub Target);
 pub struct New {
     pub issues: Vec<String>,
     pub prompt: Option<String>,
+    /// The user wrote `prompt`, so its mentions may attach any file.
+    pub is_typed: bool,
+    /// `prompt` is only to be answered.
+    pub is_question: bool,
+    /// Absolute paths of files to copy for the agent.
+    pub attachments: Vec<PathBuf>,
     pub name: Option<String>,
     pub agent: Option<String>,
+    pub model: Option<String>,
     pub base: Option<String>,
     pub branch: Option<String>,
     pub after: Vec<String>,

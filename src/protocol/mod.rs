@@ -1,5 +1,6 @@
 //! The messages between clients, the daemon and hosts.
 
+pub mod agents;
 pub mod client;
 pub mod daemon;
 pub mod database;

@@ -23,8 +23,6 @@ pub struct Overview {
     /// By session.
     pub reviews: BTreeMap<u64, ReviewState>,
     pub locks: Vec<LockStatus>,
-    /// The agents that have a profile, the default first.
-    pub agents: Vec<String>,
     pub hold: Option<Hold>,
     /// Differs whenever a config file does.
     pub config_mark: String,

@@ -40,12 +40,6 @@ pub struct GetTheme;
 #[derive(Debug, Serialize, Deserialize)]
 pub struct GetBranches;
 
-/// Asks for the configured agent, or else the first that is installed on the `PATH` of `env`.
-#[derive(Debug, Serialize, Deserialize)]
-pub struct GetDefaultAgent {
-    pub env: Env,
-}
-
 /// Asks whether new sessions wait for the user to decide about a database in `.env`.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct GetUndecidedDatabases {

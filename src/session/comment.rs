@@ -4,6 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use super::AgentText;
 use crate::text;
 
 pub const MOST_LINES: usize = 200;
@@ -121,7 +122,7 @@ impl Comment {
         self.path.len() + self.text.len() + code.map(|line| line.len() + 1).sum::<usize>()
     }
 
-    fn for_agent(&self, number: usize) -> String {
+    fn for_agent(&self, number: usize) -> AgentText {
         let note = match &self.lines {
             None if self.outdated => " (no longer among your changes)",
             Some(_) if self.outdated => " (as it was; this code has changed since)",
@@ -133,22 +134,27 @@ impl Comment {
             let ticks = code.split(|c| c != '`').map(str::len).max().unwrap_or(0);
             format!("{0}\n{code}\n{0}\n", "`".repeat(ticks.max(2) + 1))
         });
-        format!("{number}. {}{note}\n{}{}", self.place(), code.unwrap_or_default(), self.text)
+        let place = format!("{number}. {}{note}\n{}", self.place(), code.unwrap_or_default());
+        let mut comment = AgentText::from(text::printable(&place));
+        comment.push(AgentText::typed(&text::printable(&self.text)));
+        comment
     }
 }
 
 /// What the agent is told when its work is sent back. Empty if there is nothing to say.
-pub fn rejection(comments: &[Comment], remark: &str) -> String {
+pub fn rejection(comments: &[Comment], remark: &str) -> AgentText {
     const OPENING: &str = "The developer reviewed your changes and sent them back";
     let has_remark = !remark.trim().is_empty();
+    let with_remark = |before: &str| {
+        has_remark.then(|| AgentText::ending_in_typed(format!("{before}{remark}"), remark))
+    };
     if comments.is_empty() {
-        return if has_remark { format!("{OPENING}:\n\n{remark}") } else { String::new() };
+        return with_remark(&format!("{OPENING}:\n\n")).unwrap_or_default();
     }
-    let mut parts = vec![format!("{OPENING} with {}:", text::count(comments.len(), "comment"))];
+    let opening = format!("{OPENING} with {}:", text::count(comments.len(), "comment"));
     let each = comments.iter().zip(1..).map(|(comment, number)| comment.for_agent(number));
-    parts.extend(each.map(|part| text::printable(&part).into_owned()));
-    parts.extend(has_remark.then(|| format!("On the whole:\n{remark}")));
-    parts.join("\n\n")
+    let parts = [opening.into()].into_iter().chain(each).chain(with_remark("On the whole:\n"));
+    AgentText::paragraphs(parts)
 }
 
 #[cfg(test)]

@@ -33,6 +33,7 @@ pub fn view(session: &Session, rules: &Rules) -> SessionView {
         title: spec.title.clone(),
         issue: spec.issue.clone(),
         agent: spec.agent.clone(),
+        model: spec.model.clone(),
         pid: session.agent.pid(),
         state,
         reason: session.phase().reason(),
@@ -183,6 +184,9 @@ fn gate_view(session: &Session, gate: &GateRule, subject: &Subject) -> Option<Ga
         return None;
     }
     let last = current.or_else(|| session.checks.latest_result(gate));
+    if last.is_none() && session.is_only_asking() && !session.checks.is_requested() {
+        return None;
+    }
     let mut view = GateView {
         name: gate.name.clone(),
         command: gate.command.clone(),

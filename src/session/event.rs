@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::changes::Snapshot;
 use super::host_event::Numbered;
 use super::view::{Cause, Criterion, Finding, Flag, TestCounts, Usage};
-use super::{Conversation, Reporting};
+use super::{AgentText, Conversation, Reporting};
 use crate::config::{GateKind, When};
 use crate::git::{CommitId, TreeId};
 use crate::lock::status::LockStatus;
@@ -90,6 +90,8 @@ pub enum Command {
     Send(String),
     /// With the comments that wait.
     Reject(String),
+    /// Its agent must have stopped.
+    HandOff(Successor),
     Review(super::review::ReviewChange),
     Check {
         again: bool,
@@ -116,6 +118,17 @@ pub enum Command {
     Undo {
         force: bool,
     },
+}
+
+/// The agent that takes a session over.
+#[derive(Clone, Debug)]
+pub struct Successor {
+    pub agent: String,
+    pub model: Option<String>,
+    /// From the user.
+    pub message: Option<String>,
+    /// An id that no conversation has had.
+    pub conversation: String,
 }
 
 /// Makes the worktree's files the tree `to`, provided that they are still `from`.
@@ -239,11 +252,11 @@ pub struct Inspection {
 pub enum Effect {
     Launch {
         conversation: Conversation,
-        message: Option<String>,
+        message: Option<AgentText>,
     },
     Deliver {
         id: u64,
-        text: String,
+        text: AgentText,
         seen: u64,
     },
     /// Whether the agent has a dialog open.

@@ -5,6 +5,7 @@
 //! way and returns the difference as effects. A restart forgets what was under way and does the same.
 
 mod agent;
+mod agent_text;
 mod alarm;
 pub mod changes;
 pub mod checkpoints;
@@ -51,6 +52,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 pub use agent::{Conversation, GO_ON, Reporting};
+pub use agent_text::AgentText;
 pub use commit_message::SubjectStyle;
 pub use describe::{detail, view};
 pub use name::SessionName;
@@ -58,6 +60,7 @@ pub use rebuilt::{RecoveredState, rebuilt};
 pub use retention::Retention;
 pub use spec::{Origin, Spec};
 pub use transitions::gates::tree_being_checked;
+pub use transitions::handoff::check_handoff;
 pub use transitions::landing::place_in_queue;
 pub use transitions::stack::{as_parent, builds_on_pushed};
 
@@ -302,6 +305,11 @@ impl Session {
 
     pub fn is_planning(&self) -> bool {
         self.plan.as_ref().is_some_and(|plan| !plan.is_approved())
+    }
+
+    /// It is a question, and has changed no file.
+    pub fn is_only_asking(&self) -> bool {
+        self.spec.is_question && !self.files.has_changes()
     }
 
     pub fn plan(&self) -> Option<PlanView> {

@@ -16,6 +16,8 @@ pub enum Phase {
     Working,
     Checking,
     Ready,
+    /// A question whose turn has ended with no change to a file.
+    Answered,
     NeedsYou {
         reason: Reason,
         detail: String,
@@ -87,6 +89,7 @@ impl Phase {
             Self::Working => State::Working,
             Self::Checking | Self::Syncing { .. } | Self::Rewriting { .. } => State::Checking,
             Self::Ready => State::Ready,
+            Self::Answered => State::Answered,
             Self::NeedsYou { .. } => State::NeedsYou,
             Self::Paused(_) => State::Paused,
             Self::Landing(_) | Self::Pull(_) | Self::Closing(End::Landed { .. }) => State::Landing,

@@ -18,6 +18,12 @@ pub struct Spec {
     #[serde(default)]
     pub issue_repository: Option<Repository>,
     pub agent: String,
+    /// In place of the agent's default.
+    #[serde(default)]
+    pub model: Option<String>,
+    /// It was started with `--ask`, so its worktree has no dependencies and needs no changes.
+    #[serde(default)]
+    pub is_question: bool,
     pub branch: String,
     pub origin: Origin,
     pub base: String,

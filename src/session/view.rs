@@ -18,6 +18,9 @@ pub struct SessionView {
     pub title: String,
     pub issue: Option<String>,
     pub agent: String,
+    /// The one that was chosen for this session.
+    #[serde(default)]
+    pub model: Option<String>,
     /// The agent's, while it runs.
     pub pid: Option<u32>,
     pub state: State,
@@ -312,6 +315,12 @@ pub struct Conflict {
 }
 
 impl SessionView {
+    /// Its agent, and the model that was chosen for it.
+    pub fn describe_agent(&self) -> String {
+        let model = self.model.as_ref().map(|model| format!(", model {model}"));
+        format!("{}{}", self.agent, model.unwrap_or_default())
+    }
+
     /// Its branch, and what that starts from.
     pub fn describe_branch(&self) -> String {
         let on = self.on.as_ref().map(|parent| format!(", on the work of {parent}"));
@@ -369,6 +378,7 @@ words!(State {
     Working = "working",
     Checking = "checking",
     Ready = "ready",
+    Answered = "answered",
     NeedsYou = "needs-you",
     Landing = "landing",
     Paused = "paused",
@@ -478,7 +488,7 @@ impl SessionView {
             State::Working => FILLED.char(),
             State::Checking => HALF.char(),
             State::Ready if self.unchecked => HOLLOW.char(),
-            State::Ready | State::Landed => TICK.char(),
+            State::Ready | State::Answered | State::Landed => TICK.char(),
             State::NeedsYou => '!',
             State::Landing => DOWNWARD.char(),
             State::Paused => PAUSE.char(),

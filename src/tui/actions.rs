@@ -55,6 +55,7 @@ actions! {
     Stop: Daemon, Session;
     Resume: Daemon, Session;
     ResumeAll: Daemon;
+    Handoff: Daemon, TrustedConfig, Session;
     Discard: Daemon, Session;
     Restore: Daemon;
     Finished: Daemon;
@@ -128,6 +129,9 @@ actions! {
     Mark;
     Switch;
     NextAgent;
+    ChooseModel;
+    Ask;
+    Detach;
     PlanFirst;
     ChooseStart;
     Close;
@@ -183,6 +187,7 @@ pub const BINDINGS: &[Binding] = table! {
         [key!(h)] History, "history", "Scroll, search and copy the pane's history";
         [key!(p)] Resume, "resume", "Resume the session";
         [key!(shift-p)] ResumeAll, "resume all", "Resume every session that was cut short";
+        [key!(shift-h)] Handoff, "", "Hand the session to another agent, with its history";
         [key!(l)] Log, "log", "Read the logs of the gates";
         [key!(c)] Check, "check", "Run the gates";
         [key!(m)] Sync, "", "Merge the base into the session";
@@ -327,6 +332,8 @@ pub const BINDINGS: &[Binding] = table! {
         [key!(ctrl-g)] NextAgent, "agent", "Choose the agent";
         [key!(ctrl-l)] PlanFirst, "plan", "Have the agent write a plan for approval first";
         [key!(ctrl-o)] ChooseStart, "", "Start on a session's work, after it, or from another branch";
+        [key!(ctrl-r)] ChooseModel, "", "Choose the agent's model";
+        [key!(ctrl-x)] Detach, "", "Remove the file that was dropped last";
     }
     Prompt {
         [key!(enter)] Confirm, "start", "Start a session";
@@ -335,6 +342,22 @@ pub const BINDINGS: &[Binding] = table! {
         [key!(ctrl-g)] NextAgent, "agent", "Choose the agent";
         [key!(ctrl-l)] PlanFirst, "plan", "Have the agent write a plan for approval first";
         [key!(ctrl-o)] ChooseStart, "", "Start on a session's work, after it, or from another branch";
+        [key!(ctrl-r)] ChooseModel, "", "Choose the agent's model";
+        [key!(ctrl-x)] Detach, "", "Remove the file that was dropped last";
+        [key!(ctrl-q)] Ask, "", "Only ask a question, with no dependencies or gates";
+    }
+    Model {
+        [key!(enter)] Confirm, "choose", "Use this model";
+        [key!(esc), key!(ctrl-c)] Close, "back", "Go back to the model as it was";
+    }
+    Handoff {
+        [key!(enter)] Confirm, "hand over", "Hand the session to this agent";
+        [key!(ctrl-g)] NextAgent, "agent", "Choose the agent";
+        [key!(ctrl-r)] ChooseModel, "", "Choose the agent's model";
+        [key!(alt-enter), key!(shift-enter), key!(ctrl-j)] NewLine, "new line", "New line";
+    }
+    Answer {
+        [key!(r)] Reply, "ask more", "Ask a further question";
     }
     Start {
         [key!(enter)] Confirm, "choose", "Choose this, and go back";

@@ -3,7 +3,9 @@
 use anyhow::Result;
 
 use super::actions::Action;
-use super::dialogs::{Approval, Filter, Locks, NewSessions, Reply, Timeline, questions, reference};
+use super::dialogs::{
+    self, Approval, Filter, Handoff, Locks, NewSessions, Reply, Timeline, questions, reference,
+};
 use super::home::{Grid, Typing};
 use super::inbox::Inbox;
 use super::jobs::{Jobs, Message, Task};
@@ -62,6 +64,10 @@ fn perform_on(session: &SessionView, action: Action, cx: &mut Context) -> Flow {
         Action::Type if can_resume(session) => return perform_on(session, Action::Resume, cx),
         Action::Reply if let Some(inbox) = Inbox::at_open_dialog(cx) => return inbox,
         Action::Type | Action::Reply => return Flow::open(Reply::new(session, &cx.model)),
+        Action::Handoff => return Flow::open(Handoff::new(session, cx)),
+        Action::Review if session.state == State::Answered => {
+            return Flow::open(dialogs::answer(session));
+        }
         Action::Review => return Flow::open(ReviewScreen::new(id, &cx.jobs)),
         Action::Approve if session.is_planning() => return Flow::open(questions::plan(session)),
         Action::Approve => return Flow::open(Approval::of_session(id, &cx.jobs)),

@@ -77,6 +77,9 @@ pub fn session_refusal(action: Action, session: &SessionView) -> Option<&'static
             "is landing"
         }
         (Approve | Publish | Sync, State::Working) => "is still working",
+        (Approve | Publish, State::Answered) => "has no changes",
+        (Handoff, State::Queued | State::Preparing) => "has not started yet",
+        (Handoff, State::Landing) => "is landing",
         (Approve | Publish, _) if session.reason == Some(Reason::NoChanges) => "has no changes",
         (Approve, _) if session.plan.as_ref().is_some_and(|plan| plan.text.is_empty()) => {
             "has no plan yet"
@@ -88,7 +91,9 @@ pub fn session_refusal(action: Action, session: &SessionView) -> Option<&'static
         (StopServing, _) if session.server.is_none() => "has no server running",
         (Log, _) if !has_logs && session.server.is_none() => "has no logs yet",
         (Stop, State::Paused) => "is already paused",
-        (Stop, State::Ready | State::NeedsYou) if session.pid.is_none() => "has no agent running",
+        (Stop, State::Ready | State::Answered | State::NeedsYou) if session.pid.is_none() => {
+            "has no agent running"
+        }
         (Resume, _) if !can_resume(session) && session.reason != Some(Reason::Blocked) => {
             "was not cut short"
         }

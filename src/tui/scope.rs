@@ -24,6 +24,9 @@ pub enum Scope {
     Issues,
     Prompt,
     Start,
+    Model,
+    Handoff,
+    Answer,
     Reply,
     Editor,
     Texts,
@@ -59,11 +62,11 @@ impl Scope {
     fn parents(self) -> &'static [Self] {
         use Scope::*;
         match self {
-            Pane | History | Editor | Dialog | Screen => &[],
+            Pane | History | Editor | Model | Dialog | Screen => &[],
             Sessions => &[Moving, Screen],
             Grid => &[Sessions, Moving, Screen],
             Inbox | Review | Log => &[Moving, Reading, Screen],
-            Comments | Turns | Digest | Locks | Trust | Help => &[Moving, Reading],
+            Comments | Turns | Answer | Digest | Locks | Trust | Help => &[Moving, Reading],
             Plan | Marked => &[Moving, Dialog],
             Find | Issues | Search => &[Choosing, Dialog],
             Start => &[Choosing],
@@ -77,8 +80,11 @@ impl Scope {
     /// Whether text may be typed while it has the keyboard.
     pub fn has_field(self) -> bool {
         use Scope::*;
-        [Find, Comment, Issues, Prompt, Start, Reply, Editor, Texts, Search, Choosing, Dialog]
-            .contains(&self)
+        [
+            Find, Comment, Issues, Prompt, Start, Model, Handoff, Reply, Editor, Texts, Search,
+            Choosing, Dialog,
+        ]
+        .contains(&self)
     }
 
     /// The heading in the help, for groups whose keys are not all shown where they apply.

@@ -67,6 +67,7 @@ impl Theme {
     pub fn of_session(&self, session: &SessionView) -> Style {
         match session.state {
             State::Ready if session.unchecked => self.label,
+            State::Answered => self.label,
             State::Ready | State::Landed => self.good,
             State::NeedsYou => self.attention,
             State::Preparing | State::Working | State::Checking | State::Landing => self.busy,

@@ -91,6 +91,15 @@ impl Provisioner<'_> {
         Ok(notes.iter().map(|note| text::one_line(note)).collect())
     }
 
+    /// For a question, which needs only the code and the harness.
+    pub fn provision_for_reading(&self) -> Result<Vec<String>> {
+        let Self { workspace, worktree, .. } = *self;
+        let notes = submodules::check_out(&workspace.project.main, &worktree.path, &worktree.env)?;
+        self.link_harness(&self.survey()?, |_| true)?;
+        allowed::begin(worktree)?;
+        Ok(notes.iter().map(|note| text::one_line(note)).collect())
+    }
+
     /// For a worktree that the user made, which gets no clones.
     pub fn adopt(&self) -> Result<Vec<String>> {
         let Self { workspace, worktree, task } = *self;
@@ -182,14 +191,16 @@ impl Provisioner<'_> {
         ))
     }
 
+    fn survey(&self) -> Result<Survey> {
+        let Self { workspace, worktree, .. } = *self;
+        let tracked = Tracked::by(Git::new(&worktree.path))?;
+        Survey::of(&workspace.project, &workspace.root(), &worktree.path, tracked)
+    }
+
     fn plan(&self, snapshot: &Snapshot) -> Result<(Survey, Plan)> {
         let Self { workspace, worktree, task } = *self;
-        let survey = || {
-            let tracked = Tracked::by(Git::new(&worktree.path))?;
-            Survey::of(&workspace.project, &workspace.root(), &worktree.path, tracked)
-        };
         let ((survey, git), main_files) = both(
-            || both(survey, || GitSettings::of(workspace, &worktree.path)),
+            || both(|| self.survey(), || GitSettings::of(workspace, &worktree.path)),
             || MainFiles::read(workspace),
         );
         let (survey, git) = (survey?, git?);

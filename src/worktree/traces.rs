@@ -170,6 +170,8 @@ impl<'a> Traces<'a> {
             title: text::title(&task),
             issue: None,
             issue_repository: None,
+            model: None,
+            is_question: false,
             agent: agent.into(),
             origin: if claim.made_branch { Origin::NewBranch } else { Origin::ExistingBranch },
             base: base.or_else(|| self.project.default_branch().ok())?,

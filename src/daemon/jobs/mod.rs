@@ -20,6 +20,7 @@ use crate::project::SessionDir;
 use crate::session::Spec;
 use crate::session::event::{Job, Progress};
 use crate::session::outcome::{Outcome, Removed, Rewritten};
+use crate::setup::databases;
 use crate::workspace::{Task, Workspace};
 use crate::worktree::{Worktree, harness_edits};
 
@@ -54,6 +55,10 @@ impl JobRunner<'_> {
         {
             // A commit that was cut short had moved the base.
             return Ok(Outcome::Commit(Ok(self.follow_up(commit))));
+        }
+        if self.spec.is_question && matches!(job, Job::Gate { .. }) {
+            // It was started without this decision, and a clean checkout gets the `.env` files.
+            databases::require_decision(&worktree.project, self.config(), &worktree.env)?;
         }
         Ok(match job {
             Job::Prepare => Outcome::Prepare(Ok(self.prepare()?)),

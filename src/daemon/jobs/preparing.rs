@@ -55,6 +55,9 @@ impl JobRunner<'_> {
 
     /// Says whether it did. After a failure, git writes the files itself.
     fn fill_from_pool(&self, tree: &TreeId, may_hold: impl Fn(&Path) -> bool) -> bool {
+        if self.spec.is_question {
+            return false;
+        }
         let filled = Pool(self.workspace).fill(self.worktree, tree, may_hold);
         filled.inspect_err(|why| tracing::warn!("{why:#}")).unwrap_or(false)
     }
@@ -146,6 +149,10 @@ impl JobRunner<'_> {
         let mut worktree = self.worktree.clone();
         outside::planned_overrides(self.worktree)?.apply(&self.worktree.path, &mut worktree.env)?;
         let mut notes = self.with_provisioner(&worktree, |provisioner| {
+            if self.spec.is_question {
+                let note = "A question: its worktree has no dependencies, .env files or database";
+                return Ok([vec![note.into()], provisioner.provision_for_reading()?].concat());
+            }
             let notes = provide(provisioner)?;
             if !self.dir().created_mark().exists() {
                 provisioner.run_on_create()?;
@@ -160,6 +167,9 @@ impl JobRunner<'_> {
     }
 
     pub(super) fn replenish(&self) -> Result<()> {
+        if self.spec.is_question {
+            return Ok(());
+        }
         let notes = self
             .with_provisioner(self.worktree, |it| it.replenish(|| snapshot::take(self.worktree)))?;
         notes.into_iter().map(Progress::Note).for_each(self.report);
@@ -174,6 +184,7 @@ impl JobRunner<'_> {
                 .cloned()
                 .map_or_else(|| snapshot::take(self.worktree).map(|it| it.tree), Ok)?;
             if self.spec.is_adopted()
+                || self.spec.is_question
                 || *before == after
                 || !self
                     .worktree

@@ -1,6 +1,7 @@
 //! One client: reads its request and writes the answers.
 
 mod actions;
+mod agents;
 mod caches;
 mod checkpoints;
 mod comments;
@@ -68,6 +69,7 @@ async fn handle_connection(stream: UnixStream, daemon: &Handle) -> Result<()> {
             | Request::ActTogether(_)
             | Request::AnswerItem(_)
             | Request::Resolve(_)
+            | Request::HandOff(_)
             | Request::ChangeReview(_)
             | Request::AddComment(_)
             | Request::Free(_)
@@ -172,7 +174,9 @@ async fn answer(request: Request, mut client: Client, daemon: &Handle) -> Result
         Request::InitConfig(it) => client.reply(repository::init_config, daemon, it).await,
         Request::GetTheme(it) => client.reply(repository::theme, daemon, it).await,
         Request::GetBranches(it) => client.reply(repository::branches, daemon, it).await,
-        Request::GetDefaultAgent(it) => client.reply(repository::default_agent, daemon, it).await,
+        Request::GetAgents(it) => client.reply(agents::installed, daemon, it).await,
+        Request::AreFiles(it) => client.reply(agents::are_files, daemon, it).await,
+        Request::HandOff(it) => client.reply(agents::hand_off, daemon, it).await,
         Request::GetUndecidedDatabases(it) => {
             client.reply(repository::undecided_databases, daemon, it).await
         }

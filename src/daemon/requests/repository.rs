@@ -7,13 +7,13 @@ use crate::daemon::bus::blocking;
 use crate::daemon::handle::Handle;
 use crate::project::Project;
 use crate::protocol::repository::{
-    EndLockHolder, GetBranches, GetDefaultAgent, GetSetupStatus, GetTheme, GetUndecidedDatabases,
-    InitConfig, PutWaitersFirst, SetupStatus, ShareDatabases, UndecidedDatabases,
+    EndLockHolder, GetBranches, GetSetupStatus, GetTheme, GetUndecidedDatabases, InitConfig,
+    PutWaitersFirst, SetupStatus, ShareDatabases, UndecidedDatabases,
 };
 use crate::setup::databases::Undecided;
 use crate::setup::{self, MissingSetup};
 use crate::worktree::Worktree;
-use crate::{agent, git, lock};
+use crate::{git, lock};
 
 /// Runs blocking work that needs only the repository's paths, off the daemon's thread.
 pub async fn with_project<T: Send + 'static>(
@@ -54,16 +54,6 @@ pub async fn theme(daemon: &Handle, _: GetTheme) -> Result<Option<String>> {
 
 pub async fn branches(daemon: &Handle, _: GetBranches) -> Result<Vec<String>> {
     with_project(daemon, |project| git::branches(&project.git_dir)).await
-}
-
-pub async fn default_agent(
-    daemon: &Handle,
-    GetDefaultAgent { env }: GetDefaultAgent,
-) -> Result<String> {
-    with_project(daemon, move |project| {
-        agent::default_name(&config::effective(project)?, &env, &project.main)
-    })
-    .await
 }
 
 pub async fn undecided_databases(

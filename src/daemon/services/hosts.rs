@@ -23,7 +23,7 @@ use crate::protocol::host::{PaneSize, ToHost, Welcome};
 use crate::protocol::wire;
 use crate::session::event::{AgentEvent, Event};
 use crate::session::host_event::{HostEvent, Numbered};
-use crate::session::{Conversation, Reporting};
+use crate::session::{AgentText, Conversation, Reporting};
 use crate::{files, host, text};
 
 const RECONNECT: Duration = Duration::from_secs(1);
@@ -123,7 +123,7 @@ impl Hosts {
         bus: &Bus,
         id: u64,
         conversation: Conversation,
-        message: Option<String>,
+        message: Option<AgentText>,
     ) {
         let plan = launch::plan(core, id, conversation, message, self.pane_size);
         self.open_link(bus, id, move || {
@@ -140,7 +140,7 @@ impl Hosts {
     }
 
     /// `seen` is the host's last event that the session knows of.
-    pub fn deliver(&self, core: &Core, id: u64, (number, text): (u64, &str), seen: u64) {
+    pub fn deliver(&self, core: &Core, id: u64, (number, text): (u64, &AgentText), seen: u64) {
         let Some(session) = core.open_session(id) else { return };
         let text = literal::escaped(text, &session.spec.worktree);
         let dir = core.project.session_dir(id).messages();

@@ -7,7 +7,7 @@ use crate::daemon::core::Core;
 use crate::process::tree::Marker;
 use crate::process::vars;
 use crate::protocol::host::{Launch, PaneSize};
-use crate::session::Conversation;
+use crate::session::{AgentText, Conversation};
 use crate::worktree::harness_edits;
 
 /// Gathers what a launch needs from the core; the closure does the part that touches files.
@@ -15,7 +15,7 @@ pub fn plan(
     core: &Core,
     id: u64,
     conversation: Conversation,
-    message: Option<String>,
+    message: Option<AgentText>,
     size: PaneSize,
 ) -> Result<impl FnOnce() -> Result<Launch> + use<>> {
     let entry = core.entry(id).context("the session is finished")?;
@@ -28,12 +28,24 @@ pub fn plan(
         let task = prompt::first(&project, &spec, plan.as_ref(), &config, profile)?;
         crate::workspace::PythonLayer::make(&env)?;
         env.set(vars::AGENT, &spec.agent);
-        let (conversation, message) = (&conversation, message.as_deref());
+        let (conversation, message) = (&conversation, message.as_ref());
         let (dir, inbox) = (own.dir(), &project.session_dir(id).inbox());
-        let dir = dir.root();
+        let attachments = &agent::attachments::list(&dir);
+        let (dir, model) = (dir.root(), spec.model.as_deref());
         let locks = &crate::lock::dir(&project);
         let (task, worktree) = (&task, &spec.worktree);
-        let start = Start { profile, conversation, task, message, dir, inbox, locks, worktree };
+        let start = Start {
+            profile,
+            conversation,
+            task,
+            message,
+            model,
+            attachments,
+            dir,
+            inbox,
+            locks,
+            worktree,
+        };
         let (program, mut args) = start.prepare(&mut env, &[&spec.worktree, &project.main])?;
         agent::pushing::forbid(&spec.worktree, &mut env)?;
         let marker = Marker::unique();

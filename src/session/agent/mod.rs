@@ -16,6 +16,7 @@ use serde::{Deserialize, Serialize};
 pub use outbox::Message;
 pub use process::{Conversation, Reporting};
 
+use super::AgentText;
 use super::event::{AgentEvent, Effect, Hook, HookEvent, InboxMessage, Rules};
 use super::host_event::{Exit, HostEvent, Numbered};
 use super::phase::{Next, Phase};
@@ -218,7 +219,13 @@ impl Agent {
         }
     }
 
-    pub(super) fn post(&mut self, text: String) {
+    /// For another agent, which gets the messages that wait. What was used so far still counts.
+    pub(super) fn begin_anew(&mut self, conversation: String) {
+        self.conversation = Conversation::unopened(conversation);
+        (self.backoff, self.timers, self.summary) = Default::default();
+    }
+
+    pub(super) fn post(&mut self, text: AgentText) {
         self.outbox.push(text);
         self.blocked_on = None;
         self.backoff.stop_waiting();

@@ -2,10 +2,13 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::session::AgentText;
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Message {
     pub id: u64,
-    pub text: String,
+    #[serde(flatten)]
+    pub text: AgentText,
 }
 
 impl Message {
@@ -16,8 +19,8 @@ impl Message {
     }
 }
 
-pub(super) fn joined(messages: &[Message]) -> String {
-    messages.iter().map(|message| message.text.as_str()).collect::<Vec<_>>().join("\n\n")
+pub(super) fn joined(messages: &[Message]) -> AgentText {
+    AgentText::paragraphs(messages.iter().map(|message| message.text.clone()))
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -49,7 +52,7 @@ impl Outbox {
         self.messages.is_empty()
     }
 
-    pub fn push(&mut self, text: String) {
+    pub fn push(&mut self, text: AgentText) {
         self.last_id += 1;
         self.messages.push(Message { id: self.last_id, text });
     }
@@ -61,7 +64,7 @@ impl Outbox {
     pub fn attach_postscripts(&mut self) {
         if let Some(message) = self.messages.iter_mut().find(|message| !message.is_command()) {
             for postscript in self.postscripts.drain(..) {
-                message.text += &format!("\n\n{postscript}");
+                message.text.push(format!("\n\n{postscript}"));
             }
         }
     }

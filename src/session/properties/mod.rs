@@ -170,6 +170,8 @@ impl World {
             title: "One".into(),
             issue: None,
             issue_repository: None,
+            model: None,
+            is_question: false,
             agent: "agent".into(),
             branch: "one".into(),
             origin: super::Origin::NewBranch,

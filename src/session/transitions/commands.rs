@@ -1,15 +1,15 @@
 //! What the user can tell a session, and when that is refused.
 
-use super::{plan, pull_jobs, pull_status, restore, stack, sync, turn, verdict};
+use super::{handoff, plan, pull_jobs, pull_status, restore, stack, sync, turn, verdict};
 use crate::error::Error;
 use crate::git::TreeId;
-use crate::session::Session;
 use crate::session::agent::GO_ON;
 use crate::session::changes::Snapshot;
 use crate::session::event::{Command, Rules};
 use crate::session::landing::Approval;
 use crate::session::phase::{End, Next, Phase, PullStage};
 use crate::session::view::{Reason, State};
+use crate::session::{AgentText, Session};
 use crate::text::listed;
 
 const LONGEST_MESSAGE: usize = 1 << 20;
@@ -40,7 +40,7 @@ fn carry_out(session: &mut Session, command: Command, rules: &Rules) -> Result<(
         _ if is_over && session.state() == State::Discarded => Err(session
             .refusal("was discarded")
             .hint(format!("`spinney restore {}` brings it back", session.spec.name))),
-        Command::Send(text) if is_over => restore::reopen(session, text, rules),
+        Command::Send(text) if is_over => restore::reopen(session, AgentText::typed(&text), rules),
         _ if is_over => Err(session.refusal("has already landed")),
         Command::Review(change) => session.review.change(change).map_err(Error::refused),
         _ if session.phase().is_committing() && !may_interrupt => {
@@ -63,7 +63,8 @@ fn carry_out(session: &mut Session, command: Command, rules: &Rules) -> Result<(
         Command::Rewrite(rewrite) => sync::rewrite(session, rewrite, rules),
         Command::Publish { tree, force } => pull_jobs::publish(session, tree, force, rules),
         Command::Sync => sync::sync(session, true, rules),
-        Command::Send(text) => send(session, text, rules),
+        Command::Send(text) => send(session, AgentText::typed(&text), rules),
+        Command::HandOff(successor) => handoff::hand_off(session, successor, rules),
         Command::Reject(remark) => reject(session, &remark, rules),
         Command::Check { again } => check(session, again),
         Command::Approve { tree, force, .. } if session.is_planning() => {
@@ -86,7 +87,7 @@ fn carry_out(session: &mut Session, command: Command, rules: &Rules) -> Result<(
     }
 }
 
-pub(super) fn send(session: &mut Session, text: String, rules: &Rules) -> Result<(), Error> {
+pub(super) fn check_message(session: &Session, text: &str) -> Result<(), Error> {
     if text.trim().is_empty() {
         return Err(Error::refused("the message is empty"));
     }
@@ -97,6 +98,11 @@ pub(super) fn send(session: &mut Session, text: String, rules: &Rules) -> Result
     if session.agent.unsent().len() >= MOST_UNSENT {
         return Err(session.refusal(&format!("already has {MOST_UNSENT} messages waiting")));
     }
+    Ok(())
+}
+
+pub(super) fn send(session: &mut Session, text: AgentText, rules: &Rules) -> Result<(), Error> {
+    check_message(session, &text)?;
     if !session.agent.has_process() {
         require_no_hold(rules)?;
     }
@@ -115,7 +121,7 @@ fn reject(session: &mut Session, remark: &str, rules: &Rules) -> Result<(), Erro
         return Err(session.refusal("has no comments to send, and the message is empty"));
     }
     if session.is_planning() {
-        message += &format!("\n\n{}", crate::session::plan::SENT_BACK);
+        message.push(format!("\n\n{}", crate::session::plan::SENT_BACK));
     }
     send(session, message, rules)?;
     session.review.comments.clear();
@@ -291,7 +297,7 @@ fn resume(session: &mut Session, rules: &Rules) -> Result<(), Error> {
                     crate::session::conflict::message(&conflict.with, &conflict.files),
                 ),
                 None if session.agent.unsent().is_empty() && session.agent.has_begun() => {
-                    turn::post(session, GO_ON.into());
+                    turn::post(session, GO_ON);
                 }
                 None => turn::begin_turn(session),
             }

@@ -50,7 +50,8 @@ fn wants_all_gates(session: &Session) -> bool {
         _ if session.is_planning() => false,
         Phase::Landing(approval) => approval.is_being_checked() && !approval.skips_gates(),
         phase => {
-            *phase == Phase::Checking || (session.checks.is_requested() && session.has_worktree())
+            (*phase == Phase::Checking && !session.is_only_asking())
+                || (session.checks.is_requested() && session.has_worktree())
         }
     }
 }
@@ -136,7 +137,8 @@ pub(super) fn scan_effect(session: &mut Session, rules: &Rules) -> Option<Effect
         return None;
     }
     let is_wanted = |gate: &&GateRule| {
-        let follows_edits = gate.when == When::Change && !session.is_planning();
+        let follows_edits =
+            gate.when == When::Change && !session.is_planning() && !session.is_only_asking();
         gate.kind == GateKind::Scan && (follows_edits || wants_all_gates(session))
     };
     let scans = |subject: &Subject| -> Vec<GateRule> {

@@ -3,6 +3,7 @@
 
 mod commands;
 pub(super) mod gates;
+pub(super) mod handoff;
 mod jobs;
 pub(super) mod landing;
 mod own_lock;

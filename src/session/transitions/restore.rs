@@ -7,7 +7,7 @@ use crate::session::event::Rules;
 use crate::session::outcome::{JobError, JobResult};
 use crate::session::phase::{End, Next, Phase, PullStage};
 use crate::session::view::Reason;
-use crate::session::{Origin, Session};
+use crate::session::{AgentText, Origin, Session};
 
 pub(super) fn restore(session: &mut Session, rules: &Rules) -> Result<(), Error> {
     match *session.phase() {
@@ -30,7 +30,7 @@ pub(super) fn restore(session: &mut Session, rules: &Rules) -> Result<(), Error>
 }
 
 /// A message to a landed session brings it back, on the base as it is now.
-pub(super) fn reopen(session: &mut Session, text: String, rules: &Rules) -> Result<(), Error> {
+pub(super) fn reopen(session: &mut Session, text: AgentText, rules: &Rules) -> Result<(), Error> {
     let Phase::Closed(End::Landed { commit, .. }) = session.phase().clone() else {
         return Err(session.busy("has just landed or is being taken back"));
     };

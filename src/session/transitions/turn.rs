@@ -1,11 +1,11 @@
 //! How turns begin and end, from what the agent reports.
 
 use super::verdict;
-use crate::session::Session;
 use crate::session::agent::{AfterTurn, Context, Report};
 use crate::session::event::{AgentEvent, Effect, Rules};
 use crate::session::phase::{Next, Phase};
 use crate::session::view::Reason;
+use crate::session::{AgentText, Session};
 
 pub(super) fn on_agent_event(session: &mut Session, event: AgentEvent, rules: &Rules) {
     let (is_followed, is_planning) = (follows_agent(session), session.is_planning());
@@ -65,13 +65,17 @@ pub(super) fn follows_agent(session: &Session) -> bool {
     session.files.is_prepared()
         && matches!(
             session.phase(),
-            Phase::Working | Phase::Checking | Phase::Ready | Phase::NeedsYou { .. }
+            Phase::Working
+                | Phase::Checking
+                | Phase::Ready
+                | Phase::Answered
+                | Phase::NeedsYou { .. }
         )
 }
 
 /// Queues a message. Unless the session is yet to start or a dialog is open, its turn begins.
-pub(super) fn post(session: &mut Session, text: String) {
-    session.agent.post(text);
+pub(super) fn post(session: &mut Session, text: impl Into<AgentText>) {
+    session.agent.post(text.into());
     if session.has_worktree() && !session.phase().is_in_turn() {
         begin_turn(session);
     }

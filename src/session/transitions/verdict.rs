@@ -36,6 +36,9 @@ pub(super) fn judge(session: &mut Session, rules: &Rules) {
     if session.is_planning() {
         return plan::judge_plan(session);
     }
+    if *session.phase() == Phase::Answered && session.files.has_changes() {
+        session.lifecycle.enter(Phase::Checking);
+    }
     // Taking `ready` away needs no current snapshot; only giving it does.
     let has_changes = session.files.has_changes();
     let has_passed = has_changes && unpassed(session, rules).is_empty();
@@ -66,6 +69,8 @@ pub(super) fn judge(session: &mut Session, rules: &Rules) {
     if session.files.snapshot().is_none() {
         let why = session.files.error().unwrap_or_default().to_owned();
         session.lifecycle.enter(Phase::needs_you(Reason::Blocked, why, Next::Check));
+    } else if session.is_only_asking() {
+        session.lifecycle.enter(Phase::Answered);
     } else if !has_changes {
         let detail = "the turn ended without changing any file";
         session.lifecycle.enter(Phase::needs_you(Reason::NoChanges, detail, Next::Turn));

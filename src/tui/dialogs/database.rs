@@ -28,7 +28,7 @@ enum Outcome {
 
 /// Starts sessions, after allowing the `shared` databases that the user has just agreed to.
 pub fn start_sessions(jobs: &Jobs, request: New, shared: Option<UndecidedDatabases>) {
-    let prompt = request.prompt.clone();
+    let prompt = request.prompt.as_ref().map(|it| super::dropped::draft(it, &request.attachments));
     let send = move |project: &Project| -> Result<Outcome> {
         let env = request.env.clone();
         if let Some(UndecidedDatabases { addresses, .. }) = shared {
@@ -36,7 +36,7 @@ pub fn start_sessions(jobs: &Jobs, request: New, shared: Option<UndecidedDatabas
         }
         client::ask(project, request.clone()).map(Outcome::Started).or_else(|error| {
             match client::ask_if_running(project, GetUndecidedDatabases { env }) {
-                Ok(Some(Some(undecided))) => {
+                Ok(Some(Some(undecided))) if !request.is_question => {
                     Ok(Outcome::Held(Box::new(DatabaseQuestion { undecided, request })))
                 }
                 _ => Err(error),

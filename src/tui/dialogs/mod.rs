@@ -1,8 +1,12 @@
 //! The layers that float over a screen.
 
+mod agent_choice;
+mod answer;
 mod approval;
 mod batch;
 mod database;
+mod dropped;
+mod handoff;
 mod help;
 mod issues;
 mod locks;
@@ -16,9 +20,11 @@ mod start;
 mod text_dialog;
 mod timeline;
 
+pub use answer::answer;
 pub use approval::Approval;
 pub use batch::Batch;
 pub use database::DatabaseQuestion;
+pub use handoff::Handoff;
 pub use help::Help;
 pub use locks::Locks;
 pub use new::NewSessions;

@@ -3,19 +3,23 @@
 use anyhow::Result;
 use crossterm::event::Event;
 use ratatui::Frame;
-use ratatui::layout::Rect;
+use ratatui::layout::Constraint::{Fill, Length};
+use ratatui::layout::{Layout, Rect};
+use ratatui::text::Line;
 
+use super::agent_choice::AgentChoice;
 use super::database;
+use super::dropped::{self, DroppedFiles};
 use super::issues::IssuePicker;
 use super::start::{StartOption, StartPicker};
 use crate::protocol::client;
 use crate::protocol::daemon::{GetIssues, IssueList, New};
-use crate::protocol::repository::{GetBranches, GetDefaultAgent};
+use crate::protocol::repository::GetBranches;
 use crate::tui::actions::Action;
 use crate::tui::field::Field;
 use crate::tui::jobs::Task;
 use crate::tui::layer::{Context, Flow, Layer};
-use crate::tui::lines::plain;
+use crate::tui::lines::{self, plain};
 use crate::tui::model::{DraftKey, Model};
 use crate::tui::scope::Scope;
 use crate::tui::ui::Ui;
@@ -27,22 +31,20 @@ pub struct NewSessions {
     prompt: Field,
     is_writing: bool,
     plans: bool,
+    asks: bool,
+    files: DroppedFiles,
     start: StartPicker,
     is_choosing_start: bool,
     reading_branches: Task<Result<Vec<String>>>,
     branches: Vec<String>,
-    /// The agents to choose from, with the chosen one first.
-    agents: Vec<String>,
-    /// The configured agent, or else the first that is installed.
-    default_agent: Task<Result<String>>,
-    has_chosen_agent: bool,
-    has_found_agent: Option<bool>,
+    choice: AgentChoice,
 }
 
 impl NewSessions {
     pub fn new(cx: &Context) -> Self {
-        let prompt =
-            Field::paragraph(cx.model.draft(DraftKey::Prompt), "What should the agent do?");
+        let mut files = DroppedFiles::default();
+        let draft = files.take_from_draft(cx.model.draft(DraftKey::Prompt), &cx.jobs);
+        let prompt = Field::paragraph(draft, "What should the agent do?");
         Self {
             loading: cx.jobs.stream(|jobs, deliver| {
                 let list = |is_fresh| {
@@ -61,17 +63,14 @@ impl NewSessions {
             picker: IssuePicker::new(),
             is_writing: !prompt.is_blank(),
             plans: false,
+            asks: false,
+            files,
             start: StartPicker::new(),
             is_choosing_start: false,
             reading_branches: cx.jobs.spawn(|jobs| client::ask(&jobs.project, GetBranches)),
             branches: Vec::new(),
             prompt,
-            agents: cx.model.overview.agents.clone(),
-            default_agent: cx.jobs.spawn(|jobs| {
-                client::ask(&jobs.project, GetDefaultAgent { env: user_env::of(&jobs.project) })
-            }),
-            has_chosen_agent: false,
-            has_found_agent: None,
+            choice: AgentChoice::new(&cx.jobs, None),
         }
     }
 
@@ -98,13 +97,16 @@ impl NewSessions {
     fn start(&self, issues: Vec<String>, prompt: Option<String>, cx: &mut Context) -> Flow {
         let unused = if prompt.is_some() { String::new() } else { self.prompt.text() };
         cx.model.drafts.insert(DraftKey::Prompt, unused);
-        // If the user chose no agent, the daemon takes the default or says that none is installed.
-        let agent = self.agents.first().filter(|_| self.has_chosen_agent).cloned();
         let env = user_env::of(&cx.jobs.project);
         let request = New {
             issues,
+            is_question: self.asks && prompt.is_some(),
+            is_typed: !cx.model.run_by_agent,
             prompt,
-            agent,
+            attachments: self.files.paths(),
+            // With none, the daemon takes the default or says that none is installed.
+            agent: self.choice.agent(),
+            model: self.choice.model(),
             plan: self.plans,
             on: self.start.chosen(StartOption::On).next(),
             after: self.start.chosen(StartOption::After).collect(),
@@ -116,12 +118,42 @@ impl NewSessions {
         database::start_sessions(&cx.jobs, request, None);
         Flow::Close
     }
+
+    /// Draws the rows of options at the foot of `area`, and returns the rest.
+    fn draw_options(&mut self, frame: &mut Frame, area: Rect, ui: &Ui) -> Rect {
+        let area = self.start.draw_summary(frame, area, ui);
+        let paths = self.files.paths();
+        let mut offers = Line::default();
+        if self.is_writing {
+            let outcome = if self.asks { "make it a task" } else { "only ask" };
+            offers.extend(ui.offer(Action::Ask, outcome).into_iter().chain([ui.text("  ")]));
+        }
+        offers.extend(paths.is_empty().then(|| ui.muted("Drop a file here to attach it")));
+        let area = self.choice.draw(frame, area, offers, ui);
+        if paths.is_empty() {
+            return area;
+        }
+        let [rest, row] = area.layout(&Layout::vertical([Fill(1), Length(1)]));
+        let names: Vec<_> = paths.iter().filter_map(|it| it.file_name()?.to_str()).collect();
+        let attached = plain(format!("Attached: {}", names.join(", ")), ui.theme.accent);
+        let offer = ui.offer(Action::Detach, "remove");
+        let attached =
+            lines::cut(attached.into(), usize::from(row.width).saturating_sub(offer.width() + 2));
+        lines::draw(
+            frame,
+            row,
+            [attached.into_iter().chain([ui.text("  ")]).chain(offer).collect()],
+        );
+        rest
+    }
 }
 
 impl Layer for NewSessions {
     fn scopes(&self) -> &'static [Scope] {
         if self.is_choosing_start {
             &[Scope::Start, Scope::Choosing]
+        } else if self.choice.is_typing() {
+            &[Scope::Model]
         } else if self.is_writing {
             &[Scope::Prompt, Scope::Dialog]
         } else {
@@ -132,8 +164,8 @@ impl Layer for NewSessions {
     fn refusal(&self, action: Action, _: &Model) -> Option<String> {
         let takes_current = action == Action::Mark || self.picker.marked.is_empty();
         match action {
-            _ if self.is_choosing_start => None,
-            Action::NextAgent if self.agents.len() < 2 => Some("There is no other agent".into()),
+            _ if self.is_choosing_start || self.choice.is_typing() => None,
+            Action::NextAgent | Action::ChooseModel => self.choice.refusal(action),
             Action::Confirm | Action::Mark if !self.is_writing && takes_current => {
                 let issue = self.picker.current()?;
                 Some(format!("{} already has issue {}", issue.session.as_ref()?, issue.id))
@@ -145,6 +177,7 @@ impl Layer for NewSessions {
     fn act(&mut self, action: Action, cx: &mut Context) -> Option<Flow> {
         match action {
             _ if self.is_choosing_start => self.is_choosing_start = self.start.act(action),
+            _ if self.choice.act(action) => {}
             Action::ChooseStart => {
                 self.start.open(&cx.model.overview, &self.branches);
                 self.is_choosing_start = true;
@@ -153,11 +186,9 @@ impl Layer for NewSessions {
             Action::Pick(row) => self.picker.pick(row),
             Action::Mark => self.picker.mark(),
             Action::NewLine => self.prompt.insert("\n"),
-            Action::PlanFirst => self.plans = !self.plans,
-            Action::NextAgent => {
-                self.agents.rotate_left(1);
-                self.has_chosen_agent = true;
-            }
+            Action::PlanFirst => (self.plans, self.asks) = (!self.plans, false),
+            Action::Ask => (self.asks, self.plans) = (!self.asks, false),
+            Action::Detach => self.files.remove_last(),
             Action::Switch if self.is_writing => self.is_writing = false,
             Action::Switch => self.write_prompt(),
             Action::Confirm if self.is_writing && self.prompt.is_blank() => {}
@@ -172,7 +203,8 @@ impl Layer for NewSessions {
                 None => self.write_prompt(),
             },
             Action::Close => {
-                cx.model.drafts.insert(DraftKey::Prompt, self.prompt.text());
+                let draft = dropped::draft(&self.prompt.text(), &self.files.paths());
+                cx.model.drafts.insert(DraftKey::Prompt, draft);
                 return Some(Flow::Close);
             }
             _ => {}
@@ -180,9 +212,11 @@ impl Layer for NewSessions {
         Some(Flow::Stay)
     }
 
-    fn input(&mut self, event: Event, _: &mut Context) -> Flow {
+    fn input(&mut self, event: Event, cx: &mut Context) -> Flow {
         match event {
             _ if self.is_choosing_start => self.start.input(event),
+            _ if self.choice.is_typing() => self.choice.input(event),
+            Event::Paste(ref text) if self.files.take(text, &cx.jobs) => {}
             _ if self.is_writing => self.prompt.input(event),
             Event::Paste(ref text) if text.trim().contains(['\n', '\r']) => {
                 self.write_prompt();
@@ -197,9 +231,11 @@ impl Layer for NewSessions {
         if let Some(answer) = self.loading.take() {
             self.load(answer);
         }
-        if let Some(default) = self.default_agent.take().filter(|_| !self.has_chosen_agent) {
-            self.has_found_agent = Some(default.is_ok());
-            default.iter().for_each(|default| self.agents.sort_by_key(|name| name != default));
+        self.choice.refresh();
+        let pasted = self.files.refresh();
+        if !pasted.is_empty() {
+            self.write_prompt();
+            self.prompt.insert(&pasted);
         }
         if let Some(Ok(branches)) = self.reading_branches.take() {
             self.start.load(&cx.model.overview, &branches);
@@ -214,15 +250,12 @@ impl Layer for NewSessions {
         }
         let mut title = vec![ui.strong("New session")];
         title.extend((ui.models.len() > 1).then(|| ui.strong(&ui.model.repository)));
-        title.extend(match (self.has_chosen_agent, self.has_found_agent) {
-            (false, None) => None,
-            (false, Some(false)) => Some(plain("no agent found", ui.theme.attention)),
-            _ => self.agents.first().map(|agent| plain(agent, ui.theme.label)),
-        });
+        title.extend(self.choice.summary(ui));
         title.extend(self.plans.then(|| plain("plan first", ui.theme.accent)));
         if self.is_writing {
-            let inside = ui.dialog(frame, area, ui.dotted(title), (76, 11));
-            let inside = self.start.draw_summary(frame, inside, ui);
+            title.extend(self.asks.then(|| plain("question", ui.theme.accent)));
+            let inside = ui.dialog(frame, area, ui.dotted(title), (76, 12));
+            let inside = self.draw_options(frame, inside, ui);
             return self.prompt.draw(frame, inside, ui);
         }
         title.extend(self.picker.summary(ui));
@@ -230,7 +263,7 @@ impl Layer for NewSessions {
             title.push(plain(format!("{count} marked"), ui.theme.accent));
         }
         let inside = ui.dialog(frame, area, ui.dotted(title), (140, 26));
-        let inside = self.start.draw_summary(frame, inside, ui);
+        let inside = self.draw_options(frame, inside, ui);
         self.picker.draw(frame, inside, ui);
     }
 }

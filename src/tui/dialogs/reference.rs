@@ -24,7 +24,7 @@ pub fn details(session: &SessionView) -> TextDialog {
                 format!("{}\n{}", ui.status(session).1, session.detail.as_deref().unwrap_or("")),
             ),
             ("Summary", session.summary.clone().unwrap_or_default()),
-            ("Agent", session.agent.clone()),
+            ("Agent", session.describe_agent()),
             ("Tokens", session.usage.map(|usage| usage.to_string()).unwrap_or_default()),
             ("Branch", session.describe_branch()),
             ("Pull", session.pull_request.iter().map(|pull| pull.describe()).collect()),

@@ -57,6 +57,11 @@ impl TextDialog {
         Self { subject: Some(session), ..self }
     }
 
+    /// Lets the keys of `scopes` do what they do everywhere.
+    pub fn offering(self, scopes: &'static [Scope]) -> Self {
+        Self { scopes, ..self }
+    }
+
     /// Runs `on_confirm` when the user presses the key that confirms in `scopes`.
     pub fn confirming(
         self,

@@ -38,6 +38,7 @@ fn fitting_actions(session: &SessionView) -> &'static [Action] {
         (_, Some(Reason::FilesChanging)) => &[Resume, Shell],
         (_, Some(Reason::SetupFailed)) => &[Log, Resume, Discard],
         (State::Ready | State::NeedsYou, _) => &[Review, Approve, Reply],
+        (State::Answered, _) => &[Review, Reply, Discard],
         (State::Working, _) => &[Type, Review, Reply],
         (State::Checking | State::Landing, _) => &[Log, Review],
         (State::Paused, _) => &[Resume, Review],

@@ -159,9 +159,7 @@ fn serve(mut client: UnixStream, project: &Project, shared: &Mutex<Shared>) -> a
                 SetupStatus { needs_config: true, base_problem: None, agent_problem },
             )
         }
-        Request::GetDefaultAgent(_) => {
-            wire::send(&mut client, &Answer::<()>::Err(Error::refused(NO_AGENT)))
-        }
+        Request::GetAgents(_) => answer(&mut client, [(); 0]),
         Request::GetUndecidedDatabases(_) | Request::NoteActivity(_) => {
             answer(&mut client, None::<()>)
         }
@@ -279,9 +277,7 @@ pub fn busy_day() -> Overview {
             }),
         ),
     ];
-    let (agents, locks) =
-        (vec!["claude".into(), "codex".into()], vec![serde_json::from_value(lock).unwrap()]);
-    Overview { sessions, agents, locks, ..quiet_day() }
+    Overview { sessions, locks: vec![serde_json::from_value(lock).unwrap()], ..quiet_day() }
 }
 
 /// Fourteen sessions whose names were made from their issues and titles.

@@ -10,6 +10,7 @@ use anyhow::{Context, Result, bail, ensure};
 use jiff::Timestamp;
 
 use super::lookup;
+use crate::agent::attachments;
 use crate::config::Config;
 use crate::daemon::bus::blocking;
 use crate::daemon::core::Core;
@@ -137,11 +138,18 @@ impl Planner {
     }
 
     fn plan(mut self) -> Result<Vec<Spec>> {
+        let New { is_question, issues, plan, attachments, .. } = &self.request;
+        ensure!(!is_question || issues.is_empty(), "a question cannot take up an issue");
+        ensure!(!is_question || !plan, "a question needs no plan");
+        attachments::check(attachments)?;
         let (dir, env) = (&self.project.git_dir, &self.request.env);
         let (project, config) = (&self.project, &self.config);
         let ((recent, branches), decided) = both(
             || both(|| git::require_recent(dir, env), || git::branches(dir)),
-            || databases::require_decision(project, config, env),
+            || match self.request.is_question {
+                true => Ok(()),
+                false => databases::require_decision(project, config, env),
+            },
         );
         self.branches = recent.and(decided).and(branches)?;
         let remote = match &self.parent {
@@ -183,6 +191,8 @@ impl Planner {
                 issue: task.issue.clone(),
                 issue_repository: issue_repository.clone(),
                 agent: agent.clone(),
+                model: self.request.model.clone(),
+                is_question: self.request.is_question,
                 origin,
                 branch,
                 base: base.clone(),
@@ -201,15 +211,23 @@ impl Planner {
             files::unless_missing(std::fs::rename(&dir, files::aside(&dir, "old")))?;
             self.take_in_work(spec)?;
             pull.iter().try_for_each(|pull| self.take_up(spec, pull))?;
-            files::write_durable(&self.project.session_dir(spec.id).task(), &task.text).map_err(
-                |error| {
-                    files::obstacle_to_writing(&self.project.state)
-                        .map_or(error, anyhow::Error::msg)
-                },
-            )?;
+            self.store_task(spec, task).map_err(|error| {
+                files::obstacle_to_writing(&self.project.state).map_or(error, anyhow::Error::msg)
+            })?;
             spec.port = lock::ports::claim(&self.project, spec.id)?;
         }
         Ok(specs)
+    }
+
+    fn store_task(&self, spec: &Spec, task: &Task) -> Result<()> {
+        let dir = self.project.session_dir(spec.id);
+        files::write_durable(&dir.task(), &task.text)?;
+        // Nothing but a mention is treated differently for being typed.
+        let typed = self.request.prompt.as_ref().filter(|_| self.request.is_typed);
+        if let Some(prompt) = typed.filter(|prompt| prompt.contains('@')) {
+            files::write_durable(&dir.typed_prompt(), prompt.trim())?;
+        }
+        attachments::copy(&self.request.attachments, &dir)
     }
 
     /// The last refusals, and the first steps, for a session that begins with work under way.
@@ -330,7 +348,7 @@ impl Planner {
         let (config, env, dir) = (&self.config, &self.request.env, &self.project.main);
         let name =
             self.request.agent.clone().map_or_else(|| agent::default_name(config, env, dir), Ok)?;
-        agent::check_installed(config, &name, env, dir)?;
+        agent::check_choice(config, &name, self.request.model.as_deref(), env, dir)?;
         Ok(name)
     }
 }

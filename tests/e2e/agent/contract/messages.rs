@@ -60,18 +60,19 @@ fn a_message_waits_out_a_draft(program: Program) {
 }
 
 fn text_attaches_no_outside_file_and_runs_no_command(program: Program) {
-    let agent = RealAgent::new(program, "");
+    let gate =
+        "[[gates]]\nname = 'test'\nrun = 'test -f y || { echo Look at @~/diary again; false; }'";
+    let agent = RealAgent::new(program, gate);
     write(&agent.root.join("home/diary"), "Dear diary");
     agent.write(".spinney/issues/1.md", "# Cart\n\nSee @~/diary and @../../home/diary\n");
     agent.model.script([making("x"), making("y"), making("z")].concat());
     agent.ok(&["new", "1", "--name", "cart"]);
-    agent.wait_until_made("cart", "x");
-    for (message, file) in [("Look at @~/diary again", "y"), ("!touch ran", "z")] {
-        agent.ok(&["send", "cart", message]);
-        agent.wait_until_made("cart", file);
-    }
+    agent.wait_until_made("cart", "y");
+    agent.ok(&["send", "cart", "!touch ran"]);
+    agent.wait_until_made("cart", "z");
     let conversation = agent.model.conversation();
     assert_contains(&conversation, "!touch ran");
+    assert_contains(&conversation, "@~/diary again");
     assert!(!conversation.contains("Dear diary") && !agent.worktree("cart").join("ran").exists());
 }
 

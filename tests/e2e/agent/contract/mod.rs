@@ -7,6 +7,7 @@ mod locks;
 mod messages;
 mod outside_edits;
 mod reviewing;
+mod starting;
 mod status;
 
 use std::time::{Duration, Instant};
