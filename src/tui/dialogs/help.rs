@@ -96,8 +96,11 @@ fn empty_query() -> Field {
     Field::line("", "a key, or what you want to do")
 }
 
-/// Each glyph with its style and meaning, under the heading of where it appears.
-fn glyphs(ui: &Ui) -> [(&'static str, Vec<(char, Style, &'static str)>); 3] {
+/// A glyph with its style and meaning.
+type Explained = (char, Style, &'static str);
+
+/// The glyphs, under the headings of where they appear.
+fn glyphs(ui: &Ui) -> [(&'static str, Vec<Explained>); 3] {
     use GateStatus::*;
     let theme = ui.theme;
     let sessions = vec![

@@ -136,8 +136,12 @@ mod tests {
                 prop_assert_eq!(&new[..], &lines[span.clone()]);
                 prop_assert_eq!(hunk.old_start, hunk.new_start);
             }
-            for (hunk, extra) in before.iter().zip(extra) {
-                let mut near = (0..lines.len()).filter(|it| it.abs_diff(new_lines(hunk).start) <= extra);
+            let starts: Vec<_> = before.iter().map(|hunk| new_lines(hunk).start).collect();
+            for (at, extra) in extra.into_iter().enumerate() {
+                // A hunk grows no further than its neighbours.
+                let first = starts[..at].last().copied().unwrap_or(0);
+                let end = starts.get(at + 1).copied().unwrap_or(lines.len());
+                let mut near = (first..end).filter(|line| line.abs_diff(starts[at]) <= extra);
                 prop_assert!(near.all(|line| spans.iter().any(|span| span.contains(&line))));
             }
         }

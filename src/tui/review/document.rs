@@ -49,7 +49,7 @@ impl Document {
     }
 
     fn unfolded_rows(&self, file: usize) -> &[Row] {
-        self.image_rows.get(&file).map_or_else(|| self.text_rows(file), |rows| rows)
+        self.image_rows.get(&file).map_or_else(|| self.text_rows(file), Vec::as_slice)
     }
 
     fn text_rows(&self, file: usize) -> &[Row] {
