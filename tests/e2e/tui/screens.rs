@@ -104,7 +104,9 @@ fn typed_text_survives_a_refusal_and_a_cancel() {
     };
     assert_eq!(text, "first line\nsecond line, and more");
 
-    press(&ui, "n\x14\x07Tidy the cart\r", "n shows it again");
+    stage.install_agents(&["claude", "codex"]);
+    press(&ui, "n", "New session · claude");
+    press(&ui, "\x14\x07Tidy the cart\r", "n shows it again");
     press(&ui, "n", "Tidy the cart");
     let Some(Request::New(new)) = stage.take_refused().pop() else { panic!("nothing was started") };
     assert_eq!(new.agent.as_deref(), Some("codex"));

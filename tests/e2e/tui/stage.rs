@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 use spinney::error::Error;
 use spinney::git;
 use spinney::project::Project;
+use spinney::protocol::agents::InstalledAgent;
 use spinney::protocol::daemon::{Answer, IssueList, Request, Review, VERSION};
 use spinney::protocol::output::LogTail;
 use spinney::protocol::overview::Overview;
@@ -31,6 +32,7 @@ pub struct Stage {
 }
 
 struct Shared {
+    agents: Vec<InstalledAgent>,
     overview: Overview,
     watchers: Vec<UnixStream>,
     /// Requests to change something. All are refused.
@@ -59,6 +61,7 @@ impl Stage {
         fill_inbox(&mut overview);
         let listener = wire::listen(&project.daemon_socket()).unwrap();
         let shared = Shared {
+            agents: Vec::new(),
             overview,
             watchers: Vec::new(),
             refused: Vec::new(),
@@ -107,6 +110,11 @@ impl Stage {
         let waiting = || self.shared.lock().unwrap();
         eventually("the whole is asked for", || !waiting().reviewers.is_empty());
         waiting().reviewers.iter_mut().for_each(|client| answer(client, &whole).unwrap());
+    }
+
+    pub fn install_agents(&self, names: &[&str]) {
+        let installed = |name: &&str| InstalledAgent { name: name.to_string(), takes_model: true };
+        self.shared.lock().unwrap().agents = names.iter().map(installed).collect();
     }
 
     pub fn take_refused(&self) -> Vec<Request> {
@@ -159,7 +167,7 @@ fn serve(mut client: UnixStream, project: &Project, shared: &Mutex<Shared>) -> a
                 SetupStatus { needs_config: true, base_problem: None, agent_problem },
             )
         }
-        Request::GetAgents(_) => answer(&mut client, [(); 0]),
+        Request::GetAgents(_) => answer(&mut client, &shared.agents),
         Request::GetUndecidedDatabases(_) | Request::NoteActivity(_) => {
             answer(&mut client, None::<()>)
         }
