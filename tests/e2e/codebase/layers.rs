@@ -113,6 +113,7 @@ const ALLOWED_IN_TUI: [&[&str]; 4] = [
         "worktree::is_lockfile",
         "config::Fault",
         "config::KeyTables",
+        "seeded",
     ],
     // Finding a daemon or a host to talk to.
     &["project::Project", "known", "host::connect_viewer"],
