@@ -1,13 +1,12 @@
 //! Turns the tool call that an agent asks about into a dialog, and a decision into its hook's output.
 
-use std::fs::File;
-use std::io::{BufRead, BufReader};
 use std::path::Path;
 
-use memchr::memmem;
+use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use super::edits::ToolCall;
+use super::json_lines;
 use crate::diff;
 use crate::session::dialog::{Decision, Dialog, Question};
 
@@ -28,12 +27,18 @@ pub fn of(call: &ToolCall) -> Option<Dialog> {
 
 /// Whether Codex has a model decide on permissions in this turn. It runs the hook ahead of that.
 pub fn has_own_reviewer(transcript: &Path) -> bool {
-    let lines = File::open(transcript).into_iter().flat_map(|it| BufReader::new(it).split(b'\n'));
-    let turns =
-        lines.map_while(Result::ok).filter(|it| memmem::find(it, b"turn_context").is_some());
-    let turns = turns.filter_map(|line| serde_json::from_slice::<Value>(&line).ok());
-    let turn = turns.filter(|line| line["type"] == "turn_context").last().unwrap_or_default();
-    turn["payload"]["approvals_reviewer"].as_str().is_some_and(|reviewer| reviewer != "user")
+    #[derive(Deserialize)]
+    struct Line {
+        payload: Turn,
+    }
+    #[derive(Deserialize)]
+    struct Turn {
+        approvals_reviewer: String,
+    }
+    let mut is_own = false;
+    let take = |line: Line| is_own = line.payload.approvals_reviewer != "user";
+    json_lines::open(transcript).and_then(|lines| json_lines::for_each(lines, take)).is_ok()
+        && is_own
 }
 
 pub fn hook_output(call: &ToolCall, decision: Decision) -> Value {

@@ -8,8 +8,9 @@ use serde::Serialize;
 use super::{output, refuse_agents};
 use crate::project::{self, Project};
 use crate::protocol::client;
+use crate::protocol::daemon::{Find, Target};
 use crate::protocol::inbox::{AnswerItem, GetInbox};
-use crate::session::inbox::{self, Item, Response};
+use crate::session::inbox::{self, Item, Kind, Response};
 use crate::{known, text, user_env};
 
 #[derive(clap::Args)]
@@ -87,6 +88,24 @@ impl Answer {
         let request = AnswerItem { id, response, wait: true, env: user_env::of(&project) };
         output::line(&client::ask(&project, request)?)
     }
+}
+
+/// Gives `text` to the question that the session's agent has open, behind which a message would wait.
+/// False if there is none.
+pub fn answer_open_question(project: &Project, target: Target, text: &str) -> Result<bool> {
+    let session = client::ask(project, Find(target))?;
+    if !session.is_in_dialog() || crate::process::is_run_by_agent() {
+        return Ok(false);
+    }
+    let is_it =
+        |it: &Item| it.session_id == session.id && it.kind == Kind::Question && it.is_from_hook;
+    let Some(item) = client::ask(project, GetInbox { hidden_too: true })?.into_iter().find(is_it)
+    else {
+        return Ok(false);
+    };
+    let response = item.read(text)?;
+    let request = AnswerItem { id: item.id, response, wait: false, env: user_env::of(project) };
+    output::line(&format!("{}: {}", client::ask(project, request)?, item.headline)).map(|()| true)
 }
 
 /// Only this repository's daemon is started. Another has none while all its sessions are paused.

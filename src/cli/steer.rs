@@ -54,6 +54,9 @@ pub struct Send {
 
 impl Send {
     pub fn run(self, project: &Project) -> Result<()> {
+        if super::inbox::answer_open_question(project, self.which.clone().target()?, &self.text)? {
+            return Ok(());
+        }
         self.which
             .act_and_report(project, Action::Send { text: self.text, env: user_env::of(project) })
     }

@@ -57,7 +57,7 @@ impl Question {
         text
     }
 
-    /// `words`, or the labels that they stand for if they are a list of numbers.
+    /// `words`, or the labels that they list by number if several may be chosen.
     pub fn answer_in(&self, words: &str) -> String {
         let label = |word: &str| {
             let named = self.options.iter().find(|it| it.label == word.trim());
@@ -65,7 +65,7 @@ impl Question {
             named.or_else(numbered).map(|it| it.label.as_str())
         };
         let labels: Option<Vec<_>> = words.split(',').map(label).collect();
-        let labels = labels.filter(|labels| self.takes_several || labels.len() == 1);
+        let labels = labels.filter(|_| self.takes_several);
         labels.map_or(words.trim().to_owned(), |labels| labels.join(", "))
     }
 }

@@ -143,36 +143,35 @@ pub fn require_decision(project: &Project, config: &Config, env: &Env) -> Result
     }
 }
 
-/// Fails if a session's `.env` files and `[env]` name database servers, and only ones that the main
-/// checkout or every session has too.
+/// Fails if a session can reach a database that is not its own. Its own is one whose address varies
+/// with the session, or one that `on_create` wrote: `files` has that and `earlier_files` does not.
 pub fn require_own(
-    project: &Project,
     config: &Config,
+    user_env: &Env,
     files: &BTreeMap<PathBuf, String>,
+    earlier_files: &BTreeMap<PathBuf, String>,
 ) -> Result<()> {
-    let addresses = |mut settings: Vec<Setting>, variables: &BTreeMap<String, String>| {
-        let set = |(name, value): (&String, &String)| Setting {
-            name: name.clone(),
-            value: value.clone(),
+    let exported = user_env.iter().filter_map(|(name, it)| name.to_str().zip(it.to_str()));
+    let variables = exported.chain(config.env.iter().map(|(name, it)| (&**name, &**it)));
+    let variables: Vec<_> = variables.collect();
+    let addresses = |files: &BTreeMap<PathBuf, String>| {
+        let of_file = |content: &str| {
+            let mut settings = dotenv::parse(content);
+            // A variable wins over a file's line.
+            let set = |&(name, it): &(&str, &str)| Setting { name: name.into(), value: it.into() };
+            settings.extend(variables.iter().map(set));
+            servers(Path::new(TOP_FILE), &settings).into_iter().map(|it| it.address)
         };
-        settings.extend(variables.iter().map(set));
-        servers(Path::new(TOP_FILE), &settings).into_iter().map(|it| it.address)
+        let contents = files.values().map(String::as_str).chain([""]);
+        contents.flat_map(of_file).collect::<BTreeSet<_>>()
     };
-    let (mut named, mut of_others) =
-        (Vec::from_iter(addresses(Vec::new(), &config.env)), Vec::new());
-    of_others.clone_from(&named);
-    for (path, content) in files {
-        named.extend(addresses(dotenv::parse(content), &config.env));
-        of_others.extend(addresses(dotenv::read(&project.main.join(path)), &config.env));
-    }
     let varies = |it: &str| it.contains("{name}") || config::ports::are_named_in(it);
-    let is_own = |address: &String| varies(address) || !of_others.contains(address);
-    match named.first() {
-        Some(shared) if !named.iter().any(is_own) => bail!(
+    match addresses(files).intersection(&addresses(earlier_files)).find(|it| !varies(it)) {
+        Some(shared) => bail!(
             "{shared} is not its own, so nothing was run. To give each session a database, put \
              {{port}} in its name under [env], and $SPINNEY_PORT in `on_create` and `on_remove`"
         ),
-        _ => Ok(()),
+        None => Ok(()),
     }
 }
 

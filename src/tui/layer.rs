@@ -41,9 +41,9 @@ pub enum Flow {
     Close,
     /// Closes this layer and lets the one below act.
     CloseThen(Action),
-    /// Closes everything above the session list.
+    /// Closes everything above the session list, or above the inbox if that is open.
     Home,
-    /// [`Self::Home`], and lets the session list act.
+    /// [`Self::Home`], and lets the session list act if it then has the keyboard.
     HomeThen(Action),
     Quit,
 }
@@ -82,6 +82,11 @@ pub trait Layer {
     /// Handles an event that is bound to no action.
     fn input(&mut self, _event: Event, _cx: &mut Context) -> Flow {
         Flow::Stay
+    }
+
+    /// A layer above has finished its work with [`Flow::Home`]. True keeps this one open.
+    fn take_back_keyboard(&mut self, _cx: &mut Context) -> bool {
+        false
     }
 
     /// Catches up with the model and with its own tasks.

@@ -83,6 +83,16 @@ pub fn as_created(worktree: &Worktree) -> Result<BTreeMap<PathBuf, String>> {
     Ok(files)
 }
 
+/// The session's files, without what `on_create` wrote in them.
+pub fn without_created(worktree: &Worktree) -> Result<BTreeMap<PathBuf, String>> {
+    let written: WrittenOnCreate = worktree.dir().read()?.unwrap_or_default();
+    let mut files = read_all(worktree)?;
+    for (path, content) in &mut files {
+        *content = taken_back(content, written.0.get(&*path.to_string_lossy()));
+    }
+    Ok(files)
+}
+
 /// Writes the files of [`as_created`] that differ, and returns their paths.
 pub fn put_back(worktree: &Worktree) -> Result<Vec<PathBuf>> {
     let (present, mut files) = (read_all(worktree)?, as_created(worktree)?);

@@ -33,9 +33,9 @@ impl Recreation {
         commands.into_iter().all(|command| is_particular(command, config))
     }
 
-    /// The `.env` files as the commands will find them.
-    pub fn env_files(&self) -> Result<BTreeMap<PathBuf, String>> {
-        env_files::as_created(&self.worktree)
+    /// The `.env` files as the commands will find them, and without what `on_create` wrote.
+    pub fn env_files(&self) -> Result<[BTreeMap<PathBuf, String>; 2]> {
+        Ok([env_files::as_created(&self.worktree)?, env_files::without_created(&self.worktree)?])
     }
 
     /// Returns notes for the user.

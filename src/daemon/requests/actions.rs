@@ -227,9 +227,6 @@ fn begin(daemon: &mut Daemon, mut prepared: Prepared) -> Result<Prepared> {
 
 fn command(daemon: &mut Daemon, id: u64, action: Action, part: Option<TreeId>) -> Result<()> {
     let (command, env) = match action {
-        Action::Send { text, .. } if super::inbox::answer_open_question(daemon, id, &text) => {
-            return Ok(());
-        }
         Action::Send { text, env } => (Command::Send(text), Some(env)),
         Action::Reject { text, env } => (Command::Reject(text), Some(env)),
         Action::Check { again } => {

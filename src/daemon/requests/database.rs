@@ -30,9 +30,9 @@ pub async fn reset(
     })?;
     let failed = || format!("cannot make the database of {name} anew");
     let recreation = blocking(move || {
-        let (config, files) = (&recreation.workspace.config, recreation.env_files()?);
         if !recreation.names_session() {
-            databases::require_own(&recreation.workspace.project, config, &files)?;
+            let (workspace, [files, earlier]) = (&recreation.workspace, recreation.env_files()?);
+            databases::require_own(&workspace.config, &workspace.env, &files, &earlier)?;
         }
         Ok(recreation)
     });

@@ -41,7 +41,7 @@ pub async fn answer(daemon: &Handle, request: AnswerItem) -> Result<String> {
         let item = item.ok_or_else(|| inbox::gone(&id))?;
         item.check(&response)?;
         let is_answer = matches!(response, Response::Choice(_) | Response::Words(_));
-        let is_for_hook = is_answer && daemon.services.dialogs.first(item.session_id).is_some();
+        let is_for_hook = is_answer && item.is_from_hook;
         if is_for_hook {
             let Daemon { services, bus, .. } = daemon;
             let is_sent = services.dialogs.answer(bus, item.session_id, response.clone());
@@ -64,15 +64,6 @@ pub async fn answer(daemon: &Handle, request: AnswerItem) -> Result<String> {
         daemon.services.inbox.end_answer(&item);
         done
     })
-}
-
-/// Gives `text` to the question that the session's agent has open, if a hook waits for that.
-pub fn answer_open_question(daemon: &mut Daemon, id: u64, text: &str) -> bool {
-    let Daemon { services, bus, .. } = daemon;
-    let dialog = services.dialogs.first(id).map(|open| &open.ask.dialog);
-    matches!(dialog, Some(Dialog::Questions(_)))
-        && !text.trim().is_empty()
-        && services.dialogs.answer(bus, id, Response::Words(text.into()))
 }
 
 fn told_hook(Item { session, kind, headline, .. }: &Item, response: &Response) -> String {

@@ -13,7 +13,8 @@ const ID_LENGTH: usize = 10;
 
 /// The part of a hook's dialog that comes after `answered` questions.
 pub fn of_dialog(view: &SessionView, dialog_id: &str, dialog: &Dialog, answered: usize) -> Item {
-    let item = |kind, text: String| new(view, &format!("{dialog_id} {answered}"), kind, text);
+    let seen = format!("{dialog_id} {answered}");
+    let item = |kind, text: String| Item { is_from_hook: true, ..new(view, &seen, kind, text) };
     match dialog {
         Dialog::Permission { headline, text } => Item {
             headline: headline.clone(),
@@ -90,6 +91,7 @@ fn new(view: &SessionView, seen: &str, kind: Kind, text: String) -> Item {
         text,
         choices: Vec::new(),
         only_in_pane: false,
+        is_from_hook: false,
         questions_left: 0,
         blocks_agent: !matches!(kind, Kind::Failed | Kind::Ready),
         since: view.since,
@@ -115,8 +117,9 @@ fn ready_text(view: &SessionView) -> String {
     facts.extend(view.detail.clone());
     let mut parts = vec![view.title.clone(), facts.join("\n")];
     parts.extend(view.summary.clone());
-    // Approving posts or stores these too.
-    parts.extend(view.further_texts().map(|(kind, text)| format!("{}:\n{text}", kind.heading())));
+    // Approving uses all of these.
+    let texts = view.texts.iter().filter(|(_, text)| !text.trim().is_empty());
+    parts.extend(texts.map(|(kind, text)| format!("{}:\n{}", kind.heading(), text.trim())));
     parts.join("\n\n")
 }
 

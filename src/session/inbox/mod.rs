@@ -34,6 +34,8 @@ pub struct Item {
     pub choices: Vec<String>,
     /// A dialog that only the agent's pane can answer.
     pub only_in_pane: bool,
+    /// A hook of the agent waits for the answer.
+    pub is_from_hook: bool,
     /// How many more questions the same dialog has.
     pub questions_left: usize,
     /// The agent cannot finish its task without an answer.
@@ -106,8 +108,10 @@ impl Item {
         if let Some(choice) = choice {
             return Ok(Response::Choice(choice.into()));
         }
-        let is_other_choice = [ALLOW, DENY, ACCEPT, RETRY, APPROVE, "y", "yes", "n", "no"]
-            .contains(&&*word)
+        let choice_words = [ALLOW, DENY, ACCEPT, RETRY, APPROVE, "y", "yes", "n", "no"];
+        let first = word.split([' ', ',', '.', '!']).next().unwrap_or_default();
+        let is_other_choice = choice_words.contains(&&*word)
+            || [ACCEPT, APPROVE, "yes"].contains(&first)
             || word.parse::<usize>().is_ok();
         let reason = typed.split_once([' ', ':', ',']).filter(|it| it.0.eq_ignore_ascii_case(DENY));
         match (self.kind, reason) {
@@ -116,8 +120,7 @@ impl Item {
                 Ok(Response::Words(reason.trim().into()))
             }
             // Words that agree, such as "go ahead", must not be taken for a refusal.
-            (Kind::Permission, _) => Err(self.misfit(typed)),
-            _ if is_other_choice => Err(self.misfit(typed)),
+            _ if self.offers(DENY) || is_other_choice => Err(self.misfit(typed)),
             _ => Ok(Response::Words(typed.into())),
         }
     }
@@ -141,10 +144,10 @@ impl Item {
             _ if self.only_in_pane => {
                 return format!("in its pane: `spinney attach {}`", self.session);
             }
-            Kind::Permission => "\"deny REASON\"",
             Kind::Question => "your own words",
-            Kind::Plan | Kind::Ready => "what has to change",
+            _ if self.offers(DENY) => "\"deny REASON\"",
             Kind::Failed => "a message for the agent",
+            _ => "what has to change",
         };
         match (self.kind, &self.choices[..]) {
             (_, []) => format!("with {words}"),

@@ -137,10 +137,12 @@ impl App {
                 let flow = self.act(action);
                 return self.apply_flow(flow);
             }
-            Flow::Home => self.layers.clear(),
+            Flow::Home => {
+                while self.layers.pop_if(|it| !it.take_back_keyboard(&mut self.cx)).is_some() {}
+            }
             Flow::HomeThen(action) => {
-                self.layers.clear();
-                let flow = self.act(action);
+                self.apply_flow(Flow::Home);
+                let flow = if self.layers.is_empty() { self.act(action) } else { Flow::Stay };
                 return self.apply_flow(flow);
             }
             Flow::Quit => return true,

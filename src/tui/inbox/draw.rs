@@ -26,9 +26,14 @@ pub struct Scroll {
     top: usize,
     height: usize,
     last_top: usize,
+    has_shown_end: bool,
 }
 
 impl Scroll {
+    pub fn has_shown_end(&self) -> bool {
+        self.has_shown_end
+    }
+
     /// False if there is no further to go.
     pub fn go(&mut self, motion: Motion) -> bool {
         let top = motion.apply(self.top, self.height, self.last_top);
@@ -90,18 +95,31 @@ fn draw_list(inbox: &mut Inbox, frame: &mut Frame, area: Rect, ui: &Ui) {
 
 fn draw_item(inbox: &mut Inbox, frame: &mut Frame, area: Rect, ui: &Ui) {
     let (item, is_current) = (&inbox.shown.1, inbox.is_current(ui.model));
+    if inbox.is_answered && !is_current {
+        let inside = ui.panel(frame, area, Line::default(), ui.theme.border);
+        let is_empty = inbox.waiting(&ui.models).is_empty();
+        let rows =
+            [ui.strong("Nothing waits for you.").into(), ui.offer(Action::Close, "goes back")];
+        return lines::draw(frame, padded(inside), rows.into_iter().filter(|_| is_empty));
+    }
     let session = ui.model.session(item.session_id);
     let mut title = vec![ui.strong(item.session.as_str())];
     title.push(plain(item.kind.word(), style_of(item.kind, ui)));
     title.extend(session.map(|session| ui.muted(&session.title)));
     let inside = ui.panel(frame, area, ui.dotted(title), ui.theme.accent);
     let [body, keys] = inside.layout(&Layout::vertical([Fill(1), Length(1)]));
+    if let Some(session) = session.filter(|_| item.only_in_pane && is_current) {
+        ui.pane.draw(frame, body, session, ui);
+    } else {
+        draw_text(inbox, frame, [body, keys], ui);
+    }
     if inbox.field.is_none() {
         lines::draw(frame, padded(keys), [answer_keys(inbox, is_current, padded(keys), ui)]);
     }
-    if let Some(session) = session.filter(|_| item.only_in_pane && is_current) {
-        return ui.pane.draw(frame, body, session, ui);
-    }
+}
+
+fn draw_text(inbox: &mut Inbox, frame: &mut Frame, [body, keys]: [Rect; 2], ui: &Ui) {
+    let (item, is_current) = (&inbox.shown.1, inbox.is_current(ui.model));
     let width = usize::from(padded(body).width);
     let has_patch = item.kind == Kind::Permission;
     let style = |line: &str| match line.as_bytes() {
@@ -120,6 +138,7 @@ fn draw_item(inbox: &mut Inbox, frame: &mut Frame, area: Rect, ui: &Ui) {
     scroll.height = body.height.into();
     scroll.last_top = rows.len().saturating_sub(scroll.height);
     scroll.top = scroll.top.min(scroll.last_top);
+    scroll.has_shown_end |= scroll.top == scroll.last_top;
     if let below @ 1.. = scroll.last_top - scroll.top {
         let more = format!("{DOWNWARD} {}", text::count(below, "more line"));
         frame
@@ -131,9 +150,6 @@ fn draw_item(inbox: &mut Inbox, frame: &mut Frame, area: Rect, ui: &Ui) {
 
 fn answer_keys(inbox: &Inbox, is_current: bool, row: Rect, ui: &Ui) -> Line<'static> {
     let item = &inbox.shown.1;
-    if inbox.is_sent(item) {
-        return Line::default();
-    }
     let chooses = item.kind == Kind::Question && !item.choices.is_empty();
     let offers = match item.kind {
         _ if !is_current => vec![(Action::Next, "goes on: this was answered or has changed")],
@@ -153,7 +169,9 @@ fn answer_keys(inbox: &Inbox, is_current: bool, row: Rect, ui: &Ui) -> Line<'sta
             ]
         }
     };
-    let choices = [(Action::Yes, item.yes()), (Action::No, item.no())];
+    let has_unread = item.kind == Kind::Permission && !inbox.text.has_shown_end;
+    let yes = item.yes().map(|word| if has_unread { "read on" } else { word });
+    let choices = [(Action::Yes, yes), (Action::No, item.no())];
     let choices = choices.into_iter().filter_map(|(action, word)| Some((action, word?)));
     let mut line = Line::default();
     for (action, outcome) in choices.filter(|_| is_current).chain(offers) {

@@ -1,12 +1,12 @@
 //! The inbox: one item at a time, answered with one key.
 //!
-//! A key answers only the item that the last frame showed. When that one goes or changes, no other
+//! A key answers only an item that the user has had time to see. When that one goes or changes, no other
 //! takes its place until the user moves on.
 
 mod draw;
 mod order;
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use crossterm::event::Event;
 use ratatui::Frame;
@@ -30,14 +30,18 @@ use crate::protocol::inbox::AnswerItem;
 use crate::session::inbox::{APPROVE, Item, Kind, Response};
 use crate::user_env;
 
+/// A key that comes sooner after an item was drawn was pressed twice, or is being held.
+const GLANCE: Duration = Duration::from_millis(200);
 const SNOOZE: Duration = Duration::from_secs(60 * 60);
 
 pub struct Inbox {
     /// The item on view, and its session, which has the cursor.
     shown: (ListPosition, Item),
-    /// `shown` was in the last frame.
-    is_drawn: bool,
-    /// Answers on their way, by item. The task says whether one was taken.
+    /// When the text on view was first drawn.
+    drawn: Option<Instant>,
+    /// The user is done with `shown`, so the next item may take its place.
+    is_answered: bool,
+    /// The items that are answered and still listed. The task says whether the answer was taken.
     sent: Vec<(String, Task<bool>)>,
     /// The user's own words, while they are being typed.
     field: Option<Field>,
@@ -57,7 +61,8 @@ impl Inbox {
     /// behind that.
     pub fn at_open_dialog(cx: &mut Context) -> Option<Flow> {
         let session = cx.model.selected().filter(|session| session.is_in_dialog())?.id;
-        let item = cx.model.overview.inbox.iter().find(|item| item.session_id == session)?.clone();
+        let item = cx.model.overview.inbox.iter().find(|item| item.session_id == session);
+        let item = item.filter(|item| !item.only_in_pane)?.clone();
         let mut inbox = Self::at((cx.position(), item), cx);
         inbox.begin_words(&cx.model);
         Some(Flow::open(inbox))
@@ -66,7 +71,7 @@ impl Inbox {
     fn at(shown: (ListPosition, Item), cx: &mut Context) -> Self {
         cx.go_to(Some(shown.0));
         let (sent, field, list, text) = Default::default();
-        Self { shown, is_drawn: false, sent, field, list, text }
+        Self { shown, drawn: None, is_answered: false, sent, field, list, text }
     }
 
     fn is_sent(&self, item: &Item) -> bool {
@@ -89,7 +94,8 @@ impl Inbox {
     fn go(&mut self, cx: &mut Context, pick: impl Fn((usize, bool), usize) -> usize) -> Flow {
         let waiting = self.waiting(&cx.models());
         if waiting.is_empty() {
-            return Flow::Close;
+            self.is_answered = true;
+            return Flow::Stay;
         }
         let shown = &self.shown.1;
         let row = match waiting.iter().position(|(_, item)| item.id == shown.id) {
@@ -105,7 +111,42 @@ impl Inbox {
     }
 
     fn show(&mut self, shown: (ListPosition, Item)) {
-        (self.shown, self.is_drawn, self.text) = (shown, false, Default::default());
+        self.shown = shown;
+        (self.drawn, self.is_answered, self.text) = Default::default();
+    }
+
+    /// Goes on from an item that was answered, as soon as there is one to go to.
+    fn move_on(&mut self, cx: &mut Context) {
+        let (position, item) = &self.shown;
+        let of_session = cx.model.overview.inbox.iter().find(|it| it.session_id == item.session_id);
+        match of_session.filter(|_| item.questions_left > 0) {
+            // The dialog's next question is about to come, or has.
+            Some(same) if same.id == item.id => {}
+            Some(next) => self.show((*position, next.clone())),
+            None => {
+                // An agent that has become blocked meanwhile comes before work that was skipped.
+                let waiting = self.waiting(&cx.models());
+                let to_front = !item.blocks_agent && waiting.iter().any(|it| it.1.blocks_agent);
+                self.go(cx, |(row, _), _| if to_front { 0 } else { row });
+            }
+        }
+    }
+
+    /// Answers with one key, if the user can have read what that answers.
+    fn respond_to_key(&mut self, action: Action, response: Response, cx: &mut Context) {
+        if self.drawn.is_none_or(|drawn| drawn.elapsed() < GLANCE) {
+            self.drawn = None;
+            return cx
+                .model
+                .say(Tone::Plain, "That key came too soon after the last, and did nothing");
+        }
+        let allows = action == Action::Yes && self.shown.1.kind == Kind::Permission;
+        if allows && !self.text.has_shown_end() {
+            self.text.go(Motion::PageDown);
+            self.drawn = None;
+        } else {
+            self.respond(response, cx);
+        }
     }
 
     fn begin_words(&mut self, model: &Model) {
@@ -120,10 +161,8 @@ impl Inbox {
         self.field = (!only_in_pane).then(|| Field::paragraph(draft, hint));
     }
 
-    fn respond(&mut self, response: Response, cx: &mut Context) -> Flow {
+    fn respond(&mut self, response: Response, cx: &mut Context) {
         let item = &self.shown.1;
-        let has_more =
-            item.questions_left > 0 && matches!(response, Response::Choice(_) | Response::Words(_));
         let (id, draft) = (item.id.clone(), DraftKey::Reply(item.session_id));
         let task = cx.jobs.spawn(move |jobs| {
             let env = user_env::of(&jobs.project);
@@ -137,13 +176,7 @@ impl Inbox {
             is_taken
         });
         self.sent.push((item.id.clone(), task));
-        if has_more {
-            return Flow::Stay;
-        }
-        // An agent that has become blocked meanwhile comes before what was skipped.
-        let has_blocked = self.waiting(&cx.models()).first().is_some_and(|it| it.1.blocks_agent);
-        let goes_to_front = has_blocked && !self.shown.1.blocks_agent;
-        self.go(cx, |(row, _), _| if goes_to_front { 0 } else { row })
+        self.is_answered = true;
     }
 
     fn response_to(&self, action: Action) -> Option<Response> {
@@ -170,7 +203,7 @@ impl Inbox {
             Action::Confirm if !field.is_blank() => {
                 cx.model.drafts.remove(&draft);
                 let words = self.field.take()?.text();
-                return Some(self.respond(Response::Words(words), cx));
+                self.respond(Response::Words(words), cx);
             }
             _ => {}
         }
@@ -199,7 +232,10 @@ impl Layer for Inbox {
                 && !self.is_current(model) =>
             {
                 let next = key_for(if self.field.is_some() { Close } else { Next });
-                format!("That was answered or has changed; {next} goes on")
+                match self.is_answered {
+                    true => "There is nothing to answer".into(),
+                    false => format!("That was answered or has changed; {next} goes on"),
+                }
             }
             Yes | No | Choose(_) | Reply if item.only_in_pane => {
                 format!("Only the pane of {name} can answer this: press {}", key_for(Type))
@@ -215,16 +251,15 @@ impl Layer for Inbox {
         if self.field.is_some() {
             return self.act_on_words(action, cx);
         }
+        self.is_answered &= !self.is_current(&cx.model);
         let is_plain = cx.model.selected().is_some_and(|session| {
-            session.why_approved_alone().is_none() && !session.lands_by_pull_request
+            let has_draft = !cx.model.draft(DraftKey::CommitMessage(session.id)).is_empty();
+            session.why_approved_alone().is_none() && !session.lands_by_pull_request && !has_draft
         });
         // What is less than plain gets the dialog that says so.
         let response = self.response_to(action).filter(|_| action != Action::Approve || is_plain);
         if let Some(response) = response {
-            if self.is_drawn {
-                return Some(self.respond(response, cx));
-            }
-            cx.model.say(Tone::Plain, "That key came before this item was shown, and did nothing");
+            self.respond_to_key(action, response, cx);
             return Some(Flow::Stay);
         }
         Some(match action {
@@ -232,7 +267,7 @@ impl Layer for Inbox {
                 self.begin_words(&cx.model);
                 Flow::Stay
             }
-            Action::Type => Flow::HomeThen(Action::Type),
+            Action::Type => Flow::CloseThen(Action::Type),
             Action::Move(motion) if self.text.go(motion) => Flow::Stay,
             Action::Next => self.go(cx, |(row, is_there), _| row + usize::from(is_there)),
             Action::Previous => self.go(cx, |(row, _), count| row + count - 1),
@@ -254,18 +289,22 @@ impl Layer for Inbox {
     }
 
     fn refresh(&mut self, cx: &mut Context) {
-        self.sent.retain(|(_, task)| task.take() != Some(false));
-        let (position, item) = &self.shown;
-        let awaits_next_question = item.questions_left > 0 && self.is_sent(item);
-        let next = cx.model.overview.inbox.iter().find(|it| it.session_id == item.session_id);
-        let is_next = |it: &&Item| it.id != item.id && it.kind == Kind::Question;
-        if let Some(next) = next.filter(is_next).filter(|_| awaits_next_question) {
-            self.show((*position, next.clone()));
+        let listed = items(&cx.models());
+        let is_listed = |id: &str| listed.iter().any(|(_, item)| item.id == id);
+        self.sent.retain(|(id, task)| is_listed(id) && task.take() != Some(false));
+        if self.is_answered && !self.is_current(&cx.model) {
+            self.move_on(cx);
         }
     }
 
+    fn take_back_keyboard(&mut self, cx: &mut Context) -> bool {
+        cx.go_to(Some(self.shown.0));
+        (self.is_answered, self.drawn) = (true, None);
+        true
+    }
+
     fn draw(&mut self, frame: &mut Frame, area: Rect, ui: &Ui) {
-        self.is_drawn = true;
+        self.drawn.get_or_insert_with(Instant::now);
         draw::inbox(self, frame, area, ui);
     }
 }

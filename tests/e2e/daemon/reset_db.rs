@@ -119,6 +119,18 @@ fn a_database_that_is_shared_is_left_alone() {
     with_url("postgres:///shop_{port}");
     repo.ok(&["reset-db", "a"]);
     assert_eq!(repo.root_file("ran"), "\n\n");
+
+    repo.configure(&format!(
+        "{ONE_SHOT}{steps}[env]\nTEST_DATABASE_URL = 'postgres:///t_{{port}}'"
+    ));
+    assert_contains(&repo.refused(&["reset-db", "a"]), "postgres:///shop is not its own");
+    fs::write(repo.worktree("a").join(".env"), "DATABASE_URL=postgres:///staging\n").unwrap();
+    assert_contains(&repo.refused(&["reset-db", "a"]), "postgres:///staging is not its own");
+    fs::remove_file(repo.worktree("a").join(".env")).unwrap();
+    let mut send = repo.spinney(&["send", "a", "do: true"]);
+    crate::support::stdout_of(send.env("DATABASE_URL", "postgres:///exported"));
+    assert_contains(&repo.refused(&["reset-db", "a"]), "postgres:///exported is not its own");
+    assert_eq!(repo.root_file("ran"), "\n\n");
 }
 
 #[test]

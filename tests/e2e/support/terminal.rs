@@ -93,6 +93,12 @@ impl Terminal {
         (&self.open.as_ref().unwrap().1).write_all(text.as_bytes()).unwrap();
     }
 
+    /// Presses a key after a reader's pause, as the inbox takes none sooner.
+    pub fn read_and_press(&self, key: &str) {
+        std::thread::sleep(std::time::Duration::from_millis(250));
+        self.type_text(key);
+    }
+
     pub fn resize(&self, columns: u16, rows: u16) {
         let size = PtySize { rows, cols: columns, ..PtySize::default() };
         let [rows, columns] = [rows, columns].map(|count| NonZeroU16::new(count).unwrap());

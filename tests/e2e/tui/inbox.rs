@@ -3,9 +3,47 @@
 use super::expected::await_snapshot;
 use super::stage::{Stage, crowded_day};
 use super::{ENTER, open, press};
+use crate::support::terminal::Terminal;
 use crate::support::{Repo, assert_contains, eventually};
 
 const GATE: &str = "[[gates]]\nname = 'test'\nrun = 'true'";
+
+#[track_caller]
+fn answer(ui: &Terminal, key: &str, expected: &str) {
+    ui.read_and_press(key);
+    ui.wait_for(expected);
+}
+
+#[test]
+fn a_doubled_key_answers_one_item_and_a_long_command_is_read_to_its_end() {
+    let repo = Repo::with_asker("");
+    repo.start("a", "run first");
+    repo.item_with("first");
+    repo.start("b", &format!("run '{}the end'", "a long command ".repeat(200)));
+    repo.item_with("the end");
+    let ui = open(&repo);
+    ui.wait_for("2 need you");
+    press(&ui, "0", "y allow");
+    answer(&ui, "yy", "y read on");
+    answer(&ui, "y", "the end");
+    assert_eq!(repo.agent_log("b"), "");
+    answer(&ui, "y", "Nothing waits for you.");
+    eventually("it is allowed", || repo.agent_log("b").contains("allow"));
+}
+
+#[test]
+fn the_inbox_goes_on_after_the_approval_dialog() {
+    let repo = Repo::with_asker("");
+    for name in ["one", "two"] {
+        repo.start(name, &format!("touch {name}"));
+        repo.item_with(&format!("Add {name}"));
+    }
+    let ui = open(&repo);
+    press(&ui, "0", "No gate has checked it");
+    press(&ui, "a", "Enter land");
+    press(&ui, ENTER, "two · ready · Add two");
+    repo.wait("one", "landed");
+}
 
 #[test]
 fn one_key_answers_each_kind_and_moves_on() {
@@ -24,15 +62,15 @@ fn one_key_answers_each_kind_and_moves_on() {
     ui.wait_for("3 need you · 1 ready");
     press(&ui, "0", "$ make all");
     press(&ui, "a", "a has nothing to land yet");
-    press(&ui, "y", "$ rm -r dist");
-    press(&ui, "n", "2. None");
-    press(&ui, "2", "Which rate?");
+    answer(&ui, "y", "$ rm -r dist");
+    answer(&ui, "n", "2. None");
+    answer(&ui, "2", "Which rate?");
     press(&ui, "r", "Your answer");
     press(&ui, &format!("7 percent{ENTER}"), "a approve and land");
     ui.wait_for("3 idle");
     press(&ui, "y", "That is no answer here");
     assert_eq!(repo.show("fine")["state"], "ready");
-    ui.type_text("a");
+    ui.read_and_press("a");
     repo.wait("fine", "landed");
     for (name, decision) in
         [("a", "allow"), ("b", "deny"), ("c", r#""Which tax?": "None""#), ("c", "7 percent")]
@@ -54,7 +92,7 @@ fn a_key_answers_nothing_that_took_the_place_of_what_was_shown() {
     press(&ui, "y", "That was answered or has changed");
     press(&ui, "\t", "$ rm -r .");
     assert!(!repo.agent_log("a").contains("allow"));
-    press(&ui, "x", "Dismissed a");
+    answer(&ui, "x", "Dismissed a");
     ui.wait_for("1 idle");
 }
 

@@ -171,7 +171,7 @@ fn ten_blocked_agents_are_answered_in_eleven_keys() {
     ui.type_text("0");
     for name in &names {
         ui.wait_for(&format!("{name} · permission · Add {name}"));
-        ui.type_text("y");
+        ui.read_and_press("y");
     }
     for name in &names {
         eventually("the command has run", || agent.worktree(name).join(name).exists());
