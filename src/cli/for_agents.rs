@@ -30,7 +30,7 @@ enum Kind {
     Done,
     /// The developer has to answer something first
     Blocked,
-    /// The plan is ready to be approved
+    /// The plan is ready for the developer
     Plan,
 }
 

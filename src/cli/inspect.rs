@@ -81,7 +81,7 @@ fn texts(session: &SessionView) -> String {
     let plan = session
         .plan
         .iter()
-        .map(|plan| (if plan.approved { "Approved plan" } else { "Plan" }, &plan.text));
+        .map(|plan| (if plan.approved { "Accepted plan" } else { "Plan" }, &plan.text));
     let texts = session.texts.iter().filter(|_| !session.is_planning() && session.commit.is_none());
     plan.chain(texts.map(|(kind, text)| (kind.heading(), text)))
         .filter(|(_, text)| !text.is_empty())

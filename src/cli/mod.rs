@@ -142,7 +142,7 @@ enum Command {
     Send(steer::Send),
     /// Run the gates that have no result for a session's files
     Check(check::Check),
-    /// Land a session, open its pull request, or approve its plan
+    /// Land a session, or open its pull request
     Approve(approve::Approve),
     /// Push a draft pull request, to get CI before you approve
     Publish(publish::Publish),

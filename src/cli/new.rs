@@ -69,7 +69,7 @@ pub struct Task {
     /// The branch to start from and land on
     #[arg(long)]
     base: Option<String>,
-    /// Have the agent write a plan for you to approve before any code
+    /// Have the agent write a plan for you to accept before any code
     #[arg(long)]
     plan: bool,
     /// Print the sessions as JSON

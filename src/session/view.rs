@@ -504,6 +504,12 @@ impl SessionView {
         self.state == State::Preparing || is_launching
     }
 
+    /// Its agent has handed in work or a plan, so a reply is a rejection.
+    pub fn is_sent_back_by_reply(&self) -> bool {
+        self.state == State::Ready
+            || matches!(self.reason, Some(Reason::GatesFailed | Reason::Plan))
+    }
+
     /// Its agent may have a dialog open, behind which a message waits.
     pub fn is_in_dialog(&self) -> bool {
         matches!(self.reason, Some(Reason::Permission | Reason::Question))

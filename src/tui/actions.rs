@@ -330,7 +330,7 @@ pub const BINDINGS: &[Binding] = table! {
         [key!(tab)] Mark, "mark", "Mark an issue";
         [key!(ctrl-t)] Switch, "prompt", "Switch between issues and a prompt";
         [key!(ctrl-g)] NextAgent, "agent", "Choose the agent";
-        [key!(ctrl-l)] PlanFirst, "plan", "Have the agent write a plan for approval first";
+        [key!(ctrl-l)] PlanFirst, "plan", "Have the agent write a plan for you to read first";
         [key!(ctrl-o)] ChooseStart, "", "Start on a session's work, after it, or from another branch";
         [key!(ctrl-r)] ChooseModel, "", "Choose the agent's model";
         [key!(ctrl-x)] Detach, "", "Remove the file that was dropped last";
@@ -340,7 +340,7 @@ pub const BINDINGS: &[Binding] = table! {
         [key!(alt-enter), key!(shift-enter), key!(ctrl-j)] NewLine, "new line", "New line";
         [key!(ctrl-t)] Switch, "issues", "Switch between issues and a prompt";
         [key!(ctrl-g)] NextAgent, "agent", "Choose the agent";
-        [key!(ctrl-l)] PlanFirst, "plan", "Have the agent write a plan for approval first";
+        [key!(ctrl-l)] PlanFirst, "plan", "Have the agent write a plan for you to read first";
         [key!(ctrl-o)] ChooseStart, "", "Start on a session's work, after it, or from another branch";
         [key!(ctrl-r)] ChooseModel, "", "Choose the agent's model";
         [key!(ctrl-x)] Detach, "", "Remove the file that was dropped last";
@@ -376,7 +376,7 @@ pub const BINDINGS: &[Binding] = table! {
         [key!(tab)] Switch, "next text", "Go to the next text";
     }
     Plan {
-        [key!(enter)] Confirm, "approve", "Approve the plan";
+        [key!(enter)] Confirm, "accept", "Accept the plan";
         [key!(r)] Reply, "send back", "Send the plan back";
     }
     Discard {

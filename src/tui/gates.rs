@@ -166,5 +166,5 @@ pub fn early_changes(session: &SessionView) -> Option<String> {
         .plan
         .as_ref()?
         .has_early_changes
-        .then(|| format!("{FLAG} Files have changed before the plan was approved"))
+        .then(|| format!("{FLAG} Files have changed before the plan was accepted"))
 }

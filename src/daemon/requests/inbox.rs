@@ -15,7 +15,7 @@ use crate::protocol::daemon::{Act, Action, Extent, Target};
 use crate::protocol::inbox::{AnswerItem, AskUser, EnterPane, GetInbox};
 use crate::session::dialog::{Decision, Dialog};
 use crate::session::inbox::{self, ALLOW, Item, Kind, RETRY, Response};
-use crate::session::view::{Reason, SessionView, State};
+use crate::session::view::{SessionView, State};
 
 pub async fn list(daemon: &Handle, GetInbox { hidden_too }: GetInbox) -> Result<Vec<Item>> {
     queries::caught_up(daemon).await;
@@ -100,10 +100,8 @@ async fn act(
     response: Response,
     (wait, env): (bool, Env),
 ) -> Result<String> {
-    let is_sent_back =
-        *kind == Kind::Ready || matches!(view.reason, Some(Reason::GatesFailed | Reason::Plan));
     let (action, done) = match response {
-        Response::Words(text) if is_sent_back => {
+        Response::Words(text) if view.is_sent_back_by_reply() => {
             (Action::Reject { text, env }, format!("Sent {name} back"))
         }
         Response::Words(text) => (Action::Send { text, env }, format!("Sent to {name}")),

@@ -1,7 +1,6 @@
 //! What typed answers mean.
 
 use proptest::prelude::*;
-use proptest::test_runner::RngSeed;
 
 use super::*;
 
@@ -53,7 +52,7 @@ fn typed_answers_mean_a_choice_or_words_or_are_refused() {
 const PARTS: &[&str] = &["allow", "approve", "deny", "yes", "no", "1", " ", ":", "é", "İ", "\n"];
 
 proptest! {
-    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+    #![proptest_config(crate::seeded())]
 
     #[test]
     fn only_a_whole_word_allows_or_lands(parts in prop::collection::vec(prop::sample::select(PARTS), 0..4)) {

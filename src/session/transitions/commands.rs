@@ -136,7 +136,7 @@ fn check(session: &mut Session, again: bool) -> Result<(), Error> {
         return Err(session.refusal("is landing, which runs the gates"));
     }
     if session.is_planning() {
-        return Err(session.refusal("is planning; no gate runs until the plan is approved"));
+        return Err(session.refusal("is planning; no gate runs until the plan is accepted"));
     }
     session.checks.forget_infra_failures();
     if again {

@@ -19,9 +19,9 @@ pub(super) fn judge_plan(session: &mut Session) {
     let detail = if session.plan.as_ref().is_some_and(|plan| plan.is_empty()) {
         "the turn ended without a plan; ask the agent for one"
     } else if session.files.has_changes() {
-        "the plan waits for your approval, and files have already changed"
+        "the plan waits for you to accept it, and files have already changed"
     } else {
-        "the plan waits for your approval"
+        "the plan waits for you to accept it"
     };
     session.lifecycle.enter(Phase::needs_you(Reason::Plan, detail, Next::Turn));
 }

@@ -36,7 +36,7 @@ pub(super) fn publish(
         ));
     }
     if session.is_planning() {
-        return Err(session.refusal("is planning; nothing is pushed until the plan is approved"));
+        return Err(session.refusal("is planning; nothing is pushed until the plan is accepted"));
     }
     if matches!(*session.phase(), Phase::Landing(_) | Phase::Pull(_)) {
         return Err(session.refusal("is already approved or published"));

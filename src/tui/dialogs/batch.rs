@@ -8,7 +8,7 @@ use ratatui::layout::{Layout, Rect};
 use ratatui::style::Style;
 use ratatui::text::Line;
 
-use super::{approval, reply};
+use super::approval;
 use crate::glyph::{ELLIPSIS, MINUS};
 use crate::project::Project;
 use crate::protocol::client;
@@ -68,7 +68,9 @@ impl Batch {
                 revision: Some(session.revision),
                 extent: Default::default(),
             },
-            Action::Reply if reply::is_rejection(session) => daemon::Action::Reject { text, env },
+            Action::Reply if session.is_sent_back_by_reply() => {
+                daemon::Action::Reject { text, env }
+            }
             Action::Reply => daemon::Action::Send { text, env },
             Action::Check => daemon::Action::Check { again: true },
             Action::Sync => daemon::Action::Sync { env },
@@ -123,7 +125,7 @@ impl Batch {
             facts.push(ui.text(format!("{how} {}", session.base)));
             let conflicts = !session.conflicts.is_empty();
             facts.extend(conflicts.then(|| plain("conflicts", ui.theme.attention)));
-        } else if self.action == Action::Reply && reply::is_rejection(session) {
+        } else if self.action == Action::Reply && session.is_sent_back_by_reply() {
             facts.push(ui.text(match session.comments {
                 0 => "is sent back".into(),
                 count => format!("is sent back with {}", text::count(count, "comment")),

@@ -34,18 +34,18 @@ pub fn discard(session: &SessionView) -> TextDialog {
     text_dialog.about(id).confirming(&[Scope::Discard, Scope::Dialog], on_confirm)
 }
 
-/// The dialog that approves the plan that it shows, and no later one.
+/// The dialog that accepts the plan that it shows, and no later one.
 pub fn plan(session: &SessionView) -> TextDialog {
     let (id, name) = (session.id, &session.name);
     let plan = session.plan.as_ref().map(|plan| plan.text.clone()).unwrap_or_default();
     let warning = gates::early_changes(session);
     let text_dialog =
-        TextDialog::new(format!("Approve the plan of {name}?"), 76, move |ui, width| {
+        TextDialog::new(format!("Accept the plan of {name}?"), 76, move |ui, width| {
             let warning = warning.iter().flat_map(|text| wrap(text, width, ui.theme.attention));
             warning.chain(wrap(&plan, width, Style::new())).collect()
         });
     let (tree, revision) = (session.tree.clone(), Some(session.revision));
-    let done = format!("Approved the plan of {name}");
+    let done = format!("Accepted the plan of {name}");
     let on_confirm = move |cx: &mut Context| {
         let action = daemon::Action::Approve {
             tree,

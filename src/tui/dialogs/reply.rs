@@ -9,7 +9,7 @@ use crate::glyph::PENCIL;
 use crate::protocol::daemon;
 use crate::session::SessionName;
 use crate::session::comment::Comment;
-use crate::session::view::{Reason, SessionView, State};
+use crate::session::view::SessionView;
 use crate::text;
 use crate::tui::actions::Action;
 use crate::tui::commands::{self, report_or_keep};
@@ -33,11 +33,6 @@ pub struct Reply {
     from_review: bool,
 }
 
-pub(super) fn is_rejection(session: &SessionView) -> bool {
-    session.state == State::Ready
-        || matches!(session.reason, Some(Reason::GatesFailed | Reason::Plan))
-}
-
 impl Reply {
     pub fn new(session: &SessionView, model: &Model) -> Self {
         Self::open(session, false, model)
@@ -48,17 +43,18 @@ impl Reply {
     }
 
     fn open(session: &SessionView, from_review: bool, model: &Model) -> Self {
-        let hint = match (from_review || is_rejection(session), model.comments(session.id)) {
-            (true, []) => "What should change?",
-            (true, _) => "A closing remark, if you have one",
-            (false, _) => "Your message",
-        };
+        let hint =
+            match (from_review || session.is_sent_back_by_reply(), model.comments(session.id)) {
+                (true, []) => "What should change?",
+                (true, _) => "A closing remark, if you have one",
+                (false, _) => "Your message",
+            };
         let field = Field::paragraph(model.draft(DraftKey::Reply(session.id)), hint);
         Self { id: session.id, name: session.name.clone(), field, from_review }
     }
 
     fn sends_back(&self, model: &Model) -> bool {
-        self.from_review || model.session(self.id).is_some_and(is_rejection)
+        self.from_review || model.session(self.id).is_some_and(SessionView::is_sent_back_by_reply)
     }
 
     fn comments<'a>(&self, model: &'a Model) -> &'a [Comment] {

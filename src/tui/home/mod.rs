@@ -2,7 +2,7 @@
 
 mod grid;
 pub mod hints;
-mod label;
+pub mod label;
 mod list;
 mod queue;
 mod row;

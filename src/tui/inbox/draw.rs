@@ -5,20 +5,22 @@ use ratatui::layout::Constraint::{Fill, Length};
 use ratatui::layout::{Layout, Rect};
 use ratatui::style::Style;
 use ratatui::text::Line;
+use unicode_width::UnicodeWidthStr;
 
 use super::Inbox;
 use crate::glyph::DOWNWARD;
 use crate::session::inbox::{Item, Kind};
 use crate::text;
 use crate::tui::actions::Action;
+use crate::tui::home::label::Labels;
 use crate::tui::lines::{self, plain, spread, wrap};
+use crate::tui::repositories::ListPosition;
 use crate::tui::scroll::Motion;
 use crate::tui::ui::{Ui, padded, padded_right};
 
 /// From this width on, the list is beside the item and not above it.
 const WIDE: u16 = 140;
 const FIELD_ROWS: u16 = 5;
-const LONGEST_NAME: usize = 24;
 
 /// How far the item's text is scrolled.
 #[derive(Default)]
@@ -72,23 +74,29 @@ fn draw_list(inbox: &mut Inbox, frame: &mut Frame, area: Rect, ui: &Ui) {
     let inside = ui.panel(frame, area, title, ui.theme.border);
     let here = waiting.iter().position(|(_, item)| item.id == inbox.shown.1.id);
     inbox.list.pick(here.unwrap_or(inbox.list.at), waiting.len());
-    let name = |repo_index: usize, item: &Item| match ui.models.len() {
-        1 => item.session.to_string(),
-        _ => format!("{}/{}", ui.models[repo_index].repository, item.session),
+    let session_of =
+        |(at, item): &(ListPosition, &Item)| ui.models[at.repo_index].session(item.session_id);
+    let labels = Labels::of(waiting.iter().filter_map(session_of));
+    let label_width = usize::from(inside.width) * 2 / 5;
+    let name = |at: usize| {
+        let repository = &ui.models[waiting[at].0.repo_index].repository;
+        let place = if ui.models.len() > 1 { format!("{repository}: ") } else { String::new() };
+        format!("{place}{}", labels.fitted(at, label_width.saturating_sub(place.width())))
     };
-    let names: Vec<_> = waiting.iter().map(|(at, item)| name(at.repo_index, item)).collect();
-    let name_width = names.iter().map(String::len).max().unwrap_or(0).min(LONGEST_NAME);
+    let shown = inbox.list.show(inside, waiting.len(), 1, ui);
+    let name_width = shown.clone().map(|at| name(at).width()).max().unwrap_or(0);
     let row = |at: usize| {
         let (item, is_here) = (waiting[at].1, here == Some(at));
         let kind = plain(format!("{:11}", item.kind.word()), style_of(item.kind, ui));
         let emphasis = if is_here { ui.theme.selected } else { Style::new() };
-        let name = lines::keep_end(plain(&names[at], emphasis), name_width);
+        let name = plain(name(at), emphasis);
         let mut left = vec![ui.cursor(is_here), kind];
         left.extend(spread(name, "", name_width + 2));
-        left.push(ui.muted(&item.headline));
+        // The label says the title already.
+        let title = session_of(&waiting[at]).map(|session| &session.title);
+        left.extend((title != Some(&item.headline)).then(|| ui.muted(&item.headline)));
         spread(left, ui.muted(ui.age(item.since)), padded_right(inside).width.into())
     };
-    let shown = inbox.list.show(inside, waiting.len(), 1, ui);
     ui.scrollbar(frame, inside, shown.start, waiting.len());
     lines::draw(frame, inside, shown.map(row));
 }

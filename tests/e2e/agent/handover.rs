@@ -43,7 +43,7 @@ fn a_plan_is_sent_back_and_approved_before_any_gate_runs() {
     let first = settle(&repo, "needs-you");
     assert_eq!((&first["reason"], &first["plan"]["text"]), (&json!("plan"), &json!("1. Guess")));
     assert_contains(&repo.root_file("heard"), "spinney report plan");
-    assert_contains(&repo.refused(&["check", "tax"]), "no gate runs until the plan is approved");
+    assert_contains(&repo.refused(&["check", "tax"]), "no gate runs until the plan is accepted");
     assert_contains(&repo.refused(&["approve", "tax", "--force"]), "nothing to force");
 
     next_turn(&repo, "echo early > early.txt; spinney report done '1. Look it up'");
@@ -252,7 +252,7 @@ fn a_plan_and_lessons_are_read_edited_and_approved_on_screen() {
     settle(&repo, "needs-you");
     next_turn(&repo, "echo 19 > tax.txt; spinney draft -m 'Add tax'; spinney note Rates vary");
     press("d", "1. Look the rate up");
-    press("a", "Approve the plan of tax?");
+    press("a", "Accept the plan of tax?");
     press("\r", "Files or texts have changed");
     settle(&repo, "ready");
     press("R", "A tax.txt");

@@ -40,6 +40,11 @@ fn visit(root: &Value, at: &str, value: &Value, seen: &mut BTreeSet<String>) {
     if schema["allOf"].is_array() {
         return visit(root, &format!("{at}/allOf/0"), value, seen);
     }
+    if let Some(choices) = schema["anyOf"].as_array().filter(|_| value.is_array()) {
+        let fits = |choice: &Value| choice["$ref"].is_string() || choice["type"] == "array";
+        let choice = choices.iter().position(fits).unwrap_or_else(|| panic!("{at} takes no list"));
+        return visit(root, &format!("{at}/anyOf/{choice}"), value, seen);
+    }
     for (key, inner) in value.as_object().into_iter().flatten() {
         let is_map = schema["additionalProperties"].is_object();
         let below =
