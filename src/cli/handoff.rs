@@ -26,6 +26,7 @@ pub struct Handoff {
 impl Handoff {
     pub fn run(self, project: &Project) -> Result<()> {
         let Self { which, agent, model, message } = self;
+        let message = message.map(|text| which.words(project, text)).transpose()?;
         let (target, env) = (which.target()?, user_env::of(project));
         let session = client::ask(project, HandOff { target, agent, model, message, env })?;
         output::line(&format!("{}, with {}", describe::status(&session), session.describe_agent()))

@@ -68,7 +68,7 @@ fn in_full(project: &Project, session: &SessionView) -> Result<String> {
         log::failures(project, session)?,
         describe::conflicts(session),
         session.notes.join("\n"),
-        session.summary.clone().unwrap_or_default(),
+        session.summaries_of_change().join("\n\n"),
         texts(session),
     ];
     let parts: Vec<_> =

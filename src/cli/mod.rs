@@ -322,6 +322,14 @@ impl Which {
             None => Target::Around(std::env::current_dir()?),
         })
     }
+
+    /// `text` for this session's agent. Only the user's own words may attach a file from outside.
+    fn words(&self, project: &Project, text: String) -> Result<String> {
+        if !process::is_run_by_agent() {
+            return Ok(text);
+        }
+        Ok(crate::agent::literal::escaped(&text.into(), &self.clone().find(project)?.worktree))
+    }
 }
 
 fn refuse_agents(command: &str) -> Result<()> {

@@ -57,8 +57,8 @@ impl Send {
         if super::inbox::answer_open_question(project, self.which.clone().target()?, &self.text)? {
             return Ok(());
         }
-        self.which
-            .act_and_report(project, Action::Send { text: self.text, env: user_env::of(project) })
+        let text = self.which.words(project, self.text)?;
+        self.which.act_and_report(project, Action::Send { text, env: user_env::of(project) })
     }
 }
 
@@ -86,7 +86,7 @@ impl Reject {
                  text, use --message"
             );
         }
-        let text = self.text.or(self.message).unwrap_or_default();
+        let text = self.which.words(project, self.text.or(self.message).unwrap_or_default())?;
         self.which.act_and_report(project, Action::Reject { text, env: user_env::of(project) })
     }
 }

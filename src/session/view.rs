@@ -504,6 +504,12 @@ impl SessionView {
         self.state == State::Preparing || is_launching
     }
 
+    /// What the agent said of each turn that is part of the change, oldest first.
+    pub fn summaries_of_change(&self) -> &[String] {
+        // Sessions of earlier releases have only the last one.
+        if self.summaries.is_empty() { self.summary.as_slice() } else { &self.summaries }
+    }
+
     /// Its agent has handed in work or a plan, so a reply is a rejection.
     pub fn is_sent_back_by_reply(&self) -> bool {
         self.state == State::Ready

@@ -187,7 +187,7 @@ pub const BINDINGS: &[Binding] = table! {
         [key!(h)] History, "history", "Scroll, search and copy the pane's history";
         [key!(p)] Resume, "resume", "Resume the session";
         [key!(shift-p)] ResumeAll, "resume all", "Resume every session that was cut short";
-        [key!(shift-h)] Handoff, "", "Hand the session to another agent, with its history";
+        [key!(shift-h)] Handoff, "hand over", "Hand the session to another agent, with its history";
         [key!(l)] Log, "log", "Read the logs of the gates";
         [key!(c)] Check, "check", "Run the gates";
         [key!(m)] Sync, "", "Merge the base into the session";

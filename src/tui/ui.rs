@@ -21,6 +21,9 @@ use crate::glyph::{self, CURSOR, DOT, FILLED, THUMB, WAITING};
 use crate::lock::status::{LockStatus, LockUser};
 use crate::session::view::SessionView;
 
+/// From this width on, the hint for the palette stays like the one for help.
+const WIDE: usize = 120;
+
 pub struct Ui<'a> {
     pub model: &'a Model,
     /// The models of all open repositories, in the order of the list.
@@ -135,7 +138,8 @@ impl Ui<'_> {
             hints = short;
         }
         while hints.len() > 1 && !fits(&hints) {
-            hints.remove(hints.len() - 2);
+            let keeps_palette = width >= WIDE && hints[hints.len() - 2].0 == Action::Palette;
+            hints.remove(hints.len().saturating_sub(2 + usize::from(keeps_palette)));
         }
         hints
     }

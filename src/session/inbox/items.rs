@@ -116,7 +116,7 @@ fn ready_text(view: &SessionView) -> String {
     facts.extend((view.comments > 0).then(|| text::count(view.comments, "unsent comment")));
     facts.extend(view.detail.clone());
     let mut parts = vec![view.title.clone(), facts.join("\n")];
-    parts.extend(view.summary.clone());
+    parts.extend_from_slice(view.summaries_of_change());
     // Approving uses all of these.
     let texts = view.texts.iter().filter(|(_, text)| !text.trim().is_empty());
     parts.extend(texts.map(|(kind, text)| format!("{}:\n{}", kind.heading(), text.trim())));

@@ -23,7 +23,7 @@ pub fn details(session: &SessionView) -> TextDialog {
                 "State",
                 format!("{}\n{}", ui.status(session).1, session.detail.as_deref().unwrap_or("")),
             ),
-            ("Summary", session.summary.clone().unwrap_or_default()),
+            ("Summary", session.summaries_of_change().join("\n\n")),
             ("Agent", session.describe_agent()),
             ("Tokens", session.usage.map(|usage| usage.to_string()).unwrap_or_default()),
             ("Branch", session.describe_branch()),

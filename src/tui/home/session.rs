@@ -166,6 +166,6 @@ fn draw_ending(frame: &mut Frame, area: Rect, session: &SessionView, ui: &Ui) {
         ui.offer(Action::Restore, way_back),
         Line::default(),
     ]);
-    rows.extend(wrap(session.summary.as_deref().unwrap_or_default(), width, Style::new()));
+    rows.extend(wrap(&session.summaries_of_change().join("\n\n"), width, Style::new()));
     lines::draw(frame, area, first_rows(rows, area.height.into()));
 }

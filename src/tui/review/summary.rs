@@ -89,7 +89,7 @@ impl Summary {
         };
         let prose = |text: &str| wrap(text.trim(), width, Style::new());
         let plan = session.plan.as_ref().map_or("", |plan| &plan.text);
-        let said = summaries(session).iter().filter(|summary| *summary != plan);
+        let said = session.summaries_of_change().iter().filter(|summary| *summary != plan);
         for (at, summary) in said.enumerate() {
             section(ui.strong(if at == 0 { SUMMARY } else { LATER }).into(), prose(summary));
         }
@@ -177,12 +177,6 @@ fn criteria(session: &SessionView, ui: &Ui) -> Vec<Line<'static>> {
         .collect()
 }
 
-/// What the agent said of each turn that is part of the change, oldest first.
-fn summaries(session: &SessionView) -> &[String] {
-    // Sessions of earlier releases have only the last one.
-    if session.summaries.is_empty() { session.summary.as_slice() } else { &session.summaries }
-}
-
 /// The first summary, which describes the change, and the start of the latest ones. They take
 /// `spare` rows, or the few that they cannot do without.
 fn summary_rows(
@@ -190,7 +184,9 @@ fn summary_rows(
     (width, spare): (usize, usize),
     ui: &Ui,
 ) -> Vec<Line<'static>> {
-    let Some((first, later)) = summaries(session).split_first() else { return Vec::new() };
+    let Some((first, later)) = session.summaries_of_change().split_first() else {
+        return Vec::new();
+    };
     let most = spare.saturating_sub(later.len()).max(SUMMARY_ROWS);
     let mut rows = excerpt(SUMMARY, first, (width, most), ui);
     let left_out = later.len().saturating_sub(spare.saturating_sub(rows.len()).max(1));

@@ -123,6 +123,12 @@ fn only_what_the_user_typed_may_mention_an_outside_file() {
         assert_contains(&repo.root_file("prompt"), part);
     }
 
+    let mut by_agent = repo.spinney(&["send", "cart", "Also @~/.ssh/key"]);
+    crate::support::stdout_of(by_agent.env(spinney::process::vars::AGENT, "1"));
+    crate::support::eventually("it is escaped", || {
+        repo.root_file("prompt").contains(r"Also \@~/.ssh/key")
+    });
+
     repo.write(".spinney/issues/2.md", "# Till\n\nLike @~/notes/key\n");
     repo.ok(&["new", "2", "Like @~/notes", "--name", "till"]);
     repo.wait("till", "ready");

@@ -134,7 +134,7 @@ fn fill_inbox(overview: &mut Overview) {
         let item = json!({
             "id": format!("{} {kind} {text}", session.id), "session": session.name,
             "session_id": session.id, "kind": kind, "headline": text, "text": text,
-            "choices": choices, "only_in_pane": false, "questions_left": 0,
+            "choices": choices, "only_in_pane": false, "is_from_hook": kind == "permission", "questions_left": 0,
             "blocks_agent": kind == "permission", "since": session.since,
         });
         Some(serde_json::from_value(item).unwrap())
