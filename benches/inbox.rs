@@ -44,7 +44,7 @@ fn round(program: Program, table: &mut Table) {
     let listing = time(|| agent.ok(&["inbox"]));
 
     let shows = |name: &str| format!("{name} · permission · Add {name}");
-    let mut keys = vec![terminal.time("0", |it| it.contents().contains(&shows(&names[0])))];
+    let mut keys = vec![terminal.time("y", |it| it.contents().contains(&shows(&names[0])))];
     let mut runs = Vec::new();
     for (at, name) in names.iter().enumerate() {
         terminal.rest(READING);

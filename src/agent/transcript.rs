@@ -133,7 +133,8 @@ fn text_of(content: &Value) -> String {
 }
 
 fn call(id: &Value, tool: &str, input: &Value) -> Entry {
-    let main = MAIN_ARGUMENTS.iter().find_map(|name| input.get(name)).unwrap_or(input);
+    let main = MAIN_ARGUMENTS.iter().find_map(|name| input.get(name));
+    let main = main.or(input.pointer("/questions/0/question")).unwrap_or(input);
     let argument = match main {
         Value::String(patch) if patch.starts_with("*** Begin Patch") => {
             let headings = patch.lines().filter_map(|line| line.strip_prefix("*** "));

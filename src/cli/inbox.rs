@@ -38,7 +38,12 @@ impl Inbox {
             return output::json(&listed.collect::<Vec<_>>());
         }
         if items.is_empty() {
-            return output::line("Nothing waits for you.");
+            return output::line(&match self::items(true)?.len() {
+                0 => "Nothing waits for you.".into(),
+                count => {
+                    format!("{count} dismissed or snoozed; `spinney inbox --hidden` lists them.")
+                }
+            });
         }
         let here = Project::of_current_dir().ok().map(|project| project.state);
         for (project, item) in &items {
@@ -85,8 +90,7 @@ impl Answer {
             None if dismiss => Response::Dismiss,
             None => item.read(&text.join(" "))?,
         };
-        let request = AnswerItem { id, response, wait: true, env: user_env::of(&project) };
-        output::line(&client::ask(&project, request)?)
+        give(&project, item, response)
     }
 }
 
@@ -104,8 +108,12 @@ pub fn answer_open_question(project: &Project, target: Target, text: &str) -> Re
         return Ok(false);
     };
     let response = item.read(text)?;
-    let request = AnswerItem { id: item.id, response, wait: false, env: user_env::of(project) };
-    output::line(&format!("{}: {}", client::ask(project, request)?, item.headline)).map(|()| true)
+    give(project, item, response).map(|()| true)
+}
+
+fn give(project: &Project, Item { id, headline, .. }: Item, response: Response) -> Result<()> {
+    let request = AnswerItem { id, response, wait: true, env: user_env::of(project) };
+    output::line(&format!("{}: {headline}", client::ask(project, request)?))
 }
 
 /// Only this repository's daemon is started. Another has none while all its sessions are paused.

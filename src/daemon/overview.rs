@@ -1,5 +1,7 @@
 //! What clients see of the sessions, and of the daemon itself.
 
+use std::collections::BTreeMap;
+
 use super::Daemon;
 use super::services::dialogs::Open;
 use crate::agent::prompt;
@@ -38,8 +40,8 @@ pub fn open_views(daemon: &Daemon) -> Vec<SessionView> {
     views.filter(|view| !view.state.is_finished()).collect()
 }
 
-/// What these sessions need decided, the most pressing first.
-pub fn inbox(daemon: &Daemon, views: &[SessionView], hidden_too: bool) -> Vec<Item> {
+/// What these sessions need decided, the most pressing first. Hidden items are among them.
+pub fn inbox(daemon: &Daemon, views: &[SessionView]) -> Vec<Item> {
     let Daemon { core, services, .. } = daemon;
     let item = |view: &SessionView| {
         if let Some(Open { ask, answers, .. }) = services.dialogs.first(view.id) {
@@ -50,9 +52,7 @@ pub fn inbox(daemon: &Daemon, views: &[SessionView], hidden_too: bool) -> Vec<It
         (!item.only_in_pane || !services.dialogs.is_settling(view.id)).then_some(item)
     };
     let mut items: Vec<_> = views.iter().filter_map(item).collect();
-    items.retain(|it| {
-        !services.inbox.is_being_answered(it) && (hidden_too || !services.inbox.is_hidden(it))
-    });
+    items.retain(|it| !services.inbox.is_being_answered(it));
     items.sort_by_key(Item::rank);
     items
 }
@@ -60,10 +60,17 @@ pub fn inbox(daemon: &Daemon, views: &[SessionView], hidden_too: bool) -> Vec<It
 pub fn describe(daemon: &Daemon) -> Overview {
     let Daemon { core, services, .. } = daemon;
     let sessions = open_views(daemon);
+    let (mut inbox, mut hidden) = (inbox(daemon, &sessions), BTreeMap::new());
+    inbox.retain(|item| {
+        let why = services.inbox.why_hidden(item);
+        hidden.extend(why.map(|why| (item.session_id, why.into())));
+        why.is_none()
+    });
     Overview {
         base: services.upstream.base(core),
         behind: services.upstream.behind.clone(),
-        inbox: inbox(daemon, &sessions, false),
+        inbox,
+        hidden,
         sessions,
         reviews: core.open_sessions().map(|it| (it.spec.id, it.review().clone())).collect(),
         locks: core.locks.clone(),

@@ -20,6 +20,8 @@ pub struct Overview {
     pub sessions: Vec<SessionView>,
     /// What waits for the user's decision, the most pressing first.
     pub inbox: Vec<Item>,
+    /// The sessions whose item is `dismissed` or `snoozed`, each with that word.
+    pub hidden: BTreeMap<u64, String>,
     /// By session.
     pub reviews: BTreeMap<u64, ReviewState>,
     pub locks: Vec<LockStatus>,

@@ -56,6 +56,7 @@ pub enum Outcome {
     Landed,
     Failed,
     Waiting,
+    Answered,
     Discarded,
     Unfinished,
 }
@@ -111,6 +112,7 @@ impl Item {
             _ if waits(state) => Outcome::Waiting,
             State::Landed => Outcome::Landed,
             _ if landings.iter().any(|landing| landing.time >= since) => Outcome::Landed,
+            State::Answered => Outcome::Answered,
             State::Discarded => Outcome::Discarded,
             _ => Outcome::Unfinished,
         };
@@ -126,7 +128,8 @@ impl Item {
         }
         let (mut took, mut waited) = (Duration::ZERO, BTreeMap::<_, Duration>::new());
         let ends = changes.iter().skip(1).map(|next| next.time).chain([now]);
-        for (change, end) in changes.iter().zip(ends).filter(|(it, _)| !it.state.is_finished()) {
+        let is_under_way = |state: State| !state.is_finished() && state != State::Answered;
+        for (change, end) in changes.iter().zip(ends).filter(|(it, _)| is_under_way(it.state)) {
             // The clock may have been set back.
             let lasted = Duration::try_from(end.duration_since(change.time)).unwrap_or_default();
             took += lasted;
@@ -200,6 +203,7 @@ impl Outcome {
             Self::Landed => "landed",
             Self::Failed => "failed",
             Self::Waiting => "waiting",
+            Self::Answered => "answered",
             Self::Discarded => "discarded",
             Self::Unfinished => "unfinished",
         }
@@ -210,6 +214,7 @@ impl Outcome {
             Self::Landed => "Landed",
             Self::Failed => "Failed",
             Self::Waiting => "Waiting for you",
+            Self::Answered => "Answered",
             Self::Discarded => "Discarded",
             Self::Unfinished => "Unfinished",
         }

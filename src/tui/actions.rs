@@ -174,7 +174,7 @@ macro_rules! table {
 
 pub const BINDINGS: &[Binding] = table! {
     Sessions {
-        [key!('0')] Inbox, "inbox", "Open the inbox: all that waits for your decision";
+        [key!(y)] Inbox, "inbox", "Open the inbox: all that waits for your decision";
         [key!(n)] New, "new", "Start sessions from issues or a prompt";
         [key!(enter)] Type, "type", "Type in the agent's pane";
         [key!(d)] Review, "review", "Review the changes";
@@ -199,7 +199,7 @@ pub const BINDINGS: &[Binding] = table! {
         [key!(shift-i)] Init, "", "Write a spinney.toml for this project";
         [key!(i)] Details, "details", "Show all about the session";
         [key!(e)] Timeline, "", "Show the session's timeline";
-        [key!(shift-w)] Digest, "", "Show the digest: what landed, failed and waited";
+        [key!(shift-w)] Digest, "", "Show the digest: what landed and failed, and the cost";
         [key!(space)] Mark, "mark", "Mark the session, to act on several, or unmark it";
         [key!('*')] MarkAll, "", "Mark all that the filter shows, or unmark them";
         [key!(shift-l)] Locks, "", "Show the locks, end a holder or reorder a queue";

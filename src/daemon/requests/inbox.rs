@@ -28,7 +28,11 @@ pub async fn list(daemon: &Handle, GetInbox { hidden_too }: GetInbox) -> Result<
     };
     let settled = daemon.until(move |daemon| Ok(is_settled(daemon).then_some(())));
     let _ = tokio::time::timeout(ANSWER_TIMEOUT, settled).await;
-    daemon.with(|daemon| Ok(overview::inbox(daemon, &overview::open_views(daemon), hidden_too)))
+    daemon.with(|daemon| {
+        let mut items = overview::inbox(daemon, &overview::open_views(daemon));
+        items.retain(|item| hidden_too || daemon.services.inbox.why_hidden(item).is_none());
+        Ok(items)
+    })
 }
 
 pub async fn answer(daemon: &Handle, request: AnswerItem) -> Result<String> {
@@ -37,7 +41,7 @@ pub async fn answer(daemon: &Handle, request: AnswerItem) -> Result<String> {
     // One step, so that no other answer and no other item can come in between.
     let (item, view, is_sent) = daemon.with(|daemon| {
         let views = overview::open_views(daemon);
-        let item = overview::inbox(daemon, &views, true).into_iter().find(|item| item.id == id);
+        let item = overview::inbox(daemon, &views).into_iter().find(|item| item.id == id);
         let item = item.ok_or_else(|| inbox::gone(&id))?;
         item.check(&response)?;
         let is_answer = matches!(response, Response::Choice(_) | Response::Words(_));
@@ -66,14 +70,14 @@ pub async fn answer(daemon: &Handle, request: AnswerItem) -> Result<String> {
     })
 }
 
-fn told_hook(Item { session, kind, headline, .. }: &Item, response: &Response) -> String {
+fn told_hook(Item { session, kind, .. }: &Item, response: &Response) -> String {
     match (kind, response) {
         (Kind::Question, _) => format!("Answered {session}"),
-        (_, Response::Choice(it)) if it == ALLOW => format!("Allowed {session}: {headline}"),
+        (_, Response::Choice(it)) if it == ALLOW => format!("Allowed {session}"),
         (_, Response::Choice(it)) if it == inbox::ACCEPT => {
             format!("Accepted the plan of {session}")
         }
-        _ => format!("Denied {session}: {headline}"),
+        _ => format!("Denied {session}"),
     }
 }
 
@@ -87,7 +91,7 @@ async fn hide(daemon: &Handle, item: &Item, time: Option<std::time::Duration>) -
         services.inbox.hide(bus, id, hidden);
         Ok(match time.map(humantime::format_duration) {
             Some(time) => format!("Snoozed {} for {time}", item.session),
-            None => format!("Dismissed {} until it has something new", item.session),
+            None => format!("Dismissed {}", item.session),
         })
     })
 }

@@ -48,10 +48,13 @@ impl Inbox {
         self.handle(bus, Message(id));
     }
 
-    pub fn is_hidden(&self, item: &Item) -> bool {
-        self.hidden.get(&item.session_id).is_some_and(|hidden| {
-            hidden.item == item.id && hidden.until.is_none_or(|until| Timestamp::now() < until)
-        })
+    /// `dismissed` or `snoozed`, if it is either.
+    pub fn why_hidden(&self, item: &Item) -> Option<&'static str> {
+        let hidden = self.hidden.get(&item.session_id).filter(|hidden| hidden.item == item.id)?;
+        match hidden.until {
+            Some(until) => (Timestamp::now() < until).then_some("snoozed"),
+            None => Some("dismissed"),
+        }
     }
 
     pub fn is_being_answered(&self, item: &Item) -> bool {

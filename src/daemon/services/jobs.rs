@@ -120,7 +120,10 @@ impl Jobs {
             self.checks_ending -= 1;
             return bus.then(pools::Message::Request(Upkeep::Tidy));
         };
-        let restock = pools::Message::Request(Upkeep::Refill);
+        // A question needs no dependencies, and is no sign that a session will.
+        let is_question = core.open_session(id).is_some_and(|it| it.spec.is_question);
+        let restock =
+            pools::Message::Request(if is_question { Upkeep::Tidy } else { Upkeep::Refill });
         match &mut *outcome {
             Outcome::Gate { result, .. } => disk.mark_disk_full_failure(core, bus, id, result),
             Outcome::Commit(Ok(Committed::Landed { others, .. })) => {

@@ -93,7 +93,7 @@ fn rows(Loaded { summary, errors, items }: &Loaded, ui: &Ui, width: usize) -> Ve
             Outcome::Landed => ui.theme.good,
             Outcome::Failed => ui.theme.bad,
             Outcome::Waiting => ui.theme.attention,
-            Outcome::Discarded | Outcome::Unfinished => ui.theme.strong,
+            Outcome::Answered | Outcome::Discarded | Outcome::Unfinished => ui.theme.strong,
         };
         rows.extend([Line::default(), plain(outcome.heading(), style).into()]);
         for (time, name, item) in group {

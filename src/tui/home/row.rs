@@ -81,7 +81,7 @@ impl Row<'_> {
         let least = replaces_word.map_or(left.width(), |_| left.width().min(LEAST_ACTIVITY));
 
         let mut right = Line::default();
-        for mark in marks(session, judged, ui) {
+        for mark in marks(model, session, judged, ui) {
             if least + right.width() + mark.width() <= width {
                 right.spans.splice(..0, mark);
             }
@@ -115,10 +115,16 @@ impl Row<'_> {
 }
 
 /// Short facts, the most important first, each after a space. The gates are those of `judged`.
-fn marks(session: &SessionView, judged: &SessionView, ui: &Ui) -> Vec<Line<'static>> {
+fn marks(
+    model: &Model,
+    session: &SessionView,
+    judged: &SessionView,
+    ui: &Ui,
+) -> Vec<Line<'static>> {
     let attention = |text: String| plain(text, ui.theme.attention);
     let caveats = session.caveats.len();
     let others = [
+        model.overview.hidden.get(&session.id).map(|why| ui.muted(why)),
         (!session.flags.is_empty()).then(|| attention(FLAG.to_string())),
         pulls::badge(session, ui),
         (caveats > 0).then(|| attention(text::count(caveats, "caveat"))),

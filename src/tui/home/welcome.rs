@@ -26,6 +26,7 @@ pub fn draw(frame: &mut Frame, area: Rect, ui: &Ui) {
     }
     rows.push(ui.offer(Action::New, " start a session from an issue or a prompt"));
     rows.push(ui.offer(Action::Finished, " show the sessions that have finished"));
+    rows.push(ui.offer(Action::Digest, " see what has landed, and what it cost"));
     rows.extend([ui.offer(Action::Help, " see all keys"), Line::default()]);
     let mut notices = side::notices(width, ui);
     let base = setup.base_problem.as_ref().filter(|_| overview.base.is_none());

@@ -13,6 +13,7 @@ use crate::session::inbox::{Item, Kind};
 use crate::text;
 use crate::tui::actions::Action;
 use crate::tui::home::label::Labels;
+use crate::tui::keymap::key_for;
 use crate::tui::lines::{self, plain, spread, wrap};
 use crate::tui::repositories::ListPosition;
 use crate::tui::scroll::Motion;
@@ -46,7 +47,7 @@ impl Scroll {
 pub fn inbox(inbox: &mut Inbox, frame: &mut Frame, area: Rect, ui: &Ui) {
     let rows = inbox.waiting(&ui.models).len().clamp(1, usize::from(area.height / 4).max(1));
     let [list, item] = area.layout(&match area.width {
-        WIDE.. => Layout::horizontal([Length(area.width * 2 / 5), Fill(1)]),
+        WIDE.. => Layout::horizontal([Length(area.width / 2), Fill(1)]),
         _ => Layout::vertical([Length(rows as u16 + 2), Fill(1)]),
     });
     draw_list(inbox, frame, list, ui);
@@ -145,10 +146,12 @@ fn draw_text(inbox: &mut Inbox, frame: &mut Frame, [body, keys]: [Rect; 2], ui: 
     let scroll = &mut inbox.text;
     scroll.height = body.height.into();
     scroll.last_top = rows.len().saturating_sub(scroll.height);
-    scroll.top = scroll.top.min(scroll.last_top);
+    // A failure's output says the most at its end.
+    let opens_at_end = item.kind == Kind::Failed && !scroll.has_shown_end;
+    scroll.top = if opens_at_end { scroll.last_top } else { scroll.top.min(scroll.last_top) };
     scroll.has_shown_end |= scroll.top == scroll.last_top;
     if let below @ 1.. = scroll.last_top - scroll.top {
-        let more = format!("{DOWNWARD} {}", text::count(below, "more line"));
+        let more = format!("{} {DOWNWARD} {below} more", key_for(Action::Move(Motion::PageDown)));
         frame
             .render_widget(plain(more, ui.theme.attention).into_right_aligned_line(), padded(keys));
     }

@@ -40,6 +40,8 @@ fn a_question_is_answered_without_set_up_gates_or_a_call() {
     repo.ok(&["send", "why", "And where?\ndo: spinney report done 'In tax.js'"]);
     assert_eq!(repo.wait("why", "answered")["summary"], "In tax.js");
     assert_eq!(repo.root_file("ran"), "");
+    assert!(repo.inbox().is_empty());
+    assert_contains(&repo.ok(&["digest"]), "1 answered");
     assert!(!repo.ok(&["events", "why"]).contains("needs-you"));
 
     // Calls come in order, so one for the question would be here first.

@@ -23,7 +23,7 @@ fn a_doubled_key_answers_one_item_and_a_long_command_is_read_to_its_end() {
     repo.item_with("the end");
     let ui = open(&repo);
     ui.wait_for("2 need you");
-    press(&ui, "0", "y allow");
+    press(&ui, "y", "y allow");
     answer(&ui, "yy", "y read on");
     answer(&ui, "y", "the end");
     assert_eq!(repo.agent_log("b"), "");
@@ -39,7 +39,7 @@ fn the_inbox_goes_on_after_the_approval_dialog() {
         repo.item_with(&format!("Add {name}"));
     }
     let ui = open(&repo);
-    press(&ui, "0", "No gate has checked it");
+    press(&ui, "y", "No gate has checked it");
     press(&ui, "a", "Enter land");
     press(&ui, ENTER, "two · ready · Add two");
     repo.wait("one", "landed");
@@ -60,7 +60,7 @@ fn one_key_answers_each_kind_and_moves_on() {
 
     let ui = open(&repo);
     ui.wait_for("3 need you · 1 ready");
-    press(&ui, "0", "$ make all");
+    press(&ui, "y", "$ make all");
     press(&ui, "a", "a has nothing to land yet");
     answer(&ui, "y", "$ rm -r dist");
     answer(&ui, "n", "2. None");
@@ -86,7 +86,7 @@ fn a_key_answers_nothing_that_took_the_place_of_what_was_shown() {
     let first = repo.item_with("harmless");
     let ui = open(&repo);
     ui.wait_for("1 needs you");
-    press(&ui, "0", "$ harmless");
+    press(&ui, "y", "$ harmless");
     repo.answer(&first, "deny");
     ui.wait_for("rm -r .");
     press(&ui, "y", "That was answered or has changed");
@@ -94,6 +94,7 @@ fn a_key_answers_nothing_that_took_the_place_of_what_was_shown() {
     assert!(!repo.agent_log("a").contains("allow"));
     answer(&ui, "x", "Dismissed a");
     ui.wait_for("1 idle");
+    press(&ui, "q", "dismissed");
 }
 
 #[test]
@@ -122,7 +123,7 @@ fn tab_goes_to_the_blocked_agent_first_and_then_round() {
     for title in ["asks · permission", "one · ready", "two · ready", "asks · permission"] {
         press(&ui, "\t", title);
     }
-    assert_contains(&ui.screen(), "0 inbox");
+    assert_contains(&ui.screen(), "y inbox");
 }
 
 #[test]
@@ -130,7 +131,19 @@ fn it_fits_a_small_and_a_large_terminal() {
     for (columns, rows) in [(80, 24), (200, 50)] {
         let stage = Stage::new(crowded_day());
         let ui = stage.open(columns, rows);
-        press(&ui, "0", "y allow");
+        press(&ui, "y", "y allow");
         await_snapshot!(format!("inbox_{columns}x{rows}"), super::expected::trimmed(&ui));
     }
+}
+
+#[test]
+fn a_failure_opens_at_the_end_of_its_output() {
+    let repo =
+        Repo::with_asker("[[gates]]\nname = 'test'\nrun = 'seq 60; echo FAILED adds tax; false'");
+    repo.start("a", "touch x");
+    repo.item_with("FAILED adds tax");
+    let ui = open(&repo);
+    ui.wait_for("1 needs you");
+    press(&ui, "y", "y retry");
+    assert_contains(&ui.screen(), "FAILED adds tax");
 }

@@ -168,7 +168,7 @@ fn ten_blocked_agents_are_answered_in_eleven_keys() {
     }
     let ui = Terminal::spawn(&agent.spinney(&[]), 80, 24);
     ui.wait_for("10 need you");
-    ui.type_text("0");
+    ui.type_text("y");
     for name in &names {
         ui.wait_for(&format!("{name} · permission · Add {name}"));
         ui.read_and_press("y");
