@@ -49,7 +49,7 @@ fn round(program: Program, table: &mut Table) {
     for (at, name) in names.iter().enumerate() {
         terminal.rest(READING);
         let (next, pressed) =
-            (names.get(at + 1).map_or("Nothing waits".into(), |it| shows(it)), Instant::now());
+            (names.get(at + 1).map_or("s0 · ready".into(), |it| shows(it)), Instant::now());
         keys.push(terminal.time("y", |screen| screen.contents().contains(&next)));
         wait_until("the command has run", || agent.worktree(name).join(name).exists());
         runs.push(milliseconds(pressed.elapsed()));

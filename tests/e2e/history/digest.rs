@@ -1,7 +1,5 @@
 //! What landed, failed and waited, on the command line and in the terminal UI.
 
-use std::time::Instant;
-
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 
@@ -126,12 +124,11 @@ fn it_does_not_read_the_sessions_that_finished_earlier() {
         counts.split_whitespace().nth(1).unwrap().parse().unwrap()
     };
 
-    let (before, started) = (bytes_read(), Instant::now());
+    let before = bytes_read();
     assert_eq!(outcomes(&digest(&repo, "12h")), ["model: landed", "keeps-the-daemon: waiting"]);
-    let (read, lately) = (bytes_read() - before, started.elapsed());
+    let read = bytes_read() - before;
     assert!(read < 500_000, "{read} bytes were read");
     assert_eq!(digest(&repo, "7d")["total"]["outcomes"]["landed"], 5001);
-    println!("12h: {lately:?}, {read} bytes; 7d: {:?}", started.elapsed() - lately);
 }
 
 fn leave(project: &spinney::project::Project, minutes_ago: i64) -> std::path::PathBuf {
