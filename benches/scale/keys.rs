@@ -53,9 +53,9 @@ const TRIPS: &[&[Press]] = &[
 ];
 const BETWEEN_SESSIONS: &[Press] = &[
     ("`j`, `k`", "j", GREETING),
-    ("`j`, `k`", "k", GREETING),
-    ("Tab", "\t", GREETING),
     ("`1`", "1", GREETING),
+    ("Tab", "\t", GREETING),
+    ("`j`, `k`", "k", GREETING),
 ];
 /// Only after a landing, since it would restore a discarded session without asking.
 const UNDO: &[Press] = &[("`u`, until it offers to undo", "u", "Undo the landing"), BACK];
